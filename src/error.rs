@@ -1,0 +1,93 @@
+//! The library's one error type. A `pc` is a byte offset into the code that the caller gave.
+
+use std::fmt;
+
+/// The result of any fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a shader was refused, or why running it failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Error {
+    /// The guest has an instruction with no exact translation.
+    #[error("pc {pc:#x}: cannot translate `{instruction}`: {reason}")]
+    #[non_exhaustive]
+    Unsupported { pc: u32, instruction: String, reason: &'static str },
+
+    /// The input is larger than a documented limit.
+    #[error("over the limit of {limit} {what}")]
+    #[non_exhaustive]
+    Limit { what: &'static str, limit: u64 },
+
+    /// Guest code failed while it ran.
+    #[error(transparent)]
+    Fault(Fault),
+
+    /// A bug in wavelift.
+    #[error("internal error in {phase}, please report it: {detail}")]
+    #[non_exhaustive]
+    Internal { phase: &'static str, detail: String },
+}
+
+impl Error {
+    /// The guest instruction that the error is about, if there is one.
+    pub fn pc(&self) -> Option<u32> {
+        match self {
+            Self::Unsupported { pc, .. } => Some(*pc),
+            Self::Fault(fault) => Some(fault.pc),
+            _ => None,
+        }
+    }
+}
+
+/// A failure of guest code on the CPU.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct Fault {
+    /// What went wrong.
+    pub kind: FaultKind,
+    /// The instruction's offset in the code.
+    pub pc: u32,
+    /// The instruction in LLVM's syntax.
+    pub instruction: String,
+    /// The workgroup's id.
+    pub group: [u32; 3],
+    /// The thread's index in its workgroup: wave index × wave size + lane.
+    pub thread: u32,
+}
+
+/// The kinds of [`Fault`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// An access to this guest address, which no region holds.
+    #[error("access to {0:#x}, outside guest memory")]
+    Access(u64),
+    /// A store to this guest address, whose region is read-only.
+    #[error("store to {0:#x}, in read-only guest memory")]
+    ReadOnly(u64),
+    /// A computed jump whose target was not found when the shader was compiled.
+    #[error("jump to an address that is not a known branch target")]
+    Jump,
+    /// The guest executed an instruction that raises an exception.
+    #[error("the shader raised an exception")]
+    Trap,
+    /// The time limit passed, or another thread cancelled the work.
+    #[error("stopped: out of time, or cancelled")]
+    Cancelled,
+}
+
+impl Fault {
+    /// The back ends know no machine code, so their caller fills in `instruction`.
+    pub(crate) fn new(kind: FaultKind, pc: u32, group: [u32; 3], thread: u32) -> Self {
+        Self { kind, pc, instruction: String::new(), group, thread }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, pc, instruction, group: [x, y, z], thread } = self;
+        write!(f, "pc {pc:#x}: `{instruction}`: {kind} (workgroup {x},{y},{z}, thread {thread})")
+    }
+}

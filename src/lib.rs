@@ -3,7 +3,12 @@
 
 mod entity;
 mod error;
+mod registers;
 mod target;
+#[cfg(test)]
+#[path = "../tests/common/tools.rs"]
+mod test_tools;
 
 pub use error::{Error, Fault, FaultKind, Result};
+pub use registers::{Register, Registers};
 pub use target::{Stage, Target, WaveSize};

@@ -1,0 +1,40 @@
+//! Finds the outside tools that tests need. `tools/test` installs them.
+//!
+//! A test whose tool is missing says so and passes, except under `CI=true`, where it fails:
+//!
+//! ```ignore
+//! if !tools::have_program("spirv-val") {
+//!     return;
+//! }
+//! ```
+#![allow(dead_code, reason = "each test binary uses only some of these")]
+
+use std::env;
+use std::io::{self, Write};
+use std::thread;
+
+/// Whether `name` is on the `PATH`.
+pub fn have_program(name: &str) -> bool {
+    let file = format!("{name}{}", env::consts::EXE_SUFFIX);
+    let path = env::var_os("PATH").unwrap_or_default();
+    have(name, env::split_paths(&path).any(|folder| folder.join(&file).is_file()))
+}
+
+/// Whether a Vulkan driver was chosen for the tests. The system's own is not taken unasked, since older versions of
+/// lavapipe give wrong results.
+pub fn have_vulkan() -> bool {
+    let drivers = env::var_os("VK_DRIVER_FILES").unwrap_or_default();
+    have("a Vulkan driver in VK_DRIVER_FILES", env::split_paths(&drivers).any(|driver| driver.exists()))
+}
+
+/// Returns `present`, and if it is false reports that the running test is skipped for want of `tool`.
+pub fn have(tool: &str, present: bool) -> bool {
+    if !present {
+        let in_ci = env::var_os("CI").is_some_and(|value| value == "true");
+        assert!(!in_ci, "this test needs {tool}, and CI=true allows no skipping");
+        let line = format!("SKIPPED {}: needs {tool}\n", thread::current().name().unwrap_or("a test"));
+        // The harness captures `eprintln!` and hides it for a test that passes, but leaves direct writes alone.
+        io::stderr().write_all(line.as_bytes()).expect("standard error is open");
+    }
+    present
+}

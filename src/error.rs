@@ -15,6 +15,26 @@ pub enum Error {
     #[non_exhaustive]
     Unsupported { pc: u32, instruction: String, reason: &'static str },
 
+    /// A word that starts no instruction.
+    #[error("pc {pc:#x}: unknown opcode in the word {word:#010x}")]
+    #[non_exhaustive]
+    UnknownOpcode { pc: u32, word: u32 },
+
+    /// An instruction that only the other chip has.
+    #[error("pc {pc:#x}: `{mnemonic}` is a {} instruction, but the target is {}", other.name(), target.name())]
+    #[non_exhaustive]
+    WrongTarget { pc: u32, mnemonic: &'static str, target: crate::Target, other: crate::Target },
+
+    /// The code ends inside an instruction, or where execution would go on.
+    #[error("pc {pc:#x}: the code is truncated: it ends before this instruction does")]
+    #[non_exhaustive]
+    Truncated { pc: u32 },
+
+    /// An instruction with a field that the hardware does not allow.
+    #[error("pc {pc:#x}: invalid operand of `{mnemonic}`: {reason}")]
+    #[non_exhaustive]
+    InvalidOperand { pc: u32, mnemonic: &'static str, reason: &'static str },
+
     /// The input is larger than a documented limit.
     #[error("over the limit of {limit} {what}")]
     #[non_exhaustive]
@@ -35,6 +55,10 @@ impl Error {
     pub fn pc(&self) -> Option<u32> {
         match self {
             Self::Unsupported { pc, .. } => Some(*pc),
+            Self::UnknownOpcode { pc, .. }
+            | Self::WrongTarget { pc, .. }
+            | Self::Truncated { pc }
+            | Self::InvalidOperand { pc, .. } => Some(*pc),
             Self::Fault(fault) => Some(fault.pc),
             _ => None,
         }

@@ -3,6 +3,8 @@
 
 mod entity;
 mod error;
+mod isa;
+mod lift;
 mod registers;
 mod target;
 #[cfg(test)]

@@ -1,0 +1,13 @@
+//! The guest instruction set: its opcode table, decoder and printer. Nothing here knows the IR.
+
+mod decode;
+mod instruction;
+mod meaning;
+mod operand;
+mod table;
+
+pub use decode::decode;
+pub use instruction::*;
+pub use meaning::*;
+pub use operand::*;
+pub use table::{Family, Form, Opcode, Row};

@@ -1,0 +1,45 @@
+//! Which bits of the MODE hardware register are known at compile time.
+
+use crate::isa::{HardwareRegister, Instruction, Opcode, Operand};
+
+/// The MODE register, as far as it is known. Unknown bits of `value` are zero.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct KnownMode {
+    pub value: u32,
+    pub known: u32,
+}
+
+impl KnownMode {
+    /// Moves past an instruction.
+    #[inline]
+    pub fn step(&mut self, instruction: &Instruction) {
+        let immediate = || Some(u32::from(instruction.immediate()));
+        match instruction.opcode {
+            Opcode::s_round_mode => self.write(0x0f, immediate()),
+            Opcode::s_denorm_mode => self.write(0xf0, immediate()),
+            Opcode::s_setreg_b32 | Opcode::s_setreg_imm32_b32 => {
+                let field = instruction.hardware_register();
+                if field.id == HardwareRegister::MODE {
+                    let value = match instruction.src[0] {
+                        Operand::Literal(value) => Some(value),
+                        Operand::NULL => Some(0),
+                        _ => None,
+                    };
+                    self.write(field.mask(), value);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, mask: u32, field: Option<u32>) {
+        self.value = self.value & !mask | field.unwrap_or(0) << mask.trailing_zeros() & mask;
+        self.known = if field.is_some() { self.known | mask } else { self.known & !mask };
+    }
+
+    /// What is known where two paths join.
+    fn meet(self, other: Self) -> Self {
+        let known = self.known & other.known & !(self.value ^ other.value);
+        Self { value: self.value & known, known }
+    }
+}

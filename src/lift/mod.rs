@@ -1,0 +1,3 @@
+//! Turns guest machine code into IR.
+
+pub mod flow;

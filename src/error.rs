@@ -44,6 +44,11 @@ pub enum Error {
     #[error(transparent)]
     Fault(Fault),
 
+    /// A job file is wrong, or cannot be read or written.
+    #[error("{}{}: {cause}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default())]
+    #[non_exhaustive]
+    Job { path: std::path::PathBuf, line: Option<usize>, cause: String },
+
     /// A bug in wavelift.
     #[error("internal error in {phase}, please report it: {detail}")]
     #[non_exhaustive]

@@ -5,6 +5,8 @@ mod entity;
 mod error;
 mod isa;
 mod lift;
+#[cfg(feature = "job")]
+pub mod job;
 mod registers;
 mod target;
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::fmt;
 macro_rules! register_table {
     ($($variant:ident = $name:literal at $address:literal,)*) => {
         /// A hardware register that wavelift reads.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Register {
             $(#[doc = concat!("`", $name, "`, at ", stringify!($address), ".")] $variant,)*

@@ -1,0 +1,195 @@
+//! Jobs: one dispatch or draw, with its machine code, hardware registers, guest memory and expected results.
+//!
+//! In a job from [`Job::load`], regions are not empty, overlap neither each other nor code, and do not wrap around
+//! the address space. Their names are distinct and safe as file names. Every region index is in range, each target
+//! fits its region, and each expectation is as long as its region. `docs/job-format.md` describes the file.
+
+mod expect;
+mod load;
+mod save;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+pub use expect::{ElementType, Expectation, Mismatch};
+
+use crate::{Registers, Stage, Target, WaveSize};
+
+/// The name of the job file in a job's folder.
+pub const FILE_NAME: &str = "job.toml";
+
+/// One dispatch or draw, as an emulator sees it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Job {
+    /// The chip that the code is for.
+    pub target: Target,
+    /// What to run.
+    pub work: Work,
+    /// The hardware registers.
+    pub registers: Registers,
+    /// Guest memory before the run, apart from [the code](Self::code_regions).
+    pub regions: Vec<Region>,
+    /// What regions should hold afterwards.
+    pub expectations: Vec<Expectation>,
+}
+
+/// What a [`Job`] runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Work {
+    /// A grid of compute workgroups.
+    Dispatch(Dispatch),
+    /// A triangle list.
+    Draw(Draw),
+}
+
+/// A grid of compute workgroups.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dispatch {
+    /// The compute shader.
+    pub shader: Shader,
+    /// The number of workgroups along x, y and z.
+    pub groups: [u32; 3],
+}
+
+/// A triangle list, not indexed, drawn over the whole of its targets.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Draw {
+    /// The vertex shader.
+    pub vertex: Shader,
+    /// The pixel shader.
+    pub pixel: Shader,
+    /// The number of vertices in each instance.
+    pub vertices: u32,
+    /// The number of instances.
+    pub instances: u32,
+    /// The width of every target, in pixels.
+    pub width: u32,
+    /// The height of every target, in pixels.
+    pub height: u32,
+    /// The colour targets, from `mrt0` up.
+    pub colors: Vec<ColorTarget>,
+    /// The index in [`Job::regions`] of the f32 depth target.
+    pub depth: Option<usize>,
+}
+
+/// A colour target: tightly packed rows, top row first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ColorTarget {
+    /// The index in [`Job::regions`] of its pixels.
+    pub region: usize,
+    /// How a pixel is stored.
+    pub format: ColorFormat,
+}
+
+/// The pixel formats of colour targets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ColorFormat {
+    /// Four bytes, each standing for 0 to 1.
+    Rgba8Unorm,
+    /// Four f32.
+    Rgba32Float,
+    /// Four u32.
+    Rgba32Uint,
+}
+
+/// The bytes in one pixel of a depth target.
+const DEPTH_PIXEL_SIZE: usize = 4;
+
+/// Machine code, and the user SGPRs that it starts with.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shader {
+    /// The whole code file, with any constants that it holds.
+    pub code: Vec<u8>,
+    /// The byte offset of the first instruction in `code`.
+    pub entry: u32,
+    /// The guest address of `code`.
+    pub address: u64,
+    /// The wave size that the code was compiled for.
+    pub wave_size: WaveSize,
+    /// The user SGPRs, in order.
+    pub user_data: Vec<u32>,
+}
+
+/// A named piece of guest memory.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Region {
+    /// The name that targets and expectations use.
+    pub name: String,
+    /// The guest address of the first byte.
+    pub address: u64,
+    /// All of its contents.
+    pub bytes: Vec<u8>,
+}
+
+impl Job {
+    /// A job with no memory and no expectations yet.
+    pub fn new(target: Target, work: Work, registers: Registers) -> Self {
+        Self { target, work, registers, regions: Vec::new(), expectations: Vec::new() }
+    }
+
+    /// The job's shaders, in pipeline order.
+    pub fn shaders(&self) -> impl Iterator<Item = (Stage, &Shader)> {
+        let shaders = match &self.work {
+            Work::Dispatch(dispatch) => [Some((Stage::Compute, &dispatch.shader)), None],
+            Work::Draw(draw) => [Some((Stage::Vertex, &draw.vertex)), Some((Stage::Pixel, &draw.pixel))],
+        };
+        shaders.into_iter().flatten()
+    }
+
+    /// The read-only part of guest memory: each code file and its address. A file that two shaders share comes once.
+    pub fn code_regions(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let mut previous = None;
+        self.shaders()
+            .map(|(_, shader)| (shader.address, shader.code.as_slice()))
+            .filter(move |&region| previous.replace(region) != Some(region))
+    }
+}
+
+impl Dispatch {
+    /// `groups` workgroups of `shader`.
+    pub fn new(shader: Shader, groups: [u32; 3]) -> Self {
+        Self { shader, groups }
+    }
+}
+
+impl Draw {
+    /// The bytes in one pixel of the target that `region` holds, if it holds one.
+    fn pixel_size(&self, region: usize) -> Option<usize> {
+        let color = self.colors.iter().find(|color| color.region == region);
+        color.map(|color| color.format.pixel_size()).or((self.depth == Some(region)).then_some(DEPTH_PIXEL_SIZE))
+    }
+}
+
+impl ColorFormat {
+    /// The bytes in one pixel.
+    pub fn pixel_size(self) -> usize {
+        match self {
+            Self::Rgba8Unorm => 4,
+            Self::Rgba32Float | Self::Rgba32Uint => 16,
+        }
+    }
+}
+
+impl Shader {
+    /// A shader at `address` that starts at its first byte and has no user data.
+    pub fn new(code: Vec<u8>, address: u64, wave_size: WaveSize) -> Self {
+        Self { code, entry: 0, address, wave_size, user_data: Vec::new() }
+    }
+}
+
+impl Region {
+    /// A region that holds `bytes` at `address`.
+    pub fn new(name: impl Into<String>, address: u64, bytes: Vec<u8>) -> Self {
+        Self { name: name.into(), address, bytes }
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes a job to disk. Nothing is written for a job that would not load again, and `job.toml` comes last.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::path::Path;
+use std::{fs, io};
+
+use super::schema::{FORMAT, JobFile, Problem};
+use super::validate::validate;
+use super::{Draw, FILE_NAME, Job, Work};
+use crate::Result;
+
+impl Job {
+    /// Writes the job into `folder`, which is created if need be: `job.toml`, and the subfolders `code`, `memory` and
+    /// `expected`. Files of the same names are replaced.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Job`](crate::Error::Job) if [`load`](Self::load) would refuse the job, or a file cannot be written.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        let mut writer = Writer { job: self, text: String::new(), files: BTreeMap::new() };
+        // No line is given, as the text that it would refer to is never written.
+        writer.check().map_err(|cause| Problem::anywhere(cause).in_file(&folder.join(FILE_NAME), &[]))?;
+        let data = writer.files.iter().map(|(name, bytes)| (name.as_str(), *bytes));
+        for (name, bytes) in data.chain([(FILE_NAME, writer.text.as_bytes())]) {
+            let path = folder.join(name);
+            fs::create_dir_all(path.parent().unwrap_or(folder))
+                .and_then(|()| fs::write(&path, bytes))
+                .map_err(|error| Problem::anywhere(format_args!("cannot write: {error}")).in_file(&path, &[]))?;
+        }
+        Ok(())
+    }
+}
+
+struct Writer<'a> {
+    job: &'a Job,
+    text: String,
+    files: BTreeMap<String, &'a [u8]>,
+}
+
+impl<'a> Writer<'a> {
+    /// Makes the text and the list of files, and validates them as loading would.
+    fn check(&mut self) -> Result<(), String> {
+        self.write_job().map_err(|fmt::Error| "a target or an expectation has a region index out of range")?;
+        let file_length = |name: &str| Ok(self.files.get(name).ok_or(io::ErrorKind::NotFound)?.len() as u64);
+        JobFile::parse(&self.text)
+            .and_then(|file| validate(&file, &file_length).map(drop))
+            .map_err(|problem| problem.cause)
+    }
+
+    /// Fails only on a region index that is out of range.
+    fn write_job(&mut self) -> fmt::Result {
+        let job = self.job;
+        writeln!(self.text, "format = {FORMAT}\ntarget = {}", quoted(job.target.name()))?;
+        self.write_shaders()?;
+        writeln!(self.text, "\n[registers]")?;
+        for (register, value) in job.registers.iter() {
+            writeln!(self.text, "{register} = {value:#010x}")?;
+        }
+        match &job.work {
+            Work::Dispatch(dispatch) => writeln!(self.text, "\n[dispatch]\ngroups = {:?}", dispatch.groups)?,
+            Work::Draw(draw) => self.write_draw(draw)?,
+        }
+        for region in &job.regions {
+            writeln!(self.text, "\n[[memory]]\nname = {}\naddress = {:#x}", quoted(&region.name), region.address)?;
+            if let Some(last) = region.bytes.iter().rposition(|&byte| byte != 0) {
+                self.write_file("file", format!("memory/{}.bin", region.name), &region.bytes[..=last])?;
+            }
+            writeln!(self.text, "size = {}", region.bytes.len())?;
+        }
+        for (index, expectation) in job.expectations.iter().enumerate() {
+            let name = self.region_name(expectation.region)?;
+            writeln!(self.text, "\n[[expect]]\nmemory = {}", quoted(name))?;
+            self.write_file("file", format!("expected/{index}-{name}.bin"), &expectation.bytes)?;
+            writeln!(self.text, "type = \"{}\"", expectation.element)?;
+            for (key, tolerance) in [("abs", expectation.abs), ("rel", expectation.rel)] {
+                if tolerance != 0.0 {
+                    writeln!(self.text, "{key} = {}", toml::Value::from(tolerance))?;
+                }
+            }
+            if expectation.outliers != 0 {
+                writeln!(self.text, "outliers = {}", expectation.outliers)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_shaders(&mut self) -> fmt::Result {
+        let shares_code = matches!(self.job.work, Work::Draw(_)) && self.job.code_regions().count() == 1;
+        for (stage, shader) in self.job.shaders() {
+            writeln!(self.text, "\n[{}]", stage.name())?;
+            let stem = if shares_code { "shared" } else { stage.name() };
+            self.write_file("code", format!("code/{stem}.bin"), &shader.code)?;
+            writeln!(self.text, "entry = {:#x}\naddress = {:#x}", shader.entry, shader.address)?;
+            let words: Vec<_> = shader.user_data.iter().map(|word| format!("{word:#010x}")).collect();
+            writeln!(self.text, "wave_size = {}\nuser_data = [{}]", shader.wave_size.lanes(), words.join(", "))?;
+        }
+        Ok(())
+    }
+
+    fn write_draw(&mut self, draw: &Draw) -> fmt::Result {
+        let Draw { vertices, instances, width, height, .. } = draw;
+        writeln!(self.text, "\n[draw]\nvertices = {vertices}\ninstances = {instances}")?;
+        writeln!(self.text, "width = {width}\nheight = {height}\ncolor = [")?;
+        for color in &draw.colors {
+            let name = quoted(self.region_name(color.region)?);
+            let format = toml::Value::try_from(color.format).map_err(|_| fmt::Error)?;
+            writeln!(self.text, "    {{ memory = {name}, format = {format} }},")?;
+        }
+        writeln!(self.text, "]")?;
+        if let Some(depth) = draw.depth {
+            writeln!(self.text, "depth = {}", quoted(self.region_name(depth)?))?;
+        }
+        Ok(())
+    }
+
+    fn write_file(&mut self, key: &str, name: String, bytes: &'a [u8]) -> fmt::Result {
+        writeln!(self.text, "{key} = {}", quoted(&name))?;
+        self.files.insert(name, bytes);
+        Ok(())
+    }
+
+    fn region_name(&self, index: usize) -> Result<&'a str, fmt::Error> {
+        self.job.regions.get(index).map(|region| region.name.as_str()).ok_or(fmt::Error)
+    }
+}
+
+fn quoted(text: &str) -> toml::Value {
+    toml::Value::from(text)
+}

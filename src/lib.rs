@@ -4,9 +4,9 @@
 mod entity;
 mod error;
 mod isa;
-mod lift;
 #[cfg(feature = "job")]
 pub mod job;
+mod lift;
 mod registers;
 mod target;
 #[cfg(test)]

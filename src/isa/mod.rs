@@ -2,12 +2,15 @@
 
 mod decode;
 mod instruction;
+mod listing;
 mod meaning;
 mod operand;
+mod print;
 mod table;
 
 pub use decode::decode;
 pub use instruction::*;
+pub use listing::Listing;
 pub use meaning::*;
 pub use operand::*;
 pub use table::{Family, Form, Opcode, Row};

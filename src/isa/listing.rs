@@ -1,0 +1,42 @@
+//! Listings of machine code.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::Instruction;
+use crate::error::Error;
+
+/// Disassembled code. It prints as one instruction per line in LLVM's syntax, with the offset and the words after `//`.
+#[derive(Debug, Clone)]
+pub struct Listing<'a> {
+    code: &'a [u8],
+    lines: BTreeMap<u32, Result<Instruction, Error>>,
+}
+
+impl<'a> Listing<'a> {
+    pub(crate) fn new(code: &'a [u8], lines: BTreeMap<u32, Result<Instruction, Error>>) -> Self {
+        Self { code, lines }
+    }
+
+    /// Why words did not decode, in the order of their offsets. The listing shows each such word as `.long`.
+    pub fn errors(&self) -> impl Iterator<Item = &Error> {
+        self.lines.values().filter_map(|line| line.as_ref().err())
+    }
+}
+
+impl fmt::Display for Listing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (&pc, line) in &self.lines {
+            let words = self.code.get(pc as usize..).unwrap_or_default().as_chunks().0;
+            let (text, dwords) = match (line, words.first()) {
+                (Ok(instruction), _) => (instruction.to_string(), instruction.size / 4),
+                (Err(_), Some(&word)) => (format!(".long {:#010x}", u32::from_le_bytes(word)), 1),
+                (Err(_), None) => continue,
+            };
+            write!(f, "{text:58} // {pc:012X}:")?;
+            words[..dwords.into()].iter().try_for_each(|&word| write!(f, " {:08X}", u32::from_le_bytes(word)))?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

@@ -206,17 +206,19 @@ fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
         let offset = error.span().map(|span| span.start);
         let cause = reword(error.message()).unwrap_or_else(|| {
             // The parser's own messages do not say which key they are about.
-            let line =
-                offset.and_then(|offset| line_around(text, offset)).filter(|line| (1..=100).contains(&line.len()));
+            let line = offset.and_then(|offset| short_line_at(text, offset));
             line.map_or_else(|| error.message().to_owned(), |line| format!("{} (in `{line}`)", error.message()))
         });
         Problem { offset, cause }
     })
 }
 
-fn line_around(text: &str, offset: usize) -> Option<&str> {
+/// The line that holds `offset`, if it is worth quoting, with invisible characters such as a no-break space spelt out.
+fn short_line_at(text: &str, offset: usize) -> Option<String> {
     let start = text.get(..offset)?.rfind('\n').map_or(0, |newline| newline + 1);
-    text[start..].lines().next().map(str::trim).filter(|line| !line.contains(char::is_control))
+    let line = text[start..].lines().next()?.trim_ascii();
+    let visible = |c: char| if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() };
+    (1..=100).contains(&line.len()).then(|| line.chars().map(visible).collect())
 }
 
 /// Puts serde's messages about names in a job file's terms. They are the only place where it lists the valid ones.

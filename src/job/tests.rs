@@ -173,6 +173,7 @@ fn wrong_dispatches_name_the_line_and_the_cause() {
             ("code.bin", "nothing.bin", 5, "cannot read `nothing.bin`"),
             ("code.bin", ".", 5, "not a plain file"),
             ("code.bin", "0.bin", 5, "too few for an instruction"),
+            ("entry = 4", "entry =\u{a0}4", 6, r"(in `entry =\u{a0}4`)"),
             ("entry = 4", "entry = 2", 6, "not a multiple of 4"),
             ("entry = 4", "entry = 8", 6, "past the 8 bytes"),
             ("0x2000", "0x2001", 7, "not a multiple of 4"),

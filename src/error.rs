@@ -40,6 +40,11 @@ pub enum Error {
     #[non_exhaustive]
     Limit { what: &'static str, limit: u64 },
 
+    /// A region of guest memory cannot go where it was asked to.
+    #[error("the region at {address:#x} overlaps another, or reaches the end of the address space")]
+    #[non_exhaustive]
+    Overlap { address: u64 },
+
     /// Guest code failed while it ran.
     #[error(transparent)]
     Fault(Fault),

@@ -1,12 +1,17 @@
 //! Recompiles AMD RDNA2 shader machine code to SPIR-V and x86-64.
 #![allow(dead_code)]
 
+mod analysis;
 mod entity;
 mod error;
+mod interp;
+mod ir;
 mod isa;
 #[cfg(feature = "job")]
 pub mod job;
+mod launch;
 mod lift;
+mod memory;
 mod registers;
 mod target;
 #[cfg(test)]
@@ -14,5 +19,6 @@ mod target;
 mod test_tools;
 
 pub use error::{Error, Fault, FaultKind, Result};
+pub use memory::Memory;
 pub use registers::{Register, Registers};
 pub use target::{Stage, Target, WaveSize};

@@ -1,0 +1,53 @@
+//! Which values are the same in all lanes that run together. Those lanes take every branch as one, so only data
+//! makes a value vary. A varying bool is a lane mask.
+
+use bitvec::vec::BitVec;
+
+use super::Uses;
+use crate::entity::Entity;
+use crate::ir::attr::{Access, Input, Space};
+use crate::ir::{Function, Op, Value};
+
+pub struct Uniformity {
+    varying: BitVec,
+}
+
+impl Uniformity {
+    pub fn new(function: &Function) -> Self {
+        let mut this = Self { varying: BitVec::repeat(false, function.value_count()) };
+        function.values().for_each(|value| {
+            if this.varies(function, value) {
+                this.varying.set(value.index(), true);
+            }
+        });
+        // Only what comes round a back edge is left.
+        let phis = function.blocks.values().iter().flat_map(|block| &block.phis).copied();
+        let mut work: Vec<Value> = phis.filter(|&phi| this.is_uniform(phi) && this.varies(function, phi)).collect();
+        if !work.is_empty() {
+            let uses = Uses::new(function);
+            while let Some(value) = work.pop() {
+                if this.is_uniform(value) && this.varies(function, value) {
+                    this.varying.set(value.index(), true);
+                    work.extend(uses.of(value));
+                }
+            }
+        }
+        this
+    }
+
+    #[inline]
+    pub fn is_uniform(&self, value: Value) -> bool {
+        !self.varying[value.index()]
+    }
+
+    #[inline]
+    fn varies(&self, function: &Function, value: Value) -> bool {
+        match function.op(value) {
+            Op::Any | Op::AnyLocal | Op::Ballot | Op::ReadLane | Op::ReadFirst => false,
+            Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::Atomic => true,
+            Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
+            Op::Load if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
+            _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Def-use lists, built on request. They describe the function as it was then.
+
+use crate::entity::{Entity, Table};
+use crate::ir::{Function, Value};
+
+pub struct Uses {
+    /// Where each value's users start; one more entry marks the end.
+    start: Table<Value, u32>,
+    users: Vec<Value>,
+}
+
+impl Uses {
+    pub fn new(function: &Function) -> Self {
+        let mut start = Table::filled(function.value_count() + 1, 0u32);
+        function.values().for_each(|user| function.args(user).iter().for_each(|&arg| start[arg] += 1));
+        let mut total = 0;
+        for count in start.values_mut() {
+            total += *count;
+            *count = total;
+        }
+        let mut users = vec![Value(0); total as usize];
+        function.values().rev().for_each(|user| {
+            for &arg in function.args(user) {
+                start[arg] -= 1;
+                users[start[arg] as usize] = user;
+            }
+        });
+        Self { start, users }
+    }
+
+    /// The phis and instructions that use `value`, in order, once for each use.
+    #[inline]
+    pub fn of(&self, value: Value) -> &[Value] {
+        &self.users[self.start[value] as usize..self.start[Value::new(value.index() + 1)] as usize]
+    }
+}

@@ -1,0 +1,68 @@
+//! The reference interpreter. It runs whole waves, one instruction at a time across all lanes, on one thread.
+
+mod access;
+mod wave;
+
+use crate::error::{Error, Result};
+use crate::ir::Function;
+use crate::launch::{GDS_BYTES, Launch, Row};
+use crate::memory::Memory;
+use wave::{Layout, Shared, Wave};
+
+/// Runs the workgroups or waves of one dispatch or draw.
+pub struct Interpreter<'f> {
+    function: &'f Function,
+    layout: Layout,
+    waves: Vec<Wave>,
+    lds: Vec<u8>,
+    gds: Vec<u8>,
+    clock: u64,
+}
+
+impl<'f> Interpreter<'f> {
+    pub fn new(function: &'f Function) -> Self {
+        let layout = Layout::new(function);
+        let waves = (0..function.info.waves()).map(|index| Wave::new(function, &layout, index)).collect();
+        let lds = vec![0; function.info.lds_bytes as usize];
+        Self { function, layout, waves, lds, gds: vec![0; GDS_BYTES], clock: 0 }
+    }
+
+    /// Runs every workgroup, x fastest.
+    pub fn dispatch(&mut self, launch: &Launch, groups: [u32; 3], memory: &mut Memory) -> Result<()> {
+        if groups.contains(&0) {
+            return Ok(());
+        }
+        for z in 0..groups[2] {
+            for y in 0..groups[1] {
+                for x in 0..groups[0] {
+                    self.run_group(launch, [x, y, z], memory, &mut [])?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs one workgroup, or one vertex or pixel wave with its input and output `slots`.
+    pub fn run_group(
+        &mut self,
+        launch: &Launch,
+        group: [u32; 3],
+        memory: &mut Memory,
+        slots: &mut [Row],
+    ) -> Result<()> {
+        let Self { function, layout, waves, lds, gds, clock } = self;
+        lds.fill(0);
+        waves.iter_mut().for_each(Wave::restart);
+        let mut shared = Shared { function, layout, launch, group, memory, lds, gds, slots, clock };
+        // Each turn takes every wave to its next barrier, or lets the others run while it waits in a loop.
+        while waves.iter().any(|wave| !wave.has_ended()) {
+            if waves.iter().all(|wave| !wave.is_runnable()) {
+                waves.iter_mut().for_each(Wave::pass_barrier);
+            }
+            for wave in waves.iter_mut().filter(|wave| wave.is_runnable()) {
+                wave.run(&mut shared).map_err(Error::Fault)?;
+            }
+        }
+        Ok(())
+    }
+}

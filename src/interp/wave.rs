@@ -1,0 +1,226 @@
+//! One wave's values, and the ops that do not touch memory.
+
+use smallvec::SmallVec;
+
+use crate::analysis::Uniformity;
+use crate::entity::Table;
+use crate::error::{Fault, FaultKind};
+use crate::ir::attr::{Input, TrapCause};
+use crate::ir::{Block, Function, Known, Op, Type, Value, Word};
+use crate::launch::{Launch, Row};
+use crate::memory::Memory;
+
+/// How many instructions a wave runs before the others get a turn and the deadline is checked.
+const TURN: u64 = 1 << 12;
+
+/// The most dwords that a tuple has.
+const TUPLE_DWORDS: usize = 5;
+
+/// Where each value is in a wave's cells: one cell if it is uniform, and otherwise one for each lane.
+pub struct Layout {
+    /// The first cell, and 0 or 1 as the step from lane to lane.
+    places: Table<Value, (u32, u32)>,
+    cells: usize,
+    lanes: usize,
+}
+
+impl Layout {
+    pub fn new(function: &Function) -> Self {
+        let uniformity = Uniformity::new(function);
+        let lanes = function.info.wave.lanes() as usize;
+        let mut places = function.table((0, 0));
+        let mut cells = 0;
+        for value in function.constants().map(|(value, _)| value).chain(function.values()) {
+            let varies = !uniformity.is_uniform(value);
+            places[value] = (cells as u32, varies.into());
+            let parts = if function.ty(value) == Type::Tuple { TUPLE_DWORDS } else { 1 };
+            cells += parts * if varies { lanes } else { 1 };
+        }
+        Self { places, cells, lanes }
+    }
+
+    /// The cell of dword `part` of a value, in a lane.
+    #[inline]
+    pub fn cell(&self, value: Value, part: usize, lane: usize) -> usize {
+        let (first, step) = self.places[value];
+        first as usize + part * self.width(value) + lane * step as usize
+    }
+
+    /// How many lanes have to compute the value.
+    #[inline]
+    pub fn width(&self, value: Value) -> usize {
+        if self.places[value].1 == 0 { 1 } else { self.lanes }
+    }
+}
+
+/// What the waves of a workgroup share.
+pub struct Shared<'s, 'm> {
+    pub function: &'s Function,
+    pub layout: &'s Layout,
+    pub launch: &'s Launch<'s>,
+    pub group: [u32; 3],
+    pub memory: &'s mut Memory<'m>,
+    pub lds: &'s mut [u8],
+    pub gds: &'s mut [u8],
+    pub slots: &'s mut [Row],
+    /// Counts instructions.
+    pub clock: &'s mut u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Runnable,
+    AtBarrier,
+    Ended,
+}
+
+pub struct Wave {
+    index: u32,
+    pub cells: Vec<u64>,
+    /// Each lane's scratch in turn.
+    pub scratch: Vec<u8>,
+    state: State,
+    block: Block,
+    next: usize,
+    phi_cells: Vec<u64>,
+}
+
+impl Wave {
+    pub fn new(function: &Function, layout: &Layout, index: u32) -> Self {
+        let mut cells = vec![0; layout.cells];
+        function.constants().for_each(|(value, bits)| cells[layout.cell(value, 0, 0)] = bits);
+        let scratch = vec![0; function.info.scratch_bytes as usize * layout.lanes];
+        Self { index, cells, scratch, state: State::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
+    }
+
+    pub fn restart(&mut self) {
+        (self.state, self.block, self.next) = (State::Runnable, Block(0), 0);
+        self.scratch.fill(0);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.state == State::Ended
+    }
+
+    pub fn is_runnable(&self) -> bool {
+        self.state == State::Runnable
+    }
+
+    pub fn pass_barrier(&mut self) {
+        if self.state == State::AtBarrier {
+            self.state = State::Runnable;
+        }
+    }
+
+    /// Runs until a barrier, the end, or the end of its turn.
+    pub fn run(&mut self, shared: &mut Shared) -> Result<(), Fault> {
+        let (function, layout) = (shared.function, shared.layout);
+        while self.state == State::Runnable {
+            let value = function.blocks[self.block].insts[self.next];
+            self.next += 1;
+            *shared.clock += 1;
+            let turn_is_over = shared.clock.is_multiple_of(TURN);
+            let outcome = if turn_is_over && shared.launch.should_stop() {
+                Err((FaultKind::Cancelled, 0))
+            } else {
+                self.step(shared, value)
+            };
+            outcome.map_err(|(kind, lane)| {
+                Fault::new(kind, function.pc(value), shared.group, self.index * layout.lanes as u32 + lane as u32)
+            })?;
+            if turn_is_over {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, shared: &mut Shared, value: Value) -> Result<(), (FaultKind, usize)> {
+        let (function, layout) = (shared.function, shared.layout);
+        let args = function.args(value);
+        let first = |arg: Value| self.cells[layout.cell(arg, 0, 0)];
+        match function.op(value) {
+            Op::Jump => self.go(shared, 0),
+            Op::Branch => self.go(shared, usize::from(first(args[0]) == 0)),
+            Op::Switch => {
+                let case = args[1..].iter().position(|&case| first(case) == first(args[0]));
+                self.go(shared, case.map_or(0, |case| case + 1));
+            }
+            Op::Return => self.state = State::Ended,
+            Op::Trap => {
+                return Err(match TrapCause::from_bits(function.attr(value)) {
+                    TrapCause::Exception => (FaultKind::Trap, 0),
+                    TrapCause::Jump => (FaultKind::Jump, 0),
+                });
+            }
+            Op::Barrier => self.state = State::AtBarrier,
+            Op::WaveSync => {}
+            Op::Load | Op::Store | Op::Atomic | Op::WriteSlot => {
+                for lane in 0..layout.width(value) {
+                    self.access(shared, value, lane).map_err(|kind| (kind, lane))?;
+                }
+            }
+            _ => {
+                for lane in 0..layout.width(value) {
+                    self.cells[layout.cell(value, 0, lane)] = self.compute(shared, value, lane);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes an edge, copying all phi operands at once.
+    fn go(&mut self, shared: &Shared, successor: usize) {
+        let Shared { function, layout, .. } = shared;
+        let target = function.blocks[self.block].succs[successor];
+        let edge = function.edge_index(self.block, target);
+        let lanes =
+            || function.blocks[target].phis.iter().flat_map(|&phi| (0..layout.width(phi)).map(move |lane| (phi, lane)));
+        self.phi_cells.extend(lanes().map(|(phi, lane)| self.cells[layout.cell(function.arg(phi, edge), 0, lane)]));
+        for ((phi, lane), bits) in lanes().zip(self.phi_cells.drain(..)) {
+            self.cells[layout.cell(phi, 0, lane)] = bits;
+        }
+        (self.block, self.next) = (target, 0);
+    }
+
+    fn compute(&self, shared: &Shared, value: Value, lane: usize) -> u64 {
+        let Shared { function, layout, .. } = shared;
+        let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
+        let lanes = layout.lanes;
+        let get = |arg: usize, lane: usize| self.cells[layout.cell(args[arg], 0, lane % lanes)];
+        match op {
+            Op::Extract => self.cells[layout.cell(args[0], attr as usize, lane)],
+            Op::Input => self.input(shared, attr, lane as u32),
+            Op::LaneBit => get(lane / 32, lane) >> (lane % 32) & 1,
+            Op::WriteLane => get(usize::from(get(2, lane) as usize % lanes == lane), lane),
+            Op::ReadSlot => shared.slots.get(attr as usize).map_or(0, |row| row[lane].into()),
+            Op::QuadShuffle => get(0, lane & !3 | (attr as usize >> (lane % 4 * 2)) & 3),
+            Op::QuadAny => (0..4).any(|other| get(0, lane & !3 | other) != 0).into(),
+            Op::Any | Op::AnyLocal => (0..lanes).any(|lane| get(0, lane) != 0).into(),
+            Op::Ballot => (0..lanes).map(|lane| get(0, lane) << lane).sum::<u64>() >> (32 * (attr & 1)) & 0xffff_ffff,
+            Op::ReadLane | Op::Shuffle => get(0, get(1, lane) as usize),
+            Op::ReadFirst => get(1, (0..lanes).find(|&lane| get(0, lane) != 0).unwrap_or(0)),
+            Op::Clock => *shared.clock,
+            _ => {
+                let known = |&arg: &Value| Known { ty: function.ty(arg), bits: self.cells[layout.cell(arg, 0, lane)] };
+                Known::emit(op, function.ty(value), attr, &args.iter().map(known).collect::<SmallVec<[_; 3]>>()).bits
+            }
+        }
+    }
+
+    fn input(&self, shared: &Shared, attr: u32, lane: u32) -> u64 {
+        let info = &shared.function.info;
+        let (input, index) = Input::from_attr(attr);
+        let (index, [x, y, _]) = (index as usize, info.group_size);
+        let thread = self.index * info.wave.lanes() + lane;
+        u64::from(match input {
+            Input::CodeAddress => return shared.launch.code_address,
+            Input::UserData => shared.launch.user_data[index % 32],
+            Input::GroupId => shared.group[index % 3],
+            Input::WaveIndex => self.index,
+            Input::LaneId => lane,
+            Input::LocalId => [thread % x, thread / x % y, thread / (x * y)][index % 3],
+            Input::HasThread => (thread < info.threads()).into(),
+        })
+    }
+}

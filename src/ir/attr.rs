@@ -1,0 +1,241 @@
+//! Attributes: the 32 constant bits that an instruction has beside its operands.
+
+use super::Type;
+
+/// A bit field of an attribute, for printing and parsing. A field of 0 is not printed unless it has `names`.
+pub struct Field {
+    pub name: &'static str,
+    pub shift: u32,
+    pub bits: u32,
+    /// A word for each value, or none for a number. An empty word is not printed.
+    pub names: &'static [&'static str],
+}
+
+impl Field {
+    pub const fn new(name: &'static str, shift: u32, bits: u32, names: &'static [&'static str]) -> Self {
+        Self { name, shift, bits, names }
+    }
+
+    #[inline]
+    pub fn get(&self, attr: u32) -> u32 {
+        (attr >> self.shift) & (u32::MAX >> (32 - self.bits))
+    }
+}
+
+/// Declares an enum that is stored in an attribute and printed by name.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+            pub const NAMES: &[&str] = &[$($text,)*];
+
+            #[inline]
+            pub fn from_bits(bits: u32) -> Self {
+                Self::ALL[bits as usize % Self::ALL.len()]
+            }
+        }
+    };
+}
+pub(crate) use named;
+
+pub const NONE: &[Field] = &[];
+pub const INDEX: &[Field] = &[Field::new("index", 0, 32, &[])];
+pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::new("flush", 2, 1, &["", "flush"])];
+pub const INPUT: &[Field] = &[Field::new("input", 0, 8, Input::NAMES), Field::new("index", 8, 24, &[])];
+pub const TRAP: &[Field] = &[Field::new("cause", 0, 1, TrapCause::NAMES)];
+pub const ACCESS: &[Field] = &[
+    Field::new("space", 0, 3, Space::NAMES),
+    Field::new("bytes", 3, 5, &[]),
+    Field::new("atomic", 8, 5, AtomicOp::NAMES),
+    Field::new("coherent", 13, 1, &["", "coherent"]),
+    Field::new("binding", 14, 18, &[]),
+];
+
+named! {
+    /// A rounding direction, numbered as in the guest's MODE register.
+    Round {
+        NearestEven "",
+        Up "up",
+        Down "down",
+        Zero "zero",
+    }
+}
+
+/// How a float op rounds and treats denormals.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Float {
+    pub round: Round,
+    /// Denormal operands count as zeros of their sign. So does a result that is below the smallest normal number
+    /// after rounding with an unbounded exponent.
+    pub flush: bool,
+}
+
+impl Float {
+    pub const IEEE: Self = Self { round: Round::NearestEven, flush: false };
+    pub const FLUSH: Self = Self { round: Round::NearestEven, flush: true };
+
+    #[inline]
+    pub fn from_attr(attr: u32) -> Self {
+        Self { round: Round::from_bits(attr & 3), flush: attr & 4 != 0 }
+    }
+
+    #[inline]
+    pub fn attr(self) -> u32 {
+        self.round as u32 | u32::from(self.flush) << 2
+    }
+}
+
+named! {
+    /// What `input` gives.
+    Input {
+        /// User SGPR `index`.
+        UserData "user_data",
+        /// The guest address of the code's first byte.
+        CodeAddress "code_address",
+        /// The workgroup's id on axis `index`.
+        GroupId "group_id",
+        /// This wave's index in its workgroup.
+        WaveIndex "wave_index",
+        /// The lane's index in its wave.
+        LaneId "lane_id",
+        /// The thread's id on axis `index`. With n = wave index × wave size + lane, it is n % X, n / X % Y or
+        /// n / (X × Y), in lanes without a thread too.
+        LocalId "local_id",
+        /// Whether the lane holds a thread: n < X × Y × Z.
+        HasThread "has_thread",
+    }
+}
+
+impl Input {
+    /// The input and its index.
+    #[inline]
+    pub fn from_attr(attr: u32) -> (Self, u32) {
+        (Self::from_bits(attr & 0xff), attr >> 8)
+    }
+
+    pub fn attr(self, index: u32) -> u32 {
+        self as u32 | index << 8
+    }
+
+    pub fn ty(self) -> Type {
+        match self {
+            Self::CodeAddress => Type::B64,
+            Self::HasThread => Type::Bool,
+            _ => Type::B32,
+        }
+    }
+
+    pub fn is_uniform(self) -> bool {
+        matches!(self, Self::UserData | Self::CodeAddress | Self::GroupId | Self::WaveIndex)
+    }
+}
+
+named! {
+    TrapCause {
+        Exception "exception",
+        Jump "jump",
+    }
+}
+
+named! {
+    /// Where an access goes. Addresses count bytes and need no alignment, and each dword of an access is checked
+    /// on its own. Outside guest memory an access faults on the CPU. Everywhere else, a dword (or byte or short)
+    /// that is not wholly inside reads 0 and drops writes. Offsets do not wrap between the dwords of an access.
+    Space {
+        Global "global",
+        /// The workgroup's `Info::lds_bytes`.
+        Lds "lds",
+        /// The lane's own `Info::scratch_bytes`.
+        Scratch "scratch",
+        /// The dispatch's 64 KiB.
+        Gds "gds",
+    }
+}
+
+named! {
+    /// What an atomic stores, given the `old` value and its operands `c` and `d`.
+    AtomicOp {
+        /// Not an atomic.
+        None "",
+        /// `c`
+        Swap "swap",
+        /// `old == d ? c : old`
+        CompareSwap "compare_swap",
+        Add "add",
+        /// `old - c`
+        Sub "sub",
+        /// `c - old`
+        ReverseSub "reverse_sub",
+        /// `old < c ? 0 : old - c`
+        ClampedSub "clamped_sub",
+        SMin "smin",
+        UMin "umin",
+        SMax "smax",
+        UMax "umax",
+        And "and",
+        Or "or",
+        Xor "xor",
+        /// `old >= c ? 0 : old + 1`
+        Increment "increment",
+        /// `old == 0 || old > c ? c : old - 1`
+        Decrement "decrement",
+        /// `(old & !c) | d`
+        MaskOr "mask_or",
+        /// `old >= c ? old - c : old + d`
+        Wrap "wrap",
+        /// `CompareSwap` with a float comparison.
+        FCompareSwap "fcompare_swap",
+        FMin "fmin",
+        FMax "fmax",
+        /// Rounds to nearest and keeps denormals.
+        FAdd "fadd",
+        /// Rounds to nearest and flushes denormals.
+        FAddFlush "fadd_flush",
+    }
+}
+
+/// The attribute of `load`, `store` and `atomic`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Access {
+    pub space: Space,
+    /// 1, 2, 4, 8, 12 or 16. An atomic has 4 or 8, and ignores the address bits below its size.
+    pub bytes: u32,
+    pub atomic: AtomicOp,
+    /// The guest asked to see, or be seen by, other waves (GLC).
+    pub coherent: bool,
+    /// Which buffer, in a space that has several.
+    pub binding: u32,
+}
+
+impl Access {
+    pub fn new(space: Space, bytes: u32) -> Self {
+        Self { space, bytes, atomic: AtomicOp::None, coherent: false, binding: 0 }
+    }
+
+    #[inline]
+    pub fn from_attr(attr: u32) -> Self {
+        Self {
+            space: Space::from_bits(ACCESS[0].get(attr)),
+            bytes: ACCESS[1].get(attr),
+            atomic: AtomicOp::from_bits(ACCESS[2].get(attr)),
+            coherent: ACCESS[3].get(attr) != 0,
+            binding: ACCESS[4].get(attr),
+        }
+    }
+
+    pub fn attr(self) -> u32 {
+        let values = [self.space as u32, self.bytes, self.atomic as u32, self.coherent.into(), self.binding];
+        ACCESS.iter().zip(values).map(|(field, value)| value << field.shift).sum()
+    }
+
+    /// How many dwords carry its data.
+    pub fn dwords(self) -> usize {
+        self.bytes.div_ceil(4) as usize
+    }
+}

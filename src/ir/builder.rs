@@ -1,0 +1,255 @@
+//! Appends instructions to a function.
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+
+use smallvec::SmallVec;
+
+use super::attr::{Access, Input};
+use super::{Block, Function, Known, Op, Type, Value, Word, eval};
+
+/// Owns a function while code is added to it. It folds immediates and halves of a `pack`, and nothing else.
+pub struct Builder {
+    function: RefCell<Function>,
+    block: Cell<Block>,
+    pc: Cell<u32>,
+}
+
+/// A value that knows its builder, so that arithmetic on it appends instructions.
+#[derive(Clone, Copy)]
+pub struct Sym<'b> {
+    pub builder: &'b Builder,
+    pub value: Value,
+}
+
+impl Builder {
+    pub fn new(function: Function) -> Self {
+        Self { function: RefCell::new(function), block: Cell::default(), pc: Cell::default() }
+    }
+
+    pub fn finish(self) -> Function {
+        self.function.into_inner()
+    }
+
+    /// Drop the borrow before building anything.
+    #[inline]
+    pub fn function(&self) -> Ref<'_, Function> {
+        self.function.borrow()
+    }
+
+    #[inline]
+    pub fn function_mut(&self) -> RefMut<'_, Function> {
+        self.function.borrow_mut()
+    }
+
+    pub fn set_block(&self, block: Block) {
+        self.block.set(block);
+    }
+
+    pub fn block(&self) -> Block {
+        self.block.get()
+    }
+
+    #[inline]
+    pub fn set_pc(&self, pc: u32) {
+        self.pc.set(pc);
+    }
+
+    #[inline]
+    pub fn sym(&self, value: Value) -> Sym<'_> {
+        Sym { builder: self, value }
+    }
+
+    #[inline]
+    pub fn b32(&self, bits: u32) -> Sym<'_> {
+        self.sym(Function::ZERO).b32(bits)
+    }
+
+    pub fn b64(&self, bits: u64) -> Sym<'_> {
+        self.sym(Function::ZERO).b64(bits)
+    }
+
+    #[inline]
+    pub fn bool(&self, value: bool) -> Sym<'_> {
+        self.sym(if value { Function::TRUE } else { Function::FALSE })
+    }
+
+    /// Appends any instruction.
+    pub fn push(&self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Sym<'_> {
+        let mut function = self.function.borrow_mut();
+        if let Some(value) = fold(&mut function, op, ty, attr, args) {
+            return self.sym(value);
+        }
+        let value = function.create(op, ty, attr, args, self.block.get(), self.pc.get());
+        function.blocks[self.block.get()].insts.push(value);
+        self.sym(value)
+    }
+
+    pub fn input(&self, input: Input, index: u32) -> Sym<'_> {
+        self.push(Op::Input, input.ty(), input.attr(index), &[])
+    }
+
+    /// Gives each dword that was read.
+    pub fn load<'b>(&'b self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> SmallVec<[Sym<'b>; 4]> {
+        let ty = if access.bytes > 4 { Type::Tuple } else { Type::B32 };
+        let loaded = self.push(Op::Load, ty, access.attr(), &[mask.value, address.value]);
+        let dword = |index| if ty == Type::Tuple { loaded.extract(index as u32) } else { loaded };
+        (0..access.dwords()).map(dword).collect()
+    }
+
+    pub fn store(&self, access: Access, mask: Sym<'_>, address: Sym<'_>, data: &[Sym<'_>]) {
+        let args: SmallVec<[Value; 6]> = [mask, address].iter().chain(data).map(|arg| arg.value).collect();
+        self.push(Op::Store, Type::Void, access.attr(), &args);
+    }
+
+    /// Ends the current block. The caller adds phi operands for the new edges.
+    pub fn exit(&self, op: Op, attr: u32, args: &[Value], succs: &[Block]) {
+        self.push(op, Type::Void, attr, args);
+        succs.iter().for_each(|&succ| self.function.borrow_mut().add_edge(self.block.get(), succ));
+    }
+}
+
+#[inline]
+fn fold(function: &mut Function, op: Op, ty: Type, attr: u32, args: &[Value]) -> Option<Value> {
+    match (op, args) {
+        (Op::Select, &[Function::TRUE, chosen, _] | &[Function::FALSE, _, chosen]) => return Some(chosen),
+        (Op::And, &[Function::TRUE, other] | &[other, Function::TRUE]) => return Some(other),
+        (Op::Lo | Op::Hi, &[whole]) if function.op(whole) == Op::Pack => {
+            return Some(function.arg(whole, usize::from(op == Op::Hi)));
+        }
+        (Op::Pack, &[low, high]) => {
+            if let Some([whole]) = function.matches(low, Op::Lo)
+                && function.matches(high, Op::Hi) == Some([whole])
+            {
+                return Some(whole);
+            }
+        }
+        _ => {}
+    }
+    function.fold_immediates(op, ty, attr, args)
+}
+
+impl Function {
+    /// The result of an arithmetic op whose operands are all immediates.
+    #[inline]
+    pub fn fold_immediates(&mut self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Option<Value> {
+        if !args.iter().all(|&arg| self.op(arg) == Op::Const) || !op.is_arithmetic() {
+            return None;
+        }
+        let known = |&arg: &Value| Known::new(self.ty(arg), self.bits(arg).unwrap_or_default());
+        let args: SmallVec<[Known; 3]> = args.iter().map(known).collect();
+        Some(self.constant(ty, eval::eval(op, ty, attr, &args)))
+    }
+
+    /// Offers every instruction that `wanted` picks to `replacement`, which builds code in its place and returns the
+    /// value that stands for it, or `None` to keep it after that code. Replacements are offered in turn. One of type
+    /// void or tuple is dropped for any `Some`, so the `extract`s of a tuple must be replaced too.
+    pub fn rewrite(
+        &mut self,
+        mut wanted: impl FnMut(&Function, Value) -> bool,
+        mut replacement: impl for<'b> FnMut(Sym<'b>) -> Option<Sym<'b>>,
+    ) {
+        if !self.values().any(|value| wanted(self, value)) {
+            return;
+        }
+        let builder = Builder::new(std::mem::take(self));
+        let blocks = builder.function().blocks.keys();
+        // The next instruction is on top. The flag says that it has been offered already.
+        let mut pending: Vec<(Value, bool)> = Vec::new();
+        for block in blocks {
+            builder.set_block(block);
+            pending.extend(builder.function_mut().blocks[block].insts.drain(..).rev().map(|value| (value, false)));
+            while let Some((value, offered)) = pending.pop() {
+                let mut function = builder.function_mut();
+                function.resolve_args(value);
+                if offered || !wanted(&function, value) {
+                    function.blocks[block].insts.push(value);
+                    continue;
+                }
+                let start = function.blocks[block].insts.len();
+                builder.set_pc(function.pc(value));
+                drop(function);
+                let new = replacement(builder.sym(value));
+                let mut function = builder.function_mut();
+                match new {
+                    None => pending.push((value, true)),
+                    Some(new) if new.value != value && function.ty(new.value) == function.ty(value) => {
+                        function.replace_all_uses(value, new.value);
+                    }
+                    Some(_) => {}
+                }
+                pending.extend(function.blocks[block].insts.drain(start..).rev().map(|value| (value, false)));
+            }
+        }
+        *self = builder.finish();
+        self.resolve_identities();
+    }
+}
+
+impl<'b> Sym<'b> {
+    #[inline]
+    pub fn op(self) -> Op {
+        self.builder.function().op(self.value)
+    }
+
+    #[inline]
+    pub fn attr(self) -> u32 {
+        self.builder.function().attr(self.value)
+    }
+
+    #[inline]
+    pub fn arg(self, index: usize) -> Self {
+        self.builder.sym(self.builder.function().arg(self.value, index))
+    }
+
+    pub fn args(self) -> SmallVec<[Self; 4]> {
+        self.builder.function().args(self.value).iter().map(|&arg| self.builder.sym(arg)).collect()
+    }
+
+    pub fn extract(self, index: u32) -> Self {
+        Self::emit(Op::Extract, Type::B32, index, &[self])
+    }
+
+    pub fn any(self) -> Self {
+        Self::emit(Op::Any, Type::Bool, 0, &[self])
+    }
+
+    /// The low (0) or high (1) 32 lanes of a mask, as bits.
+    pub fn ballot(self, half: u32) -> Self {
+        Self::emit(Op::Ballot, Type::B32, half, &[self])
+    }
+
+    pub fn shuffle(self, lane: Self) -> Self {
+        Self::emit(Op::Shuffle, self.ty(), 0, &[self, lane])
+    }
+}
+
+impl Word for Sym<'_> {
+    #[inline]
+    fn ty(self) -> Type {
+        self.builder.function().ty(self.value)
+    }
+
+    #[inline]
+    fn bits(self) -> Option<u64> {
+        self.builder.function().bits(self.value)
+    }
+
+    #[inline]
+    fn constant(self, ty: Type, bits: u64) -> Self {
+        if (ty, bits) == (Type::B32, 0) {
+            return self.builder.sym(Function::ZERO);
+        }
+        self.builder.sym(self.builder.function_mut().constant(ty, bits))
+    }
+
+    #[inline]
+    fn emit(op: Op, ty: Type, attr: u32, args: &[Self]) -> Self {
+        let builder = args[0].builder;
+        match *args {
+            [a] => builder.push(op, ty, attr, &[a.value]),
+            [a, b] => builder.push(op, ty, attr, &[a.value, b.value]),
+            [a, b, c] => builder.push(op, ty, attr, &[a.value, b.value, c.value]),
+            _ => builder.push(op, ty, attr, &args.iter().map(|arg| arg.value).collect::<SmallVec<[_; 16]>>()),
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! A function: blocks of instructions over one arena of values.
+//!
+//! Between passes, as `verify` checks:
+//! - Blocks are numbered in a reverse postorder of a reducible graph, and each loop's blocks are consecutive, so an
+//!   edge that does not go to a higher number is a back edge. Block 0 is the entry, and has no predecessor.
+//! - A block's successors are distinct, and a phi's operands are in the order of `Block::preds`.
+//! - No operand is an identity. The arena may hold dead values, which no block lists.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::{Op, Type};
+use crate::entity::{Table, entity};
+use crate::target::{Stage, WaveSize};
+
+entity! {
+    /// An immediate, a guest register, an instruction's result or a phi: see [`Kind`].
+    Value, "%"
+}
+entity!(Block, "b");
+
+/// What a [`Value`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Immediate(u64),
+    Register,
+    Instruction,
+    Phi,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    op: Op,
+    ty: Type,
+    /// An immediate's low half.
+    attr: u32,
+    /// Where the operands start in `Function::operands`; an immediate's high half.
+    start: u32,
+    len: u32,
+    block: Block,
+    pc: u32,
+}
+
+const _: () = assert!(size_of::<Value>() == 4 && size_of::<Node>() == 24);
+
+#[derive(Clone, Default)]
+pub struct BlockData {
+    pub phis: Vec<Value>,
+    /// The last one is the exit.
+    pub insts: Vec<Value>,
+    pub succs: SmallVec<[Block; 4]>,
+    pub preds: SmallVec<[Block; 4]>,
+}
+
+/// What a function needs around it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Info {
+    pub stage: Stage,
+    pub wave: WaveSize,
+    /// Threads in a workgroup, 1 to 1,024 in all. Stages other than compute have one full wave.
+    pub group_size: [u32; 3],
+    /// A multiple of 4.
+    pub lds_bytes: u32,
+    /// For each lane; a multiple of 4.
+    pub scratch_bytes: u32,
+    /// A global load can fault, as on the CPU, so an unused one has to stay.
+    pub loads_fault: bool,
+    /// No lane can observe another between barriers, and lanes without a thread need not run: there are no
+    /// `Class::Wave` ops and no `wave_sync`. Only pixel shaders keep `Class::Quad` ops.
+    pub narrowed: bool,
+}
+
+impl Info {
+    pub fn threads(&self) -> u32 {
+        self.group_size.iter().product()
+    }
+
+    pub fn waves(&self) -> u32 {
+        self.threads().div_ceil(self.wave.lanes())
+    }
+}
+
+impl Default for Info {
+    fn default() -> Self {
+        Self {
+            stage: Stage::Compute,
+            wave: WaveSize::Wave64,
+            group_size: [64, 1, 1],
+            lds_bytes: 0,
+            scratch_bytes: 0,
+            loads_fault: false,
+            narrowed: false,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Function {
+    pub info: Info,
+    pub blocks: Table<Block, BlockData>,
+    nodes: Table<Value, Node>,
+    operands: Vec<Value>,
+    constants: HashMap<(Type, u64), Value>,
+}
+
+/// A function as it was, to go back to.
+pub struct Checkpoint(Function);
+
+impl Function {
+    pub const FALSE: Value = Value(0);
+    pub const TRUE: Value = Value(1);
+    pub const ZERO: Value = Value(2);
+
+    /// An empty function with room for about `values` values.
+    pub fn new(info: Info, values: usize) -> Self {
+        let mut function = Self {
+            info,
+            blocks: Table::default(),
+            nodes: Table::with_capacity(values),
+            operands: Vec::with_capacity(2 * values),
+            constants: HashMap::with_capacity(56),
+        };
+        for (ty, bits) in [(Type::Bool, 0), (Type::Bool, 1), (Type::B32, 0)] {
+            function.constant(ty, bits);
+        }
+        function
+    }
+
+    /// The size that a side table needs.
+    #[inline]
+    pub fn value_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// A side table with one entry for each value.
+    pub fn table<T: Clone>(&self, fill: T) -> Table<Value, T> {
+        Table::filled(self.nodes.len(), fill)
+    }
+
+    #[inline]
+    pub fn op(&self, value: Value) -> Op {
+        self.nodes[value].op
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> Type {
+        self.nodes[value].ty
+    }
+
+    #[inline]
+    pub fn attr(&self, value: Value) -> u32 {
+        self.nodes[value].attr
+    }
+
+    /// The offset of the guest instruction that it came from.
+    #[inline]
+    pub fn pc(&self, value: Value) -> u32 {
+        self.nodes[value].pc
+    }
+
+    /// Where it is defined; the entry for an immediate.
+    #[inline]
+    pub fn block(&self, value: Value) -> Block {
+        self.nodes[value].block
+    }
+
+    #[inline]
+    pub fn args(&self, value: Value) -> &[Value] {
+        let node = &self.nodes[value];
+        if node.len == 0 { &[] } else { &self.operands[node.start as usize..][..node.len as usize] }
+    }
+
+    #[inline]
+    pub fn args_mut(&mut self, value: Value) -> &mut [Value] {
+        let node = &self.nodes[value];
+        if node.len == 0 { &mut [] } else { &mut self.operands[node.start as usize..][..node.len as usize] }
+    }
+
+    #[inline]
+    pub fn arg(&self, value: Value, index: usize) -> Value {
+        debug_assert!(index < self.nodes[value].len as usize);
+        self.operands[self.nodes[value].start as usize + index]
+    }
+
+    /// Its operands, if `op` computes it.
+    #[inline]
+    pub fn matches<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        if self.op(value) == op { self.args(value).try_into().ok() } else { None }
+    }
+
+    pub fn kind(&self, value: Value) -> Kind {
+        match (self.op(value), self.bits(value)) {
+            (_, Some(bits)) => Kind::Immediate(bits),
+            (Op::Register, _) => Kind::Register,
+            (Op::Phi, _) => Kind::Phi,
+            _ => Kind::Instruction,
+        }
+    }
+
+    /// An immediate's bits, zero-extended.
+    #[inline]
+    pub fn bits(&self, value: Value) -> Option<u64> {
+        let node = &self.nodes[value];
+        (node.op == Op::Const).then(|| u64::from(node.attr) | u64::from(node.start) << 32)
+    }
+
+    /// The immediate of that type with the low bits of `bits`.
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        let bits = bits & ty.ones();
+        *self.constants.entry((ty, bits)).or_insert_with(|| {
+            let (attr, start) = (bits as u32, (bits >> 32) as u32);
+            self.nodes.push(Node { op: Op::Const, ty, attr, start, len: 0, block: Block(0), pc: 0 })
+        })
+    }
+
+    /// Every immediate made so far, in no particular order.
+    pub fn constants(&self) -> impl Iterator<Item = (Value, u64)> + '_ {
+        self.constants.iter().map(|(&(_, bits), &value)| (value, bits))
+    }
+
+    /// Makes a value that the caller then lists in `block`.
+    #[inline]
+    pub fn create(&mut self, op: Op, ty: Type, attr: u32, args: &[Value], block: Block, pc: u32) -> Value {
+        let start = self.operands.len() as u32;
+        for &arg in args {
+            self.operands.push(arg);
+        }
+        self.nodes.push(Node { op, ty, attr, start, len: args.len() as u32, block, pc })
+    }
+
+    /// Makes `value` another computation of the same type.
+    pub fn redefine(&mut self, value: Value, op: Op, attr: u32, args: &[Value]) {
+        let node = &mut self.nodes[value];
+        if args.len() > node.len as usize {
+            node.start = self.operands.len() as u32;
+            self.operands.extend_from_slice(args);
+        } else {
+            self.operands[node.start as usize..][..args.len()].copy_from_slice(args);
+        }
+        (node.op, node.attr, node.len) = (op, attr, args.len() as u32);
+    }
+
+    /// Records that the caller has listed `value` in another block.
+    #[inline]
+    pub fn set_block(&mut self, value: Value, block: Block) {
+        self.nodes[value].block = block;
+    }
+
+    /// Makes `old` an identity of `new`, in constant time. `resolve_identities` then updates its users.
+    pub fn replace_all_uses(&mut self, old: Value, new: Value) {
+        debug_assert!(self.ty(old) == self.ty(new) && self.resolve(new) != old);
+        self.redefine(old, Op::Identity, 0, &[new]);
+    }
+
+    /// Replaces `old` with `new` in those of `users` that `condition` accepts.
+    pub fn replace_uses_if(&mut self, users: &[Value], old: Value, new: Value, condition: impl Fn(Value) -> bool) {
+        for &user in users.iter().filter(|&&user| condition(user)) {
+            self.args_mut(user).iter_mut().filter(|arg| **arg == old).for_each(|arg| *arg = new);
+        }
+    }
+
+    /// What a chain of identities stands for.
+    #[inline]
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while self.op(value) == Op::Identity {
+            value = self.arg(value, 0);
+        }
+        value
+    }
+
+    /// Makes the operands of `value` skip identities, and shortens the chains that it follows.
+    #[inline]
+    pub fn resolve_args(&mut self, value: Value) {
+        let Node { start, len, .. } = self.nodes[value];
+        for index in start as usize..start as usize + len as usize {
+            let mut link = self.operands[index];
+            if self.op(link) == Op::Identity {
+                let end = self.resolve(link);
+                self.operands[index] = end;
+                while link != end {
+                    link = std::mem::replace(&mut self.args_mut(link)[0], end);
+                }
+            }
+        }
+    }
+
+    /// Makes every operand skip identities, and takes those out of their blocks.
+    pub fn resolve_identities(&mut self) {
+        self.retain(|function, value| {
+            function.resolve_args(value);
+            function.op(value) != Op::Identity
+        });
+    }
+
+    /// Takes the phis and instructions that `keep` rejects out of their blocks.
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut Self, Value) -> bool) {
+        let mut blocks = std::mem::take(&mut self.blocks);
+        for block in blocks.values_mut() {
+            block.phis.retain(|&value| keep(self, value));
+            block.insts.retain(|&value| keep(self, value));
+        }
+        self.blocks = blocks;
+    }
+
+    /// The block's last instruction.
+    #[inline]
+    pub fn exit(&self, block: Block) -> Value {
+        let insts = &self.blocks[block].insts;
+        insts[insts.len() - 1]
+    }
+
+    /// The block's phis, then its instructions.
+    #[inline]
+    pub fn values_in(&self, block: Block) -> impl DoubleEndedIterator<Item = Value> + '_ {
+        self.blocks[block].phis.iter().chain(&self.blocks[block].insts).copied()
+    }
+
+    /// Every phi and instruction, definitions before all uses but those on back edges.
+    #[inline]
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + '_ {
+        self.blocks.values().iter().flat_map(|block| block.phis.iter().chain(&block.insts)).copied()
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.clone())
+    }
+
+    /// Undoes every change since the checkpoint.
+    pub fn rollback(&mut self, checkpoint: Checkpoint) {
+        *self = checkpoint.0;
+    }
+}

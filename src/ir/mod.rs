@@ -1,0 +1,21 @@
+//! The intermediate representation: one wave's program in SSA form. `docs/ir.md` is its reference.
+
+pub mod attr;
+mod builder;
+mod dominators;
+pub mod eval;
+pub mod expand;
+mod function;
+mod graph;
+mod op;
+#[cfg(test)]
+pub mod parse;
+mod print;
+pub mod verify;
+mod word;
+
+pub use builder::{Builder, Sym};
+pub use dominators::Dominators;
+pub use function::{Block, Function, Info, Kind, Value};
+pub use op::{Class, Op, Type};
+pub use word::{Arg, Known, Word};

@@ -1,0 +1,244 @@
+//! The op table: each op's name, signature, class, attribute fields and meaning.
+
+use super::attr::{self, Field};
+
+/// A value's type. Floats are bits too: a float op reads `B32` as f32 and `B64` as f64.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Type {
+    Void,
+    /// A uniform condition, or a lane mask if it varies.
+    Bool,
+    B32,
+    B64,
+    /// Several dwords, which only `extract` reads.
+    Tuple,
+}
+
+impl Type {
+    pub const ALL: [Self; 5] = [Self::Void, Self::Bool, Self::B32, Self::B64, Self::Tuple];
+
+    pub fn name(self) -> &'static str {
+        ["void", "bool", "b32", "b64", "tuple"][self as usize]
+    }
+
+    #[inline]
+    pub fn bits(self) -> u32 {
+        [0, 1, 32, 64, 0][self as usize]
+    }
+
+    /// The value with every bit set.
+    #[inline]
+    pub fn ones(self) -> u64 {
+        [0, 1, u32::MAX as u64, u64::MAX, 0][self as usize]
+    }
+}
+
+/// What an op may depend on and do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// Part of SSA form itself.
+    Structure,
+    /// A function of this lane's operands, defined in `eval`. Every back end implements it.
+    Primitive,
+    /// A function of this lane's operands, defined in `expand`. A back end may implement it directly.
+    Composite,
+    /// Depends on which lane asks, but on no other lane's operands and on nothing that changes.
+    Lane,
+    /// Depends on the operands of other lanes in the quad.
+    Quad,
+    /// Depends on the operands of other lanes in the wave.
+    Wave,
+    /// Reads state that can change.
+    Read,
+    /// Changes state, or orders changes.
+    Effect,
+    /// Ends a block.
+    Exit,
+}
+
+/// One row of the op table.
+pub struct OpInfo {
+    pub name: &'static str,
+    /// Operand types, `>`, and the result type. `m` is bool, `w` b32, `d` b64, `t` a tuple and `v` void. `N` is
+    /// b32 or b64 and `T` is that or bool, the same throughout. `A` is b64 for global memory and otherwise b32.
+    /// `n` is b32 or b64 and `?` is anything, each on its own. `*` repeats the type before it any number of times.
+    pub signature: &'static str,
+    pub class: Class,
+    pub fields: &'static [Field],
+    /// For `docs/ir.md`.
+    #[cfg(test)]
+    pub meaning: &'static str,
+}
+
+macro_rules! ops {
+    ($($class:ident { $($op:ident $name:literal $signature:literal $fields:ident $meaning:literal;)* })*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Op {
+            $($(#[doc = $meaning] $op,)*)*
+        }
+
+        impl Op {
+            pub const ALL: &[Self] = &[$($(Self::$op,)*)*];
+        }
+
+        static TABLE: &[OpInfo] = &[$($(OpInfo {
+            name: $name,
+            signature: $signature,
+            class: Class::$class,
+            fields: attr::$fields,
+            #[cfg(test)]
+            meaning: $meaning,
+        },)*)*];
+    };
+}
+
+ops! {
+    Structure {
+        Const "const" ">T" NONE "An immediate. It is in no block, and equal immediates are one value.";
+        Register "register" ">T" INDEX "A guest register on entry to a block. It exists only while lifting.";
+        Identity "identity" "?>?" NONE "A replaced value, until identities are resolved.";
+        Phi "phi" "T*>T" NONE "The operand for the predecessor that the wave came from.";
+        Extract "extract" "t>w" INDEX "One dword of a tuple.";
+    }
+    Primitive {
+        Select "select" "mTT>T" NONE "`a ? b : c`.";
+        And "and" "TT>T" NONE "Bitwise and.";
+        Or "or" "TT>T" NONE "Bitwise or.";
+        Xor "xor" "TT>T" NONE "Bitwise exclusive or.";
+        Not "not" "T>T" NONE "Bitwise not.";
+        Add "add" "NN>N" NONE "Wrapping sum.";
+        Sub "sub" "NN>N" NONE "Wrapping difference.";
+        Mul "mul" "ww>w" NONE "Low half of the product.";
+        MulHiU "mul_hi_u" "ww>w" NONE "High half of the unsigned product.";
+        MulHiS "mul_hi_s" "ww>w" NONE "High half of the signed product.";
+        Shl "shl" "Nw>N" NONE "Shift left, by the count modulo the width.";
+        Shr "shr" "Nw>N" NONE "Logical shift right, by the count modulo the width.";
+        Sar "sar" "Nw>N" NONE "Arithmetic shift right, by the count modulo the width.";
+        SMin "smin" "ww>w" NONE "Signed minimum.";
+        SMax "smax" "ww>w" NONE "Signed maximum.";
+        UMin "umin" "ww>w" NONE "Unsigned minimum.";
+        UMax "umax" "ww>w" NONE "Unsigned maximum.";
+        Eq "eq" "NN>m" NONE "`a == b`.";
+        SLt "slt" "NN>m" NONE "Signed `a < b`.";
+        ULt "ult" "NN>m" NONE "Unsigned `a < b`.";
+        Pack "pack" "ww>d" NONE "`a` as the low half and `b` as the high half.";
+        Lo "lo" "d>w" NONE "The low half.";
+        Hi "hi" "d>w" NONE "The high half.";
+        FAdd "fadd" "NN>N" FLOAT "IEEE sum.";
+        FSub "fsub" "NN>N" FLOAT "IEEE difference.";
+        FMul "fmul" "NN>N" FLOAT "IEEE product.";
+        Fma "fma" "NNN>N" FLOAT "`a * b + c` with one rounding.";
+        FDiv "fdiv" "NN>N" FLOAT "IEEE quotient. Always rounds to nearest.";
+        FSqrt "fsqrt" "N>N" FLOAT "IEEE square root. Always rounds to nearest.";
+        FIntegral "fintegral" "N>N" FLOAT "Rounds to an integral float, in the direction of `round`.";
+        FEq "feq" "NN>m" FLOAT "`a == b`; false if either is NaN.";
+        FLt "flt" "NN>m" FLOAT "`a < b`; false if either is NaN.";
+        FLe "fle" "NN>m" FLOAT "`a <= b`; false if either is NaN.";
+        FLg "flg" "NN>m" FLOAT "`a < b` or `a > b`; false if either is NaN.";
+        FOrd "ford" "NN>m" NONE "Neither is NaN.";
+        SToF "stof" "w>N" FLOAT "Signed integer to float.";
+        FToSInRange "ftos_in_range" "N>w" NONE "Float to signed integer, toward zero. Any value if that does not fit.";
+        FWiden "fwiden" "w>d" FLOAT "f32 to f64. `flush` is about the f32.";
+        FNarrow "fnarrow" "d>w" FLOAT "f64 to f32. `flush` is about the f32.";
+        HalfToF "half_to_f" "w>w" NONE "The f16 in the low half to f32. Denormals are kept.";
+        FToHalf "f_to_half" "w>w" FLOAT "f32 to an f16 in the low half. Denormals are kept: `flush` is never set.";
+    }
+    Composite {
+        Carry "carry" "ww>m" NONE "The carry out of `a + b`.";
+        Funnel "funnel" "www>w" NONE "The low half of `a:b >> c % 32`, with `a` as the high half.";
+        PopCount "pop_count" "w>w" NONE "The number of set bits.";
+        Clz "clz" "w>w" NONE "Leading zeros; 32 for 0.";
+        Ctz "ctz" "w>w" NONE "Trailing zeros; 32 for 0.";
+        BitReverse "bit_reverse" "w>w" NONE "The bits in reverse order.";
+        FNeg "fneg" "N>N" NONE "Flips the sign bit.";
+        FAbs "fabs" "N>N" NONE "Clears the sign bit.";
+        FFlush "fflush" "N>N" NONE "A denormal becomes a zero of its sign.";
+        FMin "fmin" "NN>N" FLOAT "Minimum. Ignores a NaN operand, and orders -0 below +0.";
+        FMax "fmax" "NN>N" FLOAT "Maximum. Ignores a NaN operand, and orders -0 below +0.";
+        FSaturate "fsaturate" "N>N" NONE "Clamps to [0, 1]. NaN and -0 give +0.";
+        FIsSignaling "fis_signaling" "N>m" NONE "Whether it is a signaling NaN.";
+        FMulLegacy "fmul_legacy" "ww>w" FLOAT "`fmul`, but +0 if either operand is zero.";
+        FmaOdd "fma_odd" "www>w" FLOAT "`fma` of widened f16s, rounded to odd, so that `f_to_half` of it rounds once.";
+        FFract "ffract" "N>N" FLOAT "`a - floor(a)`, kept below 1.";
+        FRcp "frcp" "N>N" FLOAT "`1 / a`.";
+        FRsq "frsq" "N>N" FLOAT "`1 / sqrt(a)`.";
+        FExp2 "fexp2" "w>w" NONE "`2^a`, with denormals flushed.";
+        FLog2 "flog2" "w>w" NONE "`log2(a)`, with denormals flushed.";
+        FSin "fsin" "w>w" FLOAT "`sin(2πa)`.";
+        FCos "fcos" "w>w" FLOAT "`cos(2πa)`.";
+        FLdexp "fldexp" "Nw>N" FLOAT "`a * 2^b`.";
+        FMantissa "fmantissa" "N>N" FLOAT "`frexp`'s mantissa. Infinities and NaNs pass.";
+        FExponent "fexponent" "N>w" FLOAT "`frexp`'s exponent; 0 for infinities and NaNs.";
+        UToF "utof" "w>N" FLOAT "Unsigned integer to float.";
+        FToS "ftos" "N>w" NONE "Float to signed integer, toward zero and saturating. NaN gives 0.";
+        FToU "ftou" "N>w" NONE "Float to unsigned integer, toward zero and saturating. NaN gives 0.";
+    }
+    Lane {
+        Input "input" ">T" INPUT "Part of the state that the wave starts with.";
+        LaneBit "lane_bit" "ww>m" NONE "This lane's bit of the 64 that have `a` as their low half.";
+        WriteLane "write_lane" "www>w" NONE "`b` in lane `c` modulo the wave size, and `a` in the others.";
+        ReadSlot "read_slot" ">w" INDEX "This lane's dword of an input row that the CPU's caller filled.";
+        AnyLocal "any_local" "m>m" NONE "`any` over whichever lanes the back end runs together: this one at least.";
+    }
+    Quad {
+        QuadShuffle "quad_shuffle" "T>T" INDEX "Lane `n` of a quad gets the lane in bits `2n+1:2n` of `index`.";
+        QuadAny "quad_any" "m>m" NONE "Whether it holds in any lane of this quad.";
+    }
+    Wave {
+        Any "any" "m>m" NONE "Whether it holds in any lane. Uniform.";
+        Ballot "ballot" "m>w" INDEX "One bit for each of 32 lanes, from lane 32 × `index`. Uniform.";
+        ReadLane "read_lane" "ww>w" NONE "`a` in the uniform lane `b`, modulo the wave size. Uniform.";
+        ReadFirst "read_first" "mw>w" NONE "`b` in the first lane where `a` holds, or else in lane 0. Uniform.";
+        Shuffle "shuffle" "Tw>T" NONE "`a` in lane `b`, modulo the wave size.";
+    }
+    Read {
+        Load "load" "mA>?" ACCESS "Reads at `b` where `a` holds, else 0. Zero-extends to b32; a tuple above 4 bytes.";
+        Clock "clock" ">d" NONE "A counter that never runs backwards. Uniform.";
+    }
+    Effect {
+        Store "store" "mAw*>v" ACCESS "Writes the dwords from `c` on, or the low bytes of `c`, at `b` where `a` holds.";
+        Atomic "atomic" "mANN>N" ACCESS "Updates `b` with `c` and `d` where `a` holds. Gives the old value, else 0.";
+        WriteSlot "write_slot" "mw>v" INDEX "Where `a` holds, sets this lane's dword of an output row on the CPU.";
+        WaveSync "wave_sync" ">v" NONE "All lanes finish their earlier accesses before any starts a later one.";
+        Barrier "barrier" ">v" NONE "Waits for the workgroup's waves that have not ended, and orders memory.";
+    }
+    Exit {
+        Jump "jump" ">v" NONE "Goes to the one successor.";
+        Branch "branch" "m>v" NONE "Goes to the first successor if `a` holds, else to the second.";
+        Switch "switch" "ww*>v" NONE "Goes to successor `n` if `a` equals operand `n`, an immediate; else to the first.";
+        Return "return" ">v" NONE "Ends the wave.";
+        Trap "trap" ">v" TRAP "Ends the wave. On the CPU that is a fault.";
+    }
+}
+
+impl Op {
+    #[inline]
+    pub fn info(self) -> &'static OpInfo {
+        &TABLE[self as usize]
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        self.info().class
+    }
+
+    /// Whether `eval` defines it.
+    #[inline]
+    pub fn is_arithmetic(self) -> bool {
+        matches!(self.class(), Class::Primitive | Class::Composite)
+    }
+
+    /// Whether equal operands always give an equal result, and it does nothing else.
+    #[inline]
+    pub fn is_pure(self) -> bool {
+        !matches!(self.class(), Class::Read | Class::Effect | Class::Exit)
+    }
+
+    /// Whether its first two operands may be exchanged.
+    #[inline]
+    pub fn commutes(self) -> bool {
+        use Op::*;
+        matches!(self, And | Or | Xor | Add | Mul | MulHiU | MulHiS | SMin | SMax | UMin | UMax | Eq | Carry)
+            || matches!(self, FAdd | FMul | Fma | FEq | FLg | FOrd | FMin | FMax | FMulLegacy | FmaOdd)
+    }
+}

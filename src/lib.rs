@@ -14,6 +14,8 @@ mod lift;
 mod memory;
 mod registers;
 mod target;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
 mod test_tools;

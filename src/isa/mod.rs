@@ -7,6 +7,8 @@ mod meaning;
 mod operand;
 mod print;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use decode::decode;
 pub use instruction::*;

@@ -161,10 +161,10 @@ impl Printer<'_, '_> {
 
     fn image(&mut self, image: &Image) -> Result {
         let instruction = self.instruction;
-        match instruction.src[1] {
-            Operand::None => self.dst()?,
-            data => self.registers(data, image.data_dwords + u8::from(image.tfe || image.lwe))?,
-        }
+        let data = if instruction.src[1] == Operand::None { instruction.dst } else { instruction.src[1] };
+        // LLVM leaves out the status register that `lwe` adds.
+        let status = image.tfe && matches!(instruction.meaning(), Meaning::Image(_));
+        self.registers(data, image.data_dwords + u8::from(status))?;
         if image.nsa {
             let registers: Vec<_> = image.address().iter().map(|register| format!("v{register}")).collect();
             self.item(format_args!("[{}]", registers.join(", ")))?;

@@ -101,7 +101,9 @@ impl Display for Typed {
             Operand::Int(value) => write!(f, "{value}"),
             Operand::Float(value) if matches!(self.ty, Type::B16 | Type::I16) => write!(f, "{:#x}", value.f16_bits()),
             Operand::Float(value) => f.write_str(float_text(value, self.dwords == 2)),
-            Operand::Literal(value) => literal(f, value, self.ty),
+            Operand::Literal(value) if self.is_needless_literal() => write!(f, "lit({value:#x})"),
+            Operand::Literal(value) if self.ty.is_16_bit() => write!(f, "{:#x}", value as u16),
+            Operand::Literal(value) => write!(f, "{value:#x}"),
             Operand::Special(special) => f.write_str(match special {
                 Special::SharedBase => "src_shared_base",
                 Special::SharedLimit => "src_shared_limit",
@@ -122,15 +124,14 @@ fn float_text(value: InlineFloat, wide: bool) -> &'static str {
     ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", inverse_two_pi][value as usize]
 }
 
-/// A literal that an inline constant could stand for is marked, so that it assembles to the same size.
-fn literal(f: &mut Formatter<'_>, value: u32, ty: Type) -> fmt::Result {
-    let bits = Operand::Literal(value).constant(ty);
-    let mut inline = (-16..=64).map(Operand::Int).chain(InlineFloat::ALL.map(Operand::Float));
-    let shown = if ty.is_16_bit() { value & 0xffff } else { value };
-    if inline.any(|constant| constant.constant(ty) == bits) {
-        write!(f, "lit({shown:#x})")
-    } else {
-        write!(f, "{shown:#x}")
+impl Typed {
+    /// Whether this is a literal that an inline constant could stand for. It is marked, to assemble to the same size.
+    fn is_needless_literal(&self) -> bool {
+        let ty = if self.ty == Type::I64 { Type::B64 } else { self.ty };
+        let kept = if ty == Type::F16 { 0xffff } else { u64::MAX };
+        let bits = |operand: Operand| operand.constant(ty).map(|bits| bits & kept);
+        let mut inline = (-16..=64).map(Operand::Int).chain(InlineFloat::ALL.map(Operand::Float));
+        matches!(self.operand, Operand::Literal(_)) && inline.any(|constant| bits(constant) == bits(self.operand))
     }
 }
 

@@ -120,6 +120,7 @@ impl Printer<'_, '_> {
             5 => "STALL_WAVE_GEN",
             6 => "HALT_WAVES",
             7 => "ORDERED_PS_DONE",
+            8 => "EARLY_PRIM_DEALLOC",
             9 => "GS_ALLOC_REQ",
             10 => "GET_DOORBELL",
             11 => "GET_DDID",
@@ -134,7 +135,7 @@ impl Printer<'_, '_> {
             (15, 1, 0) => self.item("sendmsg(MSG_SYSMSG, SYSMSG_OP_ECC_ERR_INTERRUPT)"),
             (15, 2, 0) => self.item("sendmsg(MSG_SYSMSG, SYSMSG_OP_REG_RD)"),
             (15, 4, 0) => self.item("sendmsg(MSG_SYSMSG, SYSMSG_OP_TTRACE_PC)"),
-            (1 | 4..=7 | 9..=11, 0, 0) => self.item(format_args!("sendmsg(MSG_{name})")),
+            (1 | 4..=11, 0, 0) => self.item(format_args!("sendmsg(MSG_{name})")),
             _ if immediate & !0x37f == 0 => self.item(format_args!("sendmsg({id}, {operation}, {stream})")),
             _ => self.item(immediate),
         }

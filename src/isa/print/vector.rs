@@ -71,7 +71,12 @@ impl Printer<'_, '_> {
     fn modified_source(&mut self, index: usize) -> Result {
         let instruction = self.instruction;
         let (row, operand) = (instruction.row(), instruction.src[index]);
-        let text = self.typed(operand, row.src[index]);
+        let ty = match (row.form, operand) {
+            (Form::Mixed, Operand::Literal(..=0xffff)) => Type::F16,
+            _ if instruction.opcode == Opcode::v_ldexp_f16 && index == 1 => Type::I32,
+            _ => row.src[index],
+        };
+        let text = self.typed(operand, ty);
         let packed = row.family == Family::Vop3p && row.form != Form::Mixed;
         let abs = instruction.modifiers.abs >> index & 1 != 0;
         let neg = instruction.modifiers.neg >> index & 1 != 0 && !packed;
@@ -86,7 +91,7 @@ impl Printer<'_, '_> {
             (false, false) => self.item(text),
             (false, true) => self.item(format_args!("|{text}|")),
             (true, true) => self.item(format_args!("-|{text}|")),
-            (true, false) if constant => self.item(format_args!("neg({text})")),
+            (true, false) if constant && !text.is_needless_literal() => self.item(format_args!("neg({text})")),
             (true, false) => self.item(format_args!("-{text}")),
         }
     }

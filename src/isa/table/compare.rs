@@ -81,7 +81,7 @@ macro_rules! compare_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x8c v_cmp_gt_i16     (Mask <- I16 I16) cmp(Gt);
         0x8d v_cmp_ne_i16     (Mask <- I16 I16) cmp(Ne);
         0x8e v_cmp_ge_i16     (Mask <- I16 I16) cmp(Ge);
-        0x8f v_cmp_class_f16  (Mask <- F16 B16) cmp(Class);
+        0x8f v_cmp_class_f16  (Mask <- F16 B32) cmp(Class);
         0x90 v_cmpx_f_i32     (Mask <- I32 I32) cmpx(Never);
         0x91 v_cmpx_lt_i32    (Mask <- I32 I32) cmpx(Lt);
         0x92 v_cmpx_eq_i32    (Mask <- I32 I32) cmpx(Eq);
@@ -97,7 +97,7 @@ macro_rules! compare_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x9c v_cmpx_gt_i16    (Mask <- I16 I16) cmpx(Gt);
         0x9d v_cmpx_ne_i16    (Mask <- I16 I16) cmpx(Ne);
         0x9e v_cmpx_ge_i16    (Mask <- I16 I16) cmpx(Ge);
-        0x9f v_cmpx_class_f16 (Mask <- F16 B16) cmpx(Class);
+        0x9f v_cmpx_class_f16 (Mask <- F16 B32) cmpx(Class);
         0xa0 v_cmp_f_i64      (Mask <- I64 I64) cmp(Never);
         0xa1 v_cmp_lt_i64     (Mask <- I64 I64) cmp(Lt);
         0xa2 v_cmp_eq_i64     (Mask <- I64 I64) cmp(Eq);

@@ -30,6 +30,16 @@ pub enum Error {
     #[non_exhaustive]
     Truncated { pc: u32 },
 
+    /// An entry point or a jump target that is not a multiple of four.
+    #[error("pc {pc:#x}: an instruction cannot start here, since the offset is not a multiple of 4")]
+    #[non_exhaustive]
+    Misaligned { pc: u32 },
+
+    /// A branch to a byte offset that the code does not have.
+    #[error("pc {pc:#x}: branch to byte {target}, outside the code; is the code truncated?")]
+    #[non_exhaustive]
+    BranchOutside { pc: u32, target: i32 },
+
     /// An instruction with a field that the hardware does not allow.
     #[error("pc {pc:#x}: invalid operand of `{mnemonic}`: {reason}")]
     #[non_exhaustive]
@@ -68,6 +78,8 @@ impl Error {
             Self::UnknownOpcode { pc, .. }
             | Self::WrongTarget { pc, .. }
             | Self::Truncated { pc }
+            | Self::Misaligned { pc }
+            | Self::BranchOutside { pc, .. }
             | Self::InvalidOperand { pc, .. } => Some(*pc),
             Self::Fault(fault) => Some(fault.pc),
             _ => None,

@@ -14,13 +14,15 @@ mod lift;
 mod memory;
 mod registers;
 mod target;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
 mod test_tools;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub use error::{Error, Fault, FaultKind, Result};
+pub use isa::Listing;
+pub use lift::flow::{Walk, disassemble};
 pub use memory::Memory;
 pub use registers::{Register, Registers};
 pub use target::{Stage, Target, WaveSize};

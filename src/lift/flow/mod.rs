@@ -3,14 +3,50 @@
 //! In a [`Flow`], node 0 is the entry and has no predecessor, every node is reachable, the graph is reducible, and the
 //! nodes are in a reverse postorder. Calls are expanded, so several nodes may cover the same instructions.
 
+mod build;
+mod code;
+mod functions;
+mod listing;
 mod mode;
+mod order;
+mod reduce;
+mod tails;
+mod targets;
+#[cfg(test)]
+mod tests;
+mod values;
 
 use std::ops::Range;
 
+pub use listing::{Walk, disassemble};
 pub use mode::KnownMode;
 
+use crate::error::{Error, Result};
 pub use crate::isa::Condition;
 use crate::isa::Instruction;
+use crate::target::{Target, WaveSize};
+
+const MAX_CODE_BYTES: usize = 64 << 20;
+/// Counted after calls are expanded.
+const MAX_INSTRUCTIONS: usize = 2_000_000;
+const MAX_EDGES: usize = 2_000_000;
+
+/// Follows control flow from `entry`, where the MODE register holds `mode`.
+pub fn discover(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u32) -> Result<Flow> {
+    let _span = tracing::debug_span!("discover").entered();
+    let mut code = code::Code::new(code, target, wave)?;
+    let targets = targets::find(&mut code, entry)?;
+    let mut nodes = build::build(&code, entry, &targets)?;
+    tails::merge(&mut nodes, &code.instructions);
+    reduce::make_reducible(&mut nodes)?;
+    order::sort(&mut nodes);
+    mode::propagate(&mut nodes, &code.instructions, mode);
+    Ok(Flow { instructions: code.instructions, nodes })
+}
+
+fn check_limit(count: usize, limit: usize, what: &'static str) -> Result<()> {
+    if count > limit { Err(Error::Limit { what, limit: limit as u64 }) } else { Ok(()) }
+}
 
 /// A shader's control-flow graph.
 #[derive(Debug, Clone, Default)]
@@ -54,4 +90,50 @@ pub enum Exit {
     End,
     /// The guest raises an exception.
     Trap,
+}
+
+impl Node {
+    /// A node with no instructions.
+    fn empty(exit: Exit, exit_pc: u32) -> Self {
+        Self { instructions: 0..0, mode: KnownMode::default(), set_selector: None, exit, exit_pc }
+    }
+
+    fn range(&self) -> Range<usize> {
+        self.instructions.start as usize..self.instructions.end as usize
+    }
+}
+
+impl Exit {
+    /// The nodes that may come next, perhaps with repeats.
+    pub fn successors(&self) -> impl Iterator<Item = u32> {
+        (0..).map_while(|slot| self.successor(slot))
+    }
+
+    fn successor(&self, slot: usize) -> Option<u32> {
+        match self {
+            Self::Jump(next) => (slot == 0).then_some(*next),
+            Self::Branch { taken, not_taken, .. } => [*taken, *not_taken].get(slot).copied(),
+            Self::Indirect { targets } => targets.get(slot).map(|target| target.1),
+            Self::Dispatch(nodes) => nodes.get(slot).copied(),
+            Self::End | Self::Trap => None,
+        }
+    }
+
+    fn successor_mut(&mut self, slot: usize) -> Option<&mut u32> {
+        match self {
+            Self::Jump(next) => (slot == 0).then_some(next),
+            Self::Branch { taken, not_taken, .. } => [taken, not_taken].into_iter().nth(slot),
+            Self::Indirect { targets } => targets.get_mut(slot).map(|target| &mut target.1),
+            Self::Dispatch(nodes) => nodes.get_mut(slot),
+            Self::End | Self::Trap => None,
+        }
+    }
+
+    fn redirect(&mut self, mut new_target: impl FnMut(u32) -> u32) {
+        let mut slot = 0;
+        while let Some(successor) = self.successor_mut(slot) {
+            *successor = new_target(*successor);
+            slot += 1;
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Which bits of the MODE hardware register are known at compile time.
 
+use super::Node;
 use crate::isa::{HardwareRegister, Instruction, Opcode, Operand};
 
 /// The MODE register, as far as it is known. Unknown bits of `value` are zero.
@@ -41,5 +42,33 @@ impl KnownMode {
     fn meet(self, other: Self) -> Self {
         let known = self.known & other.known & !(self.value ^ other.value);
         Self { value: self.value & known, known }
+    }
+}
+
+/// Sets each node's `mode`. Known bits are only ever lost, so a node is visited at most 33 times.
+pub(super) fn propagate(nodes: &mut [Node], instructions: &[Instruction], value: u32) {
+    let initial = KnownMode { value, known: u32::MAX };
+    let after = |mut mode: KnownMode, instruction| {
+        mode.step(instruction);
+        mode
+    };
+    nodes.iter_mut().for_each(|node| node.mode = initial);
+    if instructions.iter().all(|instruction| after(initial, instruction) == initial) {
+        return;
+    }
+    let mut reached = vec![false; nodes.len()];
+    let mut pending = vec![0];
+    while let Some(index) = pending.pop() {
+        let mode = instructions[nodes[index].range()].iter().fold(nodes[index].mode, after);
+        let mut slot = 0;
+        while let Some(next) = nodes[index].exit.successor(slot).map(|next| next as usize) {
+            let first_visit = !std::mem::replace(&mut reached[next], true);
+            let merged = if first_visit { mode } else { nodes[next].mode.meet(mode) };
+            if first_visit || merged != nodes[next].mode {
+                nodes[next].mode = merged;
+                pending.push(next);
+            }
+            slot += 1;
+        }
     }
 }

@@ -1,0 +1,69 @@
+//! Makes a node for each basic block in each frame that reaches it.
+
+use hashbrown::HashMap;
+
+use super::code::Code;
+use super::targets::{Place, Targets};
+use super::{Exit, MAX_EDGES, MAX_INSTRUCTIONS, Node, check_limit};
+use crate::error::Result;
+use crate::isa::Transfer;
+
+/// Node 0 is empty, and jumps to `entry`.
+pub(super) fn build(code: &Code, entry: u32, targets: &Targets) -> Result<Vec<Node>> {
+    let outermost = vec![0; code.instructions.len()];
+    let mut numbering = Numbering { code, places: Vec::new(), outermost, inner: HashMap::new(), edges: 0 };
+    let mut nodes = vec![Node::empty(Exit::Jump(numbering.node(Place { frame: 0, pc: entry })), entry)];
+    let mut instructions = 0;
+    while let Some(&Place { frame, pc }) = numbering.places.get(nodes.len() - 1) {
+        let block = code.block(pc);
+        let last = &code.instructions[block.end - 1];
+        let mut local = |pc| numbering.node(Place { frame, pc });
+        let exit = match last.transfer() {
+            Transfer::Next => Exit::Jump(local(last.next_pc())),
+            Transfer::Jump(target) => Exit::Jump(local(target)),
+            Transfer::Branch { condition, when, target } => {
+                let (next, target) = (local(last.next_pc()), local(target));
+                let (taken, not_taken) = if when { (target, next) } else { (next, target) };
+                Exit::Branch { condition, taken, not_taken }
+            }
+            Transfer::End => Exit::End,
+            Transfer::Trap => Exit::Trap,
+            transfer => match (transfer, &targets[&Place { frame, pc: last.pc }][..]) {
+                (Transfer::Call(_), &[callee]) => Exit::Jump(numbering.node(callee)),
+                (_, places) => {
+                    Exit::Indirect { targets: places.iter().map(|&place| (place.pc, numbering.node(place))).collect() }
+                }
+            },
+        };
+        instructions += block.len();
+        check_limit(instructions, MAX_INSTRUCTIONS, "instructions")?;
+        check_limit(numbering.edges, MAX_EDGES, "control-flow edges")?;
+        nodes.push(Node { instructions: block.start as u32..block.end as u32, ..Node::empty(exit, last.pc) });
+    }
+    Ok(nodes)
+}
+
+/// Numbers nodes from 1, as they are first named.
+struct Numbering<'a> {
+    code: &'a Code<'a>,
+    places: Vec<Place>,
+    /// The node at each instruction in frame 0, or 0. Most shaders have no other frame.
+    outermost: Vec<u32>,
+    inner: HashMap<Place, u32>,
+    edges: usize,
+}
+
+impl Numbering<'_> {
+    fn node(&mut self, place: Place) -> u32 {
+        let node = match self.code.index(place.pc) {
+            Some(index) if place.frame == 0 => &mut self.outermost[index as usize],
+            _ => self.inner.entry(place).or_default(),
+        };
+        if *node == 0 {
+            self.places.push(place);
+            *node = self.places.len() as u32;
+        }
+        self.edges += 1;
+        *node
+    }
+}

@@ -1,0 +1,310 @@
+//! Finds where calls, returns and computed jumps may go, by running the program over sets of values.
+//!
+//! A frame is one expansion of a function: each call site opens its own, so its return has one place to go. A call that
+//! cannot (it recurses, or the expansion would be too large) is *flat*: it stays in the caller's frame, and adds its
+//! return site to that frame's. No frame has two return sites with one pc, so a return can choose by address.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::code::Code;
+use super::values::{State, Value};
+use super::{Condition, MAX_EDGES, check_limit, functions};
+use crate::error::{Error, Result};
+use crate::isa::{Instruction, Operand, Transfer};
+
+/// Past any of these, calls are flat: instructions after expansion, nested frames, and recursive cycles found.
+const MAX_EXPANDED: usize = 400_000;
+const MAX_DEPTH: u32 = 64;
+const MAX_RESTARTS: usize = 16;
+const MAX_STEPS: usize = 50_000_000;
+/// How often a loop may change what is known before its counters are given up.
+const CHANGES_BEFORE_WIDENING: u32 = 2;
+
+/// An instruction in a frame. Frame 0 is the shader's own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub frame: u32,
+    pub pc: u32,
+}
+
+impl Place {
+    /// Orders places from the newest frame to the oldest, and within a frame as in the code.
+    fn rank(self) -> Rank {
+        (Reverse(self.frame), self.pc)
+    }
+}
+
+type Rank = (Reverse<u32>, u32);
+
+/// The targets of each reachable call and computed jump, in the order of their pcs.
+pub(super) type Targets = HashMap<Place, Vec<Place>>;
+
+/// Explores all code that `entry` reaches.
+pub(super) fn find(code: &mut Code, entry: u32) -> Result<Targets> {
+    code.explore(entry)?;
+    if !code.has_indirection {
+        return Ok(Targets::new());
+    }
+    let mut plan = Plan::default();
+    let mut restarts = 0;
+    loop {
+        let root = Frame { entry, ..Frame::default() };
+        let mut tracer = Tracer {
+            code,
+            plan: &mut plan,
+            frames: vec![root],
+            blocks: HashMap::new(),
+            pending: BTreeSet::new(),
+            targets: Targets::new(),
+            expanded: 0,
+            edges: 0,
+        };
+        match tracer.run(entry) {
+            Ok(()) => return Ok(tracer.targets),
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Restart) => restarts += 1,
+        }
+        plan.all_flat |= restarts == MAX_RESTARTS;
+    }
+}
+
+/// What outlives a restart.
+#[derive(Default)]
+struct Plan {
+    /// The pcs of the calls that must be flat.
+    flat: HashSet<u32>,
+    all_flat: bool,
+    /// The functions that an untraced call may reach, once one has been seen.
+    functions: Option<Vec<u32>>,
+    steps: usize,
+}
+
+enum Stop {
+    /// More calls have been made flat.
+    Restart,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+#[derive(Default)]
+struct Frame {
+    entry: u32,
+    /// The call that opened it.
+    call: Option<Place>,
+    depth: u32,
+    /// The frame that each return site lies in, by its pc.
+    return_sites: HashMap<u32, u32>,
+    /// The registers that its calls left their return addresses in.
+    links: Vec<Operand>,
+    /// The blocks that end in a computed jump, which a new return site concerns.
+    jumps: BTreeSet<Rank>,
+}
+
+struct Block {
+    state: State,
+    changes: u32,
+}
+
+struct Tracer<'a, 'code> {
+    code: &'a mut Code<'code>,
+    plan: &'a mut Plan,
+    frames: Vec<Frame>,
+    blocks: HashMap<Place, Block>,
+    pending: BTreeSet<Rank>,
+    targets: Targets,
+    expanded: usize,
+    edges: usize,
+}
+
+impl Tracer<'_, '_> {
+    fn run(&mut self, entry: u32) -> Result<(), Stop> {
+        let start = Place { frame: 0, pc: entry };
+        self.flow(entry, start, &State::default());
+        while let Some((Reverse(frame), pc)) = self.pending.pop_first() {
+            self.visit(Place { frame, pc })?;
+            check_limit(self.plan.steps, MAX_STEPS, "steps in search of jump targets")?;
+            check_limit(self.edges, MAX_EDGES, "control-flow edges")?;
+            if self.expanded > MAX_EXPANDED && self.frames.len() > 1 {
+                self.plan.all_flat = true;
+                return Err(Stop::Restart);
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes `state` from the instruction at `from` to a block.
+    fn flow(&mut self, from: u32, to: Place, state: &State) {
+        self.plan.steps += 1 + state.len();
+        match self.blocks.get_mut(&to) {
+            Some(block) => {
+                // Every cycle has an edge that goes backwards.
+                if !block.state.join(state, to.pc <= from && block.changes >= CHANGES_BEFORE_WIDENING) {
+                    return;
+                }
+                block.changes += 1;
+            }
+            None => {
+                self.expanded += self.code.block(to.pc).len();
+                self.blocks.insert(to, Block { state: state.clone(), changes: 0 });
+            }
+        }
+        self.pending.insert(to.rank());
+    }
+
+    fn visit(&mut self, place: Place) -> Result<(), Stop> {
+        let (frame, block) = (place.frame, self.code.block(place.pc));
+        let mut state = self.blocks[&place].state.clone();
+        self.plan.steps += block.len();
+        for instruction in &self.code.instructions[block.start..block.end - 1] {
+            state.step(instruction, frame, self.code.bytes);
+        }
+        let last = self.code.instructions[block.end - 1];
+        let transfer = last.transfer();
+        let address = state.read(last.src[0]);
+        state.step(&last, frame, self.code.bytes);
+        let mut go = |pc, state: &State| self.flow(last.pc, Place { frame, pc }, state);
+        match transfer {
+            Transfer::End | Transfer::Trap => {}
+            Transfer::Next => go(last.next_pc(), &state),
+            Transfer::Jump(target) => go(target, &state),
+            Transfer::Branch { condition: Condition::Scc, when, target } => {
+                go(target, &state.given(when));
+                go(last.next_pc(), &state.given(!when));
+            }
+            Transfer::Branch { target, .. } => [target, last.next_pc()].into_iter().for_each(|pc| go(pc, &state)),
+            Transfer::Call(target) => self.leave_block(frame, &last, vec![target], true, state)?,
+            Transfer::IndirectJump | Transfer::IndirectCall => {
+                self.frames[frame as usize].jumps.insert(place.rank());
+                let pcs = self.candidates(frame, &last, &address)?;
+                self.leave_block(frame, &last, pcs, address.is_traced(), state)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The explored pcs that a computed jump to `address` may reach.
+    fn candidates(&mut self, frame: u32, jump: &Instruction, address: &Value) -> Result<Vec<u32>> {
+        let Frame { return_sites, links, .. } = &self.frames[frame as usize];
+        let mut certain: Vec<u32> = address.exact_offset().filter(|&pc| self.code.contains(pc)).into_iter().collect();
+        let mut guesses = Vec::new();
+        if certain.is_empty() && (address.is_traced() || !is_call(jump)) {
+            guesses.extend(address.offsets(self.code.bytes.len()));
+        }
+        certain.extend(guesses.extract_if(.., |pc| return_sites.contains_key(pc)));
+        if !address.is_traced() {
+            // Return addresses travel through memory, so an unknown jump may be a return. Through the register that
+            // the call wrote, it is nothing else.
+            if !is_call(jump) {
+                certain.extend(return_sites.keys());
+            }
+            if is_call(jump) || !links.contains(&jump.src[0]) {
+                let guess = || functions::guess_starts(self.code, self.frames[0].entry);
+                guesses.extend_from_slice(self.plan.functions.get_or_insert_with(guess));
+            }
+        }
+        self.plan.steps += certain.len() + guesses.len();
+        certain.iter().try_for_each(|&pc| self.code.explore(pc))?;
+        guesses.sort_unstable();
+        for pc in guesses {
+            if self.code.try_explore(pc)? {
+                certain.push(pc);
+            }
+        }
+        if certain.is_empty() {
+            let reason = "it jumps to an address that is outside the code, or that cannot be found from the code";
+            return Err(Error::Unsupported { pc: jump.pc, instruction: jump.to_string(), reason });
+        }
+        Ok(certain)
+    }
+
+    /// Follows a call or computed jump to each of `pcs`.
+    fn leave_block(
+        &mut self,
+        frame: u32,
+        jump: &Instruction,
+        pcs: Vec<u32>,
+        traced: bool,
+        state: State,
+    ) -> Result<(), Stop> {
+        let here = Place { frame, pc: jump.pc };
+        let mut targets = self.targets.remove(&here).unwrap_or_default();
+        for pc in pcs {
+            let known = targets.binary_search_by_key(&pc, |target| target.pc);
+            let to = match (self.returning_to(frame, pc), known) {
+                (_, Ok(index)) => targets[index].frame,
+                (Some(caller), _) if !is_call(jump) || traced && caller != frame => caller,
+                _ if is_call(jump) => self.call(here, jump, pc, traced)?,
+                _ => frame,
+            };
+            let target = Place { frame: to, pc };
+            if let Err(index) = known {
+                targets.insert(index, target);
+                self.edges += 1;
+            }
+            if to < frame {
+                let mut state = state.clone();
+                state.leave(frame);
+                self.flow(jump.pc, target, &state);
+            } else {
+                self.flow(jump.pc, target, &state);
+            }
+        }
+        self.targets.insert(here, targets);
+        Ok(())
+    }
+
+    /// `frame` and its callers, from the inside out.
+    fn active(&self, frame: u32) -> impl Iterator<Item = &Frame> + Clone {
+        let first = &self.frames[frame as usize];
+        std::iter::successors(Some(first), |frame| Some(&self.frames[frame.call?.frame as usize]))
+    }
+
+    /// The frame that a jump to `pc` returns to, if `pc` is a return site of `frame` or of a caller.
+    fn returning_to(&self, frame: u32, pc: u32) -> Option<u32> {
+        self.active(frame).find_map(|frame| frame.return_sites.get(&pc).copied())
+    }
+
+    /// The frame that the call at `here` runs `callee` in.
+    fn call(&mut self, here: Place, call: &Instruction, callee: u32, traced: bool) -> Result<u32, Stop> {
+        let caller = &self.frames[here.frame as usize];
+        let depth = caller.depth + 1;
+        // Guessed callees may all guess each other.
+        let flat = self.plan.all_flat || self.plan.flat.contains(&here.pc) || !traced && here.frame != 0;
+        let reentered = self.active(here.frame).position(|frame| frame.entry == callee);
+        let conflict = caller.return_sites.get(&call.next_pc()).is_some_and(|&frame| frame != here.frame);
+        let to_flatten = if flat { 0 } else { reentered.unwrap_or(0) }.max(conflict.into());
+        if to_flatten > 0 {
+            let calls: Vec<_> = self.active(here.frame).take(to_flatten).filter_map(|frame| frame.call).collect();
+            self.plan.flat.extend(calls.iter().map(|call| call.pc));
+            return Err(Stop::Restart);
+        }
+        let index = if flat || reentered.is_some() || depth > MAX_DEPTH {
+            here.frame
+        } else {
+            self.frames.push(Frame { entry: callee, call: Some(here), depth, ..Frame::default() });
+            self.frames.len() as u32 - 1
+        };
+        let frame = &mut self.frames[index as usize];
+        if !frame.links.contains(&call.dst) {
+            frame.links.push(call.dst);
+        }
+        if frame.return_sites.insert(call.next_pc(), here.frame).is_none() {
+            self.plan.steps += frame.jumps.len();
+            self.pending.extend(&frame.jumps);
+        }
+        Ok(index)
+    }
+}
+
+/// Whether the jump keeps a return address.
+fn is_call(jump: &Instruction) -> bool {
+    !matches!(jump.dst, Operand::None | Operand::NULL)
+}

@@ -1,0 +1,383 @@
+use std::process::Command;
+
+use super::*;
+use crate::isa::{Opcode, Operand, Transfer};
+use crate::test_tools::have_program;
+
+const TARGET: Target = Target::Gfx1030;
+const WAVE: WaveSize = WaveSize::Wave32;
+const ENDPGM: u32 = 0xbf81_0000;
+
+fn try_discover(code: &[u8]) -> Result<Flow> {
+    discover(code, 0, TARGET, WAVE, 0xf0).inspect(check_invariants)
+}
+
+/// Assembles statements that `;` or line ends separate. Gives `None` without LLVM.
+fn assemble(source: &str) -> Option<Vec<u8>> {
+    if !have_program("llvm-mc-22") || !have_program("llvm-objcopy-22") {
+        return None;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.s"), source.replace(';', "\n")).unwrap();
+    for (tool, arguments) in [
+        ("llvm-mc-22", "--triple=amdgcn --mcpu=gfx1030 --filetype=obj a.s -o a.o"),
+        ("llvm-objcopy-22", "-O binary -j .text a.o a.bin"),
+    ] {
+        let output = Command::new(tool).args(arguments.split(' ')).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    Some(std::fs::read(folder.path().join("a.bin")).unwrap())
+}
+
+fn flow_of(source: &str) -> Option<Flow> {
+    assemble(source).map(|code| try_discover(&code).unwrap())
+}
+
+/// Which nodes the entry reaches without passing `avoided`.
+fn reached_without(flow: &Flow, avoided: Option<u32>) -> Vec<bool> {
+    let (mut reached, mut pending) = (vec![false; flow.nodes.len()], vec![0]);
+    while let Some(node) = pending.pop() {
+        if Some(node) != avoided && !std::mem::replace(&mut reached[node as usize], true) {
+            pending.extend(flow.nodes[node as usize].exit.successors());
+        }
+    }
+    reached
+}
+
+/// Every node is reached, and an edge goes backwards only to a node that dominates its source.
+fn check_invariants(flow: &Flow) {
+    assert!(!reached_without(flow, None).contains(&false));
+    for (from, node) in (0..).zip(&flow.nodes) {
+        for to in node.exit.successors().filter(|&to| to <= from) {
+            assert!(to != 0 && !reached_without(flow, Some(to))[from as usize], "{from} -> {to} in {:#?}", flow.nodes);
+        }
+        if let Exit::Indirect { targets } = &node.exit {
+            assert!(targets.is_sorted_by(|a, b| a.0 < b.0) && !targets.is_empty());
+        }
+    }
+    assert!(flow.nodes.iter().filter(|node| node.exit == Exit::End).count() <= 1);
+}
+
+/// The number of targets of each computed jump.
+fn fan_outs(flow: &Flow) -> Vec<usize> {
+    let count = |node: &Node| if let Exit::Indirect { targets } = &node.exit { Some(targets.len()) } else { None };
+    flow.nodes.iter().filter_map(count).collect()
+}
+
+/// Tests mark code with `v_mov_b32 v0, N`.
+fn mark(instruction: &Instruction) -> Option<i8> {
+    match (instruction.opcode, instruction.src[0]) {
+        (Opcode::v_mov_b32, Operand::Int(mark)) => Some(mark),
+        _ => None,
+    }
+}
+
+/// The marks in all nodes, sorted.
+fn marks(flow: &Flow) -> Vec<i8> {
+    let mut marks: Vec<_> =
+        flow.nodes.iter().flat_map(|node| &flow.instructions[node.range()]).filter_map(mark).collect();
+    marks.sort_unstable();
+    marks
+}
+
+fn has_dispatcher(flow: &Flow) -> bool {
+    flow.nodes.iter().any(|node| matches!(node.exit, Exit::Dispatch(_)))
+}
+
+#[cfg(feature = "job")]
+#[test]
+fn every_shader_of_the_corpus_is_discovered() {
+    let folders = |path: std::path::PathBuf| {
+        std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir())
+    };
+    let mut count = 0;
+    for path in folders(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders").into()).flat_map(folders) {
+        let (job, name) = (crate::job::Job::load(&path).unwrap(), path.display().to_string());
+        for (_, shader) in job.shaders() {
+            let flow = discover(&shader.code, shader.entry, job.target, shader.wave_size, 0)
+                .unwrap_or_else(|error| panic!("{name}: {error}"));
+            check_invariants(&flow);
+            if name.contains("function-call") {
+                assert!(fan_outs(&flow).iter().all(|&targets| targets == 1), "{name}");
+            } else if name.contains("jump-table") {
+                assert_eq!(fan_outs(&flow), [4, 4]);
+            }
+            assert!(!has_dispatcher(&flow) || name.contains("irreducible"), "{name}");
+            count += 1;
+        }
+    }
+    assert!(count >= 195);
+}
+
+/// A run of a program whose branches depend on the marks that it has passed.
+#[derive(Default)]
+struct Run {
+    marks: Vec<i8>,
+    seed: u64,
+}
+
+impl Run {
+    const LENGTH: usize = 60;
+
+    fn pass(&mut self, instruction: &Instruction) {
+        self.marks.extend(mark(instruction).filter(|_| self.marks.len() < Self::LENGTH));
+    }
+
+    fn holds(&self, condition: Condition) -> bool {
+        fastrand::Rng::with_seed(self.seed << 16 | (self.marks.len() as u64) << 4 | condition as u64).bool()
+    }
+
+    fn machine_code(mut self, code: &[u8]) -> Vec<i8> {
+        let mut pc = 0;
+        for _ in 0..Self::LENGTH * code.len() / 4 {
+            let instruction = crate::isa::decode(code, pc, TARGET, WAVE).unwrap();
+            self.pass(&instruction);
+            pc = match instruction.transfer() {
+                Transfer::End => break,
+                Transfer::Jump(target) => target,
+                Transfer::Branch { condition, when, target } if self.holds(condition) == when => target,
+                _ => instruction.next_pc(),
+            };
+        }
+        self.marks
+    }
+
+    fn graph(mut self, flow: &Flow) -> Vec<i8> {
+        let (mut node, mut selector) = (&flow.nodes[0], None);
+        for _ in 0..2 * Self::LENGTH * flow.nodes.len() {
+            flow.instructions[node.range()].iter().for_each(|instruction| self.pass(instruction));
+            selector = node.set_selector.or(selector);
+            node = &flow.nodes[match node.exit {
+                Exit::Jump(next) => next,
+                Exit::Branch { condition, taken, .. } if self.holds(condition) => taken,
+                Exit::Branch { not_taken, .. } => not_taken,
+                Exit::Dispatch(ref nodes) => nodes[selector.take().unwrap() as usize],
+                _ => break,
+            } as usize];
+        }
+        self.marks
+    }
+}
+
+#[test]
+fn random_graphs_run_as_their_code_does() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut irreducible = 0;
+    for _ in 0..1500 {
+        let (length, distinct_marks) = (rng.i32(1..60), rng.u32(1..20));
+        let instruction = |index: i32| {
+            let offset = u32::from((rng.i32(0..=length) - index - 1) as u16);
+            match rng.u8(..20) {
+                0 => ENDPGM,
+                1 => 0xbf80_0000,
+                2..4 => 0xbf82_0000 | offset,
+                4..10 => 0xbf80_0000 | rng.u32(4..10) << 16 | offset,
+                _ => 0x7e00_0280 + rng.u32(..distinct_marks),
+            }
+        };
+        let words: Vec<u32> = (0..length).map(instruction).chain([ENDPGM]).collect();
+        let code = bytemuck::cast_slice(&words);
+        let flow = try_discover(code).unwrap();
+        irreducible += usize::from(has_dispatcher(&flow));
+        for seed in 0..4 {
+            let run = || Run { seed, ..Run::default() };
+            assert_eq!(run().graph(&flow), run().machine_code(code), "{words:x?}");
+        }
+    }
+    assert!(irreducible > 200, "{irreducible}");
+}
+
+#[test]
+fn only_the_irreducible_loop_gets_a_dispatcher() {
+    let Some(flow) = flow_of(
+        "outer: v_mov_b32 v0, 1; s_cbranch_scc1 b
+         a: v_mov_b32 v0, 2
+         b: v_mov_b32 v0, 3; s_cbranch_vccnz a
+         v_mov_b32 v0, 4; s_cbranch_execnz outer; s_endpgm",
+    ) else {
+        return;
+    };
+    let dispatchers = flow.nodes.iter().filter(|node| matches!(&node.exit, Exit::Dispatch(nodes) if nodes.len() == 2));
+    assert_eq!(dispatchers.count(), 1);
+    assert_eq!(flow.nodes.iter().filter(|node| node.set_selector.is_some()).count(), 3);
+    assert_eq!(marks(&flow), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_duplicated_tail_rejoins_its_original() {
+    let Some(flow) = flow_of(
+        "s_cbranch_execz join
+         v_mov_b32 v0, 1; v_mov_b32 v0, 2; s_waitcnt 0; s_cbranch_vccz one; s_branch other
+         join: v_mov_b32 v0, 2; s_cbranch_vccnz other
+         one: v_mov_b32 v0, 3; s_endpgm
+         other: v_mov_b32 v0, 4; s_endpgm",
+    ) else {
+        return;
+    };
+    let Exit::Branch { taken: body, not_taken: join, .. } = flow.nodes[0].exit else { panic!() };
+    assert_eq!(flow.nodes[body as usize].exit, Exit::Jump(join));
+    assert_eq!(marks(&flow), [1, 2, 3, 4]);
+}
+
+#[test]
+fn calls_are_expanded_at_each_site() {
+    // The address is formed once, and waits in lanes of a VGPR that the callee borrows.
+    let Some(flow) = flow_of(
+        "s_getpc_b64 s[4:5]; here: s_add_u32 s4, s4, f-here; s_addc_u32 s5, s5, 0; v_writelane_b32 v40, s4, 0
+         loop: v_readlane_b32 s4, v40, 0; s_swappc_b64 s[30:31], s[4:5]; s_cbranch_scc1 loop
+         s_call_b64 s[30:31], leaf; s_endpgm
+         f: v_writelane_b32 v40, s30, 0; s_call_b64 s[30:31], leaf; v_readlane_b32 s30, v40, 0
+         buffer_load_dword v40, off, s[0:3], s32; s_load_dwordx2 s[4:5], s[6:7], 0; s_branch leaf
+         leaf: v_mov_b32 v0, 1; s_setpc_b64 s[30:31]
+         unused: v_mov_b32 v0, 2; s_setpc_b64 s[30:31]",
+    ) else {
+        return;
+    };
+    assert_eq!((marks(&flow), fan_outs(&flow)), (vec![1, 1, 1], vec![1; 4]));
+}
+
+#[test]
+fn recursion_reenters_the_active_clone() {
+    let Some(flow) = flow_of(
+        "s_call_b64 s[30:31], f; s_call_b64 s[30:31], f; s_endpgm
+         f: v_mov_b32 v0, 1; s_cbranch_scc1 done; s_call_b64 s[30:31], g; s_call_b64 s[30:31], g
+         s_load_dwordx2 s[30:31], s[0:1], 0; done: s_setpc_b64 s[30:31]
+         g: v_mov_b32 v0, 2; s_call_b64 s[30:31], f; s_load_dwordx2 s[30:31], s[0:1], 0; s_setpc_b64 s[30:31]",
+    ) else {
+        return;
+    };
+    assert_eq!(marks(&flow), [1, 1, 2, 2]);
+    assert!(fan_outs(&flow).iter().all(|&targets| targets == 4));
+}
+
+#[test]
+fn an_expansion_that_is_too_large_shares_its_clones() {
+    let function = |n| {
+        let call = format!("s_call_b64 s[30:31], f{}", n + 1);
+        format!(
+            "f{n}: .fill 50, 4, 0x7e000280; {call}; {call}; s_load_dwordx2 s[30:31], s[0:1], 0; s_setpc_b64 s[30:31];"
+        )
+    };
+    let functions: String = (0..40).map(function).collect();
+    let source = format!("s_call_b64 s[30:31], f0; s_endpgm; {functions} f40: s_setpc_b64 s[30:31]");
+    let Some(flow) = flow_of(&source) else { return };
+    assert_eq!(marks(&flow).len(), 40 * 50);
+}
+
+#[test]
+fn a_function_pointer_may_reach_any_function() {
+    let Some(flow) = flow_of(
+        "v_readfirstlane_b32 s4, v1; v_readfirstlane_b32 s5, v2; s_swappc_b64 s[30:31], s[4:5]; s_endpgm; s_code_end
+         v_mov_b32 v0, 1; s_cbranch_scc1 far; s_branch far; far: s_setpc_b64 s[30:31]; s_nop 0
+         v_mov_b32 v0, 2; s_setpc_b64 s[30:31]
+         other_kernel: v_mov_b32 v0, 3; s_endpgm; .long 0xffffffff",
+    ) else {
+        return;
+    };
+    assert_eq!((marks(&flow), fan_outs(&flow)), (vec![1, 2], vec![2, 1, 1]));
+}
+
+#[test]
+fn jump_tables_are_read_as_far_as_the_index_goes() {
+    for (bound, cases) in [
+        ("s_min_u32 s0, s0, 1", &[1, 2][..]),
+        ("s_cmp_gt_u32 s0, 2; s_cbranch_scc1 end", &[1, 2, 3]),
+        ("s_cmp_lt_u32 s0, 2; s_cselect_b32 s0, s0, 0", &[1, 2]),
+        ("s_bfe_u32 s0, s0, 0x10008; s_add_i32 s0, s0, 2", &[3, 4]),
+        ("s_mov_b32 s0, 0; again: s_add_u32 s0, s0, 1; s_cbranch_vccz again", &[1, 2, 3, 4]),
+        ("", &[1, 2, 3, 4]),
+    ] {
+        let Some(flow) = flow_of(&format!(
+            "{bound}; s_lshl_b32 s0, s0, 3; s_getpc_b64 s[4:5]; here: s_add_u32 s4, s4, table-here; s_addc_u32 s5, s5, 0
+             s_load_dwordx2 s[6:7], s[4:5], s0; s_sub_u32 s4, s4, s6; s_subb_u32 s5, s5, s7; s_setpc_b64 s[4:5]
+             a: v_mov_b32 v0, 1; b: v_mov_b32 v0, 2; s_endpgm; c: v_mov_b32 v0, 3; s_endpgm; d: v_mov_b32 v0, 4
+             end: s_endpgm; table: .quad table-a, table-b, table-c, table-d; .long 0xdeadbeef"
+        )) else {
+            return;
+        };
+        assert_eq!((&marks(&flow)[..], fan_outs(&flow)), (cases, vec![cases.len()]), "{bound}");
+    }
+}
+
+#[test]
+fn the_mode_is_known_where_all_paths_agree() {
+    let Some(flow) = flow_of(
+        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 8, 2), 3; s_cbranch_scc1 join
+         s_denorm_mode 12; s_setreg_b32 hwreg(HW_REG_MODE, 0, 2), s0
+         join: v_mov_b32 v0, 1; s_endpgm",
+    ) else {
+        return;
+    };
+    let modes: Vec<_> = flow.nodes.iter().map(|node| (node.mode.value, !node.mode.known)).collect();
+    assert_eq!(modes, [(0xf0, 0), (0x3f0, 0), (0x3c0, 0x33)]);
+}
+
+#[test]
+fn bad_flow_is_refused_with_its_place() {
+    let message = |words: &[u32]| try_discover(bytemuck::cast_slice(words)).unwrap_err().to_string();
+    assert!(message(&[0xbf80_0000]).starts_with("pc 0x4: the code is truncated"));
+    assert!(message(&[0xbf82_fff0]).starts_with("pc 0x0: branch to byte -60"));
+    assert!(message(&[0xbe80_2004]).starts_with("pc 0x0: cannot translate `s_setpc_b64 s[4:5]`"));
+    assert_eq!(discover(&[0; 8], 2, TARGET, WAVE, 0).unwrap_err(), Error::Misaligned { pc: 2 });
+}
+
+#[test]
+fn traps_end_the_flow_but_breakpoints_do_not() {
+    let exit = |word: u32| try_discover(bytemuck::cast_slice(&[word, ENDPGM])).unwrap().nodes[0].exit.clone();
+    assert_eq!([0xbf92_0002, 0xbf9f_0000, 0, 0xbf8d_0001].map(exit), [const { Exit::Trap }; 4]);
+    assert_eq!([0xbf92_0001, 0xbf8d_0000, 0xbf97_0100].map(exit), [const { Exit::End }; 3]);
+}
+
+#[test]
+fn random_calls_and_jumps_give_a_graph_or_an_error() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut graphs = 0;
+    for _ in 0..2000 {
+        let length = rng.i32(1..40);
+        let instruction = |index: i32| {
+            let offset = u32::from((rng.i32(0..length) - index - 1) as u16);
+            let (a, b) = (2 * rng.u32(..3), 2 * rng.u32(..3));
+            match rng.u8(..10) {
+                0 => 0xbb00_0000 | a << 16 | offset,
+                1 => 0xbe80_2000 | a,
+                2 => 0xbe80_2100 | a << 16 | b,
+                3 => 0xbe80_1f00 | a << 16,
+                4 => 0xbf84_0000 | offset,
+                5 => 0x8000_8000 | a << 16 | rng.u32(..16) << 10 | b,
+                6 => 0xbe80_0400 | a << 16 | b,
+                7 => 0xbf00_8000 | rng.u32(6..12) << 16 | rng.u32(..4) << 8 | a,
+                _ => 0x8000_0000 | rng.u32(..0x37) << 23 | a << 16 | rng.u32(128..140) << 8 | b,
+            }
+        };
+        let words: Vec<u32> = (0..length).map(instruction).chain([ENDPGM]).collect();
+        graphs += usize::from(try_discover(bytemuck::cast_slice(&words)).is_ok());
+    }
+    assert!(graphs > 500, "{graphs}");
+}
+
+#[test]
+fn deep_nests_and_long_chains_need_no_stack() {
+    const DEPTH: u32 = 10_000;
+    let back_edges = (0..DEPTH).map(|level| 0xbf84_0000 | u32::from((2 * level + 2).wrapping_neg() as u16));
+    let nest = (0..DEPTH).map(|level| 0xb000_0000 | level).chain(back_edges);
+    let chain = (0..5 * DEPTH).flat_map(|_| [0xbf88_0001, 0x7e00_0280]);
+    let words: Vec<u32> = nest.chain(chain).chain([ENDPGM]).collect();
+    let flow = discover(bytemuck::cast_slice(&words), 0, TARGET, WAVE, 0).unwrap();
+    assert_eq!(flow.instructions.len(), words.len());
+    assert!(!has_dispatcher(&flow));
+}
+
+#[test]
+fn listings_follow_the_flow_or_take_every_word() {
+    let words = [0xbf82_0001_u32, 0xffff_ffff, 0x7e00_02ff, 0x1234];
+    let list = |walk| disassemble(bytemuck::cast_slice(&words), walk, TARGET, WAVE).unwrap();
+    let lines = |walk| -> Vec<_> {
+        list(walk).to_string().lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    };
+    let (branch, mov) =
+        ("s_branch 1 // 000000000000: BF820001", "v_mov_b32_e32 v0, 0x1234 // 000000000008: 7E0002FF 00001234");
+    assert_eq!(lines(Walk::From(0)), [branch, mov]);
+    assert_eq!(lines(Walk::Linear), [branch, ".long 0xffffffff // 000000000004: FFFFFFFF", mov]);
+    assert_eq!(list(Walk::From(0)).errors().count(), 0);
+    assert_eq!(list(Walk::Linear).errors().map(Error::pc).collect::<Vec<_>>(), [Some(4)]);
+}

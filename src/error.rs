@@ -64,6 +64,16 @@ pub enum Error {
     #[non_exhaustive]
     Job { path: std::path::PathBuf, line: Option<usize>, cause: String },
 
+    /// The shader needs something that the host's profile lacks, and that cannot be lowered.
+    #[error("{}the host lacks {what}", pc.map(|pc| format!("pc {pc:#x}: ")).unwrap_or_default())]
+    #[non_exhaustive]
+    HostLacks { pc: Option<u32>, what: String },
+
+    /// Vulkan is missing, or a call to it failed.
+    #[error("Vulkan: {cause}")]
+    #[non_exhaustive]
+    Vulkan { cause: String },
+
     /// A bug in wavelift.
     #[error("internal error in {phase}, please report it: {detail}")]
     #[non_exhaustive]
@@ -81,6 +91,7 @@ impl Error {
             | Self::Misaligned { pc }
             | Self::BranchOutside { pc, .. }
             | Self::InvalidOperand { pc, .. } => Some(*pc),
+            Self::HostLacks { pc, .. } => *pc,
             Self::Fault(fault) => Some(fault.pc),
             _ => None,
         }

@@ -12,7 +12,9 @@ pub mod job;
 mod launch;
 mod lift;
 mod memory;
+mod profile;
 mod registers;
+mod spirv;
 mod target;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
@@ -24,5 +26,8 @@ pub use error::{Error, Fault, FaultKind, Result};
 pub use isa::Listing;
 pub use lift::flow::{Walk, disassemble};
 pub use memory::Memory;
+pub use profile::{Denormals, FloatMode, Profile};
 pub use registers::{Register, Registers};
+pub use spirv::{Binding, DeviceRegion, Feature, Module, Note, Reflection, Resource, RuntimeWord};
+pub use spirv::{SourceText, SpirvOptions};
 pub use target::{Stage, Target, WaveSize};

@@ -1,0 +1,184 @@
+//! What a Vulkan host offers. Whatever a profile lacks is lowered, or refused by name.
+
+/// How closely a SPIR-V module follows the guest's floating point.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+pub enum FloatMode {
+    /// The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
+    Exact,
+    /// The host's own denormals, minimum, maximum, division and transcendentals.
+    Host,
+}
+
+/// What a host can do with the denormals of one float width.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Denormals {
+    /// It may keep or flush any of them.
+    Unknown,
+    /// It keeps them under the `DenormPreserve` execution mode.
+    CanKeep,
+    /// It flushes them under the `DenormFlushToZero` execution mode.
+    CanFlush,
+    /// It has both execution modes.
+    CanKeepOrFlush,
+    /// It has neither execution mode, but its arithmetic is known to flush operands and results.
+    Flushes,
+}
+
+/// A Vulkan 1.2 device. A feature that is set here must be enabled on the device if a module's reflection lists it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The lanes in a subgroup: a power of two from 4 to 128.
+    pub subgroup_size: u32,
+    /// The least and greatest size that a compute pipeline can require with `VK_EXT_subgroup_size_control`. `None`
+    /// means that every subgroup has `subgroup_size` lanes unasked.
+    pub subgroup_size_range: Option<(u32, u32)>,
+    /// `shaderFloat16`.
+    pub float16: bool,
+    /// `shaderFloat64`.
+    pub float64: bool,
+    /// `shaderInt64`.
+    pub int64: bool,
+    /// `storageBuffer8BitAccess`.
+    pub storage8: bool,
+    /// `storageBuffer16BitAccess`.
+    pub storage16: bool,
+    /// `shaderBufferInt64Atomics`.
+    pub int64_atomics: bool,
+    /// `Fma` rounds once. Vulkan does not promise it.
+    pub fused_multiply_add: bool,
+    /// Division and square root are correctly rounded. Vulkan does not promise it.
+    pub exact_division: bool,
+    /// `shaderSignedZeroInfNanPreserveFloat32`, and the same for f64 if the host has that.
+    pub preserves_special_floats: bool,
+    /// `shaderRoundingModeRTEFloat32`, and the same for f64 if the host has that.
+    pub rounds_to_nearest: bool,
+    /// What happens to f32 denormals.
+    pub denormals32: Denormals,
+    /// What happens to f64 denormals.
+    pub denormals64: Denormals,
+    /// `bufferDeviceAddress`.
+    pub device_addresses: bool,
+    /// `shaderMaximalReconvergence`.
+    pub maximal_reconvergence: bool,
+    /// `fragmentShaderBarycentric`.
+    pub barycentrics: bool,
+    /// `shaderSubgroupClock`.
+    pub clock: bool,
+    /// `maxComputeSharedMemorySize`.
+    pub max_shared_bytes: u32,
+    /// `maxComputeWorkGroupInvocations`.
+    pub max_invocations: u32,
+    /// `maxComputeWorkGroupSize`.
+    pub max_workgroup_size: [u32; 3],
+    /// `maxComputeWorkgroupSubgroups`.
+    pub max_subgroups: u32,
+}
+
+impl Profile {
+    /// A desktop GPU with 32 lanes, f16, f64, int64 and device addresses. This is the default.
+    pub const DESKTOP: Self = Self {
+        subgroup_size: 32,
+        subgroup_size_range: Some((32, 32)),
+        float16: true,
+        float64: true,
+        int64: true,
+        storage8: true,
+        storage16: true,
+        int64_atomics: true,
+        fused_multiply_add: true,
+        exact_division: false,
+        preserves_special_floats: true,
+        rounds_to_nearest: true,
+        denormals32: Denormals::Unknown,
+        denormals64: Denormals::Unknown,
+        device_addresses: true,
+        maximal_reconvergence: false,
+        barycentrics: true,
+        clock: true,
+        max_shared_bytes: 64 << 10,
+        max_invocations: 1024,
+        max_workgroup_size: [1024, 1024, 64],
+        max_subgroups: 32,
+    };
+
+    /// NVIDIA, from Turing on.
+    pub const NVIDIA: Self = Self { maximal_reconvergence: true, max_shared_bytes: 48 << 10, ..Self::DESKTOP };
+
+    /// AMD, from RDNA2 on.
+    pub const AMD: Self = Self {
+        subgroup_size: 64,
+        subgroup_size_range: Some((32, 64)),
+        denormals32: Denormals::CanKeepOrFlush,
+        denormals64: Denormals::CanKeepOrFlush,
+        maximal_reconvergence: true,
+        max_workgroup_size: [1024; 3],
+        ..Self::DESKTOP
+    };
+
+    /// Intel, from Xe on.
+    pub const INTEL: Self = Self {
+        subgroup_size_range: Some((8, 32)),
+        float64: false,
+        denormals32: Denormals::CanKeepOrFlush,
+        barycentrics: false,
+        max_shared_bytes: 32 << 10,
+        max_subgroups: 64,
+        ..Self::DESKTOP
+    };
+
+    /// MoltenVK on Apple silicon.
+    pub const MOLTENVK: Self = Self {
+        subgroup_size_range: None,
+        float64: false,
+        int64_atomics: false,
+        rounds_to_nearest: false,
+        barycentrics: false,
+        clock: false,
+        max_shared_bytes: 32 << 10,
+        max_workgroup_size: [1024; 3],
+        ..Self::DESKTOP
+    };
+
+    /// Mesa's lavapipe 26.2 with 256-bit vectors.
+    pub const LAVAPIPE: Self = Self {
+        subgroup_size: 8,
+        subgroup_size_range: Some((8, 8)),
+        exact_division: true,
+        denormals32: Denormals::Flushes,
+        denormals64: Denormals::Flushes,
+        barycentrics: false,
+        max_shared_bytes: 32 << 10,
+        max_workgroup_size: [1024; 3],
+        ..Self::DESKTOP
+    };
+
+    /// Every built-in profile, with its name.
+    pub const NAMED: &[(&str, Self)] = &[
+        ("desktop", Self::DESKTOP),
+        ("nvidia", Self::NVIDIA),
+        ("amd", Self::AMD),
+        ("intel", Self::INTEL),
+        ("moltenvk", Self::MOLTENVK),
+        ("lavapipe", Self::LAVAPIPE),
+    ];
+
+    /// One of [`NAMED`](Self::NAMED), in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMED.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|&(_, profile)| profile)
+    }
+
+    /// The same host with subgroups of exactly `lanes`.
+    #[must_use]
+    pub fn with_subgroup_size(self, lanes: u32) -> Self {
+        Self { subgroup_size: lanes, subgroup_size_range: self.subgroup_size_range.map(|_| (lanes, lanes)), ..self }
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self::DESKTOP
+    }
+}

@@ -1,0 +1,64 @@
+//! What the embedder chooses about a module.
+
+use crate::profile::{FloatMode, Profile};
+
+/// How to write a SPIR-V module.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct SpirvOptions {
+    /// The host that will run it.
+    pub profile: Profile,
+    /// How closely it follows the guest's floating point.
+    pub float_mode: FloatMode,
+    /// The descriptor set of every binding.
+    pub descriptor_set: u32,
+    /// The number of the first binding. The others follow it.
+    pub first_binding: u32,
+    /// The byte offset of its push constants: a multiple of 4.
+    pub push_constant_offset: u32,
+    /// The most bytes of push constants that it may use. What does not fit goes in a buffer.
+    pub push_constant_bytes: u32,
+    /// Ends a thread once its loops have repeated this often in all, so that a bad shader cannot hang the GPU.
+    pub loop_bound: Option<u32>,
+    /// The guest's code, for debuggers to show beside the module.
+    pub source: Option<SourceText>,
+}
+
+/// A listing of guest code, which a module carries in `OpSource` and points into with `OpLine`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct SourceText {
+    /// A file name for it.
+    pub name: String,
+    /// Each instruction's pc and its line of text, by rising pc.
+    pub lines: Vec<(u32, String)>,
+}
+
+impl SpirvOptions {
+    /// Set 0, bindings from 0 and the first 128 bytes of push constants, with no loop bound and no source.
+    pub fn new(profile: Profile, float_mode: FloatMode) -> Self {
+        Self {
+            profile,
+            float_mode,
+            descriptor_set: 0,
+            first_binding: 0,
+            push_constant_offset: 0,
+            push_constant_bytes: 128,
+            loop_bound: None,
+            source: None,
+        }
+    }
+}
+
+impl Default for SpirvOptions {
+    fn default() -> Self {
+        Self::new(Profile::default(), FloatMode::Host)
+    }
+}
+
+impl SourceText {
+    /// A listing called `name`.
+    pub fn new(name: impl Into<String>, lines: Vec<(u32, String)>) -> Self {
+        Self { name: name.into(), lines }
+    }
+}

@@ -1,0 +1,208 @@
+//! What a pipeline needs to know about a module, as plain data.
+
+use std::fmt;
+
+use crate::profile::FloatMode;
+
+/// All that is needed to build a pipeline around a module, whose entry point is `main`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Reflection {
+    /// Whether it is plain per-thread code, which is right at any subgroup size.
+    pub narrowed: bool,
+    /// How it treats floats.
+    pub float_mode: FloatMode,
+    /// The host's workgroup size. One host workgroup is one guest workgroup, so dispatch the guest's counts.
+    pub workgroup_size: [u32; 3],
+    /// The subgroup size that it relies on. If the features include [`Feature::SubgroupSizeControl`], the pipeline
+    /// must require that size, and full subgroups.
+    pub subgroup_size: Option<u32>,
+    /// The bytes of workgroup memory that it declares.
+    pub shared_bytes: u32,
+    /// The device features to enable.
+    pub features: Vec<Feature>,
+    /// The descriptor set that holds every binding.
+    pub descriptor_set: u32,
+    /// The descriptors to supply, by rising binding number.
+    pub bindings: Vec<Binding>,
+    /// The byte offset of the first of `push_constants`.
+    pub push_constant_offset: u32,
+    /// The dwords to push, in order.
+    pub push_constants: Vec<RuntimeWord>,
+    /// The dwords that did not fit, in the order that the [`Resource::Overflow`] buffer holds them.
+    pub overflow: Vec<RuntimeWord>,
+    /// Every assumption made.
+    pub notes: Vec<Note>,
+}
+
+impl Reflection {
+    /// The device extensions that the features need beyond Vulkan 1.2.
+    pub fn extensions(&self) -> impl Iterator<Item = &'static str> + '_ {
+        self.features.iter().filter_map(|feature| feature.extension())
+    }
+}
+
+/// One descriptor.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Binding {
+    /// Its number in the descriptor set.
+    pub binding: u32,
+    /// What to bind.
+    pub resource: Resource,
+    /// Whether the module may write to it; for the region table, to the memory that the table points at.
+    pub written: bool,
+}
+
+/// What a [`Binding`] holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Resource {
+    /// A storage buffer that holds [`DeviceRegion::table`].
+    RegionTable,
+    /// A storage buffer that holds [`Reflection::overflow`].
+    Overflow,
+    /// A storage buffer of 64 KiB: the global data share.
+    Gds,
+    /// A storage buffer: the traced buffer with this index.
+    Buffer(u32),
+}
+
+/// A dword that the renderer supplies with each dispatch or draw.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum RuntimeWord {
+    /// The user SGPR with this index.
+    UserData(u32),
+    /// The low half of the guest address of the code's first byte.
+    CodeAddressLow,
+    /// The high half of that address.
+    CodeAddressHigh,
+    /// The word with this index among those that resolving the shader's resources gives.
+    Resolved(u32),
+}
+
+/// Guest memory that a module reaches by device address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceRegion {
+    /// The guest address of its first byte.
+    pub guest_address: u64,
+    /// The device address of its first byte, equal to the guest address modulo 8. The buffer must hold the whole of
+    /// each aligned dword that the region touches.
+    pub device_address: u64,
+    /// Its size in bytes.
+    pub size: u32,
+    /// Stores are dropped unless this is set.
+    pub writable: bool,
+}
+
+impl DeviceRegion {
+    /// A region of `size` bytes.
+    pub fn new(guest_address: u64, device_address: u64, size: u32, writable: bool) -> Self {
+        Self { guest_address, device_address, size, writable }
+    }
+
+    /// The contents of the [`Resource::RegionTable`] buffer for regions that do not overlap, in any order.
+    pub fn table(regions: &[Self]) -> Vec<u32> {
+        let mut sorted = regions.to_vec();
+        sorted.retain(|region| region.size != 0);
+        sorted.sort_unstable_by_key(|region| region.guest_address);
+        if sorted.is_empty() {
+            sorted.push(Self::new(0, 0, 0, false));
+        }
+        let mut words = vec![sorted.len() as u32, 0, 0, 0];
+        for Self { guest_address: guest, device_address: device, size, writable } in sorted {
+            words.extend([guest as u32, (guest >> 32) as u32, size, if writable { size } else { 0 }]);
+            words.extend([device as u32, (device >> 32) as u32, 0, 0]);
+        }
+        words
+    }
+}
+
+/// Declares [`Feature`] from each one's field name in Vulkan, and its extension if Vulkan 1.2 lacks it.
+macro_rules! features {
+    ($($feature:ident $name:literal $($extension:literal)?;)*) => {
+        /// A device feature.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        #[cfg_attr(feature = "job", derive(serde::Serialize))]
+        #[non_exhaustive]
+        pub enum Feature {
+            $(#[doc = concat!("`", $name, "`.")] #[cfg_attr(feature = "job", serde(rename = $name))] $feature,)*
+        }
+
+        impl Feature {
+            /// Its field's name in Vulkan.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$feature => $name,)*
+                }
+            }
+
+            /// The device extension that brings it, if Vulkan 1.2 lacks it.
+            pub fn extension(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$feature => None$(.or(Some($extension)))?,)*
+                }
+            }
+        }
+    };
+}
+
+features! {
+    Float16 "shaderFloat16";
+    Float64 "shaderFloat64";
+    Int64 "shaderInt64";
+    Storage8 "storageBuffer8BitAccess";
+    Storage16 "storageBuffer16BitAccess";
+    Int64Atomics "shaderBufferInt64Atomics";
+    DeviceAddresses "bufferDeviceAddress";
+    SubgroupSizeControl "subgroupSizeControl" "VK_EXT_subgroup_size_control";
+    FullSubgroups "computeFullSubgroups";
+    MaximalReconvergence "shaderMaximalReconvergence" "VK_KHR_shader_maximal_reconvergence";
+    Clock "shaderSubgroupClock" "VK_KHR_shader_clock";
+}
+
+/// Declares [`Note`] from each one's sentence.
+macro_rules! notes {
+    ($($note:ident $text:literal;)*) => {
+        /// An assumption that a module makes, or a way in which it may differ from the guest. It prints as a sentence.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum Note {
+            $(#[doc = $text] $note,)*
+        }
+
+        impl fmt::Display for Note {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self {
+                    $(Self::$note => $text,)*
+                })
+            }
+        }
+    };
+}
+
+notes! {
+    HostFloats "Denormals, fused multiply-add, minimum, maximum, division and transcendentals are the host's own.";
+    SpecialFloats "The host cannot be asked to preserve signed zeros, infinities and NaNs, and is assumed to.";
+    Rounding "The host cannot be asked to round to nearest, and is assumed to.";
+    OutsideRegions "Outside the region table a load gives zero and a store is dropped, where the guest would fault.";
+    Reconvergence "The host lacks maximal reconvergence. Its subgroups are assumed to reconverge after each branch.";
+    FixedSubgroups "The subgroup size cannot be required. Subgroups are assumed to be full and of the profile's size.";
+    EndedWaves "A wave may end while others wait at a barrier. The host is assumed not to wait for it.";
+    BoundedLoops "A thread ends early once its loops have repeated as often as the options allow.";
+    Trap "A trap, or a jump to an unknown address, ends the wave silently.";
+    Clock "The host has no clock, so the shader's clock counts its own readings.";
+}
+
+#[cfg(feature = "job")]
+impl serde::Serialize for Note {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -6,6 +6,8 @@ mod listing;
 mod meaning;
 mod operand;
 mod print;
+#[cfg(test)]
+mod reference;
 mod table;
 #[cfg(test)]
 mod tests;

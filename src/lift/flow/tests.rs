@@ -274,7 +274,8 @@ fn a_function_pointer_may_reach_any_function() {
     ) else {
         return;
     };
-    assert_eq!((marks(&flow), fan_outs(&flow)), (vec![1, 2], vec![2, 1, 1]));
+    // The two returns are the same instruction with the same target, and so one node.
+    assert_eq!((marks(&flow), fan_outs(&flow)), (vec![1, 2], vec![2, 1]));
 }
 
 #[test]

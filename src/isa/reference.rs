@@ -1,0 +1,79 @@
+//! Generates `docs/instructions.md` from the opcode table.
+
+use std::fmt::Write;
+
+use super::{Control, Meaning, Opcode, Row, Type};
+
+const INTRODUCTION: &str = "\
+# Instructions
+
+Every opcode that wavelift decodes. This page is generated from `src/isa/table/`; to update it, run
+`UPDATE_GOLDEN=1 cargo test instruction_reference`.
+
+An opcode is listed under its shortest encoding. VOP1, VOP2 and VOPC opcodes also decode as VOP3, SDWA, DPP16 and DPP8.
+Operands read `results ← sources`: `b` is plain bits or an unsigned integer, `mask` has a bit for each lane, and the
+width of `varies` depends on the instruction's fields. A memory instruction's first source is its address. Hints do
+nothing. The `image_sample_a` family runs as the opcode 0x80 below it, since what it adjusts is undocumented.
+";
+
+fn kind(meaning: Meaning) -> &'static str {
+    match meaning {
+        Meaning::Alu => "operation",
+        Meaning::Hint => "hint",
+        Meaning::Refused(_) => "**refused**",
+        Meaning::Control(Control::DebugBranch) => "never taken",
+        Meaning::Control(Control::Trap) => "faults; `s_trap 1` is a hint",
+        Meaning::Control(Control::Halt) => "faults if it halts",
+        Meaning::Control(Control::Illegal) => "faults",
+        Meaning::Control(_) => "control flow",
+        Meaning::Barrier => "barrier",
+        Meaning::Message => "message",
+        Meaning::Compare { .. } => "compare",
+        Meaning::Load(_) => "load",
+        Meaning::Store(_) => "store",
+        Meaning::Atomic(_) => "atomic",
+        Meaning::Image(_) => "image",
+        Meaning::Export => "export",
+        Meaning::Interpolate => "interpolation",
+    }
+}
+
+fn operands(row: &Row) -> String {
+    let list = |types: &[Type]| {
+        let names = types.iter().filter(|&&ty| ty != Type::None).map(|ty| format!("{ty:?}").to_lowercase());
+        names.collect::<Vec<_>>().join(", ")
+    };
+    let (results, sources) = (list(&[row.dst, if row.writes_mask { Type::Mask } else { Type::None }]), list(&row.src));
+    if results.is_empty() { sources } else { format!("{results} ← {sources}").trim_end().to_owned() }
+}
+
+fn page() -> Result<String, std::fmt::Error> {
+    let rows: Vec<&Row> = Opcode::ALL.iter().map(|opcode| opcode.row()).collect();
+    let mut page = INTRODUCTION.to_owned();
+    writeln!(page, "\n## Refused\n\nOf {} opcodes, these give an error with their pc.\n", rows.len())?;
+    writeln!(page, "| Mnemonic | Reason |\n|---|---|")?;
+    for row in &rows {
+        if let Meaning::Refused(reason) = row.meaning {
+            writeln!(page, "| `{}` | {reason} |", row.name)?;
+        }
+    }
+    for family in rows.chunk_by(|a, b| a.family == b.family) {
+        writeln!(page, "\n## {}\n", format!("{:?}", family[0].family).to_uppercase())?;
+        writeln!(page, "| Number | Mnemonic | Only on | Operands | Kind |\n|---|---|---|---|---|")?;
+        for row in family {
+            let (only, kind) = (row.only.map_or("", |target| target.name()), kind(row.meaning));
+            writeln!(page, "| {:#04x} | `{}` | {only} | {} | {kind} |", row.number, row.name, operands(row))?;
+        }
+    }
+    Ok(page)
+}
+
+#[test]
+fn instruction_reference_is_current() {
+    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/instructions.md"), page().unwrap());
+    if std::env::var_os("UPDATE_GOLDEN").is_some_and(|value| value == "1") {
+        std::fs::write(path, &page).unwrap();
+    }
+    let stored = std::fs::read_to_string(path).unwrap();
+    assert!(stored.lines().eq(page.lines()), "docs/instructions.md is stale: run the tests with UPDATE_GOLDEN=1");
+}

@@ -50,6 +50,11 @@ pub enum Error {
     #[non_exhaustive]
     Limit { what: &'static str, limit: u64 },
 
+    /// A hardware register asks for something that cannot be done.
+    #[error("{register}: {reason}")]
+    #[non_exhaustive]
+    Register { register: &'static str, reason: &'static str },
+
     /// A region of guest memory cannot go where it was asked to.
     #[error("the region at {address:#x} overlaps another, or reaches the end of the address space")]
     #[non_exhaustive]

@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod analysis;
+mod compiler;
 mod entity;
 mod error;
 mod interp;
@@ -12,8 +13,10 @@ pub mod job;
 mod launch;
 mod lift;
 mod memory;
+mod passes;
 mod profile;
 mod registers;
+mod source;
 mod spirv;
 mod target;
 #[cfg(test)]
@@ -28,6 +31,7 @@ pub use lift::flow::{Walk, disassemble};
 pub use memory::Memory;
 pub use profile::{Denormals, FloatMode, Profile};
 pub use registers::{Register, Registers};
+pub use source::Source;
 pub use spirv::{Binding, DeviceRegion, Feature, Module, Note, Reflection, Resource, RuntimeWord};
 pub use spirv::{SourceText, SpirvOptions};
 pub use target::{Stage, Target, WaveSize};

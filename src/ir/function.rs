@@ -9,7 +9,8 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{Op, Type};
+use super::attr::{Access, Space};
+use super::{Class, Op, Type};
 use crate::entity::{Table, entity};
 use crate::target::{Stage, WaveSize};
 
@@ -186,6 +187,28 @@ impl Function {
     #[inline]
     pub fn matches<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
         if self.op(value) == op { self.args(value).try_into().ok() } else { None }
+    }
+
+    /// The mask that `lane_bit` of these halves is, if it is at hand: they are its `ballot`s, or all alike.
+    pub fn mask_of_bits(&self, low: Value, high: Value) -> Option<Value> {
+        let of_half = |value, half| match self.bits(value) {
+            Some(0) => Some(Self::FALSE),
+            Some(0xffff_ffff) => Some(Self::TRUE),
+            _ => self.matches(value, Op::Ballot).filter(|_| self.attr(value) == half).map(|[mask]| mask),
+        };
+        of_half(low, 0).filter(|&mask| self.info.wave == WaveSize::Wave32 || of_half(high, 1) == Some(mask))
+    }
+
+    /// Whether an instruction has to stay even if nothing uses it.
+    #[inline]
+    pub fn must_run(&self, value: Value) -> bool {
+        match self.op(value).class() {
+            Class::Effect | Class::Exit => true,
+            Class::Read if self.info.loads_fault && self.op(value) == Op::Load => {
+                Access::from_attr(self.attr(value)).space == Space::Global
+            }
+            _ => false,
+        }
     }
 
     pub fn kind(&self, value: Value) -> Kind {

@@ -10,6 +10,7 @@ mod graph;
 mod op;
 #[cfg(test)]
 pub mod parse;
+mod phis;
 mod print;
 pub mod verify;
 mod word;

@@ -1,3 +1,145 @@
-//! Turns guest machine code into IR.
+//! Turns guest machine code into IR that means exactly what the wave does, with no optimization.
 
+mod control;
+mod entry;
 pub mod flow;
+mod image;
+mod memory;
+mod registers;
+mod scalar;
+mod ssa;
+mod stage;
+mod vector;
+
+use crate::error::{Error, Result};
+use crate::ir::{Block, Builder, Function, Info, Op, Type};
+use crate::isa::{Family, Instruction, Meaning};
+use crate::source::Source;
+use crate::target::Stage;
+use entry::Setup;
+use flow::{Exit, Flow, KnownMode, Node};
+use ssa::{Slot, Ssa};
+
+/// A lifted shader.
+pub struct Lifted {
+    pub function: Function,
+    /// How many reachable instructions the guest code has.
+    pub guest_instructions: usize,
+    /// What was assumed, for the reflection.
+    pub notes: Vec<String>,
+}
+
+/// The state of lifting. `registers.rs` has the methods that translators use.
+struct Lifter<'b> {
+    b: &'b Builder,
+    source: &'b Source<'b>,
+    ssa: Ssa,
+    /// What is known of MODE before the current instruction. `Slot::MODE` holds all of it.
+    mode: KnownMode,
+    /// The VGPRs that a relative index can reach.
+    vgprs: u32,
+    first_shared_vgpr: u32,
+    notes: Vec<String>,
+}
+
+pub fn lift(source: &Source) -> Result<Lifted> {
+    let setup = match source.stage {
+        Stage::Compute => Setup::compute(source)?,
+        Stage::Vertex | Stage::Pixel => stage::setup(source)?,
+    };
+    let flow = tracing::debug_span!("decode")
+        .in_scope(|| flow::discover(source.code, source.entry, source.target, source.wave, setup.mode))?;
+
+    let _span = tracing::debug_span!("lift").entered();
+    let mut function = Function::new(Info { loads_fault: true, ..setup.info }, 64 + 4 * flow.instructions.len());
+    function.add_block();
+    for node in &flow.nodes {
+        let block = function.add_block();
+        function.blocks[block].insts.reserve(2 + 3 * node.instructions.len());
+    }
+    let builder = Builder::new(function);
+    let mut lifter = Lifter {
+        b: &builder,
+        source,
+        ssa: Ssa::new(flow.nodes.len() + 1),
+        mode: KnownMode::default(),
+        vgprs: setup.vgprs,
+        first_shared_vgpr: setup.first_shared_vgpr,
+        notes: Vec::new(),
+    };
+    lifter.shader(&flow, setup.mode)?;
+    let Lifter { ssa, notes, .. } = lifter;
+    let mut function = builder.finish();
+    ssa.finish(&mut function);
+    Ok(Lifted { function, guest_instructions: flow.instructions.len(), notes })
+}
+
+/// The error for an instruction with no exact translation.
+fn unsupported(instruction: &Instruction, reason: &'static str) -> Error {
+    Error::Unsupported { pc: instruction.pc, instruction: instruction.to_string(), reason }
+}
+
+impl Lifter<'_> {
+    fn shader(&mut self, flow: &Flow, mode: u32) -> Result<()> {
+        self.b.set_pc(self.source.entry);
+        self.set(Slot::MODE, self.b.b32(mode));
+        match self.source.stage {
+            Stage::Compute => self.enter_compute(),
+            Stage::Vertex | Stage::Pixel => stage::enter(self)?,
+        }
+        self.exit(&Exit::Jump(0), None);
+
+        let mut heads_loop = vec![false; flow.nodes.len()];
+        for (index, node) in (0..).zip(&flow.nodes) {
+            node.exit.successors().filter(|&next| next <= index).for_each(|next| heads_loop[next as usize] = true);
+        }
+        for ((block, node), heads_loop) in (1..).map(Block).zip(&flow.nodes).zip(heads_loop) {
+            self.ssa.enter(block, (!heads_loop).then_some(&self.b.function().blocks[block].preds));
+            self.b.set_block(block);
+            self.node(node, &flow.instructions[node.instructions.start as usize..node.instructions.end as usize])?;
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &Node, instructions: &[Instruction]) -> Result<()> {
+        self.mode = node.mode;
+        let control = instructions.last().filter(|last| matches!(last.meaning(), Meaning::Control(_)));
+        for instruction in &instructions[..instructions.len() - usize::from(control.is_some())] {
+            self.b.set_pc(instruction.pc);
+            self.instruction(instruction)?;
+            self.mode.step(instruction);
+        }
+        self.b.set_pc(node.exit_pc);
+        if let Some(selector) = node.set_selector {
+            self.set(Slot::SELECTOR, self.b.b32(selector));
+        }
+        let operand = self.exit_operand(&node.exit, control);
+        control.inspect(|control| self.control(control));
+        self.exit(&node.exit, operand);
+        Ok(())
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
+        use Family::*;
+        match (instruction.meaning(), instruction.row().family) {
+            (Meaning::Hint | Meaning::Control(_), _) => Ok(()),
+            (Meaning::Refused(reason), _) => Err(unsupported(instruction, reason)),
+            (Meaning::Barrier, _) => {
+                self.b.push(Op::Barrier, Type::Void, 0, &[]);
+                Ok(())
+            }
+            (Meaning::Image(op), _) => image::lift(self, instruction, op),
+            (Meaning::Message | Meaning::Export | Meaning::Interpolate, _) => stage::lift(self, instruction),
+            (_, Sop1 | Sop2 | Sopc | Sopk | Sopp) => scalar::lift(self, instruction),
+            (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p) => vector::lift(self, instruction),
+            _ => memory::lift(self, instruction),
+        }
+    }
+
+    /// Records an assumption, once.
+    fn note(&mut self, text: &str) {
+        if !self.notes.iter().any(|note| note == text) {
+            self.notes.push(text.to_owned());
+        }
+    }
+}

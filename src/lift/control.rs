@@ -1,0 +1,105 @@
+//! Control instructions, and the exits of blocks.
+
+use smallvec::SmallVec;
+
+use super::Lifter;
+use super::flow::{Condition, Exit};
+use crate::ir::attr::{Input, TrapCause};
+use crate::ir::{Block, Op, Sym, Value, Word};
+use crate::isa::{self, Control, Instruction, Meaning, Operand, sgpr};
+use crate::lift::ssa::Slot;
+
+impl<'b> Lifter<'b> {
+    /// The guest address of an offset in the code.
+    pub fn code_address(&self, pc: u32) -> Sym<'b> {
+        self.b.input(Input::CodeAddress, 0).add(pc)
+    }
+
+    /// What a node's exit tests or switches on, before its `last` instruction has any effect.
+    pub(super) fn exit_operand(&mut self, exit: &Exit, last: Option<&Instruction>) -> Option<Sym<'b>> {
+        let source = last.map_or(Operand::NULL, |last| last.src[0]);
+        Some(match exit {
+            Exit::Branch { condition: Condition::Scc, .. } => self.scc(),
+            Exit::Branch { condition: Condition::VccNonZero, .. } => self.mask(Operand::VCC).any(),
+            Exit::Branch { condition: Condition::ExecNonZero, .. } => self.exec().any(),
+            Exit::Branch { condition: Condition::SubvectorSkip, .. } => self.exec().any().not(),
+            Exit::Branch { condition: Condition::SubvectorRepeat, .. } => {
+                self.sgpr(sgpr::EXEC_HI).eq(0).and(self.read(source, isa::Type::B32).ne(0))
+            }
+            Exit::Indirect { .. } => {
+                let offset = self.read(source, isa::Type::B64).sub(self.b.input(Input::CodeAddress, 0));
+                offset.hi().eq(0).select(offset.lo(), u32::MAX)
+            }
+            Exit::Dispatch(_) => self.get(Slot::SELECTOR),
+            Exit::Jump(_) | Exit::End | Exit::Trap => return None,
+        })
+    }
+
+    /// What a control instruction does to registers.
+    pub(super) fn control(&mut self, instruction: &Instruction) {
+        match instruction.meaning() {
+            Meaning::Control(Control::Call | Control::IndirectCall) => {
+                self.write(instruction.dst, self.code_address(instruction.next_pc()));
+            }
+            Meaning::Control(Control::Branch { condition: Condition::SubvectorSkip, .. }) => {
+                let (low, high) = (self.sgpr(sgpr::EXEC_LO), self.sgpr(sgpr::EXEC_HI));
+                let old = self.read(instruction.dst, isa::Type::B32);
+                let two_passes = low.ne(0);
+                self.write(instruction.dst, two_passes.select(high, high.eq(0).select(old, 0)));
+                self.set_sgpr(sgpr::EXEC_HI, two_passes.select(self.b.b32(0), high));
+            }
+            Meaning::Control(Control::Branch { condition: Condition::SubvectorRepeat, .. }) => {
+                let (low, high) = (self.sgpr(sgpr::EXEC_LO), self.sgpr(sgpr::EXEC_HI));
+                let saved = self.read(instruction.dst, isa::Type::B32);
+                let repeats = high.eq(0).and(saved.ne(0));
+                self.write(instruction.dst, repeats.select(low, saved));
+                self.set_sgpr(sgpr::EXEC_LO, repeats.select(self.b.b32(0), high.ne(0).select(saved, low)));
+                self.set_sgpr(sgpr::EXEC_HI, repeats.select(saved, high));
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the current block. Node `n` is block `n + 1`.
+    pub(super) fn exit(&mut self, exit: &Exit, operand: Option<Sym<'b>>) {
+        let b = self.b;
+        let block = |node: u32| Block(node + 1);
+        self.ssa.leave(b.block());
+        match (exit, operand) {
+            (&Exit::Branch { taken, not_taken, .. }, Some(condition)) if taken != not_taken => {
+                b.exit(Op::Branch, 0, &[condition.value], &[block(taken), block(not_taken)]);
+            }
+            (&Exit::Jump(node) | &Exit::Branch { taken: node, .. }, _) => b.exit(Op::Jump, 0, &[], &[block(node)]),
+            (Exit::Indirect { targets }, Some(offset)) => {
+                self.switch(offset, None, targets.iter().map(|&(pc, node)| (pc, block(node))));
+            }
+            (Exit::Dispatch(nodes), Some(selector)) => {
+                let cases = (0..).zip(nodes).map(|(index, &node)| (index, block(node)));
+                self.switch(selector, nodes.first().copied().map(block), cases.skip(1));
+            }
+            (Exit::End, _) => b.exit(Op::Return, 0, &[], &[]),
+            _ => b.exit(Op::Trap, TrapCause::Exception as u32, &[], &[]),
+        }
+    }
+
+    /// Each case gets a block of its own, since successors have to be distinct. With no `default` that one faults.
+    fn switch(&mut self, selector: Sym<'b>, default: Option<Block>, cases: impl Iterator<Item = (u32, Block)>) {
+        let (b, from) = (self.b, self.b.block());
+        let mut args: SmallVec<[Value; 4]> = SmallVec::new();
+        let mut succs: SmallVec<[Block; 4]> = SmallVec::new();
+        let cases = cases.map(|(key, target)| (b.b32(key), Some(target)));
+        for (arg, target) in std::iter::once((selector, default)).chain(cases) {
+            let edge = b.function_mut().add_block();
+            b.set_block(edge);
+            match target {
+                Some(target) => b.exit(Op::Jump, 0, &[], &[target]),
+                None => b.exit(Op::Trap, TrapCause::Jump as u32, &[], &[]),
+            }
+            self.ssa.leave(edge);
+            args.push(arg.value);
+            succs.push(edge);
+        }
+        b.set_block(from);
+        b.exit(Op::Switch, 0, &args, &succs);
+    }
+}

@@ -5,7 +5,7 @@
 
 use super::meaning::{Condition, Control, Meaning};
 use super::operand::Operand;
-use super::table::{Opcode, Row};
+use super::{Opcode, Row};
 use crate::target::{Target, WaveSize};
 
 /// One guest instruction. Its row gives the operands' types.

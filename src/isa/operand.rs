@@ -147,16 +147,19 @@ impl Type {
     /// The number of registers; 0 for `None` and `Varies`.
     #[inline]
     pub const fn dwords(self, wave: WaveSize) -> u8 {
-        match self {
-            Self::None | Self::Varies => 0,
-            Self::B16 | Self::I16 | Self::F16 | Self::B16x2 | Self::F16x2 | Self::B32 | Self::I32 | Self::F32 => 1,
-            Self::B64 | Self::I64 | Self::F64 => 2,
-            Self::B96 => 3,
-            Self::B128 => 4,
-            Self::B256 => 8,
-            Self::B512 => 16,
-            Self::Mask => 1 + matches!(wave, WaveSize::Wave64) as u8,
-        }
+        // Kept out of the match, so that the match compiles to a table.
+        let second_half = matches!((self, wave), (Self::Mask, WaveSize::Wave64)) as u8;
+        second_half
+            + match self {
+                Self::None | Self::Varies => 0,
+                Self::Mask => 1,
+                Self::B16 | Self::I16 | Self::F16 | Self::B16x2 | Self::F16x2 | Self::B32 | Self::I32 | Self::F32 => 1,
+                Self::B64 | Self::I64 | Self::F64 => 2,
+                Self::B96 => 3,
+                Self::B128 => 4,
+                Self::B256 => 8,
+                Self::B512 => 16,
+            }
     }
 
     pub fn is_float(self) -> bool {

@@ -17,40 +17,56 @@ const MAX_DWORDS: usize = 5;
 const LITERAL: u32 = 255;
 
 /// Decodes the instruction at byte offset `pc`.
-#[inline]
 pub fn decode(code: &[u8], pc: u32, target: Target, wave: WaveSize) -> Result<Instruction> {
-    let rest = code.get(pc as usize..).unwrap_or_default();
-    let mut padded = [0; 4 * MAX_DWORDS];
-    let bytes = rest.first_chunk().unwrap_or_else(|| {
-        padded[..rest.len()].copy_from_slice(rest);
-        &padded
-    });
-    let word = dword(bytes, 0);
-    let found = classify(word, dword(bytes, 1))
-        .and_then(|(family, number)| Some((family, Opcode::find(target, family, number)?)));
-    let Some((family, opcode)) = found else { return Err(no_opcode(bytes, rest.len(), pc, target)) };
-    let instruction = Instruction {
-        pc,
-        opcode,
-        size: 4,
-        target,
-        wave,
-        vop3: false,
-        dst_dwords: 0,
-        dst: Operand::None,
-        sdst: Operand::None,
-        src: [Operand::None; 3],
-        modifiers: Modifiers::default(),
-        fields: Fields::None,
-    };
-    let mut decoder = Decoder { bytes, row: opcode.row(), instruction, literal_index: 1, invalid: None };
-    decoder.operands(family, word);
-    if usize::from(decoder.instruction.size) > rest.len() {
-        return Err(Error::Truncated { pc });
+    let mut instruction = Instruction::blank(pc, target, wave);
+    instruction.decode(code).map(|()| instruction)
+}
+
+impl Instruction {
+    /// An instruction that is yet to be decoded.
+    #[inline]
+    pub fn blank(pc: u32, target: Target, wave: WaveSize) -> Self {
+        Self {
+            pc,
+            opcode: Opcode::v_illegal,
+            size: 4,
+            target,
+            wave,
+            vop3: false,
+            dst_dwords: 0,
+            dst: Operand::None,
+            sdst: Operand::None,
+            src: [Operand::None; 3],
+            modifiers: Modifiers::default(),
+            fields: Fields::None,
+        }
     }
-    match decoder.invalid {
-        None => Ok(decoder.instruction),
-        Some(reason) => Err(Error::InvalidOperand { pc, mnemonic: opcode.name(), reason }),
+
+    /// Fills in a blank instruction where it lies, which saves [`decode`]'s copy.
+    #[inline(always)]
+    pub fn decode(&mut self, code: &[u8]) -> Result<()> {
+        let (pc, target) = (self.pc, self.target);
+        let rest = code.get(pc as usize..).unwrap_or_default();
+        let mut padded;
+        let bytes = match rest.first_chunk() {
+            Some(bytes) => bytes,
+            None => {
+                padded = [0; 4 * MAX_DWORDS];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            }
+        };
+        let word = dword(bytes, 0);
+        let found = classify(word, dword(bytes, 1))
+            .and_then(|(family, number)| Some((family, Opcode::find(target, family, number)?)));
+        let Some((family, opcode)) = found else { return Err(no_opcode(bytes, rest.len(), pc, target)) };
+        self.opcode = opcode;
+        let mut decoder = Decoder { bytes, row: opcode.row(), instruction: self, literal_index: 1, invalid: None };
+        decoder.operands(family, word);
+        if usize::from(decoder.instruction.size) > rest.len() {
+            return Err(Error::Truncated { pc });
+        }
+        decoder.invalid.map_or(Ok(()), |reason| Err(Error::InvalidOperand { pc, mnemonic: opcode.name(), reason }))
     }
 }
 
@@ -70,7 +86,7 @@ fn bit(word: u32, index: u32) -> bool {
 }
 
 /// The encoding and opcode number of an instruction.
-#[inline]
+#[inline(always)]
 fn classify(word: u32, second: u32) -> Option<(Family, u32)> {
     Some(match word >> 25 {
         0..0x3e => (Family::Vop2, word >> 25),
@@ -145,14 +161,14 @@ static SOURCES: [Operand; 512] = {
 struct Decoder<'a> {
     bytes: &'a [u8; 4 * MAX_DWORDS],
     row: &'static Row,
-    instruction: Instruction,
+    instruction: &'a mut Instruction,
     /// The dword where a literal would be.
     literal_index: u8,
     invalid: Option<&'static str>,
 }
 
 impl Decoder<'_> {
-    #[inline]
+    #[inline(always)]
     fn operands(&mut self, family: Family, word: u32) {
         match family {
             Family::Sop2 | Family::Sop1 | Family::Sopc => self.scalar_alu(word),

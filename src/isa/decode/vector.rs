@@ -20,7 +20,7 @@ fn output_scale(field: u32) -> OutputScale {
 
 impl Decoder<'_> {
     /// VOP1, VOP2 and VOPC, with SDWA or DPP.
-    #[inline]
+    #[inline(always)]
     pub(super) fn short_vector(&mut self, word: u32) {
         let row = self.row;
         self.alu_dst(bits(word, 17, 8));
@@ -55,7 +55,7 @@ impl Decoder<'_> {
         matches!(self.row.meaning, Meaning::Compare { writes_exec: true, .. })
     }
 
-    #[inline]
+    #[inline(always)]
     fn alu_dst(&mut self, field: u32) {
         if self.row.form == Form::ScalarDst {
             self.scalar_dst(field & 127);
@@ -70,6 +70,7 @@ impl Decoder<'_> {
         a | b << 1 | c << 2
     }
 
+    #[inline(never)]
     fn extension(&mut self, kind: u32, src1: u32) {
         let (word, row) = (self.second_dword(), self.row);
         let wide = [row.dst, row.src[0], row.src[1]].iter().any(|&ty| self.dwords(ty) > 1);
@@ -156,7 +157,6 @@ impl Decoder<'_> {
         });
     }
 
-    #[inline]
     pub(super) fn vop3(&mut self, word: u32) {
         let (mut sources, row) = (self.second_dword(), self.row);
         self.instruction.vop3 = true;
@@ -211,7 +211,7 @@ impl Decoder<'_> {
         self.check_lane_operands();
     }
 
-    #[inline]
+    #[inline(always)]
     fn long_sources(&mut self, word: u32) {
         self.instruction.src[0] = self.source(bits(word, 0, 9), self.row.src[0]);
         self.instruction.src[1] = self.source(bits(word, 9, 9), self.row.src[1]);
@@ -219,7 +219,7 @@ impl Decoder<'_> {
     }
 
     /// Lane masks, lane numbers and `v_writelane`'s value must be scalar.
-    #[inline]
+    #[inline(always)]
     fn check_lane_operands(&mut self) {
         let scalar = match self.instruction.opcode {
             Opcode::v_writelane_b32 => 0,

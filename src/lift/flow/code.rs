@@ -85,11 +85,16 @@ impl<'a> Code<'a> {
     fn decode_run(&mut self, mut pc: u32, pending: &mut Vec<u32>) -> Result<()> {
         let first = self.instructions.len();
         let transfer = loop {
-            let instruction = self.decode(pc)?;
-            self.starts_block.push(self.instructions.len() == first);
-            self.instructions.push(instruction);
-            self.by_dword[pc as usize / 4] = self.instructions.len() as u32;
-            check_limit(self.instructions.len(), MAX_INSTRUCTIONS, "instructions")?;
+            let index = self.instructions.len();
+            check_limit(index + 1, MAX_INSTRUCTIONS, "instructions")?;
+            self.instructions.push(Instruction::blank(pc, self.target, self.wave));
+            let instruction = &mut self.instructions[index];
+            if let Err(error) = instruction.decode(self.bytes) {
+                self.instructions.pop();
+                return Err(error);
+            }
+            self.starts_block.push(index == first);
+            self.by_dword[pc as usize / 4] = index as u32 + 1;
             pc = instruction.next_pc();
             let transfer = instruction.transfer();
             if transfer != Transfer::Next || self.index(pc).is_some() {

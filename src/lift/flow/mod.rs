@@ -38,7 +38,7 @@ pub fn discover(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u
     let targets = targets::find(&mut code, entry)?;
     let mut nodes = build::build(&code, entry, &targets)?;
     tails::merge(&mut nodes, &code.instructions);
-    reduce::make_reducible(&mut nodes)?;
+    reduce::make_reducible(&mut nodes);
     order::sort(&mut nodes);
     mode::propagate(&mut nodes, &code.instructions, mode);
     Ok(Flow { instructions: code.instructions, nodes })
@@ -90,6 +90,15 @@ pub enum Exit {
     End,
     /// The guest raises an exception.
     Trap,
+}
+
+/// The root of `node` in a union-find forest.
+fn find(parents: &mut [u32], mut node: u32) -> u32 {
+    while parents[node as usize] != node {
+        parents[node as usize] = parents[parents[node as usize] as usize];
+        node = parents[node as usize];
+    }
+    node
 }
 
 impl Node {

@@ -2,14 +2,51 @@
 //!
 //! Loops are found from the inside out, and collapsed into their headers as in Tarjan's test of reducibility (1974). An
 //! edge into a loop's body from outside the header's subtree is a second entry. A reducible graph is left as it is.
+//!
+//! An edge that enters many nested loops passes a dispatcher for each, which can take quadratic space. Then each
+//! irreducible component becomes a single loop instead.
 
 use hashbrown::HashMap;
 
 use super::order::Search;
-use super::{Exit, MAX_EDGES, Node, check_limit};
-use crate::error::Result;
+use super::{Exit, Node, find};
 
 const NONE: u32 = u32::MAX;
+
+/// Node 0 must have no predecessor.
+pub(super) fn make_reducible(nodes: &mut Vec<Node>) {
+    let search = Search::new(nodes);
+    let mut graph = Predecessors::new(nodes, &search);
+    // The average edge may enter one loop from the side.
+    let budget = 2 * graph.edges.len();
+    let mut parents: Vec<u32> = (0..nodes.len() as u32).collect();
+    let (mut pending, mut side_entries, mut irreducible) = (Vec::new(), Vec::new(), Vec::new());
+    for &header in &search.postorder {
+        pending.extend(graph.back_edges(header).map(|edge| edge.from));
+        while let Some(node) = pending.pop() {
+            let member = find(&mut parents, node);
+            if member == header {
+                continue;
+            }
+            parents[member as usize] = header;
+            for edge in graph.entries(member) {
+                if search.descends(edge.from, header) { pending.push(edge.from) } else { side_entries.push(edge) }
+            }
+        }
+        if !side_entries.is_empty() {
+            irreducible.push(header);
+        }
+        for edge in side_entries.drain(..).take(budget - graph.edges.len()) {
+            graph.add(edge.from, edge.slot, header, false);
+        }
+    }
+    if graph.edges.len() == budget {
+        return flatten_components(nodes, &search, &irreducible);
+    }
+    for header in irreducible {
+        add_dispatcher(nodes, header, [graph.entries(header), graph.back_edges(header)]);
+    }
+}
 
 /// A successor slot of a node, linked into a list of the edges with one target.
 #[derive(Clone, Copy)]
@@ -19,68 +56,74 @@ struct Edge {
     next: u32,
 }
 
-#[derive(Clone, Copy)]
-struct Vertex {
-    /// The first of the edges that come back to this node.
-    back_edges: u32,
-    /// The first of the other edges into this node, or into its loop once that is collapsed.
-    entries: u32,
-    /// The header that this node was collapsed into, or itself.
-    parent: u32,
+struct Predecessors {
+    edges: Vec<Edge>,
+    /// For each node, the first of its entries and the first of its back edges.
+    lists: Vec<[u32; 2]>,
 }
 
-/// Node 0 must have no predecessor.
-pub(super) fn make_reducible(nodes: &mut Vec<Node>) -> Result<()> {
-    let search = Search::new(nodes);
-    let mut vertices: Vec<_> =
-        (0..nodes.len() as u32).map(|parent| Vertex { back_edges: NONE, entries: NONE, parent }).collect();
-    let mut edges = Vec::with_capacity(2 * nodes.len());
-    for &from in &search.postorder {
-        for (slot, to) in (0..).zip(nodes[from as usize].exit.successors()) {
-            let vertex = &mut vertices[to as usize];
-            let list = if search.descends(from, to) { &mut vertex.back_edges } else { &mut vertex.entries };
-            edges.push(Edge { from, slot, next: std::mem::replace(list, edges.len() as u32) });
+impl Predecessors {
+    fn new(nodes: &[Node], search: &Search) -> Self {
+        let mut graph = Self { edges: Vec::with_capacity(2 * nodes.len()), lists: vec![[NONE; 2]; nodes.len()] };
+        for &from in &search.postorder {
+            for (slot, to) in (0..).zip(nodes[from as usize].exit.successors()) {
+                graph.add(from, slot, to, search.descends(from, to));
+            }
         }
+        graph
     }
-    let (mut pending, mut side_entries) = (Vec::new(), Vec::new());
-    for &header in &search.postorder {
-        let back_edges = vertices[header as usize].back_edges;
-        pending.extend(list(&edges, back_edges).map(|edge| edge.from));
+
+    fn add(&mut self, from: u32, slot: u32, to: u32, back: bool) {
+        let next = std::mem::replace(&mut self.lists[to as usize][usize::from(back)], self.edges.len() as u32);
+        self.edges.push(Edge { from, slot, next });
+    }
+
+    /// The edges into a node, or into its loop once that is collapsed, that do not close a cycle.
+    fn entries(&self, node: u32) -> EdgeList<'_> {
+        EdgeList { edges: &self.edges, next: self.lists[node as usize][0] }
+    }
+
+    fn back_edges(&self, node: u32) -> EdgeList<'_> {
+        EdgeList { edges: &self.edges, next: self.lists[node as usize][1] }
+    }
+}
+
+struct EdgeList<'a> {
+    edges: &'a [Edge],
+    next: u32,
+}
+
+impl Iterator for EdgeList<'_> {
+    type Item = Edge;
+
+    fn next(&mut self) -> Option<Edge> {
+        self.edges.get(self.next as usize).copied().inspect(|edge| self.next = edge.next)
+    }
+}
+
+/// Routes all entries and back edges of each strongly connected component that has one of `headers` through one
+/// dispatcher. The components are Kosaraju's.
+fn flatten_components(nodes: &mut Vec<Node>, search: &Search, headers: &[u32]) {
+    let graph = Predecessors::new(nodes, search);
+    let mut is_header = vec![false; nodes.len()];
+    headers.iter().for_each(|&header| is_header[header as usize] = true);
+    let mut component = vec![NONE; nodes.len()];
+    for &root in search.postorder.iter().rev() {
+        let (mut pending, mut entries, mut back_edges, mut irreducible) = (vec![root], Vec::new(), Vec::new(), false);
         while let Some(node) = pending.pop() {
-            let member = find(&mut vertices, node);
-            if member == header {
+            if component[node as usize] != NONE {
                 continue;
             }
-            vertices[member as usize].parent = header;
-            for edge in list(&edges, vertices[member as usize].entries) {
-                if search.descends(edge.from, header) { pending.push(edge.from) } else { side_entries.push(edge) }
-            }
+            component[node as usize] = root;
+            irreducible |= is_header[node as usize];
+            back_edges.extend(graph.back_edges(node));
+            entries.extend(graph.entries(node).filter(|edge| ![NONE, root].contains(&component[edge.from as usize])));
+            pending.extend(graph.entries(node).chain(graph.back_edges(node)).map(|edge| edge.from));
         }
-        if side_entries.is_empty() {
-            continue;
+        if irreducible {
+            add_dispatcher(nodes, root, [entries.into_iter(), back_edges.into_iter()]);
         }
-        let entries = &mut vertices[header as usize].entries;
-        for edge in side_entries.drain(..) {
-            edges.push(Edge { next: std::mem::replace(entries, edges.len() as u32), ..edge });
-        }
-        check_limit(edges.len(), MAX_EDGES, "control-flow edges")?;
-        add_dispatcher(nodes, header, [list(&edges, *entries), list(&edges, back_edges)]);
     }
-    Ok(())
-}
-
-fn list(edges: &[Edge], first: u32) -> impl Iterator<Item = Edge> {
-    std::iter::successors(edges.get(first as usize), |edge| edges.get(edge.next as usize)).copied()
-}
-
-/// The header of the outermost collapsed loop around `node`.
-fn find(vertices: &mut [Vertex], mut node: u32) -> u32 {
-    while vertices[node as usize].parent != node {
-        let grandparent = vertices[vertices[node as usize].parent as usize].parent;
-        vertices[node as usize].parent = grandparent;
-        node = grandparent;
-    }
-    node
 }
 
 /// Sends a loop's entries and back edges through a new dispatcher. The two groups share no node that sets the selector,

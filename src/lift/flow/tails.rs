@@ -4,7 +4,7 @@
 //! never merged, since a fault must name its own pc. Node 0 is an empty jump, and stays one.
 
 use super::order::Search;
-use super::{Condition, Exit, Node};
+use super::{Condition, Exit, Node, find};
 use crate::isa::{Control, Family, Instruction, Meaning, Opcode};
 
 /// Copies of copies need a round each.
@@ -50,23 +50,16 @@ fn is_inert(instruction: &Instruction) -> bool {
 
 fn bypass_empty_nodes(nodes: &mut [Node], instructions: &[Instruction]) {
     let mut forward: Vec<u32> = (0..nodes.len() as u32).collect();
-    let resolve = |forward: &mut [u32], mut node: u32| {
-        while forward[node as usize] != node {
-            forward[node as usize] = forward[forward[node as usize] as usize];
-            node = forward[node as usize];
-        }
-        node
-    };
     for (index, node) in nodes.iter().enumerate().skip(1) {
         if let Exit::Jump(next) = node.exit
             && instructions[node.range()].iter().all(is_inert)
         {
             // In an endless loop of empty nodes, the last one resolves to itself and stays.
-            forward[index] = resolve(&mut forward, next);
+            forward[index] = find(&mut forward, next);
         }
     }
     for node in nodes {
-        node.exit.redirect(|next| resolve(&mut forward, next));
+        node.exit.redirect(|next| find(&mut forward, next));
         if let Exit::Branch { taken, not_taken, .. } = node.exit
             && taken == not_taken
         {

@@ -5,7 +5,7 @@
 //! return site to that frame's. No frame has two return sites with one pc, so a return can choose by address.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
 
@@ -63,7 +63,7 @@ pub(super) fn find(code: &mut Code, entry: u32) -> Result<Targets> {
             edges: 0,
         };
         match tracer.run(entry) {
-            Ok(()) => return Ok(tracer.targets),
+            Ok(()) => return tracer.finish(),
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::Restart) => restarts += 1,
         }
@@ -101,11 +101,13 @@ struct Frame {
     call: Option<Place>,
     depth: u32,
     /// The frame that each return site lies in, by its pc.
-    return_sites: HashMap<u32, u32>,
+    return_sites: BTreeMap<u32, u32>,
     /// The registers that its calls left their return addresses in.
     links: Vec<Operand>,
-    /// The blocks that end in a computed jump, which a new return site concerns.
-    jumps: BTreeSet<Rank>,
+    /// The pcs of its untraced jumps. Return addresses travel through memory, so each may go to any return site.
+    untraced_jumps: BTreeSet<u32>,
+    /// The states after those jumps, joined.
+    returning: Option<State>,
 }
 
 struct Block {
@@ -180,17 +182,19 @@ impl Tracer<'_, '_> {
                 go(last.next_pc(), &state.given(!when));
             }
             Transfer::Branch { target, .. } => [target, last.next_pc()].into_iter().for_each(|pc| go(pc, &state)),
-            Transfer::Call(target) => self.leave_block(frame, &last, vec![target], true, state)?,
+            Transfer::Call(target) => self.leave_block(frame, &last, vec![target], true, &state)?,
             Transfer::IndirectJump | Transfer::IndirectCall => {
-                self.frames[frame as usize].jumps.insert(place.rank());
+                if !address.is_traced() && !is_call(&last) {
+                    self.untraced_jump(frame, last.pc, &state)?;
+                }
                 let pcs = self.candidates(frame, &last, &address)?;
-                self.leave_block(frame, &last, pcs, address.is_traced(), state)?;
+                self.leave_block(frame, &last, pcs, address.is_traced(), &state)?;
             }
         }
         Ok(())
     }
 
-    /// The explored pcs that a computed jump to `address` may reach.
+    /// The explored pcs that a computed jump to `address` may reach, untraced returns aside.
     fn candidates(&mut self, frame: u32, jump: &Instruction, address: &Value) -> Result<Vec<u32>> {
         let Frame { return_sites, links, .. } = &self.frames[frame as usize];
         let mut certain: Vec<u32> = address.exact_offset().filter(|&pc| self.code.contains(pc)).into_iter().collect();
@@ -199,16 +203,12 @@ impl Tracer<'_, '_> {
             guesses.extend(address.offsets(self.code.bytes.len()));
         }
         certain.extend(guesses.extract_if(.., |pc| return_sites.contains_key(pc)));
-        if !address.is_traced() {
-            // Return addresses travel through memory, so an unknown jump may be a return. Through the register that
-            // the call wrote, it is nothing else.
-            if !is_call(jump) {
-                certain.extend(return_sites.keys());
-            }
-            if is_call(jump) || !links.contains(&jump.src[0]) {
-                let guess = || functions::guess_starts(self.code, self.frames[0].entry);
-                guesses.extend_from_slice(self.plan.functions.get_or_insert_with(guess));
-            }
+        let may_return = !address.is_traced() && !is_call(jump) && !return_sites.is_empty();
+        // A jump through the register that the call wrote is nothing but a return.
+        let only_returns = may_return && links.contains(&jump.src[0]);
+        if !address.is_traced() && !only_returns {
+            let guess = || functions::guess_starts(self.code, self.frames[0].entry);
+            guesses.extend_from_slice(self.plan.functions.get_or_insert_with(guess));
         }
         self.plan.steps += certain.len() + guesses.len();
         certain.iter().try_for_each(|&pc| self.code.explore(pc))?;
@@ -218,7 +218,7 @@ impl Tracer<'_, '_> {
                 certain.push(pc);
             }
         }
-        if certain.is_empty() {
+        if certain.is_empty() && !may_return {
             let reason = "it jumps to an address that is outside the code, or that cannot be found from the code";
             return Err(Error::Unsupported { pc: jump.pc, instruction: jump.to_string(), reason });
         }
@@ -232,7 +232,7 @@ impl Tracer<'_, '_> {
         jump: &Instruction,
         pcs: Vec<u32>,
         traced: bool,
-        state: State,
+        state: &State,
     ) -> Result<(), Stop> {
         let here = Place { frame, pc: jump.pc };
         let mut targets = self.targets.remove(&here).unwrap_or_default();
@@ -249,16 +249,52 @@ impl Tracer<'_, '_> {
                 targets.insert(index, target);
                 self.edges += 1;
             }
-            if to < frame {
-                let mut state = state.clone();
-                state.leave(frame);
-                self.flow(jump.pc, target, &state);
-            } else {
-                self.flow(jump.pc, target, &state);
-            }
+            self.flow_between_frames(here, target, state.clone());
         }
         self.targets.insert(here, targets);
         Ok(())
+    }
+
+    fn flow_between_frames(&mut self, from: Place, to: Place, mut state: State) {
+        if to.frame < from.frame {
+            state.leave(from.frame);
+        }
+        self.flow(from.pc, to, &state);
+    }
+
+    fn untraced_jump(&mut self, index: u32, pc: u32, state: &State) -> Result<()> {
+        let frame = &mut self.frames[index as usize];
+        frame.untraced_jumps.insert(pc);
+        let first = frame.returning.is_none();
+        if frame.returning.get_or_insert_with(|| state.clone()).join(state, false) || first {
+            let sites: Vec<_> = frame.return_sites.iter().map(|(&pc, &frame)| Place { frame, pc }).collect();
+            sites.into_iter().try_for_each(|site| self.return_untraced(index, site))?;
+        }
+        Ok(())
+    }
+
+    /// Follows a frame's untraced jumps, if it has any, to one of its return sites.
+    fn return_untraced(&mut self, frame: u32, site: Place) -> Result<()> {
+        if let Some(state) = self.frames[frame as usize].returning.clone() {
+            self.code.explore(site.pc)?;
+            self.flow_between_frames(Place { frame, pc: u32::MAX }, site, state);
+        }
+        Ok(())
+    }
+
+    /// Adds each frame's return sites to the targets of its untraced jumps.
+    fn finish(mut self) -> Result<Targets> {
+        for (index, frame) in (0..).zip(&self.frames) {
+            self.edges += frame.untraced_jumps.len() * frame.return_sites.len();
+            check_limit(self.edges, MAX_EDGES, "control-flow edges")?;
+            for &pc in &frame.untraced_jumps {
+                let targets = self.targets.entry(Place { frame: index, pc }).or_default();
+                targets.extend(frame.return_sites.iter().map(|(&pc, &frame)| Place { frame, pc }));
+                targets.sort_by_key(|target| target.pc);
+                targets.dedup_by_key(|target| target.pc);
+            }
+        }
+        Ok(self.targets)
     }
 
     /// `frame` and its callers, from the inside out.
@@ -297,8 +333,7 @@ impl Tracer<'_, '_> {
             frame.links.push(call.dst);
         }
         if frame.return_sites.insert(call.next_pc(), here.frame).is_none() {
-            self.plan.steps += frame.jumps.len();
-            self.pending.extend(&frame.jumps);
+            self.return_untraced(index, Place { frame: here.frame, pc: call.next_pc() })?;
         }
         Ok(index)
     }

@@ -188,6 +188,27 @@ fn random_graphs_run_as_their_code_does() {
 }
 
 #[test]
+fn a_nest_that_is_entered_at_every_level_becomes_one_loop() {
+    const LEVELS: i32 = 30;
+    let branch = |opcode: u32, from: i32, to: i32| 0xbf80_0000 | opcode << 16 | u32::from((to - from - 1) as u16);
+    let mark = |level: i32| 0x7e00_0280 + level as u32;
+    // A row of branches into the innermost loop, then the loops' headers, and then their latches.
+    let ways_in = (0..LEVELS).flat_map(|level| [mark(level), branch(4, 2 * level + 1, 3 * LEVELS - 1)]);
+    let latches =
+        (0..LEVELS).flat_map(|level| [mark(level), branch(6, 3 * LEVELS + 2 * level + 1, 3 * LEVELS - 1 - level)]);
+    let start = [branch(8, -1, 2 * LEVELS)];
+    let words: Vec<u32> =
+        start.into_iter().chain(ways_in).chain((0..LEVELS).map(mark)).chain(latches).chain([ENDPGM]).collect();
+    let code = bytemuck::cast_slice(&words);
+    let flow = try_discover(code).unwrap();
+    assert_eq!(flow.nodes.iter().filter(|node| matches!(node.exit, Exit::Dispatch(_))).count(), 1);
+    for seed in 0..50 {
+        let run = || Run { seed, ..Run::default() };
+        assert_eq!(run().graph(&flow), run().machine_code(code));
+    }
+}
+
+#[test]
 fn only_the_irreducible_loop_gets_a_dispatcher() {
     let Some(flow) = flow_of(
         "outer: v_mov_b32 v0, 1; s_cbranch_scc1 b
@@ -262,6 +283,18 @@ fn an_expansion_that_is_too_large_shares_its_clones() {
     let source = format!("s_call_b64 s[30:31], f0; s_endpgm; {functions} f40: s_setpc_b64 s[30:31]");
     let Some(flow) = flow_of(&source) else { return };
     assert_eq!(marks(&flow).len(), 40 * 50);
+}
+
+#[test]
+fn thousands_of_sites_may_share_their_callees() {
+    let function =
+        |n| format!("f{n}: .fill 200, 4, 0x7e000280; s_load_dwordx2 s[30:31], s[0:1], 0; s_setpc_b64 s[30:31];");
+    let functions: String = (0..50).map(function).collect();
+    let calls: String = (0..3000).map(|site| format!("s_call_b64 s[30:31], f{};", site % 50)).collect();
+    let Some(code) = assemble(&format!("s_branch main; {functions} main: {calls} s_endpgm")) else { return };
+    let flow = discover(&code, 0, TARGET, WAVE, 0).unwrap();
+    assert_eq!(marks(&flow).len(), 50 * 200);
+    assert!(fan_outs(&flow).iter().all(|&targets| targets == 3000));
 }
 
 #[test]

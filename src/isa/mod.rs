@@ -1,6 +1,8 @@
 //! The guest instruction set: its opcode table, decoder and printer. Nothing here knows the IR.
 
 mod decode;
+mod format;
+mod image_descriptor;
 mod instruction;
 mod listing;
 mod meaning;
@@ -13,6 +15,8 @@ mod table;
 mod tests;
 
 pub use decode::decode;
+pub use format::{Format, Layout, Numeric};
+pub use image_descriptor::{DescriptorField, s_sharp, t_sharp};
 pub use instruction::*;
 pub use listing::Listing;
 pub use meaning::*;

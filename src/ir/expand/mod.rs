@@ -1,5 +1,7 @@
 //! Ops in terms of simpler ops.
 
+pub mod texel;
+
 use super::attr::AtomicOp;
 use super::{Op, Type, Word};
 

@@ -8,29 +8,6 @@ use crate::isa::{
     Operand, Smem, Type,
 };
 
-/// The buffer formats in the order of their numbers, from 1: each layout with its number types.
-const BUFFER_FORMATS: [(&str, &[&str]); 14] = {
-    const ALL: &[&str] = &["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "FLOAT"];
-    const FIXED: &[&str] = ALL.split_at(6).0;
-    const WIDE: &[&str] = ALL.split_at(4).1;
-    [
-        ("8", FIXED),
-        ("16", ALL),
-        ("8_8", FIXED),
-        ("32", WIDE),
-        ("16_16", ALL),
-        ("10_11_11", ALL),
-        ("11_11_10", ALL),
-        ("10_10_10_2", FIXED),
-        ("2_10_10_10", FIXED),
-        ("8_8_8_8", FIXED),
-        ("32_32", WIDE),
-        ("16_16_16_16", ALL),
-        ("32_32_32", WIDE),
-        ("32_32_32_32", WIDE),
-    ]
-};
-
 impl Printer<'_, '_> {
     pub(super) fn memory(&mut self) -> Result {
         match self.instruction.fields {
@@ -127,14 +104,10 @@ impl Printer<'_, '_> {
         match buffer.format {
             None | Some(1) => {}
             Some(0) => self.f.write_str(" format:[BUF_FMT_INVALID]")?,
-            Some(number) => {
-                let mut formats =
-                    BUFFER_FORMATS.iter().flat_map(|(layout, types)| types.iter().map(move |ty| (layout, ty)));
-                match formats.nth(usize::from(number) - 1) {
-                    Some((layout, ty)) => write!(self.f, " format:[BUF_FMT_{layout}_{ty}]")?,
-                    None => write!(self.f, " format:{number}")?,
-                }
-            }
+            Some(number) => match crate::isa::Format::of_buffer(number.into()) {
+                Some(format) => write!(self.f, " format:[BUF_FMT_{format}]")?,
+                None => write!(self.f, " format:{number}")?,
+            },
         }
         self.flag(buffer.idxen, "idxen")?;
         self.flag(buffer.offen, "offen")?;

@@ -1,0 +1,322 @@
+//! Conversions between an element's bits and its four components, for buffers and images.
+//!
+//! A format or a `DST_SEL` may be a run-time word. Whatever is known is decided here, and leaves no code behind.
+//! Floats are narrowed toward zero, and fixed-point values are clamped and rounded to nearest.
+
+use std::array::from_fn;
+
+use crate::ir::attr::{Float, Round};
+use crate::ir::{Op, Type, Word};
+use crate::isa::{Format, Layout, Numeric};
+
+const IEEE: Float = Float::IEEE;
+const TOWARD_ZERO: Float = Float { round: Round::Zero, flush: false };
+
+/// `condition ? yes() : no()`, which builds only one side if the condition is known.
+#[inline]
+pub fn choose<W: Word>(condition: W, yes: impl FnOnce() -> W, no: impl FnOnce() -> W) -> W {
+    match condition.bits() {
+        Some(0) => no(),
+        Some(_) => yes(),
+        None => condition.select(yes(), no()),
+    }
+}
+
+/// A format, as words.
+#[derive(Clone, Copy)]
+pub struct Texel<W> {
+    /// 0 for a channel that it lacks.
+    widths: [W; 4],
+    /// A `Numeric`'s number.
+    numeric: W,
+    /// A format that is not known is plain.
+    format: Option<Format>,
+}
+
+impl<W: Word> Texel<W> {
+    /// `like` only says where constants are made. An element with several texels stands for one of them, which the
+    /// caller has moved to the low bits as plain channels: one bit, bytes, or BC4 to BC6 as f32s.
+    pub fn new(format: Format, like: W) -> Self {
+        let (widths, numeric) = match format.layout {
+            Layout::Plain(widths) => (widths, format.numeric),
+            Layout::DepthStencil([first, second]) => ([first, second, 0, 0], format.numeric),
+            Layout::SharedExponent => ([9, 9, 9, 0], format.numeric),
+            Layout::Float6e4 => ([10, 10, 10, 2], format.numeric),
+            Layout::Bits { .. } => ([1, 0, 0, 0], format.numeric),
+            Layout::Pairs { .. } => ([8, 8, 8, 0], format.numeric),
+            Layout::Compressed(4) => ([32, 0, 0, 0], Numeric::Float),
+            Layout::Compressed(5) => ([32, 32, 0, 0], Numeric::Float),
+            Layout::Compressed(6) => ([32, 32, 32, 0], Numeric::Float),
+            Layout::Compressed(_) => ([8; 4], format.numeric),
+        };
+        let widths = widths.map(|width| like.b32(width.into()));
+        Self { widths, numeric: like.b32(numeric as u32), format: Some(format) }
+    }
+
+    /// The buffer format of that number. One that is invalid has no channels and no bytes.
+    pub fn of_buffer(number: W) -> Self {
+        if let Some(format) = number.bits().and_then(|number| Format::of_buffer(number as u32)) {
+            return Self::new(format, number);
+        }
+        // Within a run of formats of one layout, the number and the `Numeric` count up together.
+        let (mut packed_widths, mut origin) = (number.b32(0), number);
+        let mut previous = None;
+        for format in (1..=Format::LAST_OF_BUFFERS).rev().filter_map(Format::new) {
+            let Layout::Plain(widths) = format.layout else { continue };
+            if previous.replace(widths) != Some(widths) {
+                let inside = number.sub(1).ult(u32::from(format.number));
+                packed_widths = inside.select(number.b32(u32::from_le_bytes(widths)), packed_widths);
+                origin =
+                    inside.select(number.b32(u32::from(format.number).wrapping_sub(format.numeric as u32)), origin);
+            }
+        }
+        let widths = from_fn(|channel| packed_widths.field(8 * channel as u32, 8));
+        Self { widths, numeric: number.sub(origin), format: None }
+    }
+
+    /// The size of a buffer's element.
+    pub fn bytes(&self) -> W {
+        self.offset(4).shr(3)
+    }
+
+    /// Whether its components are integers, and not floats.
+    pub fn is_integer(&self) -> W {
+        self.is(Numeric::Uint).or(self.is(Numeric::Sint))
+    }
+
+    /// 1 or 1.0.
+    pub fn one(&self) -> W {
+        self.is_integer().select(self.numeric.b32(1), 1.0)
+    }
+
+    fn is(&self, numeric: Numeric) -> W {
+        self.numeric.eq(numeric as u32)
+    }
+
+    fn is_signed(&self) -> W {
+        self.is(Numeric::Snorm).or(self.is(Numeric::Sscaled)).or(self.is(Numeric::Sint))
+    }
+
+    fn is_normalized(&self) -> W {
+        self.is(Numeric::Unorm).or(self.is(Numeric::Snorm)).or(self.is(Numeric::Srgb))
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        self.format.map(|format| format.layout)
+    }
+
+    /// The channel's first bit in the element.
+    fn offset(&self, channel: usize) -> W {
+        self.widths[..channel].iter().fold(self.numeric.b32(0), |sum, &width| sum.add(width))
+    }
+
+    /// The largest integer that the channel holds.
+    fn largest(&self, channel: usize) -> W {
+        self.numeric.b32(u32::MAX).shr(self.numeric.b32(32).sub(self.widths[channel])).shr(self.is_signed().to_b32())
+    }
+
+    /// The format, with the meaning that this channel has in it.
+    fn for_channel(&self, channel: usize) -> Self {
+        let numeric = match self.format {
+            Some(Format { layout: Layout::DepthStencil(widths), .. }) if widths.get(channel) == Some(&8) => {
+                Numeric::Uint
+            }
+            Some(Format { layout: Layout::Float6e4, .. } | Format { numeric: Numeric::Srgb, .. }) if channel == 3 => {
+                Numeric::Unorm
+            }
+            _ => return *self,
+        };
+        Self { numeric: self.numeric.b32(numeric as u32), ..*self }
+    }
+
+    fn is_srgb(&self) -> bool {
+        self.numeric.bits() == Some(Numeric::Srgb as u64)
+    }
+
+    /// The channels X, Y, Z and W of the element in `raw`, whose bits past the element may be anything. A missing
+    /// channel is 0, or 1 if it is W.
+    pub fn decode(&self, raw: [W; 4]) -> [W; 4] {
+        from_fn(|channel| self.decode_channel(raw, channel))
+    }
+
+    /// One channel of `decode`.
+    pub fn decode_channel(&self, raw: [W; 4], channel: usize) -> W {
+        let missing = || if channel == 3 { self.one() } else { self.numeric.b32(0) };
+        choose(self.widths[channel].eq(0), missing, || self.for_channel(channel).convert(raw, channel))
+    }
+
+    /// What `decode_channel` divides `integer` by, if it does no more than that and the format is known. A blend of
+    /// such channels needs only one division.
+    pub fn divisor(&self, channel: usize) -> Option<W> {
+        let divides = self.for_channel(channel).is(Numeric::Unorm).and(self.widths[channel].ne(0));
+        (divides.bits() == Some(1)).then(|| to_float(self.largest(channel)))
+    }
+
+    /// The channel's bits, sign-extended if the format is signed.
+    pub fn integer(&self, raw: [W; 4], channel: usize) -> W {
+        let (offset, width) = (self.offset(channel), self.widths[channel]);
+        let dword = (1..=channel).fold(raw[0], |lower, dword| offset.shr(5).eq(dword as u32).select(raw[dword], lower));
+        let spare = width.b32(32).sub(width);
+        let unsigned = || {
+            let shifted = choose(offset.and(31).eq(0), || dword, || dword.shr(offset));
+            shifted.and(width.b32(u32::MAX).shr(spare))
+        };
+        let narrow = || choose(self.is_signed(), || dword.shl(spare.sub(offset)).sar(spare), unsigned);
+        choose(width.eq(32), || dword, narrow)
+    }
+
+    fn convert(&self, raw: [W; 4], channel: usize) -> W {
+        let (integer, width) = (self.integer(raw, channel), self.widths[channel]);
+        let float = || match self.layout() {
+            Some(Layout::SharedExponent) => to_float(integer).fmul(raw[0].shr(27).add(127 - 15 - 9).shl(23), IEEE),
+            Some(Layout::Float6e4) => {
+                let normal = integer.add((127 - 7) << 6).shl(17);
+                integer.ult(64).select(to_float(integer).fmul(1.0 / 4096.0, IEEE), normal)
+            }
+            _ => {
+                let half = || choose(width.eq(16), || integer, || integer.shl(width.b32(15).sub(width)));
+                choose(width.eq(32), || integer, || half().half_to_f())
+            }
+        };
+        let normalized = || {
+            let quotient = to_float(integer).fdiv(to_float(self.largest(channel)), IEEE);
+            if self.is_srgb() {
+                return srgb_to_linear(quotient);
+            }
+            choose(
+                self.is_signed(),
+                || quotient.flt(-1.0, IEEE).select(quotient.b32(0xbf80_0000), quotient),
+                || quotient,
+            )
+        };
+        let fixed = || choose(self.is_normalized(), normalized, || to_float(integer));
+        choose(self.is_integer(), || integer, || choose(self.is(Numeric::Float), float, fixed))
+    }
+
+    /// The dwords of the element with these channels. Bits past the element are 0.
+    pub fn encode(&self, channels: [W; 4]) -> [W; 4] {
+        let zero = self.numeric.b32(0);
+        if self.layout() == Some(Layout::SharedExponent) {
+            return [encode_shared_exponent([channels[0], channels[1], channels[2]]), zero, zero, zero];
+        }
+        let mut raw = [zero; 4];
+        for (channel, value) in channels.into_iter().enumerate() {
+            let (offset, width) = (self.offset(channel), self.widths[channel]);
+            let narrow = || {
+                let bits = self.for_channel(channel).narrow(value, channel);
+                bits.and(width.b32(1).shl(width).sub(1)).shl(offset)
+            };
+            let placed = choose(width.eq(32), || value, || choose(width.eq(0), || zero, narrow));
+            for (index, dword) in (0..).zip(&mut raw[..=channel]) {
+                let merged = || if dword.bits() == Some(0) { placed } else { dword.or(placed) };
+                *dword = choose(offset.shr(5).eq(index as u32).and(width.ne(0)), merged, || *dword);
+            }
+        }
+        raw
+    }
+
+    /// The bits of a channel of less than 32 bits, with anything above them.
+    fn narrow(&self, value: W, channel: usize) -> W {
+        let (largest, width) = (self.largest(channel), self.widths[channel]);
+        let smallest = self.is_signed().select(largest.not(), 0);
+        let clamp = |integer: W| integer.smax(smallest).smin(largest);
+        let integer = || choose(self.is_signed(), || clamp(value), || value.umin(largest));
+        let float = || {
+            if self.layout() == Some(Layout::Float6e4) {
+                let value = clamp_float(value, 508.0);
+                let denormal = value.fmul(4096.0, IEEE).convert(Op::FToSInRange, Type::B32, IEEE);
+                return value.flt(1.0 / 64.0, IEEE).select(denormal, value.shr(17).sub((127 - 7) << 6));
+            }
+            let half = value.convert(Op::FToHalf, Type::B32, TOWARD_ZERO);
+            let unsigned = || value.flt(0.0, IEEE).select(value.b32(0), half.and(0x7fff).shr(width.b32(15).sub(width)));
+            choose(width.eq(16), || half, unsigned)
+        };
+        let normalized = || {
+            let positive = || if self.is_srgb() { linear_to_srgb(value.fsaturate()) } else { value.fsaturate() };
+            let signed = || value.fabs().fsaturate().or(value.and(1 << 31));
+            let scaled = choose(self.is_signed(), signed, positive).fmul(to_float(largest), IEEE);
+            scaled.float_op(Op::FIntegral, IEEE).convert(Op::FToSInRange, Type::B32, IEEE)
+        };
+        let fixed = || choose(self.is_normalized(), normalized, || clamp(value.convert(Op::FToS, Type::B32, IEEE)));
+        choose(self.is_integer(), integer, || choose(self.is(Numeric::Float), float, fixed))
+    }
+
+    /// The components that a load gives: `dst_sel` has three bits for each, from bit 0.
+    pub fn swizzle(&self, channels: [W; 4], dst_sel: W) -> [W; 4] {
+        from_fn(|component| self.select(|channel| channels[channel], dst_sel.field(3 * component as u32, 3)))
+    }
+
+    /// What one component's `DST_SEL` picks: 1 is one, 4 to 7 are the channels, and the rest is zero.
+    pub fn select(&self, mut channel: impl FnMut(usize) -> W, selector: W) -> W {
+        let constant = selector.eq(1).select(self.one(), 0);
+        (0..4).fold(constant, |other, index| choose(selector.eq(4 + index as u32), || channel(index), || other))
+    }
+
+    /// The channels that a store writes: each takes the first component that `dst_sel` would load from it, or 0.
+    pub fn unswizzle(&self, components: [W; 4], dst_sel: W) -> [W; 4] {
+        from_fn(|channel| {
+            (0..4).rev().fold(dst_sel.b32(0), |later, component| {
+                dst_sel.field(3 * component as u32, 3).eq(4 + channel as u32).select(components[component], later)
+            })
+        })
+    }
+
+    /// A component as a D16 load gives it, zero-extended.
+    pub fn to_d16(self, component: W) -> W {
+        to_d16(component, self.is_integer())
+    }
+
+    /// The component that the low half of `data` is to a D16 store.
+    pub fn widen_d16(&self, data: W) -> W {
+        widen_d16(data, self.is_integer(), self.is_signed())
+    }
+}
+
+/// See [`Texel::to_d16`].
+pub fn to_d16<W: Word>(component: W, is_integer: W) -> W {
+    choose(is_integer, || component.and(0xffff), || component.convert(Op::FToHalf, Type::B32, TOWARD_ZERO))
+}
+
+/// See [`Texel::widen_d16`].
+pub fn widen_d16<W: Word>(data: W, is_integer: W, is_signed: W) -> W {
+    let integer = || choose(is_signed, || data.signed_field(0, 16), || data.and(0xffff));
+    choose(is_integer, integer, || data.half_to_f())
+}
+
+/// A signed integer as an f32.
+pub fn to_float<W: Word>(integer: W) -> W {
+    integer.convert(Op::SToF, Type::B32, IEEE)
+}
+
+/// Into [0, `limit`], with NaN as 0.
+fn clamp_float<W: Word>(value: W, limit: f64) -> W {
+    value.b32(0).flt(value, IEEE).select(value.fmin(limit, IEEE), 0)
+}
+
+/// Within 2 parts in a million, and exact at 0 and 1.
+fn srgb_to_linear<W: Word>(encoded: W) -> W {
+    // t^2.4 is t² × (√t)^0.8, and this is a least-squares fit of the last factor in 1 - √t.
+    const FIT: [f64; 7] = [0.204579861, -0.168697323, 0.041984334, -0.0437308309, -0.0789053222, -0.800035649, 1.0];
+    let t = encoded.fsub(1.0, IEEE).fmul(1.0 / 1.055, IEEE).fadd(1.0, IEEE);
+    let u = t.b32(1f32.to_bits()).fsub(t.float_op(Op::FSqrt, IEEE), IEEE);
+    let factor =
+        FIT.iter().fold(t.b32((-0.126_633_9_f32).to_bits()), |sum, &coefficient| sum.fma(u, coefficient, IEEE));
+    encoded.fle(0.04045, IEEE).select(encoded.fmul(1.0 / 12.92, IEEE), t.fmul(t, IEEE).fmul(factor, IEEE))
+}
+
+fn linear_to_srgb<W: Word>(linear: W) -> W {
+    let power = linear.float_op(Op::FLog2, IEEE).fmul(1.0 / 2.4, IEEE).float_op(Op::FExp2, IEEE);
+    linear.fle(0.003_130_8, IEEE).select(linear.fmul(12.92, IEEE), power.fmul(1.055, IEEE).fsub(0.055, IEEE))
+}
+
+fn encode_shared_exponent<W: Word>(channels: [W; 3]) -> W {
+    let channels = channels.map(|channel| clamp_float(channel, 65408.0));
+    // Adding half of the last mantissa bit carries into the exponent if the largest channel rounds up to 512.
+    let largest = channels[0].umax(channels[1]).umax(channels[2]);
+    let exponent = largest.add(1 << 14).shr(23).umax(127 - 16).sub(127 - 16);
+    let twice_scale = exponent.b32(127 + 15 + 9 + 1).sub(exponent).shl(23);
+    (0..).zip(channels).fold(exponent.shl(27), |raw, (index, channel): (u32, W)| {
+        let twice = channel.fmul(twice_scale, IEEE).convert(Op::FToSInRange, Type::B32, IEEE);
+        raw.or(twice.add(1).shr(1).shl(9 * index))
+    })
+}

@@ -26,6 +26,7 @@ mod test_tools;
 mod x86;
 
 pub use error::{Error, Fault, FaultKind, Result};
+pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};
 pub use isa::Listing;
 pub use lift::flow::{Walk, disassemble};
 pub use memory::Memory;

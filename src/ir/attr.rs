@@ -48,6 +48,7 @@ pub const NONE: &[Field] = &[];
 pub const INDEX: &[Field] = &[Field::new("index", 0, 32, &[])];
 pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::new("flush", 2, 1, &["", "flush"])];
 pub const INPUT: &[Field] = &[Field::new("input", 0, 8, Input::NAMES), Field::new("index", 8, 24, &[])];
+pub use super::stage::{INPUT_FIELDS as STAGE_INPUT, OUTPUT_FIELDS as STAGE_OUTPUT};
 pub const TRAP: &[Field] = &[Field::new("cause", 0, 1, TrapCause::NAMES)];
 pub const ACCESS: &[Field] = &[
     Field::new("space", 0, 3, Space::NAMES),

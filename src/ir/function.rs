@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::attr::{Access, Space};
+use super::stage::PixelState;
 use super::{Class, Op, Type};
 use crate::entity::{Table, entity};
 use crate::target::{Stage, WaveSize};
@@ -69,6 +70,7 @@ pub struct Info {
     /// No lane can observe another between barriers, and lanes without a thread need not run: there are no
     /// `Class::Wave` ops and no `wave_sync`. Only pixel shaders keep `Class::Quad` ops.
     pub narrowed: bool,
+    pub pixel: PixelState,
 }
 
 impl Info {
@@ -91,6 +93,7 @@ impl Default for Info {
             scratch_bytes: 0,
             loads_fault: false,
             narrowed: false,
+            pixel: PixelState::default(),
         }
     }
 }

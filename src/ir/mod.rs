@@ -12,6 +12,7 @@ mod op;
 pub mod parse;
 mod phis;
 mod print;
+pub mod stage;
 pub mod verify;
 mod word;
 

@@ -175,6 +175,7 @@ ops! {
     }
     Lane {
         Input "input" ">T" INPUT "Part of the state that the wave starts with.";
+        StageInput "stage_input" ">T" STAGE_INPUT "Part of the state that a vertex or pixel starts with.";
         LaneBit "lane_bit" "ww>m" NONE "This lane's bit of the 64 that have `a` as their low half.";
         WriteLane "write_lane" "www>w" NONE "`b` in lane `c` modulo the wave size, and `a` in the others.";
         ReadSlot "read_slot" ">w" INDEX "This lane's dword of an input row that the CPU's caller filled.";
@@ -198,6 +199,7 @@ ops! {
     Effect {
         Store "store" "mAw*>v" ACCESS "Writes the dwords from `c` on, or the low bytes of `c`, at `b` where `a` holds.";
         Atomic "atomic" "mANN>N" ACCESS "Updates `b` with `c` and `d` where `a` holds. Gives the old value, else 0.";
+        Output "output" "mw>v" STAGE_OUTPUT "Where `a` holds, sets an output of the vertex or pixel to `b`.";
         WriteSlot "write_slot" "mw>v" INDEX "Where `a` holds, sets this lane's dword of an output row on the CPU.";
         WaveSync "wave_sync" ">v" NONE "All lanes finish their earlier accesses before any starts a later one.";
         Barrier "barrier" ">v" NONE "Waits for the workgroup's waves that have not ended, and orders memory.";

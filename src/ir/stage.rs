@@ -1,0 +1,311 @@
+//! What vertex and pixel shaders exchange with the fixed-function hardware: the attributes of `stage_input` and
+//! `output`, and the list of those that a function has.
+//!
+//! Every input and output is one dword of one lane. An output that a lane never writes is 0.
+
+use super::attr::{Access, Field, Space};
+use super::{Builder, Class, Function, Op, Sym, Type, Value};
+use crate::target::Stage;
+
+/// Where in the pixel a value is interpolated, and how.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Interpolation {
+    /// Perspective-correct, at the centre.
+    Center,
+    /// Perspective-correct, at a covered point.
+    Centroid,
+    /// Perspective-correct, at the sample.
+    Sample,
+    /// Linear on screen, at the centre.
+    LinearCenter,
+    /// Linear on screen, at a covered point.
+    LinearCentroid,
+    /// Linear on screen, at the sample.
+    LinearSample,
+}
+
+impl Interpolation {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Center, Self::Centroid, Self::Sample, Self::LinearCenter, Self::LinearCentroid, Self::LinearSample];
+
+    /// Whether it ignores perspective.
+    pub fn is_linear(self) -> bool {
+        self >= Self::LinearCenter
+    }
+}
+
+/// What the dwords of a colour hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum ColorType {
+    /// f32.
+    Float,
+    /// u32.
+    Uint,
+    /// i32.
+    Sint,
+    /// Whatever the target holds: a 32-bit export does not say.
+    Any,
+}
+
+/// A dword that each vertex or pixel starts with. A `parameter` is a `param` export's number, and a Vulkan location.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum StageInput {
+    /// 1 if the lane has a vertex or a covered pixel, and 0 in helper and idle lanes.
+    Live,
+    /// The vertex's index.
+    VertexIndex,
+    /// The instance's index.
+    InstanceIndex,
+    /// The f32 weight of the triangle's second (`component` 0) or third (1) vertex.
+    Barycentric { interpolation: Interpolation, component: u8 },
+    /// A parameter's bits at one of the triangle's three vertices.
+    PerVertex { parameter: u8, component: u8, vertex: u8 },
+    /// A parameter's bits at the provoking vertex.
+    Flat { parameter: u8, component: u8 },
+    /// An f32 parameter that the host interpolates. Only SPIR-V modules have these.
+    Interpolated { parameter: u8, component: u8, interpolation: Interpolation },
+    /// A component of Vulkan's `FragCoord`: x, y, depth and the reciprocal of clip w.
+    FragCoord(u8),
+    /// 1 on a front face, and otherwise 0.
+    FrontFacing,
+    /// The index of the sample that is being shaded.
+    SampleIndex,
+    /// One bit for each covered sample.
+    SampleMask,
+    /// The layer that is being drawn to.
+    Layer,
+    /// A component of the f32 position within a point.
+    PointCoord(u8),
+}
+
+/// A dword that each vertex or pixel ends with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum StageOutput {
+    /// 1 if the pixel survives. A shader without this output keeps every covered pixel.
+    Keep,
+    /// A component of the f32 position in clip space.
+    Position(u8),
+    /// The f32 size of a point.
+    PointSize,
+    /// The layer to draw to.
+    Layer,
+    /// The viewport's index.
+    Viewport,
+    /// An f32 clip distance. They are numbered from 0 with no gaps.
+    ClipDistance(u8),
+    /// An f32 cull distance. They are numbered from 0 with no gaps.
+    CullDistance(u8),
+    /// Bits for the pixel shader.
+    Parameter { parameter: u8, component: u8 },
+    /// A colour, widened to 32 bits. With dual-source blending, target 1 is the second source.
+    Color { target: u8, component: u8, ty: ColorType },
+    /// The f32 depth.
+    Depth,
+    /// The stencil reference.
+    Stencil,
+    /// One bit for each sample to write.
+    SampleMask,
+}
+
+/// The way in which a pixel shader's exported depth may differ from the rasterizer's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum DepthChange {
+    /// In any way.
+    #[default]
+    Any,
+    /// It is never greater.
+    Less,
+    /// It is never less.
+    Greater,
+}
+
+/// What the registers ask of the hardware around a pixel shader.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct PixelState {
+    /// Depth and stencil are tested and written before the shader runs.
+    pub early_tests: bool,
+    /// `FragCoord` is the sample's position, so the shader runs once for each sample.
+    pub at_sample: bool,
+    /// What is promised about exported depth.
+    pub depth_change: DepthChange,
+}
+
+/// The inputs and outputs of a vertex or pixel shader. A compute shader has none.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Interface {
+    /// What it reads, sorted. [`StageInput::Live`] is always the first.
+    pub inputs: Vec<StageInput>,
+    /// What it may write, sorted.
+    pub outputs: Vec<StageOutput>,
+    /// Whether it may write to memory, so that running it matters even for a hidden pixel.
+    pub writes_memory: bool,
+    /// The state around a pixel shader.
+    pub pixel: PixelState,
+}
+
+impl Interface {
+    pub(crate) fn of(function: &Function) -> Self {
+        let mut this = Self { pixel: function.info.pixel, ..Self::default() };
+        if function.info.stage == Stage::Compute {
+            return this;
+        }
+        this.inputs.push(StageInput::Live);
+        for value in function.values() {
+            let attr = function.attr(value);
+            match function.op(value) {
+                Op::StageInput => this.inputs.push(StageInput::from_attr(attr)),
+                Op::Output => this.outputs.push(StageOutput::from_attr(attr)),
+                Op::Store if Access::from_attr(attr).space == Space::Scratch => {}
+                Op::WaveSync => {}
+                op => this.writes_memory |= op.class() == Class::Effect,
+            }
+        }
+        this.inputs.sort_unstable();
+        this.inputs.dedup();
+        this.outputs.sort_unstable();
+        this.outputs.dedup();
+        this
+    }
+}
+
+const INDEX: Field = Field::new("index", 8, 8, &[]);
+const COMPONENT: Field = Field::new("component", 16, 8, &[]);
+const VARIANT: Field = Field::new("variant", 24, 8, &[]);
+
+#[rustfmt::skip]
+const INPUT_NAMES: &[&str] = &[
+    "live", "vertex_index", "instance_index", "barycentric", "per_vertex", "flat", "interpolated", "frag_coord",
+    "front_facing", "sample_index", "sample_mask", "layer", "point_coord",
+];
+#[rustfmt::skip]
+const OUTPUT_NAMES: &[&str] = &[
+    "keep", "position", "point_size", "layer", "viewport", "clip_distance", "cull_distance", "parameter", "color",
+    "depth", "stencil", "sample_mask",
+];
+
+pub const INPUT_FIELDS: &[Field] = &[Field::new("input", 0, 8, INPUT_NAMES), INDEX, COMPONENT, VARIANT];
+pub const OUTPUT_FIELDS: &[Field] = &[Field::new("output", 0, 8, OUTPUT_NAMES), INDEX, COMPONENT, VARIANT];
+
+impl StageInput {
+    pub(crate) fn ty(self) -> Type {
+        if matches!(self, Self::Live | Self::FrontFacing) { Type::Bool } else { Type::B32 }
+    }
+
+    pub(crate) fn attr(self) -> u32 {
+        u32::from_le_bytes(match self {
+            Self::Live => [0; 4],
+            Self::VertexIndex => [1, 0, 0, 0],
+            Self::InstanceIndex => [2, 0, 0, 0],
+            Self::Barycentric { interpolation, component } => [3, 0, component, interpolation as u8],
+            Self::PerVertex { parameter, component, vertex } => [4, parameter, component, vertex],
+            Self::Flat { parameter, component } => [5, parameter, component, 0],
+            Self::Interpolated { parameter, component, interpolation } => {
+                [6, parameter, component, interpolation as u8]
+            }
+            Self::FragCoord(component) => [7, 0, component, 0],
+            Self::FrontFacing => [8, 0, 0, 0],
+            Self::SampleIndex => [9, 0, 0, 0],
+            Self::SampleMask => [10, 0, 0, 0],
+            Self::Layer => [11, 0, 0, 0],
+            Self::PointCoord(component) => [12, 0, component, 0],
+        })
+    }
+
+    pub(crate) fn from_attr(attr: u32) -> Self {
+        let [kind, parameter, component, variant] = attr.to_le_bytes();
+        let interpolation = Interpolation::ALL[usize::from(variant) % Interpolation::ALL.len()];
+        match kind {
+            0 => Self::Live,
+            1 => Self::VertexIndex,
+            2 => Self::InstanceIndex,
+            3 => Self::Barycentric { interpolation, component },
+            4 => Self::PerVertex { parameter, component, vertex: variant },
+            5 => Self::Flat { parameter, component },
+            6 => Self::Interpolated { parameter, component, interpolation },
+            7 => Self::FragCoord(component),
+            8 => Self::FrontFacing,
+            9 => Self::SampleIndex,
+            10 => Self::SampleMask,
+            11 => Self::Layer,
+            _ => Self::PointCoord(component),
+        }
+    }
+}
+
+impl StageOutput {
+    pub(crate) fn attr(self) -> u32 {
+        u32::from_le_bytes(match self {
+            Self::Keep => [0; 4],
+            Self::Position(component) => [1, 0, component, 0],
+            Self::PointSize => [2, 0, 0, 0],
+            Self::Layer => [3, 0, 0, 0],
+            Self::Viewport => [4, 0, 0, 0],
+            Self::ClipDistance(index) => [5, index, 0, 0],
+            Self::CullDistance(index) => [6, index, 0, 0],
+            Self::Parameter { parameter, component } => [7, parameter, component, 0],
+            Self::Color { target, component, ty } => [8, target, component, ty as u8],
+            Self::Depth => [9, 0, 0, 0],
+            Self::Stencil => [10, 0, 0, 0],
+            Self::SampleMask => [11, 0, 0, 0],
+        })
+    }
+
+    pub(crate) fn from_attr(attr: u32) -> Self {
+        let [kind, index, component, variant] = attr.to_le_bytes();
+        let ty = [ColorType::Float, ColorType::Uint, ColorType::Sint, ColorType::Any][usize::from(variant & 3)];
+        match kind {
+            0 => Self::Keep,
+            1 => Self::Position(component),
+            2 => Self::PointSize,
+            3 => Self::Layer,
+            4 => Self::Viewport,
+            5 => Self::ClipDistance(index),
+            6 => Self::CullDistance(index),
+            7 => Self::Parameter { parameter: index, component },
+            8 => Self::Color { target: index, component, ty },
+            9 => Self::Depth,
+            10 => Self::Stencil,
+            _ => Self::SampleMask,
+        }
+    }
+}
+
+impl Function {
+    /// The input that a value is, if it is a `stage_input`.
+    #[inline]
+    pub fn stage_input(&self, value: Value) -> Option<StageInput> {
+        (self.op(value) == Op::StageInput).then(|| StageInput::from_attr(self.attr(value)))
+    }
+
+    /// The output that an instruction writes, if it is an `output`.
+    #[inline]
+    pub fn stage_output(&self, value: Value) -> Option<StageOutput> {
+        (self.op(value) == Op::Output).then(|| StageOutput::from_attr(self.attr(value)))
+    }
+}
+
+impl Builder {
+    pub fn stage_input(&self, input: StageInput) -> Sym<'_> {
+        self.push(Op::StageInput, input.ty(), input.attr(), &[])
+    }
+
+    pub fn output(&self, output: StageOutput, mask: Sym<'_>, value: Sym<'_>) {
+        self.push(Op::Output, Type::Void, output.attr(), &[mask.value, value.value]);
+    }
+}

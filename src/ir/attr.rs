@@ -90,6 +90,12 @@ impl Float {
     pub fn attr(self) -> u32 {
         self.round as u32 | u32::from(self.flush) << 2
     }
+
+    /// The same treatment of denormals, rounding to nearest.
+    #[inline]
+    pub fn nearest(self) -> Self {
+        Self { round: Round::NearestEven, ..self }
+    }
 }
 
 named! {

@@ -162,8 +162,8 @@ ops! {
         FFract "ffract" "N>N" FLOAT "`a - floor(a)`, kept below 1.";
         FRcp "frcp" "N>N" FLOAT "`1 / a`.";
         FRsq "frsq" "N>N" FLOAT "`1 / sqrt(a)`.";
-        FExp2 "fexp2" "w>w" NONE "`2^a`, with denormals flushed.";
-        FLog2 "flog2" "w>w" NONE "`log2(a)`, with denormals flushed.";
+        FExp2 "fexp2" "w>w" FLOAT "`2^a`. Flushes denormals in any mode, so `flush` is only a hint.";
+        FLog2 "flog2" "w>w" FLOAT "`log2(a)`. Flushes denormals in any mode, so `flush` is only a hint.";
         FSin "fsin" "w>w" FLOAT "`sin(2πa)`.";
         FCos "fcos" "w>w" FLOAT "`cos(2πa)`.";
         FLdexp "fldexp" "Nw>N" FLOAT "`a * 2^b`.";

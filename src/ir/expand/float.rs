@@ -1,0 +1,116 @@
+//! The exact composite float ops. One with no mode of its own uses no op that has a mode.
+
+use super::layout::{Bits, Layout, top_dword};
+use crate::ir::attr::{Float, Round};
+use crate::ir::{Arg, Op, Type, Word};
+
+/// `fmin` or `fmax`.
+pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
+    let layout = Layout::of(a.ty());
+    let (a, b) = if b.bits().is_none() && a.bits().is_some() { (b, a) } else { (a, b) };
+    let is_min = op == Op::FMin;
+    let mut result = if is_min { a.flt(b, mode) } else { b.flt(a, mode) }.select(a, b);
+    // The sign of the zero that wins a tie. A bound of that sign also beats every denormal.
+    let winning_sign = if is_min { layout.sign() } else { 0 };
+    let ordinary = |bits: &u64| (layout.smallest_normal()..=layout.infinity()).contains(&(bits & !layout.sign()));
+    match b.bits().filter(|bits| *bits == winning_sign || ordinary(bits)) {
+        Some(bound) if bound & layout.sign() == winning_sign => return result,
+        Some(_) => {}
+        None => {
+            result = a.feq(b, mode).select(if is_min { a.or(b) } else { a.and(b) }, result);
+            result = b.ford(b).select(result, a);
+        }
+    }
+    if mode.flush { result.fflush() } else { result }
+}
+
+pub fn saturate<W: Word>(a: W) -> W {
+    let one: W = 1.0.beside(a);
+    let capped = if a.ty() == Type::B64 { a.ult(one).select(a, one) } else { a.umin(one) };
+    a.ult(Bits(Layout::of(a.ty()).infinity() + 1)).select(capped, 0)
+}
+
+pub fn fma_odd<W: Word>(a: W, b: W, c: W, mode: Float) -> W {
+    let nearest = mode.nearest();
+    // The product of two f16s is exact in f32, and Knuth's two-sum gives the error of the addition.
+    let product = a.fmul(b, nearest);
+    let sum = product.fadd(c, nearest);
+    let c_part = sum.fsub(product, nearest);
+    let error = product.fsub(sum.fsub(c_part, nearest), nearest).fadd(c.fsub(c_part, nearest), nearest);
+    let truncated = sum.add(error.xor(sum).sar(31));
+    // Only rounding down changes the sign of an exact zero.
+    let exact = if mode.round == Round::Down { product.fadd(c, mode) } else { sum };
+    error.flg(0.0, nearest).select(truncated.or(1), exact)
+}
+
+pub fn fract<W: Word>(a: W, mode: Float) -> W {
+    let one = Layout::of(a.ty()).power(0);
+    let fraction = a.fsub(a.float_op(Op::FIntegral, Float { round: Round::Down, ..mode }), mode);
+    fraction.eq(Bits(one)).select(a.constant(a.ty(), one - 1), fraction)
+}
+
+pub fn reciprocal<W: Word>(a: W, mode: Float) -> W {
+    Arg::<W>::beside(1.0, a).fdiv(a, mode.nearest())
+}
+
+/// Multiplies by up to three powers of two, the largest step last. An earlier product is then inexact only if the
+/// result is far out of range.
+pub fn ldexp<W: Word>(a: W, exponent: W, mode: Float) -> W {
+    let layout = Layout::of(a.ty());
+    let mut rest = exponent;
+    let steps = [(); 3].map(|()| {
+        let step = rest.smin(layout.bias()).smax(1_u32.wrapping_sub(layout.bias()));
+        rest = rest.sub(step);
+        step
+    });
+    let needed = steps.into_iter().enumerate().rev().filter(|(index, step)| *index == 0 || step.bits() != Some(0));
+    needed.fold(a, |product, (_, step)| {
+        let top = step.add(layout.bias()).shl(layout.fraction_bits % 32);
+        product.fmul(if a.ty() == Type::B64 { a.b32(0).pack(top) } else { top }, mode)
+    })
+}
+
+/// Scaling by 2 to this power makes any denormal normal.
+const DENORMAL_SCALE: u32 = 64;
+
+/// `a` with a denormal scaled up or flushed, and whether that is finite and not zero.
+fn normalize<W: Word>(a: W, mode: Float) -> (W, W) {
+    let layout = Layout::of(a.ty());
+    let scale = Bits(layout.power(DENORMAL_SCALE as i32));
+    let tiny = if mode.flush { a.and(Bits(layout.sign())) } else { a.fmul(scale, mode) };
+    let normal = layout.is_tiny(a).select(tiny, a);
+    (normal, layout.exponent(normal).sub(1).ult(layout.top_exponent() - 1))
+}
+
+pub fn mantissa<W: Word>(a: W, mode: Float) -> W {
+    let layout = Layout::of(a.ty());
+    let (normal, ordinary) = normalize(a, mode);
+    ordinary.select(normal.and(Bits(!layout.infinity() & a.ty().ones())).or(Bits(layout.power(-1))), normal)
+}
+
+pub fn exponent<W: Word>(a: W, mode: Float) -> W {
+    let layout = Layout::of(a.ty());
+    let (normal, ordinary) = normalize(a, mode);
+    let bias = a.b32(layout.bias() - 1);
+    let bias = if mode.flush { bias } else { layout.is_tiny(a).select(bias.add(DENORMAL_SCALE), bias) };
+    ordinary.select(layout.exponent(normal).sub(bias), 0)
+}
+
+/// The top dword of 2^`exponent` in the format of `a`.
+fn top_of_power<W: Word>(a: W, exponent: i32) -> W {
+    top_dword(a.constant(a.ty(), Layout::of(a.ty()).power(exponent)))
+}
+
+pub fn to_signed<W: Word>(a: W) -> W {
+    let top = top_dword(a);
+    let limit = a.ford(a).select(top.sar(31).xor(0x7fff_ffff), 0);
+    top.and(0x7fff_ffff).slt(top_of_power(a, 31)).select(a.convert(Op::FToSInRange, Type::B32, Float::IEEE), limit)
+}
+
+pub fn to_unsigned<W: Word>(a: W) -> W {
+    let top = top_dword(a);
+    let large = if a.ty() == Type::B64 { top.shl(11).or(a.lo().shr(21)) } else { a.shl(8) }.or(1 << 31);
+    let large = top.slt(top_of_power(a, 32)).select(large, u32::MAX);
+    let result = top.slt(top_of_power(a, 31)).select(a.convert(Op::FToSInRange, Type::B32, Float::IEEE), large);
+    a.ult(Bits(Layout::of(a.ty()).infinity() + 1)).select(result, 0)
+}

@@ -10,8 +10,11 @@ pub type Observer<'o> = &'o mut dyn FnMut(&'static str, &Function);
 
 /// Where the function will run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Host {
+    /// Generated x86-64, or the interpreter.
     Cpu,
+    /// A Vulkan device.
     Vulkan,
 }
 

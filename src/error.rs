@@ -79,6 +79,11 @@ pub enum Error {
     #[non_exhaustive]
     Vulkan { cause: String },
 
+    /// The caller's arguments do not fit together.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Usage { cause: String },
+
     /// A bug in wavelift.
     #[error("internal error in {phase}, please report it: {detail}")]
     #[non_exhaustive]

@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod analysis;
+mod api;
 mod compiler;
 mod entity;
 mod error;
@@ -25,14 +26,16 @@ mod test_tools;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub use api::{Dispatch, Engine, Module, Obstacle, Program, Shader, inspect};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};
 pub use isa::Listing;
+pub use launch::Launch;
 pub use lift::flow::{Walk, disassemble};
 pub use memory::Memory;
 pub use profile::{Denormals, FloatMode, Profile};
 pub use registers::{Register, Registers};
 pub use source::Source;
-pub use spirv::{Binding, DeviceRegion, Feature, Module, Note, Reflection, Resource, RuntimeWord};
+pub use spirv::{Binding, DeviceRegion, Feature, Note, Reflection, Resource, RuntimeWord};
 pub use spirv::{SourceText, SpirvOptions};
 pub use target::{Stage, Target, WaveSize};

@@ -6,6 +6,7 @@
 
 mod expect;
 mod load;
+mod run;
 mod save;
 mod schema;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod tests;
 mod validate;
 
 pub use expect::{ElementType, Expectation, Mismatch};
+pub use run::{CpuOptions, Run};
 
 use crate::{Registers, Stage, Target, WaveSize};
 

@@ -1,0 +1,73 @@
+//! Each stage of a translation as text, for tools. The text is for people to read, and may change in any release.
+
+use std::fmt::Display;
+
+use rspirv::binary::Disassemble;
+
+use super::{Engine, Obstacle, Shader, guard};
+pub use crate::compiler::Host;
+use crate::error::{Error, Result};
+use crate::source::Source;
+
+/// Is given each pass's name, and the IR that it left. The alternate format, `{:#}`, adds each instruction's guest pc.
+pub type Visitor<'v> = &'v mut dyn FnMut(&str, &dyn Display);
+
+/// [`Shader::analyse`], showing the IR after each pass.
+///
+/// # Errors
+/// As for [`Shader::analyse`].
+pub fn analyse(source: &Source, visit: Visitor) -> Result<Shader> {
+    Shader::analyse_with(source, &mut |pass, function| visit(pass, function))
+}
+
+/// Shows the IR after each of the passes that fit a shader to `host`, and says what kept it from being narrowed.
+///
+/// # Errors
+/// If a pass fails.
+pub fn specialize(shader: &Shader, host: Host, visit: Visitor) -> Result<Option<Obstacle>> {
+    let specialized = guard("specialize", || shader.specialize(host, &mut |pass, function| visit(pass, function)))?;
+    Ok(specialized.obstacle.map(|obstacle| shader.describe(obstacle)))
+}
+
+/// The x86-64 back end's instructions before register allocation. This processor need not support `engine`.
+///
+/// # Errors
+/// If `engine` generates no code, or this build has no x86-64 back end.
+pub fn lir(shader: &Shader, engine: Engine) -> Result<String> {
+    native_text(shader, engine, false)
+}
+
+/// The x86-64 in Intel's syntax, with guest pcs. This processor need not support `engine`.
+///
+/// # Errors
+/// As for [`lir`].
+pub fn assembly(shader: &Shader, engine: Engine) -> Result<String> {
+    native_text(shader, engine, true)
+}
+
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn native_text(shader: &Shader, engine: Engine, encoded: bool) -> Result<String> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(isa) = engine.isa() {
+        return guard("compile", || {
+            let function = shader.specialize(Host::Cpu, &mut |_, _| {})?.function;
+            if encoded {
+                Ok(crate::x86::compile(function, isa)?.assembly())
+            } else {
+                crate::x86::lir_text(function, isa)
+            }
+        });
+    }
+    Err(Error::Usage { cause: format!("the {} engine generates no code on this processor", engine.name()) })
+}
+
+/// A SPIR-V module's assembly.
+///
+/// # Errors
+/// If the words are not a module.
+pub fn spirv(words: &[u32]) -> Result<String> {
+    guard("disassemble", || match rspirv::dr::load_words(words) {
+        Ok(module) => Ok(module.disassemble() + "\n"),
+        Err(error) => Err(Error::Usage { cause: format!("not a SPIR-V module: {error}") }),
+    })
+}

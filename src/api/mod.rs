@@ -1,0 +1,33 @@
+//! The public API over the compiler and its back ends. No panic leaves it: each entry point goes through [`guard`].
+
+pub mod inspect;
+mod module;
+mod program;
+mod shader;
+
+pub use module::{Module, Obstacle};
+pub use program::{Dispatch, Engine, Program};
+pub use shader::Shader;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::error::{Error, Result};
+
+/// The last defence: turns a panic, which is always a bug of ours, into an error.
+pub(crate) fn guard<T>(phase: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal { phase, detail: text.unwrap_or("a panic").to_owned() })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error() {
+        let result: Result<()> = guard("test", || panic!("index {} is wrong", std::hint::black_box(7)));
+        assert_eq!(result, Err(Error::Internal { phase: "test", detail: "index 7 is wrong".into() }));
+    }
+}

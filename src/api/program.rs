@@ -1,0 +1,208 @@
+//! Shaders that run on the CPU, as generated code or in the interpreter.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::guard;
+use super::shader::Guest;
+use crate::compiler;
+use crate::error::{Error, Result};
+use crate::interp::Interpreter;
+use crate::ir::Function;
+use crate::launch::Launch;
+use crate::memory::Memory;
+use crate::source::Source;
+use crate::target::Stage;
+#[cfg(target_arch = "x86_64")]
+use crate::x86;
+
+/// How a [`Program`] runs. All give the same results, NaN payloads aside.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// Generated x86-64 that uses AVX-512 F, BW, DQ, VL and CD.
+    Avx512,
+    /// Generated x86-64 that uses AVX2, FMA, F16C and BMI2.
+    Avx2,
+    /// The interpreter, on the optimized shader. It uses one thread, and runs on any processor.
+    Interpreter,
+    /// The interpreter, on the shader as it was lifted. This is what the others are tested against.
+    Reference,
+}
+
+impl Engine {
+    /// The fastest that this processor can run: the interpreter if it lacks AVX2.
+    pub fn best() -> Self {
+        [Self::Avx512, Self::Avx2].into_iter().find(|engine| engine.is_supported()).unwrap_or(Self::Interpreter)
+    }
+
+    /// Whether this processor can run it.
+    pub fn is_supported(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(isa) = self.isa() {
+            return isa.is_supported();
+        }
+        matches!(self, Self::Interpreter | Self::Reference)
+    }
+
+    /// Its name in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Avx512 => "avx512",
+            Self::Avx2 => "avx2",
+            Self::Interpreter => "interpreter",
+            Self::Reference => "reference",
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn isa(self) -> Option<x86::Isa> {
+        match self {
+            Self::Avx512 => Some(x86::Isa::Avx512),
+            Self::Avx2 => Some(x86::Isa::Avx2),
+            Self::Interpreter | Self::Reference => None,
+        }
+    }
+}
+
+/// A shader that is ready to run on the CPU. Any number of threads may run it at once.
+pub struct Program {
+    pub(super) guest: Arc<Guest>,
+    pub(super) code: Code,
+    engine: Engine,
+}
+
+pub(super) enum Code {
+    Interpreted(Function),
+    #[cfg(target_arch = "x86_64")]
+    Native(x86::Program),
+}
+
+impl Program {
+    pub(super) fn new(guest: Arc<Guest>, function: Function, engine: Engine) -> Result<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(isa) = engine.isa() {
+            return Ok(Self { guest, code: Code::Native(x86::compile(function, isa)?), engine });
+        }
+        Ok(Self { guest, code: Code::Interpreted(function), engine })
+    }
+
+    /// A program for [`Engine::Reference`], made without running the optimizer at all.
+    ///
+    /// # Errors
+    /// As for [`Shader::analyse`](crate::Shader::analyse).
+    pub fn reference(source: &Source) -> Result<Self> {
+        let function = guard("lift", || compiler::reference(source))?;
+        Self::new(Guest::new(source), function, Engine::Reference)
+    }
+
+    /// How it runs.
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// Runs a grid of workgroups on up to `threads` threads, the caller's among them.
+    ///
+    /// # Errors
+    /// [`Error::Fault`] if the guest faults, runs out of time or is cancelled. Memory keeps what was stored until then,
+    /// and the program can run again.
+    pub fn dispatch(&self, launch: &Launch, groups: [u32; 3], memory: &mut Memory, threads: usize) -> Result<()> {
+        self.expect_stage(Stage::Compute)?;
+        tracing::debug!(?groups, threads, "dispatch");
+        let result = guard("dispatch", || match &self.code {
+            Code::Interpreted(function) => Interpreter::new(function).dispatch(launch, groups, memory),
+            #[cfg(target_arch = "x86_64")]
+            Code::Native(program) => program.dispatch(launch, groups, memory, threads.max(1)),
+        });
+        result.map_err(|error| self.guest.explain(error))
+    }
+
+    /// Like [`dispatch`](Self::dispatch), on the caller's own threads. Nothing runs until one calls
+    /// [`Dispatch::work`] or [`Dispatch::finish`].
+    ///
+    /// # Errors
+    /// If it is not a compute shader.
+    pub fn start<'d>(&'d self, launch: &Launch<'d>, groups: [u32; 3], memory: &'d mut Memory) -> Result<Dispatch<'d>> {
+        self.expect_stage(Stage::Compute)?;
+        let work = match &self.code {
+            Code::Interpreted(function) => {
+                let launch = *launch;
+                let run = move || Interpreter::new(function).dispatch(&launch, groups, memory);
+                Work::Whole(Mutex::new(Some(Box::new(run))))
+            }
+            #[cfg(target_arch = "x86_64")]
+            Code::Native(program) => {
+                Work::Shared(guard("dispatch", move || Ok(program.start(launch, groups, memory)))?)
+            }
+        };
+        Ok(Dispatch { guest: &self.guest, work, failure: OnceLock::new() })
+    }
+
+    pub(super) fn expect_stage(&self, stage: Stage) -> Result<()> {
+        if self.guest.stage == stage {
+            return Ok(());
+        }
+        Err(Error::Usage { cause: format!("this is a {} shader, not a {} one", self.guest.stage.name(), stage.name()) })
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("engine", &self.engine).finish_non_exhaustive()
+    }
+}
+
+/// Workgroups that any number of the caller's threads can take from.
+#[must_use = "nothing runs, and no fault is seen, until `finish` is called"]
+pub struct Dispatch<'d> {
+    guest: &'d Guest,
+    work: Work<'d>,
+    failure: OnceLock<Error>,
+}
+
+type Task<'d> = Box<dyn FnOnce() -> Result<()> + Send + 'd>;
+
+enum Work<'d> {
+    /// The first thread to come takes all of it.
+    Whole(Mutex<Option<Task<'d>>>),
+    #[cfg(target_arch = "x86_64")]
+    Shared(x86::Dispatch<'d>),
+}
+
+impl Dispatch<'_> {
+    /// Runs workgroups on this thread until none is left or one has failed.
+    pub fn work(&self) {
+        let result = guard("dispatch", || match &self.work {
+            Work::Whole(task) => task.lock().ok().and_then(|mut task| task.take()).map_or(Ok(()), |run| run()),
+            #[cfg(target_arch = "x86_64")]
+            Work::Shared(dispatch) => {
+                dispatch.work();
+                Ok(())
+            }
+        });
+        if let Err(error) = result {
+            self.failure.get_or_init(|| error);
+        }
+    }
+
+    /// Runs whatever is left.
+    ///
+    /// # Errors
+    /// As for [`Program::dispatch`].
+    pub fn finish(self) -> Result<()> {
+        self.work();
+        let result = match (self.failure.into_inner(), self.work) {
+            (Some(error), _) => Err(error),
+            (None, Work::Whole(_)) => Ok(()),
+            #[cfg(target_arch = "x86_64")]
+            (None, Work::Shared(dispatch)) => guard("dispatch", || dispatch.finish()),
+        };
+        result.map_err(|error| self.guest.explain(error))
+    }
+}
+
+impl fmt::Debug for Dispatch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dispatch").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,132 @@
+//! An analysed shader, and the steps that start from it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Engine, Module, Obstacle, Program, guard};
+use crate::compiler::{self, Analysis, Host, Observer, Specialized};
+use crate::error::{Error, Result};
+use crate::isa::decode;
+use crate::registers::Registers;
+use crate::source::Source;
+use crate::spirv::{self, SpirvOptions};
+use crate::target::{Stage, Target, WaveSize};
+
+/// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
+pub struct Shader {
+    pub(super) guest: Arc<Guest>,
+    analysis: Analysis,
+}
+
+impl Shader {
+    /// Does all the work that depends only on the code and its registers. The code is copied.
+    ///
+    /// # Errors
+    /// If the code does not decode, has an instruction with no exact translation, or is over a limit.
+    pub fn analyse(source: &Source) -> Result<Self> {
+        Self::analyse_with(source, &mut |_, _| {})
+    }
+
+    pub(super) fn analyse_with(source: &Source, observer: Observer) -> Result<Self> {
+        let _span = tracing::info_span!("analyse").entered();
+        let analysis = guard("analyse", || compiler::analyse(source, observer))?;
+        Ok(Self { guest: Guest::new(source), analysis })
+    }
+
+    /// What it was analysed from.
+    pub fn source(&self) -> Source<'_> {
+        self.guest.source()
+    }
+
+    /// How many instructions control flow can reach.
+    pub fn guest_instructions(&self) -> usize {
+        self.analysis.guest_instructions
+    }
+
+    /// Translates it to SPIR-V.
+    ///
+    /// # Errors
+    /// If it needs something that the host lacks, and that cannot be lowered.
+    pub fn emit(&self, options: &SpirvOptions) -> Result<Module> {
+        let _span = tracing::info_span!("emit").entered();
+        guard("emit", || {
+            let Specialized { function, obstacle } = self.specialize(Host::Vulkan, &mut |_, _| {})?;
+            let spirv::Module { words, reflection } = spirv::emit(function, options)?;
+            Ok(Module {
+                words,
+                stage: self.guest.stage,
+                reflection,
+                obstacle: obstacle.map(|obstacle| self.describe(obstacle)),
+                assumptions: self.analysis.notes.clone(),
+            })
+        })
+    }
+
+    /// Compiles it to run on the CPU. [`Engine::best`] is the usual choice.
+    ///
+    /// # Errors
+    /// If this processor cannot run `engine`.
+    pub fn compile(&self, engine: Engine) -> Result<Program> {
+        let _span = tracing::info_span!("compile").entered();
+        if !engine.is_supported() {
+            return Err(Error::HostLacks { pc: None, what: format!("the {} instruction set", engine.name()) });
+        }
+        if engine == Engine::Reference {
+            return Program::reference(&self.source());
+        }
+        guard("compile", || {
+            let function = self.specialize(Host::Cpu, &mut |_, _| {})?.function;
+            Program::new(Arc::clone(&self.guest), function, engine)
+        })
+    }
+
+    pub(super) fn specialize(&self, host: Host, observer: Observer) -> Result<Specialized> {
+        compiler::specialize(&self.analysis, host, observer)
+    }
+
+    pub(super) fn describe(&self, obstacle: crate::passes::Obstacle) -> Obstacle {
+        Obstacle { pc: obstacle.pc, instruction: self.guest.instruction(obstacle.pc), reason: obstacle.reason.into() }
+    }
+}
+
+impl fmt::Debug for Shader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Shader");
+        fields.field("stage", &self.guest.stage).field("instructions", &self.guest_instructions());
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// An owned [`Source`].
+pub(super) struct Guest {
+    code: Box<[u8]>,
+    entry: u32,
+    target: Target,
+    pub stage: Stage,
+    wave: WaveSize,
+    registers: Registers,
+}
+
+impl Guest {
+    pub fn new(source: &Source) -> Arc<Self> {
+        let Source { code, entry, target, stage, wave, registers } = *source;
+        Arc::new(Self { code: code.into(), entry, target, stage, wave, registers: registers.clone() })
+    }
+
+    fn source(&self) -> Source<'_> {
+        Source { entry: self.entry, ..Source::new(&self.code, self.target, self.stage, self.wave, &self.registers) }
+    }
+
+    /// The text of the instruction at `pc`.
+    fn instruction(&self, pc: u32) -> String {
+        decode(&self.code, pc, self.target, self.wave).map(|instruction| instruction.to_string()).unwrap_or_default()
+    }
+
+    /// Gives a fault its instruction.
+    pub fn explain(&self, mut error: Error) -> Error {
+        if let Error::Fault(fault) = &mut error {
+            fault.instruction = self.instruction(fault.pc);
+        }
+        error
+    }
+}

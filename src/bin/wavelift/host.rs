@@ -1,0 +1,69 @@
+//! The flags that describe where a shader will run.
+
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use wavelift::{Engine, FloatMode, Profile, SpirvOptions};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Isa {
+    Avx512,
+    Avx2,
+}
+
+impl From<Isa> for Engine {
+    fn from(isa: Isa) -> Self {
+        match isa {
+            Isa::Avx512 => Self::Avx512,
+            Isa::Avx2 => Self::Avx2,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Float {
+    /// The guest's denormals, NaN rules and accuracy
+    Exact,
+    /// The host's own denormals and transcendentals
+    Host,
+}
+
+impl From<Float> for FloatMode {
+    fn from(float: Float) -> Self {
+        match float {
+            Float::Exact => Self::Exact,
+            Float::Host => Self::Host,
+        }
+    }
+}
+
+/// The Vulkan device that SPIR-V is written for.
+#[derive(clap::Args)]
+#[command(next_help_heading = "The Vulkan host")]
+pub struct VulkanHost {
+    /// What the device offers
+    #[arg(long, default_value = "desktop", value_parser = one_of(Profile::NAMED), ignore_case = true)]
+    profile: Profile,
+    /// The lanes in its subgroups [default: the profile's, which is 32 for desktop]
+    #[arg(long, value_name = "N", value_parser = one_of(SUBGROUP_SIZES))]
+    subgroup_size: Option<u32>,
+    /// How closely floats follow the guest
+    #[arg(long, value_enum, default_value = "host", ignore_case = true)]
+    float: Float,
+}
+
+const SUBGROUP_SIZES: &[(&str, u32)] = &[("4", 4), ("8", 8), ("16", 16), ("32", 32), ("64", 64), ("128", 128)];
+
+impl VulkanHost {
+    pub fn options(&self) -> SpirvOptions {
+        let profile = self.subgroup_size.map_or(self.profile, |lanes| self.profile.with_subgroup_size(lanes));
+        SpirvOptions::new(profile, self.float.into())
+    }
+}
+
+/// Parses a name from a table.
+pub fn one_of<T: Clone + Send + Sync + 'static>(table: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(table.iter().map(|&(name, _)| name)).try_map(|given| {
+        let row = table.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        row.map(|(_, value)| value.clone()).ok_or("not one of the possible values")
+    })
+}

@@ -1,0 +1,159 @@
+//! `wavelift run`.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use serde_json::json;
+use wavelift::job::{CpuOptions, Job, Mismatch, Run};
+use wavelift::{Engine, Error, FaultKind};
+
+use crate::host::{Float, Isa};
+use crate::output;
+
+/// Run a job, and check its expectations
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  wavelift run shaders/llvm/saxpy-w64 --backend vulkan --out results")]
+pub struct Arguments {
+    /// A job file, or the folder that holds job.toml
+    job: PathBuf,
+    /// Where it runs
+    #[arg(long, value_enum, default_value = "cpu", ignore_case = true)]
+    backend: Backend,
+    /// For cpu: the vector instructions to use [default: the best that the processor has]
+    #[arg(long, value_enum, ignore_case = true)]
+    isa: Option<Isa>,
+    /// For cpu: the threads to use [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// For interp: run the optimized IR, not the IR as it was lifted
+    #[arg(long)]
+    optimized: bool,
+    /// For vulkan: how closely floats follow the guest
+    #[arg(long, value_enum, default_value = "exact", ignore_case = true)]
+    float: Float,
+    /// Stop a dispatch that runs longer than this on the CPU
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+    /// Write each region's final bytes as DIR/NAME.bin
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Compile once and run N times, each from the job's initial memory
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+    /// Print the result and the times as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Backend {
+    /// Generated x86-64
+    Cpu,
+    /// SPIR-V, on the system's Vulkan device
+    Vulkan,
+    /// The reference interpreter
+    Interp,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds: f64 = text.parse()?;
+    if seconds.is_nan() || seconds <= 0.0 {
+        bail!("it must be more than 0");
+    }
+    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+}
+
+struct Outcome {
+    /// The engine or the Vulkan device.
+    device: String,
+    run: Run,
+    expectations: usize,
+    mismatches: Vec<Mismatch>,
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let Outcome { device, run, expectations, mismatches } = match run_and_check(arguments) {
+        Err(error) if arguments.json => {
+            output::print_json(json!({ "passed": false, "error": output::error_json(&error) }))?;
+            return Err(error);
+        }
+        outcome => outcome?,
+    };
+    mismatches.iter().for_each(output::error);
+    let passed = mismatches.is_empty();
+    if arguments.json {
+        let describe = |mismatch: &Mismatch| {
+            let Mismatch { expectation, count, address, pixel, .. } = mismatch;
+            let message = mismatch.to_string();
+            json!({ "expectation": expectation, "count": count, "address": address, "pixel": pixel, "message": message })
+        };
+        output::print_json(json!({
+            "passed": passed,
+            "device": device,
+            "expectations": expectations,
+            "mismatches": mismatches.iter().map(describe).collect::<Vec<_>>(),
+            "compile_seconds": run.compile_seconds,
+            "run_seconds": run.run_seconds,
+        }))?;
+    } else {
+        let best = run.run_seconds.iter().copied().fold(f64::INFINITY, f64::min);
+        output::print(format_args!(
+            "{}: {} of {expectations} expectations met on {device}; compiled in {:.3} ms, ran in {:.3} ms\n",
+            if passed { "ok" } else { "FAILED" },
+            expectations - mismatches.len(),
+            1e3 * run.compile_seconds,
+            1e3 * best,
+        ))?;
+    }
+    Ok(output::status(passed))
+}
+
+fn run_and_check(arguments: &Arguments) -> Result<Outcome> {
+    let job = Job::load(&arguments.job)?;
+    if let Some(folder) = &arguments.out {
+        output::create_folder(folder)?;
+    }
+    let (device, run) = match arguments.backend {
+        Backend::Vulkan => run_on_vulkan(&job, arguments)?,
+        Backend::Cpu => run_on_cpu(&job, arguments.isa.map_or_else(best_engine, Engine::from), arguments)?,
+        Backend::Interp if arguments.optimized => run_on_cpu(&job, Engine::Interpreter, arguments)?,
+        Backend::Interp => run_on_cpu(&job, Engine::Reference, arguments)?,
+    };
+    let mismatches = job.check(&run.regions);
+    if let Some(folder) = &arguments.out {
+        for region in &run.regions {
+            output::write_file(folder, &format!("{}.bin", region.name), &region.bytes)?;
+        }
+    }
+    Ok(Outcome { device, run, expectations: job.expectations.len(), mismatches })
+}
+
+fn best_engine() -> Engine {
+    let engine = Engine::best();
+    if engine == Engine::Interpreter {
+        output::note("this processor has no AVX2, so the cpu back end falls back to the interpreter");
+    }
+    engine
+}
+
+fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(String, Run)> {
+    let mut options = CpuOptions::new(engine);
+    options.threads = arguments.threads.map_or(options.threads, NonZeroUsize::get);
+    options.timeout = arguments.timeout;
+    options.repeat = arguments.repeat.get();
+    match job.run(&options) {
+        Err(Error::Fault(fault)) if fault.kind == FaultKind::Cancelled => {
+            let context = format!("timed out after {} s (see --timeout)", arguments.timeout.as_secs_f64());
+            Err(anyhow::Error::new(Error::Fault(fault)).context(context))
+        }
+        run => Ok((engine.name().to_owned(), run?)),
+    }
+}
+
+fn run_on_vulkan(_job: &Job, _arguments: &Arguments) -> Result<(String, Run)> {
+    bail!("the Vulkan runner is not built yet")
+}

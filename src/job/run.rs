@@ -1,0 +1,126 @@
+//! Runs a job on the CPU.
+
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use super::{Dispatch, Job, Region, Shader, Work};
+use crate::{Engine, Error, Launch, Memory, Program, Result, Source, Stage};
+
+/// How to run a job on the CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CpuOptions {
+    /// What runs the shaders.
+    pub engine: Engine,
+    /// The most threads to use.
+    pub threads: usize,
+    /// How long each run may take.
+    pub timeout: Duration,
+    /// How many times to run it, each time from the job's initial memory.
+    pub repeat: u32,
+}
+
+impl CpuOptions {
+    /// One run of at most a minute, on all cores.
+    pub fn new(engine: Engine) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        Self { engine, threads, timeout: Duration::from_secs(60), repeat: 1 }
+    }
+}
+
+/// What running a job gave.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Run {
+    /// Guest memory after the last run, for [`Job::check`].
+    pub regions: Vec<Region>,
+    /// The time from machine code to something runnable.
+    pub compile_seconds: f64,
+    /// The time of each run alone.
+    pub run_seconds: Vec<f64>,
+}
+
+impl Job {
+    /// One of the job's [shaders](Self::shaders), as the compiler takes it.
+    pub fn source<'j>(&'j self, stage: Stage, shader: &'j Shader) -> Source<'j> {
+        let mut source = Source::new(&shader.code, self.target, stage, shader.wave_size, &self.registers);
+        source.entry = shader.entry;
+        source
+    }
+
+    /// Guest memory as it is before the run, all of it read-only.
+    ///
+    /// # Errors
+    /// If regions overlap.
+    pub fn initial_memory(&self) -> Result<Memory<'_>> {
+        let mut memory = self.memory(&mut [])?;
+        self.regions.iter().try_for_each(|region| memory.map_read_only(region.address, &region.bytes))?;
+        Ok(memory)
+    }
+
+    /// Compiles the job's shaders once, and runs it.
+    ///
+    /// # Errors
+    /// If a shader is refused, faults or runs out of time.
+    pub fn run(&self, options: &CpuOptions) -> Result<Run> {
+        match &self.work {
+            Work::Dispatch(dispatch) => self.run_dispatch(dispatch, options),
+            Work::Draw(_) => Err(Error::Usage { cause: "draws do not run on the CPU yet".into() }),
+        }
+    }
+
+    fn run_dispatch(&self, Dispatch { shader, groups }: &Dispatch, options: &CpuOptions) -> Result<Run> {
+        let start = Instant::now();
+        let program = self.compile(Stage::Compute, shader, options.engine)?;
+        self.run_repeatedly(start.elapsed(), options, |regions, deadline| {
+            program.dispatch(&shader.launch(deadline), *groups, &mut self.memory(regions)?, options.threads)
+        })
+    }
+
+    pub(super) fn compile(&self, stage: Stage, shader: &Shader, engine: Engine) -> Result<Program> {
+        let source = self.source(stage, shader);
+        match engine {
+            Engine::Reference => Program::reference(&source),
+            _ => crate::Shader::analyse(&source)?.compile(engine),
+        }
+    }
+
+    /// Times each call of `run`, which is given the initial memory and a deadline.
+    pub(super) fn run_repeatedly(
+        &self,
+        compile_time: Duration,
+        options: &CpuOptions,
+        mut run: impl FnMut(&mut [Region], Option<Instant>) -> Result<()>,
+    ) -> Result<Run> {
+        let mut regions = self.regions.clone();
+        let mut run_seconds = Vec::new();
+        for _ in 0..options.repeat {
+            if !run_seconds.is_empty() {
+                for (region, initial) in regions.iter_mut().zip(&self.regions) {
+                    region.bytes.copy_from_slice(&initial.bytes);
+                }
+            }
+            let _span = tracing::info_span!("run").entered();
+            let start = Instant::now();
+            run(&mut regions, start.checked_add(options.timeout))?;
+            run_seconds.push(start.elapsed().as_secs_f64());
+        }
+        Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
+    }
+
+    /// The code, and `regions` to read and write.
+    pub(super) fn memory<'m>(&'m self, regions: &'m mut [Region]) -> Result<Memory<'m>> {
+        let mut memory = Memory::new();
+        self.code_regions().try_for_each(|(address, code)| memory.map_read_only(address, code))?;
+        regions.iter_mut().try_for_each(|region| memory.map(region.address, &mut region.bytes))?;
+        Ok(memory)
+    }
+}
+
+impl Shader {
+    pub(super) fn launch(&self, deadline: Option<Instant>) -> Launch<'static> {
+        let mut launch = Launch::new(&self.user_data, self.address);
+        launch.deadline = deadline;
+        launch
+    }
+}

@@ -131,8 +131,8 @@ fn directed_rounding_brackets_the_exact_result() {
         }
     });
     let mode = |round| Float { round, flush: false };
-    assert_eq!(value(single(1.0).fadd(1e-30, mode(Round::Up))), 1.0_f32.next_up().into());
-    assert_eq!(value(single(1.0).fsub(1e-30, mode(Round::Zero))), 1.0_f32.next_down().into());
+    assert_eq!(value(single(1.0).fadd(1e-30, mode(Round::Up))), f64::from(1.0_f32.next_up()));
+    assert_eq!(value(single(1.0).fsub(1e-30, mode(Round::Zero))), f64::from(1.0_f32.next_down()));
     assert_eq!(single(1.0).fsub(1.0, mode(Round::Down)).bits, 0x8000_0000);
     assert_eq!(single(1e9).float_op(Op::FToHalf, mode(Round::Zero)).bits, 0x7bff);
 }
@@ -224,9 +224,9 @@ fn integer_ops_match_the_host() {
             let (x, y) = (a.bits as u32, b.bits as u32);
             let unary = [(PopCount, x.count_ones()), (Clz, x.leading_zeros()), (Ctz, x.trailing_zeros())];
             for (op, want) in unary.into_iter().chain([(BitReverse, x.reverse_bits())]) {
-                assert_eq!(expand(op, ty, Float::IEEE, &[a]).bits, want.into());
+                assert_eq!(expand(op, ty, Float::IEEE, &[a]).bits, u64::from(want));
             }
-            assert_eq!(a.carry(b).bits, x.overflowing_add(y).1.into());
+            assert_eq!(a.carry(b).bits, u64::from(x.overflowing_add(y).1));
             let want = (a.bits << 32 | b.bits) >> (count.bits % 32) & 0xffff_ffff;
             assert_eq!(expand(Funnel, ty, Float::IEEE, &[a, b, count]).bits, want);
             return;

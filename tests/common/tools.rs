@@ -32,9 +32,14 @@ pub fn have(tool: &str, present: bool) -> bool {
     if !present {
         let in_ci = env::var_os("CI").is_some_and(|value| value == "true");
         assert!(!in_ci, "this test needs {tool}, and CI=true allows no skipping");
-        let line = format!("SKIPPED {}: needs {tool}\n", thread::current().name().unwrap_or("a test"));
-        // The harness captures `eprintln!` and hides it for a test that passes, but leaves direct writes alone.
-        io::stderr().write_all(line.as_bytes()).expect("standard error is open");
+        skip(tool);
     }
     present
+}
+
+/// Reports that the running test is skipped. Called directly, it is for hardware, which no script can install.
+pub fn skip(missing: &str) {
+    let line = format!("SKIPPED {}: needs {missing}\n", thread::current().name().unwrap_or("a test"));
+    // The harness captures `eprintln!` and hides it for a test that passes, but leaves direct writes alone.
+    io::stderr().write_all(line.as_bytes()).expect("standard error is open");
 }

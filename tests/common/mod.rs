@@ -1,0 +1,74 @@
+//! What the integration tests share: the corpus, and the `wavelift` binary.
+#![allow(dead_code, reason = "each test binary uses only some of these")]
+
+pub mod tools;
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rayon::prelude::*;
+use wavelift::job::{Job, Work};
+
+/// A path in the repository.
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+/// The folder of a corpus job, from a name such as `llvm/saxpy-w64`.
+pub fn job_path(name: &str) -> PathBuf {
+    path("shaders").join(name)
+}
+
+pub fn load(name: &str) -> Job {
+    Job::load(job_path(name)).unwrap()
+}
+
+/// The name of every job in the corpus, sorted.
+pub fn corpus() -> Vec<String> {
+    let mut names = Vec::new();
+    for suite in ["aco", "asm", "llvm"] {
+        for entry in fs::read_dir(job_path(suite)).unwrap().map(Result::unwrap) {
+            if entry.path().join("job.toml").is_file() {
+                names.push(format!("{suite}/{}", entry.file_name().display()));
+            }
+        }
+    }
+    assert!(names.len() >= 195, "the corpus has only {} jobs", names.len());
+    names.sort();
+    names
+}
+
+/// The jobs of the corpus that are not draws.
+pub fn dispatches() -> Vec<String> {
+    corpus().into_iter().filter(|name| matches!(load(name).work, Work::Dispatch(_))).collect()
+}
+
+/// Checks every name on all cores, and then reports all that failed.
+#[track_caller]
+pub fn check_all(names: &[String], check: impl Fn(&str) -> Result<(), String> + Sync) {
+    assert!(!names.is_empty(), "there is nothing to check");
+    let failures: Vec<_> = names
+        .par_iter()
+        .filter_map(|name| check(name).err().map(|why| format!("{name}: {}", why.trim_end())))
+        .collect();
+    assert!(failures.is_empty(), "{} of {} failed:\n{}", failures.len(), names.len(), failures.join("\n"));
+}
+
+/// `wavelift SUBCOMMAND INPUT FLAGS`, where `flags` is split at spaces.
+pub fn wavelift(subcommand: &str, input: impl AsRef<OsStr>, flags: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavelift"));
+    command.env_remove("RUST_LOG").arg(subcommand).arg(input).args(flags.split_whitespace());
+    command
+}
+
+/// A command's standard output if it succeeds, and otherwise its status and standard error.
+pub fn output_of(command: &mut Command) -> Result<String, String> {
+    let output = command.output().map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    } else {
+        Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr)))
+    }
+}

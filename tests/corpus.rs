@@ -1,0 +1,145 @@
+//! Every job in `shaders/`, on every back end. Jobs run in processes of their own, so a crash names its job.
+#![cfg(feature = "cli")]
+
+mod common;
+
+use std::collections::HashSet;
+use std::fs;
+use std::process::Command;
+
+use common::{check_all, corpus, dispatches, job_path, output_of, tools, wavelift};
+use serde_json::Value;
+use wavelift::Engine;
+
+fn run_corpus(flags: &str) {
+    check_all(&corpus(), |name| output_of(&mut wavelift("run", job_path(name), flags)).map(drop));
+}
+
+fn run_on_cpu(engine: Engine) {
+    if engine.is_supported() {
+        run_corpus(&format!("--backend cpu --isa {}", engine.name()));
+    } else {
+        tools::skip(&format!("a processor with {}", engine.name()));
+    }
+}
+
+fn run_on_vulkan(names: &[String], lanes: u32) {
+    if !tools::have_vulkan() {
+        return;
+    }
+    check_all(names, |name| {
+        let mut command = wavelift("run", job_path(name), "--backend vulkan");
+        output_of(command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string())).map(drop)
+    });
+}
+
+#[test]
+fn interpreter() {
+    run_corpus("--backend interp");
+}
+
+#[test]
+fn interpreter_optimized() {
+    run_corpus("--backend interp --optimized");
+}
+
+#[test]
+fn cpu_avx512() {
+    run_on_cpu(Engine::Avx512);
+}
+
+#[test]
+fn cpu_avx2() {
+    run_on_cpu(Engine::Avx2);
+}
+
+#[test]
+fn vulkan_8_lanes() {
+    run_on_vulkan(&corpus(), 8);
+}
+
+/// lavapipe itself crashes on every draw at this width.
+#[test]
+fn vulkan_16_lanes() {
+    run_on_vulkan(&dispatches(), 16);
+}
+
+/// The report on each of a job's shaders.
+fn convert(name: &str, flags: &str, folder: &tempfile::TempDir) -> Result<Vec<Value>, String> {
+    let report = output_of(wavelift("convert", job_path(name), flags).args(["--json", "--out"]).arg(folder.path()))?;
+    Ok(serde_json::from_str::<Value>(&report).unwrap()["shaders"].as_array().unwrap().clone())
+}
+
+#[test]
+fn every_module_validates() {
+    if !tools::have_program("spirv-val") {
+        return;
+    }
+    check_all(&corpus(), |name| {
+        let folder = tempfile::tempdir().unwrap();
+        let mut seen = HashSet::new();
+        for (lanes, float) in [8, 16, 32, 64].into_iter().flat_map(|lanes| [(lanes, "exact"), (lanes, "host")]) {
+            let flags = format!("--subgroup-size {lanes} --float {float}");
+            for shader in convert(name, &flags, &folder).map_err(|why| format!("{flags}: {why}"))? {
+                let module = shader["output"].as_str().unwrap();
+                if seen.insert(fs::read(module).unwrap()) {
+                    output_of(Command::new("spirv-val").args(["--target-env", "vulkan1.2", module]))
+                        .map_err(|why| format!("{} shader, {flags}: {why}", shader["stage"]))?;
+                }
+            }
+        }
+        Ok(())
+    });
+}
+
+/// Fails for each shader of the jobs that is not narrowed, unless `is_exempt` says so of its job and stage.
+fn expect_narrowed(names: &[String], is_exempt: impl Fn(&str, &str) -> bool + Sync) {
+    check_all(names, |name| {
+        for shader in convert(name, "", &tempfile::tempdir().unwrap())? {
+            let stage = shader["stage"].as_str().unwrap();
+            if shader["narrowed"] != true && !is_exempt(name, stage) {
+                return Err(format!("the {stage} shader is not narrowed: {}", shader["obstacle"]));
+            }
+        }
+        Ok(())
+    });
+}
+
+fn source_mentions(name: &str, file: &str, words: &[&str]) -> bool {
+    let source = fs::read_to_string(job_path(name).join(file)).unwrap();
+    words.iter().any(|word| source.contains(word))
+}
+
+#[test]
+fn kernels_with_no_wave_operation_lds_or_atomic_are_narrowed() {
+    let is_plain = |name: &String| {
+        name.starts_with("llvm/")
+            && !name.starts_with("llvm/wave-")
+            && !name.contains("-O0-")
+            && !source_mentions(name, "kernel.cl", &["__local ", " local ", "atomic_", "atom_"])
+    };
+    let names: Vec<_> = corpus().into_iter().filter(is_plain).collect();
+    for expected in ["llvm/sgpr-spill-w64", "llvm/function-call-w32", "llvm/int-divide-w64"] {
+        assert!(names.iter().any(|name| name == expected), "{expected} is not checked");
+    }
+    expect_narrowed(&names, |_, _| false);
+}
+
+#[test]
+fn graphics_shaders_with_no_subgroup_operation_or_atomic_are_narrowed() {
+    let names: Vec<_> = corpus().into_iter().filter(|name| job_path(name).join("shader.frag").is_file()).collect();
+    expect_narrowed(&names, |name, stage| {
+        source_mentions(name, if stage == "vertex" { "shader.vert" } else { "shader.frag" }, &["subgroup", "atomic"])
+    });
+}
+
+#[test]
+fn a_shader_that_is_not_narrowed_names_the_instruction() {
+    let shaders = convert("llvm/wave-dpp-w64", "", &tempfile::tempdir().unwrap()).unwrap();
+    assert_eq!(shaders[0]["narrowed"], false);
+    let obstacle = &shaders[0]["obstacle"];
+    let listing = output_of(&mut wavelift("disasm", job_path("llvm/wave-dpp-w64"), "")).unwrap();
+    let place = format!("// {:012X}:", obstacle["pc"].as_u64().unwrap());
+    let line = listing.lines().find(|line| line.contains(&place)).unwrap();
+    assert_eq!(line.split(" //").next().unwrap().trim_end(), obstacle["instruction"]);
+}

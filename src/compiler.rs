@@ -36,6 +36,9 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
     let lifted = crate::lift::lift(source)?;
     let mut pipeline = Pipeline { function: lifted.function, observer };
     pipeline.check("lift")?;
+    if crate::lift::is_ngg(source) {
+        pipeline.run("ngg_prologue", passes::fold_ngg_prologue)?;
+    }
     pipeline.run("dead_code", passes::remove_dead_code)?;
     Ok(Analysis { function: pipeline.function, guest_instructions: lifted.guest_instructions, notes: lifted.notes })
 }

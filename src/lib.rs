@@ -26,7 +26,7 @@ mod test_tools;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use api::{Dispatch, Engine, Module, Obstacle, Program, Shader, inspect};
+pub use api::{Dispatch, Engine, Module, Obstacle, Program, Quad, Shader, Vertex, inspect};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};
 pub use isa::Listing;

@@ -50,7 +50,8 @@ fn native_text(shader: &Shader, engine: Engine, encoded: bool) -> Result<String>
     #[cfg(target_arch = "x86_64")]
     if let Some(isa) = engine.isa() {
         return guard("compile", || {
-            let function = shader.specialize(Host::Cpu, &mut |_, _| {})?.function;
+            let mut function = shader.specialize(Host::Cpu, &mut |_, _| {})?.function;
+            crate::passes::lower_to_slots(&mut function);
             if encoded {
                 Ok(crate::x86::compile(function, isa)?.assembly())
             } else {

@@ -1,10 +1,12 @@
 //! The public API over the compiler and its back ends. No panic leaves it: each entry point goes through [`guard`].
 
+mod batch;
 pub mod inspect;
 mod module;
 mod program;
 mod shader;
 
+pub use batch::{Quad, Vertex};
 pub use module::{Module, Obstacle};
 pub use program::{Dispatch, Engine, Program};
 pub use shader::Shader;

@@ -9,6 +9,7 @@ use crate::compiler;
 use crate::error::{Error, Result};
 use crate::interp::Interpreter;
 use crate::ir::Function;
+use crate::ir::stage::Interface;
 use crate::launch::Launch;
 use crate::memory::Memory;
 use crate::source::Source;
@@ -69,6 +70,7 @@ impl Engine {
 pub struct Program {
     pub(super) guest: Arc<Guest>,
     pub(super) code: Code,
+    pub(super) interface: Interface,
     engine: Engine,
 }
 
@@ -79,12 +81,13 @@ pub(super) enum Code {
 }
 
 impl Program {
-    pub(super) fn new(guest: Arc<Guest>, function: Function, engine: Engine) -> Result<Self> {
+    pub(super) fn new(guest: Arc<Guest>, mut function: Function, engine: Engine) -> Result<Self> {
+        let interface = crate::passes::lower_to_slots(&mut function);
         #[cfg(target_arch = "x86_64")]
         if let Some(isa) = engine.isa() {
-            return Ok(Self { guest, code: Code::Native(x86::compile(function, isa)?), engine });
+            return Ok(Self { guest, code: Code::Native(x86::compile(function, isa)?), interface, engine });
         }
-        Ok(Self { guest, code: Code::Interpreted(function), engine })
+        Ok(Self { guest, code: Code::Interpreted(function), interface, engine })
     }
 
     /// A program for [`Engine::Reference`], made without running the optimizer at all.

@@ -103,7 +103,7 @@ pub(super) struct Guest {
     entry: u32,
     target: Target,
     pub stage: Stage,
-    wave: WaveSize,
+    pub wave: WaveSize,
     registers: Registers,
 }
 

@@ -3,13 +3,15 @@
 //!
 //! Every input and output is one dword of one lane. An output that a lane never writes is 0.
 
+use serde::{Deserialize, Serialize};
+
 use super::attr::{Access, Field, Space};
 use super::{Builder, Class, Function, Op, Sym, Type, Value};
 use crate::target::Stage;
 
 /// Where in the pixel a value is interpolated, and how.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Interpolation {
     /// Perspective-correct, at the centre.
@@ -37,8 +39,8 @@ impl Interpolation {
 }
 
 /// What the dwords of a colour hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ColorType {
     /// f32.
@@ -52,8 +54,8 @@ pub enum ColorType {
 }
 
 /// A dword that each vertex or pixel starts with. A `parameter` is a `param` export's number, and a Vulkan location.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum StageInput {
@@ -86,12 +88,12 @@ pub enum StageInput {
 }
 
 /// A dword that each vertex or pixel ends with.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum StageOutput {
-    /// 1 if the pixel survives. A shader without this output keeps every covered pixel.
+    /// 1 if the pixel survives. A SPIR-V module has this output only if it may kill a pixel.
     Keep,
     /// A component of the f32 position in clip space.
     Position(u8),
@@ -118,8 +120,8 @@ pub enum StageOutput {
 }
 
 /// The way in which a pixel shader's exported depth may differ from the rasterizer's.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DepthChange {
     /// In any way.
@@ -132,8 +134,7 @@ pub enum DepthChange {
 }
 
 /// What the registers ask of the hardware around a pixel shader.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PixelState {
     /// Depth and stencil are tested and written before the shader runs.
@@ -145,8 +146,7 @@ pub struct PixelState {
 }
 
 /// The inputs and outputs of a vertex or pixel shader. A compute shader has none.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Interface {
     /// What it reads, sorted. [`StageInput::Live`] is always the first.
@@ -166,6 +166,7 @@ impl Interface {
             return this;
         }
         this.inputs.push(StageInput::Live);
+        this.outputs.extend((function.info.stage == Stage::Pixel).then_some(StageOutput::Keep));
         for value in function.values() {
             let attr = function.attr(value);
             match function.op(value) {

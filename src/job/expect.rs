@@ -139,7 +139,7 @@ impl Expectation {
     }
 
     /// Whether every element of `got` is close enough to the one in `want`.
-    fn matches(&self, got: &[u8], want: &[u8]) -> bool {
+    pub(super) fn matches(&self, got: &[u8], want: &[u8]) -> bool {
         self.element.values(got).zip(self.element.values(want)).all(|(got, want)| {
             if got.is_finite() && want.is_finite() {
                 (got - want).abs() <= self.abs + self.rel * want.abs()

@@ -4,8 +4,10 @@
 //! the address space. Their names are distinct and safe as file names. Every region index is in range, each target
 //! fits its region, and each expectation is as long as its region. `docs/job-format.md` describes the file.
 
+mod draw;
 mod expect;
 mod load;
+mod picture;
 mod run;
 mod save;
 mod schema;
@@ -14,6 +16,7 @@ mod tests;
 mod validate;
 
 pub use expect::{ElementType, Expectation, Mismatch};
+pub use picture::Picture;
 pub use run::{CpuOptions, Run};
 
 use crate::{Registers, Stage, Target, WaveSize};

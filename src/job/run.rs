@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use super::{Dispatch, Job, Region, Shader, Work};
-use crate::{Engine, Error, Launch, Memory, Program, Result, Source, Stage};
+use crate::{Engine, Launch, Memory, Program, Result, Source, Stage};
 
 /// How to run a job on the CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,7 +65,7 @@ impl Job {
     pub fn run(&self, options: &CpuOptions) -> Result<Run> {
         match &self.work {
             Work::Dispatch(dispatch) => self.run_dispatch(dispatch, options),
-            Work::Draw(_) => Err(Error::Usage { cause: "draws do not run on the CPU yet".into() }),
+            Work::Draw(draw) => self.run_draw(draw, options),
         }
     }
 

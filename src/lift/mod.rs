@@ -20,6 +20,8 @@ use entry::Setup;
 use flow::{Exit, Flow, KnownMode, Node};
 use ssa::{Slot, Ssa};
 
+pub use stage::is_ngg;
+
 /// A lifted shader.
 pub struct Lifted {
     pub function: Function,
@@ -71,6 +73,7 @@ pub fn lift(source: &Source) -> Result<Lifted> {
     let Lifter { ssa, notes, .. } = lifter;
     let mut function = builder.finish();
     ssa.finish(&mut function);
+    stage::finish(&mut function, source, &flow.instructions)?;
     Ok(Lifted { function, guest_instructions: flow.instructions.len(), notes })
 }
 
@@ -85,7 +88,7 @@ impl Lifter<'_> {
         self.set(Slot::MODE, self.b.b32(mode));
         match self.source.stage {
             Stage::Compute => self.enter_compute(),
-            Stage::Vertex | Stage::Pixel => stage::enter(self)?,
+            Stage::Vertex | Stage::Pixel => stage::enter(self, &flow.instructions),
         }
         self.exit(&Exit::Jump(0), None);
 

@@ -1,14 +1,14 @@
 //! `wavelift run`.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
-use wavelift::job::{CpuOptions, Job, Mismatch, Run};
+use wavelift::job::{CpuOptions, Job, Mismatch, Picture, Run};
 use wavelift::{Engine, Error, FaultKind};
 
 use crate::host::{Float, Isa};
@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Stop a dispatch that runs longer than this on the CPU
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
-    /// Write each region's final bytes as DIR/NAME.bin
+    /// Write each region's final bytes as DIR/NAME.bin, and each colour target as DIR/NAME.png
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Compile once and run N times, each from the job's initial memory
@@ -128,8 +128,27 @@ fn run_and_check(arguments: &Arguments) -> Result<Outcome> {
         for region in &run.regions {
             output::write_file(folder, &format!("{}.bin", region.name), &region.bytes)?;
         }
+        job.pictures(&run.regions).try_for_each(|picture| write_picture(folder, &job, &picture, "png").map(drop))?;
+    }
+    for picture in mismatches.iter().filter_map(|mismatch| job.difference(mismatch, &run.regions)) {
+        output::note(match &arguments.out {
+            Some(folder) => {
+                format!("{} shows the differences", write_picture(folder, &job, &picture, "diff.png")?.display())
+            }
+            None => "--out DIR writes a picture of the differences".to_owned(),
+        });
     }
     Ok(Outcome { device, run, expectations: job.expectations.len(), mismatches })
+}
+
+fn write_picture(folder: &Path, job: &Job, picture: &Picture, suffix: &str) -> Result<PathBuf> {
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, picture.width, picture.height);
+    encoder.set_color(png::ColorType::Rgba);
+    encoder.write_header()?.write_image_data(&picture.rgba)?;
+    let name = format!("{}.{suffix}", job.regions[picture.region].name);
+    output::write_file(folder, &name, &bytes)?;
+    Ok(folder.join(name))
 }
 
 fn best_engine() -> Engine {

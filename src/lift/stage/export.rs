@@ -4,7 +4,7 @@ use super::is_ngg;
 use crate::error::Result;
 use crate::ir::attr::Float;
 use crate::ir::stage::{ColorType, StageOutput};
-use crate::ir::{Function, Op, Sym, Type, Word};
+use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::{Export, ExportTarget, Fields, Instruction};
 use crate::lift::entry::field;
 use crate::lift::ssa::Slot;
@@ -70,15 +70,15 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
 }
 
 /// A pixel shader that never sends a valid mask, as in a depth-only pass, kills nothing.
-pub fn keep_by_default(function: &mut Function, instructions: &[Instruction]) {
+pub fn keep_by_default(lifter: &mut Lifter, instructions: &[Instruction]) {
     let any_export = |test: fn(Export) -> bool| {
-        instructions.iter().any(|instruction| matches!(instruction.fields, Fields::Export(export) if test(export)))
+        instructions
+            .iter()
+            .rev()
+            .any(|instruction| matches!(instruction.fields, Fields::Export(export) if test(export)))
     };
     if !any_export(|export| export.valid_mask) || !any_export(|export| export.done) {
-        function.retain(|function, value| function.stage_output(value) != Some(StageOutput::Keep));
-    } else if let Some(live) = function.values().find(|&value| function.op(value) == Op::StageInput) {
-        // Helper lanes in EXEC do not survive. Without any `Keep` left, the shader would keep every pixel.
-        let _ = live;
+        lifter.b.output(StageOutput::Keep, lifter.exec(), lifter.b.b32(1));
     }
 }
 
@@ -113,7 +113,8 @@ fn position(lifter: &mut Lifter, export: Export, index: u8) {
             let culled = field(control, 8, 8) & !clipped;
             for (distance, value) in (4 * (vector - MISC - 1)..).zip(values) {
                 let rank = |set: u32| (set >> distance & 1 != 0).then(|| field(set, 0, distance).count_ones() as u8);
-                let output = rank(clipped).map(StageOutput::ClipDistance).or(rank(culled).map(StageOutput::CullDistance));
+                let output =
+                    rank(clipped).map(StageOutput::ClipDistance).or(rank(culled).map(StageOutput::CullDistance));
                 output.inspect(|&output| write(output, value));
             }
         }

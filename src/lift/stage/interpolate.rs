@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::ir::attr::{Float, Round};
 use crate::ir::stage::StageInput;
-use crate::ir::{Builder, Sym, Word};
+use crate::ir::{Builder, Op, Sym, Type, Word};
 use crate::isa::{self, Instruction, Interpolation, Opcode, Operand};
 use crate::lift::entry::field;
 use crate::lift::{Lifter, unsupported};
@@ -74,7 +74,7 @@ impl<'b> Channel<'b> {
         }
         let [low, high] = [false, true].map(|high| {
             let difference = widen(own, high).fsub(widen(first, high), Float::IEEE);
-            difference.convert(crate::ir::Op::FToHalf, crate::ir::Type::B32, Float::IEEE)
+            difference.convert(Op::FToHalf, Type::B32, Float::IEEE)
         });
         low.or(high.shl(16))
     }
@@ -92,5 +92,28 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
         return Err(unsupported(instruction, "only attributes 0 to 31 come from the vertex shader"));
     };
     let channel = Channel { b: lifter.b, control: lifter.source.registers.get(register), component: attribute.channel };
-    INTERPOLATE
+    if lifter.mode.known & 0xff != 0xff {
+        return Err(unsupported(instruction, "the float mode is not known here"));
+    }
+    let mode = Float { round: Round::from_bits(lifter.mode.value & 3), flush: lifter.mode.value >> 4 & 3 != 3 };
+    let modifiers = instruction.modifiers;
+    let mut source = |index: usize| {
+        let value = lifter.read(instruction.src[index], isa::Type::F32);
+        let value = if modifiers.abs >> index & 1 != 0 { value.fabs() } else { value };
+        if modifiers.neg >> index & 1 != 0 { value.fneg() } else { value }
+    };
+    let result = match (instruction.opcode, channel.fixed()) {
+        (Opcode::v_interp_mov_f32, _) => channel.coefficient(match instruction.src[0] {
+            Operand::Int(0) => 1,
+            Operand::Int(1) => 2,
+            _ => 0,
+        }),
+        (Opcode::v_interp_p1_f32, Some(fixed)) => fixed,
+        (Opcode::v_interp_p2_f32, Some(_)) => source(1),
+        (Opcode::v_interp_p1_f32, None) => channel.coefficient(1).fma(source(0), channel.coefficient(0), mode),
+        (Opcode::v_interp_p2_f32, None) => channel.coefficient(2).fma(source(0), source(1), mode),
+        _ => return Err(unsupported(instruction, "f16 interpolation is not translated yet")),
+    };
+    lifter.write(instruction.dst, result);
+    Ok(())
 }

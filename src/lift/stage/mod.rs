@@ -14,7 +14,7 @@ use super::entry::field;
 use super::{Lifter, Setup, unsupported};
 use crate::error::Result;
 use crate::ir::{Function, Op};
-use crate::isa::{Fields, Instruction};
+use crate::isa::{Fields, Instruction, Meaning};
 use crate::source::Source;
 use crate::target::Stage;
 
@@ -24,8 +24,13 @@ pub fn setup(source: &Source) -> Result<Setup> {
     if source.stage == Stage::Pixel { pixel::setup(source) } else { vertex::setup(source) }
 }
 
-pub fn enter(lifter: &mut Lifter) {
-    if lifter.source.stage == Stage::Pixel { pixel::enter(lifter) } else { vertex::enter(lifter) }
+pub fn enter(lifter: &mut Lifter, instructions: &[Instruction]) {
+    if lifter.source.stage == Stage::Pixel {
+        pixel::enter(lifter);
+        export::keep_by_default(lifter, instructions);
+    } else {
+        vertex::enter(lifter);
+    }
 }
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
@@ -42,20 +47,15 @@ pub fn finish(function: &mut Function, source: &Source, instructions: &[Instruct
         return Ok(());
     }
     // With one wave in the group, a barrier only orders that wave's accesses.
-    let barriers: Vec<_> = function.values().filter(|&value| function.op(value) == Op::Barrier).collect();
-    let has_lds = function.info.lds_bytes != 0 && !is_ngg(source);
-    for &barrier in &barriers {
-        function.redefine(barrier, Op::WaveSync, 0, &[]);
+    if instructions.iter().any(|instruction| instruction.meaning() == Meaning::Barrier) {
+        function.retain(|function, value| {
+            if function.op(value) == Op::Barrier && function.info.lds_bytes != 0 {
+                function.redefine(value, Op::WaveSync, 0, &[]);
+            }
+            function.op(value) != Op::Barrier
+        });
     }
-    if !barriers.is_empty() && !has_lds {
-        function.retain(|_, value| barriers.binary_search(&value).is_err());
-    }
-    if is_ngg(source) {
-        vertex::check_passthrough(function, instructions)?;
-    } else if source.stage == Stage::Pixel {
-        export::keep_by_default(function, instructions);
-    }
-    Ok(())
+    if is_ngg(source) { vertex::check_passthrough(function, instructions) } else { Ok(()) }
 }
 
 /// `RSRC2.USER_SGPR` with its sixth bit, which vertex and pixel shaders keep in one place.

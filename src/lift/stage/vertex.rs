@@ -85,9 +85,14 @@ pub fn check_passthrough(function: &mut Function, instructions: &[Instruction]) 
         match function.op(value) {
             Op::ReadSlot => primitive = Some(value),
             Op::WriteSlot => exports.push(value),
-            Op::Load | Op::Store | Op::Atomic if has_ds && Access::from_attr(function.attr(value)).space == Space::Lds => {
+            Op::Load | Op::Store | Op::Atomic
+                if has_ds && Access::from_attr(function.attr(value)).space == Space::Lds =>
+            {
                 if let Some(instruction) = at(value) {
-                    return Err(unsupported(instruction, "NGG threads that share data, as in culling, are not translated"));
+                    return Err(unsupported(
+                        instruction,
+                        "NGG threads that share data, as in culling, are not translated",
+                    ));
                 }
             }
             _ => {}

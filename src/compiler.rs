@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::ir::{Function, verify};
 use crate::passes::{self, Obstacle};
+use crate::resources::{self, Addressing, Key, Plan};
 use crate::source::Source;
 
 /// Is shown the function after each pass, by the pass's name.
@@ -21,6 +22,7 @@ pub enum Host {
 /// What is done once for each shader.
 pub struct Analysis {
     pub function: Function,
+    pub plan: Plan,
     pub guest_instructions: usize,
     pub notes: Vec<String>,
 }
@@ -40,19 +42,29 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
         pipeline.run("ngg_prologue", passes::fold_ngg_prologue)?;
     }
     pipeline.run("dead_code", passes::remove_dead_code)?;
-    Ok(Analysis { function: pipeline.function, guest_instructions: lifted.guest_instructions, notes: lifted.notes })
+    let plan = pipeline.run("trace", resources::trace)?;
+    let mut notes = lifted.notes;
+    notes.extend(plan.assumption().map(str::to_owned));
+    Ok(Analysis { function: pipeline.function, plan, guest_instructions: lifted.guest_instructions, notes })
 }
 
-pub fn specialize(analysis: &Analysis, host: Host, observer: Observer) -> Result<Specialized> {
+pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer) -> Result<Specialized> {
+    if !analysis.plan.accepts(key) {
+        return Err(Error::ForeignKey);
+    }
     let mut pipeline = Pipeline { function: analysis.function.clone(), observer };
     pipeline.function.info.loads_fault = host == Host::Cpu;
+    let addressing = if host == Host::Cpu { Addressing::Addresses } else { Addressing::Bindings };
+    pipeline.run("resources", |function| resources::lower(function, &analysis.plan, key, addressing))?;
     pipeline.run("dead_code", passes::remove_dead_code)?;
     Ok(Specialized { function: pipeline.function, obstacle: None })
 }
 
 /// The shader with no optimization, for the interpreter: the reference for everything else.
 pub fn reference(source: &Source) -> Result<Function> {
-    Ok(crate::lift::lift(source)?.function)
+    let mut function = crate::lift::lift(source)?.function;
+    resources::lower_general(&mut function);
+    Ok(function)
 }
 
 struct Pipeline<'o> {

@@ -60,6 +60,10 @@ pub enum Error {
     #[non_exhaustive]
     Overlap { address: u64 },
 
+    /// A key that resolving another shader gave.
+    #[error("the key is not one of this shader's")]
+    ForeignKey,
+
     /// Guest code failed while it ran.
     #[error(transparent)]
     Fault(Fault),

@@ -5,7 +5,7 @@ use bitvec::vec::BitVec;
 
 use super::Uses;
 use crate::entity::Entity;
-use crate::ir::attr::{Access, Input, Space};
+use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
 use crate::ir::{Function, Op, Value};
 
 pub struct Uniformity {
@@ -44,7 +44,8 @@ impl Uniformity {
     fn varies(&self, function: &Function, value: Value) -> bool {
         match function.op(value) {
             Op::Any | Op::AnyLocal | Op::Ballot | Op::ReadLane | Op::ReadFirst => false,
-            Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::StageInput | Op::Atomic => true,
+            Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::StageInput | Op::Atomic | Op::BufferAtomic => true,
+            Op::BufferLoad if BufferAccess::from_attr(function.attr(value)).kind != BufferKind::Scalar => true,
             Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
             Op::Load if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
             _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),

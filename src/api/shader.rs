@@ -81,7 +81,7 @@ impl Shader {
     }
 
     pub(super) fn specialize(&self, host: Host, observer: Observer) -> Result<Specialized> {
-        compiler::specialize(&self.analysis, host, observer)
+        compiler::specialize(&self.analysis, &crate::Key::default(), host, observer)
     }
 
     pub(super) fn describe(&self, obstacle: crate::passes::Obstacle) -> Obstacle {

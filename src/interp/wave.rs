@@ -221,6 +221,8 @@ impl Wave {
             Input::LaneId => lane,
             Input::LocalId => [thread % x, thread / x % y, thread / (x * y)][index % 3],
             Input::HasThread => (thread < info.threads()).into(),
+            // Only code for Vulkan has these.
+            Input::Resolved => 0,
         })
     }
 }

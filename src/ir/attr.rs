@@ -57,6 +57,14 @@ pub const ACCESS: &[Field] = &[
     Field::new("coherent", 13, 1, &["", "coherent"]),
     Field::new("binding", 14, 18, &[]),
 ];
+pub const BUFFER: &[Field] = &[
+    Field::new("kind", 0, 2, BufferKind::NAMES),
+    Field::new("bytes", 3, 5, &[]),
+    Field::new("atomic", 8, 5, AtomicOp::NAMES),
+    Field::new("coherent", 13, 1, &["", "coherent"]),
+    Field::new("d16", 14, 1, &["", "d16"]),
+    Field::new("format", 15, 7, &[]),
+];
 
 named! {
     /// A rounding direction, numbered as in the guest's MODE register.
@@ -116,6 +124,8 @@ named! {
         LocalId "local_id",
         /// Whether the lane holds a thread: n < X × Y × Z.
         HasThread "has_thread",
+        /// Word `index` of those that resolving the resources gives. Only on Vulkan.
+        Resolved "resolved",
     }
 }
 
@@ -139,7 +149,7 @@ impl Input {
     }
 
     pub fn is_uniform(self) -> bool {
-        matches!(self, Self::UserData | Self::CodeAddress | Self::GroupId | Self::WaveIndex)
+        matches!(self, Self::UserData | Self::Resolved | Self::CodeAddress | Self::GroupId | Self::WaveIndex)
     }
 }
 
@@ -162,6 +172,8 @@ named! {
         Scratch "scratch",
         /// The dispatch's 64 KiB.
         Gds "gds",
+        /// The storage buffer `Access::binding`. Only on Vulkan.
+        Buffer "buffer",
     }
 }
 
@@ -244,5 +256,57 @@ impl Access {
     /// How many dwords carry its data.
     pub fn dwords(self) -> usize {
         self.bytes.div_ceil(4) as usize
+    }
+}
+
+named! {
+    /// The kinds of access through a V#.
+    BufferKind {
+        /// Plain bytes.
+        Raw "",
+        /// Plain dwords, by the scalar unit, which reads only the base, the stride and the size.
+        Scalar "scalar",
+        /// An element in the V#'s format, through its `DST_SEL`.
+        Formatted "formatted",
+        /// An element in `BufferAccess::format`.
+        Typed "typed",
+    }
+}
+
+/// The attribute of `buffer_load`, `buffer_store` and `buffer_atomic`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BufferAccess {
+    pub kind: BufferKind,
+    /// As in [`Access`]. An element counts 4 for each component that the op takes or gives.
+    pub bytes: u32,
+    pub atomic: AtomicOp,
+    pub coherent: bool,
+    /// Each component of an element is 16 bits, in the low half of its dword.
+    pub d16: bool,
+    pub format: u32,
+}
+
+impl BufferAccess {
+    #[inline]
+    pub fn from_attr(attr: u32) -> Self {
+        Self {
+            kind: BufferKind::from_bits(BUFFER[0].get(attr)),
+            bytes: BUFFER[1].get(attr),
+            atomic: AtomicOp::from_bits(BUFFER[2].get(attr)),
+            coherent: BUFFER[3].get(attr) != 0,
+            d16: BUFFER[4].get(attr) != 0,
+            format: BUFFER[5].get(attr),
+        }
+    }
+
+    pub fn attr(self) -> u32 {
+        let Self { kind, bytes, atomic, coherent, d16, format } = self;
+        let values = [kind as u32, bytes, atomic as u32, coherent.into(), d16.into(), format];
+        BUFFER.iter().zip(values).map(|(field, value)| value << field.shift).sum()
+    }
+
+    /// Whether a format converts the data.
+    pub fn converts(self) -> bool {
+        matches!(self.kind, BufferKind::Formatted | BufferKind::Typed)
     }
 }

@@ -210,6 +210,7 @@ impl Function {
             Class::Read if self.info.loads_fault && self.op(value) == Op::Load => {
                 Access::from_attr(self.attr(value)).space == Space::Global
             }
+            Class::Read => self.info.loads_fault && self.op(value) == Op::BufferLoad,
             _ => false,
         }
     }

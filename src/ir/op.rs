@@ -176,6 +176,7 @@ ops! {
     Lane {
         Input "input" ">T" INPUT "Part of the state that the wave starts with.";
         StageInput "stage_input" ">T" STAGE_INPUT "Part of the state that a vertex or pixel starts with.";
+        Traced "traced" "ww>w" INDEX "`a`, the first word of traced descriptor `b`, which is in the plan's set `index`.";
         LaneBit "lane_bit" "ww>m" NONE "This lane's bit of the 64 that have `a` as their low half.";
         WriteLane "write_lane" "www>w" NONE "`b` in lane `c` modulo the wave size, and `a` in the others.";
         ReadSlot "read_slot" ">w" INDEX "This lane's dword of an input row that the CPU's caller filled.";
@@ -194,12 +195,15 @@ ops! {
     }
     Read {
         Load "load" "mA>?" ACCESS "Reads at `b` where `a` holds, else 0. Zero-extends to b32; a tuple above 4 bytes.";
+        BufferLoad "buffer_load" "mwwwwwww>?" BUFFER "`load` through a V#, given its words, index, offset and soffset.";
         Clock "clock" ">d" NONE "A counter that never runs backwards. Uniform.";
     }
     Effect {
         Store "store" "mAw*>v" ACCESS "Writes the dwords from `c` on, or the low bytes of `c`, at `b` where `a` holds.";
         Atomic "atomic" "mANN>N" ACCESS "Updates `b` with `c` and `d` where `a` holds. Gives the old value, else 0.";
         Output "output" "mw>v" STAGE_OUTPUT "Where `a` holds, sets an output of the vertex or pixel to `b`.";
+        BufferStore "buffer_store" "mwwwwwwww*>v" BUFFER "`store` of the operands after those of `buffer_load`.";
+        BufferAtomic "buffer_atomic" "mwwwwwwwNN>N" BUFFER "`atomic` with the operands after those of `buffer_load`.";
         WriteSlot "write_slot" "mw>v" INDEX "Where `a` holds, sets this lane's dword of an output row on the CPU.";
         WaveSync "wave_sync" ">v" NONE "All lanes finish their earlier accesses before any starts a later one.";
         Barrier "barrier" ">v" NONE "Waits for the workgroup's waves that have not ended, and orders memory.";

@@ -10,7 +10,7 @@ pub struct DescriptorField {
 
 impl DescriptorField {
     /// From the manual's bit range.
-    const fn new(high: u32, low: u32) -> Self {
+    pub(super) const fn new(high: u32, low: u32) -> Self {
         Self { dword: low as usize / 32, shift: low % 32, width: high - low + 1 }
     }
 

@@ -13,6 +13,7 @@ mod reference;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod v_sharp;
 
 pub use decode::decode;
 pub use format::{Format, Layout, Numeric};

@@ -41,6 +41,8 @@ struct Lifter<'b> {
     /// The VGPRs that a relative index can reach.
     vgprs: u32,
     first_shared_vgpr: u32,
+    /// Whether a scalar load may read what the shader itself has stored.
+    rereads_scalars: bool,
     notes: Vec<String>,
 }
 
@@ -67,6 +69,7 @@ pub fn lift(source: &Source) -> Result<Lifted> {
         mode: KnownMode::default(),
         vgprs: setup.vgprs,
         first_shared_vgpr: setup.first_shared_vgpr,
+        rereads_scalars: flow.instructions.iter().any(memory::updates_scalar_cache),
         notes: Vec::new(),
     };
     lifter.shader(&flow, setup.mode)?;

@@ -1,0 +1,29 @@
+//! The V#: four dwords that describe a buffer. The first is the low half of its address.
+
+use super::DescriptorField as Field;
+
+pub const BASE_HIGH: Field = Field::new(47, 32);
+pub const STRIDE: Field = Field::new(61, 48);
+pub const SWIZZLE_ENABLE: Field = Field::new(63, 63);
+pub const NUM_RECORDS: Field = Field::new(95, 64);
+/// Three bits for each of x, y, z and w: 0 and 1 are those numbers, and 4 to 7 the element's components.
+pub const DST_SEL: Field = Field::new(107, 96);
+/// 0 means that nothing is bound, unless `ADD_TID_ENABLE` is set.
+pub const FORMAT: Field = Field::new(114, 108);
+/// A swizzled buffer interleaves the dwords of `8 << INDEX_STRIDE` records.
+pub const INDEX_STRIDE: Field = Field::new(118, 117);
+pub const ADD_TID_ENABLE: Field = Field::new(119, 119);
+pub const OOB_SELECT: Field = Field::new(125, 124);
+
+/// The values of `OOB_SELECT`: what an access must meet.
+pub mod bounds {
+    /// The index is below `NUM_RECORDS`, and the access starts inside the record.
+    pub const INDEX_AND_OFFSET: u32 = 0;
+    /// The index is below `NUM_RECORDS`.
+    pub const INDEX: u32 = 1;
+    /// `NUM_RECORDS` is not 0.
+    pub const UNCHECKED: u32 = 2;
+    /// The access ends within `NUM_RECORDS` bytes. If the buffer is swizzled and has a stride, the index is below
+    /// `NUM_RECORDS` and the access ends within the record.
+    pub const RAW: u32 = 3;
+}

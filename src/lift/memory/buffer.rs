@@ -1,0 +1,87 @@
+//! MUBUF and MTBUF. They become `buffer_` ops, which `resources` lowers once it knows what it can of each V#.
+
+use smallvec::SmallVec;
+
+use super::{Dwords, NOT_AN_ACCESS, Update, displace, size};
+use crate::error::Result;
+use crate::ir::attr::{AtomicOp, BufferAccess, BufferKind};
+use crate::ir::{Op, Sym, Type, Value, Word};
+use crate::isa::{Buffer, D16, Data, Instruction, Meaning, Operand};
+use crate::lift::{Lifter, unsupported};
+
+/// The operands that all `buffer_` ops start with.
+#[derive(Clone, Copy)]
+pub struct BufferPlace<'b> {
+    pub access: BufferAccess,
+    pub mask: Sym<'b>,
+    pub descriptor: [Sym<'b>; 4],
+    pub index: Sym<'b>,
+    pub offset: Sym<'b>,
+    pub soffset: Sym<'b>,
+}
+
+impl<'b> BufferPlace<'b> {
+    fn emit(self, op: Op, ty: Type, access: BufferAccess, data: &[Sym<'b>]) -> Sym<'b> {
+        let [first, second, third, fourth] = self.descriptor;
+        let address = [self.mask, first, second, third, fourth, self.index, self.offset, self.soffset];
+        let args: SmallVec<[Value; 12]> = address.iter().chain(data).map(|arg| arg.value).collect();
+        self.mask.builder.push(op, ty, access.attr(), &args)
+    }
+
+    pub(super) fn load(self, bytes: u32) -> Dwords<'b> {
+        let ty = if bytes > 4 { Type::Tuple } else { Type::B32 };
+        let loaded = self.emit(Op::BufferLoad, ty, BufferAccess { bytes, ..self.access }, &[]);
+        (0..bytes.div_ceil(4)).map(|index| if bytes > 4 { loaded.extract(index) } else { loaded }).collect()
+    }
+
+    pub(super) fn store(self, bytes: u32, data: &[Sym<'b>]) {
+        self.emit(Op::BufferStore, Type::Void, BufferAccess { bytes, ..self.access }, data);
+    }
+
+    pub(super) fn atomic(self, update: Update<'b>) -> Sym<'b> {
+        let ty = update.data.ty();
+        let access = BufferAccess { bytes: ty.bits() / 8, atomic: update.op, coherent: false, ..self.access };
+        self.emit(Op::BufferAtomic, ty, access, &[update.data, update.second])
+    }
+}
+
+pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: Buffer) -> Result<()> {
+    let (b, dst, [address, data, _]) = (lifter.b, instruction.dst, instruction.src);
+    let (kind, d16) = match instruction.meaning() {
+        Meaning::Load(access) | Meaning::Store(access) if matches!(access.data, Data::Format { .. }) => {
+            (if fields.format.is_some() { BufferKind::Typed } else { BufferKind::Formatted }, access.d16 != D16::No)
+        }
+        _ => (BufferKind::Raw, false),
+    };
+    let format = fields.format.unwrap_or_default().into();
+    let offset = if fields.offen { lifter.dword(address.dword(fields.idxen.into())) } else { b.b32(0) };
+    let place = BufferPlace {
+        access: BufferAccess { kind, bytes: 0, atomic: AtomicOp::None, coherent: fields.cache.glc, d16, format },
+        mask: lifter.exec(),
+        descriptor: std::array::from_fn(|index| lifter.sgpr(fields.resource + index as u8)),
+        index: if fields.idxen { lifter.dword(address) } else { b.b32(0) },
+        offset: displace(offset, fields.offset.into()),
+        soffset: lifter.dword(fields.soffset),
+    };
+    match instruction.meaning() {
+        Meaning::Load(access) if fields.lds => {
+            lifter.write_loaded_to_lds(instruction, access, fields.offset.into(), &place.load(size(access)))?;
+        }
+        Meaning::Load(access) => {
+            lifter.write_loaded(dst, access, &place.load(size(access)));
+            if fields.tfe {
+                // All memory is resident.
+                lifter.write(dst.dword(instruction.dst_dwords - 1), b.b32(0));
+            }
+        }
+        Meaning::Store(access) => place.store(size(access), &lifter.stored(data, access)),
+        Meaning::Atomic(atomic) => {
+            let old = place.atomic(lifter.update(data, atomic));
+            if dst != Operand::None {
+                lifter.write(dst, old);
+            }
+        }
+        _ => return Err(unsupported(instruction, NOT_AN_ACCESS)),
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The specialization key: what the code may assume about its descriptors.
+//!
+//! A key holds no address and no size, only facts about them that rarely change, such as their alignment. Fields that
+//! the shader cannot observe are left out, so that they make no new keys.
+
+use super::plan::{BufferUses, Descriptor, base_address, scalar_size};
+use crate::isa::v_sharp::{self, bounds};
+
+/// The formats, strides and kinds of a shader's resources. Code made for a key is right for all resources that
+/// resolve to it.
+///
+/// The default key is the general one. It assumes nothing, so its code is right for any resources, but larger and
+/// slower.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Key {
+    /// Nothing, or a word of the flags below and then each descriptor's part.
+    pub(super) words: Vec<u32>,
+}
+
+/// Every buffer starts where its range does.
+pub const BUFFERS_ALIGNED: u32 = 1;
+/// So does every pointer.
+pub const POINTERS_ALIGNED: u32 = 2;
+
+impl Key {
+    /// The key that [`words`](Self::words) came from, in the same version of this library.
+    pub fn from_words(words: &[u32]) -> Self {
+        Self { words: words.to_vec() }
+    }
+
+    /// Its contents, to store or to hash.
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    pub(super) fn has(&self, flag: u32) -> bool {
+        self.words.first().is_some_and(|flags| flags & flag != 0)
+    }
+
+    /// One descriptor's words, unless this is the general key.
+    pub(super) fn part(&self, descriptor: &Descriptor) -> Option<&[u32]> {
+        self.words.get(descriptor.key_start..descriptor.key_start + descriptor.kind.key_words())
+    }
+}
+
+/// A buffer's part of the key: words 1 and 3 of its V#, with flags in place of the address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shape(pub [u32; 2]);
+
+impl Shape {
+    /// It has no records.
+    pub const EMPTY: u32 = 1;
+    /// `NUM_RECORDS` is at least `BufferUses::constant_end`.
+    pub const COVERS_CONSTANTS: u32 = 2;
+    /// A dword is in bounds exactly if it is in the buffer's range.
+    pub const BOUNDED_BY_RANGE: u32 = 4;
+    /// The flags' three bits from this one hold the logarithm of `granule`.
+    const GRANULE_SHIFT: u32 = 3;
+
+    #[inline]
+    pub fn new(words: &[u32; 4], uses: &BufferUses) -> Self {
+        const LOWEST_FORMAT: u32 = 1 << v_sharp::FORMAT.shift;
+        const SWIZZLED: u32 = v_sharp::SWIZZLE_ENABLE.mask();
+        const ADDS_LANE: u32 = v_sharp::ADD_TID_ENABLE.mask();
+        let (records, is_swizzled) = (v_sharp::NUM_RECORDS.get(words), uses.vector && words[1] & SWIZZLED != 0);
+        if is_swizzled && words[3] & ADDS_LANE != 0 && !uses.scalar && !uses.formatted {
+            return Self([SWIZZLED, ADDS_LANE]);
+        }
+        let mut layout = words[1] & v_sharp::STRIDE.mask() | if is_swizzled { SWIZZLED } else { 0 };
+        let mut access = words[3] & (ADDS_LANE | v_sharp::OOB_SELECT.mask());
+        if uses.formatted {
+            access |= words[3] & (v_sharp::FORMAT.mask() | v_sharp::DST_SEL.mask());
+        } else if v_sharp::FORMAT.get(words) != 0 {
+            access |= LOWEST_FORMAT;
+        }
+        if is_swizzled {
+            access |= words[3] & v_sharp::INDEX_STRIDE.mask();
+        }
+        let is_raw = v_sharp::OOB_SELECT.get(words) == bounds::RAW && !is_swizzled;
+        let counts_bytes = if uses.vector { is_raw && (!uses.scalar || scalar_size(words) == records) } else { true };
+        if records == 0 {
+            layout |= Self::EMPTY;
+        }
+        if records >= uses.constant_end {
+            layout |= Self::COVERS_CONSTANTS;
+        }
+        if counts_bytes && (base_address(words) | u64::from(records)) % 4 == 0 {
+            layout |= Self::BOUNDED_BY_RANGE;
+        }
+        if is_raw || uses.scalar {
+            let zeros = (records | uses.granule.max(4)).trailing_zeros();
+            layout |= if zeros < 2 { 0 } else { zeros << Self::GRANULE_SHIFT };
+        }
+        Self([layout, if uses.vector { access } else { 0 }])
+    }
+
+    pub fn has(self, flag: u32) -> bool {
+        self.0[0] & flag != 0
+    }
+
+    /// A power of two that divides `NUM_RECORDS`.
+    pub fn granule(self) -> u32 {
+        1 << (self.0[0] >> Self::GRANULE_SHIFT & 7)
+    }
+}

@@ -1,0 +1,145 @@
+//! Replaces the `buffer_` ops with plain accesses, given what a key says of their descriptors.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::addressing::{Buffer, Origin, both, either, plus};
+use super::buffer::{DESCRIPTOR, Results, is_buffer_op, lower_access};
+use super::key::{BUFFERS_ALIGNED, Key, POINTERS_ALIGNED, Shape};
+use super::plan::{Plan, PointerLoad};
+use super::resolve::{records_word, skew_word};
+use crate::ir::attr::{Access, Input, Space};
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::isa::v_sharp::BASE_HIGH;
+
+/// How traced buffers are reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Addressing {
+    /// By guest address, from the V# that the code reads.
+    Addresses,
+    /// As storage buffers, whose numbers are those of their descriptors.
+    Bindings,
+}
+
+/// Lowers with no knowledge of any descriptor. The interpreter can then run the function, wherever in the pipeline
+/// it was taken from before `lower`.
+pub fn lower_general(function: &mut Function) {
+    lower(function, &Plan::default(), &Key::default(), Addressing::Addresses);
+}
+
+/// `key` must be one that the plan accepts.
+pub fn lower(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) {
+    let lowering = Lowering { plan, key, binds: addressing == Addressing::Bindings && !key.words().is_empty() };
+    let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
+    function.rewrite(
+        |function, value| match function.op(value) {
+            Op::Extract => function.op(function.arg(value, 0)) == Op::BufferLoad,
+            Op::Load => lowering.pointer_load(function, value).is_some(),
+            op => is_buffer_op(op),
+        },
+        |site| match site.op() {
+            Op::Extract => Some(site.builder.sym(tuples[&site.arg(0).value][site.attr() as usize])),
+            Op::Load => lowering.bind_pointer(site),
+            _ => {
+                let results = lowering.buffer_op(site);
+                if site.ty() == Type::Tuple {
+                    tuples.insert(site.value, results.map(|result| result.value));
+                }
+                Some(results[0])
+            }
+        },
+    );
+    function.rewrite(|function, value| function.op(value) == Op::Traced, |traced| Some(traced.arg(0)));
+}
+
+impl Plan {
+    /// Whether a key is the general one, or has the length of those that this plan makes.
+    pub fn accepts(&self, key: &Key) -> bool {
+        [0, self.key_words].contains(&key.words().len())
+    }
+}
+
+struct Lowering<'p> {
+    plan: &'p Plan,
+    key: &'p Key,
+    binds: bool,
+}
+
+impl Lowering<'_> {
+    /// The descriptors that a first word may belong to, each with its part of the key. The `traced` op's second
+    /// operand says which it is. There are none if the word is not traced or the key is general.
+    fn candidates(&self, word: Sym<'_>) -> SmallVec<[(u32, &[u32]); 4]> {
+        let set = (word.op() == Op::Traced).then(|| self.plan.sets.get(word.attr() as usize)).flatten();
+        let part = |&descriptor: &u32| Some((descriptor, self.key.part(&self.plan.descriptors[descriptor as usize])?));
+        set.into_iter().flatten().filter_map(part).collect()
+    }
+
+    fn buffer_op<'b>(&self, site: Sym<'b>) -> Results<'b> {
+        let (b, mask) = (site.builder, site.arg(0));
+        let words: [Sym; 4] = std::array::from_fn(|index| site.arg(DESCRIPTOR.start + index));
+        let mut candidates = self.candidates(words[0]);
+        if candidates.is_empty() {
+            return lower_access(site, mask, buffer_at_address(words, false));
+        }
+        let constant_ends =
+            candidates.iter().map(|&(descriptor, _)| self.plan.descriptors[descriptor as usize].uses.constant_end);
+        let constant_end = constant_ends.min().unwrap_or_default();
+        if !self.binds && candidates.iter().all(|(_, part)| *part == candidates[0].1) {
+            candidates.truncate(1);
+        }
+        let is_aligned = self.key.has(BUFFERS_ALIGNED);
+        let lowered = candidates.iter().map(|&(descriptor, part)| {
+            let (shape, fields) = (Shape([part[0], part[1]]), [b.b32(part[0]), b.b32(part[1])]);
+            let least_records = if shape.has(Shape::COVERS_CONSTANTS) { constant_end.max(1) } else { 1 };
+            let mut buffer = if self.binds {
+                let skew = if is_aligned { b.b32(0) } else { b.input(Input::Resolved, skew_word(descriptor)) };
+                let records = b.input(Input::Resolved, records_word(descriptor));
+                Buffer { origin: Origin::Binding(descriptor), skew, records, fields, shape, least_records }
+            } else {
+                Buffer { fields, shape, least_records, ..buffer_at_address(words, is_aligned) }
+            };
+            if shape.has(Shape::EMPTY) {
+                (buffer.records, buffer.least_records) = (b.b32(0), 0);
+            }
+            if candidates.len() == 1 {
+                return lower_access(site, mask, buffer);
+            }
+            let is_chosen = words[0].arg(1).eq(descriptor);
+            let results = lower_access(site, both(mask, is_chosen), buffer);
+            // A format can give ones where no memory is read.
+            results.map(|result| if result.value == Function::ZERO { result } else { is_chosen.select(result, 0) })
+        });
+        lowered.reduce(|all, one| std::array::from_fn(|index| either(all[index], one[index]))).unwrap_or([b.b32(0); 4])
+    }
+
+    /// How a global load is to be bound, if it is.
+    fn pointer_load(&self, function: &Function, load: Value) -> Option<PointerLoad> {
+        if !self.binds || Access::from_attr(function.attr(load)).space != Space::Global {
+            return None;
+        }
+        let loads = &self.plan.pointer_loads;
+        loads.binary_search_by_key(&load, |entry| entry.load).ok().map(|index| loads[index])
+    }
+
+    /// Changes the load in place, so that its `extract`s stay.
+    fn bind_pointer<'b>(&self, load: Sym<'b>) -> Option<Sym<'b>> {
+        let b = load.builder;
+        let PointerLoad { descriptor, offset, .. } = self.pointer_load(&b.function(), load.value)?;
+        let offset = match self.key.has(POINTERS_ALIGNED) {
+            true => b.b32(offset),
+            false => plus(b.input(Input::Resolved, skew_word(descriptor)), b.b32(offset)).and(!3),
+        };
+        let access = Access { space: Space::Buffer, binding: descriptor, ..Access::from_attr(load.attr()) };
+        let args = [load.arg(0).value, offset.value];
+        b.function_mut().redefine(load.value, Op::Load, access.attr(), &args);
+        None
+    }
+}
+
+/// The V# that the code has in `words`.
+fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool) -> Buffer<'b> {
+    let low = if words[0].op() == Op::Traced { words[0].arg(0) } else { words[0] };
+    let (low, skew) = if is_aligned { (low, low.b32(0)) } else { (low.and(!3), low.and(3)) };
+    let origin = Origin::Address(low.pack(words[1].and(BASE_HIGH.mask())));
+    Buffer { origin, skew, records: words[2], fields: [words[1], words[3]], shape: Shape([0; 2]), least_records: 0 }
+}

@@ -1,0 +1,22 @@
+//! Descriptors, in three steps: `trace` once for a shader, `resolve` for each dispatch or draw, and `lower` once for
+//! each key. `docs/resources.md` describes them.
+//!
+//! Tracing only adds knowledge. A traced descriptor's words stay in the code, so any access can take the general
+//! lowering, which reads every field at run time.
+
+mod addressing;
+mod alignment;
+mod buffer;
+mod key;
+mod lower;
+mod plan;
+mod resolve;
+#[cfg(test)]
+mod tests;
+mod trace;
+
+pub use key::Key;
+pub use lower::{Addressing, lower, lower_general};
+pub use plan::Plan;
+pub use resolve::{BufferRange, GuestMemory, Resolved};
+pub use trace::trace;

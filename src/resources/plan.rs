@@ -1,0 +1,181 @@
+//! The plan: a straight-line program over dword slots, which computes a shader's descriptors.
+//!
+//! Each slot is written at most once, by a step that comes before all that read it. A read of missing memory gives
+//! zeros: if the shader makes that read, it faults on the CPU and reads zeros on Vulkan.
+
+use smallvec::SmallVec;
+
+use super::GuestMemory;
+use crate::ir::{Known, Op, Type, Value, eval};
+use crate::isa::v_sharp::{BASE_HIGH, NUM_RECORDS, STRIDE};
+
+/// The index of a dword that the plan works on.
+pub type Slot = u32;
+
+/// The low and high halves of a value. The high half of a bool or a b32 is `ZERO`.
+pub type Halves = [Slot; 2];
+
+/// User SGPR `n` is in slot `n`.
+pub const USER_DATA_SLOTS: usize = 32;
+pub const CODE_ADDRESS: Halves = [32, 33];
+pub const ZERO: Slot = 34;
+
+/// The most words that a descriptor has.
+pub const MOST_WORDS: usize = 8;
+
+/// How a shader finds its descriptors.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// Every slot before the first step: constants, and zeros.
+    pub(super) slots: Vec<u32>,
+    /// Each step, with the first of the slots that it writes.
+    pub(super) steps: Vec<(Step, Slot)>,
+    pub(super) descriptors: Vec<Descriptor>,
+    /// For each `traced` op's index, the descriptors that it may stand for.
+    pub(super) sets: Vec<SmallVec<[u32; 4]>>,
+    /// The scalar loads at a constant offset from a `Kind::Pointer`, sorted.
+    pub(super) pointer_loads: Vec<PointerLoad>,
+    /// The length of a key that is not the general one.
+    pub(super) key_words: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// An arithmetic op, which writes both halves.
+    Compute {
+        op: Op,
+        ty: Type,
+        attr: u32,
+        args: [Option<(Type, Halves)>; 3],
+    },
+    Load {
+        base: Halves,
+        offset: i32,
+        dwords: u8,
+    },
+    /// `s_buffer_load`, which needs three words of its V#.
+    BufferLoad {
+        descriptor: [Slot; 3],
+        offsets: [Slot; 2],
+        dwords: u8,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// A V#.
+    Buffer,
+    /// An address that scalar loads read near, and that no memory holds.
+    Pointer,
+}
+
+impl Kind {
+    pub fn words(self) -> usize {
+        match self {
+            Self::Buffer => 4,
+            Self::Pointer => 2,
+        }
+    }
+
+    /// How many words of the key describe one.
+    pub fn key_words(self) -> usize {
+        match self {
+            Self::Buffer => 2,
+            Self::Pointer => 0,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Descriptor {
+    pub kind: Kind,
+    pub words: [Slot; MOST_WORDS],
+    /// Where its part of the key starts.
+    pub key_start: usize,
+    pub uses: BufferUses,
+}
+
+/// What the shader does with a buffer, which decides what its key and its range must say.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct BufferUses {
+    pub scalar: bool,
+    pub vector: bool,
+    /// An access takes its format from the V#.
+    pub formatted: bool,
+    /// The end of the last access whose index and offsets are constant.
+    pub constant_end: u32,
+    /// The end of the last vector access within its record, or `u32::MAX` if an offset varies.
+    pub record_end: u32,
+    /// The largest `soffset` of a vector access, or `u32::MAX` if one varies.
+    pub soffset: u32,
+    /// The most bytes that an access could check at once, if the size were a multiple of that.
+    pub granule: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PointerLoad {
+    pub load: Value,
+    pub descriptor: u32,
+    pub offset: u32,
+}
+
+/// A V#'s address.
+pub fn base_address(words: &[u32; 4]) -> u64 {
+    u64::from(BASE_HIGH.get(words)) << 32 | u64::from(words[0])
+}
+
+/// How many bytes of a V# the scalar unit can reach.
+pub fn scalar_size(words: &[u32; 4]) -> u32 {
+    NUM_RECORDS.get(words).saturating_mul(STRIDE.get(words).max(1))
+}
+
+impl Plan {
+    /// What code that is made for a key assumes, if a descriptor depends on guest memory.
+    pub fn assumption(&self) -> Option<&'static str> {
+        let reads_memory = self.steps.iter().any(|(step, _)| !matches!(step, Step::Compute { .. }));
+        reads_memory.then_some(
+            "The memory that descriptors are read from does not change between resolving and the shader's end.",
+        )
+    }
+
+    /// Runs every step on slots that hold the inputs.
+    pub(super) fn run(&self, slots: &mut [u32], memory: &mut impl GuestMemory) {
+        let join =
+            |slots: &[u32], [low, high]: Halves| u64::from(slots[high as usize]) << 32 | u64::from(slots[low as usize]);
+        for &(ref step, first) in &self.steps {
+            let first = first as usize;
+            match *step {
+                Step::Compute { op, ty, attr, ref args } => {
+                    let known = |&(ty, halves)| Known::new(ty, join(slots, halves));
+                    let args: SmallVec<[Known; 3]> = args.iter().flatten().map(known).collect();
+                    let bits = eval::eval(op, ty, attr, &args) & ty.ones();
+                    slots[first..first + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
+                }
+                Step::Load { base, offset, dwords } => {
+                    let address = join(slots, base).wrapping_add_signed(offset.into());
+                    read(memory, address, &mut slots[first..][..dwords.into()]);
+                }
+                Step::BufferLoad { descriptor, offsets, dwords } => {
+                    let [low, high, records] = descriptor.map(|slot| slots[slot as usize]);
+                    let words = [low, high, records, 0];
+                    let offset = slots[offsets[0] as usize].saturating_add(slots[offsets[1] as usize]);
+                    let inside = (scalar_size(&words).saturating_sub(offset) / 4).min(dwords.into());
+                    let address = (base_address(&words) & !3) + u64::from(offset);
+                    read(memory, address, &mut slots[first..][..inside as usize]);
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn read(memory: &mut impl GuestMemory, address: u64, dwords: &mut [u32]) {
+    if !dwords.is_empty() && !memory.read(address, bytemuck::cast_slice_mut(dwords)) {
+        // Some of them may still be there.
+        for (index, dword) in (0..).zip(dwords) {
+            if !memory.read(address.wrapping_add(4 * index), bytemuck::bytes_of_mut(dword)) {
+                *dword = 0;
+            }
+        }
+    }
+}

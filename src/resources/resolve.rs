@@ -1,0 +1,148 @@
+//! Runs a plan for one dispatch or draw. Nothing is allocated once the output has grown to the plan's size.
+
+use super::key::{BUFFERS_ALIGNED, Key, POINTERS_ALIGNED, Shape};
+use super::plan::{self, BufferUses, CODE_ADDRESS, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
+use crate::isa::v_sharp::{self, bounds};
+use crate::memory::Memory;
+
+/// Where descriptors are read from: a [`Memory`], or a closure with the signature of `read`.
+pub trait GuestMemory {
+    /// Fills `into` from a guest address, or returns `false` if any of those bytes is missing. That is no error,
+    /// since the shader may never follow the pointer: the bytes count as zeros.
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool;
+}
+
+impl GuestMemory for &Memory<'_> {
+    #[inline]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        Memory::read(self, address, into).is_ok()
+    }
+}
+
+impl<F: FnMut(u64, &mut [u8]) -> bool> GuestMemory for F {
+    #[inline]
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        self(address, into)
+    }
+}
+
+/// The guest memory to bind as a storage buffer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferRange {
+    /// The guest address of its first byte, a multiple of the alignment that resolving was given.
+    pub address: u64,
+    /// A multiple of 4, and about 4 GiB if the descriptor sets no bound. Bind less only where guest memory ends.
+    pub size: u64,
+}
+
+/// A shader's resources in one dispatch or draw. Reuse it, and resolving allocates nothing.
+#[derive(Debug, Clone, Default)]
+pub struct Resolved {
+    slots: Vec<u32>,
+    key: Key,
+    /// These three have an entry for each of the plan's descriptors.
+    descriptors: Vec<([u32; MOST_WORDS], Kind)>,
+    ranges: Vec<BufferRange>,
+    words: Vec<[u32; 2]>,
+}
+
+/// The index in `Resolved::words` of how far into its range a buffer starts.
+pub fn skew_word(descriptor: u32) -> u32 {
+    2 * descriptor
+}
+
+/// The index in `Resolved::words` of a buffer's `NUM_RECORDS`.
+pub fn records_word(descriptor: u32) -> u32 {
+    2 * descriptor + 1
+}
+
+impl Resolved {
+    /// What the code may assume about the resources.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The words of the descriptor with this index.
+    pub fn descriptor(&self, index: u32) -> Option<&[u32]> {
+        self.descriptors.get(index as usize).map(|(words, kind)| &words[..kind.words()])
+    }
+
+    /// What to bind for [`Resource::Buffer`](crate::Resource::Buffer) with this index.
+    pub fn buffer(&self, index: u32) -> Option<BufferRange> {
+        self.ranges.get(index as usize).copied()
+    }
+
+    /// The values of [`RuntimeWord::Resolved`](crate::RuntimeWord::Resolved).
+    pub fn words(&self) -> &[u32] {
+        self.words.as_flattened()
+    }
+}
+
+impl Plan {
+    /// `alignment` is the power of two that the host asks of a storage buffer's offset. At least 8 is used.
+    pub fn resolve(
+        &self,
+        user_data: &[u32],
+        code_address: u64,
+        alignment: u32,
+        mut memory: impl GuestMemory,
+        resolved: &mut Resolved,
+    ) {
+        let Resolved { slots, key: Key { words: key }, descriptors, ranges, words: runtime_words } = resolved;
+        slots.clone_from(&self.slots);
+        let user_data = &user_data[..user_data.len().min(USER_DATA_SLOTS)];
+        slots[..user_data.len()].copy_from_slice(user_data);
+        slots[CODE_ADDRESS[0] as usize] = code_address as u32;
+        slots[CODE_ADDRESS[1] as usize] = (code_address >> 32) as u32;
+        self.run(slots, &mut memory);
+
+        key.resize(self.key_words, 0);
+        descriptors.resize(self.descriptors.len(), ([0; MOST_WORDS], Kind::Buffer));
+        ranges.resize(self.descriptors.len(), BufferRange::default());
+        runtime_words.resize(self.descriptors.len(), [0; 2]);
+        let low_bits = u64::from(alignment.max(8) - 1);
+        let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED;
+        for (index, descriptor) in self.descriptors.iter().enumerate() {
+            let words = descriptor.words.map(|slot| slots[slot as usize]);
+            descriptors[index] = (words, descriptor.kind);
+            let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
+            let (address, size, aligned) = match descriptor.kind {
+                Kind::Buffer => {
+                    let words = [words[0], words[1], words[2], words[3]];
+                    key.copy_from_slice(&Shape::new(&words, &descriptor.uses).0);
+                    (plan::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
+                }
+                Kind::Pointer => {
+                    (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)
+                }
+            };
+            let skew = address & low_bits;
+            if skew != 0 && size != 0 {
+                flags &= !aligned;
+            }
+            ranges[index] = BufferRange { address: address - skew, size: (skew + u64::from(size)).next_multiple_of(4) };
+            runtime_words[index] = [skew as u32, words[2]];
+        }
+        key[0] = flags;
+    }
+}
+
+/// How many bytes from its base the shader can reach through a V#.
+#[inline]
+fn reach(words: &[u32; 4], uses: &BufferUses) -> u32 {
+    let (records, stride) = (v_sharp::NUM_RECORDS.get(words), v_sharp::STRIDE.get(words));
+    let records_and = |end: u32| (records - 1).saturating_mul(stride).saturating_add(end);
+    let is_swizzled = v_sharp::SWIZZLE_ENABLE.get(words) != 0;
+    let vector = match v_sharp::OOB_SELECT.get(words) {
+        _ if !uses.vector || records == 0 => 0,
+        _ if is_swizzled && v_sharp::ADD_TID_ENABLE.get(words) != 0 => 0,
+        _ if is_swizzled => u32::MAX,
+        bounds::RAW => records,
+        bounds::INDEX => records_and(uses.record_end),
+        // The widest access may start at the record's last byte.
+        bounds::INDEX_AND_OFFSET => records_and(uses.record_end.min(uses.soffset.saturating_add(stride + 15))),
+        _ => u32::MAX,
+    };
+    vector.max(if uses.scalar { plan::scalar_size(words) } else { 0 })
+}

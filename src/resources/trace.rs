@@ -1,0 +1,360 @@
+//! Follows each descriptor back to user data, the code's address and scalar loads, and makes the plan.
+//!
+//! The first word of a descriptor that is traced becomes a `traced` op, whose second operand is the descriptor's
+//! number. That is a constant, unless phis or selects choose among several descriptors: then it is a copy of them.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::alignment::alignment;
+use super::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
+use super::plan::{
+    BufferUses, CODE_ADDRESS, Descriptor, Halves, Kind, MOST_WORDS, Plan, PointerLoad, Slot, Step, ZERO,
+};
+use crate::entity::Table;
+use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
+use crate::ir::{Block, Function, Op, Type, Value};
+
+/// How many phis, selects and descriptors one access may choose through.
+const MOST_CHOICES: u32 = 32;
+/// A scalar load is bound with its pointer if it lies less than this far after it.
+const POINTER_REACH: u64 = 1 << 20;
+
+type Words = SmallVec<[Value; MOST_WORDS]>;
+
+/// The operands of an instruction that are descriptors.
+fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
+    match function.op(value) {
+        op if is_buffer_op(op) => smallvec![(Kind::Buffer, DESCRIPTOR)],
+        _ => SmallVec::new(),
+    }
+}
+
+/// What it takes to know a value before the shader runs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Needs {
+    Registers,
+    Memory,
+    Running,
+}
+
+pub fn trace(function: &mut Function) -> Plan {
+    let mut tracer = Tracer {
+        plan: Plan { slots: vec![0; ZERO as usize + 1], key_words: 1, ..Plan::default() },
+        needs: function.table(Needs::Registers),
+        halves: HashMap::new(),
+        steps: HashMap::new(),
+        descriptors: HashMap::new(),
+        inserted: Vec::new(),
+        function,
+    };
+    let mut sites = Vec::new();
+    for value in tracer.function.values() {
+        tracer.needs[value] = tracer.needs_of(value);
+        if !tracer.function.op(value).is_pure() {
+            sites.push(value);
+        }
+    }
+    for site in sites {
+        for (kind, operands) in descriptor_operands(tracer.function, site) {
+            tracer.descriptor_operand(site, kind, operands);
+        }
+        tracer.pointer_load(site);
+    }
+    tracer.finish()
+}
+
+struct Tracer<'f> {
+    function: &'f mut Function,
+    plan: Plan,
+    needs: Table<Value, Needs>,
+    /// Where the plan has a value; a tuple's first dword.
+    halves: HashMap<Value, Halves>,
+    steps: HashMap<Step, Slot>,
+    descriptors: HashMap<(Kind, [Slot; MOST_WORDS]), u32>,
+    /// An old instruction, and a new one that goes before it or a new phi of its block.
+    inserted: Vec<(Value, Value)>,
+}
+
+/// The search for the descriptors that one operand may be.
+struct Choice {
+    kind: Kind,
+    budget: u32,
+    set: SmallVec<[u32; 4]>,
+    /// The phi that numbers each group of phis.
+    phis: Vec<(Words, Value)>,
+}
+
+impl Tracer<'_> {
+    fn needs_of(&self, value: Value) -> Needs {
+        let function = &*self.function;
+        let (op, attr) = (function.op(value), function.attr(value));
+        let own = match op {
+            Op::Input if matches!(Input::from_attr(attr).0, Input::UserData | Input::CodeAddress) => Needs::Registers,
+            Op::Extract => Needs::Registers,
+            Op::Load if is_scalar_load(function, value) && !Access::from_attr(attr).coherent => Needs::Memory,
+            Op::BufferLoad => match BufferAccess::from_attr(attr) {
+                BufferAccess { kind: BufferKind::Scalar, coherent: false, .. } => Needs::Memory,
+                _ => return Needs::Running,
+            },
+            _ if op.is_arithmetic() => Needs::Registers,
+            _ => return Needs::Running,
+        };
+        function.args(value).iter().fold(own, |needs, &arg| needs.max(self.needs[arg]))
+    }
+
+    fn descriptor_operand(&mut self, site: Value, kind: Kind, operands: Range<usize>) {
+        let words = Words::from_slice(&self.function.args(site)[operands.clone()]);
+        let mut choice = Choice { kind, budget: MOST_CHOICES, set: SmallVec::new(), phis: Vec::new() };
+        let inserted = self.inserted.len();
+        let Some(number) = self.number(&mut choice, &words, site) else { return self.inserted.truncate(inserted) };
+        if kind == Kind::Buffer {
+            for &descriptor in &choice.set {
+                add_use(&mut self.plan.descriptors[descriptor as usize].uses, self.function, site);
+            }
+        }
+        let traced = self.insert(site, Op::Traced, self.plan.sets.len() as u32, &[words[0], number]);
+        self.plan.sets.push(choice.set);
+        self.function.args_mut(site)[operands.start] = traced;
+    }
+
+    /// The number of the descriptor that `words` are, as a value that can be used at `user`.
+    fn number(&mut self, choice: &mut Choice, words: &Words, user: Value) -> Option<Value> {
+        choice.budget = choice.budget.checked_sub(1)?;
+        let function = &*self.function;
+        let unknown = || words.iter().copied().filter(|&word| self.needs[word] == Needs::Running);
+        if let Some([condition, ..]) = unknown().find_map(|word| function.matches::<3>(word, Op::Select)) {
+            let [yes, no] = [1, 2].map(|side| -> Words {
+                let pick = |&word| function.matches::<3>(word, Op::Select).filter(|args| args[0] == condition);
+                words.iter().map(|word| pick(word).map_or(*word, |args| args[side])).collect()
+            });
+            let args = [condition, self.number(choice, &yes, user)?, self.number(choice, &no, user)?];
+            return Some(self.insert(user, Op::Select, 0, &args));
+        }
+        if unknown().any(|word| function.op(word) != Op::Phi) {
+            return None;
+        }
+        let Some(block) = unknown().map(|phi| function.block(phi)).max() else {
+            let descriptor = self.descriptor(choice.kind, words);
+            if !choice.set.contains(&descriptor) {
+                choice.set.push(descriptor);
+            }
+            return Some(self.function.constant(Type::B32, descriptor.into()));
+        };
+        if let Some((_, phi)) = choice.phis.iter().find(|(seen, _)| seen == words) {
+            return Some(*phi);
+        }
+        let preds = function.blocks[block].preds.clone();
+        if preds.len() > choice.budget as usize {
+            return None;
+        }
+        let phi = self.insert(function.exit(block), Op::Phi, 0, &vec![Function::ZERO; preds.len()]);
+        choice.phis.push((words.clone(), phi));
+        for (edge, pred) in preds.into_iter().enumerate() {
+            let function = &*self.function;
+            let is_here = |word| function.op(word) == Op::Phi && function.block(word) == block;
+            let incoming =
+                words.iter().map(|&word| if is_here(word) { function.arg(word, edge) } else { word }).collect();
+            let number = self.number(choice, &incoming, function.exit(pred))?;
+            self.function.args_mut(phi)[edge] = number;
+        }
+        Some(phi)
+    }
+
+    fn insert(&mut self, before: Value, op: Op, attr: u32, args: &[Value]) -> Value {
+        let (block, pc) = (self.function.block(before), self.function.pc(before));
+        let value = self.function.create(op, Type::B32, attr, args, block, pc);
+        self.inserted.push((before, value));
+        value
+    }
+
+    fn descriptor(&mut self, kind: Kind, words: &[Value]) -> u32 {
+        let slots = std::array::from_fn(|index| words.get(index).map_or(ZERO, |&word| self.locate(word)[0]));
+        self.descriptor_in(kind, slots)
+    }
+
+    fn descriptor_in(&mut self, kind: Kind, words: [Slot; MOST_WORDS]) -> u32 {
+        let plan = &mut self.plan;
+        *self.descriptors.entry((kind, words)).or_insert_with(|| {
+            plan.descriptors.push(Descriptor { kind, words, key_start: plan.key_words, uses: BufferUses::default() });
+            plan.key_words += kind.key_words();
+            plan.descriptors.len() as u32 - 1
+        })
+    }
+
+    /// Records a scalar load whose pointer no store can change.
+    fn pointer_load(&mut self, load: Value) {
+        let function = &*self.function;
+        if function.op(load) != Op::Load
+            || self.needs[function.arg(load, 1)] != Needs::Registers
+            || !is_scalar_load(function, load)
+        {
+            return;
+        }
+        let (address, bytes) = (function.arg(load, 1), Access::from_attr(function.attr(load)).bytes);
+        let (base, offset) = match split_offset(function, address) {
+            (base, offset) if offset < POINTER_REACH && offset % 4 == 0 => (base, offset as u32),
+            _ => (address, 0),
+        };
+        let [low, high] = self.locate(base);
+        let descriptor = self.descriptor_in(Kind::Pointer, [low, high, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO]);
+        let end = &mut self.plan.descriptors[descriptor as usize].uses.constant_end;
+        *end = (*end).max(offset + bytes);
+        self.plan.pointer_loads.push(PointerLoad { load, descriptor, offset });
+    }
+
+    /// Makes the plan compute a value that does not need the shader to run.
+    fn locate(&mut self, wanted: Value) -> Halves {
+        let mut pending: SmallVec<[Value; 16]> = smallvec![wanted];
+        while let Some(&value) = pending.last() {
+            if self.halves.contains_key(&value) {
+                pending.pop();
+                continue;
+            }
+            let inputs = self.inputs(value);
+            match inputs.iter().find(|&input| !self.halves.contains_key(input)) {
+                Some(&input) => pending.push(input),
+                None => {
+                    let inputs: SmallVec<[Halves; 5]> = inputs.iter().map(|input| self.halves[input]).collect();
+                    let halves = self.compute(value, &inputs);
+                    self.halves.insert(value, halves);
+                }
+            }
+        }
+        self.halves[&wanted]
+    }
+
+    /// What the plan computes a value from.
+    fn inputs(&self, value: Value) -> SmallVec<[Value; 5]> {
+        let (function, args) = (&*self.function, self.function.args(value));
+        match function.op(value) {
+            Op::Load => smallvec![load_address(function, value).0],
+            Op::BufferLoad => [1, 2, 3, OFFSET, SOFFSET].iter().map(|&index| args[index]).collect(),
+            Op::Traced => smallvec![args[0]],
+            _ => args.into(),
+        }
+    }
+
+    fn compute(&mut self, value: Value, inputs: &[Halves]) -> Halves {
+        let function = &*self.function;
+        let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
+        let (step, dwords) = match op {
+            Op::Const => {
+                let bits = function.bits(value).unwrap_or_default();
+                return [bits as u32, (bits >> 32) as u32].map(|half| self.constant(half));
+            }
+            Op::Input => match Input::from_attr(attr) {
+                (Input::CodeAddress, _) => return CODE_ADDRESS,
+                (_, index) => return [index, ZERO],
+            },
+            Op::Traced => return inputs[0],
+            Op::Extract => return [inputs[0][0] + attr, ZERO],
+            Op::Pack => return [inputs[0][0], inputs[1][0]],
+            Op::Lo | Op::Hi => return [inputs[0][usize::from(op == Op::Hi)], ZERO],
+            Op::Load => {
+                let dwords = Access::from_attr(attr).dwords() as u8;
+                (Step::Load { base: inputs[0], offset: load_address(function, value).1, dwords }, dwords)
+            }
+            Op::BufferLoad => {
+                let (slot, dwords) = (|index: usize| inputs[index][0], BufferAccess::from_attr(attr).bytes as u8 / 4);
+                (Step::BufferLoad { descriptor: [0, 1, 2].map(slot), offsets: [3, 4].map(slot), dwords }, dwords)
+            }
+            _ => {
+                let arg = |index| function.args(value).get(index).map(|&arg| (function.ty(arg), inputs[index]));
+                (Step::Compute { op, ty, attr, args: std::array::from_fn(arg) }, 2)
+            }
+        };
+        let plan = &mut self.plan;
+        let first = *self.steps.entry(step).or_insert_with(|| {
+            let first = plan.slots.len();
+            plan.slots.resize(first + usize::from(dwords), 0);
+            plan.steps.push((step, first as Slot));
+            first as Slot
+        });
+        [first, if ty == Type::B64 { first + 1 } else { ZERO }]
+    }
+
+    fn constant(&mut self, bits: u32) -> Slot {
+        if bits == 0 {
+            return ZERO;
+        }
+        self.plan.slots.push(bits);
+        self.plan.slots.len() as Slot - 1
+    }
+
+    /// Lists the new values in their blocks.
+    fn finish(mut self) -> Plan {
+        let function = self.function;
+        self.inserted.sort_unstable();
+        let mut blocks: Vec<Block> = self.inserted.iter().map(|&(before, _)| function.block(before)).collect();
+        blocks.sort_unstable();
+        blocks.dedup();
+        for block in blocks {
+            for old in std::mem::take(&mut function.blocks[block].insts) {
+                let first = self.inserted.partition_point(|&(before, _)| before < old);
+                for &(_, new) in self.inserted[first..].iter().take_while(|&&(before, _)| before == old) {
+                    let is_phi = function.op(new) == Op::Phi;
+                    let data = &mut function.blocks[block];
+                    if is_phi { &mut data.phis } else { &mut data.insts }.push(new);
+                }
+                function.blocks[block].insts.push(old);
+            }
+        }
+        self.plan.pointer_loads.sort_unstable();
+        self.plan
+    }
+}
+
+/// Whether a load is like the scalar unit's. A vector load, which sees the shader's own stores, is not known to be
+/// aligned.
+fn is_scalar_load(function: &Function, load: Value) -> bool {
+    let access = Access::from_attr(function.attr(load));
+    access.space == Space::Global
+        && access.bytes >= 4
+        && function.arg(load, 0) == Function::TRUE
+        && alignment(function, function.arg(load, 1)) >= 4
+}
+
+/// An address as a value and a constant that is added to it.
+fn split_offset(function: &Function, mut address: Value) -> (Value, u64) {
+    let mut offset = 0u64;
+    // A wide load adds its own offset to the instruction's.
+    for _ in 0..2 {
+        let Some([base, added]) = function.matches(address, Op::Add) else { break };
+        let Some(bits) = function.bits(added) else { break };
+        (address, offset) = (base, offset.wrapping_add(bits));
+    }
+    (address, offset)
+}
+
+/// A load's address, as `Step::Load` takes it.
+fn load_address(function: &Function, load: Value) -> (Value, i32) {
+    let address = function.arg(load, 1);
+    let (base, offset) = split_offset(function, address);
+    i32::try_from(offset as i64).map_or((address, 0), |offset| (base, offset))
+}
+
+/// Adds what one `buffer_` op does to its V#'s uses.
+fn add_use(uses: &mut BufferUses, function: &Function, site: Value) {
+    let access = BufferAccess::from_attr(function.attr(site));
+    let [index, offset, soffset] = [INDEX, OFFSET, SOFFSET].map(|operand| function.bits(function.arg(site, operand)));
+    let bytes = if access.converts() { 16 } else { access.bytes };
+    let clamp = |bits: Option<u64>| bits.and_then(|bits| u32::try_from(bits).ok()).unwrap_or(u32::MAX);
+    let end = clamp(offset.zip(soffset).map(|(offset, soffset)| offset + soffset + u64::from(bytes)));
+    if access.kind == BufferKind::Scalar {
+        uses.scalar = true;
+    } else {
+        uses.vector = true;
+        uses.formatted |= access.kind == BufferKind::Formatted;
+        uses.record_end = uses.record_end.max(end);
+        uses.soffset = uses.soffset.max(clamp(soffset));
+    }
+    if index == Some(0) && offset.is_some() && soffset.is_some() {
+        uses.constant_end = uses.constant_end.max(end);
+    } else if bytes > 4 && !access.converts() {
+        let aligned = [OFFSET, SOFFSET].map(|operand| alignment(function, function.arg(site, operand)));
+        uses.granule = uses.granule.max(bytes.next_power_of_two().min(aligned[0]).min(aligned[1]));
+    }
+}

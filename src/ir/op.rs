@@ -169,6 +169,9 @@ ops! {
         FLdexp "fldexp" "Nw>N" FLOAT "`a * 2^b`.";
         FMantissa "fmantissa" "N>N" FLOAT "`frexp`'s mantissa. Infinities and NaNs pass.";
         FExponent "fexponent" "N>w" FLOAT "`frexp`'s exponent; 0 for infinities and NaNs.";
+        FDivScale "fdiv_scale" "NNN>N" FLOAT "`a`, which is `b` or `c`, scaled for dividing `c` by `b` in steps.";
+        FDivIsScaled "fdiv_is_scaled" "NN>m" FLOAT "Whether `fdiv_scale` changes the quotient of `b` by `a`.";
+        FmaUnscale "fma_unscale" "NNN>N" FLOAT "`fma`, and the scaling that undoes that change, told by the size of `c`.";
         UToF "utof" "w>N" FLOAT "Unsigned integer to float.";
         FToS "ftos" "N>w" NONE "Float to signed integer, toward zero and saturating. NaN gives 0.";
         FToU "ftou" "N>w" NONE "Float to unsigned integer, toward zero and saturating. NaN gives 0.";

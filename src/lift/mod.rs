@@ -1,9 +1,12 @@
 //! Turns guest machine code into IR that means exactly what the wave does, with no optimization.
 
+mod bits;
+mod carry;
 mod control;
 mod entry;
 pub mod flow;
 mod image;
+mod indexed;
 mod memory;
 mod registers;
 mod scalar;

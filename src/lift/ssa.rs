@@ -21,8 +21,11 @@ impl Slot {
     pub const MODE: Self = Self(130);
     /// What `Exit::Dispatch` reads.
     pub const SELECTOR: Self = Self(131);
-    /// The first of the slots up to v0, for hardware registers and stage state. They start as 0.
-    pub const EXTRA: u16 = 132;
+    pub const TRAP_STATUS: Self = Self(132);
+    pub const FLAT_SCRATCH_LO: Self = Self(133);
+    pub const FLAT_SCRATCH_HI: Self = Self(134);
+    /// The first of the slots up to v0, for stage state. They start as 0.
+    pub const EXTRA: u16 = 135;
     const V0: u16 = 144;
 
     pub fn vgpr(number: u8) -> Self {

@@ -3,6 +3,7 @@
 //! Every expansion is straight-line code, and none depends on the sign or payload of a NaN that an op made. A shorter
 //! form for a constant operand gives the same bits as the general one.
 
+mod division;
 mod float;
 mod integer;
 mod layout;
@@ -49,6 +50,9 @@ pub fn composite<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
         Op::FLdexp => float::ldexp(a, args[1], mode),
         Op::FMantissa => float::mantissa(a, mode),
         Op::FExponent => float::exponent(a, mode),
+        Op::FDivScale => division::scale(a, args[1], args[2], mode),
+        Op::FDivIsScaled => division::is_scaled(a, args[1], mode),
+        Op::FmaUnscale => division::fma_unscale(a, args[1], args[2], mode),
         Op::UToF => {
             let part = |bits: W| bits.convert(Op::SToF, ty, mode);
             part(a.shr(16)).fma(65536.0, part(a.and(0xffff)), mode)

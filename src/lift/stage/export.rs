@@ -13,7 +13,7 @@ use crate::registers::{Register, Registers};
 use crate::target::Stage;
 
 /// 1 in the lanes of EXEC at the latest export with `vm`.
-const VALID: Slot = Slot(Slot::EXTRA + 11);
+const VALID: Slot = Slot(Slot::EXTRA);
 
 /// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
 mod format {

@@ -1,0 +1,73 @@
+//! The hardware registers of `s_getreg` and `s_setreg`. One that is not modelled reads as zero and ignores writes.
+
+use crate::ir::{self, Op, Sym, Word};
+use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type};
+use crate::lift::Lifter;
+use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::lift::ssa::Slot;
+use crate::target::Target;
+
+const STATUS: u8 = 2;
+const TRAPSTS: u8 = 3;
+const GPR_ALLOC: u8 = 5;
+const LDS_ALLOC: u8 = 6;
+const SH_MEM_BASES: u8 = 15;
+const FLAT_SCRATCH_LO: u8 = 20;
+const FLAT_SCRATCH_HI: u8 = 21;
+const SHADER_CYCLES: u8 = 29;
+
+/// Where a register that can be written is kept.
+fn slot(id: u8) -> Option<Slot> {
+    match id {
+        HardwareRegister::MODE => Some(Slot::MODE),
+        TRAPSTS => Some(Slot::TRAP_STATUS),
+        FLAT_SCRATCH_LO => Some(Slot::FLAT_SCRATCH_LO),
+        FLAT_SCRATCH_HI => Some(Slot::FLAT_SCRATCH_HI),
+        _ => None,
+    }
+}
+
+pub fn get(lifter: &mut Lifter, instruction: &Instruction) {
+    let (b, field) = (lifter.b, instruction.hardware_register());
+    let info = b.function().info;
+    let private_vgprs = lifter.vgprs.min(lifter.first_shared_vgpr);
+    let register = match field.id {
+        STATUS => status(lifter, field.mask()),
+        GPR_ALLOC => b.b32((private_vgprs / 4 - 1) << 8),
+        LDS_ALLOC => b.b32((info.lds_bytes / 256) << 12 | ((lifter.vgprs - private_vgprs) / 8) << 24),
+        SH_MEM_BASES => b.b32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
+        SHADER_CYCLES if instruction.target == Target::Gfx1030 => {
+            b.push(Op::Clock, ir::Type::B64, 0, &[]).lo().field(0, 20)
+        }
+        id => slot(id).map_or(b.b32(0), |slot| lifter.get(slot)),
+    };
+    lifter.write(instruction.dst, register.field(field.offset.into(), field.width.into()));
+}
+
+/// STATUS, with at least the bits of `wanted`.
+fn status<'b>(lifter: &mut Lifter<'b>, wanted: u32) -> Sym<'b> {
+    const IN_WORKGROUP: u32 = 1 << 11;
+    const VALID: u32 = 1 << 16;
+    let has_company = lifter.b.function().info.waves() > 1;
+    let mut status = lifter.b.b32(if has_company { VALID | IN_WORKGROUP } else { VALID });
+    for (bit, flag) in [(0_u32, Special::Scc), (9, Special::Execz), (10, Special::Vccz)] {
+        if wanted >> bit & 1 != 0 {
+            status = status.or(lifter.read(Operand::Special(flag), Type::B32).shl(bit));
+        }
+    }
+    status
+}
+
+pub fn set(lifter: &mut Lifter, instruction: &Instruction) {
+    let immediate = lifter.b.b32(instruction.immediate().into());
+    let mode_nibble = |offset| (HardwareRegister { id: HardwareRegister::MODE, offset, width: 4 }, immediate);
+    let (field, value) = match instruction.opcode {
+        Opcode::s_round_mode => mode_nibble(0),
+        Opcode::s_denorm_mode => mode_nibble(4),
+        _ => (instruction.hardware_register(), lifter.read(instruction.src[0], Type::B32)),
+    };
+    if let Some(slot) = slot(field.id) {
+        let kept = lifter.get(slot).and(!field.mask());
+        lifter.set(slot, kept.or(value.shl(u32::from(field.offset)).and(field.mask())));
+    }
+}

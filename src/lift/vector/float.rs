@@ -1,0 +1,246 @@
+//! Float arithmetic and conversions. An f16 operation is done in f32 and rounded afterwards, which gives the same
+//! result as rounding once.
+
+use super::mode::Alu;
+use super::{divide, trig_preop};
+use crate::ir::attr::{Float, Round};
+use crate::ir::expand::{Bits, Layout};
+use crate::ir::{self, Op, Sym, Word};
+use crate::isa::{Opcode, Type};
+use crate::lift::bits::join_halves;
+
+/// The result's bits, given those of the sources.
+pub fn evaluate<'b>(alu: &Alu, opcode: Opcode, bits: [Sym<'b>; 3]) -> Option<Sym<'b>> {
+    use Opcode::*;
+    let row = opcode.row();
+    let ty = if row.src[0].is_float() { row.src[0] } else { row.dst };
+    let [a, b, c] = [0, 1, 2].map(|index| alu.input(row.src[index], bits[index]));
+    let mode = || alu.float(ty);
+    let nearest = || alu.unrounded(ty);
+    let flushing = || Float { round: alu.round(ty), flush: true };
+    let integral = |round| a.float_op(Op::FIntegral, Float { round, ..nearest() });
+    let number = |index: usize| Number::new(alu, ty, bits[index], [a, b, c][index]);
+    let result = match opcode {
+        v_add_f16 | v_add_f32 | v_add_f64 => a.fadd(b, mode()),
+        v_sub_f16 | v_sub_f32 => a.fsub(b, mode()),
+        v_subrev_f16 | v_subrev_f32 => b.fsub(a, mode()),
+        v_mul_f16 | v_mul_f32 | v_mul_f64 => a.fmul(b, mode()),
+        v_fma_f32 | v_fmac_f32 | v_fmamk_f32 | v_fmaak_f32 | v_fma_f64 => a.fma(b, c, mode()),
+        v_fma_f16 | v_fmac_f16 | v_fmamk_f16 | v_fmaak_f16 => emit(Op::FmaOdd, mode(), &[a, b, c]),
+        v_mad_f32 | v_mac_f32 | v_madmk_f32 | v_madak_f32 => a.fmul(b, flushing()).fadd(c, flushing()),
+        v_mul_legacy_f32 => emit(Op::FMulLegacy, mode(), &[a, b]),
+        v_mad_legacy_f32 | v_mac_legacy_f32 => emit(Op::FMulLegacy, flushing(), &[a, b]).fadd(c, flushing()),
+        v_fma_legacy_f32 | v_fmac_legacy_f32 => {
+            let zero = a.feq(0.0, mode()).or(b.feq(0.0, mode()));
+            zero.select(c.fadd(0.0, mode()), a.fma(b, c, mode()))
+        }
+        v_mullit_f32 => {
+            let lowest = a.b32(f32::MIN.to_bits());
+            let lit = lowest.flt(b, mode()).and(a.b32(0).flt(c, mode()));
+            lit.select(emit(Op::FMulLegacy, mode(), &[a, b]), lowest)
+        }
+        v_ldexp_f32 | v_ldexp_f64 => emit(Op::FLdexp, mode(), &[a, b]),
+        v_ldexp_f16 => {
+            // 2^±64 takes any f16 out of range, and keeps it normal as an f32.
+            let exponent = b.signed_field(0, 16).smin(64).smax(-64_i32 as u32);
+            a.fmul(exponent.add(Layout::F32.bias()).shl(23), nearest())
+        }
+
+        v_min_f16 | v_min_f32 | v_min_f64 => number(0).min(number(1)).value,
+        v_max_f16 | v_max_f32 | v_max_f64 => number(0).max(number(1)).value,
+        v_min3_f16 | v_min3_f32 => number(0).min(number(1)).min(number(2)).value,
+        v_max3_f16 | v_max3_f32 => number(0).max(number(1)).max(number(2)).value,
+        v_med3_f16 | v_med3_f32 => median([0, 1, 2].map(number)),
+
+        v_trunc_f16 | v_trunc_f32 | v_trunc_f64 => integral(Round::Zero),
+        v_ceil_f16 | v_ceil_f32 | v_ceil_f64 => integral(Round::Up),
+        v_floor_f16 | v_floor_f32 | v_floor_f64 => integral(Round::Down),
+        v_rndne_f16 | v_rndne_f32 | v_rndne_f64 => integral(Round::NearestEven),
+        v_fract_f32 | v_fract_f64 => a.float_op(Op::FFract, mode()),
+        v_fract_f16 => {
+            let (fraction, below_one) = (a.float_op(Op::FFract, mode()), a.b32(0x3bff).half_to_f());
+            below_one.flt(fraction, nearest()).select(below_one, fraction)
+        }
+        v_frexp_mant_f16 | v_frexp_mant_f32 | v_frexp_mant_f64 => a.float_op(Op::FMantissa, nearest()),
+        v_frexp_exp_i16_f16 | v_frexp_exp_i32_f32 | v_frexp_exp_i32_f64 => {
+            a.convert(Op::FExponent, ir::Type::B32, nearest())
+        }
+
+        v_rcp_f32 | v_rcp_iflag_f32 => a.float_op(Op::FRcp, Float::FLUSH),
+        v_rsq_f32 => a.float_op(Op::FRsq, Float::FLUSH),
+        v_sqrt_f32 => a.float_op(Op::FSqrt, Float::FLUSH),
+        v_rcp_f16 | v_rcp_f64 => a.float_op(Op::FRcp, nearest()),
+        v_rsq_f16 | v_rsq_f64 => a.float_op(Op::FRsq, nearest()),
+        v_sqrt_f16 | v_sqrt_f64 => a.float_op(Op::FSqrt, nearest()),
+        v_exp_f16 | v_exp_f32 => a.float_op(Op::FExp2, nearest()),
+        v_log_f16 | v_log_f32 => a.float_op(Op::FLog2, nearest()),
+        v_sin_f16 | v_sin_f32 => a.float_op(Op::FSin, nearest()),
+        v_cos_f16 | v_cos_f32 => a.float_op(Op::FCos, nearest()),
+        v_div_fixup_f16 | v_div_fixup_f32 | v_div_fixup_f64 => divide::fixup(ty, mode(), [a, b, c]),
+        v_trig_preop_f64 => trig_preop::segment(a, b, nearest()),
+        v_cubeid_f32 | v_cubesc_f32 | v_cubetc_f32 | v_cubema_f32 => cube(opcode, nearest(), [a, b, c]),
+        v_pack_b32_f16 => join_halves(alu.half_input(bits[0]), alu.half_input(bits[1])),
+        _ => convert(alu, opcode, ty, [a, b, c])?,
+    };
+    Some(alu.output(row.dst, result))
+}
+
+fn emit<'b>(op: Op, mode: Float, args: &[Sym<'b>]) -> Sym<'b> {
+    Sym::emit(op, args[0].ty(), mode.attr(), args)
+}
+
+/// `ty` is the type of the source if that is a float, and otherwise of the result.
+fn convert<'b>(alu: &Alu, opcode: Opcode, ty: Type, [a, b, c]: [Sym<'b>; 3]) -> Option<Sym<'b>> {
+    use Opcode::*;
+    let nearest = alu.unrounded(ty);
+    let exactly = |integer: Sym<'b>| integer.float_op(Op::SToF, nearest);
+    let signed = |float: Sym<'b>| float.convert(Op::FToS, ir::Type::B32, Float::IEEE);
+    let unsigned = |float: Sym<'b>| float.convert(Op::FToU, ir::Type::B32, Float::IEEE);
+    let floor = || a.float_op(Op::FIntegral, Float { round: Round::Down, ..nearest });
+    // A denormal source survives narrowing only by being rounded away from zero.
+    let narrowed = |to| {
+        let matters = matches!(alu.round(to), Round::Up | Round::Down) && nearest.flush;
+        if matters { a.fflush() } else { a }
+    };
+    Some(match opcode {
+        v_cvt_f32_i32 => a.float_op(Op::SToF, alu.float(ty)),
+        v_cvt_f32_u32 => a.float_op(Op::UToF, alu.float(ty)),
+        v_cvt_f64_i32 => a.convert(Op::SToF, ir::Type::B64, nearest),
+        v_cvt_f64_u32 => a.convert(Op::UToF, ir::Type::B64, nearest),
+        v_cvt_f16_i16 => exactly(a.signed_field(0, 16)),
+        v_cvt_f16_u16 => exactly(a.field(0, 16)),
+        v_cvt_f32_ubyte0 => exactly(a.field(0, 8)),
+        v_cvt_f32_ubyte1 => exactly(a.field(8, 8)),
+        v_cvt_f32_ubyte2 => exactly(a.field(16, 8)),
+        v_cvt_f32_ubyte3 => exactly(a.field(24, 8)),
+        v_cvt_off_f32_i4 => exactly(a.signed_field(0, 4)).fmul(0.0625, nearest),
+
+        v_cvt_i32_f32 | v_cvt_i32_f64 => signed(a),
+        v_cvt_u32_f32 | v_cvt_u32_f64 => unsigned(a),
+        v_cvt_i16_f16 => super::integer::saturate_half(true, signed(a)),
+        v_cvt_u16_f16 => unsigned(a).umin(0xffff),
+        v_cvt_flr_i32_f32 => signed(floor()),
+        v_cvt_rpi_i32_f32 => {
+            let floor = floor();
+            signed(floor).add(a.b32(0.5_f32.to_bits()).fle(a.fsub(floor, nearest), nearest).to_b32())
+        }
+        v_cvt_pk_u8_f32 => {
+            let (byte, place) = (unsigned(a.float_op(Op::FIntegral, alu.float(ty))).umin(0xff), b.shl(3));
+            c.and(a.b32(0xff).shl(place).not()).or(byte.shl(place))
+        }
+        v_cvt_norm_u16_f16 => normalized(a, false, nearest),
+        v_cvt_norm_i16_f16 => normalized(a, true, nearest),
+        v_cvt_pknorm_u16_f16 | v_cvt_pknorm_u16_f32 => {
+            join_halves(normalized(a, false, nearest), normalized(b, false, nearest))
+        }
+        v_cvt_pknorm_i16_f16 | v_cvt_pknorm_i16_f32 => {
+            join_halves(normalized(a, true, nearest), normalized(b, true, nearest))
+        }
+
+        v_cvt_f32_f16 => a,
+        v_cvt_f16_f32 => narrowed(Type::F16),
+        v_cvt_f64_f32 => a.convert(Op::FWiden, ir::Type::B64, nearest),
+        v_cvt_f32_f64 => narrowed(Type::F32).convert(Op::FNarrow, ir::Type::B32, alu.float(Type::F32)),
+        v_cvt_pkrtz_f16_f32 => {
+            let half = |value| alu.to_half(alu.clamped(value), Round::Zero);
+            half(a).or(half(b).shl(16))
+        }
+        _ => return None,
+    })
+}
+
+/// A 16-bit normalized integer in the low half, rounded to nearest.
+fn normalized(a: Sym<'_>, signed: bool, nearest: Float) -> Sym<'_> {
+    // Adding this leaves the nearest integer in the low bits.
+    const ROUNDER: f64 = (3 << 22) as f64;
+    if !signed {
+        return a.fsaturate().fma(65535.0, ROUNDER, nearest);
+    }
+    a.fabs().fsaturate().or(a.and(1 << 31)).fma(32767.0, ROUNDER, nearest)
+}
+
+fn cube<'b>(opcode: Opcode, mode: Float, [x, y, z]: [Sym<'b>; 3]) -> Sym<'b> {
+    let (x_size, y_size, z_size) = (x.fabs(), y.fabs(), z.fabs());
+    let z_major = x_size.fle(z_size, mode).and(y_size.fle(z_size, mode));
+    let y_major = x_size.fle(y_size, mode);
+    let by_axis = |x: Sym<'b>, y: Sym<'b>, z: Sym<'b>| z_major.select(z, y_major.select(y, x));
+    let major = by_axis(x, y, z);
+    let negative = || major.flt(0.0, mode);
+    let float = |value: f32| x.b32(value.to_bits());
+    let flushed = |value: Sym<'b>| if mode.flush { value.fflush() } else { value };
+    match opcode {
+        Opcode::v_cubeid_f32 => {
+            negative().select(by_axis(float(1.0), float(3.0), float(5.0)), by_axis(float(0.0), float(2.0), float(4.0)))
+        }
+        Opcode::v_cubesc_f32 => flushed(negative().select(by_axis(z, x, x.fneg()), by_axis(z.fneg(), x, x))),
+        Opcode::v_cubetc_f32 => flushed(by_axis(y.fneg(), negative().select(z.fneg(), z), y.fneg())),
+        _ => major.fadd(major, mode),
+    }
+}
+
+/// An operand of `min` or `max`.
+#[derive(Clone, Copy)]
+struct Number<'b> {
+    value: Sym<'b>,
+    /// Whether it is a signaling NaN, if it can be one and that matters.
+    signals: Option<Sym<'b>>,
+    mode: Float,
+}
+
+impl<'b> Number<'b> {
+    fn new(alu: &Alu, ty: Type, bits: Sym<'b>, value: Sym<'b>) -> Self {
+        let signals = (alu.is_ieee() && !is_computed(bits, ty)).then(|| match ty {
+            Type::F16 => Layout::F16.is_signaling(bits),
+            _ => bits.convert(Op::FIsSignaling, ir::Type::Bool, Float::IEEE),
+        });
+        Self { value, signals: signals.filter(|signals| signals.bits() != Some(0)), mode: alu.unrounded(ty) }
+    }
+
+    fn min(self, other: Self) -> Self {
+        self.extreme(Op::FMin, other)
+    }
+
+    fn max(self, other: Self) -> Self {
+        self.extreme(Op::FMax, other)
+    }
+
+    fn extreme(self, op: Op, other: Self) -> Self {
+        if self.signals.is_some() && divide::same(self.value, other.value) {
+            // Compilers quiet a NaN this way.
+            return Self { value: self.value.fmul(1.0, self.mode), signals: None, ..self };
+        }
+        let mut value = emit(op, self.mode, &[self.value, other.value]);
+        for operand in [other, self] {
+            if let Some(signals) = operand.signals {
+                value = signals.select(operand.value.or(Bits(Layout::of(value.ty()).quiet())), value);
+            }
+        }
+        Self { value, signals: None, ..self }
+    }
+}
+
+/// Whether arithmetic made a float, so that it is no signaling NaN.
+fn is_computed(bits: Sym<'_>, ty: Type) -> bool {
+    use Op::*;
+    let unsigned = if matches!(bits.op(), FNeg | FAbs) { bits.arg(0) } else { bits };
+    let op = unsigned.op();
+    ty != Type::F16 && matches!(op, FAdd | FSub | FMul | Fma | FDiv | FSqrt | FRcp | FRsq | SToF | UToF | FSaturate)
+}
+
+fn median<'b>([a, b, c]: [Number<'b>; 3]) -> Sym<'b> {
+    let constant = |number: Number| number.value.bits().map(|bits| f32::from_bits(bits as u32));
+    for (x, low, high) in [(a, b, c), (a, c, b), (b, a, c), (c, a, b), (c, b, a)] {
+        // Clamping to constants gives the same bits, a zero upper bound and signaling NaNs aside.
+        let is_range = constant(low).zip(constant(high)).is_some_and(|(low, high)| low < high && high.is_normal());
+        if is_range && (x.signals.is_none() || (low.value.value, high.value.value) == (b.value.value, c.value.value)) {
+            return x.max(low).min(high).value;
+        }
+    }
+    let mode = a.mode;
+    let largest = a.value.fmax(b.value, mode).fmax(c.value, mode);
+    let (a_is_largest, b_is_largest) = (largest.feq(a.value, mode), largest.feq(b.value, mode));
+    let first = a_is_largest.select(b.value, a.value);
+    let second = a_is_largest.or(b_is_largest).select(c.value, b.value);
+    let ordered = a.value.ford(b.value).and(c.value.ford(c.value));
+    ordered.select(first.fmax(second, mode), a.min(b).min(c).value)
+}

@@ -1,0 +1,163 @@
+//! The MODE register's say in float operations.
+//!
+//! An operation asks [`Alu`] for the bits that it needs. If one is known only at run time, the operation is built for
+//! both of its values, and a select picks the result.
+
+use std::cell::Cell;
+
+use crate::ir::attr::{Float, Round};
+use crate::ir::expand::Layout;
+use crate::ir::{Op, Sym, Word};
+use crate::isa::{Instruction, OutputScale, Type};
+use crate::lift::Lifter;
+use crate::lift::flow::KnownMode;
+use crate::lift::ssa::Slot;
+
+const DX10_CLAMP: u32 = 8;
+const IEEE: u32 = 9;
+const FP16_OVERFLOW: u32 = 23;
+
+/// The modes and output modifiers of one instruction.
+pub struct Alu {
+    mode: KnownMode,
+    /// The bits that were asked for and are not known.
+    missing: Cell<u32>,
+    pub clamp: bool,
+    omod: OutputScale,
+}
+
+/// The result of `operation` under the MODE of run time.
+#[inline]
+pub fn under<'b>(
+    lifter: &mut Lifter<'b>,
+    instruction: &Instruction,
+    operation: impl Fn(&Alu) -> Option<Sym<'b>>,
+) -> Option<Sym<'b>> {
+    assuming(lifter, instruction, lifter.mode, &operation)
+}
+
+/// Recurses at most once for each bit of MODE.
+fn assuming<'b>(
+    lifter: &mut Lifter<'b>,
+    instruction: &Instruction,
+    mode: KnownMode,
+    operation: &dyn Fn(&Alu) -> Option<Sym<'b>>,
+) -> Option<Sym<'b>> {
+    let modifiers = instruction.modifiers;
+    let alu = Alu { mode, missing: Cell::new(0), clamp: modifiers.clamp, omod: modifiers.omod };
+    let result = operation(&alu);
+    if alu.missing.get() == 0 {
+        return result;
+    }
+    let index = alu.missing.get().trailing_zeros();
+    let is_set = lifter.get(Slot::MODE).bit(index);
+    let mut case = |bit: u64| {
+        let mode = KnownMode { value: mode.value | (bit as u32) << index, known: mode.known | 1 << index };
+        assuming(lifter, instruction, mode, operation)
+    };
+    match is_set.bits() {
+        Some(bit) => case(bit),
+        None => Some(is_set.select(case(1)?, case(0)?)),
+    }
+}
+
+impl Alu {
+    #[inline]
+    fn field(&self, offset: u32, width: u32) -> u32 {
+        let mask = ((1 << width) - 1) << offset;
+        self.missing.set(self.missing.get() | mask & !self.mode.known);
+        (self.mode.value & mask) >> offset
+    }
+
+    pub fn is_ieee(&self) -> bool {
+        self.field(IEEE, 1) != 0
+    }
+
+    pub fn round(&self, ty: Type) -> Round {
+        Round::from_bits(self.field(if ty == Type::F32 { 0 } else { 2 }, 2))
+    }
+
+    fn flushes_inputs(&self, ty: Type) -> bool {
+        self.field(if ty == Type::F32 { 4 } else { 6 }, 1) == 0
+    }
+
+    fn flushes_outputs(&self, ty: Type) -> bool {
+        self.field(if ty == Type::F32 { 5 } else { 7 }, 1) == 0
+    }
+
+    /// The mode of the IR's ops on values from `input`. It flushes only if MODE flushes both ways.
+    #[inline]
+    pub fn float(&self, ty: Type) -> Float {
+        Float { round: self.round(ty), ..self.unrounded(ty) }
+    }
+
+    /// `float`, for an op that is exact or always rounds to nearest.
+    #[inline]
+    pub fn unrounded(&self, ty: Type) -> Float {
+        let flush = match ty {
+            // No f16 is denormal as an f32, so take the setting that the f32 ops nearby have.
+            Type::F16 => self.mode.value >> 4 & 3 == 0,
+            _ => self.flushes_inputs(ty) && self.flushes_outputs(ty),
+        };
+        Float { round: Round::NearestEven, flush }
+    }
+
+    /// A source as the IR's ops take it: an f16 becomes an f32, and other types than floats pass.
+    #[inline]
+    pub fn input<'b>(&self, ty: Type, bits: Sym<'b>) -> Sym<'b> {
+        match ty {
+            Type::F16 => self.half_input(bits).half_to_f(),
+            Type::F32 | Type::F64 if self.flushes_inputs(ty) && !self.flushes_outputs(ty) => bits.fflush(),
+            _ => bits,
+        }
+    }
+
+    pub fn half_input<'b>(&self, bits: Sym<'b>) -> Sym<'b> {
+        if self.flushes_inputs(Type::F16) { Layout::F16.flush(bits) } else { bits }
+    }
+
+    /// The bits of a result, after `omod` and `clamp`. Other types than floats pass.
+    #[inline]
+    pub fn output<'b>(&self, ty: Type, mut value: Sym<'b>) -> Sym<'b> {
+        if !matches!(ty, Type::F16 | Type::F32 | Type::F64) {
+            return value;
+        }
+        let scales = self.omod != OutputScale::None && !self.is_ieee() && self.flushes_outputs(ty);
+        if scales {
+            let factor = match self.omod {
+                OutputScale::Times2 => 2.0,
+                OutputScale::Times4 => 4.0,
+                _ => 0.5,
+            };
+            // Adding zero turns -0 into +0.
+            value = value.fmul(factor, Float { round: self.round(ty), flush: true }).fadd(0.0, Float::FLUSH);
+        }
+        value = self.clamped(value);
+        match ty {
+            Type::F16 => {
+                let half = self.to_half(value, self.round(ty));
+                if scales { half.eq(Layout::F16.sign() as u32).select(half.b32(0), half) } else { half }
+            }
+            _ if self.flushes_outputs(ty) && !self.flushes_inputs(ty) => value.fflush(),
+            _ => value,
+        }
+    }
+
+    #[inline]
+    pub fn clamped<'b>(&self, value: Sym<'b>) -> Sym<'b> {
+        match self.clamp {
+            false => value,
+            true if self.field(DX10_CLAMP, 1) != 0 => value.fsaturate(),
+            true => value.ford(value).select(value.fsaturate(), value),
+        }
+    }
+
+    pub fn to_half<'b>(&self, value: Sym<'b>, round: Round) -> Sym<'b> {
+        let mut half = value.float_op(Op::FToHalf, Float { round, flush: false });
+        if self.field(FP16_OVERFLOW, 1) != 0 {
+            let overflowed = Layout::F16.is_infinite(half).and(Layout::F32.is_infinite(value).not());
+            half = half.sub(overflowed.to_b32());
+        }
+        if self.flushes_outputs(Type::F16) { Layout::F16.flush(half) } else { half }
+    }
+}

@@ -1,0 +1,127 @@
+//! A cache of SPIR-V modules, in memory and on disk. It uses only the public API.
+//!
+//! An entry's id is a 128-bit hash of all that decides the module: the shader's code and registers, the key, the options
+//! and the revision of this library. None of those holds an address, so ids survive a restart.
+
+mod disk;
+mod entry;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::{Error, Key, Module, Result, Shader, SpirvOptions};
+use disk::Disk;
+
+const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SOURCE_HASH"));
+
+/// Modules that have been emitted before. Any number of threads may share one, and any number of processes its folder.
+pub struct Cache {
+    memory: quick_cache::sync::Cache<u128, Arc<Module>, ModuleBytes>,
+    disk: Option<Disk>,
+    memory_hits: AtomicU64,
+    disk_hits: AtomicU64,
+    misses: AtomicU64,
+}
+
+/// Where a [`Cache`] has found the modules that it was asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStatistics {
+    /// In memory.
+    pub memory_hits: u64,
+    /// On disk.
+    pub disk_hits: u64,
+    /// Nowhere, so that it had to emit them.
+    pub misses: u64,
+}
+
+impl Cache {
+    /// A cache that keeps about `memory_bytes` of modules in memory, and nothing on disk.
+    pub fn new(memory_bytes: u64) -> Self {
+        let expected_modules = (memory_bytes >> 14).clamp(1, 1 << 16) as usize;
+        // Shards would split the limit between them, and each would refuse a large module.
+        let mut options = quick_cache::OptionsBuilder::new();
+        options.shards(1).estimated_items_capacity(expected_modules).weight_capacity(memory_bytes);
+        let options = options.build().expect("both capacities are set");
+        Self {
+            memory: quick_cache::sync::Cache::with_options(options, ModuleBytes, Default::default(), Default::default()),
+            disk: None,
+            memory_hits: AtomicU64::new(0),
+            disk_hits: AtomicU64::new(0),
+            misses: AtomicU64::new(0),
+        }
+    }
+
+    /// Also keeps up to `disk_bytes` of modules in `folder`, and deletes those that were used least recently to make
+    /// room. Other files there are left alone. Each further process that writes to the folder may pass the limit by an
+    /// eighth.
+    ///
+    /// # Errors
+    /// If the folder cannot be created or listed. Later failures to read or write are only logged.
+    pub fn with_folder(self, folder: impl AsRef<Path>, disk_bytes: u64) -> Result<Self> {
+        let folder = folder.as_ref();
+        match Disk::open(folder, disk_bytes) {
+            Ok(disk) => Ok(Self { disk: Some(disk), ..self }),
+            Err(error) => Err(Error::Io { path: folder.to_owned(), cause: error.to_string() }),
+        }
+    }
+
+    /// What [`Shader::emit`] gives, without emitting it twice. A hit in memory allocates nothing. Threads that ask for
+    /// one module at once wait for the first of them.
+    ///
+    /// # Errors
+    /// As for [`Shader::emit`]. Errors are not cached.
+    pub fn module(&self, shader: &Shader, key: &Key, options: &SpirvOptions) -> Result<Arc<Module>> {
+        let mut hasher = Xxh3Default::new();
+        (REVISION, shader.hash(), key, options).hash(&mut hasher);
+        let id = hasher.digest128();
+
+        let mut counter = &self.memory_hits;
+        let module = self.memory.get_or_insert_with(&id, || {
+            if let Some(module) = self.disk.as_ref().and_then(|disk| entry::decode(id, &disk.read(id)?)) {
+                counter = &self.disk_hits;
+                return Ok(Arc::new(module));
+            }
+            counter = &self.misses;
+            let module = shader.emit(key, options)?;
+            if let Some(disk) = &self.disk {
+                disk.write(id, &entry::encode(id, &module));
+            }
+            Ok(Arc::new(module))
+        });
+        counter.fetch_add(1, Relaxed);
+        module
+    }
+
+    /// The counts since it was made.
+    pub fn statistics(&self) -> CacheStatistics {
+        CacheStatistics {
+            memory_hits: self.memory_hits.load(Relaxed),
+            disk_hits: self.disk_hits.load(Relaxed),
+            misses: self.misses.load(Relaxed),
+        }
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").field("statistics", &self.statistics()).finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone)]
+struct ModuleBytes;
+
+impl quick_cache::Weighter<u128, Arc<Module>> for ModuleBytes {
+    fn weight(&self, _: &u128, module: &Arc<Module>) -> u64 {
+        (size_of::<Module>() + 4 * module.words.capacity() + size_of_val(&module.reflection.bindings[..])) as u64
+    }
+}

@@ -1,0 +1,109 @@
+//! Checks and converts what C passes. Each helper is given the argument's name, for its error.
+
+use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
+use std::slice;
+
+use crate::{Error, Result};
+
+pub fn usage(cause: String) -> Error {
+    Error::Usage { cause }
+}
+
+pub fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| usage(format!("`{name}` is null")))
+}
+
+/// The entry of `values` that a constant of the header stands for.
+pub fn choice<T: Copy>(constant: u32, name: &str, values: &[T]) -> Result<T> {
+    values.get(constant as usize).copied().ok_or_else(|| usage(format!("`{name}` cannot be {constant}")))
+}
+
+/// The item at an index that the caller gave.
+pub fn item<T>(items: &[T], index: u32) -> Result<&T> {
+    items.get(index as usize).ok_or_else(|| usage(format!("`index` is {index}, but there are only {}", items.len())))
+}
+
+/// Gives the caller a new object, or null if it cannot be made.
+pub fn create<T>(out: Option<&mut MaybeUninit<Option<Box<T>>>>, make: impl FnOnce() -> Result<T>) -> Result<()> {
+    let out = required(out, "out")?.write(None);
+    *out = Some(Box::new(make()?));
+    Ok(())
+}
+
+/// Checks that `count` items can be at `start`, which may be null only if there are none.
+pub fn check_array<T>(start: *const T, count: usize, name: &str) -> Result<()> {
+    match count.checked_mul(size_of::<T>()).map(isize::try_from) {
+        _ if count == 0 => Ok(()),
+        _ if start.is_null() => required(None, name),
+        Some(Ok(_)) if start.is_aligned() => Ok(()),
+        _ => Err(usage(format!("`{name}` is misaligned, or cannot have {count} items"))),
+    }
+}
+
+/// # Safety
+/// Unless it is null, `start` points to `count` items that stay unchanged for `'a`.
+pub unsafe fn array<'a, T>(start: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    check_array(start, count, name)?;
+    // SAFETY: the pointer is aligned and not null, the size fits, and the caller vouches for the rest.
+    Ok(if count == 0 { &[] } else { unsafe { slice::from_raw_parts(start, count) } })
+}
+
+/// # Safety
+/// Unless it is null, `start` points to room for `count` items that nothing else uses for `'a`.
+pub unsafe fn array_mut<'a, T>(start: *mut T, count: usize, name: &str) -> Result<&'a mut [MaybeUninit<T>]> {
+    check_array(start, count, name)?;
+    // SAFETY: the pointer is aligned and not null, the size fits, and the caller vouches for the rest.
+    Ok(if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start.cast(), count) } })
+}
+
+/// # Safety
+/// Unless it is null, `text` is a C string that stays unchanged for `'a`.
+pub unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
+    check_array(text, 1, name)?;
+    // SAFETY: it is not null, and the caller vouches for the rest.
+    unsafe { CStr::from_ptr(text) }.to_str().map_err(|_| usage(format!("`{name}` is not UTF-8")))
+}
+
+/// The bytes of a struct that starts with its own size, past those that this version knows.
+///
+/// No struct has grown yet, so a smaller size is an error. Once one has, its new fields must be taken as 0.
+///
+/// # Safety
+/// Unless it is null, `pointer` points to a `u32`.
+unsafe fn extra_bytes<T>(pointer: *const T, name: &str) -> Result<usize> {
+    check_array(pointer, 1, name)?;
+    // SAFETY: it is aligned and not null, and the caller vouches for the rest.
+    let size = unsafe { pointer.cast::<u32>().read() } as usize;
+    size.checked_sub(size_of::<T>()).ok_or_else(|| usage(format!("`{name}->size` is {size}; set it to `sizeof *{name}`")))
+}
+
+/// A struct that starts with its own size. A later header's fields are accepted as long as they are 0.
+///
+/// # Safety
+/// Unless it is null, `pointer` points to as many bytes as its first `u32` says, which stay unchanged for `'a`.
+pub unsafe fn read_tagged<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
+    // SAFETY: the caller vouches for the size, which `extra_bytes` finds to cover a `T` and then the extra bytes.
+    unsafe {
+        let extra = extra_bytes(pointer, name)?;
+        if array(pointer.add(1).cast::<u8>(), extra, name)?.iter().any(|&byte| byte != 0) {
+            return Err(usage(format!("`{name}` sets a field that this version of wavelift does not have")));
+        }
+        Ok(&*pointer)
+    }
+}
+
+/// Fills a struct that starts with its own size. The size stays, and a later header's fields become 0.
+///
+/// # Safety
+/// Unless it is null, `out` points to as many writable bytes as its first `u32` says.
+pub unsafe fn write_tagged<T>(out: *mut T, value: T) -> Result<()> {
+    // SAFETY: the caller vouches for the size, which `extra_bytes` finds to cover a `T` and then the extra bytes.
+    unsafe {
+        let extra = extra_bytes(out, "out")?;
+        out.write(value);
+        out.cast::<u32>().write((size_of::<T>() + extra) as u32);
+        out.add(1).cast::<u8>().write_bytes(0, extra);
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Analysing a shader.
+
+use std::mem::MaybeUninit;
+
+use super::arguments::{array, choice, create, read_tagged, usage};
+use super::error::{WaveliftStatus, call};
+use crate::{Register, Registers, Shader, Source, Stage, Target, WaveSize};
+
+/// The guest chip.
+pub type WaveliftTarget = u32;
+/// The PS5's chip.
+pub const WAVELIFT_TARGET_GFX1013: WaveliftTarget = 0;
+/// Desktop RDNA2.
+pub const WAVELIFT_TARGET_GFX1030: WaveliftTarget = 1;
+
+/// A pipeline stage.
+pub type WaveliftStage = u32;
+/// A compute kernel.
+pub const WAVELIFT_STAGE_COMPUTE: WaveliftStage = 0;
+/// A legacy or NGG vertex shader.
+pub const WAVELIFT_STAGE_VERTEX: WaveliftStage = 1;
+/// A pixel shader.
+pub const WAVELIFT_STAGE_PIXEL: WaveliftStage = 2;
+
+pub(super) const STAGES: [Stage; 3] = [Stage::Compute, Stage::Vertex, Stage::Pixel];
+
+/// A hardware register's value.
+#[repr(C)]
+pub struct WaveliftRegister {
+    /// Its address in dwords, as in PM4 packets: shader registers start at 0x2c00 and context registers at 0xa000.
+    pub address: u32,
+    /// Its bits.
+    pub value: u32,
+}
+
+/// Machine code, and the state that decides what it means.
+#[repr(C)]
+pub struct WaveliftSource {
+    /// `sizeof(WaveliftSource)`.
+    pub size: u32,
+    /// The chip that the code is for.
+    pub target: WaveliftTarget,
+    /// The stage that it runs in.
+    pub stage: WaveliftStage,
+    /// 32 or 64.
+    pub wave_size: u32,
+    /// The bytes around the shader, with any constants and functions that it refers to.
+    pub code: *const std::ffi::c_void,
+    /// How many there are.
+    pub code_bytes: usize,
+    /// The offset of the first instruction in `code`.
+    pub entry: usize,
+    /// The registers, in any order. Those that wavelift does not read are ignored, and a later value replaces an earlier.
+    pub registers: *const WaveliftRegister,
+    /// How many there are.
+    pub register_count: usize,
+}
+
+/// A shader that has been decoded, lifted and optimized. Threads may share it.
+pub struct WaveliftShader(pub(super) Shader);
+
+/// Does the work that is needed once for each shader. The code is copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_shader_analyse(
+    source: *const WaveliftSource,
+    out: Option<&mut MaybeUninit<Option<Box<WaveliftShader>>>>,
+) -> WaveliftStatus {
+    let analyse = || {
+        // SAFETY: the caller vouches for the struct and its arrays until we return.
+        let (source, code, values) = unsafe {
+            let source = read_tagged(source, "source")?;
+            let code = array(source.code.cast(), source.code_bytes, "source->code")?;
+            (source, code, array(source.registers, source.register_count, "source->registers")?)
+        };
+        let known = |register: &WaveliftRegister| Some((Register::from_address(register.address)?, register.value));
+        let registers: Registers = values.iter().filter_map(known).collect();
+        let target = choice(source.target, "source->target", &[Target::Gfx1013, Target::Gfx1030])?;
+        let stage = choice(source.stage, "source->stage", &STAGES)?;
+        let wave = match source.wave_size {
+            32 => WaveSize::Wave32,
+            64 => WaveSize::Wave64,
+            other => return Err(usage(format!("`source->wave_size` is {other}, and must be 32 or 64"))),
+        };
+        let entry = source.entry.try_into().map_err(|_| usage("`source->entry` is past the code".into()))?;
+        Shader::analyse(&Source { entry, ..Source::new(code, target, stage, wave, &registers) }).map(WaveliftShader)
+    };
+    call(|| create(out, analyse))
+}
+
+/// Frees a shader. Modules and programs that were made from it stay valid.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_shader_free(shader: Option<Box<WaveliftShader>>) {
+    drop(shader);
+}

@@ -1,0 +1,85 @@
+//! The cache of modules.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use super::arguments::{create, required, text, write_tagged};
+use super::error::{WaveliftStatus, call};
+use super::module::{WaveliftModule, WaveliftSpirvOptions, give_module, read_options};
+use super::resources::WaveliftResolved;
+use super::shader::WaveliftShader;
+use crate::{Cache, CacheStatistics};
+
+/// Modules that have been emitted before. Threads may share one, and processes its folder.
+pub struct WaveliftCache(Cache);
+
+/// Makes a cache that keeps about `memory_bytes` of modules in memory. Unless `folder` is null, it also keeps up to
+/// `disk_bytes` there. The path is UTF-8.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_cache_new(
+    memory_bytes: u64,
+    folder: *const c_char,
+    disk_bytes: u64,
+    out: Option<&mut MaybeUninit<Option<Box<WaveliftCache>>>>,
+) -> WaveliftStatus {
+    let open = || {
+        let cache = Cache::new(memory_bytes);
+        if folder.is_null() {
+            return Ok(WaveliftCache(cache));
+        }
+        // SAFETY: the caller vouches for the string until we return.
+        cache.with_folder(unsafe { text(folder, "folder") }?, disk_bytes).map(WaveliftCache)
+    };
+    call(|| create(out, open))
+}
+
+/// What `wavelift_shader_emit` gives, without emitting it twice. A hit in memory allocates nothing, and gives the same
+/// pointer as before. Free the module once for each call; it may outlive the cache.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_cache_module(
+    cache: Option<&WaveliftCache>,
+    shader: Option<&WaveliftShader>,
+    resolved: Option<&WaveliftResolved>,
+    options: *const WaveliftSpirvOptions,
+    out: Option<&mut MaybeUninit<*const WaveliftModule>>,
+) -> WaveliftStatus {
+    let find = || {
+        // SAFETY: the caller vouches for the options until we return.
+        let options = unsafe { read_options(options) }?;
+        let (shader, key) = (&required(shader, "shader")?.0, required(resolved, "resolved")?.0.key());
+        required(cache, "cache")?.0.module(shader, key, &options)
+    };
+    call(|| give_module(out, find))
+}
+
+/// Where a cache has found the modules that it was asked for.
+#[repr(C)]
+pub struct WaveliftCacheStatistics {
+    /// `sizeof(WaveliftCacheStatistics)`.
+    pub size: u32,
+    /// In memory.
+    pub memory_hits: u64,
+    /// On disk.
+    pub disk_hits: u64,
+    /// Nowhere, so that it had to emit them.
+    pub misses: u64,
+}
+
+/// The counts since the cache was made.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_cache_statistics(
+    cache: Option<&WaveliftCache>,
+    out: *mut WaveliftCacheStatistics,
+) -> WaveliftStatus {
+    call(|| {
+        let CacheStatistics { memory_hits, disk_hits, misses } = required(cache, "cache")?.0.statistics();
+        // SAFETY: the caller vouches for the struct.
+        unsafe { write_tagged(out, WaveliftCacheStatistics { size: 0, memory_hits, disk_hits, misses }) }
+    })
+}
+
+/// Frees a cache. Its folder stays.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_cache_free(cache: Option<Box<WaveliftCache>>) {
+    drop(cache);
+}

@@ -1,0 +1,32 @@
+//! The C interface, over the public API. `include/wavelift.h` is generated from these files, comments included.
+//!
+//! No panic leaves a function, since each fallible one runs in `error::call`. A pointer that may only be null or valid
+//! is an `Option` of a reference or a box, which C sees as a plain pointer. Enumerations are integers, so that a wrong
+//! value is an error and not undefined behaviour. The contract of every `unsafe` function is the header's opening
+//! comment: pointers are valid for what their descriptions say.
+#![allow(unsafe_code)]
+
+// The header declares things in this order. The blank lines keep rustfmt from sorting them.
+mod arguments;
+mod error;
+
+mod shader;
+
+mod memory;
+
+mod resources;
+
+mod profile;
+
+mod module;
+
+mod cache;
+
+mod program;
+
+mod batch;
+
+mod log;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,321 @@
+//! SPIR-V modules and their reflection. A module's handle is a counted reference, so a cache can give it out again.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use super::arguments::{array, array_mut, choice, item, read_tagged, required, usage, write_tagged};
+use super::error::{WAVELIFT_NO_PC, WaveliftStatus, call};
+use super::profile::WaveliftProfile;
+use super::resources::{WaveliftLaunch, WaveliftResolved, WaveliftWords, read_launch};
+use super::shader::{STAGES, WaveliftShader, WaveliftStage};
+use crate::{DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions};
+
+/// How closely a module follows the guest's floating point.
+pub type WaveliftFloatMode = u32;
+/// The host's own denormals, minimum, maximum, division and transcendentals.
+pub const WAVELIFT_FLOAT_HOST: WaveliftFloatMode = 0;
+/// The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
+pub const WAVELIFT_FLOAT_EXACT: WaveliftFloatMode = 1;
+
+/// How to write a SPIR-V module.
+#[repr(C)]
+pub struct WaveliftSpirvOptions {
+    /// `sizeof(WaveliftSpirvOptions)`.
+    pub size: u32,
+    /// How closely it follows the guest's floating point.
+    pub float_mode: WaveliftFloatMode,
+    /// The host that will run it.
+    pub profile: *const WaveliftProfile,
+    /// The descriptor set of every binding.
+    pub descriptor_set: u32,
+    /// The number of the first binding. The others follow it.
+    pub first_binding: u32,
+    /// The byte offset of its push constants: a multiple of 4.
+    pub push_constant_offset: u32,
+    /// The most bytes of push constants that it may use, such as 128. What does not fit goes in a buffer.
+    pub push_constant_bytes: u32,
+    /// Unless it is 0, a thread ends once its loops have repeated this often in all.
+    pub loop_bound: u64,
+}
+
+/// # Safety
+/// Unless it is null, `options` is valid, and so is its profile.
+pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Result<SpirvOptions> {
+    // SAFETY: the caller vouches for both.
+    let (given, profile) = unsafe {
+        let given = read_tagged(options, "options")?;
+        (given, required(given.profile.as_ref(), "options->profile")?)
+    };
+    let float_mode = choice(given.float_mode, "options->float_mode", &[FloatMode::Host, FloatMode::Exact])?;
+    Ok(SpirvOptions {
+        descriptor_set: given.descriptor_set,
+        first_binding: given.first_binding,
+        push_constant_offset: given.push_constant_offset,
+        push_constant_bytes: given.push_constant_bytes,
+        loop_bound: (given.loop_bound != 0).then_some(given.loop_bound.try_into().unwrap_or(u32::MAX)),
+        ..SpirvOptions::new(profile.0, float_mode)
+    })
+}
+
+/// A SPIR-V module, and what a pipeline needs around it. Threads may share it.
+pub struct WaveliftModule {
+    _opaque: [u8; 0],
+}
+
+/// Gives the caller a reference to a module, or null if there is none.
+pub(super) fn give_module(
+    out: Option<&mut MaybeUninit<*const WaveliftModule>>,
+    make: impl FnOnce() -> Result<Arc<Module>>,
+) -> Result<()> {
+    let out = required(out, "out")?.write(std::ptr::null());
+    *out = Arc::into_raw(make()?).cast();
+    Ok(())
+}
+
+/// # Safety
+/// `module` is null, or came from `give_module` and is not freed during `'m`.
+unsafe fn borrow<'m>(module: *const WaveliftModule) -> Result<&'m Module> {
+    // SAFETY: such a pointer is to a live `Module`.
+    required(unsafe { module.cast::<Module>().as_ref() }, "module")
+}
+
+/// Translates a shader to SPIR-V, for the key that `resolved` holds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_shader_emit(
+    shader: Option<&WaveliftShader>,
+    resolved: Option<&WaveliftResolved>,
+    options: *const WaveliftSpirvOptions,
+    out: Option<&mut MaybeUninit<*const WaveliftModule>>,
+) -> WaveliftStatus {
+    let emit = || {
+        // SAFETY: the caller vouches for the options until we return.
+        let options = unsafe { read_options(options) }?;
+        required(shader, "shader")?.0.emit(required(resolved, "resolved")?.0.key(), &options).map(Arc::new)
+    };
+    call(|| give_module(out, emit))
+}
+
+/// A module's code and sizes.
+#[repr(C)]
+pub struct WaveliftReflection {
+    /// `sizeof(WaveliftReflection)`.
+    pub size: u32,
+    /// The stage that it runs in.
+    pub stage: WaveliftStage,
+    /// The code, for `vkCreateShaderModule`, valid as long as the module. Its entry point is `main`.
+    pub spirv: WaveliftWords,
+    /// Whether it is plain per-thread code, which is right at any subgroup size.
+    pub narrowed: bool,
+    /// The guest instruction that kept it from being narrowed, or `WAVELIFT_NO_PC`.
+    pub obstacle_pc: u32,
+    /// The host's workgroup size. One host workgroup is one guest workgroup, so dispatch the guest's counts.
+    pub workgroup_size: [u32; 3],
+    /// The subgroup size that it relies on, or 0. If the features include `subgroupSizeControl`, the pipeline must
+    /// require that size, and full subgroups.
+    pub subgroup_size: u32,
+    /// The bytes of workgroup memory that it declares.
+    pub shared_bytes: u32,
+    /// How many dwords of push constants it reads.
+    pub push_constant_words: u32,
+    /// How many dwords it reads from the `WAVELIFT_RESOURCE_OVERFLOW` buffer.
+    pub overflow_words: u32,
+    /// For `wavelift_module_binding`.
+    pub binding_count: u32,
+    /// For `wavelift_module_feature`.
+    pub feature_count: u32,
+}
+
+/// Describes a module.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_reflection(
+    module: *const WaveliftModule,
+    out: *mut WaveliftReflection,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for the module.
+        let Module { words, stage, reflection, obstacle, .. } = unsafe { borrow(module) }?;
+        let described = WaveliftReflection {
+            size: 0,
+            stage: STAGES.iter().take_while(|other| *other != stage).count() as WaveliftStage,
+            spirv: words[..].into(),
+            narrowed: reflection.narrowed,
+            obstacle_pc: obstacle.as_ref().map_or(WAVELIFT_NO_PC, |obstacle| obstacle.pc),
+            workgroup_size: reflection.workgroup_size,
+            subgroup_size: reflection.subgroup_size.unwrap_or(0),
+            shared_bytes: reflection.shared_bytes,
+            push_constant_words: reflection.push_constants.len() as u32,
+            overflow_words: reflection.overflow.len() as u32,
+            binding_count: reflection.bindings.len() as u32,
+            feature_count: reflection.features.len() as u32,
+        };
+        // SAFETY: the caller vouches for the struct.
+        unsafe { write_tagged(out, described) }
+    })
+}
+
+/// What a binding holds.
+pub type WaveliftResource = u32;
+/// A storage buffer: what `wavelift_resolved_buffer` gives.
+pub const WAVELIFT_RESOURCE_BUFFER: WaveliftResource = 0;
+/// A storage buffer that holds what `wavelift_region_table` gives.
+pub const WAVELIFT_RESOURCE_REGION_TABLE: WaveliftResource = 1;
+/// A storage buffer that holds the dwords which did not fit in the push constants.
+pub const WAVELIFT_RESOURCE_OVERFLOW: WaveliftResource = 2;
+/// A storage buffer of 64 KiB: the global data share.
+pub const WAVELIFT_RESOURCE_GDS: WaveliftResource = 3;
+
+/// One Vulkan descriptor of a module.
+#[repr(C)]
+pub struct WaveliftBinding {
+    /// `sizeof(WaveliftBinding)`.
+    pub size: u32,
+    /// Its number in the descriptor set.
+    pub binding: u32,
+    /// What to bind.
+    pub resource: WaveliftResource,
+    /// Which of the resolved descriptors it stands for, if its resource is the guest's.
+    pub descriptor: u32,
+    /// Whether the module may write to it; for the region table, to the memory that the table points at.
+    pub written: bool,
+}
+
+/// One of a module's bindings. They come by rising number.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_binding(
+    module: *const WaveliftModule,
+    index: u32,
+    out: *mut WaveliftBinding,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for the module.
+        let binding = item(&unsafe { borrow(module) }?.reflection.bindings, index)?;
+        let (resource, descriptor) = match binding.resource {
+            Resource::Buffer(descriptor) => (WAVELIFT_RESOURCE_BUFFER, descriptor),
+            Resource::RegionTable => (WAVELIFT_RESOURCE_REGION_TABLE, 0),
+            Resource::Overflow => (WAVELIFT_RESOURCE_OVERFLOW, 0),
+            Resource::Gds => (WAVELIFT_RESOURCE_GDS, 0),
+        };
+        let described = WaveliftBinding { size: 0, binding: binding.binding, resource, descriptor, written: binding.written };
+        // SAFETY: the caller vouches for the struct.
+        unsafe { write_tagged(out, described) }
+    })
+}
+
+/// A device feature that a module needs.
+#[repr(C)]
+pub struct WaveliftFeature {
+    /// Its field's name in Vulkan, such as `shaderFloat64`.
+    pub name: [c_char; 128],
+    /// The device extension that brings it, or an empty string if Vulkan 1.2 has it.
+    pub extension: [c_char; 128],
+}
+
+/// One of the features that must be enabled for a module.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_feature(
+    module: *const WaveliftModule,
+    index: u32,
+    out: Option<&mut MaybeUninit<WaveliftFeature>>,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for the module.
+        let feature = item(&unsafe { borrow(module) }?.reflection.features, index)?;
+        let padded = |text: &str| std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |&byte| byte as c_char));
+        let extension = padded(feature.extension().unwrap_or_default());
+        required(out, "out")?.write(WaveliftFeature { name: padded(feature.name()), extension });
+        Ok(())
+    })
+}
+
+/// The dwords that a module reads in one dispatch or draw: first its `push_constant_words`, and then its
+/// `overflow_words`. `capacity` counts the dwords at `words`. It allocates nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_runtime_words(
+    module: *const WaveliftModule,
+    launch: *const WaveliftLaunch,
+    resolved: Option<&WaveliftResolved>,
+    words: *mut u32,
+    capacity: usize,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for all three until we return.
+        let (module, launch, room) = unsafe { (borrow(module)?, read_launch(launch)?, array_mut(words, capacity, "words")?) };
+        let resolved = &required(resolved, "resolved")?.0;
+        fill(room, module.push_constants(&launch, resolved).chain(module.overflow(&launch, resolved)))
+    })
+}
+
+fn fill<T>(room: &mut [MaybeUninit<T>], items: impl IntoIterator<Item = T>) -> Result<()> {
+    let (capacity, mut items) = (room.len(), items.into_iter());
+    for (cell, item) in room.iter_mut().zip(&mut items) {
+        cell.write(item);
+    }
+    match items.count() {
+        0 => Ok(()),
+        more => Err(usage(format!("`capacity` is {capacity}, and must be at least {}", capacity + more))),
+    }
+}
+
+/// The whole reflection as JSON, with the stage's inputs and outputs and every assumption made. `length` gets the
+/// bytes that it takes, with the final NUL. It is copied unless `capacity` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_json(
+    module: *const WaveliftModule,
+    text: *mut c_char,
+    capacity: usize,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for both until we return.
+        let (module, room) = unsafe { (borrow(module)?, array_mut(text.cast::<u8>(), capacity, "text")?) };
+        let json = module.to_json() + "\0";
+        required(length, "length")?.write(json.len());
+        if capacity == 0 { Ok(()) } else { fill(room, json.bytes()) }
+    })
+}
+
+/// Gives up one reference to a module.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_free(module: *const WaveliftModule) {
+    if !module.is_null() {
+        // SAFETY: it came from `Arc::into_raw` in `give_module`, and the caller gives up that reference.
+        drop(unsafe { Arc::from_raw(module.cast::<Module>()) });
+    }
+}
+
+/// Guest memory that a module reaches by device address.
+#[repr(C)]
+pub struct WaveliftDeviceRegion {
+    /// The guest address of its first byte.
+    pub guest_address: u64,
+    /// The device address of its first byte, equal to the guest address modulo 8. The buffer must hold the whole of
+    /// each aligned dword that the region touches.
+    pub device_address: u64,
+    /// Its size.
+    pub bytes: u32,
+    /// Stores are dropped unless this is set.
+    pub writable: bool,
+}
+
+/// The contents of the `WAVELIFT_RESOURCE_REGION_TABLE` buffer, for regions that do not overlap. `length` gets the
+/// dwords that it takes. They are copied unless `capacity` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_region_table(
+    regions: *const WaveliftDeviceRegion,
+    region_count: usize,
+    words: *mut u32,
+    capacity: usize,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for both arrays until we return.
+        let (regions, room) = unsafe { (array(regions, region_count, "regions")?, array_mut(words, capacity, "words")?) };
+        let convert = |region: &WaveliftDeviceRegion| {
+            DeviceRegion::new(region.guest_address, region.device_address, region.bytes, region.writable)
+        };
+        let table = DeviceRegion::table(&regions.iter().map(convert).collect::<Vec<_>>());
+        required(length, "length")?.write(table.len());
+        if capacity == 0 { Ok(()) } else { fill(room, table) }
+    })
+}

@@ -1,0 +1,46 @@
+//! Host profiles.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+
+use super::arguments::{create, required, text, usage};
+use super::error::{WaveliftStatus, call};
+use crate::Profile;
+
+/// What a Vulkan host offers. What it lacks is lowered, or refused by name.
+pub struct WaveliftProfile(pub(super) Profile);
+
+/// A built-in profile: `desktop`, `nvidia`, `amd`, `intel`, `moltenvk` or `lavapipe`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_profile_named(
+    name: *const c_char,
+    out: Option<&mut MaybeUninit<Option<Box<WaveliftProfile>>>>,
+) -> WaveliftStatus {
+    let find = || {
+        // SAFETY: the caller vouches for the string until we return.
+        let name = unsafe { text(name, "name") }?;
+        Profile::named(name).map(WaveliftProfile).ok_or_else(|| usage(format!("no profile is called `{name}`")))
+    };
+    call(|| create(out, find))
+}
+
+/// Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of
+/// the Rust type `Profile`, and the value is JSON.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_profile_set(
+    profile: Option<&mut WaveliftProfile>,
+    field: *const c_char,
+    value: *const c_char,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for the strings until we return.
+        let (field, value) = unsafe { (text(field, "field")?, text(value, "value")?) };
+        required(profile, "profile")?.0.set(field, value)
+    })
+}
+
+/// Frees a profile.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_profile_free(profile: Option<Box<WaveliftProfile>>) {
+    drop(profile);
+}

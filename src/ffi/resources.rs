@@ -1,0 +1,151 @@
+//! Resolving a shader's resources for one dispatch or draw.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
+
+use super::arguments::{array, create, read_tagged, required, usage};
+use super::error::{WaveliftStatus, call};
+use super::memory::{WaveliftRead, reader};
+use super::program::WaveliftCancel;
+use super::shader::WaveliftShader;
+use crate::{Launch, Resolved, Result};
+
+/// What one dispatch or draw starts a shader with.
+#[repr(C)]
+pub struct WaveliftLaunch {
+    /// `sizeof(WaveliftLaunch)`.
+    pub size: u32,
+    /// How many user SGPRs there are: at most 32.
+    pub user_data_count: u32,
+    /// Their values.
+    pub user_data: *const u32,
+    /// The guest address of the code's first byte.
+    pub code_address: u64,
+    /// On the CPU, how long the work may take. 0 sets no limit.
+    pub timeout_microseconds: u64,
+    /// On the CPU, a flag that stops the work. It may be null.
+    pub cancel: *const WaveliftCancel,
+}
+
+/// # Safety
+/// Unless it is null, `launch` points to a launch whose flag lives for `'l`.
+pub(super) unsafe fn read_launch<'l>(launch: *const WaveliftLaunch) -> Result<Launch<'l>> {
+    // SAFETY: the caller vouches for the struct and what it points to.
+    let (given, user_data, cancel) = unsafe {
+        let given = read_tagged(launch, "launch")?;
+        (given, array(given.user_data, given.user_data_count as usize, "launch->user_data")?, given.cancel.as_ref())
+    };
+    let mut launch = Launch::new(user_data, given.code_address);
+    if user_data.len() > launch.user_data.len() {
+        return Err(usage(format!("`launch->user_data_count` is {}, and may be at most 32", user_data.len())));
+    }
+    launch.cancel = cancel.map(|cancel| &cancel.0);
+    if given.timeout_microseconds != 0 {
+        launch.deadline = Instant::now().checked_add(Duration::from_micros(given.timeout_microseconds));
+    }
+    Ok(launch)
+}
+
+/// A shader's resources in one dispatch or draw, and its specialization key. A new one holds the general key, whose
+/// code is right for any resources, but larger and slower.
+#[derive(Default)]
+pub struct WaveliftResolved(pub(super) Resolved);
+
+/// Makes room for resolving. Keep one for each stage and thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_new(out: Option<&mut MaybeUninit<Option<Box<WaveliftResolved>>>>) -> WaveliftStatus {
+    call(|| create(out, || Ok(WaveliftResolved::default())))
+}
+
+/// Finds a shader's descriptors in guest memory, as is needed for each dispatch or draw. It allocates nothing once
+/// `resolved` has held as many before.
+///
+/// `alignment` is the device's `minStorageBufferOffsetAlignment`. For a table of regions, `read` is
+/// `wavelift_memory_read` and `user` the table.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_shader_resolve(
+    shader: Option<&WaveliftShader>,
+    launch: *const WaveliftLaunch,
+    alignment: u32,
+    read: WaveliftRead,
+    user: *mut c_void,
+    resolved: Option<&mut WaveliftResolved>,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for both until we return.
+        let (launch, memory) = unsafe { (read_launch(launch)?, reader(read, user)?) };
+        required(shader, "shader")?.0.resolve(&launch, alignment, memory, &mut required(resolved, "resolved")?.0)
+    })
+}
+
+/// Dwords that the library owns.
+#[repr(C)]
+pub struct WaveliftWords {
+    /// The first.
+    pub data: *const u32,
+    /// How many there are.
+    pub count: usize,
+}
+
+impl From<&[u32]> for WaveliftWords {
+    fn from(words: &[u32]) -> Self {
+        Self { data: words.as_ptr(), count: words.len() }
+    }
+}
+
+/// The specialization key, which holds no address. It is valid until `resolved` changes.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_key(
+    resolved: Option<&WaveliftResolved>,
+    out: Option<&mut MaybeUninit<WaveliftWords>>,
+) -> WaveliftStatus {
+    call(|| {
+        required(out, "out")?.write(required(resolved, "resolved")?.0.key().words().into());
+        Ok(())
+    })
+}
+
+/// The guest's own words for a binding's `descriptor`. They are valid until `resolved` changes.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_descriptor(
+    resolved: Option<&WaveliftResolved>,
+    descriptor: u32,
+    out: Option<&mut MaybeUninit<WaveliftWords>>,
+) -> WaveliftStatus {
+    call(|| {
+        let words = required(resolved, "resolved")?.0.descriptor(descriptor);
+        required(out, "out")?.write(words.ok_or_else(|| usage(format!("there is no descriptor {descriptor}")))?.into());
+        Ok(())
+    })
+}
+
+/// The guest memory to bind as a storage buffer.
+#[repr(C)]
+pub struct WaveliftBufferRange {
+    /// The guest address of its first byte, a multiple of the alignment that resolving was given.
+    pub address: u64,
+    /// A multiple of 4, and about 4 GiB if the descriptor sets no bound. Bind less only where guest memory ends.
+    pub bytes: u64,
+}
+
+/// What to bind for a `WAVELIFT_RESOURCE_BUFFER` with this `descriptor`.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_buffer(
+    resolved: Option<&WaveliftResolved>,
+    descriptor: u32,
+    out: Option<&mut MaybeUninit<WaveliftBufferRange>>,
+) -> WaveliftStatus {
+    call(|| {
+        let range = required(resolved, "resolved")?.0.buffer(descriptor);
+        let range = range.ok_or_else(|| usage(format!("there is no buffer {descriptor}")))?;
+        required(out, "out")?.write(WaveliftBufferRange { address: range.address, bytes: range.size });
+        Ok(())
+    })
+}
+
+/// Frees it.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_free(resolved: Option<Box<WaveliftResolved>>) {
+    drop(resolved);
+}

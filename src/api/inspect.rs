@@ -7,6 +7,7 @@ use rspirv::binary::Disassemble;
 use super::{Engine, Obstacle, Shader, guard};
 pub use crate::compiler::Host;
 use crate::error::{Error, Result};
+use crate::resources::Key;
 use crate::source::Source;
 
 /// Is given each pass's name, and the IR that it left. The alternate format, `{:#}`, adds each instruction's guest pc.
@@ -24,8 +25,9 @@ pub fn analyse(source: &Source, visit: Visitor) -> Result<Shader> {
 ///
 /// # Errors
 /// If a pass fails.
-pub fn specialize(shader: &Shader, host: Host, visit: Visitor) -> Result<Option<Obstacle>> {
-    let specialized = guard("specialize", || shader.specialize(host, &mut |pass, function| visit(pass, function)))?;
+pub fn specialize(shader: &Shader, key: &Key, host: Host, visit: Visitor) -> Result<Option<Obstacle>> {
+    let specialized =
+        guard("specialize", || shader.specialize(key, host, &mut |pass, function| visit(pass, function)))?;
     Ok(specialized.obstacle.map(|obstacle| shader.describe(obstacle)))
 }
 
@@ -33,24 +35,24 @@ pub fn specialize(shader: &Shader, host: Host, visit: Visitor) -> Result<Option<
 ///
 /// # Errors
 /// If `engine` generates no code, or this build has no x86-64 back end.
-pub fn lir(shader: &Shader, engine: Engine) -> Result<String> {
-    native_text(shader, engine, false)
+pub fn lir(shader: &Shader, key: &Key, engine: Engine) -> Result<String> {
+    native_text(shader, key, engine, false)
 }
 
 /// The x86-64 in Intel's syntax, with guest pcs. This processor need not support `engine`.
 ///
 /// # Errors
 /// As for [`lir`].
-pub fn assembly(shader: &Shader, engine: Engine) -> Result<String> {
-    native_text(shader, engine, true)
+pub fn assembly(shader: &Shader, key: &Key, engine: Engine) -> Result<String> {
+    native_text(shader, key, engine, true)
 }
 
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn native_text(shader: &Shader, engine: Engine, encoded: bool) -> Result<String> {
+fn native_text(shader: &Shader, key: &Key, engine: Engine, encoded: bool) -> Result<String> {
     #[cfg(target_arch = "x86_64")]
     if let Some(isa) = engine.isa() {
         return guard("compile", || {
-            let mut function = shader.specialize(Host::Cpu, &mut |_, _| {})?.function;
+            let mut function = shader.specialize(key, Host::Cpu, &mut |_, _| {})?.function;
             crate::passes::lower_to_slots(&mut function);
             if encoded {
                 Ok(crate::x86::compile(function, isa)?.assembly())

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::spirv::Reflection;
+use crate::launch::Launch;
+use crate::resources::Resolved;
+use crate::spirv::{Reflection, RuntimeWord};
 use crate::target::Stage;
 
 /// The version in the `format` key of a module's JSON.
@@ -29,6 +31,16 @@ pub struct Module {
 }
 
 impl Module {
+    /// The dwords to push for one dispatch or draw, from [`Reflection::push_constant_offset`] on.
+    pub fn push_constants(&self, launch: &Launch, resolved: &Resolved) -> impl ExactSizeIterator<Item = u32> {
+        self.reflection.push_constants.iter().map(|&word| value_of(word, launch, resolved))
+    }
+
+    /// The contents of the [`Resource::Overflow`](crate::Resource::Overflow) buffer for one dispatch or draw.
+    pub fn overflow(&self, launch: &Launch, resolved: &Resolved) -> impl ExactSizeIterator<Item = u32> {
+        self.reflection.overflow.iter().map(|&word| value_of(word, launch, resolved))
+    }
+
     /// All but the words, as a JSON object with its version under `format`.
     pub fn to_json(&self) -> String {
         #[derive(Serialize)]
@@ -41,6 +53,16 @@ impl Module {
         let document =
             Document { format: JSON_FORMAT, module: self, extensions: self.reflection.extensions().collect() };
         serde_json::to_string_pretty(&document).expect("a module holds only plain data")
+    }
+}
+
+fn value_of(word: RuntimeWord, launch: &Launch, resolved: &Resolved) -> u32 {
+    let at = |words: &[u32], index: u32| words.get(index as usize).copied().unwrap_or(0);
+    match word {
+        RuntimeWord::UserData(index) => at(&launch.user_data, index),
+        RuntimeWord::CodeAddressLow => launch.code_address as u32,
+        RuntimeWord::CodeAddressHigh => (launch.code_address >> 32) as u32,
+        RuntimeWord::Resolved(index) => at(resolved.words(), index),
     }
 }
 

@@ -7,7 +7,9 @@ use super::{Engine, Module, Obstacle, Program, guard};
 use crate::compiler::{self, Analysis, Host, Observer, Specialized};
 use crate::error::{Error, Result};
 use crate::isa::decode;
+use crate::launch::Launch;
 use crate::registers::Registers;
+use crate::resources::{GuestMemory, Key, Resolved};
 use crate::source::Source;
 use crate::spirv::{self, SpirvOptions};
 use crate::target::{Stage, Target, WaveSize};
@@ -43,14 +45,37 @@ impl Shader {
         self.analysis.guest_instructions
     }
 
-    /// Translates it to SPIR-V.
+    /// Finds its descriptors for one dispatch or draw, and their key. This allocates nothing once `resolved` has held as
+    /// many before.
+    ///
+    /// `alignment` is the device's `minStorageBufferOffsetAlignment`. For the CPU, give 1.
+    ///
+    /// # Errors
+    /// If `alignment` is not a power of two. A pointer to missing memory is no error, since the shader may never follow it.
+    pub fn resolve(
+        &self,
+        launch: &Launch,
+        alignment: u32,
+        memory: impl GuestMemory,
+        resolved: &mut Resolved,
+    ) -> Result<()> {
+        if !alignment.is_power_of_two() {
+            return Err(Error::Usage { cause: format!("the alignment {alignment} is not a power of two") });
+        }
+        guard("resolve", || {
+            self.analysis.plan.resolve(&launch.user_data, launch.code_address, alignment, memory, resolved);
+            Ok(())
+        })
+    }
+
+    /// Translates it to SPIR-V that is right for all resources that resolve to `key`.
     ///
     /// # Errors
     /// If it needs something that the host lacks, and that cannot be lowered.
-    pub fn emit(&self, options: &SpirvOptions) -> Result<Module> {
+    pub fn emit(&self, key: &Key, options: &SpirvOptions) -> Result<Module> {
         let _span = tracing::info_span!("emit").entered();
         guard("emit", || {
-            let Specialized { function, obstacle } = self.specialize(Host::Vulkan, &mut |_, _| {})?;
+            let Specialized { function, obstacle } = self.specialize(key, Host::Vulkan, &mut |_, _| {})?;
             let spirv::Module { words, reflection } = spirv::emit(function, options)?;
             Ok(Module {
                 words,
@@ -62,11 +87,11 @@ impl Shader {
         })
     }
 
-    /// Compiles it to run on the CPU. [`Engine::best`] is the usual choice.
+    /// Compiles it for the CPU, for launches whose resources resolve to `key`. [`Engine::best`] is the usual choice.
     ///
     /// # Errors
     /// If this processor cannot run `engine`.
-    pub fn compile(&self, engine: Engine) -> Result<Program> {
+    pub fn compile(&self, key: &Key, engine: Engine) -> Result<Program> {
         let _span = tracing::info_span!("compile").entered();
         if !engine.is_supported() {
             return Err(Error::HostLacks { pc: None, what: format!("the {} instruction set", engine.name()) });
@@ -75,13 +100,13 @@ impl Shader {
             return Program::reference(&self.source());
         }
         guard("compile", || {
-            let function = self.specialize(Host::Cpu, &mut |_, _| {})?.function;
+            let function = self.specialize(key, Host::Cpu, &mut |_, _| {})?.function;
             Program::new(Arc::clone(&self.guest), function, engine)
         })
     }
 
-    pub(super) fn specialize(&self, host: Host, observer: Observer) -> Result<Specialized> {
-        compiler::specialize(&self.analysis, &crate::Key::default(), host, observer)
+    pub(super) fn specialize(&self, key: &Key, host: Host, observer: Observer) -> Result<Specialized> {
+        compiler::specialize(&self.analysis, key, host, observer)
     }
 
     pub(super) fn describe(&self, obstacle: crate::passes::Obstacle) -> Obstacle {

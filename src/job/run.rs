@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use super::{Dispatch, Job, Region, Shader, Work};
-use crate::{Engine, Launch, Memory, Program, Result, Source, Stage};
+use crate::{Engine, Launch, Memory, Program, Resolved, Result, Source, Stage};
 
 /// How to run a job on the CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,10 +79,12 @@ impl Job {
 
     pub(super) fn compile(&self, stage: Stage, shader: &Shader, engine: Engine) -> Result<Program> {
         let source = self.source(stage, shader);
-        match engine {
-            Engine::Reference => Program::reference(&source),
-            _ => crate::Shader::analyse(&source)?.compile(engine),
+        if engine == Engine::Reference {
+            return Program::reference(&source);
         }
+        let (analysed, mut resolved) = (crate::Shader::analyse(&source)?, Resolved::default());
+        analysed.resolve(&shader.launch(None), 1, &self.initial_memory()?, &mut resolved)?;
+        analysed.compile(resolved.key(), engine)
     }
 
     /// Times each call of `run`, which is given the initial memory and a deadline.
@@ -118,7 +120,8 @@ impl Job {
 }
 
 impl Shader {
-    pub(super) fn launch(&self, deadline: Option<Instant>) -> Launch<'static> {
+    /// What it is started with. On the CPU, it stops at `deadline`.
+    pub fn launch(&self, deadline: Option<Instant>) -> Launch<'static> {
         let mut launch = Launch::new(&self.user_data, self.address);
         launch.deadline = deadline;
         launch

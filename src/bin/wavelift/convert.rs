@@ -141,7 +141,10 @@ fn convert(Task { path, name }: &Task, arguments: &Arguments, options: &SpirvOpt
         Ok(input) => input,
         Err(error) => return vec![Err(error)],
     };
-    let shaders = input.shaders();
+    let shaders = match input.shaders() {
+        Ok(shaders) => shaders,
+        Err(error) => return vec![Err(error)],
+    };
     let convert_one = |shader: &InputShader| {
         let stage = shader.source.stage.name();
         let name = if shaders.len() > 1 { format!("{name}.{stage}") } else { name.clone() };
@@ -162,7 +165,7 @@ fn convert_shader(
     let mut translate = || -> Result<_> {
         let start = Instant::now();
         let shader = Shader::analyse(&input.source)?;
-        let module = shader.emit(options)?;
+        let module = shader.emit(&input.key(&shader, VulkanHost::BUFFER_ALIGNMENT)?, options)?;
         seconds = seconds.min(start.elapsed().as_secs_f64());
         Ok((shader.guest_instructions(), module))
     };

@@ -54,6 +54,9 @@ pub struct VulkanHost {
 const SUBGROUP_SIZES: &[(&str, u32)] = &[("4", 4), ("8", 8), ("16", 16), ("32", 32), ("64", 64), ("128", 128)];
 
 impl VulkanHost {
+    /// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows, so that a module suits any device.
+    pub const BUFFER_ALIGNMENT: u32 = 256;
+
     pub fn options(&self) -> SpirvOptions {
         let profile = self.subgroup_size.map_or(self.profile, |lanes| self.profile.with_subgroup_size(lanes));
         SpirvOptions::new(profile, self.float.into())

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use wavelift::job::{self, Job};
-use wavelift::{Register, Registers, Source, Stage, Target, WaveSize};
+use wavelift::{Key, Launch, Memory, Register, Registers, Resolved, Shader, Source, Stage, Target, WaveSize};
 
 use crate::host::one_of;
 
@@ -52,6 +52,19 @@ pub struct InputShader<'i> {
     pub source: Source<'i>,
     /// What the input did not say, and was taken for granted.
     pub assumptions: &'i [String],
+    /// The user data and guest memory, if the input has them.
+    state: Option<(Launch<'static>, Memory<'i>)>,
+}
+
+impl InputShader<'_> {
+    /// The key of the input's resources, or the general key if it has none.
+    pub fn key(&self, shader: &Shader, alignment: u32) -> Result<Key> {
+        let mut resolved = Resolved::default();
+        if let Some((launch, memory)) = &self.state {
+            shader.resolve(launch, alignment, memory, &mut resolved)?;
+        }
+        Ok(resolved.key().clone())
+    }
 }
 
 /// Whether `path` is a job file, or the folder of one.
@@ -85,17 +98,18 @@ impl Input {
         Ok(Self::Code(Code::new(bytes, guest)))
     }
 
-    pub fn shaders(&self) -> Vec<InputShader<'_>> {
+    pub fn shaders(&self) -> Result<Vec<InputShader<'_>>> {
         match self {
             Self::Job(job) => {
-                let shaders = job.shaders();
-                shaders
-                    .map(|(stage, shader)| InputShader { source: job.source(stage, shader), assumptions: &[] })
-                    .collect()
+                let shaders = job.shaders().map(|(stage, shader)| {
+                    let state = Some((shader.launch(None), job.initial_memory()?));
+                    Ok(InputShader { source: job.source(stage, shader), assumptions: &[], state })
+                });
+                shaders.collect()
             }
             Self::Code(code) => {
                 let source = Source::new(&code.bytes, code.target, code.stage, code.wave, &code.registers);
-                vec![InputShader { source, assumptions: &code.assumptions }]
+                Ok(vec![InputShader { source, assumptions: &code.assumptions, state: None }])
             }
         }
     }

@@ -69,7 +69,7 @@ enum Backend {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.input.display();
     let input = Input::load(&arguments.input, &arguments.guest)?;
-    let mut shaders = input.shaders();
+    let mut shaders = input.shaders()?;
     if let Some(stage) = arguments.guest.stage {
         shaders.retain(|shader| shader.source.stage == stage);
         ensure!(!shaders.is_empty(), "{path} has no {} shader", stage.name());
@@ -87,7 +87,16 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn show(view: View, input: &InputShader, arguments: &Arguments) -> Result<()> {
-    let analyse = || Shader::analyse(&input.source);
+    let analyse = |alignment| -> Result<_> {
+        let shader = Shader::analyse(&input.source)?;
+        input.key(&shader, alignment).map(|key| (shader, key))
+    };
+    let emit = || -> Result<_> {
+        let (shader, key) = analyse(VulkanHost::BUFFER_ALIGNMENT)?;
+        let mut module = shader.emit(&key, &arguments.host.options())?;
+        module.assumptions.extend_from_slice(input.assumptions);
+        Ok(module)
+    };
     let best = if Engine::Avx512.is_supported() { Engine::Avx512 } else { Engine::Avx2 };
     let engine = arguments.isa.map_or(best, Engine::from);
     let text = match view {
@@ -101,14 +110,10 @@ fn show(view: View, input: &InputShader, arguments: &Arguments) -> Result<()> {
             Some(obstacle) => format!("not narrowed: {obstacle}\n"),
             None => "narrowed\n".to_owned(),
         },
-        View::Lir => inspect::lir(&analyse()?, engine)?,
-        View::X86 => inspect::assembly(&analyse()?, engine)?,
-        View::Spirv => inspect::spirv(&analyse()?.emit(&arguments.host.options())?.words)?,
-        View::Reflection => {
-            let mut module = analyse()?.emit(&arguments.host.options())?;
-            module.assumptions.extend_from_slice(input.assumptions);
-            module.to_json() + "\n"
-        }
+        View::Lir => analyse(1).and_then(|(shader, key)| Ok(inspect::lir(&shader, &key, engine)?))?,
+        View::X86 => analyse(1).and_then(|(shader, key)| Ok(inspect::assembly(&shader, &key, engine)?))?,
+        View::Spirv => inspect::spirv(&emit()?.words)?,
+        View::Reflection => emit()?.to_json() + "\n",
     };
     output::print(text)
 }
@@ -138,10 +143,10 @@ fn run_passes(
     arguments: &Arguments,
     visit: inspect::Visitor,
 ) -> Result<Option<wavelift::Obstacle>> {
-    let host = match arguments.backend {
-        Backend::Cpu => Host::Cpu,
-        Backend::Vulkan => Host::Vulkan,
+    let (host, alignment) = match arguments.backend {
+        Backend::Cpu => (Host::Cpu, 1),
+        Backend::Vulkan => (Host::Vulkan, VulkanHost::BUFFER_ALIGNMENT),
     };
     let shader = inspect::analyse(&input.source, visit)?;
-    Ok(inspect::specialize(&shader, host, visit)?)
+    Ok(inspect::specialize(&shader, &input.key(&shader, alignment)?, host, visit)?)
 }

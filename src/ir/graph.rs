@@ -25,6 +25,14 @@ impl Function {
         self.blocks[to].preds.iter().position(|&pred| pred == from).unwrap_or_default()
     }
 
+    /// Where a `branch` or `switch` goes if its first operand has these bits.
+    pub fn successor_for(&self, block: Block, bits: u64) -> Block {
+        let exit = self.exit(block);
+        let case = || self.args(exit)[1..].iter().position(|&case| self.bits(case) == Some(bits));
+        let index = if self.op(exit) == Op::Branch { usize::from(bits == 0) } else { case().map_or(0, |case| case + 1) };
+        self.blocks[block].succs[index]
+    }
+
     /// Makes `block` always go to its successor `target`. Call `reorder_blocks` afterwards.
     pub fn make_jump(&mut self, block: Block, target: Block) {
         self.redefine(self.exit(block), Op::Jump, 0, &[]);

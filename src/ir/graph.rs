@@ -25,6 +25,13 @@ impl Function {
         self.blocks[to].preds.iter().position(|&pred| pred == from).unwrap_or_default()
     }
 
+    /// The mask `m`, if the block ends in a branch on `any(m)`.
+    #[inline]
+    pub fn vote(&self, block: Block) -> Option<Value> {
+        let [condition] = self.matches(self.exit(block), Op::Branch)?;
+        self.matches(condition, Op::Any).map(|[mask]| mask)
+    }
+
     /// Where a `branch` or `switch` goes if its first operand has these bits.
     pub fn successor_for(&self, block: Block, bits: u64) -> Block {
         let exit = self.exit(block);

@@ -1,0 +1,105 @@
+//! The lanes in which each value matters. In the others it could be anything, and the shader would do the same.
+
+use super::{Loops, Masks, Occupancy, Set};
+use crate::entity::Table;
+use crate::ir::{Block, Class, Dominators, Function, Op, Type, Value};
+
+/// Sweeps after which loop phis that still change matter in all lanes.
+const MAX_SWEEPS: usize = 8;
+
+/// All that the passes over masks need to know.
+pub struct Lanes {
+    pub dominators: Dominators,
+    pub loops: Loops,
+    pub masks: Masks,
+    pub occupancy: Occupancy,
+}
+
+impl Lanes {
+    pub fn new(function: &Function) -> Self {
+        let (dominators, loops) = (Dominators::new(function), Loops::new(function));
+        let mut masks = Masks::new(function, &loops);
+        let occupancy = Occupancy::new(function, &dominators, &mut masks);
+        Self { dominators, loops, masks, occupancy }
+    }
+
+    /// The lanes in which operand `index` matters to `user`, which matters in `demand`, or has to run.
+    #[inline]
+    pub fn of_operand(&mut self, function: &Function, user: Value, index: usize, demand: Set) -> Set {
+        let masks = &mut self.masks;
+        let arg = |index: usize| masks.of(function.arg(user, index));
+        // Of two bools, the newer one is the condition, and the older the mask that it is tested under.
+        let is_newer = || function.ty(user) == Type::Bool && function.arg(user, index) > function.arg(user, 1 - index);
+        let narrower = match function.op(user) {
+            Op::Select if index == 1 => masks.sets.and(demand, arg(0)),
+            Op::Select if index == 2 => masks.sets.minus(demand, arg(0)),
+            Op::And if is_newer() => masks.sets.and(demand, arg(1 - index)),
+            Op::Or if is_newer() => masks.sets.minus(demand, arg(1 - index)),
+            Op::Phi => return masks.before_edge(function, demand, function.block(user), index),
+            Op::ReadFirst if index == 1 => {
+                let mask = arg(0);
+                return if self.occupancy.holds_lane(masks, mask, function.block(user)) { mask } else { Set::ALL };
+            }
+            Op::AnyLocal => return Set::ALL,
+            Op::WriteLane if index == 2 => return Set::ALL,
+            op => match op.class() {
+                Class::Quad | Class::Wave | Class::Exit => return Set::ALL,
+                Class::Read | Class::Effect if index == 0 => return Set::ALL,
+                Class::Read | Class::Effect if function.must_run(user) => return arg(0),
+                Class::Read => masks.sets.and(demand, arg(0)),
+                _ => return demand,
+            },
+        };
+        narrower.unwrap_or(demand)
+    }
+}
+
+pub struct Demand {
+    of: Table<Value, Set>,
+}
+
+impl Demand {
+    pub fn new(function: &Function, lanes: &mut Lanes) -> Self {
+        let mut this = Self { of: function.table(Set::NONE) };
+        // A sweep is final unless it adds to a value that it has already passed, which only a loop's phi can do.
+        for sweep in 0.. {
+            let mut changed = false;
+            for block in function.blocks.keys().rev() {
+                let widen = sweep >= MAX_SWEEPS && lanes.loops.last(block).is_some();
+                changed |= this.sweep(function, lanes, block, widen);
+            }
+            if !changed {
+                break;
+            }
+        }
+        this
+    }
+
+    fn sweep(&mut self, function: &Function, lanes: &mut Lanes, block: Block, widen: bool) -> bool {
+        let mut changed = false;
+        for user in function.values_in(block).rev() {
+            let is_phi = function.op(user) == Op::Phi;
+            if function.must_run(user) || (widen && is_phi) {
+                self.of[user] = Set::ALL;
+            }
+            let demand = self.of[user];
+            if demand == Set::NONE {
+                continue;
+            }
+            for (index, &arg) in function.args(user).iter().enumerate() {
+                let old = self.of[arg];
+                if old != Set::ALL && function.op(arg) != Op::Const {
+                    let more = lanes.of_operand(function, user, index, demand);
+                    self.of[arg] = lanes.masks.sets.or(old, more).unwrap_or(Set::ALL);
+                    changed |= is_phi && self.of[arg] != old && function.block(arg) >= block;
+                }
+            }
+        }
+        changed
+    }
+
+    #[inline]
+    pub fn of(&self, value: Value) -> Set {
+        self.of[value]
+    }
+}

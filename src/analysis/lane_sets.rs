@@ -1,0 +1,172 @@
+//! Sets of lanes, as reduced ordered decision diagrams (Bryant, 1986) over facts about one lane. Equal sets are one
+//! `Set`. Higher variables are nearer the root, so that narrowing a mask by a new condition takes one step.
+//!
+//! Diagrams can grow exponentially, so an operation gives up (`None`) past a fixed amount of work or depth.
+
+use hashbrown::HashMap;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Set(u32);
+
+impl Set {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(1);
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    /// 0 for the two leaves.
+    variable: u32,
+    unset: Set,
+    set: Set,
+    height: u32,
+}
+
+const MAX_HEIGHT: u32 = 64;
+const MAX_STEPS: u32 = 600;
+
+pub struct LaneSets {
+    nodes: Vec<Node>,
+    unique: HashMap<(u32, Set, Set), Set>,
+    /// Results of `choose`, by a hash of its operands.
+    cache: Vec<[Set; 4]>,
+    steps: u32,
+}
+
+impl LaneSets {
+    /// For a function with about that many masks.
+    pub fn new(masks: usize) -> Self {
+        let leaf = |leaf| Node { variable: 0, unset: leaf, set: leaf, height: 0 };
+        let mut nodes = Vec::with_capacity(2 + 4 * masks);
+        nodes.extend([leaf(Set::NONE), leaf(Set::ALL)]);
+        let cache = vec![[Set::NONE; 4]; (8 * masks).next_power_of_two().min(1 << 12)];
+        Self { nodes, unique: HashMap::with_capacity(4 * masks), cache, steps: 0 }
+    }
+
+    /// The lanes in which a variable, from 1 up, holds.
+    pub fn variable(&mut self, variable: u32) -> Set {
+        self.node(variable, Set::NONE, Set::ALL).unwrap_or(Set::ALL)
+    }
+
+    fn node(&mut self, variable: u32, unset: Set, set: Set) -> Option<Set> {
+        if unset == set {
+            return Some(set);
+        }
+        let height = 1 + self.get(unset).height.max(self.get(set).height);
+        (height <= MAX_HEIGHT).then(|| {
+            *self.unique.entry((variable, unset, set)).or_insert_with(|| {
+                self.nodes.push(Node { variable, unset, set, height });
+                Set(self.nodes.len() as u32 - 1)
+            })
+        })
+    }
+
+    #[inline]
+    fn get(&self, set: Set) -> Node {
+        self.nodes[set.0 as usize]
+    }
+
+    /// `a` within `condition` and `b` outside it.
+    #[inline]
+    pub fn select(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
+        self.steps = 0;
+        self.choose(condition, a, b)
+    }
+
+    #[inline]
+    fn choose(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
+        let a = if a == condition { Set::ALL } else { a };
+        let b = if b == condition { Set::NONE } else { b };
+        match (condition, a, b) {
+            (Set::NONE, ..) => Some(b),
+            (_, Set::ALL, Set::NONE) => Some(condition),
+            _ if condition == Set::ALL || a == b => Some(a),
+            _ => self.split(condition, a, b),
+        }
+    }
+
+    fn split(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
+        let hash = condition.0.wrapping_mul(0x9e37_79b1) ^ a.0.wrapping_mul(0x85eb_ca6b) ^ b.0.wrapping_mul(0xc2b2_ae35);
+        let slot = (hash >> 16) as usize & (self.cache.len() - 1);
+        if self.cache[slot][..3] == [condition, a, b] {
+            return Some(self.cache[slot][3]);
+        }
+        self.step()?;
+        let top = self.get(condition).variable.max(self.get(a).variable).max(self.get(b).variable);
+        let halves = |whole: Set| {
+            let node = self.get(whole);
+            if node.variable == top { (node.unset, node.set) } else { (whole, whole) }
+        };
+        let (c, x, y) = (halves(condition), halves(a), halves(b));
+        let (unset, set) = (self.choose(c.0, x.0, y.0)?, self.choose(c.1, x.1, y.1)?);
+        let result = self.node(top, unset, set)?;
+        self.cache[slot] = [condition, a, b, result];
+        Some(result)
+    }
+
+    fn step(&mut self) -> Option<()> {
+        self.steps += 1;
+        (self.steps <= MAX_STEPS).then_some(())
+    }
+
+    #[inline]
+    pub fn and(&mut self, a: Set, b: Set) -> Option<Set> {
+        self.select(a, b, Set::NONE)
+    }
+
+    #[inline]
+    pub fn or(&mut self, a: Set, b: Set) -> Option<Set> {
+        self.select(a, Set::ALL, b)
+    }
+
+    /// `a` without `b`.
+    #[inline]
+    pub fn minus(&mut self, a: Set, b: Set) -> Option<Set> {
+        self.select(b, Set::NONE, a)
+    }
+
+    pub fn xor(&mut self, a: Set, b: Set) -> Option<Set> {
+        let opposite = self.minus(Set::ALL, b)?;
+        self.select(a, opposite, b)
+    }
+
+    /// Whether `inner` is surely within `outer`.
+    #[inline]
+    pub fn within(&mut self, inner: Set, outer: Set) -> bool {
+        inner == outer || self.minus(inner, outer) == Some(Set::NONE)
+    }
+
+    /// Whether the lanes of `among` are surely all inside `set` or all outside it.
+    #[inline]
+    pub fn decide(&mut self, set: Set, among: Set) -> Option<bool> {
+        match self.and(set, among)? {
+            Set::NONE => Some(false),
+            inside => (inside == among).then_some(true),
+        }
+    }
+
+    /// Whether two sets surely have the same lanes of `among`.
+    pub fn agree(&mut self, a: Set, b: Set, among: Set) -> bool {
+        a == b || self.and(a, among).is_some_and(|inside| self.and(b, among) == Some(inside))
+    }
+
+    /// Replaces each variable from `first` up with the set that `replacement` gives. Where it gives none, the result
+    /// has the lanes that are in `set` for either value of the variable.
+    pub fn substitute(&mut self, set: Set, first: u32, replacement: &impl Fn(u32) -> Option<Set>) -> Option<Set> {
+        self.steps = 0;
+        self.replace(set, first, replacement)
+    }
+
+    fn replace(&mut self, whole: Set, first: u32, replacement: &impl Fn(u32) -> Option<Set>) -> Option<Set> {
+        let node = self.get(whole);
+        if node.variable < first {
+            return Some(whole);
+        }
+        self.step()?;
+        let (unset, set) = (self.replace(node.unset, first, replacement)?, self.replace(node.set, first, replacement)?);
+        match replacement(node.variable) {
+            Some(condition) => self.choose(condition, set, unset),
+            None => self.choose(set, Set::ALL, unset),
+        }
+    }
+}

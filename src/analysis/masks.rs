@@ -1,0 +1,293 @@
+//! Each bool as a `Set` of lanes, so that equal masks are recognised and one can be shown to lie within another.
+//!
+//! The variables are the bools that are not bit logic (comparisons, mostly), loop phis, and which edge a join was
+//! reached by. They are numbered in program order. All that is found here holds however branches on `any` are decided,
+//! as long as one is never skipped for a lane that asked for it, so it holds for any wave width.
+
+use super::lane_sets::{LaneSets, Set};
+use super::Loops;
+use crate::entity::{Entity, Table};
+use crate::ir::{Block, Function, Op, Type, Value};
+
+/// Joins of more edges, and loops with more masks, get no more than a variable for each phi.
+const MAX_EDGES: usize = 8;
+const MAX_LOOP_MASKS: usize = 48;
+
+/// A loop is swept again for each guess at its phis, and for each loop around it. This many visits of each variable.
+const VISITS_PER_VARIABLE: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Variable {
+    Bool(Value),
+    /// A join was reached by this edge.
+    Edge(usize),
+}
+
+/// What a loop's phi is in every iteration. These are the shapes that compilers give EXEC and its companions.
+#[derive(Clone, Copy, PartialEq)]
+enum Invariant {
+    /// What it was on entry.
+    Constant,
+    /// Equal to that phi.
+    Same(Value),
+    /// The lanes that have left that phi since entry.
+    LeftFrom(Value),
+    /// Within what it was on entry.
+    Shrinking,
+    Unknown,
+}
+
+pub struct Masks {
+    pub sets: LaneSets,
+    of: Table<Value, Set>,
+    /// Index 0 is no variable.
+    variables: Vec<Variable>,
+    /// By variable.
+    invariants: Vec<Invariant>,
+    /// Each block's first variable, and after the last block their number.
+    first: Table<Block, u32>,
+    visits: usize,
+}
+
+impl Masks {
+    pub fn new(function: &Function, loops: &Loops) -> Self {
+        let mut variables = vec![Variable::Edge(0)];
+        let mut first = Table::with_capacity(function.blocks.len() + 1);
+        let is_bool = |value: &Value| function.ty(*value) == Type::Bool;
+        for block in function.blocks.keys() {
+            let data = &function.blocks[block];
+            first.push(variables.len() as u32);
+            if loops.last(block).is_none() && data.preds.len() <= MAX_EDGES && data.phis.iter().any(is_bool) {
+                variables.extend((1..data.preds.len()).map(Variable::Edge));
+            }
+            variables.extend(function.values_in(block).filter(is_bool).map(Variable::Bool));
+        }
+        first.push(variables.len() as u32);
+        let mut of = function.table(Set::NONE);
+        of[Function::TRUE] = Set::ALL;
+        let invariants = vec![Invariant::Unknown; variables.len()];
+        let visits = VISITS_PER_VARIABLE * variables.len();
+        let mut this = Self { sets: LaneSets::new(variables.len()), of, variables, invariants, first, visits };
+
+        for block in function.blocks.keys() {
+            this.sweep(function, block, block);
+            let mut header = loops.innermost(block);
+            while let Some(ending) = header.filter(|&header| loops.last(header) == Some(block)) {
+                this.find_invariants(function, ending, block);
+                header = loops.parent(ending);
+            }
+        }
+        this
+    }
+
+    /// A bool that was in the function when it was analysed.
+    #[inline]
+    pub fn of(&self, value: Value) -> Set {
+        self.of[value]
+    }
+
+    /// The lowest variable that is not in use.
+    pub fn unused_variable(&self) -> u32 {
+        self.variables.len() as u32
+    }
+
+    /// Whether the function has any bool that is not an immediate.
+    pub fn is_empty(&self) -> bool {
+        self.variables.len() == 1
+    }
+
+    /// The bools in program order.
+    pub fn bools(&self) -> impl Iterator<Item = Value> + '_ {
+        self.variables.iter().filter_map(|variable| if let Variable::Bool(value) = variable { Some(*value) } else { None })
+    }
+
+    fn range(&self, from: Block, to: Block) -> std::ops::Range<u32> {
+        self.first[from]..self.first[Block::new(to.index() + 1)]
+    }
+
+    fn sweep(&mut self, function: &Function, from: Block, to: Block) {
+        for variable in self.range(from, to) {
+            if let Variable::Bool(value) = self.variables[variable as usize] {
+                let set = self.define(function, value, variable);
+                self.of[value] = set.unwrap_or_else(|| self.sets.variable(variable));
+            }
+        }
+    }
+
+    fn define(&mut self, function: &Function, value: Value, variable: u32) -> Option<Set> {
+        let arg = |index: usize| self.of[function.arg(value, index)];
+        match function.op(value) {
+            Op::And => self.sets.and(arg(0), arg(1)),
+            Op::Or => self.sets.or(arg(0), arg(1)),
+            Op::Xor => self.sets.xor(arg(0), arg(1)),
+            Op::Not => self.sets.minus(Set::ALL, arg(0)),
+            Op::Select => self.sets.select(arg(0), arg(1), arg(2)),
+            Op::QuadAny => {
+                let (own, others) = (arg(0), self.sets.variable(variable));
+                self.sets.or(own, others)
+            }
+            Op::Phi if function.blocks[function.block(value)].preds.iter().any(|&pred| pred >= function.block(value)) => {
+                self.define_loop_phi(function, value, variable)
+            }
+            Op::Phi => self.define_join_phi(function, value),
+            _ => None,
+        }
+    }
+
+    fn define_join_phi(&mut self, function: &Function, phi: Value) -> Option<Set> {
+        let (block, args) = (function.block(phi), function.args(phi));
+        if args.len() > MAX_EDGES {
+            return None;
+        }
+        // Code that is skipped when a mask is empty often changes nothing outside that mask.
+        for &candidate in args {
+            let stands_for = |(edge, &arg): (usize, &Value)| {
+                let possible = self.possible_on_edge(function, block, edge);
+                self.sets.agree(self.of[candidate], self.of[arg], possible)
+            };
+            if args.iter().enumerate().all(stands_for) {
+                return Some(self.of[candidate]);
+            }
+        }
+        (self.first[block]..).zip(&args[1..]).try_fold(self.of[args[0]], |others, (variable, &arg)| {
+            let taken = self.sets.variable(variable);
+            self.sets.select(taken, self.of[arg], others)
+        })
+    }
+
+    /// The lanes that can be on an edge into `block`: a branch on `any(m)` fails only outside `m`.
+    fn possible_on_edge(&mut self, function: &Function, block: Block, edge: usize) -> Set {
+        let pred = function.blocks[block].preds[edge];
+        let vote = function.vote(pred).filter(|_| function.blocks[pred].succs[1] == block);
+        vote.and_then(|mask| self.sets.minus(Set::ALL, self.of[mask])).unwrap_or(Set::ALL)
+    }
+
+    /// The phi's value on entry to its loop, if that is the same on all edges.
+    fn on_entry(&self, function: &Function, phi: Value) -> Option<Set> {
+        let header = function.block(phi);
+        let edges = function.args(phi).iter().zip(&function.blocks[header].preds);
+        let mut sets = edges.filter(|&(_, &pred)| pred < header).map(|(&arg, _)| self.of[arg]);
+        sets.next().filter(|&first| sets.all(|other| other == first))
+    }
+
+    fn define_loop_phi(&mut self, function: &Function, phi: Value, variable: u32) -> Option<Set> {
+        let of_other = |this: &mut Self, other: Value| {
+            let is_other = |&variable: &u32| matches!(this.variables[variable as usize], Variable::Bool(value) if value == other);
+            let variable = (this.first[function.block(phi)]..).find(is_other)?;
+            Some(this.define_loop_phi(function, other, variable).unwrap_or_else(|| this.sets.variable(variable)))
+        };
+        match self.invariants[variable as usize] {
+            Invariant::Constant => self.on_entry(function, phi),
+            Invariant::Same(other) => of_other(self, other),
+            Invariant::LeftFrom(other) => {
+                let (before, now) = (self.on_entry(function, other)?, of_other(self, other)?);
+                self.sets.minus(before, now)
+            }
+            Invariant::Shrinking => {
+                let (before, now) = (self.on_entry(function, phi)?, self.sets.variable(variable));
+                self.sets.and(before, now)
+            }
+            Invariant::Unknown => None,
+        }
+    }
+
+    /// Assumes the strongest invariant for each phi, and weakens those that an iteration breaks until none does.
+    fn find_invariants(&mut self, function: &Function, header: Block, last: Block) {
+        let is_bool = |phi: &Value| function.ty(*phi) == Type::Bool;
+        let phis: Vec<Value> = function.blocks[header].phis.iter().copied().filter(is_bool).collect();
+        let (first, size) = (self.first[header] as usize, self.range(header, last).len());
+        if phis.is_empty() || phis.len() > MAX_LOOP_MASKS || self.visits < size {
+            return;
+        }
+        let guess = |index: usize, rank: usize| match rank.checked_sub(1) {
+            None => Invariant::Constant,
+            Some(other) if other < index => Invariant::Same(phis[other]),
+            Some(other) if other < index + phis.len() => Invariant::LeftFrom(phis[other - index]),
+            Some(other) if other == index + phis.len() => Invariant::Shrinking,
+            Some(_) => Invariant::Unknown,
+        };
+        let mut ranks = vec![0; phis.len()];
+        // Only what is true on entry may be assumed. The sets that were found with no assumption can rule out none.
+        let mut check_iteration = false;
+        loop {
+            let mut weakened = !check_iteration;
+            for (index, rank) in ranks.iter_mut().enumerate() {
+                while !self.holds(function, phis[index], guess(index, *rank), check_iteration) {
+                    (*rank, weakened) = (*rank + 1, true);
+                }
+                self.invariants[first + index] = guess(index, *rank);
+            }
+            if !weakened {
+                return;
+            }
+            check_iteration = true;
+            self.visits = self.visits.saturating_sub(size);
+            if self.visits == 0 {
+                self.invariants[first..][..phis.len()].fill(Invariant::Unknown);
+                return self.sweep(function, header, last);
+            }
+            self.sweep(function, header, last);
+        }
+    }
+
+    /// Whether an invariant is true on the edges into the loop and, if `after_iteration`, on its back edges.
+    fn holds(&mut self, function: &Function, phi: Value, invariant: Invariant, after_iteration: bool) -> bool {
+        let header = function.block(phi);
+        let on_entry = self.on_entry(function, phi);
+        let mut edges = function.blocks[header].preds.iter().enumerate();
+        edges.all(|(edge, &pred)| {
+            let value = |this: &Self, phi: Value| this.of[function.arg(phi, edge)];
+            match invariant {
+                _ if pred >= header && !after_iteration => true,
+                Invariant::Constant => on_entry == Some(value(self, phi)),
+                Invariant::Same(other) => value(self, other) == value(self, phi),
+                Invariant::LeftFrom(other) => {
+                    let before = self.on_entry(function, other).filter(|&before| before != Set::NONE);
+                    before.and_then(|before| self.sets.minus(before, value(self, other))) == Some(value(self, phi))
+                }
+                Invariant::Shrinking => on_entry.is_some_and(|before| self.sets.within(value(self, phi), before)),
+                Invariant::Unknown => true,
+            }
+        })
+    }
+
+    /// Given lanes in terms of `block` and what follows it, gives at least those lanes in terms of what precedes one
+    /// of its edges.
+    pub fn before_edge(&mut self, function: &Function, set: Set, block: Block, edge: usize) -> Set {
+        let Self { sets, of, variables, first, .. } = self;
+        let own = first[block]..first[Block::new(block.index() + 1)];
+        let replacement = |variable: u32| match variables.get(variable as usize).filter(|_| own.contains(&variable))? {
+            &Variable::Edge(other) => Some(if other == edge { Set::ALL } else { Set::NONE }),
+            &Variable::Bool(value) => (function.op(value) == Op::Phi).then(|| of[function.arg(value, edge)]),
+        };
+        let set = sets.substitute(set, own.start, &replacement).unwrap_or(Set::ALL);
+        let possible = self.possible_on_edge(function, block, edge);
+        self.sets.and(set, possible).unwrap_or(set)
+    }
+
+    /// The simplest part of `value` that equals it in the lanes of `among`.
+    pub fn strip(&mut self, function: &Function, mut value: Value, among: Set) -> Value {
+        const MAX_STEPS: usize = 64;
+        for _ in 0..MAX_STEPS {
+            let is_bool = function.ty(value) == Type::Bool;
+            if is_bool && let Some(truth) = self.sets.decide(self.of[value], among) {
+                return if truth { Function::TRUE } else { Function::FALSE };
+            }
+            let part = match (function.op(value), function.args(value)) {
+                _ if among == Set::ALL => None,
+                (Op::Select, &[condition, a, b]) => {
+                    self.sets.decide(self.of[condition], among).map(|truth| if truth { a } else { b })
+                }
+                (Op::And | Op::Or | Op::Xor, args) if is_bool => {
+                    args.iter().copied().find(|&arg| self.sets.agree(self.of[arg], self.of[value], among))
+                }
+                _ => None,
+            };
+            match part {
+                Some(part) => value = part,
+                None => break,
+            }
+        }
+        value
+    }
+}

@@ -1,0 +1,168 @@
+//! Whether two accesses can touch the same bytes from different lanes of a wave, so that their order shows.
+//!
+//! For LDS and GDS the answer is "yes" unless it is proven otherwise. For guest memory nothing could be proven, since
+//! any two pointers may be equal, so the answer is "yes" only where the code shows it: a coherent load, or accesses
+//! through one pointer that are not each lane's own. Guest compilers put a fence between all others.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::{KnownBits, Uniformity};
+use crate::ir::attr::{Access, AtomicOp, Input, Space};
+use crate::ir::{Function, Op, Type, Value};
+
+/// How deep an address is taken apart.
+const MAX_DEPTH: u32 = 8;
+
+type Terms = SmallVec<[(Value, i64); 3]>;
+
+/// An address as a sum of multiples of values.
+#[derive(Default)]
+struct Sum {
+    /// The b64 terms that are uniform.
+    pointers: Terms,
+    uniform: Terms,
+    varying: Terms,
+    offset: i64,
+}
+
+pub struct Overlap<'f> {
+    function: &'f Function,
+    uniformity: Uniformity,
+    known: Option<KnownBits>,
+    sums: HashMap<Value, Sum>,
+}
+
+impl<'f> Overlap<'f> {
+    pub fn new(function: &'f Function) -> Self {
+        Self { function, uniformity: Uniformity::new(function), known: None, sums: HashMap::new() }
+    }
+
+    /// `second` runs after `first`; in a later iteration of a loop if `carried`. Both are loads, stores or atomics.
+    pub fn needs_order(&mut self, first: Value, second: Value, carried: bool) -> bool {
+        let function = self.function;
+        let [a, b] = [first, second].map(|access| Access::from_attr(function.attr(access)));
+        let ops = (function.op(first), function.op(second));
+        let on_chip = matches!(a.space, Space::Lds | Space::Gds);
+        if ops == (Op::Load, Op::Load) || a.space == Space::Scratch || b.space == Space::Scratch {
+            return false;
+        }
+        if !on_chip && !matches!(b.space, Space::Lds | Space::Gds) && ops.1 == Op::Load && b.coherent {
+            return true;
+        }
+        if (a.space, a.binding) != (b.space, b.binding) {
+            return false;
+        }
+        let addresses = [first, second].map(|access| function.arg(access, 1));
+        for address in addresses {
+            if !self.sums.contains_key(&address) {
+                let mut sum = Sum::default();
+                self.expand(&mut sum, address, 1, !on_chip, MAX_DEPTH);
+                [&mut sum.pointers, &mut sum.uniform, &mut sum.varying].into_iter().for_each(|terms| terms.sort_unstable());
+                self.sums.insert(address, sum);
+            }
+        }
+        let [x, y] = addresses.map(|address| &self.sums[&address]);
+        let distance = y.offset.wrapping_sub(x.offset);
+        let span = i128::from(distance).saturating_add(b.bytes.into()).max(a.bytes.into()) - i128::from(distance.min(0));
+        let apart = distance >= i64::from(a.bytes) || distance <= -i64::from(b.bytes);
+        if on_chip {
+            let known = self.known.get_or_insert_with(|| KnownBits::new(function));
+            let disjoint = match (range(function, known, x, a.bytes), range(function, known, y, b.bytes)) {
+                (Some(x), Some(y)) => x.end <= y.start || y.end <= x.start,
+                _ => false,
+            };
+            let same_base = x.uniform == y.uniform && (!carried || x.uniform.is_empty());
+            return !(disjoint || (same_base && x.varying == y.varying && is_own_slot(function, &x.varying, span)));
+        }
+        if x.pointers != y.pointers {
+            return false;
+        }
+        if x.varying != y.varying {
+            return ops != (Op::Store, Op::Store);
+        }
+        let stride = x.varying.iter().map(|&(_, factor)| i128::from(factor).abs()).min().unwrap_or(0);
+        match stride {
+            _ if x.uniform != y.uniform => false,
+            0 => !apart,
+            _ if distance == 0 => ops.0 == Op::Atomic || ops.1 == Op::Atomic,
+            // Some other lane of the wave is that far away.
+            _ => (1..i128::from(function.info.wave.lanes())).flat_map(|lanes| [lanes, -lanes]).any(|lanes| {
+                (1 - i128::from(b.bytes)..a.bytes.into()).contains(&(i128::from(distance) + lanes * stride))
+            }),
+        }
+    }
+
+    /// Adds `factor` times `value`. With `loosely`, 32-bit sums are taken not to wrap, and alignment to change nothing.
+    fn expand(&self, sum: &mut Sum, value: Value, factor: i64, loosely: bool, depth: u32) {
+        let function = self.function;
+        let signed = |value: Value| {
+            function.bits(value).map(|bits| if function.ty(value) == Type::B32 { i64::from(bits as i32) } else { bits as i64 })
+        };
+        if let Some(constant) = signed(value) {
+            sum.offset = sum.offset.wrapping_add(constant.wrapping_mul(factor));
+            return;
+        }
+        let is_extension = |high: Value| high == Function::ZERO || function.op(high) == Op::Sar;
+        let parts: SmallVec<[(Value, i64); 2]> = match (function.op(value), function.args(value)) {
+            _ if depth == 0 => SmallVec::new(),
+            (Op::Add, &[a, b]) => [(a, 1), (b, 1)].into(),
+            (Op::Sub, &[a, b]) => [(a, 1), (b, -1)].into(),
+            (Op::Shl, &[a, b]) => signed(b).filter(|count| (0..32).contains(count)).map(|count| (a, 1 << count)).into_iter().collect(),
+            (Op::Mul, &[a, b]) => signed(b).map(|times| (a, times)).into_iter().collect(),
+            (Op::Pack, &[low, high]) if is_extension(high) => std::iter::once((low, 1)).collect(),
+            (Op::And, &[a, b]) if loosely && matches!(signed(b), Some(-2 | -4 | -8)) => std::iter::once((a, 1)).collect(),
+            _ => SmallVec::new(),
+        };
+        for &(part, times) in &parts {
+            self.expand(sum, part, factor.wrapping_mul(times), loosely, depth - 1);
+        }
+        if parts.is_empty() {
+            let terms = match (self.uniformity.is_uniform(value), function.ty(value)) {
+                (true, Type::B64) => &mut sum.pointers,
+                (true, _) => &mut sum.uniform,
+                (false, _) => &mut sum.varying,
+            };
+            match terms.iter_mut().find(|(term, _)| *term == value) {
+                Some((_, total)) => *total = total.wrapping_add(factor),
+                None => terms.push((value, factor)),
+            }
+        }
+    }
+}
+
+/// Whether the order of two atomics changes nothing but their results.
+pub fn commute(function: &Function, first: Value, second: Value) -> bool {
+    use AtomicOp::*;
+    let [a, b] = [first, second].map(|access| Access::from_attr(function.attr(access)));
+    (a.atomic, a.bytes) == (b.atomic, b.bytes) && matches!(a.atomic, Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor)
+}
+
+/// The bytes that a 32-bit address can reach, unless it can wrap.
+fn range(function: &Function, known: &KnownBits, sum: &Sum, bytes: u32) -> Option<std::ops::Range<i128>> {
+    let (mut start, mut end) = (i128::from(sum.offset), i128::from(sum.offset) + i128::from(bytes));
+    for &(term, factor) in sum.uniform.iter().chain(&sum.varying) {
+        let bits = known.of(function, term);
+        let [a, b] = [bits.min, bits.max].map(|bound| i128::from(bound) * i128::from(factor));
+        (start, end) = (start + a.min(b), end + a.max(b));
+    }
+    (start >= 0 && end <= 1 << 32).then_some(start..end)
+}
+
+/// Whether the terms give each lane of a wave `bytes` of its own.
+fn is_own_slot(function: &Function, terms: &Terms, bytes: i128) -> bool {
+    let info = &function.info;
+    let factor = |input: Input, index: u32| {
+        let is_input = |term: Value| function.op(term) == Op::Input && function.attr(term) == input.attr(index);
+        terms.iter().find(|&&(term, _)| is_input(term)).map(|&(_, factor)| i128::from(factor)).filter(|&factor| factor < 1 << 20)
+    };
+    if terms.len() == 1 && factor(Input::LaneId, 0).is_some_and(|stride| stride >= bytes) {
+        return true;
+    }
+    let (mut used, mut needed) = (0, bytes);
+    for (axis, size) in (0..).zip(info.group_size).filter(|&(_, size)| size > 1) {
+        let Some(stride) = factor(Input::LocalId, axis).filter(|&stride| stride >= needed) else { return false };
+        (used, needed) = (used + 1, stride * i128::from(size));
+    }
+    used == terms.len() && info.threads().is_multiple_of(info.wave.lanes())
+}

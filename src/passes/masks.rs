@@ -1,0 +1,107 @@
+//! Resolves masks: equal masks become one value, a `select` is skipped wherever the lanes that matter decide it, and
+//! then wave ops on what has turned out to be uniform become plain.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use crate::analysis::{Demand, Lanes, Set, Uniformity};
+use crate::ir::{Class, Function, Op, Type, Value};
+
+/// The most parts of a conjunction that a vote is split into.
+const MAX_PARTS: usize = 8;
+
+pub fn resolve_masks(function: &mut Function) {
+    let mut lanes = Lanes::new(function);
+    if !lanes.masks.is_empty() {
+        merge_equal_masks(function, &lanes);
+        strip_selects(function, &mut lanes);
+    }
+    if function.values().any(|value| matches!(function.op(value).class(), Class::Quad | Class::Wave)) {
+        fold_uniform(function, &mut lanes);
+    }
+}
+
+fn merge_equal_masks(function: &mut Function, lanes: &Lanes) {
+    let mut uniformity = None;
+    let mut latest: HashMap<Set, Value> = [(Set::NONE, Function::FALSE), (Set::ALL, Function::TRUE)].into();
+    let mut equal = Vec::new();
+    for value in lanes.masks.bools() {
+        let earlier = latest.entry(lanes.masks.of(value)).or_insert(value);
+        let mut varies = |value| !uniformity.get_or_insert_with(|| Uniformity::new(function)).is_uniform(value);
+        if *earlier != value
+            && lanes.dominators.dominates(function.block(*earlier), function.block(value))
+            && (varies(value) || !varies(*earlier))
+        {
+            equal.push((value, *earlier));
+        } else {
+            *earlier = value;
+        }
+    }
+    if !equal.is_empty() {
+        equal.into_iter().for_each(|(value, earlier)| function.replace_all_uses(value, earlier));
+        function.resolve_identities();
+    }
+}
+
+fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
+    let demand = Demand::new(function, lanes);
+    // Every decision is about the function as it was analysed, so the changes are made afterwards.
+    let mut changes = Vec::new();
+    for user in function.values().filter(|&user| demand.of(user) != Set::NONE) {
+        for (index, &arg) in function.args(user).iter().enumerate() {
+            let may_change = matches!(function.op(user), Op::Select | Op::Phi)
+                || function.op(arg) == Op::Select
+                || function.ty(arg) == Type::Bool
+                || demand.of(arg) == Set::NONE;
+            if may_change && function.op(arg) != Op::Const && function.ty(arg) != Type::Tuple {
+                let among = lanes.of_operand(function, user, index, demand.of(user));
+                let part = (among != Set::NONE).then(|| lanes.masks.strip(function, arg, among));
+                if part != Some(arg) {
+                    changes.push((user, index, part));
+                }
+            }
+        }
+    }
+    for (user, index, part) in changes {
+        let ty = function.ty(function.arg(user, index));
+        function.args_mut(user)[index] = part.unwrap_or_else(|| function.constant(ty, 0));
+    }
+    super::remove_dead_code(function);
+}
+
+fn fold_uniform(function: &mut Function, lanes: &mut Lanes) {
+    let uniformity = Uniformity::new(function);
+    let is_uniform = |function: &Function, value: Value| function.op(value) == Op::Const || uniformity.is_uniform(value);
+    let candidates: Vec<Value> =
+        function.values().filter(|&value| matches!(function.op(value).class(), Class::Quad | Class::Wave)).collect();
+    for value in candidates {
+        let source = function.arg(value, usize::from(function.op(value) == Op::ReadFirst));
+        match function.op(value) {
+            Op::Ballot if is_uniform(function, source) && function.attr(value) * 32 < function.info.wave.lanes() => {
+                let ones = function.constant(Type::B32, u64::MAX);
+                function.redefine(value, Op::Select, 0, &[source, ones, Function::ZERO]);
+            }
+            Op::Ballot => {}
+            _ if is_uniform(function, source) => function.replace_all_uses(value, source),
+            // `any(u & m)` is `u` if that is uniform and `m` surely has a lane.
+            Op::Any => {
+                let mut parts: SmallVec<[Value; MAX_PARTS]> = SmallVec::from_slice(&[source]);
+                let splits = |part: &Value| function.op(*part) == Op::And && !is_uniform(function, *part);
+                while let Some(index) = parts.iter().position(splits).filter(|_| parts.len() < MAX_PARTS) {
+                    let whole = parts.swap_remove(index);
+                    parts.extend_from_slice(function.args(whole));
+                }
+                let mut varying = parts.iter().filter(|&&part| !is_uniform(function, part));
+                let masks = &mut lanes.masks;
+                let mask = varying.try_fold(Set::ALL, |all, &part| masks.sets.and(all, masks.of(part)));
+                parts.retain(|part| is_uniform(function, *part));
+                if parts.len() <= 2 && mask.is_some_and(|mask| lanes.occupancy.holds_lane(masks, mask, function.block(value))) {
+                    parts.resize(2, Function::TRUE);
+                    function.redefine(value, Op::And, 0, &parts);
+                }
+            }
+            _ => {}
+        }
+    }
+    function.resolve_identities();
+}

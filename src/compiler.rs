@@ -6,6 +6,9 @@ use crate::passes::{self, Obstacle};
 use crate::resources::{self, Addressing, Key, Plan};
 use crate::source::Source;
 
+/// Each round can uncover the stack pointer of one more level of calls.
+const MAX_SAVE_ROUNDS: usize = 8;
+
 /// Is shown the function after each pass, by the pass's name.
 pub type Observer<'o> = &'o mut dyn FnMut(&'static str, &Function);
 
@@ -25,6 +28,8 @@ pub struct Analysis {
     pub plan: Plan,
     pub guest_instructions: usize,
     pub notes: Vec<String>,
+    /// See `passes::remove_saves`.
+    saves: Vec<u32>,
 }
 
 /// A function that is ready for a back end.
@@ -32,12 +37,15 @@ pub struct Specialized {
     pub function: Function,
     /// Why it is not narrowed, if it is not.
     pub obstacle: Option<Obstacle>,
+    /// What was assumed, beyond the analysis's notes.
+    pub notes: Vec<&'static str>,
 }
 
 pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
     let lifted = crate::lift::lift(source)?;
     let mut pipeline = Pipeline { function: lifted.function, observer };
     pipeline.check("lift")?;
+    pipeline.untangle_sgprs()?;
     if crate::lift::is_ngg(source) {
         pipeline.run("ngg_prologue", passes::fold_ngg_prologue)?;
     }
@@ -45,7 +53,13 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
     let plan = pipeline.run("trace", resources::trace)?;
     let mut notes = lifted.notes;
     notes.extend(plan.assumption().map(str::to_owned));
-    Ok(Analysis { function: pipeline.function, plan, guest_instructions: lifted.guest_instructions, notes })
+    Ok(Analysis {
+        function: pipeline.function,
+        plan,
+        guest_instructions: lifted.guest_instructions,
+        notes,
+        saves: lifted.saves,
+    })
 }
 
 pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer) -> Result<Specialized> {
@@ -56,8 +70,32 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
     pipeline.function.info.loads_fault = host == Host::Cpu;
     let addressing = if host == Host::Cpu { Addressing::Addresses } else { Addressing::Bindings };
     pipeline.run("resources", |function| resources::lower(function, &analysis.plan, key, addressing))?;
-    pipeline.run("dead_code", passes::remove_dead_code)?;
-    Ok(Specialized { function: pipeline.function, obstacle: None })
+    pipeline.optimize()?;
+    if pipeline.run("waterfall", passes::flatten_waterfalls)? {
+        pipeline.optimize()?;
+    }
+
+    // Removing saves rests on an assumption, which is only worth making if the shader then narrows.
+    let mut notes = Vec::new();
+    if !analysis.saves.is_empty() {
+        let checkpoint = pipeline.function.checkpoint();
+        for _ in 0..MAX_SAVE_ROUNDS {
+            if !pipeline.run("saves", |function| passes::remove_saves(function, &analysis.saves))? {
+                break;
+            }
+            notes = vec![passes::SAVES_NOTE];
+            pipeline.run("simplify", passes::simplify)?;
+            pipeline.untangle_sgprs()?;
+            pipeline.optimize()?;
+        }
+        pipeline.fit_lanes()?;
+        if !pipeline.function.info.narrowed {
+            pipeline.function.rollback(checkpoint);
+            notes.clear();
+        }
+    }
+    let obstacle = if pipeline.function.info.narrowed { None } else { pipeline.fit_lanes()? };
+    Ok(Specialized { function: pipeline.function, obstacle, notes })
 }
 
 /// The shader with no optimization, for the interpreter: the reference for everything else.
@@ -73,6 +111,28 @@ struct Pipeline<'o> {
 }
 
 impl Pipeline<'_> {
+    /// Finds the values behind SGPRs. Spills go first, since masks are spilled too, and `simplify` last, since it
+    /// reorders operands and the two halves of a mask would no longer look alike.
+    fn untangle_sgprs(&mut self) -> Result<()> {
+        self.run("spills", passes::fold_spills)?;
+        self.run("mask_bits", passes::recover_masks)?;
+        self.run("simplify", passes::simplify)
+    }
+
+    fn optimize(&mut self) -> Result<()> {
+        self.run("constants", passes::propagate_constants)?;
+        self.run("simplify", passes::simplify)?;
+        self.run("masks", passes::resolve_masks)?;
+        self.run("simplify", passes::simplify)?;
+        self.run("dead_code", passes::remove_dead_code)
+    }
+
+    /// Comes last: the passes before it may rely on what is true only of a whole wave.
+    fn fit_lanes(&mut self) -> Result<Option<Obstacle>> {
+        self.run("lockstep", passes::order_accesses)?;
+        self.run("narrow", passes::narrow)
+    }
+
     fn run<T>(&mut self, name: &'static str, pass: impl FnOnce(&mut Function) -> T) -> Result<T> {
         let result = tracing::debug_span!("pass", name).in_scope(|| pass(&mut self.function));
         self.check(name)?;

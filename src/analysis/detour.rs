@@ -42,7 +42,10 @@ struct Entry {
 #[derive(Debug, Clone, Copy)]
 pub enum Goal {
     /// In `to`, as if it came from `from`.
-    Join { from: Block, to: Block },
+    Join {
+        from: Block,
+        to: Block,
+    },
     End,
 }
 
@@ -255,7 +258,10 @@ impl<'a> Detours<'a> {
     fn opaque(&mut self, value: Value, ran_before: bool) -> Option<Term> {
         let function = self.function;
         let is_local = matches!(function.op(value).class(), Class::Primitive | Class::Composite | Class::Lane);
-        if ran_before && is_local && function.args(value).iter().all(|&arg| self.term(arg) == self.old(arg)) {
+        if ran_before
+            && is_local
+            && function.args(value).iter().all(|&arg| self.term(arg).is_some_and(|new| self.old(arg) == Some(new)))
+        {
             return self.old(value);
         }
         self.unknown(function.ty(value))

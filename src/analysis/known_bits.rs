@@ -72,8 +72,14 @@ impl KnownBits {
             let data = &function.blocks[block];
             if block == Block(0) || data.preds.iter().any(|&pred| this.can_take(function, pred, block)) {
                 this.reached[block] = true;
-                data.phis.iter().chain(&data.insts).for_each(|&value| this.bits[value] = this.evaluate(function, value));
-                data.succs.iter().filter(|&&succ| succ <= block).for_each(|&succ| work.extend(&function.blocks[succ].phis));
+                data.phis
+                    .iter()
+                    .chain(&data.insts)
+                    .for_each(|&value| this.bits[value] = this.evaluate(function, value));
+                data.succs
+                    .iter()
+                    .filter(|&&succ| succ <= block)
+                    .for_each(|&succ| work.extend(&function.blocks[succ].phis));
             }
         }
         if work.iter().any(|&phi| this.evaluate(function, phi) != this.bits[phi]) {

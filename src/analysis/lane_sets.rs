@@ -86,7 +86,8 @@ impl LaneSets {
     }
 
     fn split(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
-        let hash = condition.0.wrapping_mul(0x9e37_79b1) ^ a.0.wrapping_mul(0x85eb_ca6b) ^ b.0.wrapping_mul(0xc2b2_ae35);
+        let hash =
+            condition.0.wrapping_mul(0x9e37_79b1) ^ a.0.wrapping_mul(0x85eb_ca6b) ^ b.0.wrapping_mul(0xc2b2_ae35);
         let slot = (hash >> 16) as usize & (self.cache.len() - 1);
         if self.cache[slot][..3] == [condition, a, b] {
             return Some(self.cache[slot][3]);

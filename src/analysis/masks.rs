@@ -4,8 +4,8 @@
 //! reached by. They are numbered in program order. All that is found here holds however branches on `any` are decided,
 //! as long as one is never skipped for a lane that asked for it, so it holds for any wave width.
 
-use super::lane_sets::{LaneSets, Set};
 use super::Loops;
+use super::lane_sets::{LaneSets, Set};
 use crate::entity::{Entity, Table};
 use crate::ir::{Block, Function, Op, Type, Value};
 
@@ -98,7 +98,9 @@ impl Masks {
 
     /// The bools in program order.
     pub fn bools(&self) -> impl Iterator<Item = Value> + '_ {
-        self.variables.iter().filter_map(|variable| if let Variable::Bool(value) = variable { Some(*value) } else { None })
+        self.variables
+            .iter()
+            .filter_map(|variable| if let Variable::Bool(value) = variable { Some(*value) } else { None })
     }
 
     fn range(&self, from: Block, to: Block) -> std::ops::Range<u32> {
@@ -126,7 +128,9 @@ impl Masks {
                 let (own, others) = (arg(0), self.sets.variable(variable));
                 self.sets.or(own, others)
             }
-            Op::Phi if function.blocks[function.block(value)].preds.iter().any(|&pred| pred >= function.block(value)) => {
+            Op::Phi
+                if function.blocks[function.block(value)].preds.iter().any(|&pred| pred >= function.block(value)) =>
+            {
                 self.define_loop_phi(function, value, variable)
             }
             Op::Phi => self.define_join_phi(function, value),
@@ -172,7 +176,8 @@ impl Masks {
 
     fn define_loop_phi(&mut self, function: &Function, phi: Value, variable: u32) -> Option<Set> {
         let of_other = |this: &mut Self, other: Value| {
-            let is_other = |&variable: &u32| matches!(this.variables[variable as usize], Variable::Bool(value) if value == other);
+            let is_other =
+                |&variable: &u32| matches!(this.variables[variable as usize], Variable::Bool(value) if value == other);
             let variable = (this.first[function.block(phi)]..).find(is_other)?;
             Some(this.define_loop_phi(function, other, variable).unwrap_or_else(|| this.sets.variable(variable)))
         };

@@ -60,11 +60,13 @@ impl Occupancy {
 
     fn on_edges(&self, function: &Function, masks: &mut Masks, phi: Value, wanted: impl Fn(Block) -> bool) -> bool {
         let block = function.block(phi);
-        function.args(phi).iter().zip(&function.blocks[block].preds).filter(|&(_, &pred)| wanted(pred)).all(|(&arg, &pred)| {
-            let set = masks.of(arg);
-            vote_for(function, pred, block).is_some_and(|mask| masks.sets.within(masks.of(mask), set))
-                || self.holds_lane(masks, set, pred)
-        })
+        function.args(phi).iter().zip(&function.blocks[block].preds).filter(|&(_, &pred)| wanted(pred)).all(
+            |(&arg, &pred)| {
+                let set = masks.of(arg);
+                vote_for(function, pred, block).is_some_and(|mask| masks.sets.within(masks.of(mask), set))
+                    || self.holds_lane(masks, set, pred)
+            },
+        )
     }
 
     /// Whether `set` surely has a lane whenever the wave is in `block`.

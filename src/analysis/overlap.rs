@@ -58,13 +58,16 @@ impl<'f> Overlap<'f> {
             if !self.sums.contains_key(&address) {
                 let mut sum = Sum::default();
                 self.expand(&mut sum, address, 1, !on_chip, MAX_DEPTH);
-                [&mut sum.pointers, &mut sum.uniform, &mut sum.varying].into_iter().for_each(|terms| terms.sort_unstable());
+                [&mut sum.pointers, &mut sum.uniform, &mut sum.varying]
+                    .into_iter()
+                    .for_each(|terms| terms.sort_unstable());
                 self.sums.insert(address, sum);
             }
         }
         let [x, y] = addresses.map(|address| &self.sums[&address]);
         let distance = y.offset.wrapping_sub(x.offset);
-        let span = i128::from(distance).saturating_add(b.bytes.into()).max(a.bytes.into()) - i128::from(distance.min(0));
+        let span =
+            i128::from(distance).saturating_add(b.bytes.into()).max(a.bytes.into()) - i128::from(distance.min(0));
         let apart = distance >= i64::from(a.bytes) || distance <= -i64::from(b.bytes);
         if on_chip {
             let known = self.known.get_or_insert_with(|| KnownBits::new(function));
@@ -97,7 +100,9 @@ impl<'f> Overlap<'f> {
     fn expand(&self, sum: &mut Sum, value: Value, factor: i64, loosely: bool, depth: u32) {
         let function = self.function;
         let signed = |value: Value| {
-            function.bits(value).map(|bits| if function.ty(value) == Type::B32 { i64::from(bits as i32) } else { bits as i64 })
+            function
+                .bits(value)
+                .map(|bits| if function.ty(value) == Type::B32 { i64::from(bits as i32) } else { bits as i64 })
         };
         if let Some(constant) = signed(value) {
             sum.offset = sum.offset.wrapping_add(constant.wrapping_mul(factor));
@@ -108,10 +113,14 @@ impl<'f> Overlap<'f> {
             _ if depth == 0 => SmallVec::new(),
             (Op::Add, &[a, b]) => [(a, 1), (b, 1)].into(),
             (Op::Sub, &[a, b]) => [(a, 1), (b, -1)].into(),
-            (Op::Shl, &[a, b]) => signed(b).filter(|count| (0..32).contains(count)).map(|count| (a, 1 << count)).into_iter().collect(),
+            (Op::Shl, &[a, b]) => {
+                signed(b).filter(|count| (0..32).contains(count)).map(|count| (a, 1 << count)).into_iter().collect()
+            }
             (Op::Mul, &[a, b]) => signed(b).map(|times| (a, times)).into_iter().collect(),
             (Op::Pack, &[low, high]) if is_extension(high) => std::iter::once((low, 1)).collect(),
-            (Op::And, &[a, b]) if loosely && matches!(signed(b), Some(-2 | -4 | -8)) => std::iter::once((a, 1)).collect(),
+            (Op::And, &[a, b]) if loosely && matches!(signed(b), Some(-2 | -4 | -8)) => {
+                std::iter::once((a, 1)).collect()
+            }
             _ => SmallVec::new(),
         };
         for &(part, times) in &parts {
@@ -135,7 +144,8 @@ impl<'f> Overlap<'f> {
 pub fn commute(function: &Function, first: Value, second: Value) -> bool {
     use AtomicOp::*;
     let [a, b] = [first, second].map(|access| Access::from_attr(function.attr(access)));
-    (a.atomic, a.bytes) == (b.atomic, b.bytes) && matches!(a.atomic, Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor)
+    (a.atomic, a.bytes) == (b.atomic, b.bytes)
+        && matches!(a.atomic, Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor)
 }
 
 /// The bytes that a 32-bit address can reach, unless it can wrap.
@@ -154,7 +164,11 @@ fn is_own_slot(function: &Function, terms: &Terms, bytes: i128) -> bool {
     let info = &function.info;
     let factor = |input: Input, index: u32| {
         let is_input = |term: Value| function.op(term) == Op::Input && function.attr(term) == input.attr(index);
-        terms.iter().find(|&&(term, _)| is_input(term)).map(|&(_, factor)| i128::from(factor)).filter(|&factor| factor < 1 << 20)
+        terms
+            .iter()
+            .find(|&&(term, _)| is_input(term))
+            .map(|&(_, factor)| i128::from(factor))
+            .filter(|&factor| factor < 1 << 20)
     };
     if terms.len() == 1 && factor(Input::LaneId, 0).is_some_and(|stride| stride >= bytes) {
         return true;

@@ -75,14 +75,14 @@ impl Shader {
     pub fn emit(&self, key: &Key, options: &SpirvOptions) -> Result<Module> {
         let _span = tracing::info_span!("emit").entered();
         guard("emit", || {
-            let Specialized { function, obstacle } = self.specialize(key, Host::Vulkan, &mut |_, _| {})?;
+            let Specialized { function, obstacle, notes } = self.specialize(key, Host::Vulkan, &mut |_, _| {})?;
             let spirv::Module { words, reflection } = spirv::emit(function, options)?;
             Ok(Module {
                 words,
                 stage: self.guest.stage,
                 reflection,
                 obstacle: obstacle.map(|obstacle| self.describe(obstacle)),
-                assumptions: self.analysis.notes.clone(),
+                assumptions: self.analysis.notes.iter().cloned().chain(notes.into_iter().map(str::to_owned)).collect(),
             })
         })
     }

@@ -36,7 +36,8 @@ impl Function {
     pub fn successor_for(&self, block: Block, bits: u64) -> Block {
         let exit = self.exit(block);
         let case = || self.args(exit)[1..].iter().position(|&case| self.bits(case) == Some(bits));
-        let index = if self.op(exit) == Op::Branch { usize::from(bits == 0) } else { case().map_or(0, |case| case + 1) };
+        let index =
+            if self.op(exit) == Op::Branch { usize::from(bits == 0) } else { case().map_or(0, |case| case + 1) };
         self.blocks[block].succs[index]
     }
 

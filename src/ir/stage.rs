@@ -299,6 +299,12 @@ impl Function {
     pub fn stage_output(&self, value: Value) -> Option<StageOutput> {
         (self.op(value) == Op::Output).then(|| StageOutput::from_attr(self.attr(value)))
     }
+
+    /// Whether it is the mask of the lanes that were launched with work. There is always one.
+    pub fn is_launch_mask(&self, value: Value) -> bool {
+        self.stage_input(value) == Some(StageInput::Live)
+            || (self.op(value) == Op::Input && self.attr(value) == super::attr::Input::HasThread.attr(0))
+    }
 }
 
 impl Builder {

@@ -9,6 +9,7 @@ mod image;
 mod indexed;
 mod memory;
 mod registers;
+mod saves;
 mod scalar;
 mod ssa;
 mod stage;
@@ -16,7 +17,7 @@ mod vector;
 
 use crate::error::{Error, Result};
 use crate::ir::{Block, Builder, Function, Info, Op, Type};
-use crate::isa::{Family, Instruction, Meaning};
+use crate::isa::{Family, Instruction, Meaning, Opcode};
 use crate::source::Source;
 use crate::target::Stage;
 use entry::Setup;
@@ -32,6 +33,8 @@ pub struct Lifted {
     pub guest_instructions: usize,
     /// What was assumed, for the reflection.
     pub notes: Vec<String>,
+    /// The sorted pcs of the accesses that save and restore spill VGPRs around calls.
+    pub saves: Vec<u32>,
 }
 
 /// The state of lifting. `registers.rs` has the methods that translators use.
@@ -80,7 +83,7 @@ pub fn lift(source: &Source) -> Result<Lifted> {
     let mut function = builder.finish();
     ssa.finish(&mut function);
     stage::finish(&mut function, source, &flow.instructions)?;
-    Ok(Lifted { function, guest_instructions: flow.instructions.len(), notes })
+    Ok(Lifted { function, guest_instructions: flow.instructions.len(), saves: saves::find(&flow.instructions), notes })
 }
 
 /// The error for an instruction with no exact translation.
@@ -131,6 +134,11 @@ impl Lifter<'_> {
     fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
         use Family::*;
         match (instruction.meaning(), instruction.row().family) {
+            // Compilers leave out the barrier in a workgroup of one wave, but not the fence that goes with it.
+            (Meaning::Hint, _) if matches!(instruction.opcode, Opcode::buffer_gl0_inv | Opcode::buffer_gl1_inv) => {
+                self.b.push(Op::WaveSync, Type::Void, 0, &[]);
+                Ok(())
+            }
             (Meaning::Hint | Meaning::Control(_), _) => Ok(()),
             (Meaning::Refused(reason), _) => Err(unsupported(instruction, reason)),
             (Meaning::Barrier, _) => {

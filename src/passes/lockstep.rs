@@ -119,7 +119,8 @@ impl<'a> Finder<'a> {
     }
 
     fn forget(&self, pending: &mut Pending) {
-        let mut excess = pending.iter().filter(|entry| !is_on_chip(self.function, entry.0)).count().saturating_sub(MAX_PENDING);
+        let mut excess =
+            pending.iter().filter(|entry| !is_on_chip(self.function, entry.0)).count().saturating_sub(MAX_PENDING);
         for loads_only in [true, false] {
             pending.retain(|&(access, _)| {
                 let goes = excess > 0
@@ -134,7 +135,11 @@ impl<'a> Finder<'a> {
     fn conflicts(&mut self, first: Value, second: Value, carried: bool) -> bool {
         match (self.function.op(first), self.function.op(second)) {
             (Op::Load, Op::Load) => false,
-            (Op::Atomic, Op::Atomic) if !self.used[first] && !self.used[second] && commute(self.function, first, second) => false,
+            (Op::Atomic, Op::Atomic)
+                if !self.used[first] && !self.used[second] && commute(self.function, first, second) =>
+            {
+                false
+            }
             _ => self.overlap.needs_order(first, second, carried),
         }
     }

@@ -71,7 +71,8 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
 
 fn fold_uniform(function: &mut Function, lanes: &mut Lanes) {
     let uniformity = Uniformity::new(function);
-    let is_uniform = |function: &Function, value: Value| function.op(value) == Op::Const || uniformity.is_uniform(value);
+    let is_uniform =
+        |function: &Function, value: Value| function.op(value) == Op::Const || uniformity.is_uniform(value);
     let candidates: Vec<Value> =
         function.values().filter(|&value| matches!(function.op(value).class(), Class::Quad | Class::Wave)).collect();
     for value in candidates {
@@ -95,7 +96,9 @@ fn fold_uniform(function: &mut Function, lanes: &mut Lanes) {
                 let masks = &mut lanes.masks;
                 let mask = varying.try_fold(Set::ALL, |all, &part| masks.sets.and(all, masks.of(part)));
                 parts.retain(|part| is_uniform(function, *part));
-                if parts.len() <= 2 && mask.is_some_and(|mask| lanes.occupancy.holds_lane(masks, mask, function.block(value))) {
+                if parts.len() <= 2
+                    && mask.is_some_and(|mask| lanes.occupancy.holds_lane(masks, mask, function.block(value)))
+                {
                     parts.resize(2, Function::TRUE);
                     function.redefine(value, Op::And, 0, &parts);
                 }

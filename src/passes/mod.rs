@@ -1,16 +1,29 @@
 //! Rewrites of a function that keep its meaning. One pass to a file.
 
+mod constants;
 mod dead_code;
+mod insert;
+mod lockstep;
+mod mask_bits;
+mod masks;
+mod narrow;
+mod project;
 mod prologue;
+mod saves;
+mod simplify;
 mod slots;
+mod spills;
+mod waterfall;
 
+pub use constants::propagate_constants;
 pub use dead_code::remove_dead_code;
+pub use lockstep::order_accesses;
+pub use mask_bits::recover_masks;
+pub use masks::resolve_masks;
+pub use narrow::{Obstacle, narrow};
 pub use prologue::fold_ngg_prologue;
+pub use saves::{SAVES_NOTE, remove_saves};
+pub use simplify::simplify;
 pub use slots::lower_to_slots;
-
-/// The instruction that keeps a shader from being narrowed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Obstacle {
-    pub pc: u32,
-    pub reason: &'static str,
-}
+pub use spills::fold_spills;
+pub use waterfall::flatten_waterfalls;

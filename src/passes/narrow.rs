@@ -57,13 +57,15 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
         found.inspect(|&(cause, _)| together[function.block(cause)] = true);
         together[block] |= op == Op::Barrier;
         quads[block] |= op.class() == Class::Quad;
-        let quad = (op.class() == Class::Quad && function.info.stage != Stage::Pixel).then_some((value, "it reads other lanes"));
+        let quad = (op.class() == Class::Quad && function.info.stage != Stage::Pixel)
+            .then_some((value, "it reads other lanes"));
         obstacle = obstacle.or(found).or(quad);
         launch_mask = launch_mask.or(function.is_launch_mask(value).then_some(value));
     });
 
     let mut votes: Vec<Block> = function.blocks.keys().filter(|&block| function.vote(block).is_some()).collect();
-    let is_partial = function.info.stage != Stage::Pixel && !function.info.threads().is_multiple_of(function.info.wave.lanes());
+    let is_partial =
+        function.info.stage != Stage::Pixel && !function.info.threads().is_multiple_of(function.info.wave.lanes());
     let needs_threads = is_partial || function.info.stage == Stage::Vertex;
     if !votes.is_empty() || needs_threads {
         let mut lanes = Lanes::new(function);
@@ -93,7 +95,13 @@ fn stray_effect(function: &Function, lanes: &mut Lanes, threads: Set) -> Option<
 }
 
 /// Moves from `votes` to the result each one that may be local. The first that stays is a cause, not a consequence.
-fn prove(function: &Function, lanes: &mut Lanes, votes: &mut Vec<Block>, mut together: Table<Block, bool>, quads: &Marks) -> Vec<Local> {
+fn prove(
+    function: &Function,
+    lanes: &mut Lanes,
+    votes: &mut Vec<Block>,
+    mut together: Table<Block, bool>,
+    quads: &Marks,
+) -> Vec<Local> {
     let mut locals = Vec::new();
     if votes.is_empty() {
         return locals;
@@ -128,7 +136,9 @@ fn prove(function: &Function, lanes: &mut Lanes, votes: &mut Vec<Block>, mut tog
         }
         marked = votes.len();
         let marks = Marks::new(&together);
-        votes.extend(locals.extract_if(.., |local| round == MAX_ROUNDS || marks.any(local.span)).map(|local| local.branch));
+        votes.extend(
+            locals.extract_if(.., |local| round == MAX_ROUNDS || marks.any(local.span)).map(|local| local.branch),
+        );
     }
     locals
 }

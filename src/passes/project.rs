@@ -39,7 +39,13 @@ impl<K: Copy + Eq + Hash> Projector<K> {
     }
 
     /// New instructions get `pc`.
-    pub fn project(&mut self, function: &mut Function, root: K, pc: u32, step: impl Fn(&Function, K) -> Step<K>) -> Value {
+    pub fn project(
+        &mut self,
+        function: &mut Function,
+        root: K,
+        pc: u32,
+        step: impl Fn(&Function, K) -> Step<K>,
+    ) -> Value {
         let mut stack = vec![root];
         let mut phis = Vec::new();
         while let Some(&key) = stack.last() {

@@ -24,7 +24,8 @@ struct Waterfall {
 /// Returns whether anything changed. `resolve_masks` then finds that those loops never repeat.
 pub fn flatten_waterfalls(function: &mut Function) -> bool {
     let is_first = |value: Value| function.op(value) == Op::ReadFirst && function.op(function.arg(value, 0)) == Op::Phi;
-    let mut masks: Vec<Value> = function.values().filter(|&value| is_first(value)).map(|first| function.arg(first, 0)).collect();
+    let mut masks: Vec<Value> =
+        function.values().filter(|&value| is_first(value)).map(|first| function.arg(first, 0)).collect();
     if masks.is_empty() {
         return false;
     }
@@ -48,7 +49,10 @@ pub fn flatten_waterfalls(function: &mut Function) -> bool {
         }
     }
     insertions.finish(function);
-    found.iter().flat_map(|waterfall| &waterfall.tests).for_each(|&test| function.replace_all_uses(test, Function::TRUE));
+    found
+        .iter()
+        .flat_map(|waterfall| &waterfall.tests)
+        .for_each(|&test| function.replace_all_uses(test, Function::TRUE));
     function.resolve_identities();
     !found.is_empty()
 }
@@ -81,7 +85,9 @@ fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> 
         let Some([a, b]) = function.matches(test, Op::Eq) else { continue };
         let halves = |value: Value| function.matches(value, Op::Pack).unwrap_or([value; 2]);
         for (scalar, vector) in [(halves(a), halves(b)), (halves(b), halves(a))] {
-            if (0..2).all(|half| waterfall.firsts.contains(&(scalar[half], masks.strip(function, vector[half], before)))) {
+            if (0..2)
+                .all(|half| waterfall.firsts.contains(&(scalar[half], masks.strip(function, vector[half], before))))
+            {
                 served = masks.sets.and(served, masks.of(test))?;
                 waterfall.tests.push(test);
                 tested.extend(scalar);
@@ -94,7 +100,14 @@ fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> 
 }
 
 /// Whether the loop repeats for the `rest`, and does nothing to a lane but in the iteration that serves it.
-fn is_served_once(function: &Function, lanes: &mut Lanes, uses: &Uses, waterfall: &Waterfall, served: Set, rest: Set) -> bool {
+fn is_served_once(
+    function: &Function,
+    lanes: &mut Lanes,
+    uses: &Uses,
+    waterfall: &Waterfall,
+    served: Set,
+    rest: Set,
+) -> bool {
     let (header, masks) = (waterfall.header, &mut lanes.masks);
     let preds = &function.blocks[header].preds;
     let Some(back) = preds.iter().position(|&pred| pred >= header) else { return false };
@@ -110,8 +123,11 @@ fn is_served_once(function: &Function, lanes: &mut Lanes, uses: &Uses, waterfall
             _ if op == Op::Phi && block == header => {
                 let mut keeps = |value_next: Value| masks.strip(function, value_next, idle) == value;
                 let after = next(value);
-                let is_join = function.op(after) == Op::Phi && function.block(after) > header && waterfall.contains(function.block(after));
-                value == waterfall.waiting || if is_join { function.args(after).iter().copied().all(keeps) } else { keeps(after) }
+                let is_join = function.op(after) == Op::Phi
+                    && function.block(after) > header
+                    && waterfall.contains(function.block(after));
+                value == waterfall.waiting
+                    || if is_join { function.args(after).iter().copied().all(keeps) } else { keeps(after) }
             }
             Class::Exit => match function.vote(block).map(|mask| masks.of(mask)) {
                 Some(mask) if mask == served => succs.iter().all(|&succ| succ > block && waterfall.contains(succ)),

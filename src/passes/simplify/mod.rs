@@ -40,7 +40,8 @@ pub fn simplify(function: &mut Function) {
         } else {
             // Only operands on back edges can still be identities.
             for block in function.blocks.keys() {
-                (0..function.blocks[block].phis.len()).for_each(|i| function.resolve_args(function.blocks[block].phis[i]));
+                (0..function.blocks[block].phis.len())
+                    .for_each(|i| function.resolve_args(function.blocks[block].phis[i]));
             }
             break;
         }
@@ -133,7 +134,8 @@ impl Simplifier<'_> {
         rules.iter().find_map(|rule| {
             let bindings = rule.matches(self.function, value, operands)?;
             let place = Place { bindings: &bindings, pc: self.function.pc(value), depth: depth + 1 };
-            let holds = rule.condition.as_ref().is_none_or(|tree| self.build(tree, Type::Bool, &place) == Function::TRUE);
+            let holds =
+                rule.condition.as_ref().is_none_or(|tree| self.build(tree, Type::Bool, &place) == Function::TRUE);
             holds.then(|| self.build(&rule.result, ty, &place))
         })
     }
@@ -172,7 +174,8 @@ impl Simplifier<'_> {
         let variable = |index: usize| place.bindings[index].map(|bound| self.function.ty(bound));
         let shared = Tree::shared_type(op, operands, &variable).unwrap_or(ty);
         let types = op.info().signature.bytes().map(|letter| fixed_type(letter).unwrap_or(shared));
-        let args: SmallVec<[Value; 4]> = operands.iter().zip(types).map(|(tree, ty)| self.build(tree, ty, place)).collect();
+        let args: SmallVec<[Value; 4]> =
+            operands.iter().zip(types).map(|(tree, ty)| self.build(tree, ty, place)).collect();
         self.function.fold_immediates(op, ty, 0, &args).unwrap_or_else(|| {
             let value = self.function.create(op, ty, 0, &args, self.block, place.pc);
             self.instruction(value, place.depth)
@@ -183,7 +186,8 @@ impl Simplifier<'_> {
     fn number(&mut self, value: Value) -> Value {
         let function = &*self.function;
         let hash = |&value: &Value| {
-            let mix = |hash: u64, word: u32| (hash.rotate_left(26) ^ u64::from(word)).wrapping_mul(0xf135_7aea_2e62_a9c5);
+            let mix =
+                |hash: u64, word: u32| (hash.rotate_left(26) ^ u64::from(word)).wrapping_mul(0xf135_7aea_2e62_a9c5);
             let start = mix(function.op(value) as u64, function.attr(value));
             function.args(value).iter().fold(start, |hash, arg| mix(hash, arg.0)).rotate_left(26)
         };
@@ -191,7 +195,8 @@ impl Simplifier<'_> {
         match self.numbered.entry(hash(&value), |&other| key(other) == key(value), hash) {
             Entry::Occupied(mut entry) => {
                 let home = function.block(*entry.get());
-                if home != self.block && (function.op(value) == Op::Phi || !self.dominators.dominates(home, self.block)) {
+                if home != self.block && (function.op(value) == Op::Phi || !self.dominators.dominates(home, self.block))
+                {
                     *entry.get_mut() = value;
                 }
                 *entry.get()

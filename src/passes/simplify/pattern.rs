@@ -130,7 +130,8 @@ impl Tree {
 
     /// The type that `N` or `T` stands for in the op's signature, from its operands.
     pub fn shared_type(op: Op, operands: &[Self], variable: &impl Fn(usize) -> Option<Type>) -> Option<Type> {
-        let shared = operands.iter().zip(op.info().signature.bytes()).filter(|(_, letter)| fixed_type(*letter).is_none());
+        let shared =
+            operands.iter().zip(op.info().signature.bytes()).filter(|(_, letter)| fixed_type(*letter).is_none());
         shared.filter_map(|(operand, _)| operand.ty(variable)).next()
     }
 }

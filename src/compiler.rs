@@ -123,6 +123,7 @@ impl Pipeline<'_> {
         self.run("constants", passes::propagate_constants)?;
         self.run("simplify", passes::simplify)?;
         self.run("masks", passes::resolve_masks)?;
+        self.run("halves", passes::drop_high_halves)?;
         self.run("simplify", passes::simplify)?;
         self.run("dead_code", passes::remove_dead_code)
     }

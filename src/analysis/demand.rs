@@ -29,7 +29,9 @@ impl Lanes {
         let masks = &mut self.masks;
         let arg = |index: usize| masks.of(function.arg(user, index));
         // Of two bools, the newer one is the condition, and the older the mask that it is tested under.
-        let is_newer = || function.ty(user) == Type::Bool && function.arg(user, index) > function.arg(user, 1 - index);
+        let is_newer = || {
+            function.ty(user) == Type::Bool && masks.is_later(function.arg(user, index), function.arg(user, 1 - index))
+        };
         let narrower = match function.op(user) {
             Op::Select if index == 1 => masks.sets.and(demand, arg(0)),
             Op::Select if index == 2 => masks.sets.minus(demand, arg(0)),

@@ -40,6 +40,8 @@ enum Invariant {
 pub struct Masks {
     pub sets: LaneSets,
     of: Table<Value, Set>,
+    /// Each bool's own variable, whether or not its set uses it.
+    number: Table<Value, u32>,
     /// Index 0 is no variable.
     variables: Vec<Variable>,
     /// By variable.
@@ -65,9 +67,15 @@ impl Masks {
         first.push(variables.len() as u32);
         let mut of = function.table(Set::NONE);
         of[Function::TRUE] = Set::ALL;
+        let mut number = function.table(0);
+        for (index, variable) in (0..).zip(&variables) {
+            if let Variable::Bool(value) = variable {
+                number[*value] = index;
+            }
+        }
         let invariants = vec![Invariant::Unknown; variables.len()];
         let visits = VISITS_PER_VARIABLE * variables.len();
-        let mut this = Self { sets: LaneSets::new(variables.len()), of, variables, invariants, first, visits };
+        let mut this = Self { sets: LaneSets::new(variables.len()), of, number, variables, invariants, first, visits };
 
         for block in function.blocks.keys() {
             this.sweep(function, block, block);
@@ -84,6 +92,12 @@ impl Masks {
     #[inline]
     pub fn of(&self, value: Value) -> Set {
         self.of[value]
+    }
+
+    /// Whether one bool is computed later in the function than another.
+    #[inline]
+    pub fn is_later(&self, a: Value, b: Value) -> bool {
+        self.number[a] > self.number[b]
     }
 
     /// The lowest variable that is not in use.
@@ -176,9 +190,7 @@ impl Masks {
 
     fn define_loop_phi(&mut self, function: &Function, phi: Value, variable: u32) -> Option<Set> {
         let of_other = |this: &mut Self, other: Value| {
-            let is_other =
-                |&variable: &u32| matches!(this.variables[variable as usize], Variable::Bool(value) if value == other);
-            let variable = (this.first[function.block(phi)]..).find(is_other)?;
+            let variable = this.number[other];
             Some(this.define_loop_phi(function, other, variable).unwrap_or_else(|| this.sets.variable(variable)))
         };
         match self.invariants[variable as usize] {
@@ -271,7 +283,18 @@ impl Masks {
     }
 
     /// The simplest part of `value` that equals it in the lanes of `among`.
-    pub fn strip(&mut self, function: &Function, mut value: Value, among: Set) -> Value {
+    pub fn strip(&mut self, function: &Function, value: Value, among: Set) -> Value {
+        self.strip_except(function, value, among, |_| false)
+    }
+
+    /// `strip`, which takes no bool apart that `keep` picks.
+    pub fn strip_except(
+        &mut self,
+        function: &Function,
+        mut value: Value,
+        among: Set,
+        keep: impl Fn(Value) -> bool,
+    ) -> Value {
         const MAX_STEPS: usize = 64;
         for _ in 0..MAX_STEPS {
             let is_bool = function.ty(value) == Type::Bool;
@@ -279,7 +302,7 @@ impl Masks {
                 return if truth { Function::TRUE } else { Function::FALSE };
             }
             let part = match (function.op(value), function.args(value)) {
-                _ if among == Set::ALL => None,
+                _ if among == Set::ALL || (is_bool && keep(value)) => None,
                 (Op::Select, &[condition, a, b]) => {
                     self.sets.decide(self.of[condition], among).map(|truth| if truth { a } else { b })
                 }

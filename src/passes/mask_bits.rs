@@ -5,7 +5,8 @@
 use smallvec::smallvec;
 
 use super::project::{Projector, Step};
-use crate::ir::{Function, Op, Type, Value};
+use crate::analysis::Uniformity;
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
 use crate::target::WaveSize;
 
 /// The low and high dword of a mask, or its b64 twice. In wave32 the high one is ignored.
@@ -30,6 +31,10 @@ pub fn recover_masks(function: &mut Function) {
         }
         _ => {}
     });
+    if roots.iter().any(|&(root, _)| function.op(root) == Op::Eq) {
+        let uniformity = Uniformity::new(function);
+        roots.retain(|&(root, _)| function.op(root) != Op::Eq || uniformity.is_uniform(root));
+    }
     if roots.is_empty() {
         return;
     }
@@ -88,7 +93,6 @@ fn step(function: &Function, (low, high): Halves) -> Step<Halves> {
 
 /// Gives halves to each `lane_bit` that was made with a b64.
 fn split_wide_operands(function: &mut Function) {
-    use crate::ir::{Sym, Word};
     function.rewrite(
         |function, value| function.op(value) == Op::LaneBit && function.ty(function.arg(value, 0)) == Type::B64,
         |bit| Some(Sym::emit(Op::LaneBit, Type::Bool, 0, &[bit.arg(0).lo(), bit.arg(0).hi()])),

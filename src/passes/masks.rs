@@ -55,7 +55,9 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
                 || demand.of(arg) == Set::NONE;
             if may_change && function.op(arg) != Op::Const && function.ty(arg) != Type::Tuple {
                 let among = lanes.of_operand(function, user, index, demand.of(user));
-                let part = (among != Set::NONE).then(|| lanes.masks.strip(function, arg, among));
+                // A mask that is computed in full anyway is no cheaper in part, and `narrow` needs to recognise it.
+                let is_whole = |mask: Value| demand.of(mask) == Set::ALL;
+                let part = (among != Set::NONE).then(|| lanes.masks.strip_except(function, arg, among, is_whole));
                 if part != Some(arg) {
                     changes.push((user, index, part));
                 }

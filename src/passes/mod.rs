@@ -2,6 +2,7 @@
 
 mod constants;
 mod dead_code;
+mod halves;
 mod insert;
 mod lockstep;
 mod mask_bits;
@@ -17,6 +18,7 @@ mod waterfall;
 
 pub use constants::propagate_constants;
 pub use dead_code::remove_dead_code;
+pub use halves::drop_high_halves;
 pub use lockstep::order_accesses;
 pub use mask_bits::recover_masks;
 pub use masks::resolve_masks;

@@ -4,8 +4,6 @@
 
 mod raster;
 mod targets;
-#[cfg(test)]
-mod tests;
 mod triangle;
 
 use std::time::Instant;

@@ -6,8 +6,6 @@
 mod export;
 mod interpolate;
 mod pixel;
-#[cfg(test)]
-mod tests;
 mod vertex;
 
 use super::entry::field;

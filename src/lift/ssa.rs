@@ -24,8 +24,8 @@ impl Slot {
     pub const TRAP_STATUS: Self = Self(132);
     pub const FLAT_SCRATCH_LO: Self = Self(133);
     pub const FLAT_SCRATCH_HI: Self = Self(134);
-    /// The first of the slots up to v0, for stage state. They start as 0.
-    pub const EXTRA: u16 = 135;
+    /// 1 in the lanes of EXEC at the latest export with `vm`.
+    pub const VALID: Self = Self(135);
     const V0: u16 = 144;
 
     pub fn vgpr(number: u8) -> Self {

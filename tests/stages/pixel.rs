@@ -62,7 +62,8 @@ fn inputs_take_their_places_from_addr_and_are_loaded_by_ena() {
     // All sixteen have places: the position is v[16:19], then come facing, ancillary, coverage and fixed point.
     let pixel = "exp mrt0 v16, v17, v18, v19\n exp mrt1 v20, v21, v22, v23 done vm";
     let scene = Scene { colors: vec!["rgba32_float", "rgba32_uint"], ..Scene::new(pixel) };
-    let scene = scene.set("SPI_PS_INPUT_ADDR", 0xffff).set("SPI_PS_INPUT_ENA", 0xff00).set("SPI_SHADER_COL_FORMAT", 0x99);
+    let scene =
+        scene.set("SPI_PS_INPUT_ADDR", 0xffff).set("SPI_PS_INPUT_ENA", 0xff00).set("SPI_SHADER_COL_FORMAT", 0x99);
     let (scene, weights) = slanted(scene.set("SPI_BARYC_CNTL", 1 << 20));
     for frame in scene.frames() {
         frame.expect("color0", |x, y| [x - 0.5, y - 0.5, 0.25, weights(x, y)[2]]);
@@ -244,7 +245,8 @@ fn helpers_get_inputs_and_quads_exchange_values() {
         v_mov_b32_dpp v5, v5 quad_perm:[3,2,1,0] row_mask:0xf bank_mask:0xf
     ";
     let mut scene = Scene::new(&format!("{pixel}{INTERPOLATE}{exchange}{EXPORT_COLOR}"));
-    scene.corners = [[0.0, 0.0], [6.25, 0.0], [0.0, 6.25]].map(|[x, y]| corner(x, y, 0.25, 1.0, [x, y, 0.0, 0.0])).to_vec();
+    scene.corners =
+        [[0.0, 0.0], [6.25, 0.0], [0.0, 6.25]].map(|[x, y]| corner(x, y, 0.25, 1.0, [x, y, 0.0, 0.0])).to_vec();
     let covered = |x: f32, y: f32| x + y < 6.25;
     let other = |axis: f32| (axis as u32 ^ 1) as f32 + 0.5;
     let last = |axis: f32| (axis as u32 | 1) as f32 + 0.5;

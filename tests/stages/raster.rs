@@ -75,7 +75,8 @@ fn targets_and_their_differences_become_pictures() {
     let error = output_of(wavelift("run", file, "--backend interp --out").arg(&out)).unwrap_err();
     assert!(error.contains("2 of 64 pixels differ") && error.contains("the first is (5, 2)"), "{error}");
     let read = |name: &str| {
-        let mut reader = png::Decoder::new(std::io::Cursor::new(fs::read(out.join(name)).unwrap())).read_info().unwrap();
+        let mut reader =
+            png::Decoder::new(std::io::Cursor::new(fs::read(out.join(name)).unwrap())).read_info().unwrap();
         let mut pixels = vec![[0u8; 4]; SIZE * SIZE];
         assert_eq!(reader.next_frame(pixels.as_flattened_mut()).unwrap().width, SIZE as u32);
         pixels

@@ -120,10 +120,14 @@ impl Scene {
         }
         text += "[registers]\n";
         self.registers.iter().for_each(|(name, value)| writeln!(text, "{name} = {value}").unwrap());
-        let colors = self.colors.iter().enumerate().map(|(n, format)| format!("{{memory='color{n}',format='{format}'}}"));
+        let colors =
+            self.colors.iter().enumerate().map(|(n, format)| format!("{{memory='color{n}',format='{format}'}}"));
         let (count, colors) = (self.corners.len(), colors.collect::<Vec<_>>().join(","));
-        writeln!(text, "[draw]\nvertices = {count}\nwidth = {SIZE}\nheight = {SIZE}\ndepth = 'depth'\ncolor = [{colors}]")
-            .unwrap();
+        writeln!(
+            text,
+            "[draw]\nvertices = {count}\nwidth = {SIZE}\nheight = {SIZE}\ndepth = 'depth'\ncolor = [{colors}]"
+        )
+        .unwrap();
 
         let mut region = |name: &str, address: usize, dwords: Vec<u32>| {
             write(name, &dwords.iter().flat_map(|dword| dword.to_le_bytes()).collect::<Vec<_>>());
@@ -165,14 +169,18 @@ impl Scene {
     pub fn reflections(&self) -> Option<[Value; 2]> {
         let (job, folder) = (self.save()?, tempfile::tempdir().unwrap());
         output_of(wavelift("convert", job.path(), "--out").arg(folder.path())).unwrap();
-        let files: Vec<_> = walkdir::WalkDir::new(folder.path()).into_iter().map(|file| file.unwrap().into_path()).collect();
+        let files: Vec<_> =
+            walkdir::WalkDir::new(folder.path()).into_iter().map(|file| file.unwrap().into_path()).collect();
         Some(["vertex", "pixel"].map(|stage| {
             let reflections = files.iter().filter(|file| file.extension().is_some_and(|suffix| suffix == "json"));
-            let mut parsed = reflections.map(|file| (file, serde_json::from_slice::<Value>(&fs::read(file).unwrap()).unwrap()));
+            let mut parsed =
+                reflections.map(|file| (file, serde_json::from_slice::<Value>(&fs::read(file).unwrap()).unwrap()));
             let (file, reflection) = parsed.find(|(_, reflection)| reflection["stage"] == stage).unwrap();
             if tools::have_program("spirv-val") {
-                output_of(Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.with_extension("spv")))
-                    .unwrap();
+                output_of(
+                    Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.with_extension("spv")),
+                )
+                .unwrap();
             }
             reflection
         }))
@@ -207,9 +215,14 @@ impl Frame {
             let [x, y] = [index % SIZE, index / SIZE].map(|axis| axis as f32 + 0.5);
             let (got, want) = (got.map(f32::from_bits), value(x, y));
             let close = |(got, want): (&f32, f32)| {
-                got.to_bits() == want.to_bits() || !want.is_subnormal() && (got - want).abs() <= 2e-5 * want.abs().max(1.0)
+                got.to_bits() == want.to_bits()
+                    || !want.is_subnormal() && (got - want).abs() <= 2e-5 * want.abs().max(1.0)
             };
-            assert!(got.iter().zip(want).all(close), "{}: {region} at ({x}, {y}) is {got:?}, not {want:?}", self.backend);
+            assert!(
+                got.iter().zip(want).all(close),
+                "{}: {region} at ({x}, {y}) is {got:?}, not {want:?}",
+                self.backend
+            );
         }
     }
 

@@ -12,9 +12,6 @@ use crate::lift::{Lifter, unsupported};
 use crate::registers::{Register, Registers};
 use crate::target::Stage;
 
-/// 1 in the lanes of EXEC at the latest export with `vm`.
-const VALID: Slot = Slot(Slot::EXTRA);
-
 /// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
 mod format {
     pub const ZERO: u32 = 0;
@@ -61,8 +58,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
     if lifter.source.stage == Stage::Pixel {
         match (export.valid_mask, export.done) {
             (true, true) => b.output(StageOutput::Keep, exec, b.b32(1)),
-            (true, false) => lifter.set(VALID, exec.to_b32()),
-            (false, true) => b.output(StageOutput::Keep, lifter.get(VALID).ne(0), b.b32(1)),
+            (true, false) => lifter.set(Slot::VALID, exec.to_b32()),
+            (false, true) => b.output(StageOutput::Keep, lifter.get(Slot::VALID).ne(0), b.b32(1)),
             (false, false) => {}
         }
     }

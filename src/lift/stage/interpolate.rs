@@ -1,11 +1,12 @@
 //! `v_interp_*`. An attribute is P0 + i × P10 + j × P20, where P10 and P20 are differences from the first vertex.
 
 use crate::error::Result;
-use crate::ir::attr::{Float, Round};
+use crate::ir::attr::Float;
 use crate::ir::stage::StageInput;
 use crate::ir::{Builder, Op, Sym, Type, Word};
 use crate::isa::{self, Instruction, Interpolation, Opcode, Operand};
 use crate::lift::entry::field;
+use crate::lift::vector::{mode, operands::Operands};
 use crate::lift::{Lifter, unsupported};
 use crate::registers::Register;
 use crate::target::Stage;
@@ -92,28 +93,28 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
         return Err(unsupported(instruction, "only attributes 0 to 31 come from the vertex shader"));
     };
     let channel = Channel { b: lifter.b, control: lifter.source.registers.get(register), component: attribute.channel };
-    if lifter.mode.known & 0xff != 0xff {
-        return Err(unsupported(instruction, "the float mode is not known here"));
-    }
-    let mode = Float { round: Round::from_bits(lifter.mode.value & 3), flush: lifter.mode.value >> 4 & 3 != 3 };
-    let modifiers = instruction.modifiers;
-    let mut source = |index: usize| {
-        let value = lifter.read(instruction.src[index], isa::Type::F32);
-        let value = if modifiers.abs >> index & 1 != 0 { value.fabs() } else { value };
-        if modifiers.neg >> index & 1 != 0 { value.fneg() } else { value }
-    };
-    let result = match (instruction.opcode, channel.fixed()) {
-        (Opcode::v_interp_mov_f32, _) => channel.coefficient(match instruction.src[0] {
-            Operand::Int(0) => 1,
-            Operand::Int(1) => 2,
-            _ => 0,
-        }),
-        (Opcode::v_interp_p1_f32, Some(fixed)) => fixed,
-        (Opcode::v_interp_p2_f32, Some(_)) => source(1),
-        (Opcode::v_interp_p1_f32, None) => channel.coefficient(1).fma(source(0), channel.coefficient(0), mode),
-        (Opcode::v_interp_p2_f32, None) => channel.coefficient(2).fma(source(0), source(1), mode),
-        _ => return Err(unsupported(instruction, "f16 interpolation is not translated yet")),
-    };
-    lifter.write(instruction.dst, result);
+    let operands = Operands::fetch(lifter, instruction);
+    let [weight, earlier, _] = operands.sources;
+    let (opcode, fixed) = (instruction.opcode, channel.fixed());
+    let half = |vertex| if attribute.high { channel.coefficient(vertex).shr(16) } else { channel.coefficient(vertex) };
+    let result = mode::under(lifter, instruction, |alu| {
+        let single = |bits| alu.input(isa::Type::F32, bits);
+        let wide = |bits| alu.input(isa::Type::F16, bits);
+        let (slope, base) = match opcode {
+            Opcode::v_interp_mov_f32 => {
+                let vertex = if let Operand::Int(which @ 0..2) = instruction.src[0] { which as u8 + 1 } else { 0 };
+                return Some(channel.coefficient(vertex));
+            }
+            Opcode::v_interp_p1_f32 => (single(channel.coefficient(1)), single(channel.coefficient(0))),
+            Opcode::v_interp_p2_f32 => (single(channel.coefficient(2)), single(earlier)),
+            Opcode::v_interp_p1ll_f16 => (wide(half(1)), wide(half(0))),
+            Opcode::v_interp_p1lv_f16 => (wide(half(1)), wide(if attribute.high { earlier.shr(16) } else { earlier })),
+            _ => (wide(half(2)), single(earlier)),
+        };
+        // With no slope the weight does not matter, and a flat attribute needs no barycentrics.
+        let sum = if fixed.is_some() { base } else { slope.fma(single(weight), base, alu.float(isa::Type::F32)) };
+        Some(alu.output(instruction.row().dst, sum))
+    });
+    result.inspect(|&result| operands.store(lifter, instruction, result));
     Ok(())
 }

@@ -8,8 +8,8 @@ mod divide;
 mod float;
 mod integer;
 mod lanes;
-mod mode;
-mod operands;
+pub(super) mod mode;
+pub(super) mod operands;
 mod packed;
 mod trig_preop;
 

@@ -342,10 +342,14 @@ impl<'a> Detours<'a> {
     }
 
     fn agree(&mut self, new: Term, old: Term, demand: Set) -> Option<()> {
-        let sets = &mut self.lanes.masks.sets;
+        let masks = &mut self.lanes.masks;
+        let among = masks.sets.and(demand, self.outside)?;
         match (new, old) {
-            (Term::Bool(new), Term::Bool(old)) => sets.agree(new, old, demand),
-            _ => new == old || sets.and(demand, self.outside) == Some(Set::NONE),
+            (Term::Bool(new), Term::Bool(old)) => masks.sets.agree(new, old, among),
+            (Term::Old(new), Term::Old(old)) if among != Set::NONE => {
+                masks.strip(self.function, new, among) == masks.strip(self.function, old, among)
+            }
+            _ => among == Set::NONE,
         }
         .then_some(())
     }

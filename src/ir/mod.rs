@@ -13,6 +13,8 @@ pub mod parse;
 mod phis;
 mod print;
 pub mod stage;
+#[cfg(test)]
+mod tests;
 pub mod verify;
 mod word;
 

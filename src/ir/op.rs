@@ -61,7 +61,7 @@ pub struct OpInfo {
     pub name: &'static str,
     /// Operand types, `>`, and the result type. `m` is bool, `w` b32, `d` b64, `t` a tuple and `v` void. `N` is
     /// b32 or b64 and `T` is that or bool, the same throughout. `A` is b64 for global memory and otherwise b32.
-    /// `n` is b32 or b64 and `?` is anything, each on its own. `*` repeats the type before it any number of times.
+    /// `?` is anything. `*` repeats the type before it any number of times.
     pub signature: &'static str,
     pub class: Class,
     pub fields: &'static [Field],

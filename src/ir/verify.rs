@@ -89,7 +89,6 @@ fn has_valid_types(function: &Function, value: Value) -> bool {
         b'd' => ty == Type::B64,
         b't' => ty == Type::Tuple,
         b'v' => ty == Type::Void,
-        b'n' => ty.bits() > 1,
         b'N' => ty.bits() > 1 && *shared.get_or_insert(ty) == ty,
         b'T' => ty.bits() > 0 && *shared.get_or_insert(ty) == ty,
         b'A' => ty == if access.space == Space::Global { Type::B64 } else { Type::B32 },

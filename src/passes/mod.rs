@@ -14,6 +14,8 @@ mod saves;
 mod simplify;
 mod slots;
 mod spills;
+#[cfg(test)]
+mod tests;
 mod waterfall;
 
 pub use constants::propagate_constants;

@@ -1,0 +1,253 @@
+//! Each pass on a few lines of IR, before and after.
+
+use super::*;
+use crate::ir::parse::parse;
+use crate::ir::verify::verify;
+use crate::ir::{Function, Op};
+
+/// Values that the examples use freely. Unused ones are removed before comparing.
+const INPUTS: &str = "
+    %u = input.b32 [user_data]
+    %w = input.b32 [user_data index=1]
+    %x = input.b32 [local_id]
+    %y = read_slot.b32
+    %c = ult.bool %y, 7
+    %d = ult.bool %x, 9
+    %s = eq.bool %u, 0";
+
+fn function(body: &str) -> Function {
+    parse(&format!("shader wave=32 lds=1024 scratch=64\nentry:{INPUTS}\n{body}")).unwrap()
+}
+
+#[track_caller]
+fn check<T>(pass: impl FnOnce(&mut Function) -> T, before: &str, after: &str) {
+    let (mut got, mut want) = (function(before), function(after));
+    pass(&mut got);
+    verify(&got).unwrap();
+    remove_dead_code(&mut got);
+    remove_dead_code(&mut want);
+    let (got, want) = (got.to_string(), want.to_string());
+    assert!(got == want, "got\n{got}\nbut wanted\n{want}");
+}
+
+#[test]
+fn dead_code_includes_cycles_but_not_loads_that_can_fault() {
+    let mut function = function(
+        "%p = pack.b64 %u, %w \n %l = load.b32 [global bytes=4] true, %p \n jump loop
+        loop: \n %i = phi.b32 entry:0, loop:%n \n %n = add.b32 %i, 1 \n branch %s, loop, end
+        end: \n return",
+    );
+    let ops = |function: &mut Function| {
+        remove_dead_code(function);
+        function.values().map(|value| function.op(value)).collect::<Vec<_>>()
+    };
+    function.info.loads_fault = true;
+    assert!(ops(&mut function).contains(&Op::Load));
+    function.info.loads_fault = false;
+    assert_eq!(ops(&mut function), [Op::Input, Op::Eq, Op::Jump, Op::Branch, Op::Return]);
+}
+
+#[test]
+fn rules_apply_to_their_own_results() {
+    check(
+        simplify,
+        "%a = add.b32 3, %y \n %b = sub.b32 %a, 3 \n %m = mul.b32 %b, 8 \n write_slot true, %m \n return",
+        "%m = shl.b32 %y, 3 \n write_slot true, %m \n return",
+    );
+}
+
+#[test]
+fn value_numbering_needs_dominance() {
+    check(
+        simplify,
+        "%a = add.b32 %x, %y \n branch %s, then, end
+        then: \n %b = add.b32 %y, %x \n %e = xor.b32 %x, %y \n write_slot %c, %b \n write_slot %d, %e \n jump end
+        end: \n %f = xor.b32 %x, %y \n write_slot true, %f \n return",
+        "%a = add.b32 %x, %y \n branch %s, then, end
+        then: \n %e = xor.b32 %x, %y \n write_slot %c, %a \n write_slot %d, %e \n jump end
+        end: \n %f = xor.b32 %x, %y \n write_slot true, %f \n return",
+    );
+}
+
+#[test]
+fn constants_see_through_loops_and_dead_edges() {
+    check(
+        |function| (propagate_constants(function), simplify(function)),
+        "jump loop
+        loop: \n %i = phi.b32 entry:0, next:%n \n %k = phi.b32 entry:5, next:%j
+            %low = and.b32 %i, 3 \n %even = eq.bool %low, 0 \n branch %even, next, odd
+        odd: \n jump next
+        next: \n %j = phi.b32 loop:%k, odd:6 \n %n = add.b32 %i, 4 \n %more = ult.bool %n, %u \n branch %more, loop, end
+        end: \n write_slot true, %j \n return",
+        "jump loop
+        loop: \n %i = phi.b32 entry:0, loop:%n \n %n = add.b32 %i, 4 \n %more = ult.bool %n, %u \n branch %more, loop, end
+        end: \n write_slot true, 5 \n return",
+    );
+}
+
+#[test]
+fn known_bits_remove_a_mask_that_clears_nothing() {
+    check(
+        propagate_constants,
+        "%a = and.b32 %x, 63 \n %b = and.b32 %x, 31 \n write_slot %c, %a \n write_slot %d, %b \n return",
+        "%b = and.b32 %x, 31 \n write_slot %c, %x \n write_slot %d, %b \n return",
+    );
+}
+
+#[test]
+fn spills_fold_through_phis() {
+    check(
+        fold_spills,
+        "%a = write_lane.b32 %y, %u, 3 \n branch %s, then, end
+        then: \n %b = write_lane.b32 %a, %w, 4 \n jump end
+        end: \n %v = phi.b32 entry:%a, then:%b \n %r = read_lane.b32 %v, 35 \n write_slot true, %r \n return",
+        "branch %s, then, end \n then: \n jump end \n end: \n write_slot true, %u \n return",
+    );
+}
+
+#[test]
+fn masks_stay_bools_across_a_join() {
+    check(
+        recover_masks,
+        "%a = ballot.b32 %c \n branch %s, then, end \n then: \n jump end
+        end: \n %p = phi.b32 entry:%a, then:0 \n %n = not.b32 %p \n %m = lane_bit.bool %n, 0 \n write_slot %m, 1 \n return",
+        "branch %s, then, end \n then: \n jump end
+        end: \n %p = phi.bool entry:%c, then:false \n %m = not.bool %p \n write_slot %m, 1 \n return",
+    );
+}
+
+#[test]
+fn a_lanes_own_test_of_ballot_bits_is_no_vote() {
+    let body = "%a = ballot.b32 %c \n %b = and.b32 %a, %y \n %m = eq.bool %b, 0 \n write_slot %m, 1 \n return";
+    check(recover_masks, body, body);
+}
+
+#[test]
+fn a_select_is_skipped_where_its_mask_is_decided() {
+    check(
+        resolve_masks,
+        "%v = select.b32 %c, %x, %u \n %in = and.bool %c, %d \n %out = not.bool %c
+        write_slot %in, %v \n write_slot %out, %v \n write_slot %d, %v \n return",
+        "%v = select.b32 %c, %x, %u \n %in = and.bool %c, %d \n %out = not.bool %c
+        write_slot %in, %x \n write_slot %out, %u \n write_slot %d, %v \n return",
+    );
+}
+
+#[test]
+fn exec_is_back_after_a_divergent_loop() {
+    check(
+        resolve_masks,
+        "jump loop
+        loop: \n %e = phi.bool entry:%c, loop:%next \n %left = phi.bool entry:false, loop:%gone
+            %l = load.b32 [lds bytes=4] %e, %x \n %t = eq.bool %l, 0 \n %now = and.bool %e, %t \n %gone = or.bool %left, %now
+            %stay = not.bool %gone \n %next = and.bool %e, %stay \n %more = any.bool %next \n branch %more, loop, end
+        end: \n %back = or.bool %next, %gone \n write_slot %back, 1 \n return",
+        "jump loop
+        loop: \n %e = phi.bool entry:%c, loop:%next
+            %l = load.b32 [lds bytes=4] %e, %x \n %t = eq.bool %l, 0
+            %stay = not.bool %t \n %next = and.bool %e, %stay \n %more = any.bool %next \n branch %more, loop, end
+        end: \n write_slot %c, 1 \n return",
+    );
+}
+
+#[test]
+fn read_first_of_a_uniform_value_needs_a_lane() {
+    let read = "%v = select.b32 %c, %u, %y \n %f = read_first.b32 %c, %v \n write_slot %c, %f";
+    check(resolve_masks, &format!("{read} \n return"), &format!("{read} \n return"));
+    let guarded = |body: &str| {
+        format!("%a = any.bool %c \n branch %a, then, end \n then: \n {body} \n jump end \n end: \n return")
+    };
+    check(resolve_masks, &guarded(read), &guarded("write_slot %c, %u"));
+}
+
+#[test]
+fn an_unread_high_half_is_not_computed() {
+    check(
+        drop_high_halves,
+        "%a = pack.b64 %x, %u \n %b = add.b64 %a, 5L \n %l = lo.b32 %b \n write_slot true, %l \n return",
+        "%l = add.b32 %x, 5 \n write_slot true, %l \n return",
+    );
+}
+
+#[test]
+fn a_waterfall_serves_every_lane_at_once() {
+    let waterfall = |result: &str| {
+        format!(
+            "jump loop
+            loop: \n %e = phi.bool entry:true, loop:%rest \n %old = phi.b32 entry:0, loop:%new
+                %f = read_first.b32 %e, %y \n %t = eq.bool %f, %y \n %now = and.bool %e, %t
+                %l = load.b32 [lds bytes=4] true, %f \n %new = {result}
+                %rest = xor.bool %e, %now \n %more = any.bool %rest \n branch %more, loop, end
+            end: \n write_slot true, %new \n return"
+        )
+    };
+    check(
+        |function| (flatten_waterfalls(function), simplify(function), simplify(function)),
+        &waterfall("select.b32 %now, %l, %old"),
+        "%l = load.b32 [lds bytes=4] true, %y \n write_slot true, %l \n return",
+    );
+    // Here a lane can tell how many turns there were.
+    assert!(!flatten_waterfalls(&mut function(&waterfall("add.b32 %l, %old"))));
+}
+
+#[test]
+fn lanes_sync_only_where_they_can_meet_in_lds() {
+    let exchange = |between: &str, address: &str| {
+        format!(
+            "%own = shl.b32 %x, 2 \n %other = xor.b32 %own, 4 \n %far = add.b32 %other, 512
+            store [lds bytes=4] true, %own, %y \n {between} \n %l = load.b32 [lds bytes=4] true, {address}
+            write_slot true, %l \n return"
+        )
+    };
+    check(order_accesses, &exchange("", "%other"), &exchange("wave_sync", "%other"));
+    for (between, address) in [("barrier", "%other"), ("", "%own"), ("", "%far")] {
+        check(order_accesses, &exchange(between, address), &exchange(between, address));
+    }
+}
+
+#[test]
+fn a_save_and_its_restore_cancel() {
+    check(
+        |function| remove_saves(function, &[8, 16]),
+        "store [scratch bytes=4] %c, 4, %y @8 \n %l = load.b32 [scratch bytes=4] %c, 4 @16 \n write_slot true, %l \n return",
+        "%l = select.b32 %c, %y, 0 \n write_slot true, %l \n return",
+    );
+}
+
+/// The pc of the obstacle to narrowing code that is skipped if `%c` is empty, and then stores `%p`.
+fn obstacle(skipped: &str) -> Option<u32> {
+    let mut function = function(&format!(
+        "%a = any.bool %c \n branch %a, then, end @4 \n then: \n {skipped} \n jump end
+        end: \n %p = phi.b32 entry:%y, then:%v \n write_slot true, %p \n return"
+    ));
+    let obstacle = narrow(&mut function);
+    verify(&function).unwrap();
+    assert_eq!(function.info.narrowed, obstacle.is_none());
+    assert_eq!(function.values().any(|value| function.op(value) == Op::Any), obstacle.is_some());
+    obstacle.map(|obstacle| obstacle.pc)
+}
+
+#[test]
+fn a_branch_narrows_only_if_a_detour_leaves_no_trace() {
+    assert_eq!(obstacle("%v = select.b32 %c, %u, %y \n write_slot %c, 1"), None);
+    assert_eq!(obstacle("%v = select.b32 %d, %u, %y"), Some(4));
+    assert_eq!(obstacle("%v = select.b32 %c, %u, %y \n write_slot %d, 1"), Some(4));
+    assert_eq!(obstacle("%v = select.b32 %c, %u, %y \n barrier"), Some(4));
+    assert_eq!(obstacle("%r = read_lane.b32 %x, 1 @8 \n %v = select.b32 %c, %r, %y"), Some(8));
+}
+
+#[test]
+fn a_loop_narrows_unless_its_scalar_counter_is_read_afterwards() {
+    let narrows = |result: &str| {
+        narrow(&mut function(&format!(
+            "jump loop
+            loop: \n %e = phi.bool entry:true, loop:%next \n %i = phi.b32 entry:0, loop:%n \n %old = phi.b32 entry:0, loop:%own
+                %n = add.b32 %i, 1 \n %own = select.b32 %e, %n, %old \n %t = ult.bool %n, %y \n %next = and.bool %e, %t
+                %more = any.bool %next \n branch %more, loop, end
+            end: \n write_slot true, {result} \n return"
+        )))
+        .is_none()
+    };
+    assert!(narrows("%own"));
+    assert!(!narrows("%n"));
+}

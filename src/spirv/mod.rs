@@ -1,13 +1,43 @@
 //! The SPIR-V back end, for Vulkan 1.2. `docs/spirv.md` describes its output.
+//!
+//! `writer`, `value` and `control` know only SPIR-V. `structure`, `assume`, `demand` and `address` know only the IR.
+//! `flow` walks the function and `emitter` hands its instructions to the rest.
 
+mod address;
+mod assume;
+mod atomic;
+mod control;
+mod demand;
+mod emitter;
+mod float;
+mod flow;
+mod global;
+mod guards;
+mod integer;
+mod interface;
+mod lanes;
+mod memory;
 mod options;
 mod reflection;
+mod structure;
+mod value;
+mod writer;
 
 pub use options::{SourceText, SpirvOptions};
 pub use reflection::{Binding, DeviceRegion, Feature, Note, Reflection, Resource, RuntimeWord};
 
+use rspirv::spirv::ExecutionModel;
+
 use crate::error::{Error, Result};
-use crate::ir::Function;
+use crate::ir::{Dominators, Function};
+use crate::target::Stage;
+use demand::Demand;
+use emitter::Emitter;
+use float::Floats;
+use flow::Flow;
+use interface::{Declared, Interface};
+use structure::Structure;
+use writer::Writer;
 
 /// A SPIR-V module.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,6 +50,51 @@ pub struct Module {
 }
 
 /// Translates a verified function.
-pub fn emit(_function: Function, _options: &SpirvOptions) -> Result<Module> {
-    Err(Error::Internal { phase: "spirv", detail: "the emitter is not written yet".into() })
+pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
+    let _span = tracing::debug_span!("spirv").entered();
+    let (profile, info) = (options.profile, function.info);
+    if !options.push_constant_offset.is_multiple_of(4) {
+        let what = format!("push constants at offset {}, which is no multiple of 4", options.push_constant_offset);
+        return Err(Error::HostLacks { pc: None, what });
+    }
+    let dominators = Dominators::new(&function);
+    if info.narrowed {
+        assume::assume_branch_conditions(&mut function, &dominators);
+    }
+    let structure = Structure::new(&function, &dominators)?;
+    let demand = Demand::new(&function);
+    let writer = Writer::new(profile, Floats::new(&function, &profile, options.float_mode), function.value_count());
+    let interface = Interface::new(&writer, options, &demand);
+    let mut emitter = Emitter::new(&function, &structure, &demand, &interface)?;
+    emitter.prepare_lock();
+    Flow::write(&mut emitter)?;
+
+    let Declared { bindings, words: mut push_constants, shared_bytes, .. } = interface.finish();
+    if shared_bytes > profile.max_shared_bytes {
+        let what = format!("{shared_bytes} bytes of workgroup memory: it has {}", profile.max_shared_bytes);
+        return Err(Error::HostLacks { pc: None, what });
+    }
+    let overflow = push_constants.split_off(push_constants.len().min(interface.push_capacity() as usize));
+    writer.declare_float_modes();
+    let model = match info.stage {
+        Stage::Compute => ExecutionModel::GLCompute,
+        Stage::Vertex => ExecutionModel::Vertex,
+        Stage::Pixel => ExecutionModel::Fragment,
+    };
+    let (words, features, notes) = writer.finish(model, options.source.as_ref());
+    let reflection = Reflection {
+        narrowed: info.narrowed,
+        float_mode: options.float_mode,
+        workgroup_size: emitter.lanes.workgroup_size,
+        subgroup_size: emitter.lanes.subgroup,
+        shared_bytes,
+        features,
+        descriptor_set: options.descriptor_set,
+        bindings,
+        push_constant_offset: options.push_constant_offset,
+        push_constants,
+        overflow,
+        notes,
+    };
+    Ok(Module { words, reflection })
 }

@@ -57,7 +57,7 @@ pub struct Binding {
 }
 
 /// What a [`Binding`] holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Resource {
@@ -67,12 +67,12 @@ pub enum Resource {
     Overflow,
     /// A storage buffer of 64 KiB: the global data share.
     Gds,
-    /// A storage buffer: the traced buffer with this index.
+    /// A storage buffer: the traced buffer with this index. Bind whole dwords, and at least 16 bytes.
     Buffer(u32),
 }
 
 /// A dword that the renderer supplies with each dispatch or draw.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum RuntimeWord {
@@ -195,6 +195,7 @@ notes! {
     Reconvergence "The host lacks maximal reconvergence. Its subgroups are assumed to reconverge after each branch.";
     FixedSubgroups "The subgroup size cannot be required. Subgroups are assumed to be full and of the profile's size.";
     EndedWaves "A wave may end while others wait at a barrier. The host is assumed not to wait for it.";
+    LockedAtomics "64-bit atomics in LDS take a lock, so they are indivisible only among themselves.";
     BoundedLoops "A thread ends early once its loops have repeated as often as the options allow.";
     Trap "A trap, or a jump to an unknown address, ends the wave silently.";
     Clock "The host has no clock, so the shader's clock counts its own readings.";

@@ -1,0 +1,97 @@
+//! Which values are needed, how often, and in which lanes.
+
+use crate::entity::Table;
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Class, Function, Op, Value};
+
+#[derive(Clone, Copy)]
+struct Need {
+    uses: u32,
+    mask: Value,
+    /// Whether its own operands have been counted.
+    counted: bool,
+}
+
+pub struct Demand {
+    needs: Table<Value, Need>,
+    /// The loads, stores and atomics that reach global memory.
+    pub global_accesses: Vec<Value>,
+    /// Whether memory outside the workgroup is written.
+    pub writes_memory: bool,
+    /// Whether threads wait for each other.
+    pub synchronizes: bool,
+}
+
+/// The mask of an instruction that does nothing in the other lanes.
+#[inline]
+pub fn access_mask(function: &Function, value: Value) -> Option<Value> {
+    matches!(function.op(value), Op::Load | Op::Store | Op::Atomic).then(|| function.arg(value, 0))
+}
+
+/// Whether an op may be computed in only some lanes.
+#[inline]
+pub fn is_lane_local(op: Op) -> bool {
+    op.is_arithmetic() || op == Op::Extract
+}
+
+impl Demand {
+    pub fn new(function: &Function) -> Self {
+        let needs = function.table(Need { uses: 0, mask: Function::TRUE, counted: false });
+        let mut this = Self { needs, global_accesses: Vec::new(), writes_memory: false, synchronizes: false };
+        let mut work = Vec::with_capacity(64);
+        for &value in function.blocks.values().iter().flat_map(|block| &block.insts) {
+            if matches!(function.op(value).class(), Class::Effect | Class::Exit) {
+                work.push(value);
+                while let Some(user) = work.pop() {
+                    this.visit(function, user, &mut work);
+                }
+            }
+        }
+        this
+    }
+
+    /// Passes a value's need on to its operands. A need only widens, from none to one mask to all lanes.
+    #[inline]
+    fn visit(&mut self, function: &Function, user: Value, work: &mut Vec<Value>) {
+        let Need { mask, counted, .. } = self.needs[user];
+        self.needs[user].counted = true;
+        let op = function.op(user);
+        let own = if is_lane_local(op) { mask } else { Function::TRUE };
+        let guard = access_mask(function, user);
+        if guard.is_some() && !counted {
+            let space = Access::from_attr(function.attr(user)).space;
+            self.writes_memory |= op != Op::Load && !matches!(space, Space::Lds | Space::Scratch);
+            self.global_accesses.extend((space == Space::Global).then_some(user));
+        }
+        self.synchronizes |= matches!(op, Op::Barrier | Op::WaveSync);
+        for (index, &arg) in function.args(user).iter().enumerate() {
+            let mask = match guard {
+                Some(guard) if index > 0 => guard,
+                None if op == Op::Select && index == 1 && own == Function::TRUE => function.arg(user, 0),
+                _ => own,
+            };
+            let need = &mut self.needs[arg];
+            if need.uses == 0 || (need.mask != mask && need.mask != Function::TRUE) {
+                need.mask = if need.uses == 0 { mask } else { Function::TRUE };
+                work.push(arg);
+            }
+            need.uses += u32::from(!counted);
+        }
+    }
+
+    #[inline]
+    pub fn is_live(&self, value: Value) -> bool {
+        self.needs[value].counted
+    }
+
+    #[inline]
+    pub fn uses(&self, value: Value) -> u32 {
+        self.needs[value].uses
+    }
+
+    /// The mask outside which the value may be anything; `true` if all lanes need it.
+    #[inline]
+    pub fn mask(&self, value: Value) -> Value {
+        self.needs[value].mask
+    }
+}

@@ -1,0 +1,264 @@
+//! Maps the IR's values to SPIR-V's, and hands each instruction to the file that knows it.
+//!
+//! A value that varies has one *copy* for each guest lane that an invocation carries; a uniform one has a single
+//! copy. A tuple has that for each of its dwords.
+
+use smallvec::SmallVec;
+
+use super::SpirvOptions;
+use super::demand::Demand;
+use super::float::gives_float;
+use super::global::Regions;
+use super::guards::Run;
+use super::interface::Interface;
+use super::lanes::Lanes;
+use super::structure::Structure;
+use super::value::{Kind, Val};
+use super::writer::{Id, Writer};
+use crate::analysis::Uniformity;
+use crate::entity::Table;
+use crate::error::{Error, Result};
+use crate::ir::{Block, Class, Function, Op, Value, Word};
+
+/// The copies of one value, or the dwords of one copy.
+pub type Vals<'w> = SmallVec<[Val<'w>; 8]>;
+
+/// Where a value's copies are in `Emitter::vals`.
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    start: u32,
+    /// 0 until it is defined.
+    count: u8,
+    varies: bool,
+    /// It is used past its block's horizon, and read from a variable there.
+    far: bool,
+    phi_kind: Option<Kind>,
+}
+
+pub struct Emitter<'w> {
+    pub writer: &'w Writer,
+    pub function: &'w Function,
+    pub options: &'w SpirvOptions,
+    pub structure: &'w Structure,
+    pub demand: &'w Demand,
+    pub interface: &'w Interface<'w>,
+    pub lanes: Lanes<'w>,
+    pub regions: Regions<'w>,
+    pub run: Run,
+    /// The block whose operands are being read.
+    pub block: Block,
+    slots: Table<Value, Slot>,
+    vals: Vec<Val<'w>>,
+    /// Beside `vals`, the variables of far values.
+    homes: Vec<Id>,
+    /// The pc that the last `OpLine` was for, and the block that it is in.
+    line: (u32, Id),
+}
+
+impl<'w> Emitter<'w> {
+    pub fn new(
+        function: &'w Function,
+        structure: &'w Structure,
+        demand: &'w Demand,
+        interface: &'w Interface<'w>,
+    ) -> Result<Self> {
+        let Interface { writer, options, .. } = *interface;
+        let lanes = Lanes::new(interface, &function.info)?;
+        let mut slots = function.table(Slot::default());
+        let uniformity = (!function.info.narrowed || !demand.global_accesses.is_empty()).then(|| Uniformity::new(function));
+        if let Some(uniformity) = uniformity.as_ref().filter(|_| lanes.copies > 1) {
+            function.values().for_each(|value| slots[value].varies = !uniformity.is_uniform(value));
+        }
+        if structure.has_horizons {
+            for user in function.values().filter(|&user| demand.is_live(user)) {
+                let (block, is_phi) = (function.block(user), function.op(user) == Op::Phi);
+                for (edge, &arg) in function.args(user).iter().enumerate() {
+                    let place = if is_phi { function.blocks[block].preds[edge] } else { block };
+                    slots[arg].far |= place > structure.horizon(function.block(arg));
+                }
+            }
+        }
+        Ok(Self {
+            writer,
+            function,
+            options,
+            structure,
+            demand,
+            interface,
+            regions: uniformity.map(|uniformity| Regions::new(function, demand, &uniformity)).unwrap_or_default(),
+            run: Run::new(function),
+            block: Block(0),
+            slots,
+            vals: Vec::with_capacity(function.value_count() * lanes.copies),
+            lanes,
+            homes: Vec::new(),
+            line: (0, 0),
+        })
+    }
+
+    /// How many copies the value has.
+    #[inline]
+    pub fn width(&self, value: Value) -> usize {
+        if self.slots[value].varies { self.lanes.copies } else { 1 }
+    }
+
+    #[inline]
+    pub fn get(&mut self, value: Value, copy: usize) -> Val<'w> {
+        let slot = self.slots[value];
+        if slot.count == 0 || slot.far {
+            return self.get_part(value, 0, copy);
+        }
+        self.vals[slot.start as usize + if slot.varies { copy } else { 0 }]
+    }
+
+    /// One dword of a tuple, or any other value as its part 0.
+    fn get_part(&mut self, value: Value, part: usize, copy: usize) -> Val<'w> {
+        let function = self.function;
+        if self.slots[value].count == 0 {
+            self.define(value, &[self.writer.constant(function.ty(value), function.bits(value).unwrap_or_default())]);
+        }
+        let (slot, width) = (self.slots[value], self.width(value));
+        let offset = part * width + if slot.varies { copy } else { 0 };
+        if offset >= slot.count.into() {
+            return self.writer.uint(0);
+        }
+        let index = slot.start as usize + offset;
+        if slot.far && self.block > self.structure.horizon(function.block(value)) {
+            return self.writer.load(self.vals[index].kind(), self.homes[index]);
+        }
+        self.vals[index]
+    }
+
+    /// Every copy of a value.
+    pub fn copies(&mut self, value: Value) -> Vals<'w> {
+        (0..self.width(value)).map(|copy| self.get(value, copy)).collect()
+    }
+
+    /// One copy of each operand.
+    pub fn operands(&mut self, value: Value, copy: usize) -> Vals<'w> {
+        self.function.args(value).iter().map(|&arg| self.get(arg, copy)).collect()
+    }
+
+    /// Gives a value its copies: for a tuple, those of each dword in turn.
+    #[inline]
+    pub fn define(&mut self, value: Value, copies: &[Val<'w>]) {
+        let slot = &mut self.slots[value];
+        (slot.start, slot.count) = (self.vals.len() as u32, copies.len() as u8);
+        self.vals.extend_from_slice(copies);
+    }
+
+    /// Defines a value by the dwords that `compute` gives for each copy.
+    pub fn define_each(&mut self, value: Value, mut compute: impl FnMut(&mut Self, usize) -> Vals<'w>) {
+        let copies: SmallVec<[Vals; 1]> = (0..self.width(value)).map(|copy| compute(self, copy)).collect();
+        let parts: Vals = (0..copies[0].len()).flat_map(|part| copies.iter().map(move |copy| copy[part])).collect();
+        self.define(value, &parts);
+    }
+
+    pub(super) fn defined_mut(&mut self, value: Value) -> &mut [Val<'w>] {
+        let slot = self.slots[value];
+        &mut self.vals[slot.start as usize..][..slot.count.into()]
+    }
+
+    pub(super) fn live_phis(&self, block: Block) -> impl Iterator<Item = Value> + use<'w> {
+        let demand = self.demand;
+        self.function.blocks[block].phis.iter().copied().filter(move |&phi| demand.is_live(phi))
+    }
+
+    /// A phi is a float if one of its first operands is.
+    pub(super) fn phi_kind(&mut self, phi: Value) -> Kind {
+        let kind = self.slots[phi].phi_kind.unwrap_or_else(|| {
+            let ty = self.function.ty(phi);
+            if ty.bits() > 1 && self.is_float(phi, 3) { self.writer.float_kind(ty) } else { self.writer.integer(ty) }
+        });
+        self.slots[phi].phi_kind = Some(kind);
+        kind
+    }
+
+    fn is_float(&self, value: Value, depth: u32) -> bool {
+        let (slot, op) = (self.slots[value], self.function.op(value));
+        match op {
+            _ if slot.count != 0 => self.vals[slot.start as usize].kind().is_float(),
+            Op::Phi | Op::Select => {
+                depth > 0 && self.function.args(value).iter().take(3).any(|&arg| self.is_float(arg, depth - 1))
+            }
+            _ => gives_float(op),
+        }
+    }
+
+    pub(super) fn save_far_values(&mut self, block: Block) {
+        if !self.structure.has_horizons {
+            return;
+        }
+        self.homes.resize(self.vals.len(), 0);
+        for slot in self.function.values_in(block).map(|value| self.slots[value]).filter(|slot| slot.far) {
+            for index in (slot.start as usize..).take(slot.count.into()) {
+                self.homes[index] = self.writer.local(self.vals[index].kind());
+                self.writer.store(self.homes[index], self.vals[index]);
+            }
+        }
+    }
+
+    /// The refusal of an instruction that needs `what`.
+    pub fn lacks(&self, value: Value, what: &str) -> Error {
+        Error::HostLacks { pc: Some(self.function.pc(value)), what: what.into() }
+    }
+
+    /// Writes one instruction. If it is an access, `guarded` says that only the lanes of its mask are running.
+    #[inline]
+    pub(super) fn instruction(&mut self, value: Value, guarded: bool) -> Result<()> {
+        let function = self.function;
+        let op = function.op(value);
+        if self.options.source.is_some() {
+            self.mark_line(function.pc(value));
+        }
+        match op {
+            _ if op.is_arithmetic() => self.arithmetic(value),
+            Op::Extract => {
+                let (tuple, part) = (function.arg(value, 0), function.attr(value) as usize);
+                let copies: Vals = (0..self.width(value)).map(|copy| self.get_part(tuple, part, copy)).collect();
+                self.define(value, &copies);
+            }
+            Op::Input => self.input(value),
+            Op::Clock => self.define(value, &[self.interface.clock(!function.info.narrowed)]),
+            Op::Load | Op::Store | Op::Atomic => self.access(value, guarded)?,
+            Op::WaveSync | Op::Barrier => self.synchronize(op),
+            Op::LaneBit | Op::WriteLane | Op::AnyLocal => self.cross_lanes(value),
+            _ if matches!(op.class(), Class::Quad | Class::Wave) => self.cross_lanes(value),
+            _ => return Err(Error::Internal { phase: "spirv", detail: format!("`{}` has no SPIR-V", op.info().name) }),
+        }
+        if self.regions.is_base(value) {
+            self.find_regions_of(value);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn arithmetic(&mut self, value: Value) {
+        let function = self.function;
+        let (op, ty, attr, args) = (function.op(value), function.ty(value), function.attr(value), function.args(value));
+        let mut results = Vals::new();
+        for copy in 0..self.width(value) {
+            let mut operands = [self.get(args[0], copy); 3];
+            for (operand, &arg) in operands[1..].iter_mut().zip(&args[1..]) {
+                *operand = self.get(arg, copy);
+            }
+            let is_comparison = |op| matches!(op, Op::Eq | Op::SLt | Op::ULt | Op::FEq | Op::FLt | Op::FLe | Op::FLg);
+            results.push(if op == Op::Not && self.demand.uses(args[0]) == 1 && is_comparison(function.op(args[0])) {
+                operands[0].negate_in_place()
+            } else {
+                Val::emit(op, ty, attr, &operands[..args.len()])
+            });
+        }
+        self.define(value, &results);
+    }
+
+    fn mark_line(&mut self, pc: u32) {
+        let here = (pc, self.writer.label());
+        if std::mem::replace(&mut self.line, here) != here
+            && let Some(source) = &self.options.source
+            && let Ok(index) = source.lines.binary_search_by_key(&pc, |(pc, _)| *pc)
+        {
+            self.writer.line(index as u32 + 1);
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Float arithmetic: the host's own instruction where that gives the answer that is asked for, and otherwise a
+//! function of the module built from the op's definition.
+
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op as Spv};
+use smallvec::SmallVec;
+
+use super::Note;
+use super::value::{Kind, Val};
+use super::writer::Writer;
+use crate::ir::attr::{Float, Round};
+use crate::ir::{Arg, Class, Function, Op, Type, Word, expand};
+use crate::profile::{Denormals, FloatMode, Profile};
+
+/// How a module treats floats.
+#[derive(Clone, Copy)]
+pub struct Floats {
+    exact: bool,
+    /// Whether the host will flush f32 and f64 denormals, where that is certain.
+    flushes: [Option<bool>; 2],
+}
+
+impl Floats {
+    /// Where the host can keep or flush, it is asked for what most of the function's ops want.
+    pub fn new(function: &Function, profile: &Profile, mode: FloatMode) -> Self {
+        if mode == FloatMode::Host {
+            return Self { exact: false, flushes: [None; 2] };
+        }
+        let mostly_flushed = |ty| {
+            let sums = function.values().filter(|&value| {
+                matches!(function.op(value), Op::FAdd | Op::FSub | Op::FMul | Op::Fma) && function.ty(value) == ty
+            });
+            sums.map(|value| if Float::from_attr(function.attr(value)).flush { 1 } else { -1 }).sum::<i64>() > 0
+        };
+        let choose = |denormals, ty| match denormals {
+            Denormals::Unknown => None,
+            Denormals::CanKeep => Some(false),
+            Denormals::CanFlush | Denormals::Flushes => Some(true),
+            Denormals::CanKeepOrFlush => Some(mostly_flushed(ty)),
+        };
+        Self { exact: true, flushes: [choose(profile.denormals32, Type::B32), choose(profile.denormals64, Type::B64)] }
+    }
+}
+
+/// Whether the op's result is a float.
+pub fn gives_float(op: Op) -> bool {
+    use Op::*;
+    matches!(op, FAdd | FSub | FMul | Fma | FDiv | FSqrt | FIntegral | SToF | UToF | FWiden | FNarrow | HalfToF)
+        || matches!(op, FNeg | FAbs | FFlush | FMin | FMax | FSaturate | FMulLegacy | FmaOdd | FFract | FRcp | FRsq)
+        || matches!(op, FExp2 | FLog2 | FSin | FCos | FLdexp | FMantissa)
+}
+
+impl Writer {
+    /// Asks for the float behaviour that the code written so far relies on.
+    pub fn declare_float_modes(&self) {
+        let widths = [(Kind::Float, self.profile.denormals32), (Kind::Double, self.profile.denormals64)];
+        for ((kind, denormals), flushes) in widths.into_iter().zip(self.floats.flushes) {
+            if !self.has_type(kind) {
+                continue;
+            }
+            let ask = |capability, mode| {
+                self.capability(capability);
+                self.execution_mode(mode, &[kind.ty().bits()]);
+            };
+            if self.profile.preserves_special_floats {
+                ask(Capability::SignedZeroInfNanPreserve, ExecutionMode::SignedZeroInfNanPreserve);
+            } else {
+                self.note(Note::SpecialFloats);
+            }
+            if !self.floats.exact {
+                self.note(Note::HostFloats);
+            } else if self.profile.rounds_to_nearest {
+                ask(Capability::RoundingModeRTE, ExecutionMode::RoundingModeRTE);
+            } else {
+                self.note(Note::Rounding);
+            }
+            match flushes {
+                Some(false) => ask(Capability::DenormPreserve, ExecutionMode::DenormPreserve),
+                Some(true) if denormals != Denormals::Flushes => {
+                    ask(Capability::DenormFlushToZero, ExecutionMode::DenormFlushToZero);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The kind that holds a float of that width on this host.
+    pub fn float_kind(&self, ty: Type) -> Kind {
+        if ty == Type::B64 && !self.profile.float64 { self.integer(ty) } else { Kind::float(ty) }
+    }
+
+    pub(super) fn float_arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
+        let available = self.profile.float64 || (ty != Type::B64 && args[0].ty() != Type::B64);
+        if op.class() == Class::Composite {
+            let direct = if available { self.direct_composite(op, ty, attr, args) } else { None };
+            return direct.unwrap_or_else(|| match op {
+                Op::FNeg | Op::FAbs => expand::composite(op, ty, attr, args),
+                _ => self.outline("composite", op, ty, attr, args, &|args| expand::composite(op, ty, attr, args)),
+            });
+        }
+        let soft = |args: &[Val<'w>]| {
+            self.outline("soft float", op, ty, attr, args, &|args| expand::soft_float(op, ty, attr, args))
+        };
+        let mode = Float::from_attr(attr);
+        if !available || !self.host_rounds_alike(op, ty, mode) {
+            return soft(args);
+        }
+        if !self.floats.exact || self.denormals_agree(op, ty, mode, args) {
+            return self.native(op, ty, mode, args);
+        }
+        if ty == Type::Bool {
+            let flushed = || [args[0].fflush(), args[1].fflush()];
+            return if mode.flush { self.native(op, ty, mode, &flushed()) } else { soft(args) };
+        }
+        self.outline("checked float", op, ty, attr, args, &|args| {
+            self.either(may_meet_denormal(op, args), || soft(args), || self.native(op, ty, mode, args))
+        })
+    }
+
+    /// Calls a function that `define` writes once for each op, width and mode.
+    fn outline<'w>(
+        &'w self,
+        purpose: &'static str,
+        op: Op,
+        ty: Type,
+        attr: u32,
+        args: &[Val<'w>],
+        define: &dyn Fn(&[Val<'w>]) -> Val<'w>,
+    ) -> Val<'w> {
+        let variant = u64::from(attr) << 32 | (op as u64) << 16 | (ty as u64) << 8 | args[0].ty() as u64;
+        self.evaluate((purpose, variant), args, &|args| {
+            let result = define(args);
+            if gives_float(op) { result.cast(self.float_kind(ty)) } else { result }
+        })
+    }
+
+    /// Whether the host's instruction is good enough, denormals aside.
+    fn host_rounds_alike(&self, op: Op, ty: Type, mode: Float) -> bool {
+        let (nearest, lenient) = (mode.round == Round::NearestEven, !self.floats.exact);
+        match op {
+            Op::FAdd | Op::FSub | Op::FMul | Op::FNarrow => nearest,
+            Op::Fma => nearest && (lenient || self.profile.fused_multiply_add),
+            Op::FDiv | Op::FSqrt => lenient || self.profile.exact_division,
+            Op::SToF => nearest || ty == Type::B64,
+            Op::FToHalf => nearest && lenient,
+            Op::HalfToF => lenient,
+            _ => true,
+        }
+    }
+
+    fn denormals_agree(&self, op: Op, ty: Type, mode: Float, args: &[Val]) -> bool {
+        let width = if op == Op::FNarrow { ty } else { args[0].ty() };
+        // Drivers fold `x * 1` and `x + 0` to `x`, which then is not flushed.
+        let folds = |arg: &Val| {
+            let is = |value: f64| arg.bits() == value.beside(*arg).bits();
+            arg.is_constant() && ty != Type::Bool && (is(0.0) || is(-0.0) || is(1.0) || is(-1.0))
+        };
+        match op {
+            Op::FOrd | Op::SToF | Op::FToSInRange => true,
+            Op::FIntegral if matches!(mode.round, Round::NearestEven | Round::Zero) => true,
+            _ => {
+                self.floats.flushes[usize::from(width == Type::B64)] == Some(mode.flush)
+                    && !(mode.flush && args.iter().any(folds))
+            }
+        }
+    }
+
+    #[inline]
+    fn uncontracted<'w>(&'w self, result: Val<'w>) -> Val<'w> {
+        self.decorate(result.id(), Decoration::NoContraction, &[]);
+        result
+    }
+
+    /// The host's instruction for a primitive op.
+    fn native<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
+        let (kind, source) = (Kind::float(ty), Kind::float(args[0].ty()));
+        let id = |index: usize| args[index].cast(source).id();
+        let binary = |op| self.uncontracted(self.op(op, kind, &[id(0), id(1)]));
+        let halves = || self.intern(Spv::TypeVector, &[self.type_of(Kind::Float), 2]);
+        match op {
+            Op::FAdd => binary(Spv::FAdd),
+            Op::FSub => binary(Spv::FSub),
+            Op::FMul => binary(Spv::FMul),
+            Op::FDiv => binary(Spv::FDiv),
+            Op::Fma => self.uncontracted(self.glsl(Glsl::Fma, kind, &[id(0), id(1), id(2)])),
+            Op::FSqrt => self.glsl(Glsl::Sqrt, kind, &[id(0)]),
+            Op::FIntegral => {
+                let direction = [Glsl::RoundEven, Glsl::Ceil, Glsl::Floor, Glsl::Trunc][mode.round as usize];
+                self.glsl(direction, kind, &[id(0)])
+            }
+            Op::FEq => self.compare(Spv::FOrdEqual, Spv::FUnordNotEqual, id(0), id(1)),
+            Op::FLt => self.compare(Spv::FOrdLessThan, Spv::FUnordGreaterThanEqual, id(0), id(1)),
+            Op::FLe => self.compare(Spv::FOrdLessThanEqual, Spv::FUnordGreaterThan, id(0), id(1)),
+            Op::FLg => self.compare(Spv::FOrdNotEqual, Spv::FUnordEqual, id(0), id(1)),
+            Op::FOrd => {
+                let is_number = |id| self.compare(Spv::FOrdEqual, Spv::FUnordNotEqual, id, id);
+                if args[0].is(args[1]) { is_number(id(0)) } else { is_number(id(0)).and(is_number(id(1))) }
+            }
+            Op::SToF => self.op(Spv::ConvertSToF, kind, &[args[0].uint_id()]),
+            Op::FToSInRange => self.op(Spv::ConvertFToS, Kind::Uint, &[id(0)]),
+            Op::HalfToF => {
+                let both = self.glsl_typed(Glsl::UnpackHalf2x16, halves(), &[args[0].uint_id()]);
+                self.op(Spv::CompositeExtract, kind, &[both, 0])
+            }
+            Op::FToHalf => {
+                let both = self.typed(Spv::CompositeConstruct, halves(), &[id(0), self.zero(source).id()]);
+                self.glsl(Glsl::PackHalf2x16, Kind::Uint, &[both])
+            }
+            _ => self.uncontracted(self.op(Spv::FConvert, kind, &[id(0)])),
+        }
+    }
+
+    /// A composite op in one or two of the host's instructions, if the mode allows that.
+    fn direct_composite<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Option<Val<'w>> {
+        let (a, kind) = (args[0], Kind::float(ty));
+        if op == Op::UToF && (ty == Type::B64 || Float::from_attr(attr).round == Round::NearestEven) {
+            return Some(self.op(Spv::ConvertUToF, kind, &[a.uint_id()]));
+        }
+        if self.floats.exact {
+            return None;
+        }
+        let glsl = |op, args: &[Val<'w>]| {
+            self.glsl(op, kind, &args.iter().map(|arg| arg.cast(kind).id()).collect::<SmallVec<[_; 3]>>())
+        };
+        let literal = |value: f64| value.beside(a);
+        let radians = || a.fmul(std::f64::consts::TAU, Float::IEEE);
+        Some(match op {
+            // Bits that are not known to be a float keep their integer op, which no host may canonicalize.
+            Op::FNeg if a.kind() == kind => self.op(Spv::FNegate, kind, &[a.id()]),
+            Op::FAbs if a.kind() == kind => glsl(Glsl::FAbs, args),
+            Op::FMin => glsl(Glsl::NMin, args),
+            Op::FMax => glsl(Glsl::NMax, args),
+            Op::FSaturate => glsl(Glsl::NClamp, &[a, literal(0.0), literal(1.0)]),
+            Op::FIsSignaling => self.bool(false),
+            Op::FFract => glsl(Glsl::Fract, args),
+            Op::FRcp => literal(1.0).fdiv(a, Float::IEEE),
+            Op::FRsq => glsl(Glsl::InverseSqrt, args),
+            Op::FExp2 => glsl(Glsl::Exp2, args),
+            Op::FLog2 => glsl(Glsl::Log2, args),
+            Op::FSin => glsl(Glsl::Sin, &[radians()]),
+            Op::FCos => glsl(Glsl::Cos, &[radians()]),
+            _ => return None,
+        })
+    }
+}
+
+/// False only if no operand is a denormal and the result cannot be one.
+fn may_meet_denormal<'w>(op: Op, args: &[Val<'w>]) -> Val<'w> {
+    let ty = args[0].ty();
+    let (fraction_bits, bias) = if ty == Type::B64 { (52, 1023) } else { (23, 127) };
+    // Magnitudes are compared as integers, shifted left to drop the sign.
+    let magnitude = |exponent: i32| args[0].constant(ty, ((exponent + bias) as u64) << (fraction_bits + 1));
+    let least_normal = 1 - bias;
+    let safe_exponent = match op {
+        Op::FAdd | Op::FSub => least_normal + fraction_bits,
+        Op::FMul | Op::FDiv => least_normal / 2,
+        // The product is then a multiple of the least normal number.
+        Op::Fma => least_normal / 2 + fraction_bits,
+        Op::FNarrow => -126,
+        _ => least_normal,
+    };
+    let is_tiny = |arg: &Val<'w>| arg.shl(1).sub(1).ult(magnitude(safe_exponent));
+    let tiny = args[1..].iter().fold(is_tiny(&args[0]), |any, arg| any.or(is_tiny(arg)));
+    if op == Op::FDiv { tiny.or(magnitude(-safe_exponent).ult(args[1].shl(1))) } else { tiny }
+}

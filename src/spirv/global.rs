@@ -1,0 +1,242 @@
+//! Accesses to guest addresses, through the region table and device addresses.
+//!
+//! A search of the table gives a *window*, four dwords: the device address of a region, the offset in it of the
+//! address that was searched for, and the region's size, which is 0 if there is none. An address with a uniform base
+//! tries that base's window, found once. An aligned access inside its window is one instruction; any other goes piece
+//! by piece, with a search for each.
+
+use hashbrown::HashMap;
+use rspirv::spirv::{Capability, MemoryAccess, Op as Spv, Scope, StorageClass};
+use smallvec::smallvec;
+
+use super::demand::Demand;
+use super::emitter::{Emitter, Vals};
+use super::interface::Interface;
+use super::value::{Kind, Val};
+use super::writer::Id;
+use super::{Feature, Note, Resource};
+use crate::analysis::Uniformity;
+use crate::entity::Table;
+use crate::ir::attr::Access;
+use crate::ir::{Function, Op, Value, Word};
+
+/// How many sums are looked through for a base.
+const MAX_BASE_DEPTH: usize = 4;
+
+/// The bases of a function's addresses.
+#[derive(Default)]
+pub struct Regions<'w> {
+    /// For an access, its base.
+    bases: HashMap<Value, Value>,
+    /// For a base, whether it is read and written through. Empty if there are no bases.
+    uses: Table<Value, [bool; 2]>,
+    /// The window of a base for reading or writing.
+    windows: HashMap<(Value, bool), Val<'w>>,
+}
+
+impl Regions<'_> {
+    pub fn new(function: &Function, demand: &Demand, uniformity: &Uniformity) -> Self {
+        let mut this = Self::default();
+        for &access in demand.global_accesses.iter().filter(|&&access| function.op(access) != Op::Atomic) {
+            // An offset is a constant, a widened dword or a shifted index, and otherwise the part that varies.
+            let is_offset = |term| match (function.op(term), function.args(term)) {
+                (Op::Const | Op::Shl, _) => true,
+                (Op::Pack, &[_, high]) => matches!(function.op(high), Op::Const | Op::Sar | Op::MulHiU | Op::MulHiS),
+                _ => false,
+            };
+            let towards_base = |&sum: &Value| {
+                let terms: [Value; 2] = function.matches(sum, Op::Add)?;
+                terms.into_iter().min_by_key(|&term| (is_offset(term), !uniformity.is_uniform(term)))
+            };
+            let base = std::iter::successors(Some(function.arg(access, 1)), towards_base).take(MAX_BASE_DEPTH).last();
+            if let Some(base) = base.filter(|&base| uniformity.is_uniform(base) && !is_offset(base) && function.op(base) != Op::Phi) {
+                this.uses.resize(function.value_count(), [false; 2]);
+                this.uses[base][usize::from(function.op(access) == Op::Store)] = true;
+                this.bases.insert(access, base);
+            }
+        }
+        this
+    }
+
+    #[inline]
+    pub fn is_base(&self, value: Value) -> bool {
+        self.uses.get(value).is_some_and(|&uses| uses != [false; 2])
+    }
+}
+
+impl<'w> Emitter<'w> {
+    /// Searches for a base that has just been defined.
+    pub(super) fn find_regions_of(&mut self, base: Value) {
+        for write in [false, true] {
+            if self.regions.uses[base][usize::from(write)] {
+                let window = self.interface.find_region(self.get(base, 0), write);
+                self.regions.windows.insert((base, write), window);
+            }
+        }
+    }
+
+    /// One copy of a load, store or atomic. Gives its dwords.
+    pub(super) fn global_access(&mut self, value: Value, operands: &[Val<'w>]) -> Vals<'w> {
+        let Self { writer, function, interface, .. } = *self;
+        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)));
+        let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
+        if op == Op::Atomic {
+            let define = |args: &[Val<'w>]| interface.global_atomic(access, args[0], args[1], args[2]);
+            let call = || writer.evaluate(("global atomic", access.attr().into()), &operands[1..], &define);
+            return smallvec![writer.when_or_zero(mask, call)];
+        }
+        let write = op == Op::Store;
+        let base = self.regions.bases.get(&value).copied();
+        let base = base.filter(|&base| self.block <= self.structure.horizon(function.block(base)));
+        let known = base.map(|base| (self.get(base, 0), self.regions.windows[&(base, write)]));
+        let arguments = || {
+            let (base, window) = known.unwrap_or_else(|| (address, interface.find_region(address, write)));
+            let kind = writer.integer(address.ty());
+            [address.cast(kind), base.cast(kind), window].into_iter().chain(data.iter().copied()).collect::<Vals>()
+        };
+        let define = |args: &[Val<'w>]| interface.transfer(access, args[0], args[1], args[2], &args[3..]);
+        if write {
+            writer.when(mask, || {
+                writer.call(("global store", access.attr().into()), &arguments(), &define);
+            });
+            return Vals::new();
+        }
+        let call = || writer.call(("global load", access.attr().into()), &arguments(), &define).unwrap_or(address);
+        let loaded = writer.when_or_zero(mask, call);
+        (0..access.dwords() as u32).map(|part| loaded.component(part)).collect()
+    }
+}
+
+/// The parts of a window.
+struct Window<'w> {
+    start: Val<'w>,
+    offset: Val<'w>,
+    size: Val<'w>,
+}
+
+impl<'w> Window<'w> {
+    fn new(window: Val<'w>) -> Self {
+        Self { start: window.component(0).pack(window.component(1)), offset: window.component(2), size: window.component(3) }
+    }
+
+    /// The device address that was searched for, and how many bytes there are from it on.
+    fn rest(&self) -> (Val<'w>, Val<'w>) {
+        (self.start.add(self.offset.pack(0)), self.size.sub(self.offset))
+    }
+}
+
+impl<'w> Interface<'w> {
+    /// The window around a guest address.
+    fn find_region(&self, address: Val<'w>, write: bool) -> Val<'w> {
+        let writer = self.writer;
+        writer.evaluate(("find region", write.into()), &[address], &|args| {
+            writer.note(Note::OutsideRegions);
+            let (address, table) = (args[0], self.storage(Resource::RegionTable, 16, write));
+            // A row of the table is two vectors, and the count comes before the first.
+            let read = |row: Val<'w>, half: u32| writer.load(Kind::Quad, table.at(row.shl(1).add(1 + half)));
+            let guest_address = |row: Val<'w>| row.component(0).pack(row.component(1));
+            let count = writer.load(Kind::Quad, table.at(writer.uint(0))).component(0);
+            let [row, _] = writer.repeat([writer.uint(0), count], |[first, count]| {
+                let half = count.shr(1);
+                let (middle, count) = (first.add(half), count.sub(half));
+                ([address.ult(guest_address(read(middle, 0))).select(first, middle), count], count.ugt(1))
+            });
+            let (guest, device) = (read(row, 0), read(row, 1));
+            let (offset, size) = (address.sub(guest_address(guest)), guest.component(2 + u32::from(write)));
+            let inside = offset.ult(size.pack(0));
+            writer.vector(&[device.component(0), device.component(1), inside.select(offset.lo(), 0), inside.select(size, 0)])
+        })
+    }
+
+    fn device_pointer(&self, address: Val<'w>, pointee: Id) -> Id {
+        let writer = self.writer;
+        writer.capability(Capability::PhysicalStorageBufferAddresses);
+        writer.feature(Feature::DeviceAddresses);
+        let ty = writer.pointer_type(StorageClass::PhysicalStorageBuffer, pointee);
+        writer.typed(if address.kind() == Kind::Long { Spv::ConvertUToPtr } else { Spv::Bitcast }, ty, &[address.id()])
+    }
+
+    fn memory_operand(&self, access: Access) -> u32 {
+        let volatile = if access.coherent || self.coherent { MemoryAccess::VOLATILE } else { MemoryAccess::empty() };
+        (MemoryAccess::ALIGNED | volatile).bits()
+    }
+
+    /// Reads `bytes` at a device address that is aligned to them, or to a dword.
+    fn read_device(&self, access: Access, address: Val<'w>, bytes: u32) -> Val<'w> {
+        let (writer, kind) = (self.writer, Kind::dwords(bytes.div_ceil(4) as usize));
+        let start = if bytes < 4 { address.and(address.b64(!3)) } else { address };
+        let pointer = self.device_pointer(start, writer.type_of(kind));
+        let loaded = writer.op(Spv::Load, kind, &[pointer, self.memory_operand(access), 4]);
+        if bytes < 4 { loaded.bit_field(address.lo().and(3).shl(3), 8 * bytes) } else { loaded }
+    }
+
+    /// The counterpart of `read_device`.
+    fn write_device(&self, access: Access, address: Val<'w>, bytes: u32, data: Val<'w>) {
+        let writer = self.writer;
+        let (ty, value) = if bytes >= 4 {
+            (writer.type_of(data.kind()), data.id())
+        } else if writer.can_store(bytes) {
+            (self.element_type(bytes), writer.typed(Spv::UConvert, self.element_type(bytes), &[data.id()]))
+        } else {
+            let pointer = self.device_pointer(address.and(address.b64(!3)), writer.type_of(Kind::Uint));
+            let (shift, ones) = (address.lo().and(3).shl(3), writer.uint((1 << (8 * bytes)) - 1));
+            return writer.merge_atomically(pointer, Scope::Device, ones.shl(shift), data.shl(shift));
+        };
+        writer.inst(Spv::Store, &[self.device_pointer(address, ty), value, self.memory_operand(access), bytes.min(4)]);
+    }
+
+    /// Stores `data`, or loads if there is none. `window` is that of `base`.
+    fn transfer(&self, access: Access, address: Val<'w>, base: Val<'w>, window: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
+        let (writer, window, bytes) = (self.writer, Window::new(window), access.bytes);
+        let data = (!data.is_empty()).then(|| writer.vector(data));
+        let offset = address.sub(base).add(window.offset.pack(0));
+        let starts = window.size.umax(bytes - 1).sub(bytes - 1);
+        let is_simple = offset.ult(starts.pack(0)).and(address.lo().remainder(bytes.min(4)).eq(0));
+        let at_once = || {
+            let Some(data) = data else { return Some(self.read_device(access, window.start.add(offset), bytes)) };
+            self.write_device(access, window.start.add(offset), bytes, data);
+            None
+        };
+        writer.branch(is_simple, at_once, || self.transfer_pieces(access, address, data))
+    }
+
+    /// Goes by dwords where they are aligned and whole, and otherwise by bytes.
+    fn transfer_pieces(&self, access: Access, address: Val<'w>, data: Option<Val<'w>>) -> Option<Val<'w>> {
+        let (writer, kind) = (self.writer, Kind::dwords(access.dwords()));
+        let [_, loaded] = writer.repeat([writer.uint(0), writer.zero(kind)], |[done, mut loaded]| {
+            let here = address.add(done.pack(0));
+            let (device, available) = Window::new(self.find_region(here, data.is_some())).rest();
+            let is_whole = if access.bytes < 4 { writer.bool(false) } else { here.lo().or(done).and(3).eq(0).and(available.ugt(3)) };
+            let (part, shift) = (done.shr(2), done.shl(3));
+            let dword_of = |vector: Val<'w>| match kind {
+                Kind::Uint => vector,
+                _ => writer.op(Spv::VectorExtractDynamic, Kind::Uint, &[vector.id(), part.id()]),
+            };
+            if let Some(data) = data {
+                let dword = dword_of(data);
+                writer.when(is_whole, || self.write_device(access, device, 4, dword));
+                writer.when(is_whole.not().and(available.ne(0)), || self.write_device(access, device, 1, dword.shr(shift)));
+            } else {
+                let around = writer.when_or_zero(available.ne(0), || self.read_device(access, device.and(device.b64(!3)), 4));
+                let byte = around.shr(here.lo().shl(3)).and(0xff);
+                let dword = is_whole.select(around, dword_of(loaded).or(byte.shl(shift)));
+                loaded = match kind {
+                    Kind::Uint => dword,
+                    _ => writer.op(Spv::VectorInsertDynamic, kind, &[loaded.id(), dword.id(), part.id()]),
+                };
+            }
+            let done = done.add(is_whole.select(writer.uint(4), 1));
+            ([done, loaded], done.ult(access.bytes))
+        });
+        data.is_none().then_some(loaded)
+    }
+
+    fn global_atomic(&self, access: Access, address: Val<'w>, c: Val<'w>, d: Val<'w>) -> Val<'w> {
+        let address = address.and(address.b64(!u64::from(access.bytes - 1)));
+        let (device, available) = Window::new(self.find_region(address, true)).rest();
+        self.writer.when_or_zero(available.ugt(access.bytes - 1), || {
+            let pointer = self.device_pointer(device, self.element_type(access.bytes));
+            self.writer.atomic(access.atomic, pointer, Scope::Device, c, d)
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! Orders a block's instructions so that a run of accesses under one mask, and what only they need, shares one `if`.
+//!
+//! Accesses and other effects keep their order. A pure instruction that all lanes need moves before the run, or
+//! after it if it uses the run's results.
+
+use super::demand::{access_mask, is_lane_local};
+use super::emitter::Emitter;
+use crate::entity::Table;
+use crate::error::Result;
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Block, Function, Op, Value};
+
+/// Up to this many loads are cheaper with selects than with a branch.
+const MAX_UNGUARDED_LOADS: u32 = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Written,
+    Inside,
+    After,
+}
+
+/// The instructions that are held back until a run ends.
+#[derive(Default)]
+pub struct Run {
+    mask: Value,
+    inside: Vec<Value>,
+    after: Vec<Value>,
+    /// Loads that could do without a branch count 1, and other accesses more than the limit.
+    weight: u32,
+    /// Each value's place, and how many of its uses are inside its own run.
+    places: Table<Value, (Place, u32)>,
+}
+
+impl Run {
+    pub fn new(function: &Function) -> Self {
+        Self { places: function.table((Place::Written, 0)), ..Self::default() }
+    }
+
+    fn include(&mut self, function: &Function, value: Value) {
+        for &arg in function.args(value) {
+            let (place, uses) = &mut self.places[arg];
+            *uses += u32::from(*place == Place::Inside);
+        }
+        self.places[value].0 = Place::Inside;
+        self.inside.push(value);
+        if access_mask(function, value).is_some() {
+            let cheap = function.op(value) == Op::Load && Access::from_attr(function.attr(value)).space != Space::Global;
+            self.weight += if cheap { 1 } else { MAX_UNGUARDED_LOADS + 1 };
+        }
+    }
+}
+
+impl Emitter<'_> {
+    /// Writes all of a block but its phis and its exit.
+    pub(super) fn instructions(&mut self, block: Block) -> Result<()> {
+        let Self { function, demand, .. } = *self;
+        let insts = &function.blocks[block].insts;
+        for &value in insts[..insts.len() - 1].iter().filter(|&&value| demand.is_live(value)) {
+            let op = function.op(value);
+            let mask = match access_mask(function, value) {
+                // An access has to finish in every copy before the next starts.
+                _ if self.lanes.copies > 1 => Function::TRUE,
+                Some(mask) => mask,
+                None if is_lane_local(op) && !self.regions.is_base(value) => demand.mask(value),
+                None => Function::TRUE,
+            };
+            if self.run.inside.is_empty() && mask == Function::TRUE {
+                self.instruction(value, false)?;
+                continue;
+            }
+            let latest = function.args(value).iter().map(|&arg| self.run.places[arg].0).max().unwrap_or(Place::Written);
+            if mask != Function::TRUE {
+                if mask != self.run.mask || latest == Place::After || self.run.places[mask].0 != Place::Written {
+                    self.end_run()?;
+                    self.run.mask = mask;
+                }
+                self.run.include(function, value);
+            } else if !op.is_pure() {
+                self.end_run()?;
+                self.instruction(value, false)?;
+            } else if latest == Place::Written {
+                self.instruction(value, false)?;
+            } else {
+                self.run.places[value].0 = Place::After;
+                self.run.after.push(value);
+            }
+        }
+        self.end_run()?;
+        self.save_far_values(block);
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> Result<()> {
+        if self.run.inside.is_empty() {
+            return Ok(());
+        }
+        let guarded = std::mem::take(&mut self.run.weight) > MAX_UNGUARDED_LOADS;
+        let open = guarded.then(|| self.writer.begin_if(self.get(self.run.mask, 0)));
+        for index in 0..self.run.inside.len() {
+            self.instruction(self.run.inside[index], guarded)?;
+        }
+        if let Some(open) = open {
+            let join = self.writer.end_if(open);
+            for index in 0..self.run.inside.len() {
+                let value = self.run.inside[index];
+                if self.demand.uses(value) > self.run.places[value].1 {
+                    self.defined_mut(value).iter_mut().for_each(|part| *part = join.or_zero(*part));
+                }
+            }
+        }
+        for index in 0..self.run.after.len() {
+            self.instruction(self.run.after[index], false)?;
+        }
+        let Run { inside, after, places, .. } = &mut self.run;
+        inside.drain(..).chain(after.drain(..)).for_each(|value| places[value].0 = Place::Written);
+        Ok(())
+    }
+}

@@ -1,0 +1,248 @@
+//! What a module gets from outside: bindings, run-time words, built-in variables and on-chip memory.
+//!
+//! Each is declared when first used, so bindings are numbered and push constants ordered by first use.
+
+use std::cell::{Cell, RefCell};
+
+use hashbrown::HashMap;
+use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Spv, Scope, StorageClass};
+
+use super::demand::Demand;
+use super::value::{Kind, Val};
+use super::writer::{Id, Writer};
+use super::{Binding, Feature, Note, Resource, RuntimeWord, SpirvOptions};
+use crate::ir::Word;
+
+/// A variable that is an array, or a block that holds one.
+#[derive(Clone, Copy)]
+pub struct Array {
+    variable: Id,
+    element_pointer: Id,
+    in_block: bool,
+}
+
+impl Array {
+    /// A pointer to an element.
+    pub fn at(self, index: Val) -> Id {
+        let (writer, index) = (index.writer, index.uint_id());
+        if self.in_block {
+            writer.typed(Spv::AccessChain, self.element_pointer, &[self.variable, writer.uint(0).id(), index])
+        } else {
+            writer.typed(Spv::AccessChain, self.element_pointer, &[self.variable, index])
+        }
+    }
+}
+
+/// The on-chip arrays of dwords.
+#[derive(Clone, Copy)]
+pub enum OnChip {
+    Lds,
+    Scratch,
+    /// Makes 64-bit atomics in LDS indivisible.
+    Lock,
+}
+
+#[derive(Default)]
+pub struct Declared {
+    pub bindings: Vec<Binding>,
+    /// First those in push constants, then those in the overflow buffer.
+    pub words: Vec<RuntimeWord>,
+    pub shared_bytes: u32,
+    binding_indices: HashMap<Resource, usize>,
+    word_indices: HashMap<RuntimeWord, u32>,
+    /// Storage buffers, by what they hold and the bytes in an element.
+    views: HashMap<(Resource, u32), Array>,
+    /// The block types of those, by the bytes in an element.
+    block_types: Vec<(u32, Id)>,
+    built_ins: Vec<(BuiltIn, Id)>,
+    on_chip: [Option<Array>; 3],
+}
+
+pub struct Interface<'w> {
+    pub writer: &'w Writer,
+    pub options: &'w SpirvOptions,
+    /// Whether a thread may read what another wrote to a buffer or to global memory.
+    pub coherent: bool,
+    read_only: bool,
+    declared: RefCell<Declared>,
+    push_constants: Cell<Option<Array>>,
+    clock: Cell<Option<Id>>,
+}
+
+impl<'w> Interface<'w> {
+    pub fn new(writer: &'w Writer, options: &'w SpirvOptions, demand: &Demand) -> Self {
+        Self {
+            writer,
+            options,
+            coherent: demand.writes_memory && demand.synchronizes,
+            read_only: !demand.writes_memory,
+            declared: RefCell::default(),
+            push_constants: Cell::new(None),
+            clock: Cell::new(None),
+        }
+    }
+
+    /// Lists a resource in the reflection if it is new, and gives its binding number.
+    pub fn bind(&self, resource: Resource, written: bool) -> u32 {
+        let Declared { bindings, binding_indices, .. } = &mut *self.declared.borrow_mut();
+        let index = *binding_indices.entry(resource).or_insert_with(|| {
+            let binding = self.options.first_binding.wrapping_add(bindings.len() as u32);
+            bindings.push(Binding { binding, resource, written });
+            bindings.len() - 1
+        });
+        bindings[index].written |= written;
+        bindings[index].binding
+    }
+
+    /// Declares a variable of type `pointee` at a binding number.
+    pub fn descriptor(&self, binding: u32, class: StorageClass, pointee: Id) -> Id {
+        let variable = self.writer.global(class, pointee);
+        self.writer.decorate(variable, Decoration::DescriptorSet, &[self.options.descriptor_set]);
+        self.writer.decorate(variable, Decoration::Binding, &[binding]);
+        variable
+    }
+
+    /// The unsigned type of 1, 2, 4 or 8 bytes, or four dwords.
+    pub fn element_type(&self, bytes: u32) -> Id {
+        let writer = self.writer;
+        let (capability, feature) = match bytes {
+            1 => (Capability::StorageBuffer8BitAccess, Feature::Storage8),
+            2 => (Capability::StorageBuffer16BitAccess, Feature::Storage16),
+            4 => return writer.type_of(Kind::Uint),
+            8 => return writer.type_of(Kind::Long),
+            _ => return writer.type_of(Kind::Quad),
+        };
+        writer.capability(capability);
+        writer.feature(feature);
+        writer.intern(Spv::TypeInt, &[8 * bytes, 0])
+    }
+
+    /// A block around an array that starts at `offset`.
+    fn block_type(&self, array: Id, stride: u32, offset: u32) -> Id {
+        let block = self.writer.aggregate(Spv::TypeStruct, &[array]);
+        self.writer.decorate(array, Decoration::ArrayStride, &[stride]);
+        self.writer.decorate(block, Decoration::Block, &[]);
+        self.writer.decorate_member(block, 0, Decoration::Offset, &[offset]);
+        block
+    }
+
+    /// A storage buffer as an array of `element_type(bytes)`.
+    pub fn storage(&self, resource: Resource, bytes: u32, written: bool) -> Array {
+        let (writer, class) = (self.writer, StorageClass::StorageBuffer);
+        let known = self.declared.borrow().views.get(&(resource, bytes)).copied();
+        if let Some(view) = known.filter(|_| !written) {
+            return view;
+        }
+        let binding = self.bind(resource, written);
+        known.unwrap_or_else(|| {
+            let element = self.element_type(bytes);
+            let known = self.declared.borrow().block_types.iter().find(|(other, _)| *other == bytes).copied();
+            let (_, block) = known.unwrap_or_else(|| {
+                let block = self.block_type(writer.aggregate(Spv::TypeRuntimeArray, &[element]), bytes, 0);
+                self.declared.borrow_mut().block_types.push((bytes, block));
+                (bytes, block)
+            });
+            let variable = self.descriptor(binding, class, block);
+            if self.read_only || matches!(resource, Resource::RegionTable | Resource::Overflow) {
+                writer.decorate(variable, Decoration::NonWritable, &[]);
+            } else {
+                // Even a buffer that is only read may overlap one that is written.
+                writer.decorate(variable, Decoration::Aliased, &[]);
+                if self.coherent {
+                    writer.decorate(variable, Decoration::Coherent, &[]);
+                }
+            }
+            let view = Array { variable, element_pointer: writer.pointer_type(class, element), in_block: true };
+            self.declared.borrow_mut().views.insert((resource, bytes), view);
+            view
+        })
+    }
+
+    pub fn on_chip(&self, which: OnChip, dwords: u32) -> Array {
+        let (writer, Declared { on_chip, shared_bytes, .. }) = (self.writer, &mut *self.declared.borrow_mut());
+        *on_chip[which as usize].get_or_insert_with(|| {
+            let class = if matches!(which, OnChip::Scratch) { StorageClass::Private } else { StorageClass::Workgroup };
+            *shared_bytes += if class == StorageClass::Workgroup { 4 * dwords } else { 0 };
+            let element = writer.type_of(Kind::Uint);
+            let variable = writer.global(class, writer.aggregate(Spv::TypeArray, &[element, writer.uint(dwords).id()]));
+            Array { variable, element_pointer: writer.pointer_type(class, element), in_block: false }
+        })
+    }
+
+    /// The input variable for a built-in of type `pointee`.
+    pub fn built_in_variable(&self, built_in: BuiltIn, pointee: Id) -> Id {
+        let built_ins = &mut self.declared.borrow_mut().built_ins;
+        built_ins.iter().find(|(other, _)| *other == built_in).map(|&(_, variable)| variable).unwrap_or_else(|| {
+            let variable = self.writer.global(StorageClass::Input, pointee);
+            self.writer.decorate(variable, Decoration::BuiltIn, &[built_in as u32]);
+            built_ins.push((built_in, variable));
+            variable
+        })
+    }
+
+    pub fn built_in(&self, built_in: BuiltIn, kind: Kind) -> Val<'w> {
+        self.writer.load(kind, self.built_in_variable(built_in, self.writer.type_of(kind)))
+    }
+
+    /// How many run-time words fit in push constants.
+    pub fn push_capacity(&self) -> u32 {
+        self.options.push_constant_bytes / 4
+    }
+
+    pub fn runtime_word(&self, word: RuntimeWord) -> Val<'w> {
+        let writer = self.writer;
+        let index = {
+            let Declared { words, word_indices, .. } = &mut *self.declared.borrow_mut();
+            *word_indices.entry(word).or_insert_with(|| {
+                words.push(word);
+                words.len() as u32 - 1
+            })
+        };
+        let pointer = if let Some(index) = index.checked_sub(self.push_capacity()) {
+            self.storage(Resource::Overflow, 4, false).at(writer.uint(index))
+        } else {
+            let array = self.push_constants.get().unwrap_or_else(|| {
+                let element_pointer = writer.pointer_type(StorageClass::PushConstant, writer.type_of(Kind::Uint));
+                Array { variable: writer.fresh(), element_pointer, in_block: true }
+            });
+            self.push_constants.set(Some(array));
+            array.at(writer.uint(index))
+        };
+        writer.load(Kind::Uint, pointer)
+    }
+
+    /// A b64 that never runs backwards; with `whole_subgroup`, the same in every lane.
+    pub fn clock(&self, whole_subgroup: bool) -> Val<'w> {
+        let writer = self.writer;
+        if !writer.profile.clock {
+            writer.note(Note::Clock);
+            let counter = self.clock.get().unwrap_or_else(|| writer.local(Kind::Pair));
+            self.clock.set(Some(counter));
+            let time = writer.load(Kind::Pair, counter).add(1).cast(Kind::Pair);
+            writer.store(counter, time);
+            return time;
+        }
+        writer.capability(Capability::ShaderClockKHR);
+        writer.extension("SPV_KHR_shader_clock");
+        writer.feature(Feature::Clock);
+        let subgroup = writer.uint(Scope::Subgroup as u32).id();
+        let time = writer.op(Spv::ReadClockKHR, Kind::Pair, &[subgroup]);
+        if !whole_subgroup {
+            return time;
+        }
+        writer.capability(Capability::GroupNonUniformBallot);
+        writer.op(Spv::GroupNonUniformBroadcastFirst, Kind::Pair, &[subgroup, time.id()])
+    }
+
+    /// Declares the push constants, whose number is known only now.
+    pub fn finish(&self) -> Declared {
+        let (writer, declared) = (self.writer, self.declared.take());
+        if let Some(Array { variable, .. }) = self.push_constants.get() {
+            let count = writer.uint(self.push_capacity().min(declared.words.len() as u32));
+            let array = writer.aggregate(Spv::TypeArray, &[writer.type_of(Kind::Uint), count.id()]);
+            let block = self.block_type(array, 4, self.options.push_constant_offset);
+            writer.define_global(variable, StorageClass::PushConstant, block);
+        }
+        declared
+    }
+}

@@ -1,0 +1,269 @@
+//! Accesses to the spaces that are arrays of dwords: LDS, scratch, GDS and traced buffers.
+//!
+//! No index ever leaves its array. Part of a dword is written without touching the rest, which another lane may be
+//! writing.
+
+use rspirv::spirv::{MemoryAccess, MemorySemantics, Op as Spv, Scope};
+use smallvec::smallvec;
+
+use super::Resource;
+use super::address::Inspector;
+use super::emitter::{Emitter, Vals};
+use super::interface::{Array, Interface, OnChip};
+use super::value::{Kind, Val};
+use super::writer::{Id, Writer};
+use crate::error::Result;
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Op, Type, Value, Word, expand};
+use crate::launch::GDS_BYTES;
+
+/// One copy of an access to an array.
+#[derive(Clone, Copy)]
+struct Site<'w> {
+    interface: &'w Interface<'w>,
+    access: Access,
+    array: Array,
+    /// The storage buffer that it is in, if any.
+    resource: Option<Resource>,
+    /// The index of the space's first dword.
+    first: u32,
+    /// The bytes in the space, unless the address is known to be inside.
+    limit: Option<u32>,
+    aligned: bool,
+}
+
+impl<'w> Emitter<'w> {
+    pub(super) fn access(&mut self, value: Value, guarded: bool) -> Result<()> {
+        let Self { writer, function, .. } = *self;
+        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)));
+        let is_shared = !matches!(access.space, Space::Lds | Space::Scratch);
+        if access.space == Space::Global && !writer.profile.device_addresses {
+            return Err(self.lacks(value, "bufferDeviceAddress, which an access that could not be traced needs"));
+        }
+        if op == Op::Atomic && access.bytes == 8 && is_shared && !(writer.profile.int64_atomics && writer.profile.int64) {
+            return Err(self.lacks(value, "shaderBufferInt64Atomics"));
+        }
+        let site = (access.space != Space::Global).then(|| self.site(value, access));
+        let write = |this: &mut Self, copy: usize| {
+            let mut operands = this.operands(value, copy);
+            if guarded {
+                operands[0] = writer.bool(true);
+            }
+            if op != Op::Load {
+                operands[0] = operands[0].and(this.lanes.is_active);
+            }
+            let site = match site {
+                None => return this.global_access(value, &operands),
+                Some(None) if op == Op::Load => return smallvec![writer.uint(0); access.dwords()],
+                Some(None) if op == Op::Atomic => return smallvec![writer.constant(function.ty(value), 0)],
+                Some(None) => return Vals::new(),
+                Some(Some(site)) => Site { first: site.first * copy as u32, ..site },
+            };
+            let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
+            match op {
+                Op::Load => site.load(mask, address, this.demand.mask(value) != function.arg(value, 0)),
+                Op::Atomic => smallvec![site.atomic(mask, address, data[0], data[1])],
+                _ => {
+                    site.store(mask, address, data);
+                    Vals::new()
+                }
+            }
+        };
+        if op == Op::Store && access.space == Space::Scratch {
+            (0..self.lanes.copies).for_each(|copy| drop(write(self, copy)));
+        } else {
+            self.define_each(value, write);
+        }
+        Ok(())
+    }
+
+    /// The site of copy 1, or none if the space is empty.
+    fn site(&self, value: Value, access: Access) -> Option<Site<'w>> {
+        let Self { function, interface, .. } = *self;
+        let (info, address) = (&function.info, function.arg(value, 1));
+        let (resource, size) = match access.space {
+            Space::Lds => (None, Some(info.lds_bytes)),
+            Space::Scratch => (None, Some(info.scratch_bytes)),
+            Space::Gds => (Some(Resource::Gds), Some(GDS_BYTES as u32)),
+            _ => (Some(Resource::Buffer(access.binding)), None),
+        };
+        let first = if access.space == Space::Scratch { info.scratch_bytes / 4 } else { 0 };
+        let array = match resource {
+            _ if size == Some(0) => return None,
+            Some(resource) => interface.storage(resource, 4, function.op(value) != Op::Load),
+            None if access.space == Space::Lds => interface.on_chip(OnChip::Lds, info.lds_bytes / 4),
+            None => interface.on_chip(OnChip::Scratch, first * self.lanes.copies as u32),
+        };
+        let limit = size.filter(|&size| Inspector::maximum(function, address).saturating_add(access.bytes) > size);
+        let aligned = Inspector::is_aligned(function, address, access.bytes.min(4));
+        Some(Site { interface, access, array, resource, first, limit, aligned })
+    }
+
+    /// Frees the lock of 64-bit LDS atomics at the start of `main`, if there are any.
+    pub(super) fn prepare_lock(&self) {
+        let Self { writer, function, .. } = *self;
+        let is_locked = |value| {
+            function.op(value) == Op::Atomic
+                && function.ty(value) == Type::B64
+                && Access::from_attr(function.attr(value)).space == Space::Lds
+        };
+        if function.info.lds_bytes > 0 && function.values().any(is_locked) {
+            let lock = self.interface.on_chip(OnChip::Lock, 1).at(writer.uint(0));
+            writer.atomic_op(Spv::AtomicExchange, lock, Scope::Workgroup, MemorySemantics::empty(), &[writer.uint(0)]);
+            self.synchronize(Op::Barrier);
+        }
+    }
+}
+
+impl<'w> Site<'w> {
+    fn writer(self) -> &'w Writer {
+        self.interface.writer
+    }
+
+    fn scope(self) -> Scope {
+        if self.resource.is_some() { Scope::Device } else { Scope::Workgroup }
+    }
+
+    /// Whether the `size` bytes that start `offset` after `address` are in the space.
+    fn holds(self, address: Val<'w>, offset: u32, size: u32) -> Val<'w> {
+        match self.limit.map(|limit| limit.checked_sub(offset + size)) {
+            None => self.writer().bool(true),
+            Some(None) => self.writer().bool(false),
+            Some(Some(last)) => address.ult(last + 1),
+        }
+    }
+
+    fn pointer(self, index: Val<'w>) -> Id {
+        self.array.at(index.add(self.first))
+    }
+
+    fn read(self, index: Val<'w>) -> Val<'w> {
+        let pointer = self.pointer(self.limit.map_or(index, |limit| index.umin(limit / 4 - 1)));
+        if self.access.coherent {
+            return self.writer().op(Spv::Load, Kind::Uint, &[pointer, MemoryAccess::VOLATILE.bits()]);
+        }
+        self.writer().load(Kind::Uint, pointer)
+    }
+
+    fn write(self, pointer: Id, value: Id) {
+        let operands = [pointer, value, MemoryAccess::VOLATILE.bits()];
+        self.writer().inst(Spv::Store, &operands[..2 + usize::from(self.access.coherent)]);
+    }
+
+    /// Needs no branch. Without `zeroed`, the lanes outside the mask get anything.
+    fn load(self, mask: Val<'w>, address: Val<'w>, zeroed: bool) -> Vals<'w> {
+        let (writer, bytes, dwords) = (self.writer(), self.access.bytes, self.access.dwords() as u32);
+        let size = bytes.min(4);
+        // Only the mask keeps a buffer's offset in range.
+        let safe = if self.access.space == Space::Buffer { mask.select(address, 0) } else { address };
+        let index = safe.shr(2);
+        let mut words: Vals = (0..dwords).map(|part| self.read(index.add(part))).collect();
+        if !self.aligned {
+            let shift = safe.shl(3);
+            words.push(self.read(safe.add(bytes - 1).shr(2)));
+            words = words.windows(2).map(|pair| Val::emit(Op::Funnel, Type::B32, 0, &[pair[1], pair[0], shift])).collect();
+            words[0] = words[0].field(0, 8 * size);
+        } else if size < 4 {
+            words[0] = words[0].bit_field(safe.and(3).shl(3), 8 * size);
+        }
+        let mask = if zeroed { mask } else { writer.bool(true) };
+        (0..).zip(words).map(|(part, word)| mask.and(self.holds(address, 4 * part, size)).select(word, 0)).collect()
+    }
+
+    fn store(self, mask: Val<'w>, address: Val<'w>, data: &[Val<'w>]) {
+        let writer = self.writer();
+        if self.aligned {
+            return self.store_aligned(mask, address, data);
+        }
+        let variant = u64::from(self.access.attr()) << 32 | u64::from(self.first) << 1 | u64::from(self.limit.is_some());
+        let args: Vals = std::iter::once(address).chain(data.iter().copied()).collect();
+        let define = |args: &[Val<'w>]| {
+            let (address, data) = (args[0], &args[1..]);
+            let aligned = || {
+                self.store_aligned(writer.bool(true), address, data);
+                None
+            };
+            let unaligned = || {
+                self.store_unaligned(address, data);
+                None
+            };
+            writer.branch(address.remainder(self.access.bytes.min(4)).eq(0), aligned, unaligned)
+        };
+        writer.when(mask, || {
+            writer.call(("store at any address", variant), &args, &define);
+        });
+    }
+
+    fn store_aligned(self, mask: Val<'w>, address: Val<'w>, data: &[Val<'w>]) {
+        let (writer, size) = (self.writer(), self.access.bytes.min(4));
+        if size < 4 {
+            return writer.when(mask.and(self.holds(address, 0, size)), || match self.resource {
+                Some(resource) if writer.can_store(size) => {
+                    let pointer = self.interface.storage(resource, size, true).at(address.divide(size));
+                    self.write(pointer, writer.typed(Spv::UConvert, self.interface.element_type(size), &[data[0].uint_id()]));
+                }
+                _ => {
+                    let shift = address.and(3).shl(3);
+                    self.merge(address.shr(2), writer.uint((1 << (8 * size)) - 1).shl(shift), data[0].shl(shift));
+                }
+            });
+        }
+        writer.when(mask, || {
+            let index = address.shr(2);
+            for (part, value) in (0..).zip(data) {
+                writer.when(self.holds(address, 4 * part, 4), || self.write(self.pointer(index.add(part)), value.uint_id()));
+            }
+        });
+    }
+
+    fn store_unaligned(self, address: Val<'w>, data: &[Val<'w>]) {
+        let (writer, size) = (self.writer(), self.access.bytes.min(4));
+        let (shift, ones) = (address.and(3).shl(3), writer.uint(u32::MAX >> (32 - 8 * size)));
+        let rest = writer.uint(32).sub(shift);
+        for (part, value) in (0..).zip(data) {
+            writer.when(self.holds(address, 4 * part, size), || {
+                self.merge(address.shr(2).add(part), ones.shl(shift), value.shl(shift));
+                self.merge(address.add(4 * part + size - 1).shr(2), ones.shr(rest), value.shr(rest));
+            });
+        }
+    }
+
+    /// Sets the `bits` of a dword to those of `value`.
+    fn merge(self, index: Val<'w>, bits: Val<'w>, value: Val<'w>) {
+        let (writer, pointer) = (self.writer(), self.pointer(index));
+        if self.access.space == Space::Scratch {
+            writer.store(pointer, writer.load(Kind::Uint, pointer).and(bits.not()).or(value.and(bits)));
+        } else {
+            writer.merge_atomically(pointer, self.scope(), bits, value);
+        }
+    }
+
+    fn atomic(self, mask: Val<'w>, address: Val<'w>, c: Val<'w>, d: Val<'w>) -> Val<'w> {
+        let (writer, Access { bytes, atomic, space, .. }) = (self.writer(), self.access);
+        let address = address.and(!(bytes - 1));
+        let update = || {
+            let pointers = [0, bytes / 4 - 1].map(|part| self.pointer(address.shr(2).add(part)));
+            let low = writer.load(Kind::Uint, pointers[0]);
+            let old = if bytes == 8 { low.pack(writer.load(Kind::Uint, pointers[1])) } else { low };
+            let new = expand::atomic_update(atomic, old, c, d);
+            let halves = if bytes == 8 { [new.lo(), new.hi()] } else { [new; 2] };
+            pointers.iter().zip(halves).take(bytes as usize / 4).for_each(|(&at, half)| writer.store(at, half.cast(Kind::Uint)));
+            old
+        };
+        writer.when_or_zero(mask.and(self.holds(address, 0, bytes)), || match self.resource {
+            _ if space == Space::Scratch => update(),
+            _ if bytes == 4 => writer.atomic(atomic, self.pointer(address.shr(2)), self.scope(), c, d),
+            Some(resource) => {
+                writer.atomic(atomic, self.interface.storage(resource, 8, true).at(address.shr(3)), self.scope(), c, d)
+            }
+            None => writer.with_lock(self.interface.on_chip(OnChip::Lock, 1).at(writer.uint(0)), update),
+        })
+    }
+}
+
+impl Writer {
+    /// Whether the host can store 1 or 2 bytes to a buffer.
+    pub(super) fn can_store(&self, bytes: u32) -> bool {
+        if bytes == 1 { self.profile.storage8 } else { self.profile.storage16 }
+    }
+}

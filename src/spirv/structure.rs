@@ -1,0 +1,305 @@
+//! Arranges a reducible graph as nested ifs and loops, with no block written twice.
+//!
+//! Each block hangs under its immediate dominator: as an *arm* of that block's branch if nothing else leads to it,
+//! and otherwise as a *member*, which comes after the branch has joined. A block that leaves loops is a member of
+//! the outermost one, after its end. An edge then breaks from or continues its innermost loop, or *falls* through
+//! the ends of constructs until it meets its target.
+//!
+//! A member that some edge has to fall past gets a *guard*, `if (next == member)`. A loop whose end is reached by
+//! edges that leave it gets a *dispatch*, which tests `next` too. A block is *routed* if an edge to it meets either:
+//! all its edges then set `next`, and its phis are variables. Plain ifs and loops need none of that.
+//!
+//! A graph that would nest too deeply for drivers is laid out flat: every block is a member of its loop.
+
+use crate::analysis::Loops;
+use crate::entity::{Entity, Table};
+use crate::error::{Error, Result};
+use crate::ir::{Block, Dominators, Function, Op};
+
+/// lavapipe gives wrong results past 80 levels, and an instruction may add a few.
+const MAX_NESTING: usize = 64;
+
+/// SPIR-V allows 1,023 levels, and a loop takes two.
+const MAX_LOOP_NESTING: usize = 500;
+
+const EVERYWHERE: Block = Block(u32::MAX);
+
+/// One step in writing the function.
+#[derive(Debug, Clone, Copy)]
+pub enum Step {
+    /// A block's phis and instructions, and its exit up to the arms.
+    Block(Block),
+    /// The edge to that successor of the block's branch. The successor's own steps follow if it is an arm.
+    Arm(Block, usize),
+    EndArm,
+    /// The end of a branch's arms.
+    Join,
+    Guard(Block),
+    EndGuard,
+    Loop,
+    EndLoop { header: Block, dispatch: bool },
+}
+
+/// How an edge reaches its target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Arm,
+    Fall,
+    Break,
+    Continue,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    depth: u32,
+    is_arm: bool,
+    routed: bool,
+    /// A loop that is left for more than one place.
+    tangled: bool,
+    /// Its members, as a list from the last. The entry ends the list.
+    last_member: Block,
+    previous_member: Block,
+    horizon: Block,
+}
+
+pub struct Structure {
+    pub steps: Vec<Step>,
+    /// Whether some value may be used past its horizon.
+    pub has_horizons: bool,
+    nodes: Table<Block, Node>,
+    loops: Loops,
+}
+
+impl Structure {
+    pub fn new(function: &Function, dominators: &Dominators) -> Result<Self> {
+        let loops = Loops::new(function);
+        let mut nesting = Table::filled(function.blocks.len(), 0);
+        for header in function.blocks.keys().filter(|&block| loops.last(block).is_some()) {
+            nesting[header] = loops.parent(header).map_or(0, |parent| nesting[parent]) + 1;
+            if nesting[header] > MAX_LOOP_NESTING {
+                return Err(Error::Limit { what: "nested loops", limit: MAX_LOOP_NESTING as u64 });
+            }
+        }
+        let mut this = Self { steps: Vec::new(), has_horizons: false, nodes: Table::default(), loops };
+        let flat = this.arrange(function, Some(dominators)) > MAX_NESTING;
+        if flat {
+            this.arrange(function, None);
+        }
+        this.nodes[Block(0)].horizon = EVERYWHERE;
+        for block in function.blocks.keys().skip(1) {
+            let horizon = match this.loops.last(block) {
+                _ if flat => block,
+                Some(last) if this.nodes[block].tangled => last,
+                _ => this.loops.parent(block).map_or(EVERYWHERE, |header| this.nodes[header].horizon),
+            };
+            this.nodes[block].horizon = horizon;
+            this.has_horizons |= horizon != EVERYWHERE;
+        }
+        Ok(this)
+    }
+
+    pub fn way(&self, from: Block, to: Block) -> Way {
+        match self.loops.innermost(from) {
+            Some(header) if header == to => Way::Continue,
+            Some(header) if !self.loops.contains(header, to) => Way::Break,
+            _ if self.nodes[to].is_arm => Way::Arm,
+            _ => Way::Fall,
+        }
+    }
+
+    pub fn is_routed(&self, block: Block) -> bool {
+        self.nodes[block].routed
+    }
+
+    /// The last block that this one still dominates once the graph is structured, if it did before.
+    #[inline]
+    pub fn horizon(&self, block: Block) -> Block {
+        self.nodes[block].horizon
+    }
+
+    /// Lists the steps, for the flat layout if there are no dominators. Gives the deepest nesting.
+    fn arrange(&mut self, function: &Function, dominators: Option<&Dominators>) -> usize {
+        self.nodes = Table::filled(function.blocks.len(), Node::default());
+        for block in function.blocks.keys().skip(1) {
+            let (parent, is_arm) = match dominators {
+                Some(dominators) => self.place(function, block, dominators.idom(block)),
+                None => (self.loops.parent(block).unwrap_or_default(), false),
+            };
+            self.nodes[block] = Node { depth: self.nodes[parent].depth + 1, is_arm, ..Node::default() };
+            if !is_arm {
+                self.nodes[block].previous_member = std::mem::replace(&mut self.nodes[parent].last_member, block);
+            }
+        }
+        self.steps = Vec::with_capacity(4 * function.blocks.len());
+        Walk::default().run(self, function)
+    }
+
+    /// The block's parent, and whether it is an arm.
+    fn place(&self, function: &Function, block: Block, idom: Block) -> (Block, bool) {
+        let around = std::iter::successors(self.loops.innermost(idom), |&header| self.loops.parent(header));
+        if let Some(left) = around.take_while(|&header| !self.loops.contains(header, block)).last() {
+            return (left, false);
+        }
+        let has_one_entry = |block: Block| function.blocks[block].preds.iter().filter(|&&pred| pred < block).nth(1).is_none();
+        // After `if (c) break` or `if (c) return`, the rest needs no `else` around it.
+        let is_rest = match function.blocks[idom].succs[..] {
+            [_] => function.op(function.exit(idom)) == Op::Jump,
+            [first, second] => {
+                let other = if first == block { second } else { first };
+                let returns = |block: Block| function.blocks[block].succs.is_empty();
+                matches!(self.way(idom, other), Way::Break | Way::Continue)
+                    || (returns(other) && has_one_entry(other) && (!returns(block) || other < block))
+            }
+            _ => false,
+        };
+        (idom, has_one_entry(block) && !is_rest)
+    }
+
+    /// Orders targets by how far an edge falls to reach them.
+    fn distance(&self, from: Block, to: Block) -> u64 {
+        let depth = self.nodes[to].depth;
+        let (depth, place) = match self.loops.last(to) {
+            Some(last) if to <= from => (depth + 1, 2 * last.index() + 1),
+            _ => (depth, 2 * to.index()),
+        };
+        u64::from(!depth) << 32 | place as u64
+    }
+}
+
+/// Edges on their way: where their targets start in a list, and the greatest distance among them.
+#[derive(Clone, Copy, Default)]
+struct Edges {
+    start: usize,
+    farthest: u64,
+}
+
+enum Task {
+    Step(Step),
+    Member(Block),
+}
+
+/// A walk of the tree in the order of the code, which finds the guards and dispatches.
+#[derive(Default)]
+struct Walk {
+    tasks: Vec<Task>,
+    /// The edges that are falling in the innermost arm or guard, and in those around it.
+    falling: Edges,
+    outer: Vec<Edges>,
+    /// Their targets, but for those already marked as routed.
+    targets: Vec<Block>,
+    /// The edges that break from each open loop, and their targets.
+    loops: Vec<Edges>,
+    breaks: Vec<Block>,
+}
+
+impl Walk {
+    fn run(mut self, structure: &mut Structure, function: &Function) -> usize {
+        let mut deepest = 0;
+        self.enter(structure, function, Block(0));
+        while let Some(task) = self.tasks.pop() {
+            match task {
+                Task::Member(block) => {
+                    if self.falling.farthest > structure.distance(Block(0), block) {
+                        self.route_falling(structure, block);
+                        structure.steps.push(Step::Guard(block));
+                        self.tasks.push(Task::Step(Step::EndGuard));
+                        self.nest();
+                    } else {
+                        self.targets.truncate(self.falling.start);
+                        self.falling.farthest = 0;
+                    }
+                    self.enter(structure, function, block);
+                }
+                Task::Step(step @ Step::Arm(block, index)) => {
+                    structure.steps.push(step);
+                    self.nest();
+                    self.follow(structure, function, block, function.blocks[block].succs[index]);
+                }
+                Task::Step(Step::EndLoop { header, .. }) => self.end_loop(structure, header),
+                Task::Step(step) => {
+                    if matches!(step, Step::EndArm | Step::EndGuard) {
+                        let outer = self.outer.pop().unwrap_or_default();
+                        self.falling = Edges { farthest: outer.farthest.max(self.falling.farthest), ..outer };
+                    }
+                    structure.steps.push(step);
+                }
+            }
+            deepest = deepest.max(self.outer.len() + self.loops.len());
+        }
+        deepest
+    }
+
+    fn nest(&mut self) {
+        self.outer.push(std::mem::replace(&mut self.falling, Edges { start: self.targets.len(), farthest: 0 }));
+    }
+
+    /// Records that the falling edges meet a test for `block`.
+    fn route_falling(&mut self, structure: &mut Structure, block: Block) {
+        for target in self.targets.drain(self.falling.start..).chain([block]) {
+            structure.nodes[target].routed = true;
+        }
+    }
+
+    fn enter(&mut self, structure: &mut Structure, function: &Function, block: Block) {
+        let mut member = structure.nodes[block].last_member;
+        let mut push_members_after = |tasks: &mut Vec<Task>, nodes: &Table<Block, Node>, bound: Block| {
+            while member > bound {
+                tasks.push(Task::Member(member));
+                member = nodes[member].previous_member;
+            }
+        };
+        if let Some(last) = structure.loops.last(block) {
+            push_members_after(&mut self.tasks, &structure.nodes, last);
+            self.tasks.push(Task::Step(Step::EndLoop { header: block, dispatch: false }));
+            self.loops.push(Edges { start: self.breaks.len(), farthest: 0 });
+            structure.steps.push(Step::Loop);
+        }
+        push_members_after(&mut self.tasks, &structure.nodes, block);
+        structure.steps.push(Step::Block(block));
+        let succs = &function.blocks[block].succs;
+        match function.op(function.exit(block)) {
+            Op::Jump => self.depart(structure, block, succs[0]),
+            Op::Branch | Op::Switch => {
+                self.tasks.push(Task::Step(Step::Join));
+                for index in (0..succs.len()).rev() {
+                    self.tasks.extend([Step::EndArm, Step::Arm(block, index)].map(Task::Step));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn follow(&mut self, structure: &mut Structure, function: &Function, from: Block, to: Block) {
+        if structure.way(from, to) == Way::Arm {
+            self.enter(structure, function, to);
+        } else {
+            self.depart(structure, from, to);
+        }
+    }
+
+    fn depart(&mut self, structure: &Structure, from: Block, to: Block) {
+        let (edges, targets) = match (structure.way(from, to), self.loops.last_mut()) {
+            (Way::Break, Some(breaks)) => (breaks, &mut self.breaks),
+            (Way::Fall, _) => (&mut self.falling, &mut self.targets),
+            _ => return,
+        };
+        edges.farthest = edges.farthest.max(structure.distance(from, to));
+        targets.push(to);
+    }
+
+    fn end_loop(&mut self, structure: &mut Structure, header: Block) {
+        let breaks = self.loops.pop().unwrap_or_default();
+        let dispatch = self.falling.farthest > structure.distance(header, header);
+        if dispatch {
+            self.route_falling(structure, header);
+        } else {
+            self.targets.truncate(self.falling.start);
+            self.falling.farthest = 0;
+        }
+        let targets = &self.breaks[breaks.start..];
+        structure.nodes[header].tangled = dispatch || targets.iter().any(|&target| target != targets[0]);
+        self.targets.extend(self.breaks.drain(breaks.start..));
+        self.falling.farthest = self.falling.farthest.max(breaks.farthest);
+        structure.steps.push(Step::EndLoop { header, dispatch });
+    }
+}

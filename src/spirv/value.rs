@@ -1,0 +1,307 @@
+//! Typed SPIR-V values. The IR's values are untyped bits: each gets the type that its op gives, and is cast where
+//! another is needed.
+//!
+//! A cast is remembered until the scope that it was written in closes, so a remembered cast dominates its users.
+
+use hashbrown::HashMap;
+use rspirv::spirv::Op as Spv;
+use smallvec::SmallVec;
+
+use super::writer::{Id, Writer};
+use crate::ir::{Known, Op, Type, Word};
+
+/// A SPIR-V type that a [`Val`] can have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Bool,
+    Uint,
+    Float,
+    /// Two `Uint`s: the b64 that every host has.
+    Pair,
+    Long,
+    Double,
+    Triple,
+    Quad,
+}
+
+impl Kind {
+    pub const ALL: [Self; 8] =
+        [Self::Bool, Self::Uint, Self::Float, Self::Pair, Self::Long, Self::Double, Self::Triple, Self::Quad];
+
+    /// One to four `Uint`s.
+    pub fn dwords(count: usize) -> Self {
+        [Self::Uint, Self::Pair, Self::Triple, Self::Quad][count - 1]
+    }
+
+    #[inline]
+    pub fn float(ty: Type) -> Self {
+        if ty == Type::B64 { Self::Double } else { Self::Float }
+    }
+
+    #[inline]
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float | Self::Double)
+    }
+
+    #[inline]
+    pub fn ty(self) -> Type {
+        [Type::Bool, Type::B32, Type::B32, Type::B64, Type::B64, Type::B64, Type::Tuple, Type::Tuple][self as usize]
+    }
+}
+
+/// A result or a constant. Arithmetic on it, through [`Word`], appends instructions.
+#[derive(Clone, Copy)]
+pub struct Val<'w> {
+    pub writer: &'w Writer,
+    /// The kind, `CONSTANT`, and above those an id or an index into `Values::constants`.
+    packed: u32,
+}
+
+const KIND: u32 = 7;
+const CONSTANT: u32 = 8;
+const INDEX_SHIFT: u32 = 4;
+
+/// The b32 constants below this are found without hashing.
+const SMALL: usize = 64;
+
+struct Constant {
+    bits: u64,
+    /// As an integer or bool, a float and a pair; 0 until declared.
+    ids: [Id; 3],
+}
+
+/// A writer's constants and remembered casts.
+pub struct Values {
+    /// `false`, `true`, and then in order of first use.
+    constants: Vec<Constant>,
+    small: [u32; SMALL],
+    large: HashMap<(u64, bool), u32>,
+    /// For each id, the same bits as another kind, packed; or 0.
+    casts: Vec<u32>,
+    /// The ids whose casts were written in the open scopes.
+    cast_log: Vec<Id>,
+    /// The latest comparison: its result, its position, and the opcode with the opposite answer.
+    comparison: (Id, usize, Spv),
+}
+
+impl Values {
+    pub fn new(values: usize) -> Self {
+        let mut constants = Vec::with_capacity(64);
+        constants.extend([0, 1].map(|bits| Constant { bits, ids: [0; 3] }));
+        Self {
+            constants,
+            small: [0; SMALL],
+            large: HashMap::with_capacity(28),
+            casts: Vec::with_capacity(2 * values),
+            cast_log: Vec::with_capacity(values / 4),
+            comparison: (0, 0, Spv::Nop),
+        }
+    }
+}
+
+/// A stretch of code that does not dominate what follows it.
+#[derive(Clone, Copy)]
+pub struct Scope(usize);
+
+impl Writer {
+    #[inline]
+    pub fn val(&self, id: Id, kind: Kind) -> Val<'_> {
+        Val { writer: self, packed: id << INDEX_SHIFT | kind as u32 }
+    }
+
+    pub fn constant(&self, ty: Type, bits: u64) -> Val<'_> {
+        let bits = bits & ty.ones();
+        let Values { constants, small, large, .. } = &mut *self.values.borrow_mut();
+        let (kind, index) = match ty {
+            Type::Bool => return self.bool(bits != 0),
+            Type::B64 => (Kind::Pair, large.entry((bits, true)).or_insert(0)),
+            _ if bits < SMALL as u64 => (Kind::Uint, &mut small[bits as usize]),
+            _ => (Kind::Uint, large.entry((bits, false)).or_insert(0)),
+        };
+        if *index == 0 {
+            *index = constants.len() as u32;
+            constants.push(Constant { bits, ids: [0; 3] });
+        }
+        Val { writer: self, packed: *index << INDEX_SHIFT | CONSTANT | kind as u32 }
+    }
+
+    #[inline]
+    pub fn bool(&self, value: bool) -> Val<'_> {
+        Val { writer: self, packed: u32::from(value) << INDEX_SHIFT | CONSTANT | Kind::Bool as u32 }
+    }
+
+    #[inline]
+    pub fn uint(&self, bits: u32) -> Val<'_> {
+        self.constant(Type::B32, bits.into())
+    }
+
+    pub fn zero(&self, kind: Kind) -> Val<'_> {
+        if kind.ty() != Type::Tuple {
+            return self.constant(kind.ty(), 0).cast(kind);
+        }
+        let id = self.fresh();
+        self.declare(Spv::ConstantNull, &[self.type_of(kind), id], &[]);
+        self.val(id, kind)
+    }
+
+    /// The kind that integer ops on `ty` use.
+    #[inline]
+    pub fn integer(&self, ty: Type) -> Kind {
+        match ty {
+            Type::Bool => Kind::Bool,
+            Type::B64 if self.profile.int64 => Kind::Long,
+            Type::B64 => Kind::Pair,
+            _ => Kind::Uint,
+        }
+    }
+
+    /// One to four b32s as one value.
+    pub fn vector<'w>(&'w self, dwords: &[Val<'w>]) -> Val<'w> {
+        if let &[only] = dwords {
+            return only.cast(Kind::Uint);
+        }
+        let ids: SmallVec<[Id; 4]> = dwords.iter().map(|dword| dword.uint_id()).collect();
+        self.op(Spv::CompositeConstruct, Kind::dwords(ids.len()), &ids)
+    }
+
+    /// Appends a comparison that `Val::negate_in_place` can turn into `opposite`.
+    #[inline]
+    pub fn compare(&self, op: Spv, opposite: Spv, a: Id, b: Id) -> Val<'_> {
+        let position = self.position();
+        let id = self.typed(op, self.type_of(Kind::Bool), &[a, b]);
+        self.values.borrow_mut().comparison = (id, position, opposite);
+        self.val(id, Kind::Bool)
+    }
+
+    pub fn open_scope(&self) -> Scope {
+        Scope(self.values.borrow().cast_log.len())
+    }
+
+    pub fn close_scope(&self, scope: Scope) {
+        let Values { casts, cast_log, .. } = &mut *self.values.borrow_mut();
+        cast_log.drain(scope.0..).for_each(|id| casts[id as usize] = 0);
+    }
+}
+
+impl Val<'_> {
+    /// Whether both are one result, or one constant of one kind.
+    #[inline]
+    pub fn is(self, other: Self) -> bool {
+        self.packed == other.packed
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        Kind::ALL[(self.packed & KIND) as usize]
+    }
+
+    #[inline]
+    pub fn is_constant(self) -> bool {
+        self.packed & CONSTANT != 0
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        (self.packed >> INDEX_SHIFT) as usize
+    }
+
+    #[inline]
+    pub fn id(self) -> Id {
+        if self.is_constant() { self.constant_id() } else { self.index() as Id }
+    }
+
+    /// Its id as a `Uint`.
+    #[inline]
+    pub fn uint_id(self) -> Id {
+        self.cast(Kind::Uint).id()
+    }
+
+    fn constant_id(self) -> Id {
+        let (writer, kind) = (self.writer, self.kind());
+        let form = if kind == Kind::Pair { 2 } else { usize::from(kind.is_float()) };
+        let Constant { bits, ids } = writer.values.borrow().constants[self.index()];
+        if ids[form] != 0 {
+            return ids[form];
+        }
+        let (head, halves) = ([writer.type_of(kind), writer.fresh()], [bits as u32, (bits >> 32) as u32]);
+        match kind {
+            Kind::Bool => writer.declare(if bits == 0 { Spv::ConstantFalse } else { Spv::ConstantTrue }, &head, &[]),
+            Kind::Pair => writer.declare(Spv::ConstantComposite, &head, &halves.map(|half| writer.uint(half).id())),
+            Kind::Long | Kind::Double => writer.declare(Spv::Constant, &head, &halves),
+            _ => writer.declare(Spv::Constant, &head, &halves[..1]),
+        }
+        writer.values.borrow_mut().constants[self.index()].ids[form] = head[1];
+        head[1]
+    }
+
+    /// The same bits as another kind of the same width.
+    #[inline]
+    pub fn cast(self, kind: Kind) -> Self {
+        if self.kind() == kind || self.is_constant() {
+            Self { packed: self.packed & !KIND | kind as u32, ..self }
+        } else {
+            self.bitcast(kind)
+        }
+    }
+
+    fn bitcast(self, kind: Kind) -> Self {
+        let remembered = self.writer.values.borrow().casts.get(self.index()).copied().unwrap_or(0);
+        if remembered & KIND == kind as u32 {
+            return Self { packed: remembered, ..self };
+        }
+        let cast = self.writer.op(Spv::Bitcast, kind, &[self.id()]);
+        let Values { casts, cast_log, .. } = &mut *self.writer.values.borrow_mut();
+        if casts.len() <= cast.index() {
+            casts.resize(cast.index() + 256, 0);
+        }
+        (casts[self.index()], casts[cast.index()]) = (cast.packed, self.packed);
+        cast_log.push(self.id());
+        cast
+    }
+
+    /// One dword of what `Writer::vector` gives.
+    pub fn component(self, index: u32) -> Self {
+        if self.kind() == Kind::Uint {
+            return self;
+        }
+        self.writer.op(Spv::CompositeExtract, Kind::Uint, &[self.id(), index])
+    }
+
+    /// `not` of a value that nothing else uses.
+    pub fn negate_in_place(self) -> Self {
+        let (id, position, opposite) = self.writer.values.borrow().comparison;
+        if !self.is(self.writer.val(id, Kind::Bool)) {
+            return self.not();
+        }
+        self.writer.patch(position, 5 << 16 | opposite as u32);
+        self.writer.values.borrow_mut().comparison.0 = 0;
+        self
+    }
+}
+
+impl Word for Val<'_> {
+    #[inline]
+    fn ty(self) -> Type {
+        self.kind().ty()
+    }
+
+    #[inline]
+    fn bits(self) -> Option<u64> {
+        self.is_constant().then(|| self.writer.values.borrow().constants[self.index()].bits)
+    }
+
+    #[inline]
+    fn constant(self, ty: Type, bits: u64) -> Self {
+        self.writer.constant(ty, bits)
+    }
+
+    fn emit(op: Op, ty: Type, attr: u32, args: &[Self]) -> Self {
+        let writer = args[0].writer;
+        if args.iter().all(|arg| arg.is_constant()) {
+            let known = |arg: &Self| Known::new(arg.ty(), arg.bits().unwrap_or_default());
+            let args: SmallVec<[Known; 3]> = args.iter().map(known).collect();
+            return writer.constant(ty, Known::emit(op, ty, attr, &args).bits);
+        }
+        writer.arithmetic(op, ty, attr, args)
+    }
+}

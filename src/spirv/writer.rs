@@ -1,0 +1,428 @@
+//! Writes a module's words: ids, types, global variables, capabilities and functions.
+//!
+//! Every method takes `&self`, so that a [`Val`] can carry its writer. Types and constants are declared when first
+//! asked for, and so always before their users.
+
+use std::cell::{Cell, RefCell};
+
+use hashbrown::HashMap;
+use rspirv::spirv::{
+    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, GlslStd450Op as Glsl, MAGIC_NUMBER,
+    MemoryModel, Op as Spv, SourceLanguage, StorageClass,
+};
+use smallvec::SmallVec;
+
+use super::float::Floats;
+use super::value::{Kind, Val, Values};
+use super::{Feature, Note, SourceText};
+use crate::profile::Profile;
+
+pub type Id = u32;
+
+/// SPIR-V 1.5, which Vulkan 1.2 takes.
+const VERSION: u32 = 0x0001_0500;
+
+/// The greatest id bound that every consumer accepts.
+pub const MAX_IDS: u32 = 4_194_303;
+
+const GLSL: Id = 1;
+const MAIN: Id = 2;
+/// The `OpString` that names the guest's listing.
+const SOURCE_FILE: Id = 3;
+
+/// Names a function of the module: what it is for, and which variant.
+pub type Routine = (&'static str, u64);
+
+#[derive(Clone)]
+struct Signature {
+    function: Id,
+    parameters: SmallVec<[Kind; 8]>,
+    result: Option<Kind>,
+}
+
+/// Everything outside the function that is being written.
+#[derive(Default)]
+struct Sections {
+    capabilities: Vec<Capability>,
+    extensions: Vec<&'static str>,
+    interface: Vec<Id>,
+    modes: Vec<u32>,
+    decorations: Vec<u32>,
+    globals: Vec<u32>,
+    functions: Vec<u32>,
+    types: HashMap<SmallVec<[u32; 8]>, Id>,
+    routines: HashMap<Routine, Signature>,
+    features: Vec<Feature>,
+    notes: Vec<Note>,
+}
+
+pub struct Writer {
+    pub profile: Profile,
+    pub floats: Floats,
+    pub(super) values: RefCell<Values>,
+    /// The open function after its variables, and those variables.
+    body: RefCell<Vec<u32>>,
+    locals: RefCell<Vec<u32>>,
+    label: Cell<Id>,
+    next_id: Cell<Id>,
+    kinds: [Cell<Id>; Kind::ALL.len()],
+    sections: RefCell<Sections>,
+}
+
+#[inline]
+fn append(words: &mut Vec<u32>, op: Spv, head: &[u32], tail: &[u32]) {
+    words.push(((1 + head.len() + tail.len()) as u32) << 16 | op as u32);
+    words.extend_from_slice(head);
+    words.extend_from_slice(tail);
+}
+
+/// Appends an instruction with a string between `head` and `tail`.
+fn append_text(words: &mut Vec<u32>, op: Spv, head: &[u32], text: &str, tail: &[u32]) {
+    words.push(((2 + head.len() + text.len() / 4 + tail.len()) as u32) << 16 | op as u32);
+    words.extend_from_slice(head);
+    let (whole, rest) = text.as_bytes().as_chunks();
+    words.extend(whole.iter().copied().map(u32::from_le_bytes));
+    words.push(rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)));
+    words.extend_from_slice(tail);
+}
+
+fn insert_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+impl Writer {
+    /// Opens `main`, with room for about `values` results.
+    pub fn new(profile: Profile, floats: Floats, values: usize) -> Self {
+        let sections = Sections {
+            capabilities: vec![Capability::Shader],
+            decorations: Vec::with_capacity(64 + values),
+            globals: Vec::with_capacity(256 + values),
+            types: HashMap::with_capacity(28),
+            ..Sections::default()
+        };
+        Self {
+            profile,
+            floats,
+            values: RefCell::new(Values::new(values)),
+            body: RefCell::new(Vec::with_capacity(64 + 8 * values)),
+            locals: RefCell::default(),
+            label: Cell::new(SOURCE_FILE + 1),
+            next_id: Cell::new(SOURCE_FILE + 2),
+            kinds: Default::default(),
+            sections: RefCell::new(sections),
+        }
+    }
+
+    #[inline]
+    pub fn fresh(&self) -> Id {
+        self.next_id.replace(self.next_id.get() + 1)
+    }
+
+    pub fn id_bound(&self) -> u32 {
+        self.next_id.get()
+    }
+
+    pub fn capability(&self, capability: Capability) {
+        insert_once(&mut self.sections.borrow_mut().capabilities, capability);
+    }
+
+    pub fn extension(&self, name: &'static str) {
+        insert_once(&mut self.sections.borrow_mut().extensions, name);
+    }
+
+    pub fn feature(&self, feature: Feature) {
+        insert_once(&mut self.sections.borrow_mut().features, feature);
+    }
+
+    pub fn note(&self, note: Note) {
+        insert_once(&mut self.sections.borrow_mut().notes, note);
+    }
+
+    pub fn execution_mode(&self, mode: ExecutionMode, operands: &[u32]) {
+        append(&mut self.sections.borrow_mut().modes, Spv::ExecutionMode, &[MAIN, mode as u32], operands);
+    }
+
+    #[inline]
+    pub fn decorate(&self, target: Id, decoration: Decoration, operands: &[u32]) {
+        append(&mut self.sections.borrow_mut().decorations, Spv::Decorate, &[target, decoration as u32], operands);
+    }
+
+    pub fn decorate_member(&self, structure: Id, member: u32, decoration: Decoration, operands: &[u32]) {
+        let head = [structure, member, decoration as u32];
+        append(&mut self.sections.borrow_mut().decorations, Spv::MemberDecorate, &head, operands);
+    }
+
+    /// Appends an instruction to the types, constants and global variables.
+    pub fn declare(&self, op: Spv, head: &[u32], tail: &[u32]) {
+        append(&mut self.sections.borrow_mut().globals, op, head, tail);
+    }
+
+    /// The one type with that opcode and operands.
+    pub fn intern(&self, op: Spv, operands: &[u32]) -> Id {
+        let mut key = SmallVec::from_slice(operands);
+        key.push(op as u32);
+        let Sections { types, globals, .. } = &mut *self.sections.borrow_mut();
+        *types.entry(key).or_insert_with(|| {
+            let id = self.fresh();
+            append(globals, op, &[id], operands);
+            id
+        })
+    }
+
+    /// An array or structure type of its own, which may be decorated.
+    pub fn aggregate(&self, op: Spv, operands: &[u32]) -> Id {
+        let id = self.fresh();
+        self.declare(op, &[id], operands);
+        id
+    }
+
+    pub fn pointer_type(&self, class: StorageClass, pointee: Id) -> Id {
+        self.intern(Spv::TypePointer, &[class as u32, pointee])
+    }
+
+    #[inline]
+    pub fn type_of(&self, kind: Kind) -> Id {
+        match self.kinds[kind as usize].get() {
+            0 => self.declare_kind(kind),
+            id => id,
+        }
+    }
+
+    pub fn has_type(&self, kind: Kind) -> bool {
+        self.kinds[kind as usize].get() != 0
+    }
+
+    #[cold]
+    fn declare_kind(&self, kind: Kind) -> Id {
+        let vector = |count| self.intern(Spv::TypeVector, &[self.type_of(Kind::Uint), count]);
+        let id = match kind {
+            Kind::Bool => self.intern(Spv::TypeBool, &[]),
+            Kind::Uint => self.intern(Spv::TypeInt, &[32, 0]),
+            Kind::Float => self.intern(Spv::TypeFloat, &[32]),
+            Kind::Pair => vector(2),
+            Kind::Triple => vector(3),
+            Kind::Quad => vector(4),
+            Kind::Long => {
+                self.capability(Capability::Int64);
+                self.feature(Feature::Int64);
+                self.intern(Spv::TypeInt, &[64, 0])
+            }
+            Kind::Double => {
+                self.capability(Capability::Float64);
+                self.feature(Feature::Float64);
+                self.intern(Spv::TypeFloat, &[64])
+            }
+        };
+        self.kinds[kind as usize].set(id);
+        id
+    }
+
+    /// Declares a global variable of type `pointee`.
+    pub fn global(&self, class: StorageClass, pointee: Id) -> Id {
+        let variable = self.fresh();
+        self.define_global(variable, class, pointee);
+        variable
+    }
+
+    /// Like `global`, for an id that code already uses.
+    pub fn define_global(&self, variable: Id, class: StorageClass, pointee: Id) {
+        self.declare(Spv::Variable, &[self.pointer_type(class, pointee), variable, class as u32], &[]);
+        self.sections.borrow_mut().interface.push(variable);
+    }
+
+    /// Declares a variable of the open function that starts as zero.
+    pub fn local(&self, kind: Kind) -> Id {
+        let (class, variable) = (StorageClass::Function, self.fresh());
+        let head = [self.pointer_type(class, self.type_of(kind)), variable, class as u32, self.zero(kind).id()];
+        append(&mut self.locals.borrow_mut(), Spv::Variable, &head, &[]);
+        variable
+    }
+
+    /// Appends an instruction that has no result.
+    #[inline]
+    pub fn inst(&self, op: Spv, operands: &[u32]) {
+        append(&mut self.body.borrow_mut(), op, operands, &[]);
+    }
+
+    /// Appends an instruction with a result of any type.
+    #[inline]
+    pub fn typed(&self, op: Spv, ty: Id, operands: &[u32]) -> Id {
+        let id = self.fresh();
+        append(&mut self.body.borrow_mut(), op, &[ty, id], operands);
+        id
+    }
+
+    #[inline]
+    pub fn op(&self, op: Spv, kind: Kind, operands: &[u32]) -> Val<'_> {
+        self.val(self.typed(op, self.type_of(kind), operands), kind)
+    }
+
+    /// Appends a `GLSL.std.450` instruction.
+    pub fn glsl_typed(&self, op: Glsl, ty: Id, operands: &[Id]) -> Id {
+        let id = self.fresh();
+        append(&mut self.body.borrow_mut(), Spv::ExtInst, &[ty, id, GLSL, op as u32], operands);
+        id
+    }
+
+    pub fn glsl(&self, op: Glsl, kind: Kind, operands: &[Id]) -> Val<'_> {
+        self.val(self.glsl_typed(op, self.type_of(kind), operands), kind)
+    }
+
+    pub fn load(&self, kind: Kind, pointer: Id) -> Val<'_> {
+        self.op(Spv::Load, kind, &[pointer])
+    }
+
+    pub fn store(&self, pointer: Id, value: Val) {
+        self.inst(Spv::Store, &[pointer, value.id()]);
+    }
+
+    /// Says that what follows comes from this line of the guest's listing.
+    pub fn line(&self, line: u32) {
+        self.inst(Spv::Line, &[SOURCE_FILE, line, 1]);
+    }
+
+    pub fn begin_block(&self, label: Id) {
+        self.inst(Spv::Label, &[label]);
+        self.label.set(label);
+    }
+
+    /// The label of the block that is being written.
+    pub fn label(&self) -> Id {
+        self.label.get()
+    }
+
+    /// The index that the open function's next word will have.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.body.borrow().len()
+    }
+
+    /// Changes a word of the open function.
+    pub fn patch(&self, position: usize, word: u32) {
+        self.body.borrow_mut()[position] = word;
+    }
+
+    /// Calls a function of the module. The first call writes it: `define` gets its parameters, which have the kinds
+    /// of those first arguments, and may use no other value but constants.
+    pub fn call<'w>(
+        &'w self,
+        routine: Routine,
+        args: &[Val<'w>],
+        define: &dyn Fn(&[Val<'w>]) -> Option<Val<'w>>,
+    ) -> Option<Val<'w>> {
+        let known = self.sections.borrow().routines.get(&routine).cloned();
+        let Signature { function, parameters, result } = known.unwrap_or_else(|| {
+            let signature = self.define_routine(args.iter().map(|arg| arg.kind()).collect(), define);
+            self.sections.borrow_mut().routines.insert(routine, signature.clone());
+            signature
+        });
+        let args = args.iter().zip(parameters).map(|(arg, kind)| arg.cast(kind).id());
+        let operands: SmallVec<[Id; 8]> = std::iter::once(function).chain(args).collect();
+        let id = self.typed(Spv::FunctionCall, self.result_type(result), &operands);
+        result.map(|kind| self.val(id, kind))
+    }
+
+    /// `call`, for a function that gives a value.
+    pub fn evaluate<'w>(&'w self, routine: Routine, args: &[Val<'w>], define: &dyn Fn(&[Val<'w>]) -> Val<'w>) -> Val<'w> {
+        self.call(routine, args, &|parameters| Some(define(parameters))).unwrap_or_else(|| self.uint(0))
+    }
+
+    fn result_type(&self, result: Option<Kind>) -> Id {
+        result.map_or_else(|| self.intern(Spv::TypeVoid, &[]), |kind| self.type_of(kind))
+    }
+
+    fn define_routine<'w>(
+        &'w self,
+        kinds: SmallVec<[Kind; 8]>,
+        define: &dyn Fn(&[Val<'w>]) -> Option<Val<'w>>,
+    ) -> Signature {
+        let (function, entry) = (self.fresh(), self.fresh());
+        let caller = (self.body.replace(Vec::with_capacity(256)), self.locals.take(), self.label.replace(entry));
+        let parameters: SmallVec<[Val; 8]> = kinds.iter().map(|&kind| self.val(self.fresh(), kind)).collect();
+        let result = define(&parameters);
+        match result {
+            Some(value) => self.inst(Spv::ReturnValue, &[value.id()]),
+            None => self.inst(Spv::Return, &[]),
+        }
+        let result = result.map(Val::kind);
+        let mut functions = std::mem::take(&mut self.sections.borrow_mut().functions);
+        self.close_function(&mut functions, function, self.function_type(result, &kinds), &parameters, entry);
+        self.sections.borrow_mut().functions = functions;
+        self.body.replace(caller.0);
+        self.locals.replace(caller.1);
+        self.label.set(caller.2);
+        Signature { function, parameters: kinds, result }
+    }
+
+    /// The type of a function's result, and its own.
+    fn function_type(&self, result: Option<Kind>, parameters: &[Kind]) -> [Id; 2] {
+        let parameters = parameters.iter().map(|&kind| self.type_of(kind));
+        let types: SmallVec<[Id; 8]> = std::iter::once(self.result_type(result)).chain(parameters).collect();
+        [types[0], self.intern(Spv::TypeFunction, &types)]
+    }
+
+    fn close_function(&self, words: &mut Vec<u32>, function: Id, [result, ty]: [Id; 2], parameters: &[Val], entry: Id) {
+        append(words, Spv::Function, &[result, function, 0, ty], &[]);
+        for parameter in parameters {
+            append(words, Spv::FunctionParameter, &[self.type_of(parameter.kind()), parameter.id()], &[]);
+        }
+        append(words, Spv::Label, &[entry], &[]);
+        words.extend_from_slice(&self.locals.borrow());
+        words.extend_from_slice(&self.body.borrow());
+        append(words, Spv::FunctionEnd, &[], &[]);
+    }
+
+    /// Closes `main`. Gives the module's words, and the features and notes that were asked for.
+    pub fn finish(&self, model: ExecutionModel, source: Option<&SourceText>) -> (Vec<u32>, Vec<Feature>, Vec<Note>) {
+        let main_type = self.function_type(None, &[]);
+        let mut sections = self.sections.take();
+        let tail = [&sections.decorations, &sections.globals, &sections.functions];
+        let length = tail.iter().map(|section| section.len()).sum::<usize>() + self.position();
+        let mut words = Vec::with_capacity(128 + length + self.locals.borrow().len());
+        words.extend([MAGIC_NUMBER, VERSION, 0, self.id_bound(), 0]);
+        for &capability in &sections.capabilities {
+            append(&mut words, Spv::Capability, &[capability as u32], &[]);
+        }
+        for extension in &sections.extensions {
+            append_text(&mut words, Spv::Extension, &[], extension, &[]);
+        }
+        append_text(&mut words, Spv::ExtInstImport, &[GLSL], "GLSL.std.450", &[]);
+        let physical = sections.capabilities.contains(&Capability::PhysicalStorageBufferAddresses);
+        let addressing = if physical { AddressingModel::PhysicalStorageBuffer64 } else { AddressingModel::Logical };
+        append(&mut words, Spv::MemoryModel, &[addressing as u32, MemoryModel::GLSL450 as u32], &[]);
+        append_text(&mut words, Spv::EntryPoint, &[model as u32, MAIN], "main", &sections.interface);
+        words.extend_from_slice(&sections.modes);
+        if let Some(source) = source {
+            append_source(&mut words, source);
+        }
+        tail.iter().for_each(|section| words.extend_from_slice(section));
+        self.close_function(&mut words, MAIN, main_type, &[], SOURCE_FILE + 1);
+        sections.features.sort_unstable();
+        sections.notes.sort_unstable();
+        (words, sections.features, sections.notes)
+    }
+}
+
+/// Cuts text into pieces that each fit a string literal.
+fn literals(mut text: &str) -> impl Iterator<Item = &str> {
+    const MAX_BYTES: usize = 65_535;
+    std::iter::from_fn(move || {
+        let end = (1..=text.len().min(MAX_BYTES)).rfind(|&end| text.is_char_boundary(end))?;
+        let piece;
+        (piece, text) = text.split_at(end);
+        Some(piece)
+    })
+}
+
+fn append_source(words: &mut Vec<u32>, source: &SourceText) {
+    // A NUL would end the literal, and a line break would shift the line numbers.
+    let clean = |text: &str| text.replace(['\0', '\n', '\r'], " ");
+    append_text(words, Spv::String, &[SOURCE_FILE], literals(&clean(&source.name)).next().unwrap_or_default(), &[]);
+    let text: String = source.lines.iter().map(|(_, line)| clean(line) + "\n").collect();
+    let mut pieces = literals(&text);
+    let head = [SourceLanguage::Unknown as u32, 0, SOURCE_FILE];
+    append_text(words, Spv::Source, &head, pieces.next().unwrap_or_default(), &[]);
+    pieces.for_each(|piece| append_text(words, Spv::SourceContinued, &[], piece, &[]));
+}

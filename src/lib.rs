@@ -21,6 +21,8 @@ mod resources;
 mod source;
 mod spirv;
 mod target;
+#[cfg(feature = "vulkan")]
+pub mod vulkan;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
 mod test_tools;

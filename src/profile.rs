@@ -61,6 +61,8 @@ pub struct Profile {
     pub denormals64: Denormals,
     /// `bufferDeviceAddress`.
     pub device_addresses: bool,
+    /// `robustBufferAccess2`, with a `robustStorageBufferAccessSizeAlignment` of at most 4, and `nullDescriptor`.
+    pub robust_buffers: bool,
     /// `shaderMaximalReconvergence`.
     pub maximal_reconvergence: bool,
     /// `fragmentShaderBarycentric`.
@@ -95,6 +97,7 @@ impl Profile {
         denormals32: Denormals::Unknown,
         denormals64: Denormals::Unknown,
         device_addresses: true,
+        robust_buffers: true,
         maximal_reconvergence: false,
         barycentrics: true,
         clock: true,
@@ -135,6 +138,7 @@ impl Profile {
         float64: false,
         int64_atomics: false,
         rounds_to_nearest: false,
+        robust_buffers: false,
         barycentrics: false,
         clock: false,
         max_shared_bytes: 32 << 10,

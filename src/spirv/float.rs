@@ -91,6 +91,9 @@ impl Writer {
     pub(super) fn float_arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
         let available = self.profile.float64 || (ty != Type::B64 && args[0].ty() != Type::B64);
         if op.class() == Class::Composite {
+            // These two give the same bits in either mode.
+            let host_mode = Float { flush: self.floats.flushes[0] != Some(false), ..Float::IEEE };
+            let attr = if matches!(op, Op::FExp2 | Op::FLog2) { host_mode.attr() } else { attr };
             let direct = if available { self.direct_composite(op, ty, attr, args) } else { None };
             return direct.unwrap_or_else(|| match op {
                 Op::FNeg | Op::FAbs => expand::composite(op, ty, attr, args),

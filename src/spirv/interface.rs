@@ -22,6 +22,11 @@ pub struct Array {
 }
 
 impl Array {
+    /// The number of elements in a storage buffer.
+    pub fn length(self, writer: &Writer) -> Val<'_> {
+        writer.op(Spv::ArrayLength, Kind::Uint, &[self.variable, 0])
+    }
+
     /// A pointer to an element.
     pub fn at(self, index: Val) -> Id {
         let (writer, index) = (index.writer, index.uint_id());

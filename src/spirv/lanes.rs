@@ -133,6 +133,7 @@ impl<'w> Emitter<'w> {
         let is_full = info.narrowed || info.threads() % info.wave.lanes() == 0;
         let read = |copy| match input {
             Input::UserData => interface.runtime_word(RuntimeWord::UserData(index % 32)),
+            Input::Resolved => interface.runtime_word(RuntimeWord::Resolved(index)),
             Input::CodeAddress => {
                 let low = interface.runtime_word(RuntimeWord::CodeAddressLow);
                 low.pack(interface.runtime_word(RuntimeWord::CodeAddressHigh))

@@ -6,7 +6,7 @@
 use rspirv::spirv::{MemoryAccess, MemorySemantics, Op as Spv, Scope};
 use smallvec::smallvec;
 
-use super::Resource;
+use super::{Feature, Resource};
 use super::address::Inspector;
 use super::emitter::{Emitter, Vals};
 use super::interface::{Array, Interface, OnChip};
@@ -16,6 +16,20 @@ use crate::error::Result;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Op, Type, Value, Word, expand};
 use crate::launch::GDS_BYTES;
+
+/// The greatest offset whose last dword does not wrap around. No buffer reaches it.
+const LAST_OFFSET: u32 = u32::MAX - 15;
+
+/// How an access is kept inside its space.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Check {
+    /// The address is known to be inside, or the host checks it.
+    None,
+    /// Against this many bytes.
+    Size(u32),
+    /// Against the length of the bound buffer.
+    Length,
+}
 
 /// One copy of an access to an array.
 #[derive(Clone, Copy)]
@@ -27,8 +41,9 @@ struct Site<'w> {
     resource: Option<Resource>,
     /// The index of the space's first dword.
     first: u32,
-    /// The bytes in the space, unless the address is known to be inside.
-    limit: Option<u32>,
+    check: Check,
+    /// The host checks it, but may let the offsets of its later dwords wrap around.
+    may_wrap: bool,
     aligned: bool,
 }
 
@@ -60,6 +75,7 @@ impl<'w> Emitter<'w> {
                 Some(Some(site)) => Site { first: site.first * copy as u32, ..site },
             };
             let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
+            let address = if site.may_wrap { address.umin(LAST_OFFSET) } else { address };
             match op {
                 Op::Load => site.load(mask, address, this.demand.mask(value) != function.arg(value, 0)),
                 Op::Atomic => smallvec![site.atomic(mask, address, data[0], data[1])],
@@ -94,9 +110,18 @@ impl<'w> Emitter<'w> {
             None if access.space == Space::Lds => interface.on_chip(OnChip::Lds, info.lds_bytes / 4),
             None => interface.on_chip(OnChip::Scratch, first * self.lanes.copies as u32),
         };
-        let limit = size.filter(|&size| Inspector::maximum(function, address).saturating_add(access.bytes) > size);
         let aligned = Inspector::is_aligned(function, address, access.bytes.min(4));
-        Some(Site { interface, access, array, resource, first, limit, aligned })
+        let check = match size {
+            Some(size) if Inspector::maximum(function, address).saturating_add(access.bytes) <= size => Check::None,
+            Some(size) => Check::Size(size),
+            None if aligned && self.writer.profile.robust_buffers => {
+                self.writer.feature(Feature::RobustBuffers);
+                Check::None
+            }
+            None => Check::Length,
+        };
+        let may_wrap = check == Check::None && access.bytes > 4 && Inspector::maximum(function, address) > LAST_OFFSET;
+        Some(Site { interface, access, array, resource, first, check, may_wrap, aligned })
     }
 
     /// Frees the lock of 64-bit LDS atomics at the start of `main`, if there are any.
@@ -126,10 +151,15 @@ impl<'w> Site<'w> {
 
     /// Whether the `size` bytes that start `offset` after `address` are in the space.
     fn holds(self, address: Val<'w>, offset: u32, size: u32) -> Val<'w> {
-        match self.limit.map(|limit| limit.checked_sub(offset + size)) {
-            None => self.writer().bool(true),
-            Some(None) => self.writer().bool(false),
-            Some(Some(last)) => address.ult(last + 1),
+        let (writer, last) = (self.writer(), offset + size - 1);
+        match self.check {
+            Check::None => writer.bool(true),
+            Check::Size(size) if size <= last => writer.bool(false),
+            Check::Size(size) => address.ult(size - last),
+            Check::Length => {
+                let later = if self.aligned { writer.uint(last / 4) } else { address.and(3).add(last).shr(2) };
+                address.shr(2).add(later).ult(self.array.length(writer))
+            }
         }
     }
 
@@ -138,11 +168,16 @@ impl<'w> Site<'w> {
     }
 
     fn read(self, index: Val<'w>) -> Val<'w> {
-        let pointer = self.pointer(self.limit.map_or(index, |limit| index.umin(limit / 4 - 1)));
-        if self.access.coherent {
-            return self.writer().op(Spv::Load, Kind::Uint, &[pointer, MemoryAccess::VOLATILE.bits()]);
+        let writer = self.writer();
+        let read = |index| {
+            let operands = [self.pointer(index), MemoryAccess::VOLATILE.bits()];
+            writer.op(Spv::Load, Kind::Uint, &operands[..1 + usize::from(self.access.coherent)])
+        };
+        match self.check {
+            Check::None => read(index),
+            Check::Size(size) => read(index.umin(size / 4 - 1)),
+            Check::Length => writer.when_or_zero(index.ult(self.array.length(writer)), || read(index)),
         }
-        self.writer().load(Kind::Uint, pointer)
     }
 
     fn write(self, pointer: Id, value: Id) {
@@ -150,24 +185,24 @@ impl<'w> Site<'w> {
         self.writer().inst(Spv::Store, &operands[..2 + usize::from(self.access.coherent)]);
     }
 
-    /// Needs no branch. Without `zeroed`, the lanes outside the mask get anything.
+    /// Reads in every lane. Without `zeroed`, the lanes outside the mask get anything.
     fn load(self, mask: Val<'w>, address: Val<'w>, zeroed: bool) -> Vals<'w> {
         let (writer, bytes, dwords) = (self.writer(), self.access.bytes, self.access.dwords() as u32);
         let size = bytes.min(4);
-        // Only the mask keeps a buffer's offset in range.
-        let safe = if self.access.space == Space::Buffer { mask.select(address, 0) } else { address };
-        let index = safe.shr(2);
+        let index = address.shr(2);
         let mut words: Vals = (0..dwords).map(|part| self.read(index.add(part))).collect();
         if !self.aligned {
-            let shift = safe.shl(3);
-            words.push(self.read(safe.add(bytes - 1).shr(2)));
+            let shift = address.shl(3);
+            words.push(self.read(address.add(bytes - 1).shr(2)));
             words = words.windows(2).map(|pair| Val::emit(Op::Funnel, Type::B32, 0, &[pair[1], pair[0], shift])).collect();
             words[0] = words[0].field(0, 8 * size);
         } else if size < 4 {
-            words[0] = words[0].bit_field(safe.and(3).shl(3), 8 * size);
+            words[0] = words[0].bit_field(address.and(3).shl(3), 8 * size);
         }
         let mask = if zeroed { mask } else { writer.bool(true) };
-        (0..).zip(words).map(|(part, word)| mask.and(self.holds(address, 4 * part, size)).select(word, 0)).collect()
+        let is_zero_outside = self.check == Check::Length && self.aligned;
+        let inside = |part: u32| if is_zero_outside { mask } else { mask.and(self.holds(address, 4 * part, size)) };
+        (0..).zip(words).map(|(part, word)| inside(part).select(word, 0)).collect()
     }
 
     fn store(self, mask: Val<'w>, address: Val<'w>, data: &[Val<'w>]) {
@@ -175,7 +210,7 @@ impl<'w> Site<'w> {
         if self.aligned {
             return self.store_aligned(mask, address, data);
         }
-        let variant = u64::from(self.access.attr()) << 32 | u64::from(self.first) << 1 | u64::from(self.limit.is_some());
+        let variant = u64::from(self.access.attr()) << 32 | u64::from(self.first) << 1 | u64::from(self.check == Check::None);
         let args: Vals = std::iter::once(address).chain(data.iter().copied()).collect();
         let define = |args: &[Val<'w>]| {
             let (address, data) = (args[0], &args[1..]);

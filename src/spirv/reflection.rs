@@ -67,7 +67,8 @@ pub enum Resource {
     Overflow,
     /// A storage buffer of 64 KiB: the global data share.
     Gds,
-    /// A storage buffer: the traced buffer with this index. Bind whole dwords, and at least 16 bytes.
+    /// A storage buffer: the traced buffer with this index. For an empty one, bind a null descriptor if the profile
+    /// has `robust_buffers`, and otherwise any one byte.
     Buffer(u32),
 }
 
@@ -161,6 +162,7 @@ features! {
     Storage16 "storageBuffer16BitAccess";
     Int64Atomics "shaderBufferInt64Atomics";
     DeviceAddresses "bufferDeviceAddress";
+    RobustBuffers "robustBufferAccess2" "VK_EXT_robustness2";
     SubgroupSizeControl "subgroupSizeControl" "VK_EXT_subgroup_size_control";
     FullSubgroups "computeFullSubgroups";
     MaximalReconvergence "shaderMaximalReconvergence" "VK_KHR_shader_maximal_reconvergence";

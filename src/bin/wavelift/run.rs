@@ -173,6 +173,8 @@ fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(Strin
     }
 }
 
-fn run_on_vulkan(_job: &Job, _arguments: &Arguments) -> Result<(String, Run)> {
-    bail!("the Vulkan runner is not built yet")
+fn run_on_vulkan(job: &Job, arguments: &Arguments) -> Result<(String, Run)> {
+    let device = wavelift::vulkan::Device::open()?;
+    let options = wavelift::SpirvOptions::new(device.profile(), arguments.float.into());
+    Ok((device.name().to_owned(), device.run(job, &options, arguments.repeat.get())?))
 }

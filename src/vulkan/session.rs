@@ -1,0 +1,214 @@
+//! The Vulkan objects of one run. A session owns all that it makes, and destroys it in reverse order when dropped.
+
+use std::cell::RefCell;
+use std::sync::PoisonError;
+
+use ash::prelude::VkResult;
+use ash::vk;
+
+use super::{Device, cannot, failure};
+use crate::Result;
+
+type Destructor = Box<dyn FnOnce(&ash::Device)>;
+
+pub struct Session<'d> {
+    pub device: &'d Device,
+    destructors: RefCell<Vec<Destructor>>,
+}
+
+/// What one binding holds.
+pub struct Descriptor {
+    pub binding: u32,
+    pub ty: vk::DescriptorType,
+    pub stages: vk::ShaderStageFlags,
+    pub contents: Contents,
+}
+
+pub enum Contents {
+    Buffer(vk::DescriptorBufferInfo),
+}
+
+impl<'d> Session<'d> {
+    pub fn new(device: &'d Device) -> Self {
+        Self { device, destructors: RefCell::default() }
+    }
+
+    /// Takes over a handle that was just created. `destroy` is the device's function for handles of its type.
+    pub fn own<T: Copy + 'static>(
+        &self,
+        action: &'static str,
+        created: VkResult<T>,
+        destroy: unsafe fn(&ash::Device, T, Option<&vk::AllocationCallbacks>),
+    ) -> Result<T> {
+        let handle = created.map_err(cannot(action))?;
+        // SAFETY: it runs once, when no submitted work is left, and after the objects made later are gone.
+        self.destructors.borrow_mut().push(Box::new(move |device| unsafe { destroy(device, handle, None) }));
+        Ok(handle)
+    }
+
+    /// Memory that has the `required` properties, and if possible the `preferred` ones.
+    pub fn allocate(
+        &self,
+        needs: vk::MemoryRequirements,
+        required: vk::MemoryPropertyFlags,
+        preferred: vk::MemoryPropertyFlags,
+    ) -> Result<vk::DeviceMemory> {
+        let Device { raw, instance, physical, .. } = self.device;
+        // SAFETY: the device belongs to the instance.
+        let memory = unsafe { instance.raw.get_physical_device_memory_properties(*physical) };
+        let type_with = |flags| {
+            let mut types = (0..).zip(memory.memory_types_as_slice());
+            types.find(|(index, ty)| needs.memory_type_bits >> index & 1 != 0 && ty.property_flags.contains(flags))
+        };
+        let (index, _) = type_with(required | preferred).or(type_with(required)).ok_or(failure("no suitable memory"))?;
+        let mut addressable = vk::MemoryAllocateFlagsInfo::default();
+        if self.device.profile().device_addresses {
+            addressable.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
+        }
+        let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
+        // SAFETY: the type is one of the device's, and the size came from it.
+        let created = unsafe { raw.allocate_memory(&info.push_next(&mut addressable), None) };
+        self.own("allocate memory", created, ash::Device::free_memory)
+    }
+
+    /// A buffer of `size` bytes, which is not 0, with memory of its own as for `allocate`.
+    pub fn buffer(
+        &self,
+        size: u64,
+        usage: vk::BufferUsageFlags,
+        required: vk::MemoryPropertyFlags,
+        preferred: vk::MemoryPropertyFlags,
+    ) -> Result<(vk::Buffer, vk::DeviceMemory)> {
+        let raw = &self.device.raw;
+        let usage = usage | vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
+        // SAFETY: the size and usage are valid.
+        let created = unsafe { raw.create_buffer(&vk::BufferCreateInfo::default().size(size).usage(usage), None) };
+        let buffer = self.own("create a buffer", created, ash::Device::destroy_buffer)?;
+        // SAFETY: the buffer was just made.
+        let memory = self.allocate(unsafe { raw.get_buffer_memory_requirements(buffer) }, required, preferred)?;
+        // SAFETY: the memory is new, and meets the buffer's requirements.
+        unsafe { raw.bind_buffer_memory(buffer, memory, 0) }.map_err(cannot("bind memory"))?;
+        Ok((buffer, memory))
+    }
+
+    /// A buffer for copies to and from the device.
+    pub fn staging(&self, size: usize) -> Result<Staging<'_>> {
+        use vk::MemoryPropertyFlags as Flags;
+        let mappable = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+        let (buffer, memory) = self.buffer(size as u64, vk::BufferUsageFlags::empty(), mappable, Flags::HOST_CACHED)?;
+        // SAFETY: the memory is host-visible, at least this large, and not mapped yet.
+        let mapped = unsafe { self.device.raw.map_memory(memory, 0, size as u64, vk::MemoryMapFlags::empty()) };
+        let start = mapped.map_err(cannot("map memory"))?.cast::<u8>();
+        // SAFETY: `size` bytes are mapped there until the session ends, and this is their only slice. The device
+        // writes them only during `submit`.
+        let bytes = unsafe {
+            start.write_bytes(0, size);
+            std::slice::from_raw_parts_mut(start, size)
+        };
+        Ok(Staging { buffer, bytes })
+    }
+
+    pub fn shader_module(&self, words: &[u32]) -> Result<vk::ShaderModule> {
+        // SAFETY: the words are valid SPIR-V for this device's profile.
+        let created = unsafe { self.device.raw.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) };
+        self.own("create a shader module", created, ash::Device::destroy_shader_module)
+    }
+
+    /// A descriptor set that holds the `descriptors`, and its layout.
+    pub fn descriptor_set(&self, descriptors: &[Descriptor]) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
+        let raw = &self.device.raw;
+        let binding = |descriptor: &Descriptor| {
+            let binding = vk::DescriptorSetLayoutBinding::default().binding(descriptor.binding).descriptor_count(1);
+            binding.descriptor_type(descriptor.ty).stage_flags(descriptor.stages)
+        };
+        let bindings: Vec<_> = descriptors.iter().map(binding).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        // SAFETY: the binding numbers are distinct.
+        let created = unsafe { raw.create_descriptor_set_layout(&info, None) };
+        let layouts = [self.own("create a set layout", created, ash::Device::destroy_descriptor_set_layout)?];
+        // A pool may not be empty.
+        let types = descriptors.iter().map(|descriptor| descriptor.ty).chain([vk::DescriptorType::STORAGE_BUFFER]);
+        let sizes: Vec<_> = types.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 1 }).collect();
+        let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
+        // SAFETY: every count is above 0.
+        let created = unsafe { raw.create_descriptor_pool(&info, None) };
+        let pool = self.own("create a descriptor pool", created, ash::Device::destroy_descriptor_pool)?;
+        let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
+        // SAFETY: the pool was sized for this layout.
+        let set = unsafe { raw.allocate_descriptor_sets(&info) }.map_err(cannot("allocate a descriptor set"))?[0];
+        for Descriptor { binding, ty, contents, .. } in descriptors {
+            let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(*binding).descriptor_type(*ty);
+            let write = match contents {
+                Contents::Buffer(buffer) => write.buffer_info(std::slice::from_ref(buffer)),
+            };
+            // SAFETY: the write matches the layout, and the set is not in use.
+            unsafe { raw.update_descriptor_sets(&[write], &[]) };
+        }
+        Ok((layouts[0], set))
+    }
+
+    /// A layout with `set` as set number `index`, and empty sets before it.
+    pub fn pipeline_layout(
+        &self,
+        index: u32,
+        set: vk::DescriptorSetLayout,
+        push_constants: &[vk::PushConstantRange],
+    ) -> Result<vk::PipelineLayout> {
+        let limits = &self.device.limits;
+        let is_too_long = |range: &vk::PushConstantRange| range.offset.saturating_add(range.size) > limits.max_push_constants_size;
+        if index >= limits.max_bound_descriptor_sets || push_constants.iter().any(is_too_long) {
+            return Err(failure("the descriptor set or the push constants are past the device's limits"));
+        }
+        let mut sets = if index > 0 { vec![self.descriptor_set(&[])?.0; index as usize] } else { Vec::new() };
+        sets.push(set);
+        let ranges: Vec<_> = push_constants.iter().copied().filter(|range| range.size > 0).collect();
+        let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&ranges);
+        // SAFETY: the layouts are this session's, and the ranges are within the device's limit.
+        let created = unsafe { self.device.raw.create_pipeline_layout(&info, None) };
+        self.own("create a pipeline layout", created, ash::Device::destroy_pipeline_layout)
+    }
+
+    /// Records commands. What they write is visible to later commands, and to the host.
+    pub fn record(&self, commands: impl FnOnce(&ash::Device, vk::CommandBuffer)) -> Result<vk::CommandBuffer> {
+        use vk::{AccessFlags as Access, PipelineStageFlags as Stages};
+        let raw = &self.device.raw;
+        let info = vk::CommandPoolCreateInfo::default().queue_family_index(self.device.queue_family);
+        // SAFETY: the family is the queue's.
+        let pool = self.own("create a command pool", unsafe { raw.create_command_pool(&info, None) }, ash::Device::destroy_command_pool)?;
+        let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+        let barrier = vk::MemoryBarrier::default()
+            .src_access_mask(Access::MEMORY_WRITE)
+            .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ);
+        // SAFETY: the pool is new, so nothing else uses it or its one buffer.
+        unsafe {
+            let buffer = raw.allocate_command_buffers(&info).map_err(cannot("allocate a command buffer"))?[0];
+            raw.begin_command_buffer(buffer, &vk::CommandBufferBeginInfo::default()).map_err(cannot("record commands"))?;
+            commands(raw, buffer);
+            let later = Stages::ALL_COMMANDS | Stages::HOST;
+            raw.cmd_pipeline_barrier(buffer, Stages::ALL_COMMANDS, later, Default::default(), &[barrier], &[], &[]);
+            raw.end_command_buffer(buffer).map_err(cannot("record commands"))?;
+            Ok(buffer)
+        }
+    }
+
+    /// Runs commands from `record`, and waits for them.
+    pub fn submit(&self, commands: vk::CommandBuffer) -> Result<()> {
+        let (raw, queue) = (&self.device.raw, self.device.queue.lock().unwrap_or_else(PoisonError::into_inner));
+        let submit = vk::SubmitInfo::default().command_buffers(std::slice::from_ref(&commands));
+        // SAFETY: the queue is locked, and the commands use only this session's objects.
+        unsafe { raw.queue_submit(*queue, &[submit], vk::Fence::null()).and_then(|()| raw.queue_wait_idle(*queue)) }
+            .map_err(cannot("run commands"))
+    }
+}
+
+/// A buffer that the host can read and write. It starts as zeros.
+pub struct Staging<'s> {
+    pub buffer: vk::Buffer,
+    pub bytes: &'s mut [u8],
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.destructors.take().into_iter().rev().for_each(|destroy| destroy(&self.device.raw));
+    }
+}

@@ -21,11 +21,11 @@ mod resources;
 mod source;
 mod spirv;
 mod target;
-#[cfg(feature = "vulkan")]
-pub mod vulkan;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
 mod test_tools;
+#[cfg(feature = "vulkan")]
+pub mod vulkan;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

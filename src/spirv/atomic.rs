@@ -13,13 +13,21 @@ const RELAXED: MemorySemantics = MemorySemantics::empty();
 
 impl Writer {
     /// An atomic instruction on an integer as wide as the `values`.
-    pub fn atomic_op<'w>(&'w self, op: Spv, pointer: Id, scope: Scope, order: MemorySemantics, values: &[Val]) -> Val<'w> {
+    pub fn atomic_op<'w>(
+        &'w self,
+        op: Spv,
+        pointer: Id,
+        scope: Scope,
+        order: MemorySemantics,
+        values: &[Val],
+    ) -> Val<'w> {
         let kind = self.integer(values[0].ty());
         if kind == Kind::Long {
             self.capability(Capability::Int64Atomics);
             self.feature(Feature::Int64Atomics);
         }
-        let mut operands = SmallVec::<[Id; 6]>::from_slice(&[pointer, self.uint(scope as u32).id(), self.uint(order.bits()).id()]);
+        let mut operands =
+            SmallVec::<[Id; 6]>::from_slice(&[pointer, self.uint(scope as u32).id(), self.uint(order.bits()).id()]);
         operands.extend((op == Spv::AtomicCompareExchange).then(|| self.uint(RELAXED.bits()).id()));
         operands.extend(values.iter().map(|value| value.cast(kind).id()));
         self.op(op, kind, &operands)

@@ -65,7 +65,8 @@ impl<'w> Emitter<'w> {
         let Interface { writer, options, .. } = *interface;
         let lanes = Lanes::new(interface, &function.info)?;
         let mut slots = function.table(Slot::default());
-        let uniformity = (!function.info.narrowed || !demand.global_accesses.is_empty()).then(|| Uniformity::new(function));
+        let uniformity =
+            (!function.info.narrowed || !demand.global_accesses.is_empty()).then(|| Uniformity::new(function));
         if let Some(uniformity) = uniformity.as_ref().filter(|_| lanes.copies > 1) {
             function.values().for_each(|value| slots[value].varies = !uniformity.is_uniform(value));
         }

@@ -9,12 +9,12 @@ use hashbrown::{HashMap, HashSet};
 use rspirv::spirv::Op as Spv;
 use smallvec::SmallVec;
 
+use super::Note;
 use super::control::OpenPhi;
 use super::emitter::Emitter;
 use super::structure::{Step, Way};
 use super::value::{Kind, Scope, Val};
 use super::writer::{Id, MAX_IDS};
-use super::Note;
 use crate::error::{Error, Result};
 use crate::ir::{Block, Op, Value, Word};
 
@@ -238,7 +238,8 @@ impl<'e, 'w> Flow<'e, 'w> {
             return Err(Error::Limit { what: "targets of one jump", limit: MAX_CASES as u64 });
         }
         let mut selector = self.emitter.get(args[0], 0);
-        let mut cases: Vec<u32> = args[1..].iter().map(|&case| function.bits(case).unwrap_or_default() as u32).collect();
+        let mut cases: Vec<u32> =
+            args[1..].iter().map(|&case| function.bits(case).unwrap_or_default() as u32).collect();
         if cases.iter().collect::<HashSet<_>>().len() != cases.len() {
             // SPIR-V forbids equal cases, so switch on the number of the first that matches.
             let numbered = cases.iter().enumerate().rev();
@@ -306,7 +307,8 @@ impl<'e, 'w> Flow<'e, 'w> {
                     let incoming = arrivals.iter().map(|(label, cargo)| (self.cargo[cargo.start + offset], *label));
                     let mut merged = self.cargo[index];
                     if !incoming.clone().all(|(value, _)| value.is(merged)) {
-                        let operands: SmallVec<[Id; 8]> = incoming.flat_map(|(value, label)| [value.id(), label]).collect();
+                        let operands: SmallVec<[Id; 8]> =
+                            incoming.flat_map(|(value, label)| [value.id(), label]).collect();
                         merged = writer.op(Spv::Phi, merged.kind(), &operands);
                     }
                     self.cargo.push(merged);

@@ -49,7 +49,9 @@ impl Regions<'_> {
                 terms.into_iter().min_by_key(|&term| (is_offset(term), !uniformity.is_uniform(term)))
             };
             let base = std::iter::successors(Some(function.arg(access, 1)), towards_base).take(MAX_BASE_DEPTH).last();
-            if let Some(base) = base.filter(|&base| uniformity.is_uniform(base) && !is_offset(base) && function.op(base) != Op::Phi) {
+            if let Some(base) =
+                base.filter(|&base| uniformity.is_uniform(base) && !is_offset(base) && function.op(base) != Op::Phi)
+            {
                 this.uses.resize(function.value_count(), [false; 2]);
                 this.uses[base][usize::from(function.op(access) == Op::Store)] = true;
                 this.bases.insert(access, base);
@@ -116,7 +118,11 @@ struct Window<'w> {
 
 impl<'w> Window<'w> {
     fn new(window: Val<'w>) -> Self {
-        Self { start: window.component(0).pack(window.component(1)), offset: window.component(2), size: window.component(3) }
+        Self {
+            start: window.component(0).pack(window.component(1)),
+            offset: window.component(2),
+            size: window.component(3),
+        }
     }
 
     /// The device address that was searched for, and how many bytes there are from it on.
@@ -144,7 +150,12 @@ impl<'w> Interface<'w> {
             let (guest, device) = (read(row, 0), read(row, 1));
             let (offset, size) = (address.sub(guest_address(guest)), guest.component(2 + u32::from(write)));
             let inside = offset.ult(size.pack(0));
-            writer.vector(&[device.component(0), device.component(1), inside.select(offset.lo(), 0), inside.select(size, 0)])
+            writer.vector(&[
+                device.component(0),
+                device.component(1),
+                inside.select(offset.lo(), 0),
+                inside.select(size, 0),
+            ])
         })
     }
 
@@ -186,7 +197,14 @@ impl<'w> Interface<'w> {
     }
 
     /// Stores `data`, or loads if there is none. `window` is that of `base`.
-    fn transfer(&self, access: Access, address: Val<'w>, base: Val<'w>, window: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
+    fn transfer(
+        &self,
+        access: Access,
+        address: Val<'w>,
+        base: Val<'w>,
+        window: Val<'w>,
+        data: &[Val<'w>],
+    ) -> Option<Val<'w>> {
         let (writer, window, bytes) = (self.writer, Window::new(window), access.bytes);
         let data = (!data.is_empty()).then(|| writer.vector(data));
         let offset = address.sub(base).add(window.offset.pack(0));
@@ -206,7 +224,11 @@ impl<'w> Interface<'w> {
         let [_, loaded] = writer.repeat([writer.uint(0), writer.zero(kind)], |[done, mut loaded]| {
             let here = address.add(done.pack(0));
             let (device, available) = Window::new(self.find_region(here, data.is_some())).rest();
-            let is_whole = if access.bytes < 4 { writer.bool(false) } else { here.lo().or(done).and(3).eq(0).and(available.ugt(3)) };
+            let is_whole = if access.bytes < 4 {
+                writer.bool(false)
+            } else {
+                here.lo().or(done).and(3).eq(0).and(available.ugt(3))
+            };
             let (part, shift) = (done.shr(2), done.shl(3));
             let dword_of = |vector: Val<'w>| match kind {
                 Kind::Uint => vector,
@@ -215,9 +237,12 @@ impl<'w> Interface<'w> {
             if let Some(data) = data {
                 let dword = dword_of(data);
                 writer.when(is_whole, || self.write_device(access, device, 4, dword));
-                writer.when(is_whole.not().and(available.ne(0)), || self.write_device(access, device, 1, dword.shr(shift)));
+                writer.when(is_whole.not().and(available.ne(0)), || {
+                    self.write_device(access, device, 1, dword.shr(shift))
+                });
             } else {
-                let around = writer.when_or_zero(available.ne(0), || self.read_device(access, device.and(device.b64(!3)), 4));
+                let around =
+                    writer.when_or_zero(available.ne(0), || self.read_device(access, device.and(device.b64(!3)), 4));
                 let byte = around.shr(here.lo().shl(3)).and(0xff);
                 let dword = is_whole.select(around, dword_of(loaded).or(byte.shl(shift)));
                 loaded = match kind {

@@ -45,7 +45,8 @@ impl Run {
         self.places[value].0 = Place::Inside;
         self.inside.push(value);
         if access_mask(function, value).is_some() {
-            let cheap = function.op(value) == Op::Load && Access::from_attr(function.attr(value)).space != Space::Global;
+            let cheap =
+                function.op(value) == Op::Load && Access::from_attr(function.attr(value)).space != Space::Global;
             self.weight += if cheap { 1 } else { MAX_UNGUARDED_LOADS + 1 };
         }
     }

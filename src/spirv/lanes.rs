@@ -40,7 +40,10 @@ fn choose_subgroup(profile: &Profile, wave: u32) -> Result<u32> {
     if size.is_power_of_two() && (4..=128).contains(&size) {
         return Ok(size);
     }
-    Err(Error::HostLacks { pc: None, what: format!("a subgroup size that is a power of two from 4 to 128: it has {size}") })
+    Err(Error::HostLacks {
+        pc: None,
+        what: format!("a subgroup size that is a power of two from 4 to 128: it has {size}"),
+    })
 }
 
 impl<'w> Lanes<'w> {
@@ -123,7 +126,11 @@ impl<'w> Emitter<'w> {
     /// The thread's index in its workgroup.
     fn thread(&self, copy: usize) -> Val<'w> {
         let info = &self.function.info;
-        if info.narrowed { self.local_index() } else { self.lane(copy).add(self.wave_index().shl(info.wave.lanes().ilog2())) }
+        if info.narrowed {
+            self.local_index()
+        } else {
+            self.lane(copy).add(self.wave_index().shl(info.wave.lanes().ilog2()))
+        }
     }
 
     pub(super) fn input(&mut self, value: Value) {
@@ -170,7 +177,10 @@ impl<'w> Emitter<'w> {
         if self.interface.coherent || info.stage != Stage::Compute {
             semantics |= MemorySemantics::UNIFORM_MEMORY | MemorySemantics::IMAGE_MEMORY;
         }
-        writer.inst(Spv::ControlBarrier, &[scope as u32, scope as u32, semantics.bits()].map(|word| writer.uint(word).id()));
+        writer.inst(
+            Spv::ControlBarrier,
+            &[scope as u32, scope as u32, semantics.bits()].map(|word| writer.uint(word).id()),
+        );
     }
 
     /// A subgroup instruction on `source`, with an optional index.
@@ -214,7 +224,11 @@ impl<'w> Emitter<'w> {
             }
             Op::ReadFirst => {
                 let low = self.ballot(args[0], 0);
-                let first = if wave == 32 { low.ctz() } else { low.eq(0).select(self.ballot(args[0], 1).ctz().add(32), low.ctz()) };
+                let first = if wave == 32 {
+                    low.ctz()
+                } else {
+                    low.eq(0).select(self.ballot(args[0], 1).ctz().add(32), low.ctz())
+                };
                 self.read_lane(args[1], first.remainder(wave))
             }
             Op::Shuffle => return self.shuffle(value),
@@ -263,7 +277,8 @@ impl<'w> Emitter<'w> {
                     first => {
                         // In a pixel shader only quad instructions are sure to reach helper lanes.
                         let own = self.lanes.ids.first().copied();
-                        let own = own.unwrap_or_else(|| self.interface.built_in(BuiltIn::SubgroupLocalInvocationId, Kind::Uint));
+                        let own = own
+                            .unwrap_or_else(|| self.interface.built_in(BuiltIn::SubgroupLocalInvocationId, Kind::Uint));
                         let source = writer.uint(attr).shr(own.and(3).shl(1)).and(3);
                         let others = (0..4).filter(|lane| *lane != first && sources.contains(lane));
                         others.fold(broadcast(first), |rest, lane| source.eq(lane).select(broadcast(lane), rest))
@@ -314,7 +329,9 @@ impl<'w> Emitter<'w> {
             let mut result = fetch(needed[0]);
             if needed.len() > 1 {
                 let start = lane.and(wave - span);
-                result = needed[1..].iter().fold(result, |rest, &source| start.eq(source * span).select(fetch(source), rest));
+                result = needed[1..]
+                    .iter()
+                    .fold(result, |rest, &source| start.eq(source * span).select(fetch(source), rest));
             }
             smallvec![result]
         });

@@ -6,12 +6,12 @@
 use rspirv::spirv::{MemoryAccess, MemorySemantics, Op as Spv, Scope};
 use smallvec::smallvec;
 
-use super::{Feature, Resource};
 use super::address::Inspector;
 use super::emitter::{Emitter, Vals};
 use super::interface::{Array, Interface, OnChip};
 use super::value::{Kind, Val};
 use super::writer::{Id, Writer};
+use super::{Feature, Resource};
 use crate::error::Result;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Op, Type, Value, Word, expand};
@@ -55,7 +55,8 @@ impl<'w> Emitter<'w> {
         if access.space == Space::Global && !writer.profile.device_addresses {
             return Err(self.lacks(value, "bufferDeviceAddress, which an access that could not be traced needs"));
         }
-        if op == Op::Atomic && access.bytes == 8 && is_shared && !(writer.profile.int64_atomics && writer.profile.int64) {
+        if op == Op::Atomic && access.bytes == 8 && is_shared && !(writer.profile.int64_atomics && writer.profile.int64)
+        {
             return Err(self.lacks(value, "shaderBufferInt64Atomics"));
         }
         let site = (access.space != Space::Global).then(|| self.site(value, access));
@@ -194,7 +195,8 @@ impl<'w> Site<'w> {
         if !self.aligned {
             let shift = address.shl(3);
             words.push(self.read(address.add(bytes - 1).shr(2)));
-            words = words.windows(2).map(|pair| Val::emit(Op::Funnel, Type::B32, 0, &[pair[1], pair[0], shift])).collect();
+            words =
+                words.windows(2).map(|pair| Val::emit(Op::Funnel, Type::B32, 0, &[pair[1], pair[0], shift])).collect();
             words[0] = words[0].field(0, 8 * size);
         } else if size < 4 {
             words[0] = words[0].bit_field(address.and(3).shl(3), 8 * size);
@@ -210,7 +212,8 @@ impl<'w> Site<'w> {
         if self.aligned {
             return self.store_aligned(mask, address, data);
         }
-        let variant = u64::from(self.access.attr()) << 32 | u64::from(self.first) << 1 | u64::from(self.check == Check::None);
+        let variant =
+            u64::from(self.access.attr()) << 32 | u64::from(self.first) << 1 | u64::from(self.check == Check::None);
         let args: Vals = std::iter::once(address).chain(data.iter().copied()).collect();
         let define = |args: &[Val<'w>]| {
             let (address, data) = (args[0], &args[1..]);
@@ -235,7 +238,10 @@ impl<'w> Site<'w> {
             return writer.when(mask.and(self.holds(address, 0, size)), || match self.resource {
                 Some(resource) if writer.can_store(size) => {
                     let pointer = self.interface.storage(resource, size, true).at(address.divide(size));
-                    self.write(pointer, writer.typed(Spv::UConvert, self.interface.element_type(size), &[data[0].uint_id()]));
+                    self.write(
+                        pointer,
+                        writer.typed(Spv::UConvert, self.interface.element_type(size), &[data[0].uint_id()]),
+                    );
                 }
                 _ => {
                     let shift = address.and(3).shl(3);
@@ -246,7 +252,9 @@ impl<'w> Site<'w> {
         writer.when(mask, || {
             let index = address.shr(2);
             for (part, value) in (0..).zip(data) {
-                writer.when(self.holds(address, 4 * part, 4), || self.write(self.pointer(index.add(part)), value.uint_id()));
+                writer.when(self.holds(address, 4 * part, 4), || {
+                    self.write(self.pointer(index.add(part)), value.uint_id())
+                });
             }
         });
     }
@@ -282,7 +290,11 @@ impl<'w> Site<'w> {
             let old = if bytes == 8 { low.pack(writer.load(Kind::Uint, pointers[1])) } else { low };
             let new = expand::atomic_update(atomic, old, c, d);
             let halves = if bytes == 8 { [new.lo(), new.hi()] } else { [new; 2] };
-            pointers.iter().zip(halves).take(bytes as usize / 4).for_each(|(&at, half)| writer.store(at, half.cast(Kind::Uint)));
+            pointers
+                .iter()
+                .zip(halves)
+                .take(bytes as usize / 4)
+                .for_each(|(&at, half)| writer.store(at, half.cast(Kind::Uint)));
             old
         };
         writer.when_or_zero(mask.and(self.holds(address, 0, bytes)), || match self.resource {

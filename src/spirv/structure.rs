@@ -37,7 +37,10 @@ pub enum Step {
     Guard(Block),
     EndGuard,
     Loop,
-    EndLoop { header: Block, dispatch: bool },
+    EndLoop {
+        header: Block,
+        dispatch: bool,
+    },
 }
 
 /// How an edge reaches its target.
@@ -140,7 +143,8 @@ impl Structure {
         if let Some(left) = around.take_while(|&header| !self.loops.contains(header, block)).last() {
             return (left, false);
         }
-        let has_one_entry = |block: Block| function.blocks[block].preds.iter().filter(|&&pred| pred < block).nth(1).is_none();
+        let has_one_entry =
+            |block: Block| function.blocks[block].preds.iter().filter(|&&pred| pred < block).nth(1).is_none();
         // After `if (c) break` or `if (c) return`, the rest needs no `else` around it.
         let is_rest = match function.blocks[idom].succs[..] {
             [_] => function.op(function.exit(idom)) == Op::Jump,

@@ -325,7 +325,12 @@ impl Writer {
     }
 
     /// `call`, for a function that gives a value.
-    pub fn evaluate<'w>(&'w self, routine: Routine, args: &[Val<'w>], define: &dyn Fn(&[Val<'w>]) -> Val<'w>) -> Val<'w> {
+    pub fn evaluate<'w>(
+        &'w self,
+        routine: Routine,
+        args: &[Val<'w>],
+        define: &dyn Fn(&[Val<'w>]) -> Val<'w>,
+    ) -> Val<'w> {
         self.call(routine, args, &|parameters| Some(define(parameters))).unwrap_or_else(|| self.uint(0))
     }
 

@@ -48,7 +48,8 @@ fn up_to_first_end(range: BufferRange, others: impl Iterator<Item = Range<u64>>)
 impl<'s> Arena<'s> {
     pub fn new(session: &'s Session<'s>, job: &Job, modules: &[&Bound]) -> Result<Self> {
         let code = job.code_regions().map(|(address, bytes)| (address, bytes, false));
-        let regions: Vec<_> = code.chain(job.regions.iter().map(|region| (region.address, &region.bytes[..], true))).collect();
+        let regions: Vec<_> =
+            code.chain(job.regions.iter().map(|region| (region.address, &region.bytes[..], true))).collect();
         let extents = regions.iter().map(|&(address, bytes, _)| address..address.saturating_add(bytes.len() as u64));
         // A buffer may start before the region that it reaches into.
         let ranges = modules.iter().flat_map(|module| module.ranges.iter().flatten());
@@ -80,7 +81,8 @@ impl<'s> Arena<'s> {
             usage |= vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
         }
         let (buffer, _) = session.buffer(size, usage, Default::default(), vk::MemoryPropertyFlags::DEVICE_LOCAL)?;
-        let mut arena = Self { session, buffer, staging: session.staging(size as usize)?, spans, table, gds, overflows };
+        let mut arena =
+            Self { session, buffer, staging: session.staging(size as usize)?, spans, table, gds, overflows };
         for &(address, bytes, _) in &regions {
             arena.write(arena.offset_of(address), bytes);
         }
@@ -121,7 +123,13 @@ impl<'s> Arena<'s> {
     }
 
     /// The descriptor for the binding at `index` in the reflection of the module at `number`.
-    pub fn descriptor(&self, number: usize, module: &Bound, index: usize, stages: vk::ShaderStageFlags) -> Result<Descriptor> {
+    pub fn descriptor(
+        &self,
+        number: usize,
+        module: &Bound,
+        index: usize,
+        stages: vk::ShaderStageFlags,
+    ) -> Result<Descriptor> {
         let binding = &module.reflection.bindings[index];
         let bytes = match binding.resource {
             Resource::RegionTable => self.table.clone(),
@@ -136,12 +144,21 @@ impl<'s> Arena<'s> {
         };
         let (range, most) = (bytes.end - bytes.start, self.session.device.limits.max_storage_buffer_range);
         let info = match range {
-            0 if self.session.device.profile().robust_buffers => vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE),
+            0 if self.session.device.profile().robust_buffers => {
+                vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE)
+            }
             0 => vk::DescriptorBufferInfo { buffer: self.buffer, offset: 0, range: 1 },
-            _ if range > most.into() => return Err(failure(format!("a buffer has {range} bytes, but the device binds {most}"))),
+            _ if range > most.into() => {
+                return Err(failure(format!("a buffer has {range} bytes, but the device binds {most}")));
+            }
             _ => vk::DescriptorBufferInfo { buffer: self.buffer, offset: bytes.start, range },
         };
-        Ok(Descriptor { binding: binding.binding, ty: vk::DescriptorType::STORAGE_BUFFER, stages, contents: Contents::Buffer(info) })
+        Ok(Descriptor {
+            binding: binding.binding,
+            ty: vk::DescriptorType::STORAGE_BUFFER,
+            stages,
+            contents: Contents::Buffer(info),
+        })
     }
 
     /// Submits `work` `repeat` times, each from the initial memory. Gives the job's regions afterwards, and the times.

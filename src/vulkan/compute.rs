@@ -14,7 +14,14 @@ const STAGE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
 impl Device {
     /// Runs a module on the job's memory. Compiling it began at `start`.
-    pub(crate) fn dispatch(&self, job: &Job, module: &Bound, groups: [u32; 3], repeat: u32, start: Instant) -> Result<Run> {
+    pub(crate) fn dispatch(
+        &self,
+        job: &Job,
+        module: &Bound,
+        groups: [u32; 3],
+        repeat: u32,
+        start: Instant,
+    ) -> Result<Run> {
         let (reflection, mut compile_time) = (&module.reflection, start.elapsed());
         let most = self.limits.max_compute_work_group_count;
         if groups.iter().zip(most).any(|(&count, most)| count > most) {
@@ -24,7 +31,8 @@ impl Device {
         let arena = Arena::new(&session, job, &[module])?;
         let descriptors = (0..reflection.bindings.len()).map(|index| arena.descriptor(0, module, index, STAGE));
         let (set_layout, set) = session.descriptor_set(&descriptors.collect::<Result<Vec<_>>>()?)?;
-        let (pushed, offset): (&[u8], _) = (bytemuck::cast_slice(&module.push_constants), reflection.push_constant_offset);
+        let (pushed, offset): (&[u8], _) =
+            (bytemuck::cast_slice(&module.push_constants), reflection.push_constant_offset);
         let range = vk::PushConstantRange { stage_flags: STAGE, offset, size: pushed.len() as u32 };
         let layout = session.pipeline_layout(reflection.descriptor_set, set_layout, &[range])?;
 

@@ -94,7 +94,10 @@ impl Instance {
         }
         // SAFETY: `info` points only at locals that outlive the call.
         let raw = unsafe { entry.create_instance(&info, None) };
-        Ok(Self { raw: raw.map_err(|result| failure(format!("no driver found ({result:?}): {HOW_TO_INSTALL}")))?, _entry: entry })
+        Ok(Self {
+            raw: raw.map_err(|result| failure(format!("no driver found ({result:?}): {HOW_TO_INSTALL}")))?,
+            _entry: entry,
+        })
     }
 
     /// The best device with Vulkan 1.2, and its best queue family.
@@ -105,10 +108,14 @@ impl Instance {
         let usable = devices.into_iter().filter_map(|device| {
             // SAFETY: the device belongs to this instance.
             let (properties, families) = unsafe {
-                (self.raw.get_physical_device_properties(device), self.raw.get_physical_device_queue_family_properties(device))
+                (
+                    self.raw.get_physical_device_properties(device),
+                    self.raw.get_physical_device_queue_family_properties(device),
+                )
             };
             let family_with = |flags| families.iter().position(|family| family.queue_flags.contains(flags));
-            let family = family_with(vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS).or(family_with(vk::QueueFlags::COMPUTE))?;
+            let family = family_with(vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS)
+                .or(family_with(vk::QueueFlags::COMPUTE))?;
             let preferred = [Kind::DISCRETE_GPU, Kind::INTEGRATED_GPU, Kind::VIRTUAL_GPU];
             let rank = preferred.iter().take_while(|&&kind| kind != properties.device_type).count();
             (properties.api_version >= vk::API_VERSION_1_2).then_some((rank, device, family as u32))

@@ -14,7 +14,7 @@ use std::time::Instant;
 use ash::vk;
 
 use crate::job::{self, Job, Run, Work};
-use crate::{BufferRange, Error, Reflection, Resolved, Resource, Result, RuntimeWord, Shader, SpirvOptions, Stage};
+use crate::{BufferRange, Error, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
 
 /// A module, and what it is given in one dispatch or draw.
 pub(crate) struct Bound {
@@ -24,28 +24,6 @@ pub(crate) struct Bound {
     pub overflow: Vec<u32>,
     /// For each of the reflection's bindings, its guest memory if it is a traced buffer.
     pub ranges: Vec<Option<BufferRange>>,
-}
-
-impl Bound {
-    pub fn new(words: Vec<u32>, reflection: Reflection, shader: &job::Shader, resolved: &Resolved) -> Self {
-        let value = |word: &RuntimeWord| match *word {
-            RuntimeWord::UserData(index) => shader.user_data.get(index as usize).copied().unwrap_or(0),
-            RuntimeWord::CodeAddressLow => shader.address as u32,
-            RuntimeWord::CodeAddressHigh => (shader.address >> 32) as u32,
-            RuntimeWord::Resolved(index) => resolved.words()[index as usize],
-        };
-        let ranges = reflection.bindings.iter().map(|binding| match binding.resource {
-            Resource::Buffer(index) => resolved.buffer(index),
-            _ => None,
-        });
-        Self {
-            words,
-            push_constants: reflection.push_constants.iter().map(value).collect(),
-            overflow: reflection.overflow.iter().map(value).collect(),
-            ranges: ranges.collect(),
-            reflection,
-        }
-    }
 }
 
 impl Device {
@@ -68,9 +46,21 @@ impl Device {
 
     fn compile(&self, job: &Job, stage: Stage, shader: &job::Shader, options: &SpirvOptions) -> Result<Bound> {
         let analysed = Shader::analyse(&job.source(stage, shader))?;
-        let resolved = Resolved::default();
-        let module = analysed.emit(options)?;
-        Ok(Bound::new(module.words, module.reflection, shader, &resolved))
+        let (launch, mut resolved) = (Launch::new(&shader.user_data, shader.address), Resolved::default());
+        let alignment = self.limits.min_storage_buffer_offset_alignment as u32;
+        analysed.resolve(&launch, alignment, &job.initial_memory()?, &mut resolved)?;
+        let module = analysed.emit(resolved.key(), options)?;
+        let ranges = module.reflection.bindings.iter().map(|binding| match binding.resource {
+            Resource::Buffer(index) => resolved.buffer(index),
+            _ => None,
+        });
+        Ok(Bound {
+            push_constants: module.push_constants(&launch, &resolved).collect(),
+            overflow: module.overflow(&launch, &resolved).collect(),
+            ranges: ranges.collect(),
+            words: module.words,
+            reflection: module.reflection,
+        })
     }
 }
 

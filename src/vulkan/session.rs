@@ -60,7 +60,8 @@ impl<'d> Session<'d> {
             let mut types = (0..).zip(memory.memory_types_as_slice());
             types.find(|(index, ty)| needs.memory_type_bits >> index & 1 != 0 && ty.property_flags.contains(flags))
         };
-        let (index, _) = type_with(required | preferred).or(type_with(required)).ok_or(failure("no suitable memory"))?;
+        let (index, _) =
+            type_with(required | preferred).or(type_with(required)).ok_or(failure("no suitable memory"))?;
         let mut addressable = vk::MemoryAllocateFlagsInfo::default();
         if self.device.profile().device_addresses {
             addressable.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
@@ -110,7 +111,8 @@ impl<'d> Session<'d> {
 
     pub fn shader_module(&self, words: &[u32]) -> Result<vk::ShaderModule> {
         // SAFETY: the words are valid SPIR-V for this device's profile.
-        let created = unsafe { self.device.raw.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) };
+        let created =
+            unsafe { self.device.raw.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) };
         self.own("create a shader module", created, ash::Device::destroy_shader_module)
     }
 
@@ -155,7 +157,8 @@ impl<'d> Session<'d> {
         push_constants: &[vk::PushConstantRange],
     ) -> Result<vk::PipelineLayout> {
         let limits = &self.device.limits;
-        let is_too_long = |range: &vk::PushConstantRange| range.offset.saturating_add(range.size) > limits.max_push_constants_size;
+        let is_too_long =
+            |range: &vk::PushConstantRange| range.offset.saturating_add(range.size) > limits.max_push_constants_size;
         if index >= limits.max_bound_descriptor_sets || push_constants.iter().any(is_too_long) {
             return Err(failure("the descriptor set or the push constants are past the device's limits"));
         }
@@ -174,7 +177,11 @@ impl<'d> Session<'d> {
         let raw = &self.device.raw;
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(self.device.queue_family);
         // SAFETY: the family is the queue's.
-        let pool = self.own("create a command pool", unsafe { raw.create_command_pool(&info, None) }, ash::Device::destroy_command_pool)?;
+        let pool = self.own(
+            "create a command pool",
+            unsafe { raw.create_command_pool(&info, None) },
+            ash::Device::destroy_command_pool,
+        )?;
         let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
         let barrier = vk::MemoryBarrier::default()
             .src_access_mask(Access::MEMORY_WRITE)
@@ -182,7 +189,8 @@ impl<'d> Session<'d> {
         // SAFETY: the pool is new, so nothing else uses it or its one buffer.
         unsafe {
             let buffer = raw.allocate_command_buffers(&info).map_err(cannot("allocate a command buffer"))?[0];
-            raw.begin_command_buffer(buffer, &vk::CommandBufferBeginInfo::default()).map_err(cannot("record commands"))?;
+            raw.begin_command_buffer(buffer, &vk::CommandBufferBeginInfo::default())
+                .map_err(cannot("record commands"))?;
             commands(raw, buffer);
             let later = Stages::ALL_COMMANDS | Stages::HOST;
             raw.cmd_pipeline_barrier(buffer, Stages::ALL_COMMANDS, later, Default::default(), &[barrier], &[], &[]);

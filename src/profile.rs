@@ -1,8 +1,10 @@
 //! What a Vulkan host offers. Whatever a profile lacks is lowered, or refused by name.
 
+use serde::{Deserialize, Serialize};
+
 /// How closely a SPIR-V module follows the guest's floating point.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FloatMode {
     /// The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
     Exact,

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::profile::FloatMode;
 
 /// All that is needed to build a pipeline around a module, whose entry point is `main`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reflection {
     /// Whether it is plain per-thread code, which is right at any subgroup size.
@@ -44,8 +45,7 @@ impl Reflection {
 }
 
 /// One descriptor.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[cfg_attr(feature = "job", derive(serde::Serialize))]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Binding {
     /// Its number in the descriptor set.
@@ -57,8 +57,8 @@ pub struct Binding {
 }
 
 /// What a [`Binding`] holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Resource {
     /// A storage buffer that holds [`DeviceRegion::table`].
@@ -73,8 +73,8 @@ pub enum Resource {
 }
 
 /// A dword that the renderer supplies with each dispatch or draw.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "job", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RuntimeWord {
     /// The user SGPR with this index.
@@ -129,11 +129,10 @@ impl DeviceRegion {
 macro_rules! features {
     ($($feature:ident $name:literal $($extension:literal)?;)*) => {
         /// A device feature.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        #[cfg_attr(feature = "job", derive(serde::Serialize))]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Feature {
-            $(#[doc = concat!("`", $name, "`.")] #[cfg_attr(feature = "job", serde(rename = $name))] $feature,)*
+            $(#[doc = concat!("`", $name, "`.")] #[serde(rename = $name)] $feature,)*
         }
 
         impl Feature {
@@ -173,10 +172,10 @@ features! {
 macro_rules! notes {
     ($($note:ident $text:literal;)*) => {
         /// An assumption that a module makes, or a way in which it may differ from the guest. It prints as a sentence.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Note {
-            $(#[doc = $text] $note,)*
+            $(#[doc = $text] #[serde(rename = $text)] $note,)*
         }
 
         impl fmt::Display for Note {
@@ -201,11 +200,4 @@ notes! {
     BoundedLoops "A thread ends early once its loops have repeated as often as the options allow.";
     Trap "A trap, or a jump to an unknown address, ends the wave silently.";
     Clock "The host has no clock, so the shader's clock counts its own readings.";
-}
-
-#[cfg(feature = "job")]
-impl serde::Serialize for Note {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
 }

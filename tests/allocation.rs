@@ -1,0 +1,88 @@
+//! What the library allocates, as a counting allocator sees it on the test's own thread.
+#![cfg(feature = "cli")]
+#![allow(unsafe_code, reason = "an allocator cannot be written without it")]
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use common::{corpus, load};
+use wavelift::{Cache, Engine, Key, Register, Registers, Resolved, Shader, Source, SpirvOptions, Stage, Target, WaveSize};
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: the system's allocator does the work, and counting neither allocates nor unwinds.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn a_draw_whose_module_is_cached_allocates_nothing() {
+    let (cache, options) = (Cache::new(1 << 30), SpirvOptions::default());
+    for name in corpus() {
+        let job = load(&name);
+        let memory = job.initial_memory().unwrap();
+        for (stage, guest) in job.shaders() {
+            let (shader, launch) = (Shader::analyse(&job.source(stage, guest)).unwrap(), guest.launch(None));
+            let mut resolved = Resolved::default();
+            let mut allocations_in_a_draw = || {
+                let before = ALLOCATIONS.get();
+                shader.resolve(&launch, 16, |_, _: &mut [u8]| false, &mut resolved).unwrap();
+                shader.resolve(&launch, 16, &memory, &mut resolved).unwrap();
+                let module = cache.module(&shader, resolved.key(), &options).unwrap();
+                let words = module.push_constants(&launch, &resolved).chain(module.overflow(&launch, &resolved));
+                std::hint::black_box(words.fold(0, u32::wrapping_add));
+                ALLOCATIONS.get() - before
+            };
+            allocations_in_a_draw();
+            assert_eq!(allocations_in_a_draw(), 0, "{name}");
+        }
+    }
+}
+
+/// Gives `use_shader` a new shader `count` times, and checks that no more memory is live than after the first tenth.
+fn expect_flat_memory(count: u32, mut use_shader: impl FnMut(&Shader)) {
+    let registers = Registers::from_iter([(Register::ComputePgmRsrc2, 2 << 1), (Register::ComputeNumThreadX, 64)]);
+    let mut settled = 0;
+    for value in 0..count {
+        // v_mov_b32 v1, value; global_store_byte v0, v1, s[0:1]; s_endpgm
+        let code = [0x7e02_02ff, value, 0xdc60_8000, 0x0000_0100, 0xbf81_0000];
+        let code = bytemuck::cast_slice(&code);
+        use_shader(&Shader::analyse(&Source::new(code, Target::Gfx1030, Stage::Compute, WaveSize::Wave64, &registers)).unwrap());
+        if value < count / 10 {
+            settled = settled.max(LIVE_BYTES.get());
+        }
+    }
+    assert!(ALLOCATIONS.get() > count.into(), "the allocator counts nothing");
+    assert!(LIVE_BYTES.get() <= settled, "{settled} bytes grew to {}", LIVE_BYTES.get());
+}
+
+#[test]
+fn a_hundred_thousand_conversions_leave_memory_flat() {
+    expect_flat_memory(100_000, |shader| drop(shader.emit(&Key::default(), &SpirvOptions::default()).unwrap()));
+}
+
+#[test]
+fn compiling_for_the_cpu_leaves_memory_flat() {
+    expect_flat_memory(2_000, |shader| drop(shader.compile(&Key::default(), Engine::best()).unwrap()));
+}

@@ -83,6 +83,11 @@ pub enum Error {
     #[non_exhaustive]
     Vulkan { cause: String },
 
+    /// A file or a folder cannot be used.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io { path: std::path::PathBuf, cause: String },
+
     /// The caller's arguments do not fit together.
     #[error("{cause}")]
     #[non_exhaustive]

@@ -6,6 +6,8 @@
 
 use std::fmt;
 
+use crate::target::Stage;
+
 macro_rules! register_table {
     ($($variant:ident = $name:literal at $address:literal,)*) => {
         /// A hardware register that wavelift reads.
@@ -111,6 +113,19 @@ impl Register {
     /// The register with AMD's name `name`, in any letter case.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|register| register.name().eq_ignore_ascii_case(name))
+    }
+
+    /// Whether it can change what a shader of `stage` means.
+    pub fn matters_to(self, stage: Stage) -> bool {
+        use Register::*;
+        let owner = match self {
+            SpiTmpringSize => return stage != Stage::Compute,
+            VgtShaderStagesEn | VgtGsOnchipCntl | SpiShaderPgmRsrc1Vs | SpiShaderPgmRsrc2Vs | SpiShaderPgmRsrc1Gs
+            | SpiShaderPgmRsrc2Gs | SpiVsOutConfig | SpiShaderPosFormat | PaClVsOutCntl => Stage::Vertex,
+            _ if self.name().starts_with("COMPUTE_") => Stage::Compute,
+            _ => Stage::Pixel,
+        };
+        stage == owner
     }
 
     /// `SPI_PS_INPUT_CNTL_n` for pixel shader attribute `n`, or `None` from 32 up.

@@ -13,7 +13,7 @@ use crate::target::Stage;
 const JSON_FORMAT: u32 = 1;
 
 /// A SPIR-V module, and what a pipeline needs around it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Module {
     /// The code, for `vkCreateShaderModule`. Its entry point is `main`.

@@ -1,7 +1,10 @@
 //! An analysed shader, and the steps that start from it.
 
 use std::fmt;
-use std::sync::Arc;
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock};
+
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Engine, Module, Obstacle, Program, guard};
 use crate::compiler::{self, Analysis, Host, Observer, Specialized};
@@ -18,6 +21,7 @@ use crate::target::{Stage, Target, WaveSize};
 pub struct Shader {
     pub(super) guest: Arc<Guest>,
     analysis: Analysis,
+    hash: OnceLock<u128>,
 }
 
 impl Shader {
@@ -31,13 +35,24 @@ impl Shader {
 
     pub(super) fn analyse_with(source: &Source, observer: Observer) -> Result<Self> {
         let _span = tracing::info_span!("analyse").entered();
-        let analysis = guard("analyse", || compiler::analyse(source, observer))?;
-        Ok(Self { guest: Guest::new(source), analysis })
+        let guest = Guest::new(source);
+        let analysis = guard("analyse", || compiler::analyse(&guest.source(), observer))?;
+        tracing::info!(instructions = analysis.guest_instructions, "analysed a {} shader", source.stage.name());
+        Ok(Self { guest, analysis, hash: OnceLock::new() })
     }
 
     /// What it was analysed from.
     pub fn source(&self) -> Source<'_> {
         self.guest.source()
+    }
+
+    /// A hash of its code and of the registers that matter to it. It stays the same in one build of this library.
+    pub fn hash(&self) -> u128 {
+        *self.hash.get_or_init(|| {
+            let mut hasher = Xxh3Default::new();
+            self.guest.hash(&mut hasher);
+            hasher.digest128()
+        })
     }
 
     /// How many instructions control flow can reach.
@@ -71,9 +86,10 @@ impl Shader {
     /// Translates it to SPIR-V that is right for all resources that resolve to `key`.
     ///
     /// # Errors
-    /// If it needs something that the host lacks, and that cannot be lowered.
+    /// If it needs something that the host lacks and that cannot be lowered, or an option is out of range.
     pub fn emit(&self, key: &Key, options: &SpirvOptions) -> Result<Module> {
         let _span = tracing::info_span!("emit").entered();
+        options.check()?;
         guard("emit", || {
             let Specialized { function, obstacle, notes } = self.specialize(key, Host::Vulkan, &mut |_, _| {})?;
             let spirv::Module { words, reflection } = spirv::emit(function, options)?;
@@ -122,7 +138,8 @@ impl fmt::Debug for Shader {
     }
 }
 
-/// An owned [`Source`].
+/// An owned [`Source`], without the registers of other stages.
+#[derive(Hash)]
 pub(super) struct Guest {
     code: Box<[u8]>,
     entry: u32,
@@ -135,7 +152,8 @@ pub(super) struct Guest {
 impl Guest {
     pub fn new(source: &Source) -> Arc<Self> {
         let Source { code, entry, target, stage, wave, registers } = *source;
-        Arc::new(Self { code: code.into(), entry, target, stage, wave, registers: registers.clone() })
+        let registers = registers.iter().filter(|(register, _)| register.matters_to(stage)).collect();
+        Arc::new(Self { code: code.into(), entry, target, stage, wave, registers })
     }
 
     fn source(&self) -> Source<'_> {

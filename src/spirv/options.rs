@@ -1,5 +1,6 @@
 //! What the embedder chooses about a module.
 
+use crate::error::{Error, Result};
 use crate::profile::{FloatMode, Profile};
 
 /// How to write a SPIR-V module.
@@ -47,6 +48,23 @@ impl SpirvOptions {
             loop_bound: None,
             source: None,
         }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        /// Far above any device's limit, and low enough that nothing added to it overflows.
+        const MOST: u32 = 1 << 30;
+        let is_size = |lanes: u32| lanes.is_power_of_two() && (4..=128).contains(&lanes);
+        let (least, most) = self.profile.subgroup_size_range.unwrap_or((4, 128));
+        let cause = if !(is_size(self.profile.subgroup_size) && is_size(least) && is_size(most) && least <= most) {
+            "a profile's subgroup sizes must be powers of two from 4 to 128, with the least first"
+        } else if !self.push_constant_offset.is_multiple_of(4) {
+            "the offset of the push constants must be a multiple of 4"
+        } else if self.first_binding.max(self.push_constant_offset) > MOST {
+            "the first binding and the offset of the push constants must be at most 2^30"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage { cause: cause.into() })
     }
 }
 

@@ -1,11 +1,23 @@
 //! Recompiles AMD RDNA2 shader machine code to SPIR-V and x86-64.
+//!
+//! A renderer pays for three steps at three rates. It [analyses](Shader::analyse) each shader once,
+//! [resolves](Shader::resolve) its resources for each dispatch or draw, and [emits](Shader::emit) SPIR-V once for each
+//! [`Key`], usually through a [`Cache`]. The same shader [compiles](Shader::compile) for the CPU. `docs/embedding.md`
+//! is the guide to this example:
+//!
+//! ```
+#![doc = include_str!("../examples/emulator.rs")]
+//! ```
 #![allow(dead_code)]
 
 mod analysis;
 mod api;
+mod cache;
 mod compiler;
 mod entity;
 mod error;
+#[cfg(feature = "ffi")]
+mod ffi;
 mod interp;
 mod ir;
 mod isa;
@@ -30,6 +42,7 @@ pub mod vulkan;
 mod x86;
 
 pub use api::{Dispatch, Engine, Module, Obstacle, Program, Quad, Shader, Vertex, inspect};
+pub use cache::{Cache, CacheStatistics};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};
 pub use isa::Listing;

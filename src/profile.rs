@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+
 /// How closely a SPIR-V module follows the guest's floating point.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,7 +15,8 @@ pub enum FloatMode {
 }
 
 /// What a host can do with the denormals of one float width.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Denormals {
     /// It may keep or flush any of them.
@@ -29,7 +32,7 @@ pub enum Denormals {
 }
 
 /// A Vulkan 1.2 device. A feature that is set here must be enabled on the device if a module's reflection lists it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Profile {
     /// The lanes in a subgroup: a power of two from 4 to 128.
@@ -174,6 +177,22 @@ impl Profile {
     /// One of [`NAMED`](Self::NAMED), in any letter case.
     pub fn named(name: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|&(_, profile)| profile)
+    }
+
+    /// Changes a field by its name, to a value in JSON or a bare word, such as `float64` to `false`.
+    ///
+    /// # Errors
+    /// If there is no such field, or the value does not suit it.
+    pub fn set(&mut self, field: &str, value: &str) -> Result<()> {
+        let changed = || -> serde_json::Result<Self> {
+            let mut fields = serde_json::to_value(*self)?;
+            let unknown = || serde::de::Error::custom("a profile has no such field");
+            *fields.get_mut(field).ok_or_else(unknown)? = serde_json::from_str(value).unwrap_or_else(|_| value.into());
+            serde_json::from_value(fields)
+        };
+        *self =
+            changed().map_err(|error| Error::Usage { cause: format!("cannot set `{field}` to `{value}`: {error}") })?;
+        Ok(())
     }
 
     /// The same host with subgroups of exactly `lanes`.

@@ -8,7 +8,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use common::{corpus, load};
-use wavelift::{Cache, Engine, Key, Register, Registers, Resolved, Shader, Source, SpirvOptions, Stage, Target, WaveSize};
+use wavelift::{
+    Cache, Engine, Key, Register, Registers, Resolved, Shader, Source, SpirvOptions, Stage, Target, WaveSize,
+};
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -68,7 +70,10 @@ fn expect_flat_memory(count: u32, mut use_shader: impl FnMut(&Shader)) {
         // v_mov_b32 v1, value; global_store_byte v0, v1, s[0:1]; s_endpgm
         let code = [0x7e02_02ff, value, 0xdc60_8000, 0x0000_0100, 0xbf81_0000];
         let code = bytemuck::cast_slice(&code);
-        use_shader(&Shader::analyse(&Source::new(code, Target::Gfx1030, Stage::Compute, WaveSize::Wave64, &registers)).unwrap());
+        use_shader(
+            &Shader::analyse(&Source::new(code, Target::Gfx1030, Stage::Compute, WaveSize::Wave64, &registers))
+                .unwrap(),
+        );
         if value < count / 10 {
             settled = settled.max(LIVE_BYTES.get());
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Instant;
 
-use common::{check_all, corpus, load};
+use common::{check_all, corpus, load, prepare};
 use wavelift::job::{CpuOptions, Job, Region, Work};
 use wavelift::{
     Cache, Dispatch, Engine, Error, FaultKind, Key, Launch, Memory, Module, Program, Register, Registers, Resolved,
@@ -15,18 +15,9 @@ use wavelift::{
 };
 
 fn engines() -> impl Iterator<Item = Engine> {
-    [Engine::Avx512, Engine::Avx2, Engine::Interpreter, Engine::Reference].into_iter().filter(|engine| engine.is_supported())
-}
-
-/// Each of a job's shaders, with its launch and its resources.
-fn prepare(job: &Job) -> Vec<(Shader, Launch<'static>, Resolved)> {
-    let prepared = job.shaders().map(|(stage, guest)| {
-        let shader = Shader::analyse(&job.source(stage, guest)).unwrap();
-        let (launch, mut resolved) = (guest.launch(None), Resolved::default());
-        shader.resolve(&launch, 16, &job.initial_memory().unwrap(), &mut resolved).unwrap();
-        (shader, launch, resolved)
-    });
-    prepared.collect()
+    [Engine::Avx512, Engine::Avx2, Engine::Interpreter, Engine::Reference]
+        .into_iter()
+        .filter(|engine| engine.is_supported())
 }
 
 fn map(regions: &mut [Region]) -> Memory<'_> {
@@ -124,7 +115,10 @@ fn a_fault_names_its_instruction_and_leaves_the_program_usable() {
         let on_the_callers = program.start(launch, groups(&job), &mut Memory::new()).unwrap().finish();
         for result in [on_ours, on_the_callers] {
             let Err(Error::Fault(fault)) = result else { panic!("{engine:?} gave {result:?}") };
-            assert!(fault.instruction.starts_with("s_load_dword") && matches!(fault.kind, FaultKind::Access(_)), "{fault}");
+            assert!(
+                fault.instruction.starts_with("s_load_dword") && matches!(fault.kind, FaultKind::Access(_)),
+                "{fault}"
+            );
         }
         program.dispatch(launch, groups(&job), &mut map(&mut regions), 2).unwrap();
         assert_eq!(job.check(&regions), [], "{engine:?}");
@@ -159,7 +153,9 @@ fn a_callback_resolves_as_a_region_table_does() {
     let job = load("aco/buffers-w32");
     let [(shader, launch, from_table)] = &prepare(&job)[..] else { unreachable!() };
     let read = |address: u64, into: &mut [u8]| {
-        let find = |region: &'_ Region| region.bytes.get(address.checked_sub(region.address)? as usize..)?.get(..into.len()).map(<[u8]>::to_vec);
+        let find = |region: &'_ Region| {
+            region.bytes.get(address.checked_sub(region.address)? as usize..)?.get(..into.len()).map(<[u8]>::to_vec)
+        };
         job.regions.iter().find_map(find).map(|bytes| into.copy_from_slice(&bytes)).is_some()
     };
     let mut resolved = Resolved::default();
@@ -180,11 +176,15 @@ fn the_embedder_places_bindings_and_push_constants() {
     let tight = shader.emit(&Key::default(), &options).unwrap();
 
     let reflection = &tight.reflection;
-    assert_eq!((reflection.descriptor_set, reflection.bindings[0].binding, reflection.push_constant_offset), (2, 10, 64));
+    assert_eq!(
+        (reflection.descriptor_set, reflection.bindings[0].binding, reflection.push_constant_offset),
+        (2, 10, 64)
+    );
     assert!(reflection.bindings.iter().any(|binding| binding.resource == Resource::Overflow));
     assert_eq!(tight.push_constants(launch, resolved).len(), 1);
     let all = |module: &Module| {
-        let mut words: Vec<_> = module.push_constants(launch, resolved).chain(module.overflow(launch, resolved)).collect();
+        let mut words: Vec<_> =
+            module.push_constants(launch, resolved).chain(module.overflow(launch, resolved)).collect();
         words.sort_unstable();
         words
     };
@@ -204,7 +204,10 @@ fn arguments_that_do_not_fit_are_errors() {
 
 #[test]
 fn a_key_of_another_shader_is_an_error_or_harmless() {
-    let prepared: Vec<_> = ["aco/buffers-w32", "aco/texel-buffers-w64", "asm/cmpx-w64"].iter().flat_map(|name| prepare(&load(name))).collect();
+    let prepared: Vec<_> = ["aco/buffers-w32", "aco/texel-buffers-w64", "asm/cmpx-w64"]
+        .iter()
+        .flat_map(|name| prepare(&load(name)))
+        .collect();
     for (shader, ..) in &prepared {
         for (_, _, resolved) in &prepared {
             let result = shader.emit(resolved.key(), &SpirvOptions::default());

@@ -52,7 +52,12 @@ impl Cache {
         options.shards(1).estimated_items_capacity(expected_modules).weight_capacity(memory_bytes);
         let options = options.build().expect("both capacities are set");
         Self {
-            memory: quick_cache::sync::Cache::with_options(options, ModuleBytes, Default::default(), Default::default()),
+            memory: quick_cache::sync::Cache::with_options(
+                options,
+                ModuleBytes,
+                Default::default(),
+                Default::default(),
+            ),
             disk: None,
             memory_hits: AtomicU64::new(0),
             disk_hits: AtomicU64::new(0),

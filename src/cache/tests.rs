@@ -14,7 +14,8 @@ fn shader_with(value: u32, more: &[(Register, u32)]) -> Shader {
     let code = [0x7e02_02ff, value, 0xe070_2000, 0x8000_0100, 0xbf81_0000];
     let base = [(Register::ComputePgmRsrc2, 4 << 1), (Register::ComputeNumThreadX, 64)];
     let registers: Registers = base.iter().chain(more).copied().collect();
-    let source = Source::new(bytemuck::cast_slice(&code), Target::Gfx1030, Stage::Compute, WaveSize::Wave64, &registers);
+    let source =
+        Source::new(bytemuck::cast_slice(&code), Target::Gfx1030, Stage::Compute, WaveSize::Wave64, &registers);
     Shader::analyse(&source).unwrap()
 }
 
@@ -121,7 +122,8 @@ fn the_folder_stays_under_its_limit_and_keeps_what_is_used() {
     for value in 1001..1040 {
         // File systems round times, so all that is there is made plainly older than the next use.
         for file in files(folder.path()).iter().map(|file| fs::File::options().write(true).open(file).unwrap()) {
-            file.set_modified(file.metadata().unwrap().modified().unwrap() - std::time::Duration::from_secs(10)).unwrap();
+            file.set_modified(file.metadata().unwrap().modified().unwrap() - std::time::Duration::from_secs(10))
+                .unwrap();
         }
         let restarted = open(folder.path(), limit);
         get(&restarted, 1000);

@@ -75,7 +75,8 @@ unsafe fn extra_bytes<T>(pointer: *const T, name: &str) -> Result<usize> {
     check_array(pointer, 1, name)?;
     // SAFETY: it is aligned and not null, and the caller vouches for the rest.
     let size = unsafe { pointer.cast::<u32>().read() } as usize;
-    size.checked_sub(size_of::<T>()).ok_or_else(|| usage(format!("`{name}->size` is {size}; set it to `sizeof *{name}`")))
+    size.checked_sub(size_of::<T>())
+        .ok_or_else(|| usage(format!("`{name}->size` is {size}; set it to `sizeof *{name}`")))
 }
 
 /// A struct that starts with its own size. A later header's fields are accepted as long as they are 0.

@@ -52,7 +52,8 @@ pub unsafe extern "C" fn wavelift_set_log(
         if !INSTALLED.get_or_init(|| tracing::subscriber::set_global_default(Forwarder).is_ok()) {
             return Err(usage("Rust code in this program already receives the log, through `tracing`".into()));
         }
-        *SINK.write().unwrap_or_else(PoisonError::into_inner) = Sink { callback, user: user.expose_provenance(), level };
+        *SINK.write().unwrap_or_else(PoisonError::into_inner) =
+            Sink { callback, user: user.expose_provenance(), level };
         tracing::callsite::rebuild_interest_cache();
         Ok(())
     })
@@ -74,7 +75,8 @@ impl Subscriber for Forwarder {
         let mut line = String::new();
         event.record(&mut |field: &Field, value: &dyn Debug| {
             // Writing to a string cannot fail.
-            let _ = if field.name() == "message" { write!(line, "{value:?}") } else { write!(line, " {field}={value:?}") };
+            let _ =
+                if field.name() == "message" { write!(line, "{value:?}") } else { write!(line, " {field}={value:?}") };
         });
         let level = event.metadata().level();
         let sink = SINK.read().unwrap_or_else(PoisonError::into_inner);

@@ -196,7 +196,8 @@ pub unsafe extern "C" fn wavelift_module_binding(
             Resource::Overflow => (WAVELIFT_RESOURCE_OVERFLOW, 0),
             Resource::Gds => (WAVELIFT_RESOURCE_GDS, 0),
         };
-        let described = WaveliftBinding { size: 0, binding: binding.binding, resource, descriptor, written: binding.written };
+        let described =
+            WaveliftBinding { size: 0, binding: binding.binding, resource, descriptor, written: binding.written };
         // SAFETY: the caller vouches for the struct.
         unsafe { write_tagged(out, described) }
     })
@@ -240,7 +241,8 @@ pub unsafe extern "C" fn wavelift_module_runtime_words(
 ) -> WaveliftStatus {
     call(|| {
         // SAFETY: the caller vouches for all three until we return.
-        let (module, launch, room) = unsafe { (borrow(module)?, read_launch(launch)?, array_mut(words, capacity, "words")?) };
+        let (module, launch, room) =
+            unsafe { (borrow(module)?, read_launch(launch)?, array_mut(words, capacity, "words")?) };
         let resolved = &required(resolved, "resolved")?.0;
         fill(room, module.push_constants(&launch, resolved).chain(module.overflow(&launch, resolved)))
     })
@@ -310,7 +312,8 @@ pub unsafe extern "C" fn wavelift_region_table(
 ) -> WaveliftStatus {
     call(|| {
         // SAFETY: the caller vouches for both arrays until we return.
-        let (regions, room) = unsafe { (array(regions, region_count, "regions")?, array_mut(words, capacity, "words")?) };
+        let (regions, room) =
+            unsafe { (array(regions, region_count, "regions")?, array_mut(words, capacity, "words")?) };
         let convert = |region: &WaveliftDeviceRegion| {
             DeviceRegion::new(region.guest_address, region.device_address, region.bytes, region.writable)
         };

@@ -25,7 +25,7 @@ pub unsafe extern "C" fn wavelift_profile_named(
 }
 
 /// Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of
-/// the Rust type `Profile`, and the value is JSON.
+/// the Rust type `Profile`, and the value is JSON or a bare word.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_profile_set(
     profile: Option<&mut WaveliftProfile>,

@@ -54,7 +54,9 @@ pub struct WaveliftResolved(pub(super) Resolved);
 
 /// Makes room for resolving. Keep one for each stage and thread.
 #[unsafe(no_mangle)]
-pub extern "C" fn wavelift_resolved_new(out: Option<&mut MaybeUninit<Option<Box<WaveliftResolved>>>>) -> WaveliftStatus {
+pub extern "C" fn wavelift_resolved_new(
+    out: Option<&mut MaybeUninit<Option<Box<WaveliftResolved>>>>,
+) -> WaveliftStatus {
     call(|| create(out, || Ok(WaveliftResolved::default())))
 }
 

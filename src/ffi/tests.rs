@@ -140,7 +140,11 @@ fn an_error_has_a_status_a_message_and_a_pc() {
     assert_eq!(wavelift_last_error().pc, 4);
     assert!(c!(out.assume_init_read()).is_none());
 
-    fails(c!(wavelift_shader_analyse(&source(9, STORE_IDS, COMPUTE), Some(&mut out))), WAVELIFT_ERROR_ARGUMENT, "stage");
+    fails(
+        c!(wavelift_shader_analyse(&source(9, STORE_IDS, COMPUTE), Some(&mut out))),
+        WAVELIFT_ERROR_ARGUMENT,
+        "stage",
+    );
     assert_eq!(wavelift_last_error().pc, WAVELIFT_NO_PC);
     fails(call(|| panic!("a bug")), WAVELIFT_ERROR_INTERNAL, "a bug");
     assert_eq!(std::thread::spawn(|| wavelift_last_error().status).join().unwrap(), WAVELIFT_OK);
@@ -214,7 +218,8 @@ fn a_module_describes_itself() {
     assert!(names.collect::<Vec<_>>().contains(&c"bufferDeviceAddress".to_owned()));
 
     let mut words = [0; 2];
-    let mut fill = |room| c!(wavelift_module_runtime_words(module, &launch(&[7, 8]), Some(&general), words.as_mut_ptr(), room));
+    let mut fill =
+        |room| c!(wavelift_module_runtime_words(module, &launch(&[7, 8]), Some(&general), words.as_mut_ptr(), room));
     fails(fill(1), WAVELIFT_ERROR_ARGUMENT, "at least 2");
     ok(fill(2));
     words.sort_unstable();
@@ -243,7 +248,8 @@ fn the_callers_threads_run_a_dispatch_and_see_its_fault() {
         let mut memory = WaveliftMemory::default();
         ok(c!(wavelift_memory_map(Some(&mut memory), RAM, ram.as_mut_ptr().cast(), 128, writable)));
         let user_data = [RAM as u32, 0];
-        let dispatch = output(|out| c!(wavelift_program_start(Some(program), &launch(&user_data), 1, 1, 1, Some(&memory), out)));
+        let dispatch =
+            output(|out| c!(wavelift_program_start(Some(program), &launch(&user_data), 1, 1, 1, Some(&memory), out)));
         ok(wavelift_dispatch_work(dispatch.as_deref()));
         wavelift_dispatch_finish(dispatch)
     };
@@ -258,8 +264,11 @@ fn a_timeout_or_a_flag_stops_a_loop() {
     let program = compile(&source(WAVELIFT_STAGE_COMPUTE, &[0xbf82_ffff], COMPUTE));
     let cancel = output(|out| wavelift_cancel_new(out)).unwrap();
     ok(wavelift_cancel_set(Some(&cancel), true));
-    for launch in [WaveliftLaunch { timeout_microseconds: 1, ..sized() }, WaveliftLaunch { cancel: &*cancel, ..sized() }] {
-        let status = c!(wavelift_program_dispatch(Some(&program), &launch, 1, 1, 1, Some(&WaveliftMemory::default()), 1));
+    for launch in
+        [WaveliftLaunch { timeout_microseconds: 1, ..sized() }, WaveliftLaunch { cancel: &*cancel, ..sized() }]
+    {
+        let status =
+            c!(wavelift_program_dispatch(Some(&program), &launch, 1, 1, 1, Some(&WaveliftMemory::default()), 1));
         fails(status, WAVELIFT_ERROR_CANCELLED, "s_branch");
     }
 }
@@ -278,7 +287,14 @@ fn batches_of_vertices_and_quads_run() {
     let program = compile(&source(WAVELIFT_STAGE_VERTEX, &[0xf800_08cf, 0, 0xbf81_0000], &[]));
     let (position, stride) = output_index(&program, WAVELIFT_OUTPUT_POSITION);
     let (vertices, mut outputs) = ([5, 6].map(|index| WaveliftVertex { index, instance: 0 }), vec![0; 2 * stride]);
-    ok(c!(wavelift_program_run_vertices(Some(&program), &launch, 2, vertices.as_ptr(), outputs.as_mut_ptr(), Some(&memory))));
+    ok(c!(wavelift_program_run_vertices(
+        Some(&program),
+        &launch,
+        2,
+        vertices.as_ptr(),
+        outputs.as_mut_ptr(),
+        Some(&memory)
+    )));
     assert_eq!([outputs[position], outputs[stride + position]], [5, 6]);
 
     // exp mrt0 v0, off, off, off done vm; s_endpgm, with the pixel's x in v0
@@ -289,7 +305,14 @@ fn batches_of_vertices_and_quads_run() {
     let (color, stride) = output_index(&program, WAVELIFT_OUTPUT_COLOR);
     let xs = [0.5_f32, 1.5, 0.5, 1.5].map(f32::to_bits);
     let (inputs, mut outputs) = ([[1, 1, 1, 0], xs], vec![[0_u32; 4]; stride]);
-    ok(c!(wavelift_program_run_quads(Some(&program), &launch, 1, inputs.as_ptr().cast(), outputs.as_mut_ptr().cast(), Some(&memory))));
+    ok(c!(wavelift_program_run_quads(
+        Some(&program),
+        &launch,
+        1,
+        inputs.as_ptr().cast(),
+        outputs.as_mut_ptr().cast(),
+        Some(&memory)
+    )));
     assert_eq!((outputs[0], &outputs[color][..3]), ([1, 1, 1, 0], &xs[..3]));
 }
 
@@ -303,7 +326,10 @@ fn slot_constants_follow_the_attributes() {
         (StageInput::Barycentric { interpolation, component: 1 }.attr(), [WAVELIFT_INPUT_BARYCENTRIC, 0, 1, 4]),
         (StageInput::PerVertex { parameter, component, vertex: 1 }.attr(), [WAVELIFT_INPUT_PER_VERTEX, 7, 2, 1]),
         (StageInput::Flat { parameter, component }.attr(), [WAVELIFT_INPUT_FLAT, 7, 2, 0]),
-        (StageInput::Interpolated { parameter, component, interpolation }.attr(), [WAVELIFT_INPUT_INTERPOLATED, 7, 2, 4]),
+        (
+            StageInput::Interpolated { parameter, component, interpolation }.attr(),
+            [WAVELIFT_INPUT_INTERPOLATED, 7, 2, 4],
+        ),
         (StageInput::FragCoord(2).attr(), [WAVELIFT_INPUT_FRAG_COORD, 0, 2, 0]),
         (StageInput::FrontFacing.attr(), [WAVELIFT_INPUT_FRONT_FACING, 0, 0, 0]),
         (StageInput::SampleIndex.attr(), [WAVELIFT_INPUT_SAMPLE_INDEX, 0, 0, 0]),
@@ -342,6 +368,7 @@ fn log_lines_go_to_the_callback_until_it_is_removed() {
     log_some();
     ok(c!(wavelift_set_log(WAVELIFT_LOG_TRACE, None, null_mut())));
     log_some();
-    let ours: Vec<_> = lines.into_inner().unwrap().into_iter().filter(|(_, line)| line.starts_with("a test's")).collect();
+    let ours: Vec<_> =
+        lines.into_inner().unwrap().into_iter().filter(|(_, line)| line.starts_with("a test's")).collect();
     assert_eq!(ours, [(WAVELIFT_LOG_WARNING, "a test's line count=3".to_owned())]);
 }

@@ -10,6 +10,7 @@ use std::process::Command;
 
 use rayon::prelude::*;
 use wavelift::job::{Job, Work};
+use wavelift::{Launch, Resolved, Shader};
 
 /// A path in the repository.
 pub fn path(relative: &str) -> PathBuf {
@@ -23,6 +24,17 @@ pub fn job_path(name: &str) -> PathBuf {
 
 pub fn load(name: &str) -> Job {
     Job::load(job_path(name)).unwrap()
+}
+
+/// Each of a job's shaders, with its launch and its resources.
+pub fn prepare(job: &Job) -> Vec<(Shader, Launch<'static>, Resolved)> {
+    let prepared = job.shaders().map(|(stage, guest)| {
+        let shader = Shader::analyse(&job.source(stage, guest)).unwrap();
+        let (launch, mut resolved) = (guest.launch(None), Resolved::default());
+        shader.resolve(&launch, 16, &job.initial_memory().unwrap(), &mut resolved).unwrap();
+        (shader, launch, resolved)
+    });
+    prepared.collect()
 }
 
 /// The name of every job in the corpus, sorted.

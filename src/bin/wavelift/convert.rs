@@ -63,7 +63,7 @@ struct Converted {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let tasks = find_inputs(arguments)?;
     output::create_folder(&arguments.out)?;
-    let options = arguments.host.options();
+    let options = arguments.host.options()?;
     let threads = arguments.jobs.map_or(0, |jobs| jobs.get().min(tasks.len()));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().context("cannot start threads")?;
     let results: Vec<_> = pool.install(|| tasks.par_iter().map(|task| convert(task, arguments, &options)).collect());

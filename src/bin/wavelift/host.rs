@@ -1,5 +1,6 @@
 //! The flags that describe where a shader will run.
 
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wavelift::{Engine, FloatMode, Profile, SpirvOptions};
@@ -49,6 +50,28 @@ pub struct VulkanHost {
     /// How closely floats follow the guest
     #[arg(long, value_enum, default_value = "host", ignore_case = true)]
     float: Float,
+    #[command(flatten)]
+    changes: ProfileChanges,
+}
+
+#[derive(clap::Args)]
+pub struct ProfileChanges {
+    /// Change a field of the Vulkan device's profile, such as float64=false
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = change)]
+    set: Vec<(String, String)>,
+}
+
+fn change(text: &str) -> Result<(String, String)> {
+    let (field, value) = text.split_once('=').context("it needs the form FIELD=VALUE")?;
+    Profile::default().set(field, value)?;
+    Ok((field.to_owned(), value.to_owned()))
+}
+
+impl ProfileChanges {
+    pub fn apply(&self, mut profile: Profile) -> Result<Profile> {
+        self.set.iter().try_for_each(|(field, value)| profile.set(field, value))?;
+        Ok(profile)
+    }
 }
 
 const SUBGROUP_SIZES: &[(&str, u32)] = &[("4", 4), ("8", 8), ("16", 16), ("32", 32), ("64", 64), ("128", 128)];
@@ -57,9 +80,9 @@ impl VulkanHost {
     /// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows, so that a module suits any device.
     pub const BUFFER_ALIGNMENT: u32 = 256;
 
-    pub fn options(&self) -> SpirvOptions {
+    pub fn options(&self) -> Result<SpirvOptions> {
         let profile = self.subgroup_size.map_or(self.profile, |lanes| self.profile.with_subgroup_size(lanes));
-        SpirvOptions::new(profile, self.float.into())
+        Ok(SpirvOptions::new(self.changes.apply(profile)?, self.float.into()))
     }
 }
 

@@ -93,7 +93,7 @@ fn show(view: View, input: &InputShader, arguments: &Arguments) -> Result<()> {
     };
     let emit = || -> Result<_> {
         let (shader, key) = analyse(VulkanHost::BUFFER_ALIGNMENT)?;
-        let mut module = shader.emit(&key, &arguments.host.options())?;
+        let mut module = shader.emit(&key, &arguments.host.options()?)?;
         module.assumptions.extend_from_slice(input.assumptions);
         Ok(module)
     };

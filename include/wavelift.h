@@ -514,8 +514,15 @@ void wavelift_resolved_free(struct WaveliftResolved *resolved);
 // A built-in profile: `desktop`, `nvidia`, `amd`, `intel`, `moltenvk` or `lavapipe`.
 WaveliftStatus wavelift_profile_named(const char *name, struct WaveliftProfile **out);
 
+// The profile of a Vulkan device, as if all that it offers were enabled. Pass `(void *)vkGetInstanceProcAddr`, a
+// `VkInstance` that was created for Vulkan 1.2 or later, and one of its `VkPhysicalDevice`s.
+WaveliftStatus wavelift_profile_from_vulkan(void *get_instance_proc_addr,
+                                            void *instance,
+                                            void *physical_device,
+                                            struct WaveliftProfile **out);
+
 // Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of
-// the Rust type `Profile`, and the value is JSON.
+// the Rust type `Profile`, and the value is JSON or a bare word.
 WaveliftStatus wavelift_profile_set(struct WaveliftProfile *profile, const char *field, const char *value);
 
 // Frees a profile.

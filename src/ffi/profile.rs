@@ -1,11 +1,13 @@
 //! Host profiles.
 
 use std::ffi::{c_char, c_void};
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, transmute};
+use std::ptr::NonNull;
 
 use super::arguments::{create, required, text, usage};
 use super::error::{WaveliftStatus, call};
 use crate::Profile;
+use crate::vulkan::profile_of;
 
 /// What a Vulkan host offers. What it lacks is lowered, or refused by name.
 pub struct WaveliftProfile(pub(super) Profile);
@@ -22,6 +24,27 @@ pub unsafe extern "C" fn wavelift_profile_named(
         Profile::named(name).map(WaveliftProfile).ok_or_else(|| usage(format!("no profile is called `{name}`")))
     };
     call(|| create(out, find))
+}
+
+/// The profile of a Vulkan device, as if all that it offers were enabled. Pass `(void *)vkGetInstanceProcAddr`, a
+/// `VkInstance` that was created for Vulkan 1.2 or later, and one of its `VkPhysicalDevice`s.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_profile_from_vulkan(
+    get_instance_proc_addr: *mut c_void,
+    instance: *mut c_void,
+    physical_device: *mut c_void,
+    out: Option<&mut MaybeUninit<Option<Box<WaveliftProfile>>>>,
+) -> WaveliftStatus {
+    let query = || {
+        required(NonNull::new(get_instance_proc_addr), "get_instance_proc_addr")?;
+        required(NonNull::new(instance), "instance")?;
+        required(NonNull::new(physical_device), "physical_device")?;
+        type Load = unsafe extern "system" fn(*mut c_void, *const c_char) -> *const c_void;
+        // SAFETY: none is null, and the caller vouches for what they are.
+        unsafe { profile_of(transmute::<*mut c_void, Load>(get_instance_proc_addr), instance, physical_device) }
+            .map(WaveliftProfile)
+    };
+    call(|| create(out, query))
 }
 
 /// Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of

@@ -100,6 +100,7 @@ fn a_null_argument_is_an_error() {
         wavelift_resolved_descriptor(None, 0, None),
         wavelift_resolved_buffer(None, 0, None),
         wavelift_profile_named(null(), Some(&mut MaybeUninit::uninit())),
+        wavelift_profile_from_vulkan(null_mut(), null_mut(), null_mut(), Some(&mut MaybeUninit::uninit())),
         wavelift_profile_set(None, null(), null()),
         wavelift_shader_emit(None, None, &sized(), Some(&mut MaybeUninit::uninit())),
         wavelift_module_reflection(null(), null_mut()),

@@ -1,9 +1,10 @@
 //! Finds and opens a device, and describes it as a [`Profile`].
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char, c_void};
 use std::fmt;
 use std::sync::Mutex;
 
+use ash::vk::Handle;
 use ash::{ext, khr, vk};
 
 use super::{cannot, failure};
@@ -123,28 +124,62 @@ impl Instance {
         let best = usable.min_by_key(|&(rank, ..)| rank).map(|(_, device, family)| (device, family));
         best.ok_or_else(|| failure(format!("no device with Vulkan 1.2 found: {HOW_TO_INSTALL}")))
     }
+}
 
-    /// The device's properties, and which of the wanted extensions it has.
-    fn describe(&self, device: vk::PhysicalDevice) -> Result<(Properties, Vec<&'static CStr>)> {
-        // SAFETY: the device belongs to this instance.
-        let available = unsafe { self.raw.enumerate_device_extension_properties(device) };
-        let available = available.map_err(cannot("list the device's extensions"))?;
-        let wanted = EXTENSIONS.into_iter().chain([khr::portability_subset::NAME]);
-        let mut extensions: Vec<_> = wanted.filter(|name| has_extension(&available, name)).collect();
-        let mut all = Properties::default();
-        let mut head = vk::PhysicalDeviceProperties2::default().push_next(&mut all.v11).push_next(&mut all.v12);
-        if extensions.contains(&ext::subgroup_size_control::NAME) {
-            head = head.push_next(&mut all.size_control);
-        }
-        // SAFETY: the device has Vulkan 1.2 and the extension of each structure in the chain.
-        unsafe { self.raw.get_physical_device_properties2(device, &mut head) };
-        all.core = head.properties;
-        if all.v12.driver_id == vk::DriverId::MESA_LLVMPIPE {
-            // It always reconverges, and tools from before 2024 reject the extension.
-            extensions.retain(|&name| name != khr::shader_maximal_reconvergence::NAME);
-        }
-        Ok((all, extensions))
+/// The device's properties, and which of the wanted extensions it has.
+fn describe(instance: &ash::Instance, device: vk::PhysicalDevice) -> Result<(Properties, Vec<&'static CStr>)> {
+    // SAFETY: the device belongs to this instance.
+    let available = unsafe { instance.enumerate_device_extension_properties(device) };
+    let available = available.map_err(cannot("list the device's extensions"))?;
+    let wanted = EXTENSIONS.into_iter().chain([khr::portability_subset::NAME]);
+    let mut extensions: Vec<_> = wanted.filter(|name| has_extension(&available, name)).collect();
+    let mut all = Properties::default();
+    let mut head = vk::PhysicalDeviceProperties2::default().push_next(&mut all.v11).push_next(&mut all.v12);
+    if extensions.contains(&ext::subgroup_size_control::NAME) {
+        head = head.push_next(&mut all.size_control);
     }
+    // SAFETY: the device has Vulkan 1.2 and the extension of each structure in the chain.
+    unsafe { instance.get_physical_device_properties2(device, &mut head) };
+    all.core = head.properties;
+    if all.v12.driver_id == vk::DriverId::MESA_LLVMPIPE {
+        // It always reconverges, and tools from before 2024 reject the extension.
+        extensions.retain(|&name| name != khr::shader_maximal_reconvergence::NAME);
+    }
+    Ok((all, extensions))
+}
+
+/// The profile of a renderer's own device, as if all that it offers were enabled.
+///
+/// The arguments are `vkGetInstanceProcAddr`, a `VkInstance` and a `VkPhysicalDevice`.
+///
+/// # Errors
+/// If the device does not have Vulkan 1.2.
+///
+/// # Safety
+/// The instance is alive and was created for Vulkan 1.2 or later, and the other two belong to it.
+pub unsafe fn profile_of(
+    get_instance_proc_addr: unsafe extern "system" fn(*mut c_void, *const c_char) -> *const c_void,
+    instance: *mut c_void,
+    physical_device: *mut c_void,
+) -> Result<Profile> {
+    let device = vk::PhysicalDevice::from_raw(physical_device as u64);
+    // SAFETY: the caller vouches for the function and both handles.
+    let (instance, version) = unsafe {
+        let load = |name: &CStr| get_instance_proc_addr(instance, name.as_ptr());
+        let instance = ash::Instance::load_with(load, vk::Instance::from_raw(instance as u64));
+        let version = instance.get_physical_device_properties(device).api_version;
+        (instance, version)
+    };
+    if version < vk::API_VERSION_1_2 {
+        return Err(failure("the device does not have Vulkan 1.2"));
+    }
+    let (properties, extensions) = describe(&instance, device)?;
+    let mut features = Features::default();
+    let mut chain = features.chain(&extensions);
+    // SAFETY: the device has Vulkan 1.2 and the extension of each structure in the chain.
+    unsafe { instance.get_physical_device_features2(device, &mut chain) };
+    features.core = chain.features;
+    Ok(profile(&properties, &features))
 }
 
 fn has_extension(available: &[vk::ExtensionProperties], name: &CStr) -> bool {
@@ -159,7 +194,7 @@ impl Device {
     pub fn open() -> Result<Self> {
         let instance = Instance::new()?;
         let (physical, queue_family) = instance.pick()?;
-        let (properties, extensions) = instance.describe(physical)?;
+        let (properties, extensions) = describe(&instance.raw, physical)?;
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
         let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
         let mut features = Features::default();
@@ -268,5 +303,25 @@ impl Drop for Instance {
     fn drop(&mut self) {
         // SAFETY: its one device, if it had any, has been destroyed.
         unsafe { self.raw.destroy_instance(None) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_renderers_handles_give_the_same_profile() {
+        if !crate::test_tools::have_vulkan() {
+            return;
+        }
+        let device = Device::open().unwrap();
+        let handles = [device.instance.raw.handle().as_raw(), device.physical.as_raw()];
+        let [instance, physical] = handles.map(|handle| handle as *mut c_void);
+        let load = device.instance._entry.static_fn().get_instance_proc_addr as *const c_void;
+        // SAFETY: the two signatures differ only in the names of pointer types, and the handles are alive.
+        #[allow(clippy::missing_transmute_annotations)]
+        let profile = unsafe { profile_of(std::mem::transmute(load), instance, physical) };
+        assert_eq!(profile, Ok(device.profile()));
     }
 }

@@ -7,7 +7,7 @@ mod compute;
 mod device;
 mod session;
 
-pub use device::Device;
+pub use device::{Device, profile_of};
 
 use std::time::Instant;
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use wavelift::job::{CpuOptions, Job, Mismatch, Picture, Run};
 use wavelift::{Engine, Error, FaultKind};
 
-use crate::host::{Float, Isa};
+use crate::host::{Float, Isa, ProfileChanges};
 use crate::output;
 
 /// Run a job, and check its expectations
@@ -35,6 +35,8 @@ pub struct Arguments {
     /// For vulkan: how closely floats follow the guest
     #[arg(long, value_enum, default_value = "exact", ignore_case = true)]
     float: Float,
+    #[command(flatten)]
+    changes: ProfileChanges,
     /// Stop a dispatch that runs longer than this on the CPU
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
@@ -175,6 +177,6 @@ fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(Strin
 
 fn run_on_vulkan(job: &Job, arguments: &Arguments) -> Result<(String, Run)> {
     let device = wavelift::vulkan::Device::open()?;
-    let options = wavelift::SpirvOptions::new(device.profile(), arguments.float.into());
+    let options = wavelift::SpirvOptions::new(arguments.changes.apply(device.profile())?, arguments.float.into());
     Ok((device.name().to_owned(), device.run(job, &options, arguments.repeat.get())?))
 }

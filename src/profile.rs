@@ -72,6 +72,8 @@ pub struct Profile {
     pub maximal_reconvergence: bool,
     /// `fragmentShaderBarycentric`.
     pub barycentrics: bool,
+    /// `VK_EXT_shader_stencil_export`.
+    pub stencil_export: bool,
     /// `shaderSubgroupClock`.
     pub clock: bool,
     /// `maxComputeSharedMemorySize`.
@@ -105,6 +107,7 @@ impl Profile {
         robust_buffers: true,
         maximal_reconvergence: false,
         barycentrics: true,
+        stencil_export: true,
         clock: true,
         max_shared_bytes: 64 << 10,
         max_invocations: 1024,
@@ -113,7 +116,8 @@ impl Profile {
     };
 
     /// NVIDIA, from Turing on.
-    pub const NVIDIA: Self = Self { maximal_reconvergence: true, max_shared_bytes: 48 << 10, ..Self::DESKTOP };
+    pub const NVIDIA: Self =
+        Self { stencil_export: false, maximal_reconvergence: true, max_shared_bytes: 48 << 10, ..Self::DESKTOP };
 
     /// AMD, from RDNA2 on.
     pub const AMD: Self = Self {

@@ -187,6 +187,7 @@ ops! {
     }
     Quad {
         QuadShuffle "quad_shuffle" "T>T" INDEX "Lane `n` of a quad gets the lane in bits `2n+1:2n` of `index`.";
+        Derivative "derivative" "w>w" INDEX "The SPIR-V derivative with opcode `index`. Only that back end makes it.";
         QuadAny "quad_any" "m>m" NONE "Whether it holds in any lane of this quad.";
     }
     Wave {

@@ -12,6 +12,7 @@ use super::global::Regions;
 use super::guards::Run;
 use super::interface::Interface;
 use super::lanes::Lanes;
+use super::stage::Variables;
 use super::structure::Structure;
 use super::value::{Kind, Val};
 use super::writer::{Id, Writer};
@@ -42,6 +43,7 @@ pub struct Emitter<'w> {
     pub structure: &'w Structure,
     pub demand: &'w Demand,
     pub interface: &'w Interface<'w>,
+    pub stage: &'w Variables,
     pub lanes: Lanes<'w>,
     pub regions: Regions<'w>,
     pub run: Run,
@@ -61,6 +63,7 @@ impl<'w> Emitter<'w> {
         structure: &'w Structure,
         demand: &'w Demand,
         interface: &'w Interface<'w>,
+        stage: &'w Variables,
     ) -> Result<Self> {
         let Interface { writer, options, .. } = *interface;
         let lanes = Lanes::new(interface, &function.info)?;
@@ -86,6 +89,7 @@ impl<'w> Emitter<'w> {
             structure,
             demand,
             interface,
+            stage,
             regions: uniformity.map(|uniformity| Regions::new(function, demand, &uniformity)).unwrap_or_default(),
             run: Run::new(function),
             block: Block(0),
@@ -220,6 +224,9 @@ impl<'w> Emitter<'w> {
                 self.define(value, &copies);
             }
             Op::Input => self.input(value),
+            Op::StageInput => self.stage_input(value)?,
+            Op::Output => self.output(value)?,
+            Op::Derivative => self.derivative(value),
             Op::Clock => self.define(value, &[self.interface.clock(!function.info.narrowed)]),
             Op::Load | Op::Store | Op::Atomic => self.access(value, guarded)?,
             Op::WaveSync | Op::Barrier => self.synchronize(op),

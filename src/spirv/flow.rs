@@ -96,7 +96,7 @@ impl<'e, 'w> Flow<'e, 'w> {
             }
         }
         if flow.falling.is_some() {
-            writer.inst(Spv::Return, &[]);
+            flow.emitter.end();
         }
         Ok(())
     }
@@ -142,7 +142,7 @@ impl<'e, 'w> Flow<'e, 'w> {
                 if op == Op::Trap {
                     writer.note(Note::Trap);
                 }
-                writer.inst(Spv::Return, &[]);
+                self.emitter.end();
             }
         }
         Ok(())
@@ -337,7 +337,7 @@ impl<'e, 'w> Flow<'e, 'w> {
             let counter = *self.iterations.get_or_insert_with(|| writer.local(Kind::Uint));
             let count = writer.load(Kind::Uint, counter);
             let spent = writer.begin_if(count.eq(bound));
-            writer.inst(Spv::Return, &[]);
+            self.emitter.end();
             writer.leave_if(&spent);
             writer.store(counter, count.add(1));
         }

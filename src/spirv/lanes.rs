@@ -112,6 +112,9 @@ impl<'w> Emitter<'w> {
     }
 
     pub fn lane(&self, copy: usize) -> Val<'w> {
+        if self.function.info.stage != Stage::Compute {
+            return self.stage_lane();
+        }
         self.lanes.ids.get(copy).copied().unwrap_or_else(|| self.local_index().remainder(self.lanes.span))
     }
 
@@ -276,9 +279,7 @@ impl<'w> Emitter<'w> {
                     first if sources == [first; 4] => broadcast(first),
                     first => {
                         // In a pixel shader only quad instructions are sure to reach helper lanes.
-                        let own = self.lanes.ids.first().copied();
-                        let own = own
-                            .unwrap_or_else(|| self.interface.built_in(BuiltIn::SubgroupLocalInvocationId, Kind::Uint));
+                        let own = self.lane(0);
                         let source = writer.uint(attr).shr(own.and(3).shl(1)).and(3);
                         let others = (0..4).filter(|lane| *lane != first && sources.contains(lane));
                         others.fold(broadcast(first), |rest, lane| source.eq(lane).select(broadcast(lane), rest))

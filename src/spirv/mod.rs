@@ -19,6 +19,7 @@ mod lanes;
 mod memory;
 mod options;
 mod reflection;
+mod stage;
 mod structure;
 mod value;
 mod writer;
@@ -57,15 +58,17 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
         let what = format!("push constants at offset {}, which is no multiple of 4", options.push_constant_offset);
         return Err(Error::HostLacks { pc: None, what });
     }
+    let prepared = stage::prepare(&mut function, options.float_mode)?;
     let dominators = Dominators::new(&function);
-    if info.narrowed {
+    if function.info.narrowed {
         assume::assume_branch_conditions(&mut function, &dominators);
     }
     let structure = Structure::new(&function, &dominators)?;
     let demand = Demand::new(&function);
     let writer = Writer::new(profile, Floats::new(&function, &profile, options.float_mode), function.value_count());
     let interface = Interface::new(&writer, options, &demand);
-    let mut emitter = Emitter::new(&function, &structure, &demand, &interface)?;
+    let stage = stage::Variables::new(&writer, &function, options, prepared);
+    let mut emitter = Emitter::new(&function, &structure, &demand, &interface, &stage)?;
     emitter.prepare_lock();
     Flow::write(&mut emitter)?;
 
@@ -95,6 +98,7 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
         push_constants,
         overflow,
         notes,
+        interface: stage.interface.clone(),
     };
     Ok(Module { words, reflection })
 }

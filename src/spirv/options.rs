@@ -1,6 +1,7 @@
 //! What the embedder chooses about a module.
 
 use crate::error::{Error, Result};
+use crate::ir::stage::ColorType;
 use crate::profile::{FloatMode, Profile};
 
 /// How to write a SPIR-V module.
@@ -21,6 +22,10 @@ pub struct SpirvOptions {
     pub push_constant_bytes: u32,
     /// Ends a thread once its loops have repeated this often in all, so that a bad shader cannot hang the GPU.
     pub loop_bound: Option<u32>,
+    /// What each colour target holds. With [`ColorType::Any`] the export's format decides, and 32 bits are floats.
+    pub color_types: [ColorType; 8],
+    /// Whether `mrt1` is the second source of a dual-source blend into target 0.
+    pub dual_source: bool,
     /// The guest's code, for debuggers to show beside the module.
     pub source: Option<SourceText>,
 }
@@ -46,6 +51,8 @@ impl SpirvOptions {
             push_constant_offset: 0,
             push_constant_bytes: 128,
             loop_bound: None,
+            color_types: [ColorType::Any; 8],
+            dual_source: false,
             source: None,
         }
     }

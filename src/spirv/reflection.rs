@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ir::stage::Interface;
 use crate::profile::FloatMode;
 
 /// All that is needed to build a pipeline around a module, whose entry point is `main`.
@@ -35,6 +36,8 @@ pub struct Reflection {
     pub overflow: Vec<RuntimeWord>,
     /// Every assumption made.
     pub notes: Vec<Note>,
+    /// The inputs and outputs of a vertex or pixel shader.
+    pub interface: Interface,
 }
 
 impl Reflection {
@@ -166,6 +169,16 @@ features! {
     FullSubgroups "computeFullSubgroups";
     MaximalReconvergence "shaderMaximalReconvergence" "VK_KHR_shader_maximal_reconvergence";
     Clock "shaderSubgroupClock" "VK_KHR_shader_clock";
+    VertexStores "vertexPipelineStoresAndAtomics";
+    FragmentStores "fragmentStoresAndAtomics";
+    ClipDistance "shaderClipDistance";
+    CullDistance "shaderCullDistance";
+    Layer "shaderOutputLayer";
+    ViewportIndex "shaderOutputViewportIndex";
+    SampleShading "sampleRateShading";
+    DualSource "dualSrcBlend";
+    Barycentrics "fragmentShaderBarycentric" "VK_KHR_fragment_shader_barycentric";
+    StencilExport "VK_EXT_shader_stencil_export" "VK_EXT_shader_stencil_export";
 }
 
 /// Declares [`Note`] from each one's sentence.
@@ -200,4 +213,8 @@ notes! {
     BoundedLoops "A thread ends early once its loops have repeated as often as the options allow.";
     Trap "A trap, or a jump to an unknown address, ends the wave silently.";
     Clock "The host has no clock, so the shader's clock counts its own readings.";
+    Interpolation "The host interpolates, with its own rounding. The first vertex of a primitive is assumed to provoke.";
+    PartialWave "Each vertex, or each quad of pixels, runs as a wave of its own whose other lanes are idle.";
+    HelperStores "Helper pixels write no memory, even where the guest has them in EXEC.";
+    WholeColors "A colour that the guest packs to f16 only to export it keeps its f32 precision and range.";
 }

@@ -131,7 +131,7 @@ fn describe(instance: &ash::Instance, device: vk::PhysicalDevice) -> Result<(Pro
     // SAFETY: the device belongs to this instance.
     let available = unsafe { instance.enumerate_device_extension_properties(device) };
     let available = available.map_err(cannot("list the device's extensions"))?;
-    let wanted = EXTENSIONS.into_iter().chain([khr::portability_subset::NAME]);
+    let wanted = EXTENSIONS.into_iter().chain([khr::portability_subset::NAME, ext::shader_stencil_export::NAME]);
     let mut extensions: Vec<_> = wanted.filter(|name| has_extension(&available, name)).collect();
     let mut all = Properties::default();
     let mut head = vk::PhysicalDeviceProperties2::default().push_next(&mut all.v11).push_next(&mut all.v12);
@@ -179,7 +179,7 @@ pub unsafe fn profile_of(
     // SAFETY: the device has Vulkan 1.2 and the extension of each structure in the chain.
     unsafe { instance.get_physical_device_features2(device, &mut chain) };
     features.core = chain.features;
-    Ok(profile(&properties, &features))
+    Ok(profile(&properties, &features, &extensions))
 }
 
 fn has_extension(available: &[vk::ExtensionProperties], name: &CStr) -> bool {
@@ -216,7 +216,7 @@ impl Device {
             limits: properties.core.limits,
             instance,
             name: properties.core.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(),
-            profile: profile(&properties, &features),
+            profile: profile(&properties, &features, &extensions),
         })
     }
 
@@ -231,7 +231,11 @@ impl Device {
     }
 }
 
-fn profile(Properties { core, v11, v12, size_control }: &Properties, features: &Features) -> Profile {
+fn profile(
+    Properties { core, v11, v12, size_control }: &Properties,
+    features: &Features,
+    extensions: &[&CStr],
+) -> Profile {
     let has = |flag| flag == vk::TRUE;
     let is_lavapipe = v12.driver_id == vk::DriverId::MESA_LLVMPIPE;
     let float64 = has(features.core.shader_float64);
@@ -278,6 +282,7 @@ fn profile(Properties { core, v11, v12, size_control }: &Properties, features: &
         robust_buffers: has(features.robustness.robust_buffer_access2) && has(features.robustness.null_descriptor),
         maximal_reconvergence: has(features.reconvergence.shader_maximal_reconvergence),
         barycentrics: has(features.barycentrics.fragment_shader_barycentric),
+        stencil_export: extensions.contains(&ext::shader_stencil_export::NAME),
         clock: has(features.clock.shader_subgroup_clock),
         max_shared_bytes: core.limits.max_compute_shared_memory_size,
         max_invocations: core.limits.max_compute_work_group_invocations,

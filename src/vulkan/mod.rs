@@ -5,6 +5,7 @@
 mod arena;
 mod compute;
 mod device;
+mod draw;
 mod session;
 
 pub use device::{Device, profile_of};
@@ -40,7 +41,7 @@ impl Device {
                 let bound = self.compile(job, Stage::Compute, &dispatch.shader, options)?;
                 self.dispatch(job, &bound, dispatch.groups, repeat, start)
             }
-            Work::Draw(_) => Err(failure("the runner cannot draw")),
+            Work::Draw(draw) => self.draw(job, draw, options, repeat),
         }
     }
 

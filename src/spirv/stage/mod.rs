@@ -1,0 +1,367 @@
+//! Vertex and pixel shaders: their input and output variables, kills and derivatives.
+//!
+//! Parameter `n` is a `vec4` at location `n`, and colour target `n` is at location `n`. A killed pixel runs on as it
+//! would on the guest, and `OpKill` comes at the end.
+
+mod partial_wave;
+mod prepare;
+
+pub use prepare::{Prepared, prepare};
+
+use std::cell::RefCell;
+
+use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op as Spv, StorageClass};
+
+use super::emitter::Emitter;
+use super::value::{Kind, Val};
+use super::writer::{Id, Writer};
+use super::{Feature, Note, SpirvOptions};
+use crate::error::Result;
+use crate::ir::stage::{ColorType, DepthChange, Interface, Interpolation, StageInput, StageOutput};
+use crate::ir::{Function, Op, Value, Word};
+use crate::target::Stage;
+
+/// Names an interface variable.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    BuiltIn(BuiltIn),
+    Location(u8),
+}
+
+/// A variable's type, around its scalars.
+#[derive(Clone, Copy)]
+enum Shape {
+    Scalar,
+    Vector(u32),
+    Array(u32),
+    /// A `vec4` for each of three vertices.
+    PerVertex,
+}
+
+/// The interface of the shader that is being written.
+pub struct Variables {
+    pub interface: Interface,
+    declared: RefCell<Vec<(StorageClass, Place, Id)>>,
+    /// The local variable that says whether the pixel has been kept, if it may be killed.
+    kept: Option<Id>,
+}
+
+impl Variables {
+    /// Declares the execution modes. `function` is prepared.
+    pub fn new(writer: &Writer, function: &Function, options: &SpirvOptions, prepared: Prepared) -> Self {
+        let Prepared { kills, is_partial, skips_halves } = prepared;
+        let mut interface = Interface::of(function);
+        interface.outputs.retain(|&output| kills || output != StageOutput::Keep);
+        for output in &mut interface.outputs {
+            if let StageOutput::Color { target, ty, .. } = output {
+                *ty = color_type(options, *target, *ty);
+            }
+        }
+        let is_pixel = function.info.stage == Stage::Pixel;
+        if is_pixel {
+            declare_modes(writer, &interface);
+        }
+        if interface.writes_memory {
+            writer.feature(if is_pixel { Feature::FragmentStores } else { Feature::VertexStores });
+        }
+        let notes = [
+            (is_pixel && interface.writes_memory, Note::HelperStores),
+            (is_partial, Note::PartialWave),
+            (skips_halves, Note::WholeColors),
+            (
+                interface.inputs.iter().any(|input| matches!(input, StageInput::Interpolated { .. })),
+                Note::Interpolation,
+            ),
+        ];
+        notes.into_iter().filter(|(applies, _)| *applies).for_each(|(_, note)| writer.note(note));
+        Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(Kind::Bool)) }
+    }
+}
+
+fn declare_modes(writer: &Writer, interface: &Interface) {
+    let writes = |output| interface.outputs.contains(&output);
+    let modes = [
+        (true, ExecutionMode::OriginUpperLeft),
+        (interface.pixel.early_tests, ExecutionMode::EarlyFragmentTests),
+        (writes(StageOutput::Depth), ExecutionMode::DepthReplacing),
+        (writes(StageOutput::Depth) && interface.pixel.depth_change == DepthChange::Less, ExecutionMode::DepthLess),
+        (
+            writes(StageOutput::Depth) && interface.pixel.depth_change == DepthChange::Greater,
+            ExecutionMode::DepthGreater,
+        ),
+        (writes(StageOutput::Stencil), ExecutionMode::StencilRefReplacingEXT),
+    ];
+    modes.into_iter().filter(|(applies, _)| *applies).for_each(|(_, mode)| writer.execution_mode(mode, &[]));
+}
+
+/// What a target holds: what the embedder says, or else what the export's format does, or else floats.
+fn color_type(options: &SpirvOptions, target: u8, exported: ColorType) -> ColorType {
+    let target = if options.dual_source { 0 } else { usize::from(target) };
+    [options.color_types[target], exported].into_iter().find(|&ty| ty != ColorType::Any).unwrap_or(ColorType::Float)
+}
+
+/// Asks for what a built-in needs.
+fn enable(writer: &Writer, built_in: BuiltIn) {
+    let (capability, feature, extension) = match built_in {
+        BuiltIn::ClipDistance => (Capability::ClipDistance, Feature::ClipDistance, None),
+        BuiltIn::CullDistance => (Capability::CullDistance, Feature::CullDistance, None),
+        BuiltIn::Layer => (Capability::ShaderLayer, Feature::Layer, None),
+        BuiltIn::ViewportIndex => (Capability::ShaderViewportIndex, Feature::ViewportIndex, None),
+        BuiltIn::SampleId => (Capability::SampleRateShading, Feature::SampleShading, None),
+        BuiltIn::FragStencilRefEXT => {
+            (Capability::StencilExportEXT, Feature::StencilExport, Some("SPV_EXT_shader_stencil_export"))
+        }
+        BuiltIn::BaryCoordKHR | BuiltIn::BaryCoordNoPerspKHR => {
+            (Capability::FragmentBarycentricKHR, Feature::Barycentrics, Some("SPV_KHR_fragment_shader_barycentric"))
+        }
+        BuiltIn::SubgroupLocalInvocationId => return writer.capability(Capability::GroupNonUniform),
+        _ => return,
+    };
+    writer.capability(capability);
+    writer.feature(feature);
+    extension.inspect(|extension| writer.extension(extension));
+}
+
+impl<'w> Emitter<'w> {
+    /// The variable at a place. `decorate` is called if it is new.
+    fn variable(&self, class: StorageClass, place: Place, scalar: Id, shape: Shape, decorate: impl FnOnce(Id)) -> Id {
+        let writer = self.writer;
+        let known = self.stage.declared.borrow().iter().find(|other| (other.0, other.1) == (class, place)).copied();
+        if let Some((.., variable)) = known {
+            return variable;
+        }
+        let vector = |count| writer.intern(Spv::TypeVector, &[scalar, count]);
+        let array = |element, count| writer.intern(Spv::TypeArray, &[element, writer.uint(count).id()]);
+        let variable = writer.global(
+            class,
+            match shape {
+                Shape::Scalar => scalar,
+                Shape::Vector(count) => vector(count),
+                Shape::Array(count) => array(scalar, count),
+                Shape::PerVertex => array(vector(4), 3),
+            },
+        );
+        match place {
+            Place::BuiltIn(built_in) => {
+                enable(writer, built_in);
+                writer.decorate(variable, Decoration::BuiltIn, &[built_in as u32]);
+            }
+            // Both sources of a dual-source blend are at location 0.
+            Place::Location(index) if class == StorageClass::Output && self.is_dual_source() => {
+                writer.feature(Feature::DualSource);
+                writer.decorate(variable, Decoration::Location, &[0]);
+                writer.decorate(variable, Decoration::Index, &[index.into()]);
+            }
+            Place::Location(location) => writer.decorate(variable, Decoration::Location, &[location.into()]),
+        }
+        decorate(variable);
+        self.stage.declared.borrow_mut().push((class, place, variable));
+        variable
+    }
+
+    fn is_dual_source(&self) -> bool {
+        self.options.dual_source && self.function.info.stage == Stage::Pixel
+    }
+
+    /// A pointer to one scalar of a variable.
+    fn element(&self, class: StorageClass, variable: Id, scalar: Id, indices: &[u8]) -> Id {
+        if indices.is_empty() {
+            return variable;
+        }
+        let indices = indices.iter().map(|&index| self.writer.uint(index.into()).id());
+        let operands: smallvec::SmallVec<[Id; 3]> = std::iter::once(variable).chain(indices).collect();
+        self.writer.typed(Spv::AccessChain, self.writer.pointer_type(class, scalar), &operands)
+    }
+
+    fn read(&self, place: Place, kind: Kind, shape: Shape, indices: &[u8], decoration: Option<Decoration>) -> Val<'w> {
+        let (writer, scalar) = (self.writer, self.writer.type_of(kind));
+        let is_pixel_integer = kind == Kind::Uint && self.function.info.stage == Stage::Pixel;
+        let decoration = decoration.or(is_pixel_integer.then_some(Decoration::Flat));
+        let variable = self.variable(StorageClass::Input, place, scalar, shape, |variable| {
+            decoration.into_iter().for_each(|decoration| writer.decorate(variable, decoration, &[]));
+        });
+        writer.load(kind, self.element(StorageClass::Input, variable, scalar, indices))
+    }
+
+    fn read_scalar(&self, built_in: BuiltIn, kind: Kind) -> Val<'w> {
+        self.read(Place::BuiltIn(built_in), kind, Shape::Scalar, &[], None)
+    }
+
+    /// The lane of the partly filled wave that this invocation is.
+    pub(super) fn stage_lane(&self) -> Val<'w> {
+        match self.function.info.stage {
+            Stage::Pixel => self.read_scalar(BuiltIn::SubgroupLocalInvocationId, Kind::Uint).and(3),
+            _ => self.writer.uint(0),
+        }
+    }
+
+    pub(super) fn stage_input(&mut self, value: Value) -> Result<()> {
+        let vector = |built_in, count, component| {
+            self.read(Place::BuiltIn(built_in), Kind::Float, Shape::Vector(count), &[component], None)
+        };
+        let input = StageInput::from_attr(self.function.attr(value));
+        let result = match input {
+            StageInput::Barycentric { .. } | StageInput::PerVertex { .. } if !self.writer.profile.barycentrics => {
+                return Err(self.lacks(value, "fragmentShaderBarycentric, and the shader does more than interpolate"));
+            }
+            StageInput::Live => self.read_scalar(BuiltIn::HelperInvocation, Kind::Bool).not(),
+            StageInput::VertexIndex => self.read_scalar(BuiltIn::VertexIndex, Kind::Uint),
+            StageInput::InstanceIndex => self.read_scalar(BuiltIn::InstanceIndex, Kind::Uint),
+            StageInput::FrontFacing => self.read_scalar(BuiltIn::FrontFacing, Kind::Bool),
+            StageInput::SampleIndex => self.read_scalar(BuiltIn::SampleId, Kind::Uint),
+            StageInput::Layer => self.read_scalar(BuiltIn::Layer, Kind::Uint),
+            StageInput::SampleMask => {
+                self.read(Place::BuiltIn(BuiltIn::SampleMask), Kind::Uint, Shape::Array(1), &[0], None)
+            }
+            StageInput::PointCoord(component) => vector(BuiltIn::PointCoord, 2, component),
+            StageInput::FragCoord(component) => {
+                // Using the sample's index is what makes the position the sample's.
+                self.stage.interface.pixel.at_sample.then(|| self.read_scalar(BuiltIn::SampleId, Kind::Uint));
+                vector(BuiltIn::FragCoord, 4, component)
+            }
+            StageInput::Flat { parameter, component } => self.read(
+                Place::Location(parameter),
+                Kind::Float,
+                Shape::Vector(4),
+                &[component],
+                Some(Decoration::Flat),
+            ),
+            StageInput::PerVertex { parameter, component, vertex } => {
+                enable(self.writer, BuiltIn::BaryCoordKHR);
+                let decoration = Some(Decoration::PerVertexKHR);
+                self.read(Place::Location(parameter), Kind::Float, Shape::PerVertex, &[vertex, component], decoration)
+            }
+            StageInput::Barycentric { component, .. } => self.interpolate(input, 3, component + 1),
+            StageInput::Interpolated { component, .. } => self.interpolate(input, 4, component),
+        };
+        self.define(value, &[result]);
+        Ok(())
+    }
+
+    /// A variable that is interpolated in only one place is decorated with it. Otherwise each use names its place.
+    fn interpolate(&self, input: StageInput, count: u32, component: u8) -> Val<'w> {
+        use Interpolation::*;
+        let locate = |input| match input {
+            StageInput::Interpolated { parameter, interpolation, .. } => {
+                Some((Place::Location(parameter), interpolation))
+            }
+            StageInput::Barycentric { interpolation, .. } if interpolation.is_linear() => {
+                Some((Place::BuiltIn(BuiltIn::BaryCoordNoPerspKHR), interpolation))
+            }
+            StageInput::Barycentric { interpolation, .. } => {
+                Some((Place::BuiltIn(BuiltIn::BaryCoordKHR), interpolation))
+            }
+            _ => None,
+        };
+        let (writer, float) = (self.writer, self.writer.type_of(Kind::Float));
+        let Some((place, interpolation)) = locate(input) else { return writer.uint(0) };
+        let mut uses = self.stage.interface.inputs.iter().filter_map(|&other| locate(other));
+        let is_alone = uses.all(|other| other.0 != place || other.1 == interpolation);
+        let is_sample = matches!(interpolation, Sample | LinearSample);
+        let variable = self.variable(StorageClass::Input, place, float, Shape::Vector(count), |variable| {
+            if interpolation.is_linear() && matches!(place, Place::Location(_)) {
+                writer.decorate(variable, Decoration::NoPerspective, &[]);
+            }
+            if is_alone && is_sample {
+                enable(writer, BuiltIn::SampleId);
+                writer.decorate(variable, Decoration::Sample, &[]);
+            } else if is_alone && matches!(interpolation, Centroid | LinearCentroid) {
+                writer.decorate(variable, Decoration::Centroid, &[]);
+            }
+        });
+        if is_alone || matches!(interpolation, Center | LinearCenter) {
+            return writer.load(Kind::Float, self.element(StorageClass::Input, variable, float, &[component]));
+        }
+        writer.capability(Capability::InterpolationFunction);
+        writer.feature(Feature::SampleShading);
+        let vector = writer.intern(Spv::TypeVector, &[float, count]);
+        let whole = if is_sample {
+            writer.glsl_typed(
+                Glsl::InterpolateAtSample,
+                vector,
+                &[variable, self.read_scalar(BuiltIn::SampleId, Kind::Uint).id()],
+            )
+        } else {
+            writer.glsl_typed(Glsl::InterpolateAtCentroid, vector, &[variable])
+        };
+        writer.op(Spv::CompositeExtract, Kind::Float, &[whole, component.into()])
+    }
+
+    pub(super) fn output(&mut self, value: Value) -> Result<()> {
+        let [mask, data] = [0, 1].map(|index| self.get(self.function.arg(value, index), 0));
+        let (writer, outputs) = (self.writer, &self.stage.interface.outputs);
+        let array = |built_in, index: u8, is_kin: fn(&&StageOutput) -> bool| {
+            let listed = outputs.iter().rfind(is_kin);
+            let last = if let Some(StageOutput::ClipDistance(last) | StageOutput::CullDistance(last)) = listed {
+                *last
+            } else {
+                index
+            };
+            (Place::BuiltIn(built_in), ColorType::Float, Shape::Array(u32::from(last) + 1), Some(index))
+        };
+        let scalar = |built_in, ty| (Place::BuiltIn(built_in), ty, Shape::Scalar, None);
+        let (place, ty, shape, index) = match StageOutput::from_attr(self.function.attr(value)) {
+            StageOutput::Keep => {
+                self.stage.kept.inspect(|&kept| writer.store(kept, writer.load(Kind::Bool, kept).or(mask)));
+                return Ok(());
+            }
+            StageOutput::Stencil if !writer.profile.stencil_export => {
+                return Err(self.lacks(value, "VK_EXT_shader_stencil_export"));
+            }
+            StageOutput::Color { target: 2.., .. } if self.is_dual_source() => {
+                return Err(self.lacks(value, "a third colour output beside the two sources of a dual-source blend"));
+            }
+            StageOutput::Position(index) => {
+                (Place::BuiltIn(BuiltIn::Position), ColorType::Float, Shape::Vector(4), Some(index))
+            }
+            StageOutput::PointSize => scalar(BuiltIn::PointSize, ColorType::Float),
+            StageOutput::Layer => scalar(BuiltIn::Layer, ColorType::Uint),
+            StageOutput::Viewport => scalar(BuiltIn::ViewportIndex, ColorType::Uint),
+            StageOutput::Depth => scalar(BuiltIn::FragDepth, ColorType::Float),
+            StageOutput::Stencil => scalar(BuiltIn::FragStencilRefEXT, ColorType::Sint),
+            StageOutput::SampleMask => (Place::BuiltIn(BuiltIn::SampleMask), ColorType::Uint, Shape::Array(1), Some(0)),
+            StageOutput::ClipDistance(index) => {
+                array(BuiltIn::ClipDistance, index, |other| matches!(other, StageOutput::ClipDistance(_)))
+            }
+            StageOutput::CullDistance(index) => {
+                array(BuiltIn::CullDistance, index, |other| matches!(other, StageOutput::CullDistance(_)))
+            }
+            StageOutput::Parameter { parameter, component } => {
+                (Place::Location(parameter), ColorType::Float, Shape::Vector(4), Some(component))
+            }
+            StageOutput::Color { target, component, ty } => {
+                (Place::Location(target), color_type(self.options, target, ty), Shape::Vector(4), Some(component))
+            }
+        };
+        let (scalar, data) = match ty {
+            ColorType::Uint => (writer.type_of(Kind::Uint), data.uint_id()),
+            ColorType::Sint => {
+                let signed = writer.intern(Spv::TypeInt, &[32, 1]);
+                (signed, writer.typed(Spv::Bitcast, signed, &[data.id()]))
+            }
+            _ => (writer.type_of(Kind::Float), data.cast(Kind::Float).id()),
+        };
+        let variable = self.variable(StorageClass::Output, place, scalar, shape, |_| {});
+        writer.when(mask, || {
+            writer.inst(Spv::Store, &[self.element(StorageClass::Output, variable, scalar, index.as_slice()), data])
+        });
+        Ok(())
+    }
+
+    pub(super) fn derivative(&mut self, value: Value) {
+        let source = self.get(self.function.arg(value, 0), 0).cast(Kind::Float);
+        let op = Spv::from_u32(self.function.attr(value)).unwrap_or(Spv::DPdxFine);
+        self.writer.capability(Capability::DerivativeControl);
+        self.define(value, &[self.writer.op(op, Kind::Float, &[source.id()])]);
+    }
+
+    /// Ends the invocation.
+    pub(super) fn end(&self) {
+        if let Some(kept) = self.stage.kept {
+            let open = self.writer.begin_if(self.writer.load(Kind::Bool, kept).not());
+            self.writer.inst(Spv::Kill, &[]);
+            self.writer.leave_if(&open);
+        }
+        self.writer.inst(Spv::Return, &[]);
+    }
+}

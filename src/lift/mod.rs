@@ -1,5 +1,7 @@
 //! Turns guest machine code into IR that means exactly what the wave does, with no optimization.
 
+#[cfg(test)]
+mod alu_tests;
 mod bits;
 mod carry;
 mod control;

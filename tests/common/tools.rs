@@ -11,6 +11,7 @@
 
 use std::env;
 use std::io::{self, Write};
+use std::process::Command;
 use std::thread;
 
 /// Whether `name` is on the `PATH`.
@@ -42,4 +43,19 @@ pub fn skip(missing: &str) {
     let line = format!("SKIPPED {}: needs {missing}\n", thread::current().name().unwrap_or("a test"));
     // The harness captures `eprintln!` and hides it for a test that passes, but leaves direct writes alone.
     io::stderr().write_all(line.as_bytes()).expect("standard error is open");
+}
+
+/// Assembles statements that `;` or line ends separate, for a target and a number of lanes. Gives `None` without LLVM.
+pub fn assemble(source: &str, target: &str, lanes: u32) -> Option<Vec<u8>> {
+    if !have_program("llvm-mc-22") || !have_program("llvm-objcopy-22") {
+        return None;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.s"), source.replace(';', "\n")).unwrap();
+    let options = format!("--triple=amdgcn --mcpu={target} --mattr=+wavefrontsize{lanes} --filetype=obj a.s -o a.o");
+    for (tool, arguments) in [("llvm-mc-22", options.as_str()), ("llvm-objcopy-22", "-O binary -j .text a.o a.bin")] {
+        let output = Command::new(tool).args(arguments.split(' ')).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    Some(std::fs::read(folder.path().join("a.bin")).unwrap())
 }

@@ -1,8 +1,5 @@
-use std::process::Command;
-
 use super::*;
 use crate::isa::{Opcode, Operand, Transfer};
-use crate::test_tools::have_program;
 
 const TARGET: Target = Target::Gfx1030;
 const WAVE: WaveSize = WaveSize::Wave32;
@@ -12,21 +9,8 @@ fn try_discover(code: &[u8]) -> Result<Flow> {
     discover(code, 0, TARGET, WAVE, 0xf0).inspect(check_invariants)
 }
 
-/// Assembles statements that `;` or line ends separate. Gives `None` without LLVM.
 fn assemble(source: &str) -> Option<Vec<u8>> {
-    if !have_program("llvm-mc-22") || !have_program("llvm-objcopy-22") {
-        return None;
-    }
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("a.s"), source.replace(';', "\n")).unwrap();
-    for (tool, arguments) in [
-        ("llvm-mc-22", "--triple=amdgcn --mcpu=gfx1030 --filetype=obj a.s -o a.o"),
-        ("llvm-objcopy-22", "-O binary -j .text a.o a.bin"),
-    ] {
-        let output = Command::new(tool).args(arguments.split(' ')).current_dir(&folder).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
-    Some(std::fs::read(folder.path().join("a.bin")).unwrap())
+    crate::test_tools::assemble(source, TARGET.name(), WAVE.lanes())
 }
 
 fn flow_of(source: &str) -> Option<Flow> {

@@ -47,8 +47,25 @@ impl Uniformity {
             Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::StageInput | Op::Atomic | Op::BufferAtomic => true,
             Op::BufferLoad if BufferAccess::from_attr(function.attr(value)).kind != BufferKind::Scalar => true,
             Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
-            Op::Load if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
+            Op::Load | Op::Store if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
             _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Builder, Info};
+
+    #[test]
+    fn every_lane_stores_to_its_own_scratch() {
+        let builder = Builder::new(Function::new(Info::default(), 4));
+        builder.function_mut().add_block();
+        builder.store(Access::new(Space::Scratch, 4), builder.bool(true), builder.b32(0), &[builder.b32(1)]);
+        builder.exit(Op::Return, 0, &[], &[]);
+        let function = builder.finish();
+        let store = function.values().find(|&value| function.op(value) == Op::Store).unwrap();
+        assert!(!Uniformity::new(&function).is_uniform(store));
     }
 }

@@ -28,6 +28,9 @@ use ssa::{Slot, Ssa};
 
 pub use stage::is_ngg;
 
+/// One instruction can make thousands, if it indexes registers or its float mode is not known.
+const MAX_VALUES: usize = 8_000_000;
+
 /// A lifted shader.
 pub struct Lifted {
     pub function: Function,
@@ -122,6 +125,9 @@ impl Lifter<'_> {
             self.b.set_pc(instruction.pc);
             self.instruction(instruction)?;
             self.mode.step(instruction);
+            if self.b.function().value_count() > MAX_VALUES {
+                return Err(Error::Limit { what: "IR values", limit: MAX_VALUES as u64 });
+            }
         }
         self.b.set_pc(node.exit_pc);
         if let Some(selector) = node.set_selector {

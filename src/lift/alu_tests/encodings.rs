@@ -80,3 +80,12 @@ fn every_opcode_lifts_in_every_encoding() {
     // Plain, with an immediate, VOP3, SDWA, DPP16 and DPP8.
     assert_eq!(encodings.len(), 6);
 }
+
+#[test]
+fn code_that_expands_without_bound_is_refused() {
+    // `v_fma_mixlo_f16 v0, v1, v2, v3 op_sel_hi:[1,1,0] clamp`, which depends on ten bits of MODE.
+    let code = [vec![UNKNOWN_MODE], [0xcc21_8000, 0x1c0e_0501].repeat(10_000), vec![END]].concat();
+    let (wave, registers) = (WaveSize::Wave32, registers(WaveSize::Wave32));
+    let source = Source::new(bytemuck::cast_slice(&code), Target::Gfx1030, Stage::Compute, wave, &registers);
+    assert!(matches!(crate::lift::lift(&source), Err(Error::Limit { what: "IR values", .. })));
+}

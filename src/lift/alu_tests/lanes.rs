@@ -108,10 +108,9 @@ fn lane_reads_writes_and_counts() {
         ("v_mbcnt_lo_u32_b32 v0, exec_lo, 3; v_mbcnt_hi_u32_b32 v0, exec_hi, v0", |exec, lane, _| {
             masked(exec, lane, 3 + (exec & ((1 << lane) - 1)).count_ones())
         }),
-        (
-            "s_mov_b32 exec_lo, 0x1030; s_mov_b32 exec_hi, 0; s_wqm_b64 exec, exec; v_mov_b32 v0, 1",
-            |_, lane, _| masked(0xf0f0, lane, 1),
-        ),
+        ("s_mov_b32 exec_lo, 0x1030; s_mov_b32 exec_hi, 0; s_wqm_b64 exec, exec; v_mov_b32 v0, 1", |_, lane, _| {
+            masked(0xf0f0, lane, 1)
+        }),
     ];
     for_each_exec(&cases.map(|(code, model)| (code.to_owned(), model)), |model, exec, results| {
         (0..).zip(results).all(|(lane, &got)| got == model(exec, lane, results.len() as u32))

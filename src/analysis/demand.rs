@@ -58,11 +58,13 @@ impl Lanes {
 
 pub struct Demand {
     of: Table<Value, Set>,
+    /// What `of` was when it was last passed on to the operands.
+    passed: Table<Value, Set>,
 }
 
 impl Demand {
     pub fn new(function: &Function, lanes: &mut Lanes) -> Self {
-        let mut this = Self { of: function.table(Set::NONE) };
+        let mut this = Self { of: function.table(Set::NONE), passed: function.table(Set::NONE) };
         // A sweep is final unless it adds to a value that it has already passed, which only a loop's phi can do.
         for sweep in 0.. {
             let mut changed = false;
@@ -79,25 +81,40 @@ impl Demand {
 
     fn sweep(&mut self, function: &Function, lanes: &mut Lanes, block: Block, widen: bool) -> bool {
         let mut changed = false;
-        for user in function.values_in(block).rev() {
-            let is_phi = function.op(user) == Op::Phi;
-            if function.must_run(user) || (widen && is_phi) {
+        let data = &function.blocks[block];
+        for &user in data.insts.iter().rev() {
+            if self.of[user] == Set::NONE && function.must_run(user) {
                 self.of[user] = Set::ALL;
             }
-            let demand = self.of[user];
-            if demand == Set::NONE {
-                continue;
+            if self.of[user] != self.passed[user] {
+                self.pass_on(function, lanes, user);
             }
-            for (index, &arg) in function.args(user).iter().enumerate() {
-                let old = self.of[arg];
-                if old != Set::ALL && function.op(arg) != Op::Const {
-                    let more = lanes.of_operand(function, user, index, demand);
-                    self.of[arg] = lanes.masks.sets.or(old, more).unwrap_or(Set::ALL);
-                    changed |= is_phi && self.of[arg] != old && function.block(arg) >= block;
-                }
+        }
+        for &phi in data.phis.iter().rev() {
+            if widen {
+                self.of[phi] = Set::ALL;
+            }
+            if self.of[phi] != self.passed[phi] {
+                self.pass_on(function, lanes, phi);
+                changed |= lanes.loops.last(block).is_some();
             }
         }
         changed
+    }
+
+    #[inline]
+    fn pass_on(&mut self, function: &Function, lanes: &mut Lanes, user: Value) {
+        let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
+        (self.of[user], self.passed[user]) = (demand, demand);
+        let is_plain =
+            function.op(user).is_arithmetic() && function.op(user) != Op::Select && function.ty(user) != Type::Bool;
+        for (index, &arg) in function.args(user).iter().enumerate() {
+            let old = self.of[arg];
+            if old != Set::ALL && function.op(arg) != Op::Const {
+                let more = if is_plain { demand } else { lanes.of_operand(function, user, index, demand) };
+                self.of[arg] = if old == Set::NONE { more } else { lanes.masks.sets.or(old, more).unwrap_or(Set::ALL) };
+            }
+        }
     }
 
     #[inline]

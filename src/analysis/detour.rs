@@ -81,7 +81,8 @@ impl<'a> Detours<'a> {
         let demand = Demand::new(function, lanes);
         let mut after_loop = function.table((Set::NONE, Block(0)));
         let has_loops = function.blocks.keys().any(|block| lanes.loops.last(block).is_some());
-        for user in function.values().filter(|&user| has_loops && demand.of(user) != Set::NONE) {
+        let users = function.blocks.keys().filter(|_| has_loops).flat_map(|block| function.values_in(block));
+        for user in users.filter(|&user| demand.of(user) != Set::NONE) {
             for (index, &arg) in function.args(user).iter().enumerate() {
                 let Some(header) = lanes.loops.innermost(function.block(arg)) else { continue };
                 let block = function.block(user);

@@ -130,7 +130,9 @@ impl KnownBits {
     #[inline]
     pub fn of(&self, function: &Function, value: Value) -> Bits {
         let known = self.bits.get(value).copied().filter(|&bits| bits != Bits::UNREACHED);
-        known.unwrap_or(Bits { min: 0, max: function.ty(value).ones() })
+        known
+            .or_else(|| function.bits(value).map(Bits::exactly))
+            .unwrap_or(Bits { min: 0, max: function.ty(value).ones() })
     }
 
     pub fn can_take(&self, function: &Function, from: Block, to: Block) -> bool {
@@ -163,6 +165,7 @@ impl KnownBits {
         self.transfer(function, value).unwrap_or(Bits { min: 0, max: u64::MAX }).map(|bits| bits & ty.ones())
     }
 
+    #[inline]
     fn transfer(&self, function: &Function, value: Value) -> Option<Bits> {
         let arg = |index: usize| self.bits[function.arg(value, index)];
         let width = function.ty(value).bits();

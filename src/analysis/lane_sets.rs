@@ -3,9 +3,9 @@
 //!
 //! Diagrams can grow exponentially, so an operation gives up (`None`) past a fixed amount of work or depth.
 
-use hashbrown::HashMap;
+use hashbrown::HashTable;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Set(u32);
 
 impl Set {
@@ -25,9 +25,14 @@ struct Node {
 const MAX_HEIGHT: u32 = 64;
 const MAX_STEPS: u32 = 600;
 
+#[inline]
+fn mix(a: u32, b: u32, c: u32) -> u64 {
+    (u64::from(a) << 42 ^ u64::from(b) << 21 ^ u64::from(c)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(22)
+}
+
 pub struct LaneSets {
     nodes: Vec<Node>,
-    unique: HashMap<(u32, Set, Set), Set>,
+    unique: HashTable<Set>,
     /// Results of `choose`, by a hash of its operands.
     cache: Vec<[Set; 4]>,
     steps: u32,
@@ -39,8 +44,8 @@ impl LaneSets {
         let leaf = |leaf| Node { variable: 0, unset: leaf, set: leaf, height: 0 };
         let mut nodes = Vec::with_capacity(2 + 4 * masks);
         nodes.extend([leaf(Set::NONE), leaf(Set::ALL)]);
-        let cache = vec![[Set::NONE; 4]; (8 * masks).next_power_of_two().min(1 << 12)];
-        Self { nodes, unique: HashMap::with_capacity(4 * masks), cache, steps: 0 }
+        let cache = vec![[Set::NONE; 4]; (16 * masks).next_power_of_two().min(1 << 12)];
+        Self { nodes, unique: HashTable::with_capacity(4 * masks), cache, steps: 0 }
     }
 
     /// The lanes in which a variable, from 1 up, holds.
@@ -53,12 +58,18 @@ impl LaneSets {
             return Some(set);
         }
         let height = 1 + self.get(unset).height.max(self.get(set).height);
-        (height <= MAX_HEIGHT).then(|| {
-            *self.unique.entry((variable, unset, set)).or_insert_with(|| {
-                self.nodes.push(Node { variable, unset, set, height });
-                Set(self.nodes.len() as u32 - 1)
-            })
-        })
+        let Self { nodes, unique, .. } = self;
+        let key =
+            |node: Set| (nodes[node.0 as usize].variable, nodes[node.0 as usize].unset, nodes[node.0 as usize].set);
+        let hash = |(variable, unset, set): (u32, Set, Set)| mix(variable, unset.0, set.0);
+        let wanted = (variable, unset, set);
+        if let Some(&known) = unique.find(hash(wanted), |&node| key(node) == wanted) {
+            return Some(known);
+        }
+        let new = (height <= MAX_HEIGHT).then_some(Set(nodes.len() as u32))?;
+        unique.insert_unique(hash(wanted), new, |&node| hash(key(node)));
+        nodes.push(Node { variable, unset, set, height });
+        Some(new)
     }
 
     #[inline]
@@ -86,11 +97,11 @@ impl LaneSets {
     }
 
     fn split(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
-        let hash =
-            condition.0.wrapping_mul(0x9e37_79b1) ^ a.0.wrapping_mul(0x85eb_ca6b) ^ b.0.wrapping_mul(0xc2b2_ae35);
-        let slot = (hash >> 16) as usize & (self.cache.len() - 1);
-        if self.cache[slot][..3] == [condition, a, b] {
-            return Some(self.cache[slot][3]);
+        let slot = mix(condition.0, a.0, b.0) as usize & (self.cache.len() - 1);
+        if let [x, y, z, result] = self.cache[slot]
+            && (x, y, z) == (condition, a, b)
+        {
+            return Some(result);
         }
         self.step()?;
         let top = self.get(condition).variable.max(self.get(a).variable).max(self.get(b).variable);
@@ -112,12 +123,12 @@ impl LaneSets {
 
     #[inline]
     pub fn and(&mut self, a: Set, b: Set) -> Option<Set> {
-        self.select(a, b, Set::NONE)
+        self.select(a.min(b), a.max(b), Set::NONE)
     }
 
     #[inline]
     pub fn or(&mut self, a: Set, b: Set) -> Option<Set> {
-        self.select(a, Set::ALL, b)
+        self.select(a.min(b), Set::ALL, a.max(b))
     }
 
     /// `a` without `b`.

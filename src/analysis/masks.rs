@@ -62,7 +62,7 @@ impl Masks {
             if loops.last(block).is_none() && data.preds.len() <= MAX_EDGES && data.phis.iter().any(is_bool) {
                 variables.extend((1..data.preds.len()).map(Variable::Edge));
             }
-            variables.extend(function.values_in(block).filter(is_bool).map(Variable::Bool));
+            function.values_in(block).filter(is_bool).for_each(|value| variables.push(Variable::Bool(value)));
         }
         first.push(variables.len() as u32);
         let mut of = function.table(Set::NONE);

@@ -30,12 +30,38 @@ pub struct Overlap<'f> {
     function: &'f Function,
     uniformity: Uniformity,
     known: Option<KnownBits>,
-    sums: HashMap<Value, Sum>,
+    /// By address, and whether it is in LDS or GDS.
+    sums: HashMap<(Value, bool), Sum>,
 }
 
 impl<'f> Overlap<'f> {
     pub fn new(function: &'f Function) -> Self {
         Self { function, uniformity: Uniformity::new(function), known: None, sums: HashMap::new() }
+    }
+
+    /// Accesses in different places need no order, unless one is a coherent load.
+    pub fn place(&mut self, access: Value) -> (Space, u32, Option<Value>) {
+        let Access { space, binding, .. } = Access::from_attr(self.function.attr(access));
+        if space != Space::Global {
+            return (space, binding, None);
+        }
+        self.prepare(access);
+        (
+            space,
+            binding,
+            self.sums[&(self.function.arg(access, 1), false)].pointers.first().map(|&(pointer, _)| pointer),
+        )
+    }
+
+    fn prepare(&mut self, access: Value) {
+        let address = self.function.arg(access, 1);
+        let on_chip = matches!(Access::from_attr(self.function.attr(access)).space, Space::Lds | Space::Gds);
+        if !self.sums.contains_key(&(address, on_chip)) {
+            let mut sum = Sum::default();
+            self.expand(&mut sum, address, 1, !on_chip, MAX_DEPTH);
+            [&mut sum.pointers, &mut sum.uniform, &mut sum.varying].into_iter().for_each(|terms| terms.sort_unstable());
+            self.sums.insert((address, on_chip), sum);
+        }
     }
 
     /// `second` runs after `first`; in a later iteration of a loop if `carried`. Both are loads, stores or atomics.
@@ -54,17 +80,8 @@ impl<'f> Overlap<'f> {
             return false;
         }
         let addresses = [first, second].map(|access| function.arg(access, 1));
-        for address in addresses {
-            if !self.sums.contains_key(&address) {
-                let mut sum = Sum::default();
-                self.expand(&mut sum, address, 1, !on_chip, MAX_DEPTH);
-                [&mut sum.pointers, &mut sum.uniform, &mut sum.varying]
-                    .into_iter()
-                    .for_each(|terms| terms.sort_unstable());
-                self.sums.insert(address, sum);
-            }
-        }
-        let [x, y] = addresses.map(|address| &self.sums[&address]);
+        [first, second].into_iter().for_each(|access| self.prepare(access));
+        let [x, y] = addresses.map(|address| &self.sums[&(address, on_chip)]);
         let distance = y.offset.wrapping_sub(x.offset);
         let span =
             i128::from(distance).saturating_add(b.bytes.into()).max(a.bytes.into()) - i128::from(distance.min(0));
@@ -90,9 +107,13 @@ impl<'f> Overlap<'f> {
             0 => !apart,
             _ if distance == 0 => ops.0 == Op::Atomic || ops.1 == Op::Atomic,
             // Some other lane of the wave is that far away.
-            _ => (1..i128::from(function.info.wave.lanes())).flat_map(|lanes| [lanes, -lanes]).any(|lanes| {
-                (1 - i128::from(b.bytes)..a.bytes.into()).contains(&(i128::from(distance) + lanes * stride))
-            }),
+            _ => {
+                let nearest = -i128::from(distance).div_euclid(stride);
+                let reach = i128::from(function.info.wave.lanes());
+                (nearest - 2..=nearest + 1).filter(|lanes| (1..reach).contains(&lanes.abs())).any(|lanes| {
+                    (1 - i128::from(b.bytes)..a.bytes.into()).contains(&(i128::from(distance) + lanes * stride))
+                })
+            }
         }
     }
 

@@ -1,23 +1,21 @@
 //! Which values are the same in all lanes that run together. Those lanes take every branch as one, so only data
 //! makes a value vary. A varying bool is a lane mask.
 
-use bitvec::vec::BitVec;
-
 use super::Uses;
-use crate::entity::Entity;
+use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
 use crate::ir::{Function, Op, Value};
 
 pub struct Uniformity {
-    varying: BitVec,
+    varying: Table<Value, bool>,
 }
 
 impl Uniformity {
     pub fn new(function: &Function) -> Self {
-        let mut this = Self { varying: BitVec::repeat(false, function.value_count()) };
+        let mut this = Self { varying: function.table(false) };
         function.values().for_each(|value| {
             if this.varies(function, value) {
-                this.varying.set(value.index(), true);
+                this.varying[value] = true;
             }
         });
         // Only what comes round a back edge is left.
@@ -27,7 +25,7 @@ impl Uniformity {
             let uses = Uses::new(function);
             while let Some(value) = work.pop() {
                 if this.is_uniform(value) && this.varies(function, value) {
-                    this.varying.set(value.index(), true);
+                    this.varying[value] = true;
                     work.extend(uses.of(value));
                 }
             }
@@ -37,7 +35,7 @@ impl Uniformity {
 
     #[inline]
     pub fn is_uniform(&self, value: Value) -> bool {
-        !self.varying[value.index()]
+        !self.varying[value]
     }
 
     #[inline]

@@ -132,12 +132,15 @@ impl Function {
     /// The result of an arithmetic op whose operands are all immediates.
     #[inline]
     pub fn fold_immediates(&mut self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Option<Value> {
-        if !args.iter().all(|&arg| self.op(arg) == Op::Const) || !op.is_arithmetic() {
-            return None;
-        }
+        (args.iter().all(|&arg| self.op(arg) == Op::Const) && op.is_arithmetic())
+            .then(|| self.evaluate(op, ty, attr, args))
+    }
+
+    #[inline(never)]
+    fn evaluate(&mut self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Value {
         let known = |&arg: &Value| Known::new(self.ty(arg), self.bits(arg).unwrap_or_default());
         let args: SmallVec<[Known; 3]> = args.iter().map(known).collect();
-        Some(self.constant(ty, eval::eval(op, ty, attr, &args)))
+        self.constant(ty, eval::eval(op, ty, attr, &args))
     }
 
     /// Offers every instruction that `wanted` picks to `replacement`, which builds code in its place and returns the
@@ -148,7 +151,7 @@ impl Function {
         mut wanted: impl FnMut(&Function, Value) -> bool,
         mut replacement: impl for<'b> FnMut(Sym<'b>) -> Option<Sym<'b>>,
     ) {
-        if !self.values().any(|value| wanted(self, value)) {
+        if !self.blocks.values().iter().any(|block| block.insts.iter().any(|&value| wanted(self, value))) {
             return;
         }
         let builder = Builder::new(std::mem::take(self));
@@ -161,6 +164,9 @@ impl Function {
             while let Some((value, offered)) = pending.pop() {
                 let mut function = builder.function_mut();
                 function.resolve_args(value);
+                if function.op(value) == Op::Identity {
+                    continue;
+                }
                 if offered || !wanted(&function, value) {
                     function.blocks[block].insts.push(value);
                     continue;
@@ -181,7 +187,7 @@ impl Function {
             }
         }
         *self = builder.finish();
-        self.resolve_identities();
+        self.resolve_phis();
     }
 }
 
@@ -236,9 +242,6 @@ impl Word for Sym<'_> {
 
     #[inline]
     fn constant(self, ty: Type, bits: u64) -> Self {
-        if (ty, bits) == (Type::B32, 0) {
-            return self.builder.sym(Function::ZERO);
-        }
         self.builder.sym(self.builder.function_mut().constant(ty, bits))
     }
 

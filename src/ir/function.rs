@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::attr::{Access, Space};
 use super::stage::PixelState;
-use super::{Class, Op, Type};
+use super::{Class, Op, OpSet, Type};
 use crate::entity::{Table, entity};
 use crate::target::{Stage, WaveSize};
 
@@ -34,6 +34,8 @@ pub enum Kind {
 struct Node {
     op: Op,
     ty: Type,
+    /// `simplify` has seen it with these operands.
+    settled: bool,
     /// An immediate's low half.
     attr: u32,
     /// Where the operands start in `Function::operands`; an immediate's high half.
@@ -105,6 +107,10 @@ pub struct Function {
     nodes: Table<Value, Node>,
     operands: Vec<Value>,
     constants: HashMap<(Type, u64), Value>,
+    /// The b32 immediates below 64 that have been asked for, or `FALSE`.
+    small: [[Value; 32]; 2],
+    /// At least the ops that its blocks list.
+    ops: OpSet,
 }
 
 /// A function as it was, to go back to.
@@ -123,6 +129,8 @@ impl Function {
             nodes: Table::with_capacity(values),
             operands: Vec::with_capacity(2 * values),
             constants: HashMap::with_capacity(56),
+            small: Default::default(),
+            ops: OpSet::default(),
         };
         for (ty, bits) in [(Type::Bool, 0), (Type::Bool, 1), (Type::B32, 0)] {
             function.constant(ty, bits);
@@ -176,7 +184,8 @@ impl Function {
 
     #[inline]
     pub fn args_mut(&mut self, value: Value) -> &mut [Value] {
-        let node = &self.nodes[value];
+        let node = &mut self.nodes[value];
+        node.settled = false;
         if node.len == 0 { &mut [] } else { &mut self.operands[node.start as usize..][..node.len as usize] }
     }
 
@@ -232,12 +241,51 @@ impl Function {
     }
 
     /// The immediate of that type with the low bits of `bits`.
+    #[inline]
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
-        let bits = bits & ty.ones();
-        *self.constants.entry((ty, bits)).or_insert_with(|| {
+        match (ty, bits) {
+            (Type::B32, ..64) if self.small.as_flattened()[bits as usize] != Self::FALSE => {
+                self.small.as_flattened()[bits as usize]
+            }
+            _ => self.intern(ty, bits & ty.ones()),
+        }
+    }
+
+    fn intern(&mut self, ty: Type, bits: u64) -> Value {
+        let value = *self.constants.entry((ty, bits)).or_insert_with(|| {
             let (attr, start) = (bits as u32, (bits >> 32) as u32);
-            self.nodes.push(Node { op: Op::Const, ty, attr, start, len: 0, block: Block(0), pc: 0 })
-        })
+            self.nodes.push(Node { op: Op::Const, ty, settled: true, attr, start, len: 0, block: Block(0), pc: 0 })
+        });
+        if let (Type::B32, ..64) = (ty, bits) {
+            self.small.as_flattened_mut()[bits as usize] = value;
+        }
+        value
+    }
+
+    /// False if it surely has none of these ops, so that a pass need not look.
+    #[inline]
+    pub fn may_have(&self, ops: OpSet) -> bool {
+        self.ops.intersects(ops)
+    }
+
+    /// The phis and instructions with one of these ops, in order.
+    pub fn find(&self, ops: OpSet) -> Vec<Value> {
+        let mut found = Vec::new();
+        if self.may_have(ops) {
+            self.values().for_each(|value| found.extend(ops.contains(self.op(value)).then_some(value)));
+        }
+        found
+    }
+
+    /// Whether `settle` has been called since its op or operands last changed.
+    #[inline]
+    pub fn is_settled(&self, value: Value) -> bool {
+        self.nodes[value].settled
+    }
+
+    #[inline]
+    pub fn settle(&mut self, value: Value) {
+        self.nodes[value].settled = true;
     }
 
     /// Every immediate made so far, in no particular order.
@@ -249,13 +297,17 @@ impl Function {
     #[inline]
     pub fn create(&mut self, op: Op, ty: Type, attr: u32, args: &[Value], block: Block, pc: u32) -> Value {
         let start = self.operands.len() as u32;
-        for &arg in args {
-            self.operands.push(arg);
+        match *args {
+            [a, b] => self.operands.extend_from_slice(&[a, b]),
+            [a, b, c] => self.operands.extend_from_slice(&[a, b, c]),
+            _ => args.iter().for_each(|&arg| self.operands.push(arg)),
         }
-        self.nodes.push(Node { op, ty, attr, start, len: args.len() as u32, block, pc })
+        self.ops.insert(op);
+        self.nodes.push(Node { op, ty, settled: false, attr, start, len: args.len() as u32, block, pc })
     }
 
     /// Makes `value` another computation of the same type.
+    #[inline]
     pub fn redefine(&mut self, value: Value, op: Op, attr: u32, args: &[Value]) {
         let node = &mut self.nodes[value];
         if args.len() > node.len as usize {
@@ -264,7 +316,8 @@ impl Function {
         } else {
             self.operands[node.start as usize..][..args.len()].copy_from_slice(args);
         }
-        (node.op, node.attr, node.len) = (op, attr, args.len() as u32);
+        (node.op, node.attr, node.len, node.settled) = (op, attr, args.len() as u32, false);
+        self.ops.insert(op);
     }
 
     /// Records that the caller has listed `value` in another block.
@@ -295,38 +348,63 @@ impl Function {
         value
     }
 
-    /// Makes the operands of `value` skip identities, and shortens the chains that it follows.
-    #[inline]
+    /// Makes the operands of `value` skip identities.
+    #[inline(always)]
     pub fn resolve_args(&mut self, value: Value) {
-        let Node { start, len, .. } = self.nodes[value];
-        for index in start as usize..start as usize + len as usize {
-            let mut link = self.operands[index];
-            if self.op(link) == Op::Identity {
-                let end = self.resolve(link);
-                self.operands[index] = end;
-                while link != end {
-                    link = std::mem::replace(&mut self.args_mut(link)[0], end);
-                }
+        if self.args(value).iter().any(|&arg| self.op(arg) == Op::Identity) {
+            self.skip_identities(value);
+        }
+    }
+
+    /// Also shortens the chains that it follows.
+    fn skip_identities(&mut self, value: Value) {
+        for index in 0..self.args(value).len() {
+            let mut link = self.arg(value, index);
+            let end = self.resolve(link);
+            self.args_mut(value)[index] = end;
+            while link != end {
+                link = std::mem::replace(&mut self.args_mut(link)[0], end);
             }
         }
     }
 
     /// Makes every operand skip identities, and takes those out of their blocks.
     pub fn resolve_identities(&mut self) {
-        self.retain(|function, value| {
-            function.resolve_args(value);
-            function.op(value) != Op::Identity
-        });
+        if self.ops.contains(Op::Identity) {
+            self.retain(|function, value| {
+                function.resolve_args(value);
+                function.op(value) != Op::Identity
+            });
+        }
     }
 
-    /// Takes the phis and instructions that `keep` rejects out of their blocks.
+    /// `resolve_identities`, after a forward sweep that has done that for all but the operands on back edges.
+    pub fn resolve_phis(&mut self) {
+        for block in self.blocks.keys() {
+            (0..self.blocks[block].phis.len()).for_each(|index| self.resolve_args(self.blocks[block].phis[index]));
+        }
+        self.ops.remove(Op::Identity);
+    }
+
+    /// Takes the phis and instructions that `keep` rejects out of their blocks. It may change only the one that it is
+    /// given. If it drops identities, it has to resolve their uses.
+    #[inline]
     pub fn retain(&mut self, mut keep: impl FnMut(&mut Self, Value) -> bool) {
         let mut blocks = std::mem::take(&mut self.blocks);
-        for block in blocks.values_mut() {
-            block.phis.retain(|&value| keep(self, value));
-            block.insts.retain(|&value| keep(self, value));
+        let mut ops = OpSet::default();
+        for list in blocks.values_mut().iter_mut().flat_map(|block| [&mut block.phis, &mut block.insts]) {
+            let mut kept = 0;
+            for index in 0..list.len() {
+                let value = list[index];
+                if keep(self, value) {
+                    ops.insert(self.op(value));
+                    list[kept] = value;
+                    kept += 1;
+                }
+            }
+            list.truncate(kept);
         }
-        self.blocks = blocks;
+        (self.blocks, self.ops) = (blocks, ops);
     }
 
     /// The block's last instruction.

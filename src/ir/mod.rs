@@ -21,5 +21,5 @@ mod word;
 pub use builder::{Builder, Sym};
 pub use dominators::Dominators;
 pub use function::{Block, Function, Info, Kind, Value};
-pub use op::{Class, Op, Type};
+pub use op::{Class, Op, OpSet, Type};
 pub use word::{Arg, Known, Word};

@@ -81,7 +81,9 @@ macro_rules! ops {
             pub const ALL: &[Self] = &[$($(Self::$op,)*)*];
         }
 
-        static TABLE: &[OpInfo] = &[$($(OpInfo {
+        static CLASSES: [Class; Op::ALL.len()] = [$($({ let _ = Op::$op; Class::$class },)*)*];
+
+        const TABLE: &[OpInfo] = &[$($(OpInfo {
             name: $name,
             signature: $signature,
             class: Class::$class,
@@ -229,7 +231,7 @@ impl Op {
 
     #[inline]
     pub fn class(self) -> Class {
-        self.info().class
+        CLASSES[self as usize]
     }
 
     /// Whether `eval` defines it.
@@ -250,5 +252,58 @@ impl Op {
         use Op::*;
         matches!(self, And | Or | Xor | Add | Mul | MulHiU | MulHiS | SMin | SMax | UMin | UMax | Eq | Carry)
             || matches!(self, FAdd | FMul | Fma | FEq | FLg | FOrd | FMin | FMax | FMulLegacy | FmaOdd)
+    }
+}
+
+/// A set of ops.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct OpSet([u64; 2]);
+
+const _: () = assert!(Op::ALL.len() <= 128);
+
+impl OpSet {
+    pub const fn of(ops: &[Op]) -> Self {
+        let (mut set, mut index) = (Self([0; 2]), 0);
+        while index < ops.len() {
+            set.insert(ops[index]);
+            index += 1;
+        }
+        set
+    }
+
+    /// The ops that read other lanes.
+    pub const ACROSS_LANES: Self = {
+        let (mut set, mut index) = (Self([0; 2]), 0);
+        while index < Op::ALL.len() {
+            if matches!(TABLE[index].class, Class::Quad | Class::Wave) {
+                set.insert(Op::ALL[index]);
+            }
+            index += 1;
+        }
+        set
+    };
+
+    #[inline]
+    pub const fn insert(&mut self, op: Op) {
+        self.0[op as usize / 64] |= 1 << (op as u32 % 64);
+    }
+
+    pub fn remove(&mut self, op: Op) {
+        self.0[op as usize / 64] &= !(1 << (op as u32 % 64));
+    }
+
+    #[inline]
+    pub fn contains(self, op: Op) -> bool {
+        self.0[op as usize / 64] >> (op as u32 % 64) & 1 != 0
+    }
+
+    #[inline]
+    pub fn intersects(self, other: Self) -> bool {
+        self.0[0] & other.0[0] | self.0[1] & other.0[1] != 0
+    }
+
+    #[inline]
+    pub fn is_within(self, other: Self) -> bool {
+        self.0[0] & !other.0[0] | self.0[1] & !other.0[1] == 0
     }
 }

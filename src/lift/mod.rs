@@ -66,7 +66,7 @@ pub fn lift(source: &Source) -> Result<Lifted> {
         .in_scope(|| flow::discover(source.code, source.entry, source.target, source.wave, setup.mode))?;
 
     let _span = tracing::debug_span!("lift").entered();
-    let mut function = Function::new(Info { loads_fault: true, ..setup.info }, 64 + 4 * flow.instructions.len());
+    let mut function = Function::new(Info { loads_fault: true, ..setup.info }, 64 + 5 * flow.instructions.len());
     function.add_block();
     for node in &flow.nodes {
         let block = function.add_block();

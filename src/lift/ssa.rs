@@ -61,7 +61,8 @@ impl Ssa {
         let mut chunks = Vec::with_capacity(8 + 3 * blocks);
         chunks.push([Function::ZERO.0; CHUNK]);
         let at_end = Table::filled(blocks, [0; CHUNKS]);
-        let mut ssa = Self { chunks, current: [0; CHUNKS], owned: 1, at_end, on_entry: HashMap::new() };
+        let mut ssa =
+            Self { chunks, current: [0; CHUNKS], owned: 1, at_end, on_entry: HashMap::with_capacity(8 * blocks) };
         ssa.write(Slot::SCC, Function::FALSE);
         ssa
     }
@@ -131,7 +132,8 @@ impl Ssa {
     /// that none depends on.
     pub fn finish(mut self, function: &mut Function) {
         let mut live = function.table(false);
-        let mut work: Vec<Value> = function.values().filter(|&value| !function.op(value).is_pure()).collect();
+        let mut work = Vec::new();
+        function.values().filter(|&value| !function.op(value).is_pure()).for_each(|value| work.push(value));
         while let Some(value) = work.pop() {
             if function.op(value) == Op::Register {
                 let (block, slot) = (function.block(value), Slot(function.attr(value) as u16));

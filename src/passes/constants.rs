@@ -7,6 +7,7 @@ use crate::ir::{Function, Op, Value};
 pub fn propagate_constants(function: &mut Function) {
     let known = KnownBits::new(function);
     function.retain(|function, value| {
+        function.resolve_args(value);
         let ty = function.ty(value);
         if ty.bits() == 0 || !function.op(value).is_pure() {
             return true;
@@ -15,7 +16,7 @@ pub fn propagate_constants(function: &mut Function) {
         let same = constant.or_else(|| unchanged_operand(function, &known, value));
         same.inspect(|&same| function.replace_all_uses(value, same)).is_none()
     });
-    function.resolve_identities();
+    function.resolve_phis();
 }
 
 fn unchanged_operand(function: &Function, known: &KnownBits, value: Value) -> Option<Value> {

@@ -1,9 +1,12 @@
 //! Computes in 32 bits the 64-bit sums and shifts whose high half nothing reads. Compilers use `v_mad_u64_u32` as a
 //! 32-bit multiply-add.
 
-use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::ir::{Function, Op, OpSet, Sym, Type, Value, Word};
 
 pub fn drop_high_halves(function: &mut Function) {
+    if !function.may_have(OpSet::of(&[Op::Lo])) {
+        return;
+    }
     let mut high_is_read = function.table(false);
     function.values().rev().for_each(|user| {
         let reads_high = function.op(user) != Op::Lo && (high_is_read[user] || !has_own_low_half(function, user));

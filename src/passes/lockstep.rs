@@ -1,10 +1,12 @@
 //! A wave finishes each access in all lanes before its next. Back ends run lanes apart, so this puts a `wave_sync`
 //! wherever that order can show, and takes out the guest's fences that order nothing.
 
+use hashbrown::HashSet;
+
 use crate::analysis::{Overlap, commute};
 use crate::entity::Table;
 use crate::ir::attr::{Access, Space};
-use crate::ir::{Block, Function, Op, Type, Value};
+use crate::ir::{Block, Function, Op, OpSet, Type, Value};
 
 /// How many accesses to guest memory since the last sync are remembered; the oldest loads are forgotten first. In
 /// LDS and GDS none is forgotten, and eight times as many force a sync.
@@ -17,16 +19,11 @@ const MAX_SWEEPS: usize = 12;
 type Pending = Vec<(Value, bool)>;
 
 pub fn order_accesses(function: &mut Function) {
-    let is_access = |value: Value| {
-        matches!(function.op(value), Op::Load | Op::Store | Op::Atomic) && space(function, value) != Space::Scratch
-    };
-    let events: Vec<Value> = function
-        .values()
-        .filter(|&value| is_access(value) || matches!(function.op(value), Op::Barrier | Op::WaveSync))
-        .collect();
+    let mut events = function.find(OpSet::of(&[Op::Load, Op::Store, Op::Atomic, Op::Barrier, Op::WaveSync]));
+    events.retain(|&event| function.args(event).is_empty() || space(function, event) != Space::Scratch);
     let mut synced = function.table(false);
     if events.iter().any(|&event| function.op(event) != Op::Load) {
-        Finder::new(function, &mut synced).run(&events);
+        Finder::new(function, &mut synced).run(events.clone());
     }
     if events.iter().any(|&event| synced[event] != (function.op(event) == Op::WaveSync)) {
         function.retain(|function, value| function.op(value) != Op::WaveSync || synced[value]);
@@ -61,8 +58,18 @@ impl<'a> Finder<'a> {
         Self { function, overlap: Overlap::new(function), synced, used: Table::default() }
     }
 
-    fn run(mut self, events: &[Value]) {
+    fn run(mut self, mut events: Vec<Value>) {
         let function = self.function;
+        // Most loads are of what nothing writes.
+        if !events.iter().any(|&event| function.op(event) == Op::WaveSync) {
+            let writes = events.iter().filter(|&&event| matches!(function.op(event), Op::Store | Op::Atomic));
+            let written: HashSet<_> = writes.map(|&write| self.overlap.place(write)).collect();
+            events.retain(|&event| {
+                function.op(event) != Op::Load
+                    || Access::from_attr(function.attr(event)).coherent
+                    || written.contains(&self.overlap.place(event))
+            });
+        }
         if events.iter().any(|&event| function.op(event) == Op::Atomic) {
             self.used = function.table(false);
             function.values().for_each(|user| function.args(user).iter().for_each(|&arg| self.used[arg] = true));

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 
 use super::project::{Projector, Step};
 use crate::analysis::Uniformity;
-use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::ir::{Function, Op, OpSet, Sym, Type, Value, Word};
 use crate::target::WaveSize;
 
 /// The low and high dword of a mask, or its b64 twice. In wave32 the high one is ignored.
@@ -16,6 +16,9 @@ type Halves = (Value, Value);
 const WORK_PER_VALUE: usize = 4;
 
 pub fn recover_masks(function: &mut Function) {
+    if !function.may_have(OpSet::of(&[Op::Ballot, Op::LaneBit])) {
+        return;
+    }
     let mask_type = if function.info.wave == WaveSize::Wave64 { Type::B64 } else { Type::B32 };
     let mut from_ballot = function.table(false);
     let mut roots = Vec::new();

@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use crate::analysis::{Demand, Lanes, Set, Uniformity};
-use crate::ir::{Class, Function, Op, Type, Value};
+use crate::ir::{Function, Op, OpSet, Type, Value};
 
 /// The most parts of a conjunction that a vote is split into.
 const MAX_PARTS: usize = 8;
@@ -16,7 +16,7 @@ pub fn resolve_masks(function: &mut Function) {
         merge_equal_masks(function, &lanes);
         strip_selects(function, &mut lanes);
     }
-    if function.values().any(|value| matches!(function.op(value).class(), Class::Quad | Class::Wave)) {
+    if function.may_have(OpSet::ACROSS_LANES) {
         fold_uniform(function, &mut lanes);
     }
 }
@@ -47,7 +47,7 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
     let demand = Demand::new(function, lanes);
     // Every decision is about the function as it was analysed, so the changes are made afterwards.
     let mut changes = Vec::new();
-    for user in function.values().filter(|&user| demand.of(user) != Set::NONE) {
+    function.values().filter(|&user| demand.of(user) != Set::NONE).for_each(|user| {
         for (index, &arg) in function.args(user).iter().enumerate() {
             let may_change = matches!(function.op(user), Op::Select | Op::Phi)
                 || function.op(arg) == Op::Select
@@ -63,7 +63,7 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
                 }
             }
         }
-    }
+    });
     for (user, index, part) in changes {
         let ty = function.ty(function.arg(user, index));
         function.args_mut(user)[index] = part.unwrap_or_else(|| function.constant(ty, 0));
@@ -75,9 +75,7 @@ fn fold_uniform(function: &mut Function, lanes: &mut Lanes) {
     let uniformity = Uniformity::new(function);
     let is_uniform =
         |function: &Function, value: Value| function.op(value) == Op::Const || uniformity.is_uniform(value);
-    let candidates: Vec<Value> =
-        function.values().filter(|&value| matches!(function.op(value).class(), Class::Quad | Class::Wave)).collect();
-    for value in candidates {
+    for value in function.find(OpSet::ACROSS_LANES) {
         let source = function.arg(value, usize::from(function.op(value) == Op::ReadFirst));
         match function.op(value) {
             Op::Ballot if is_uniform(function, source) && function.attr(value) * 32 < function.info.wave.lanes() => {

@@ -4,7 +4,7 @@
 use crate::analysis::{Detours, Lanes, Set};
 use crate::entity::{Entity, Table};
 use crate::ir::attr::{Access, Space};
-use crate::ir::{Block, Class, Function, Op, Type, Value};
+use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 use crate::target::Stage;
 
 /// One proof can need another, and one vote that stays can keep another. Neither goes on for more rounds than this.
@@ -42,26 +42,33 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
     // Blocks that all lanes of the wave, and of a quad, have to run together.
     let mut together = Table::filled(function.blocks.len(), false);
     let mut quads = together.clone();
-    let (mut obstacle, mut launch_mask) = (None, None);
-    function.values().for_each(|value| {
+    let mut obstacle = None;
+    let mut visit = |value: Value| {
         let (op, block) = (function.op(value), function.block(value));
-        let counted_vote = function.args(value).iter().find(|&&arg| op != Op::Branch && function.op(arg) == Op::Any);
-        let found = match (op, counted_vote) {
-            (_, Some(&vote)) => Some((vote, "it uses a vote of all lanes as a value")),
-            (Op::Ballot, _) => Some((value, "a lane mask is read as a number")),
-            (Op::WaveSync, _) => Some((value, "lanes may exchange data through memory with no barrier")),
-            (Op::Any, _) => None,
-            _ if op.class() == Class::Wave => Some((value, "it reads other lanes")),
-            _ => None,
+        let reason = match op {
+            Op::Ballot => "a lane mask is read as a number",
+            Op::WaveSync => "lanes may exchange data through memory with no barrier",
+            Op::Any => "it uses a vote of all lanes as a value",
+            _ => "it reads other lanes",
         };
-        found.inspect(|&(cause, _)| together[function.block(cause)] = true);
-        together[block] |= op == Op::Barrier;
-        quads[block] |= op.class() == Class::Quad;
-        let quad = (op.class() == Class::Quad && function.info.stage != Stage::Pixel)
-            .then_some((value, "it reads other lanes"));
-        obstacle = obstacle.or(found).or(quad);
-        launch_mask = launch_mask.or(function.is_launch_mask(value).then_some(value));
-    });
+        let is_quad = op.class() == Class::Quad;
+        quads[block] |= is_quad;
+        together[block] |= !is_quad;
+        if op != Op::Barrier && !(is_quad && function.info.stage == Stage::Pixel) {
+            obstacle = obstacle.or(Some((value, reason)));
+        }
+    };
+    if function.may_have(OpSet::ACROSS_LANES) || function.may_have(OpSet::of(&[Op::Barrier, Op::WaveSync])) {
+        function.values().for_each(|value| {
+            let op = function.op(value);
+            if op != Op::Branch {
+                function.args(value).iter().filter(|&&arg| function.op(arg) == Op::Any).for_each(|&vote| visit(vote));
+            }
+            if (op != Op::Any && OpSet::ACROSS_LANES.contains(op)) || matches!(op, Op::Barrier | Op::WaveSync) {
+                visit(value);
+            }
+        });
+    }
 
     let mut votes: Vec<Block> = function.blocks.keys().filter(|&block| function.vote(block).is_some()).collect();
     let is_partial =
@@ -70,6 +77,7 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
     if !votes.is_empty() || needs_threads {
         let mut lanes = Lanes::new(function);
         if needs_threads {
+            let launch_mask = lanes.masks.bools().find(|&value| function.is_launch_mask(value));
             let threads = launch_mask.map_or(Set::NONE, |mask| lanes.masks.of(mask));
             let stray = stray_effect(function, &mut lanes, threads);
             obstacle = obstacle.or(stray.map(|effect| (effect, "it also runs in lanes that hold no thread")));

@@ -3,18 +3,15 @@
 use smallvec::smallvec;
 
 use super::project::{Projector, Step};
-use crate::ir::{Function, Op, Type, Value};
+use crate::ir::{Function, Op, OpSet, Type, Value};
 
 /// Returns whether anything changed.
 pub fn fold_spills(function: &mut Function) -> bool {
-    let is_spill = |value: Value| match function.op(value) {
-        Op::ReadLane => function.op(function.arg(value, 1)) == Op::Const,
-        _ => false,
-    };
-    let reads: Vec<Value> = function.values().filter(|&value| is_spill(value)).collect();
-    if reads.is_empty() || !function.values().any(|value| function.op(value) == Op::WriteLane) {
+    if !function.may_have(OpSet::of(&[Op::WriteLane])) {
         return false;
     }
+    let mut reads = function.find(OpSet::of(&[Op::ReadLane]));
+    reads.retain(|&read| function.op(function.arg(read, 1)) == Op::Const);
     let lanes = u64::from(function.info.wave.lanes());
     let step = |function: &Function, (register, lane): (Value, Value)| {
         let number = |lane: Value| function.bits(lane).map(|bits| bits % lanes);

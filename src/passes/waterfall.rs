@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::insert::Insertions;
 use crate::analysis::{Lanes, Set, Uses};
-use crate::ir::{Block, Class, Function, Op, Type, Value};
+use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 
 const MAX_BLOCKS: u32 = 8;
 
@@ -23,9 +23,9 @@ struct Waterfall {
 
 /// Returns whether anything changed. `resolve_masks` then finds that those loops never repeat.
 pub fn flatten_waterfalls(function: &mut Function) -> bool {
-    let is_first = |value: Value| function.op(value) == Op::ReadFirst && function.op(function.arg(value, 0)) == Op::Phi;
-    let mut masks: Vec<Value> =
-        function.values().filter(|&value| is_first(value)).map(|first| function.arg(first, 0)).collect();
+    let firsts = function.find(OpSet::of(&[Op::ReadFirst]));
+    let mut masks: Vec<Value> = firsts.into_iter().map(|first| function.arg(first, 0)).collect();
+    masks.retain(|&mask| function.op(mask) == Op::Phi);
     if masks.is_empty() {
         return false;
     }

@@ -1,5 +1,6 @@
 //! Local simplification in one forward sweep: constant folding, the rules of `rules.rs`, and value numbering, which
-//! replaces a computation with an equal one that dominates it.
+//! replaces a computation with an equal one that dominates it. An instruction that an earlier sweep has seen with the
+//! same operands is passed over.
 
 mod pattern;
 #[cfg(test)]
@@ -10,8 +11,8 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use smallvec::SmallVec;
 
-use crate::ir::{Block, Class, Dominators, Function, Op, Type, Value};
-use pattern::{BY_OP, Bindings, REPEATED, Rule, Tree, fixed_type, op_bit};
+use crate::ir::{Block, Class, Dominators, Function, Op, OpSet, Type, Value};
+use pattern::{BY_OP, Bindings, Rule, Tree, features, fixed_type};
 
 /// Removing an edge can make more simplification possible, but sweeps must not multiply with the input.
 const MAX_SWEEPS: usize = 4;
@@ -23,7 +24,9 @@ pub fn simplify(function: &mut Function) {
     for _ in 0..MAX_SWEEPS {
         let mut simplifier = Simplifier {
             dominators: Dominators::new(function),
-            numbered: HashTable::with_capacity(function.blocks.values().iter().map(|block| block.insts.len()).sum()),
+            numbered: HashTable::with_capacity(
+                function.values().filter(|&value| !function.is_settled(value)).count() + 16,
+            ),
             rules: &BY_OP,
             function,
             block: Block(0),
@@ -32,20 +35,15 @@ pub fn simplify(function: &mut Function) {
         };
         simplifier.function.blocks.keys().for_each(|block| simplifier.block(block));
         let cut_edges = simplifier.cut_edges;
+        function.resolve_phis();
         if cut_edges {
             function.reorder_blocks();
         }
-        if function.replace_trivial_phis() || cut_edges {
-            function.resolve_identities();
-        } else {
-            // Only operands on back edges can still be identities.
-            for block in function.blocks.keys() {
-                (0..function.blocks[block].phis.len())
-                    .for_each(|i| function.resolve_args(function.blocks[block].phis[i]));
-            }
+        if !function.replace_trivial_phis() && !cut_edges {
             break;
         }
     }
+    function.resolve_identities();
 }
 
 struct Simplifier<'f> {
@@ -66,7 +64,12 @@ impl Simplifier<'_> {
         let mut phis = std::mem::take(&mut self.function.blocks[block].phis);
         phis.retain(|&phi| {
             self.function.resolve_args(phi);
-            let same = self.function.only_operand(phi).unwrap_or_else(|| self.number(phi));
+            let same = match self.function.op(phi) {
+                Op::Identity => return false,
+                _ if self.function.is_settled(phi) => phi,
+                _ => self.function.only_operand(phi).unwrap_or_else(|| self.number(phi)),
+            };
+            self.function.settle(phi);
             if same != phi {
                 self.function.replace_all_uses(phi, same);
             }
@@ -77,6 +80,11 @@ impl Simplifier<'_> {
         let mut insts = std::mem::take(&mut self.function.blocks[block].insts);
         for value in insts.drain(..) {
             self.function.resolve_args(value);
+            // Other passes ask for inputs anew, so those are always numbered.
+            if self.function.is_settled(value) && self.function.op(value) != Op::Input {
+                self.listed.push(value);
+                continue;
+            }
             let same = self.instruction(value, 0);
             if same != value {
                 self.function.replace_all_uses(value, same);
@@ -98,6 +106,7 @@ impl Simplifier<'_> {
         };
         let same = simpler.unwrap_or_else(|| if op.is_pure() { self.number(value) } else { value });
         if same == value {
+            self.function.settle(value);
             self.listed.push(value);
         }
         same
@@ -112,16 +121,12 @@ impl Simplifier<'_> {
         let function = &mut *self.function;
         let (op, ty) = (function.op(value), function.ty(value));
         let args = function.args(value);
-        let mut operands = args.iter().fold(0, |all, &arg| all | op_bit(function.op(arg)));
-        if operands == op_bit(Op::Const) {
+        if args.iter().all(|&arg| function.op(arg) == Op::Const) {
             let args: SmallVec<[Value; 4]> = SmallVec::from_slice(args);
             return function.fold_immediates(op, ty, function.attr(value), &args);
         }
-        if let [.., a, b] = *args
-            && a == b
-        {
-            operands |= op_bit(REPEATED);
-        }
+        let rules = if depth < MAX_DEPTH { &self.rules[op as usize][..] } else { &[] };
+        let operands = if rules.is_empty() { OpSet::default() } else { features(function, args) };
         // One order for operands that commute: an immediate last, and otherwise the older value first.
         let rank = |arg: Value| (function.op(arg) == Op::Const, arg);
         if op.commutes() && rank(args[0]) > rank(args[1]) {
@@ -130,7 +135,6 @@ impl Simplifier<'_> {
         if op == Op::FIsSignaling && is_quiet(function, function.arg(value, 0)) {
             return Some(Function::FALSE);
         }
-        let rules = if depth < MAX_DEPTH { &self.rules[op as usize][..] } else { &[] };
         rules.iter().find_map(|rule| {
             let bindings = rule.matches(self.function, value, operands)?;
             let place = Place { bindings: &bindings, pc: self.function.pc(value), depth: depth + 1 };
@@ -174,8 +178,10 @@ impl Simplifier<'_> {
         let variable = |index: usize| place.bindings[index].map(|bound| self.function.ty(bound));
         let shared = Tree::shared_type(op, operands, &variable).unwrap_or(ty);
         let types = op.info().signature.bytes().map(|letter| fixed_type(letter).unwrap_or(shared));
-        let args: SmallVec<[Value; 4]> =
-            operands.iter().zip(types).map(|(tree, ty)| self.build(tree, ty, place)).collect();
+        let mut args = SmallVec::<[Value; 4]>::new();
+        for (tree, ty) in operands.iter().zip(types) {
+            args.push(self.build(tree, ty, place));
+        }
         self.function.fold_immediates(op, ty, 0, &args).unwrap_or_else(|| {
             let value = self.function.create(op, ty, 0, &args, self.block, place.pc);
             self.instruction(value, place.depth)

@@ -4,7 +4,7 @@ use std::iter::Peekable;
 use std::sync::LazyLock;
 
 use super::rules::RULES;
-use crate::ir::{Function, Op, Type, Value};
+use crate::ir::{Function, Op, OpSet, Type, Value};
 
 #[derive(Debug)]
 pub enum Tree {
@@ -24,13 +24,31 @@ pub struct Rule {
     pub pattern: Tree,
     pub result: Tree,
     pub condition: Option<Tree>,
-    /// The ops that the operands must have between them, as in `op_bit`. It rejects most values at once.
-    needs: u128,
+    /// What the operands must be between them, as in `features`. It rejects most values at once.
+    needs: OpSet,
 }
 
+// No operand has one of these ops, so in a set of features they can stand for something else.
+const REPEATED: Op = Op::Identity;
+const ZERO: Op = Op::Jump;
+const ONES: Op = Op::Return;
+
+/// The ops of the operands, and whether one is zero or all ones, or the last two are equal.
 #[inline]
-pub fn op_bit(op: Op) -> u128 {
-    1 << (op as u32 % u128::BITS)
+pub fn features(function: &Function, args: &[Value]) -> OpSet {
+    let mut features = OpSet::default();
+    for &arg in args {
+        features.insert(function.op(arg));
+        match function.bits(arg) {
+            Some(0) => features.insert(ZERO),
+            Some(bits) if bits == function.ty(arg).ones() => features.insert(ONES),
+            _ => {}
+        }
+    }
+    if matches!(*args, [.., a, b] if a == b) {
+        features.insert(REPEATED);
+    }
+    features
 }
 
 /// The rules for each op.
@@ -44,9 +62,6 @@ pub static BY_OP: LazyLock<Vec<Vec<Rule>>> = LazyLock::new(|| {
     by_op
 });
 
-/// Stands for "two operands are one value" among `op_bit`s, since no operand is an identity.
-pub const REPEATED: Op = Op::Identity;
-
 impl Rule {
     pub fn parse(text: &str) -> Option<Self> {
         let spaced = text.replace('(', "( ").replace(')', " )");
@@ -56,19 +71,25 @@ impl Rule {
         let result = Tree::parse(&mut tokens)?;
         let condition = if tokens.next().is_some() { Some(Tree::parse(&mut tokens)?) } else { None };
         let Tree::Op(_, _, operands) = &pattern else { return None };
-        let need = |operand: &Tree| match *operand {
-            Tree::Variable(..FIRST_IMMEDIATE) => 0,
-            Tree::Variable(_) | Tree::Literal(_) => op_bit(Op::Const),
-            Tree::Op(op, ..) => op_bit(op),
-        };
-        let needs = operands.iter().map(need).fold(0, |all, one| all | one);
-        Some(Self { pattern, result, condition, needs: if needs == 0 { op_bit(REPEATED) } else { needs } })
+        let mut needs = OpSet::default();
+        for operand in operands {
+            match *operand {
+                Tree::Variable(..FIRST_IMMEDIATE) => {}
+                Tree::Literal(0) => needs.insert(ZERO),
+                Tree::Literal(-1) => needs.insert(ONES),
+                Tree::Variable(_) | Tree::Literal(_) => needs.insert(Op::Const),
+                Tree::Op(op, ..) => needs.insert(op),
+            }
+        }
+        if needs == OpSet::default() {
+            needs.insert(REPEATED);
+        }
+        Some(Self { pattern, result, condition, needs })
     }
 
-    /// `operands` is the union of the `op_bit`s of the value's operands.
     #[inline]
-    pub fn matches(&self, function: &Function, value: Value, operands: u128) -> Option<Bindings> {
-        if self.needs & !operands != 0 {
+    pub fn matches(&self, function: &Function, value: Value, features: OpSet) -> Option<Bindings> {
+        if !self.needs.is_within(features) {
             return None;
         }
         let mut bindings = Bindings::default();

@@ -135,6 +135,9 @@ typedef struct WaveliftBufferRange {
 // How closely a module follows the guest's floating point.
 typedef uint32_t WaveliftFloatMode;
 
+// What a colour target holds.
+typedef uint32_t WaveliftColorType;
+
 // How to write a SPIR-V module.
 typedef struct WaveliftSpirvOptions {
     // `sizeof(WaveliftSpirvOptions)`.
@@ -152,7 +155,11 @@ typedef struct WaveliftSpirvOptions {
     // The most bytes of push constants that it may use, such as 128. What does not fit goes in a buffer.
     uint32_t push_constant_bytes;
     // Unless it is 0, a thread ends once its loops have repeated this often in all.
-    uint64_t loop_bound;
+    uint32_t loop_bound;
+    // Whether `mrt1` is the second source of a dual-source blend into target 0. Any value but 0 says so.
+    uint32_t dual_source;
+    // What each colour target holds.
+    WaveliftColorType color_types[8];
 } WaveliftSpirvOptions;
 
 // A module's code and sizes.
@@ -182,6 +189,10 @@ typedef struct WaveliftReflection {
     uint32_t binding_count;
     // For `wavelift_module_feature`.
     uint32_t feature_count;
+    // For `wavelift_module_input`.
+    uint32_t input_count;
+    // For `wavelift_module_output`.
+    uint32_t output_count;
 } WaveliftReflection;
 
 // What a binding holds.
@@ -200,6 +211,18 @@ typedef struct WaveliftBinding {
     // Whether the module may write to it; for the region table, to the memory that the table points at.
     bool written;
 } WaveliftBinding;
+
+// One dword of a vertex's or a pixel's inputs or outputs. Fields that its kind does not use are 0.
+typedef struct WaveliftSlot {
+    // A `WaveliftInput` or a `WaveliftOutput`.
+    uint8_t kind;
+    // The number of its parameter, target or distance.
+    uint8_t index;
+    // 0 to 3, for x to w.
+    uint8_t component;
+    // As its kind says.
+    uint8_t variant;
+} WaveliftSlot;
 
 // A device feature that a module needs.
 typedef struct WaveliftFeature {
@@ -248,18 +271,6 @@ typedef struct WaveliftProgramInfo {
     // For `wavelift_program_output`.
     uint32_t output_count;
 } WaveliftProgramInfo;
-
-// One dword of a vertex's or a pixel's inputs or outputs. Fields that its kind does not use are 0.
-typedef struct WaveliftSlot {
-    // A `WaveliftInput` or a `WaveliftOutput`.
-    uint8_t kind;
-    // The number of its parameter, target or distance.
-    uint8_t index;
-    // 0 to 3, for x to w.
-    uint8_t component;
-    // As its kind says.
-    uint8_t variant;
-} WaveliftSlot;
 
 // A vertex to shade.
 typedef struct WaveliftVertex {
@@ -331,6 +342,18 @@ typedef uint8_t WaveliftOutput;
 
 // The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
 #define WAVELIFT_FLOAT_EXACT 1
+
+// The export's format decides, and 32 bits are floats.
+#define WAVELIFT_COLOR_ANY 0
+
+// Floats, or normalized integers.
+#define WAVELIFT_COLOR_FLOAT 1
+
+// Unsigned integers.
+#define WAVELIFT_COLOR_UINT 2
+
+// Signed integers.
+#define WAVELIFT_COLOR_SINT 3
 
 // A storage buffer: what `wavelift_resolved_buffer` gives.
 #define WAVELIFT_RESOURCE_BUFFER 0
@@ -542,6 +565,12 @@ WaveliftStatus wavelift_module_binding(const struct WaveliftModule *module,
                                        uint32_t index,
                                        struct WaveliftBinding *out);
 
+// One of a vertex or pixel module's inputs.
+WaveliftStatus wavelift_module_input(const struct WaveliftModule *module, uint32_t index, struct WaveliftSlot *out);
+
+// One of a vertex or pixel module's outputs.
+WaveliftStatus wavelift_module_output(const struct WaveliftModule *module, uint32_t index, struct WaveliftSlot *out);
+
 // One of the features that must be enabled for a module.
 WaveliftStatus wavelift_module_feature(const struct WaveliftModule *module,
                                        uint32_t index,
@@ -555,7 +584,7 @@ WaveliftStatus wavelift_module_runtime_words(const struct WaveliftModule *module
                                              uint32_t *words,
                                              size_t capacity);
 
-// The whole reflection as JSON, with the stage's inputs and outputs and every assumption made. `length` gets the
+// The whole reflection as JSON, with every assumption made. `length` gets the
 // bytes that it takes, with the final NUL. It is copied unless `capacity` is 0.
 WaveliftStatus wavelift_module_json(const struct WaveliftModule *module, char *text, size_t capacity, size_t *length);
 

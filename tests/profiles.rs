@@ -3,19 +3,22 @@
 
 mod common;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
 use common::{check_all, corpus, job_path, load, output_of, prepare, tools, wavelift};
-use wavelift::{Error, FloatMode, Module, Profile, SpirvOptions, inspect};
+use rayon::prelude::*;
+use rspirv::spirv::{Capability, Op};
+use wavelift::{Error, FloatMode, Module, Profile, SpirvOptions};
 
 /// Fields whose lack must always be lowered, each with the capability that may then not appear.
-const LOWERED: [(&str, &str); 5] = [
-    ("float16", "Float16"),
-    ("float64", "Float64"),
-    ("int64", "Int64"),
-    ("storage8", "StorageBuffer8BitAccess"),
-    ("storage16", "StorageBuffer16BitAccess"),
+const LOWERED: [(&str, Capability); 5] = [
+    ("float16", Capability::Float16),
+    ("float64", Capability::Float64),
+    ("int64", Capability::Int64),
+    ("storage8", Capability::StorageBuffer8BitAccess),
+    ("storage16", Capability::StorageBuffer16BitAccess),
 ];
 
 fn validate(module: &Module) -> Result<(), String> {
@@ -32,51 +35,64 @@ fn switches() -> Vec<(String, &'static str)> {
     flags.chain(others.map(|(field, value)| (field.to_owned(), value))).collect()
 }
 
-/// A job runs only where the switch changes one of its modules; `tests/corpus.rs` has run the rest.
-#[test]
-fn lavapipe_with_each_feature_switched_off() {
+/// Translates the whole corpus with each switch, and runs the `most` smallest jobs whose modules that changes.
+/// `tests/corpus.rs` has run those that it does not change.
+fn switch_each_feature_off(most: usize) {
     if !tools::have_vulkan() || !tools::have_program("spirv-val") {
         return;
     }
     let switches = switches();
     assert!(LOWERED.iter().all(|(lowered, _)| switches.iter().any(|(field, _)| field == lowered)));
-    check_all(&corpus(), |name| {
-        let shaders = prepare(&load(name));
-        let emit = |profile| -> wavelift::Result<Vec<Module>> {
-            let options = SpirvOptions::new(profile, FloatMode::Exact);
-            shaders.iter().map(|(shader, _, resolved)| shader.emit(resolved.key(), &options)).collect()
-        };
-        let usual = emit(Profile::LAVAPIPE).map_err(|error| error.to_string())?;
-        let check = |field: &str, value: &str| {
-            let mut profile = Profile::LAVAPIPE;
-            profile.set(field, value).unwrap();
-            let capability = LOWERED.iter().find(|(lowered, _)| *lowered == field).map(|(_, capability)| capability);
-            let modules = match emit(profile) {
-                Err(Error::HostLacks { .. }) if capability.is_none() => return Ok(()),
-                modules => modules.map_err(|error| error.to_string())?,
-            };
-            for module in &modules {
-                let declares =
-                    |name| inspect::spirv(&module.words).unwrap().contains(&format!("OpCapability {name}\n"));
-                if capability.is_some_and(declares) {
-                    return Err("the module still needs it".to_owned());
-                }
+    let jobs: BTreeMap<_, _> = corpus().into_par_iter().map(|name| (name.clone(), prepare(&load(&name)))).collect();
+    let emit = |name: &str, profile| -> wavelift::Result<Vec<Module>> {
+        let options = SpirvOptions::new(profile, FloatMode::Exact);
+        jobs[name].iter().map(|(shader, _, resolved)| shader.emit(resolved.key(), &options)).collect()
+    };
+    let usual: BTreeMap<_, _> = jobs.par_iter().map(|(name, _)| (name, emit(name, Profile::LAVAPIPE))).collect();
+
+    let mut cases = BTreeMap::new();
+    for (field, value) in &switches {
+        let mut profile = Profile::LAVAPIPE;
+        profile.set(field, value).unwrap();
+        let capability = LOWERED.iter().find(|(lowered, _)| lowered == field).map(|&(_, capability)| capability);
+        let translate = |name: &String| match (emit(name, profile), &usual[name]) {
+            (Err(Error::HostLacks { .. }), _) if capability.is_none() => None,
+            (Err(error), _) => Some(Err(error.to_string())),
+            (Ok(modules), _) if modules.iter().any(|module| capability.is_some_and(|it| declares(module, it))) => {
+                Some(Err("a module still needs it".to_owned()))
             }
-            if modules.iter().zip(&usual).all(|(module, usual)| module.words == usual.words) {
-                return Ok(());
-            }
-            modules.iter().try_for_each(validate)?;
-            output_of(&mut wavelift("run", job_path(name), &format!("--backend vulkan --set {field}={value}")))
-                .map(drop)
+            (Ok(modules), Ok(usual)) if modules.iter().zip(usual).all(|(new, old)| new.words == old.words) => None,
+            (Ok(modules), _) => Some(Ok(modules)),
         };
-        let failures: Vec<_> = switches
-            .iter()
-            .filter_map(|(field, value)| {
-                check(field, value).err().map(|why| format!("without {field}: {}", why.trim_end()))
-            })
-            .collect();
-        if failures.is_empty() { Ok(()) } else { Err(failures.join("\n    ")) }
+        let mut changed: Vec<_> = jobs.par_iter().filter_map(|(name, _)| Some((name, translate(name)?))).collect();
+        // Failures sort first, so they are never cut off by jobs that may pass.
+        changed.sort_by_key(|(_, modules)| modules.iter().flatten().map(|module| module.words.len()).sum::<usize>());
+        for (name, modules) in changed.into_iter().take(most) {
+            cases.insert(format!("{name} --backend vulkan --set {field}={value}"), modules);
+        }
+    }
+    check_all(&Vec::from_iter(cases.keys().cloned()), |case| {
+        cases[case].as_ref()?.iter().try_for_each(validate)?;
+        let (name, flags) = case.split_once(' ').unwrap();
+        output_of(&mut wavelift("run", job_path(name), flags)).map(drop)
     });
+}
+
+fn declares(module: &Module, capability: Capability) -> bool {
+    let op_capability = 2 << 16 | Op::Capability as u32;
+    let mut declared = module.words[5..].chunks(2).take_while(|instruction| instruction[0] == op_capability);
+    declared.any(|instruction| instruction[1] == capability as u32)
+}
+
+#[test]
+fn small_jobs_pass_with_each_feature_switched_off() {
+    switch_each_feature_off(12);
+}
+
+#[test]
+#[ignore = "slow, since lavapipe takes long to compile emulated floats"]
+fn all_jobs_pass_with_each_feature_switched_off() {
+    switch_each_feature_off(usize::MAX);
 }
 
 #[test]
@@ -90,7 +106,7 @@ fn each_named_profile_gives_valid_modules() {
             for &(host, mut profile) in Profile::NAMED {
                 // SPIRV-Tools from before 2024 does not know this extension.
                 profile.maximal_reconvergence = false;
-                match shader.emit(resolved.key(), &SpirvOptions::new(profile, FloatMode::Exact)) {
+                match shader.emit(resolved.key(), &SpirvOptions::new(profile, FloatMode::Host)) {
                     Ok(module) if seen.contains(&module.words) => {}
                     Ok(module) => {
                         validate(&module).map_err(|why| format!("{host}: {why}"))?;

@@ -74,6 +74,7 @@ pub struct Program {
     engine: Engine,
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one for each program")]
 pub(super) enum Code {
     Interpreted(Function),
     #[cfg(target_arch = "x86_64")]

@@ -4,7 +4,7 @@
 //! is an `Option` of a reference or a box, which C sees as a plain pointer. Enumerations are integers, so that a wrong
 //! value is an error and not undefined behaviour. The contract of every `unsafe` function is the header's opening
 //! comment: pointers are valid for what their descriptions say.
-#![allow(unsafe_code)]
+#![allow(unsafe_code, clippy::missing_safety_doc)]
 
 // The header declares things in this order. The blank lines keep rustfmt from sorting them.
 mod arguments;

@@ -5,11 +5,12 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::arguments::{array, array_mut, choice, item, read_tagged, required, usage, write_tagged};
+use super::batch::{WaveliftSlot, give_slot};
 use super::error::{WAVELIFT_NO_PC, WaveliftStatus, call};
 use super::profile::WaveliftProfile;
 use super::resources::{WaveliftLaunch, WaveliftResolved, WaveliftWords, read_launch};
 use super::shader::{STAGES, WaveliftShader, WaveliftStage};
-use crate::{DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions};
+use crate::{ColorType, DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions};
 
 /// How closely a module follows the guest's floating point.
 pub type WaveliftFloatMode = u32;
@@ -17,6 +18,17 @@ pub type WaveliftFloatMode = u32;
 pub const WAVELIFT_FLOAT_HOST: WaveliftFloatMode = 0;
 /// The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
 pub const WAVELIFT_FLOAT_EXACT: WaveliftFloatMode = 1;
+
+/// What a colour target holds.
+pub type WaveliftColorType = u32;
+/// The export's format decides, and 32 bits are floats.
+pub const WAVELIFT_COLOR_ANY: WaveliftColorType = 0;
+/// Floats, or normalized integers.
+pub const WAVELIFT_COLOR_FLOAT: WaveliftColorType = 1;
+/// Unsigned integers.
+pub const WAVELIFT_COLOR_UINT: WaveliftColorType = 2;
+/// Signed integers.
+pub const WAVELIFT_COLOR_SINT: WaveliftColorType = 3;
 
 /// How to write a SPIR-V module.
 #[repr(C)]
@@ -36,7 +48,11 @@ pub struct WaveliftSpirvOptions {
     /// The most bytes of push constants that it may use, such as 128. What does not fit goes in a buffer.
     pub push_constant_bytes: u32,
     /// Unless it is 0, a thread ends once its loops have repeated this often in all.
-    pub loop_bound: u64,
+    pub loop_bound: u32,
+    /// Whether `mrt1` is the second source of a dual-source blend into target 0. Any value but 0 says so.
+    pub dual_source: u32,
+    /// What each colour target holds.
+    pub color_types: [WaveliftColorType; 8],
 }
 
 /// # Safety
@@ -48,12 +64,22 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
         (given, required(given.profile.as_ref(), "options->profile")?)
     };
     let float_mode = choice(given.float_mode, "options->float_mode", &[FloatMode::Host, FloatMode::Exact])?;
+    let mut color_types = [ColorType::Any; 8];
+    for (ty, given) in color_types.iter_mut().zip(given.color_types) {
+        *ty = choice(
+            given,
+            "options->color_types",
+            &[ColorType::Any, ColorType::Float, ColorType::Uint, ColorType::Sint],
+        )?;
+    }
     Ok(SpirvOptions {
         descriptor_set: given.descriptor_set,
         first_binding: given.first_binding,
         push_constant_offset: given.push_constant_offset,
         push_constant_bytes: given.push_constant_bytes,
-        loop_bound: (given.loop_bound != 0).then_some(given.loop_bound.try_into().unwrap_or(u32::MAX)),
+        loop_bound: (given.loop_bound != 0).then_some(given.loop_bound),
+        dual_source: given.dual_source != 0,
+        color_types,
         ..SpirvOptions::new(profile.0, float_mode)
     })
 }
@@ -124,6 +150,10 @@ pub struct WaveliftReflection {
     pub binding_count: u32,
     /// For `wavelift_module_feature`.
     pub feature_count: u32,
+    /// For `wavelift_module_input`.
+    pub input_count: u32,
+    /// For `wavelift_module_output`.
+    pub output_count: u32,
 }
 
 /// Describes a module.
@@ -148,6 +178,8 @@ pub unsafe extern "C" fn wavelift_module_reflection(
             overflow_words: reflection.overflow.len() as u32,
             binding_count: reflection.bindings.len() as u32,
             feature_count: reflection.features.len() as u32,
+            input_count: reflection.interface.inputs.len() as u32,
+            output_count: reflection.interface.outputs.len() as u32,
         };
         // SAFETY: the caller vouches for the struct.
         unsafe { write_tagged(out, described) }
@@ -201,6 +233,28 @@ pub unsafe extern "C" fn wavelift_module_binding(
         // SAFETY: the caller vouches for the struct.
         unsafe { write_tagged(out, described) }
     })
+}
+
+/// One of a vertex or pixel module's inputs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_input(
+    module: *const WaveliftModule,
+    index: u32,
+    out: Option<&mut MaybeUninit<WaveliftSlot>>,
+) -> WaveliftStatus {
+    // SAFETY: the caller vouches for the module.
+    call(|| give_slot(item(&unsafe { borrow(module) }?.reflection.interface.inputs, index)?.attr(), out))
+}
+
+/// One of a vertex or pixel module's outputs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_output(
+    module: *const WaveliftModule,
+    index: u32,
+    out: Option<&mut MaybeUninit<WaveliftSlot>>,
+) -> WaveliftStatus {
+    // SAFETY: the caller vouches for the module.
+    call(|| give_slot(item(&unsafe { borrow(module) }?.reflection.interface.outputs, index)?.attr(), out))
 }
 
 /// A device feature that a module needs.
@@ -259,7 +313,7 @@ fn fill<T>(room: &mut [MaybeUninit<T>], items: impl IntoIterator<Item = T>) -> R
     }
 }
 
-/// The whole reflection as JSON, with the stage's inputs and outputs and every assumption made. `length` gets the
+/// The whole reflection as JSON, with every assumption made. `length` gets the
 /// bytes that it takes, with the final NUL. It is copied unless `capacity` is 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_module_json(

@@ -105,6 +105,8 @@ fn a_null_argument_is_an_error() {
         wavelift_shader_emit(None, None, &sized(), Some(&mut MaybeUninit::uninit())),
         wavelift_module_reflection(null(), null_mut()),
         wavelift_module_binding(null(), 0, null_mut()),
+        wavelift_module_input(null(), 0, None),
+        wavelift_module_output(null(), 0, None),
         wavelift_module_feature(null(), 0, None),
         wavelift_module_runtime_words(null(), null(), None, null_mut(), 1),
         wavelift_module_json(null(), null_mut(), 1, None),
@@ -133,8 +135,8 @@ fn a_null_argument_is_an_error() {
 
 #[test]
 fn an_error_has_a_status_a_message_and_a_pc() {
-    let mut out = MaybeUninit::new(Some(analyse(&source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE))));
-    drop(c!(out.assume_init_read()));
+    let mut out = MaybeUninit::<Option<Box<WaveliftShader>>>::uninit();
+    c!(out.as_mut_ptr().write_bytes(0xff, 1));
     let damaged = [0xbf80_0000, u32::MAX];
     let status = c!(wavelift_shader_analyse(&source(WAVELIFT_STAGE_COMPUTE, &damaged, COMPUTE), Some(&mut out)));
     fails(status, WAVELIFT_ERROR_INVALID_SHADER, "unknown opcode");

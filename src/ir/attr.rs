@@ -220,7 +220,7 @@ named! {
 }
 
 /// The attribute of `load`, `store` and `atomic`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Access {
     pub space: Space,
     /// 1, 2, 4, 8, 12 or 16. An atomic has 4 or 8, and ignores the address bits below its size.

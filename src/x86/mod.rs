@@ -1,11 +1,35 @@
 //! The x86-64 back end. `docs/x86.md` says how it works, and why it is sound.
 
+mod allocate;
+mod codes;
+mod emit;
+mod layout;
+mod lir;
+mod lower;
+mod run;
+mod slicing;
+#[cfg(test)]
+mod tests;
+mod tidy;
+
+use std::fmt::Write;
 use std::ops::Range;
+use std::sync::Mutex;
+
+use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+use memmap2::{Mmap, MmapMut};
+use tracing::debug_span;
 
 use crate::error::{Error, Result};
 use crate::ir::Function;
-use crate::launch::{Launch, Row};
-use crate::memory::Memory;
+use layout::Site;
+use lir::Lir;
+pub use run::{Dispatch, Worker};
+use slicing::Slicing;
+
+/// Each lane's scratch, and LDS. These keep every offset in a thread's block well within 31 bits.
+const MAX_SCRATCH_BYTES: u32 = 1 << 20;
+const MAX_LDS_BYTES: u32 = 1 << 20;
 
 /// The vector instructions that generated code may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,71 +63,99 @@ impl Isa {
             Self::Avx2 => "avx2",
         }
     }
-}
 
-fn unfinished<T>() -> Result<T> {
-    Err(Error::Internal { phase: "x86", detail: "the back end is not finished".into() })
+    fn lanes(self) -> u32 {
+        if self == Self::Avx512 { 16 } else { 8 }
+    }
+
+    fn vector_registers(self) -> usize {
+        if self == Self::Avx512 { 32 } else { 16 }
+    }
 }
 
 /// Compiles a verified function. Any `isa` compiles anywhere; running it without support is an error.
-pub fn compile(_function: Function, _isa: Isa) -> Result<Program> {
-    unfinished()
+pub fn compile(function: Function, isa: Isa) -> Result<Program> {
+    Program::new(build_lir(&function, isa, None)?)
 }
 
 /// The LIR that `compile` would allocate and encode.
-pub fn lir_text(_function: Function, _isa: Isa) -> Result<String> {
-    unfinished()
+pub fn lir_text(function: Function, isa: Isa) -> Result<String> {
+    Ok(build_lir(&function, isa, None)?.to_string())
+}
+
+/// `parts` overrides how many vectors wide a slice is.
+fn build_lir(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
+    if function.info.scratch_bytes > MAX_SCRATCH_BYTES {
+        return Err(Error::Limit { what: "bytes of scratch for each lane", limit: MAX_SCRATCH_BYTES.into() });
+    } else if function.info.lds_bytes > MAX_LDS_BYTES {
+        return Err(Error::Limit { what: "bytes of LDS", limit: MAX_LDS_BYTES.into() });
+    }
+    let mut lir = debug_span!("lower").in_scope(|| lower::lower(function, isa, parts))?;
+    debug_span!("tidy").in_scope(|| tidy::tidy(&mut lir));
+    Ok(lir)
 }
 
 /// Runnable machine code.
-pub struct Program(());
+pub struct Program {
+    code: Mmap,
+    entry: usize,
+    /// Where each run of code starts, and its guest pc if it has one.
+    runs: Vec<(u32, Option<u32>)>,
+    slicing: Slicing,
+    sites: Vec<Site>,
+    frame_bytes: usize,
+    uses_gds: bool,
+    /// The blocks of memory that no thread is using.
+    idle: Mutex<Vec<run::Block>>,
+}
 
 impl Program {
-    /// Runs every workgroup on up to `threads` threads, the caller's among them.
-    pub fn dispatch(&self, _launch: &Launch, _groups: [u32; 3], _memory: &mut Memory, _threads: usize) -> Result<()> {
-        unfinished()
+    fn new(lir: Lir) -> Result<Self> {
+        let allocation = debug_span!("allocate").in_scope(|| allocate::allocate(&lir))?;
+        let _span = debug_span!("encode").entered();
+        let emit::Image { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
+        let mut pages = MmapMut::map_anon(bytes.len()).map_err(Error::host("allocate memory for code"))?;
+        pages.copy_from_slice(&bytes);
+        let code = pages.make_exec().map_err(Error::host("make code executable"))?;
+        let (Lir { slicing, sites, .. }, idle) = (lir, Mutex::default());
+        Ok(Self { code, entry, runs, slicing, uses_gds: run::uses_gds(&sites), sites, frame_bytes, idle })
     }
 
-    /// A dispatch that runs nothing until threads call `work`.
-    pub fn start<'d>(&'d self, _launch: &Launch<'d>, _groups: [u32; 3], _memory: &'d mut Memory) -> Dispatch<'d> {
-        Dispatch(self)
+    fn runs(&self) -> impl Iterator<Item = (Option<u32>, Range<usize>)> + '_ {
+        let ends = self.runs.iter().skip(1).map(|&(start, _)| start as usize).chain([self.code.len()]);
+        self.runs.iter().zip(ends).map(|(&(start, pc), end)| (pc, start as usize..end))
     }
 
-    /// One thread's buffers, for running single workgroups or waves.
-    pub fn worker(&self) -> Worker<'_> {
-        Worker(self)
+    fn first_pc(&self) -> u32 {
+        self.runs.iter().find_map(|&(_, pc)| pc).unwrap_or(0)
     }
 
     /// The machine code in Intel's syntax, with guest pcs and no host addresses.
     pub fn assembly(&self) -> String {
-        String::new()
+        let (mut text, mut formatter) = (String::new(), IntelFormatter::new());
+        let options = formatter.options_mut();
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_space_after_operand_separator(true);
+        for (pc, range) in self.runs() {
+            let _ = pc.map_or(Ok(()), |pc| writeln!(text, "; pc {pc:#x}"));
+            if pc.is_none() {
+                text.push_str("; support\n");
+            }
+            for instruction in Decoder::with_ip(64, &self.code[range.clone()], range.start as u64, DecoderOptions::NONE) {
+                let _ = write!(text, "{:6x}  ", instruction.ip());
+                formatter.format(&instruction, &mut text);
+                text.push('\n');
+            }
+        }
+        text
     }
 
     /// Each guest pc with the host addresses of a run of its code, in address order.
     pub fn code_ranges(&self) -> impl Iterator<Item = (u32, Range<usize>)> + '_ {
-        std::iter::empty()
-    }
-}
-
-/// Workgroups that any number of threads can pull from.
-pub struct Dispatch<'d>(&'d Program);
-
-impl Dispatch<'_> {
-    /// Runs workgroups until none is left or one has failed.
-    pub fn work(&self) {}
-
-    /// Runs whatever is left, and gives the first failure.
-    pub fn finish(self) -> Result<()> {
-        unfinished()
-    }
-}
-
-/// Runs the workgroups or waves of one dispatch or draw on one thread.
-pub struct Worker<'p>(&'p Program);
-
-impl Worker<'_> {
-    /// Runs one workgroup, or one vertex or pixel wave with its input and output `slots`.
-    pub fn run_group(&mut self, _: &Launch, _group: [u32; 3], _: &mut Memory, _slots: &mut [Row]) -> Result<()> {
-        unfinished()
+        let start = self.code.as_ptr().addr();
+        self.runs().filter_map(move |(pc, range)| Some((pc?, start + range.start..start + range.end)))
     }
 }

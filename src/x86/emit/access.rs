@@ -1,0 +1,195 @@
+//! The inline check of an access, and the stub that passes its operands to a routine when the check fails.
+//!
+//! The check gives a pointer into memory only if all of `Site::span` is inside, whatever the operands hold.
+
+use iced_x86::Code::*;
+use iced_x86::Register::*;
+use regalloc2::RegClass;
+
+use super::assembler::{Label, Operand, asm, imm8, imm32, imm32_wide, in_context, in_frame, in_pool};
+use super::{Emitter, Placed};
+use crate::ir::attr::Space;
+use crate::x86::layout::{Direction, Indices, Request, Shape, Site, Window, context};
+use crate::x86::lir::{Condition, Size};
+use crate::x86::{Isa, codes};
+
+/// The offset of a field of [`Window`].
+macro_rules! window {
+    ($field:ident) => {
+        std::mem::offset_of!(Window, $field) as u32
+    };
+}
+
+/// A field of `Context::request`.
+macro_rules! request {
+    ($field:ident) => {
+        in_context(context!(request)).plus(std::mem::offset_of!(Request, $field) as u32)
+    };
+}
+pub(super) use {request, window};
+
+/// The base, the index, the high halves and the mask.
+type Operands = [Placed; 4];
+
+pub struct Stub {
+    site: u32,
+    cold: Label,
+    hot: Label,
+    /// To hand to the routine, if it is to run now.
+    operands: Option<Operands>,
+    /// To point at staging afterwards.
+    pointer: Option<Operand>,
+}
+
+impl Emitter<'_> {
+    pub fn locate(&mut self, site: u32, pointer: Placed, operands: Operands) {
+        let Site { shape, span, needs_all_lanes, part, .. } = self.lir.sites[site as usize];
+        let ([base, index, high, mask], slicing) = (operands, self.lir.slicing);
+        let (Some(wide), Some(narrow)) = (self.sized(pointer, Size::Qword), self.sized(pointer, Size::Dword)) else { return };
+        if span == 0 {
+            self.call_routine(site, operands);
+            return asm!(self.a, Mov_r64_rm64, wide, RBX);
+        }
+        let (cold, lanes) = (self.a.label(), slicing.isa.lanes());
+        if needs_all_lanes {
+            self.mask_to_edx(mask);
+            asm!(self.a, Cmp_rm32_imm32, EDX, imm32((1 << lanes) - 1));
+            self.a.branch(Condition::NOT_EQUAL, cold);
+        }
+        let base = self.sized(base, Size::Qword);
+        match self.sized(index, Size::Dword) {
+            Option::None => match base {
+                Some(base) => asm!(self.a, Mov_r64_rm64, wide, base),
+                Option::None => asm!(self.a, Xor_r32_rm32, narrow, narrow),
+            },
+            Some(first) => {
+                match shape.indices {
+                    Indices::Linear => asm!(self.a, Mov_r32_rm32, narrow, first),
+                    _ => self.check_steps(index, Some(shape.steps), narrow, cold),
+                }
+                if shape.stride != 0 && shape.access.space == Space::Global {
+                    let last = (u32::MAX >> u32::from(shape.signed)) - shape.stride * (lanes - 1);
+                    asm!(self.a, Cmp_rm32_imm32, narrow, imm32(last));
+                    self.a.branch(if shape.signed { Condition::GREATER } else { Condition::ABOVE }, cold);
+                }
+                if shape.signed {
+                    asm!(self.a, Movsxd_r64_rm32, wide, narrow);
+                }
+                if shape.shift != 0 {
+                    asm!(self.a, Shl_rm64_imm8, wide, imm8(shape.shift));
+                }
+                if shape.indices == Indices::Wide {
+                    self.check_steps(high, Option::None, EAX.into(), cold);
+                    asm!(self.a, Shl_rm64_imm8, RAX, imm8(32));
+                    asm!(self.a, Add_r64_rm64, wide, RAX);
+                }
+                base.inspect(|&base| asm!(self.a, Add_r64_rm64, wide, base));
+            }
+        }
+        if shape.access.space == Space::Scratch {
+            asm!(self.a, Test_rm32_imm32, narrow, imm32(3));
+            self.a.branch(Condition::NOT_EQUAL, cold);
+            asm!(self.a, Cmp_rm32_imm32, narrow, imm32(slicing.info.scratch_bytes));
+            self.a.branch(Condition::BELOW.not(), cold);
+            asm!(self.a, Shl_rm32_imm8, narrow, imm8(lanes.ilog2()));
+            asm!(self.a, Add_r64_rm64, wide, RBP);
+            asm!(self.a, Add_rm64_imm32, wide, imm32_wide(slicing.scratch_offset(part)));
+        } else {
+            let window = in_context(slicing.window_offset(site as usize));
+            if shape.access.space == Space::Global {
+                asm!(self.a, Sub_r64_rm64, wide, window.plus(window!(start)));
+            }
+            asm!(self.a, Cmp_r64_rm64, wide, window.plus(window!(span_limit)));
+            self.a.branch(Condition::BELOW.not(), cold);
+            asm!(self.a, Add_r64_rm64, wide, window.plus(window!(host)));
+        }
+        let operands = (shape.direction == Direction::Load).then_some(operands);
+        self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands, pointer: Some(wide) });
+    }
+
+    /// Copies a vector's first lane to `first`, and goes to `cold` unless the others follow it by `steps`.
+    fn check_steps(&mut self, vector: Placed, steps: Option<i32>, first: Operand, cold: Label) {
+        let (Some(low), Some(all)) = (self.sized(vector, Size::Xmm), self.sized(vector, Size::Full)) else { return };
+        let [expected, _] = self.a.temporaries(Size::Full);
+        asm!(self.a, codes::BROADCAST, expected, low);
+        steps.inspect(|&steps| asm!(self.a, codes::ADD, expected, expected, in_pool(steps)));
+        if self.a.isa == Isa::Avx512 {
+            asm!(self.a, EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8, K0, expected, all, imm8(4));
+            asm!(self.a, VEX_Kortestw_kr_kr, K0, K0);
+        } else {
+            asm!(self.a, codes::XOR, expected, expected, all);
+            asm!(self.a, VEX_Vptest_ymm_ymmm256, expected, expected);
+        }
+        self.a.branch(Condition::NOT_EQUAL, cold);
+        match low {
+            Operand::Reg(_) => asm!(self.a, codes::STORE_DWORD, first, low),
+            _ => asm!(self.a, Mov_r32_rm32, first, low),
+        }
+    }
+
+    pub fn commit(&mut self, site: u32, pointer: Placed, operands: Operands) {
+        let Some(pointer) = self.sized(pointer, Size::Qword) else { return self.call_routine(site, operands) };
+        let cold = self.a.label();
+        asm!(self.a, Cmp_r64_rm64, RBX, pointer);
+        self.a.branch(Condition::EQUAL, cold);
+        self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), pointer: Option::None });
+    }
+
+    pub fn stubs(&mut self) {
+        for Stub { site, cold, hot, operands, pointer } in std::mem::take(&mut self.stubs) {
+            self.mark(Some(self.lir.sites[site as usize].pc));
+            self.a.bind(cold);
+            operands.inspect(|&operands| self.call_routine(site, operands));
+            pointer.inspect(|&pointer| asm!(self.a, Mov_r64_rm64, pointer, RBX));
+            self.a.jump(hot);
+        }
+    }
+
+    fn mask_to_edx(&mut self, mask: Placed) {
+        let (all, [_, temporary]) = (imm32((1 << self.a.isa.lanes()) - 1), self.a.temporaries(Size::Full));
+        let Placed::Value(class, allocation, size) = mask else { return asm!(self.a, Mov_r32_imm32, EDX, all) };
+        match (class, self.location(allocation, size)) {
+            (RegClass::Int, mask) => {
+                asm!(self.a, Mov_r32_rm32, EDX, mask);
+                asm!(self.a, And_rm32_imm32, EDX, all);
+            }
+            (_, mask @ Operand::Reg(_)) => asm!(self.a, codes::SIGNS, EDX, mask),
+            (RegClass::Float, mask) => asm!(self.a, Movzx_r32_rm16, EDX, mask),
+            (RegClass::Vector, mask) => {
+                asm!(self.a, codes::LOAD, temporary, mask);
+                asm!(self.a, codes::SIGNS, EDX, temporary);
+            }
+        }
+    }
+
+    /// A routine takes the base in `rcx`, the mask in `edx`, and the indices in the first temporary or, if they are
+    /// linear, the first of them in `eax`.
+    fn call_routine(&mut self, site: u32, [base, index, high, mask]: Operands) {
+        let (Site { shape, part, .. }, [indices, _]) = (self.lir.sites[site as usize], self.a.temporaries(Size::Full));
+        if let Some(high) = self.sized(high, Size::Full) {
+            asm!(self.a, codes::LOAD, indices, high);
+            asm!(self.a, codes::STORE, request!(high), indices);
+        }
+        match self.sized(base, Size::Qword) {
+            Some(base) => asm!(self.a, Mov_r64_rm64, RCX, base),
+            _ if shape.access.space == Space::Scratch => asm!(self.a, Lea_r64_m, RCX, in_frame(self.lir.slicing.scratch_offset(part))),
+            _ => asm!(self.a, Xor_r32_rm32, ECX, ECX),
+        }
+        match self.sized(index, if shape.indices == Indices::Linear { Size::Dword } else { Size::Full }) {
+            Some(first) if shape.indices == Indices::Linear => asm!(self.a, Mov_r32_rm32, EAX, first),
+            Some(all) => asm!(self.a, codes::LOAD, indices, all),
+            _ => asm!(self.a, Xor_r32_rm32, EAX, EAX),
+        }
+        self.mask_to_edx(mask);
+        asm!(self.a, Mov_rm32_imm32, request!(window), imm32(site * size_of::<Window>() as u32));
+        let routine = self.routine(shape);
+        self.a.call(routine);
+    }
+
+    fn routine(&mut self, shape: Shape) -> Label {
+        *self.routine_labels.entry(shape).or_insert_with(|| {
+            self.routines.push((shape, self.a.label()));
+            self.routines[self.routines.len() - 1].1
+        })
+    }
+}

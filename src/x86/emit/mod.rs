@@ -1,0 +1,264 @@
+//! Allocated LIR to machine code. The image holds the constants, the entry, the blocks, and then what rarely runs.
+
+mod access;
+mod assembler;
+mod routines;
+mod scheduling;
+
+use hashbrown::HashMap;
+use iced_x86::Code::*;
+use iced_x86::Register::{self, *};
+use regalloc2::{Allocation, Block, Edit, Output, PReg, RegClass, VReg};
+use smallvec::SmallVec;
+
+use super::allocate::SPILL_SLOT_BYTES;
+use super::codes;
+use super::layout::{Frame, SAVED_REGISTER_BYTES, Shape, context, frame};
+use super::lir::{Arg, Base, Condition, Inst, Kind, Lir, Size};
+use crate::error::Result;
+use access::Stub;
+use assembler::{Address, Assembler, Label, Operand, asm, imm8, imm32, in_context, in_frame};
+use scheduling::Thunks;
+
+/// Position-independent code.
+pub struct Image {
+    pub bytes: Vec<u8>,
+    /// Constants come before this, and only code after it.
+    pub entry: usize,
+    /// Where each run of code starts, and its guest pc. Code that serves the whole program has none.
+    pub runs: Vec<(u32, Option<u32>)>,
+    /// From a slice's [`Frame`] to the end of its saved registers.
+    pub frame_bytes: usize,
+}
+
+/// An LIR operand in the place that the allocator gave it.
+#[derive(Clone, Copy)]
+enum Placed {
+    Value(RegClass, Allocation, Size),
+    Fixed(Operand),
+    Absent,
+}
+
+struct Emitter<'l> {
+    lir: &'l Lir,
+    a: Assembler,
+    /// Where a jump to each block goes. An empty block shares its successor's label.
+    labels: Vec<Label>,
+    thunks: Thunks,
+    /// The offset of the saved registers in a frame.
+    saved: i32,
+    stubs: Vec<Stub>,
+    /// A loop's cold and hot label, and its pc.
+    polls: Vec<(Label, Label, u32)>,
+    routines: Vec<(Shape, Label)>,
+    routine_labels: HashMap<Shape, Label>,
+    runs: Vec<(u32, Option<u32>)>,
+}
+
+pub fn emit(lir: &Lir, allocation: &Output) -> Result<Image> {
+    let mut bytes = Vec::with_capacity(4 * lir.pool.words.len() + 10 * lir.insts.len() + 4096);
+    bytes.extend_from_slice(bytemuck::cast_slice(&lir.pool.words));
+    bytes.resize(bytes.len().next_multiple_of(64), 0);
+    let entry = bytes.len();
+    let mut a = Assembler::new(lir.slicing.isa, bytes);
+    let saved = size_of::<Frame>() + (allocation.num_spillslots * SPILL_SLOT_BYTES).next_multiple_of(64);
+    let mut has_edits = vec![false; lir.insts.len()];
+    allocation.edits.iter().for_each(|(point, _)| has_edits[point.inst().index()] = true);
+    let is_empty = |block: usize| {
+        let insts = &lir.blocks[block].insts;
+        block > 0 && insts.len() == 1 && lir.insts[insts.start].kind == Kind::Jump && !has_edits[insts.start]
+    };
+    // Only a forward jump can lead to an empty block, since a loop's header polls.
+    let mut labels: Vec<Label> = lir.blocks.iter().map(|_| a.label()).collect();
+    for block in (0..labels.len()).rev().filter(|&block| is_empty(block)) {
+        labels[block] = labels[lir.blocks[block].succs[0].index()];
+    }
+    let thunks = Thunks::new(&mut a);
+    let (stubs, polls, routines, routine_labels, runs) = Default::default();
+    let mut emitter = Emitter { lir, a, labels, thunks, saved: saved as i32, stubs, polls, routines, routine_labels, runs };
+    emitter.mark(Option::None);
+    emitter.entry();
+    let mut blocks = (0..lir.blocks.len()).filter(|&block| !is_empty(block)).peekable();
+    let mut edits = allocation.edits.iter().peekable();
+    while let Some(block) = blocks.next() {
+        let next = blocks.peek().map_or(emitter.thunks.end_slice, |&next| emitter.labels[next]);
+        emitter.a.bind(emitter.labels[block]);
+        for index in lir.blocks[block].insts.clone() {
+            let id = regalloc2::Inst::new(index);
+            while let Some((_, Edit::Move { from, to })) = edits.next_if(|(point, _)| *point <= regalloc2::ProgPoint::before(id)) {
+                emitter.copy(*from, *to);
+            }
+            emitter.instruction(&lir.insts[index], allocation.inst_allocs(id), &lir.blocks[block].succs, next);
+            while let Some((_, Edit::Move { from, to })) = edits.next_if(|(point, _)| point.inst() == id) {
+                emitter.copy(*from, *to);
+            }
+        }
+    }
+    emitter.mark(Option::None);
+    emitter.end_slice();
+    emitter.stubs();
+    emitter.polls();
+    emitter.mark(Option::None);
+    emitter.routines();
+    emitter.thunks();
+    Ok(Image { bytes: emitter.a.finish()?, entry, runs: emitter.runs, frame_bytes: saved + SAVED_REGISTER_BYTES })
+}
+
+impl Emitter<'_> {
+    fn mark(&mut self, pc: Option<u32>) {
+        self.runs.pop_if(|(start, _)| *start == self.a.offset());
+        if self.runs.last().is_none_or(|&(_, last)| last != pc) {
+            self.runs.push((self.a.offset(), pc));
+        }
+    }
+
+    fn register(&self, reg: PReg, size: Size) -> Register {
+        match reg.class() {
+            RegClass::Int => (if size == Size::Dword { EAX } else { RAX }) + reg.hw_enc() as u32,
+            RegClass::Float => K0 + reg.hw_enc() as u32,
+            RegClass::Vector => self.a.vector(reg.hw_enc(), size),
+        }
+    }
+
+    fn location(&self, allocation: Allocation, size: Size) -> Operand {
+        match allocation.as_reg() {
+            Some(reg) => self.register(reg, size).into(),
+            Option::None => in_frame((size_of::<Frame>() + allocation.index() * SPILL_SLOT_BYTES) as i32),
+        }
+    }
+
+    /// An operand at another size than the LIR gave it.
+    fn sized(&self, placed: Placed, size: Size) -> Option<Operand> {
+        match placed {
+            Placed::Value(_, allocation, _) => Some(self.location(allocation, size)),
+            Placed::Fixed(operand) => Some(operand),
+            Placed::Absent => Option::None,
+        }
+    }
+
+    fn copy(&mut self, from: Allocation, to: Allocation) {
+        let Some(reg) = from.as_reg().or(to.as_reg()) else { unreachable!("the allocator copies through a register") };
+        self.transfer(reg.class(), self.location(from, Size::Full), self.location(to, Size::Full));
+    }
+
+    /// Copies a whole register, to or from memory or another. It leaves the flags alone.
+    fn transfer(&mut self, class: RegClass, from: Operand, to: Operand) {
+        let [load, store] = match class {
+            RegClass::Int => [Mov_r64_rm64, Mov_rm64_r64],
+            RegClass::Float => [VEX_Kmovw_kr_km16, VEX_Kmovw_m16_kr],
+            RegClass::Vector => [codes::LOAD, codes::STORE].map(|pair| pair.on(self.a.isa)),
+        };
+        asm!(self.a, if matches!(to, Operand::Reg(_)) { load } else { store }, to, from);
+    }
+
+    fn place(&self, args: &[Arg], allocations: &[Allocation]) -> SmallVec<[Placed; 6]> {
+        let mut allocations = allocations.iter().copied();
+        let mut next = || allocations.next().unwrap_or(Allocation::none());
+        let pointer = |allocation: Allocation| allocation.as_reg().map_or(Register::None, |reg| self.register(reg, Size::Qword));
+        let value = |reg: VReg, allocation, size| Placed::Value(reg.class(), allocation, size);
+        let place = |&arg: &Arg| match arg {
+            Arg::Def(reg, size) | Arg::Use(reg, size) | Arg::Any(reg, size) => value(reg, next(), size),
+            Arg::Tied(_) => {
+                next();
+                Placed::Absent
+            }
+            Arg::Merging(_) => Placed::Fixed(Operand::Mask(pointer(next()), false)),
+            Arg::Zeroing(_) => Placed::Fixed(Operand::Mask(pointer(next()), true)),
+            Arg::Mem(mem) => {
+                let base = match mem.base {
+                    Base::Context => RBX,
+                    Base::Frame => RBP,
+                    Base::Pool => RIP,
+                    Base::Register(_) => pointer(next()),
+                };
+                let index = mem.index.map_or(Register::None, |_| pointer(next()));
+                Placed::Fixed(Operand::Mem(Address { base, index, shift: mem.shift, offset: mem.offset, broadcast: mem.broadcast }))
+            }
+            Arg::Imm(value, kind) => Placed::Fixed(Operand::Imm(value, kind)),
+            Arg::Absent => Placed::Absent,
+        };
+        args.iter().map(place).collect()
+    }
+
+    fn go(&mut self, target: Label, next: Label) {
+        if target != next {
+            self.a.jump(target);
+        }
+    }
+
+    fn instruction(&mut self, inst: &Inst, allocations: &[Allocation], succs: &[Block], next: Label) {
+        self.mark(Some(inst.pc));
+        let args = if inst.kind == Kind::Jump { &[] } else { self.lir.args(inst) };
+        let placed = self.place(args, allocations);
+        let operand = |&placed: &Placed| self.sized(placed, if let Placed::Value(.., size) = placed { size } else { Size::Full });
+        let operands: SmallVec<[Operand; 6]> = placed.iter().filter_map(operand).collect();
+        let target = |this: &Self, index: usize| this.labels[succs[index].index()];
+        let ([first, second], [low, _]) = (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
+        let rows = self.a.isa.lanes() / 4;
+        match inst.kind {
+            Kind::Plain(code) | Kind::Lanes(code) | Kind::Test(code) | Kind::Conditional(code) => self.a.emit(code, &operands),
+            Kind::Fma(..) => unreachable!("`tidy` picks a form"),
+            Kind::Set(condition) => {
+                asm!(self.a, condition.set(), AL);
+                asm!(self.a, Movzx_r32_rm8, operands[0], AL);
+                asm!(self.a, Neg_rm32, operands[0]);
+            }
+            Kind::LoadRow { step } => {
+                asm!(self.a, codes::BROADCAST_XMM, operands[0], operands[1]);
+                for row in 1..rows {
+                    asm!(self.a, codes::INSERT_XMM, operands[0], operands[0], operands[1].plus(row * step), imm8(row));
+                }
+            }
+            Kind::StoreRow { step, bytes } => {
+                for row in 0..rows {
+                    let to = operands[0].plus(row * step);
+                    asm!(self.a, codes::EXTRACT_XMM, if bytes == 16 { to } else { low.into() }, operands[1], imm8(row));
+                    if bytes < 16 {
+                        asm!(self.a, if bytes == 4 { codes::STORE_DWORD } else { codes::STORE_QWORD }, to, low);
+                    }
+                    if bytes == 12 {
+                        asm!(self.a, codes::EXTRACT_DWORD, to.plus(8), low, imm8(2));
+                    }
+                }
+            }
+            Kind::Gather => {
+                asm!(self.a, codes::LOAD, second, operands[2]);
+                asm!(self.a, codes::EQUAL, first, second, second);
+                asm!(self.a, VEX_Vpgatherdd_ymm_vm32y_ymm, operands[0], operands[1].indexed(second, 2), first);
+            }
+            Kind::Locate(site) => self.locate(site, placed[0], [placed[1], placed[2], placed[3], placed[4]]),
+            Kind::Commit(site) => self.commit(site, placed[0], [placed[1], placed[2], placed[3], placed[4]]),
+            Kind::SetMode(mode) => asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * mode.attr())),
+            Kind::Poll(weight) => {
+                let cold = self.a.label();
+                asm!(self.a, Sub_rm32_imm32, in_context(context!(budget)), imm32(weight));
+                self.a.branch(Condition::SIGN, cold);
+                self.polls.push((cold, self.a.label_here(), inst.pc));
+            }
+            Kind::Yield { barrier } => {
+                let resume = self.a.label();
+                self.a.store_label(in_frame(frame!(resume)), resume);
+                self.pass_on(if barrier { frame!(next) } else { frame!(next_in_team) });
+                self.a.bind(resume);
+            }
+            Kind::Jump => self.go(target(self, 0), next),
+            Kind::Branch(condition) if target(self, 0) == next => self.a.branch(condition.not(), target(self, 1)),
+            Kind::Branch(condition) => {
+                self.a.branch(condition, target(self, 0));
+                self.go(target(self, 1), next);
+            }
+            Kind::Switch => {
+                for (case, &value) in operands.iter().enumerate().skip(1) {
+                    asm!(self.a, Cmp_rm32_imm32, operands[0], value);
+                    self.a.branch(Condition::EQUAL, target(self, case));
+                }
+                self.go(target(self, 0), next);
+            }
+            Kind::Return => self.go(self.thunks.end_slice, next),
+            Kind::Trap(status) => {
+                asm!(self.a, Mov_rm32_imm32, in_context(context!(pc)), imm32(inst.pc));
+                self.leave(status);
+            }
+        }
+    }
+}

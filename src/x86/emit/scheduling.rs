@@ -1,0 +1,175 @@
+//! The code around the blocks: entering and leaving, starting groups, ending slices, and calling Rust.
+//!
+//! Slices run in a ring. One that reaches a barrier or ends passes on to the next, so when its turn comes again, every
+//! other has reached a barrier or ended too.
+
+use iced_x86::Code::*;
+use iced_x86::Register::{self, *};
+
+use super::Emitter;
+use super::assembler::{Assembler, Label, Operand, asm, at, imm32, imm32_wide, in_context, in_frame};
+use crate::x86::allocate::allocatable;
+use crate::x86::codes;
+use crate::x86::layout::{EXCHANGE_HALF, Status, context, frame};
+use crate::x86::lir::{Condition, Size};
+
+const CALLEE_SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
+
+#[derive(Clone, Copy)]
+pub struct Thunks {
+    start_group: Label,
+    pub end_slice: Label,
+    /// Returns the status in `eax` to Rust.
+    exit: Label,
+    team_done: Label,
+    /// Subroutines that copy the allocatable registers to and from the frame.
+    save: Label,
+    restore: Label,
+    /// A subroutine that has Rust serve `Context::request`. It keeps the allocatable registers.
+    pub callout: Label,
+}
+
+impl Thunks {
+    pub fn new(a: &mut Assembler) -> Self {
+        let [start_group, end_slice, exit, team_done, save, restore, callout] = [(); 7].map(|()| a.label());
+        Self { start_group, end_slice, exit, team_done, save, restore, callout }
+    }
+}
+
+impl Emitter<'_> {
+    /// `extern "sysv64" fn(context, frame) -> Status`. A null frame starts a group. It falls into the first block.
+    pub fn entry(&mut self) {
+        let (slicing, resume, start) = (self.lir.slicing, self.a.label(), self.a.label());
+        CALLEE_SAVED.into_iter().for_each(|reg| asm!(self.a, Push_r64, reg));
+        asm!(self.a, Mov_r64_rm64, RBX, RDI);
+        asm!(self.a, Mov_r64_rm64, RBP, RSI);
+        asm!(self.a, Mov_rm64_r64, in_context(context!(host_stack)), RSP);
+        asm!(self.a, VEX_Vstmxcsr_m32, in_context(context!(host_mode)));
+        asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * self.lir.home.attr()));
+        self.a.store_label(in_context(context!(leave)), self.thunks.team_done);
+        asm!(self.a, Test_rm64_r64, RBP, RBP);
+        self.a.branch(Condition::EQUAL, self.thunks.start_group);
+        asm!(self.a, Jmp_rm64, in_frame(frame!(resume)));
+
+        self.a.bind(self.thunks.start_group);
+        self.clear(in_context(slicing.lds_offset()), slicing.info.lds_bytes);
+        asm!(self.a, Mov_rm32_imm32, in_context(context!(live)), imm32(slicing.slices));
+        asm!(self.a, Mov_r64_rm64, RBP, in_context(context!(first_frame)));
+        self.a.bind(resume);
+        self.a.store_label(in_frame(frame!(resume)), start);
+        asm!(self.a, Mov_r64_rm64, RBP, in_frame(frame!(next)));
+        asm!(self.a, Cmp_r64_rm64, RBP, in_context(context!(first_frame)));
+        self.a.branch(Condition::NOT_EQUAL, resume);
+
+        self.a.bind(start);
+        if slicing.team > 1 {
+            asm!(self.a, And_rm32_imm32, in_frame(frame!(exchange)), imm32(!EXCHANGE_HALF as u32));
+        }
+        self.clear(in_frame(slicing.scratch_offset(0)), slicing.lanes() * slicing.info.scratch_bytes);
+    }
+
+    /// Zeroes whole vectors.
+    fn clear(&mut self, start: Operand, bytes: u32) {
+        if bytes == 0 {
+            return;
+        }
+        let ([zero, _], step) = (self.a.temporaries(Size::Full), 4 * self.a.isa.lanes());
+        asm!(self.a, codes::XOR, zero, zero, zero);
+        asm!(self.a, Mov_r32_imm32, EAX, imm32(bytes.next_multiple_of(step) - step));
+        let next = self.a.label_here();
+        asm!(self.a, codes::STORE, start.indexed(RAX, 0), zero);
+        asm!(self.a, Sub_rm32_imm32, EAX, imm32(step));
+        self.a.branch(Condition::BELOW.not(), next);
+    }
+
+    /// Continues the slice that a link of the frame points to.
+    pub fn pass_on(&mut self, link: i32) {
+        asm!(self.a, Mov_r64_rm64, RBP, in_frame(link));
+        asm!(self.a, Jmp_rm64, in_frame(frame!(resume)));
+    }
+
+    pub fn leave(&mut self, status: Status) {
+        asm!(self.a, Mov_r32_imm32, EAX, imm32(status as u32));
+        self.a.jump(self.thunks.exit);
+    }
+
+    pub fn end_slice(&mut self) {
+        let (ended, group_done) = (self.a.label(), self.a.label());
+        self.a.bind(self.thunks.end_slice);
+        self.a.store_label(in_frame(frame!(resume)), ended);
+        asm!(self.a, Dec_rm32, in_context(context!(live)));
+        self.a.branch(Condition::EQUAL, group_done);
+        self.a.bind(ended);
+        self.pass_on(frame!(next));
+        self.a.bind(group_done);
+        asm!(self.a, Inc_rm32, in_context(context!(group)));
+        asm!(self.a, Dec_rm32, in_context(context!(groups_left)));
+        self.a.branch(Condition::NOT_EQUAL, self.thunks.start_group);
+        self.leave(Status::Finished);
+    }
+
+    /// A loop that is out of budget suspends its slice, with every register, and returns to Rust.
+    pub fn polls(&mut self) {
+        if self.polls.is_empty() {
+            return;
+        }
+        let (suspend, resume) = (self.a.label(), self.a.label());
+        for (cold, hot, pc) in std::mem::take(&mut self.polls) {
+            self.mark(Some(pc));
+            self.a.bind(cold);
+            asm!(self.a, Mov_rm32_imm32, in_context(context!(pc)), imm32(pc));
+            self.a.store_label(in_frame(frame!(interrupted)), hot);
+            self.a.jump(suspend);
+        }
+        self.mark(Option::None);
+        self.a.bind(suspend);
+        self.a.call(self.thunks.save);
+        self.a.store_label(in_frame(frame!(resume)), resume);
+        self.leave(Status::OutOfBudget);
+        self.a.bind(resume);
+        self.a.call(self.thunks.restore);
+        asm!(self.a, Jmp_rm64, in_frame(frame!(interrupted)));
+    }
+
+    pub fn thunks(&mut self) {
+        let Thunks { exit, team_done, save, restore, callout, .. } = self.thunks;
+        self.a.bind(callout);
+        self.a.call(save);
+        asm!(self.a, VEX_Vstmxcsr_m32, in_context(context!(guest_mode)));
+        asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(host_mode)));
+        asm!(self.a, VEX_Vzeroupper);
+        asm!(self.a, Mov_r64_rm64, R12, RSP);
+        asm!(self.a, And_rm64_imm32, RSP, imm32_wide(-16));
+        asm!(self.a, Mov_r64_rm64, RDI, RBX);
+        asm!(self.a, Mov_r64_rm64, RSI, in_context(context!(environment)));
+        asm!(self.a, Mov_r32_rm32, EDX, in_frame(frame!(first_thread)));
+        asm!(self.a, Call_rm64, at(RBX, context!(callout)));
+        asm!(self.a, Mov_r64_rm64, RSP, R12);
+        asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(guest_mode)));
+        asm!(self.a, Test_rm8_r8, AL, AL);
+        self.a.branch(Condition::NOT_EQUAL, restore);
+        self.leave(Status::Faulted);
+
+        for label in [save, restore] {
+            self.a.bind(label);
+            let mut place = in_frame(self.saved);
+            for reg in allocatable(self.a.isa) {
+                let register = self.register(reg, Size::Full).into();
+                let (from, to) = if label == save { (register, place) } else { (place, register) };
+                self.transfer(reg.class(), from, to);
+                place = place.plus(if reg.class() == regalloc2::RegClass::Vector { 64 } else { 8 });
+            }
+            asm!(self.a, Retnq);
+        }
+
+        self.a.bind(team_done);
+        asm!(self.a, Mov_r32_imm32, EAX, imm32(Status::TeamDone as u32));
+        self.a.bind(exit);
+        asm!(self.a, Mov_rm64_r64, in_context(context!(frame)), RBP);
+        asm!(self.a, Mov_r64_rm64, RSP, in_context(context!(host_stack)));
+        asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(host_mode)));
+        asm!(self.a, VEX_Vzeroupper);
+        CALLEE_SAVED.into_iter().rev().for_each(|reg| asm!(self.a, Pop_r64, reg));
+        asm!(self.a, Retnq);
+    }
+}

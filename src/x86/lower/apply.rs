@@ -1,0 +1,329 @@
+//! Arithmetic on terms: what folds, what stays linear, and which unit computes the rest.
+
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use super::Lowering;
+use super::term::{Address, Index, Linear, Term};
+use crate::ir::{Class, Known, Op, Type, Word, eval, expand};
+
+/// A term that the IR's expansions can compute with.
+#[derive(Clone, Copy)]
+pub struct Live<'c, 'l, 'f> {
+    lowering: &'c RefCell<&'l mut Lowering<'f>>,
+    term: Term,
+}
+
+impl Word for Live<'_, '_, '_> {
+    fn ty(self) -> Type {
+        self.lowering.borrow().ty(self.term)
+    }
+
+    fn bits(self) -> Option<u64> {
+        self.lowering.borrow().bits(self.term)
+    }
+
+    fn constant(self, ty: Type, bits: u64) -> Self {
+        Self { term: self.lowering.borrow_mut().constant(ty, bits), ..self }
+    }
+
+    fn emit(op: Op, ty: Type, attr: u32, args: &[Self]) -> Self {
+        let terms: SmallVec<[Term; 3]> = args.iter().map(|arg| arg.term).collect();
+        Self { term: args[0].lowering.borrow_mut().apply(op, ty, attr, &terms), ..args[0] }
+    }
+}
+
+/// All ones up to the highest bit that is set.
+fn smear(bits: u64) -> u64 {
+    u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
+}
+
+/// All ones from bit `zeros` on.
+fn above(zeros: u32) -> u64 {
+    u64::MAX.checked_shl(zeros).unwrap_or(0)
+}
+
+impl<'f> Lowering<'f> {
+    /// Computes with the methods of [`Word`].
+    pub fn compute(
+        &mut self,
+        args: &[Term],
+        build: impl for<'c, 'l> FnOnce(&[Live<'c, 'l, 'f>]) -> Live<'c, 'l, 'f>,
+    ) -> Term {
+        let lowering = RefCell::new(self);
+        let args: SmallVec<[Live; 4]> = args.iter().map(|&term| Live { lowering: &lowering, term }).collect();
+        build(&args).term
+    }
+
+    pub fn select(&mut self, condition: Term, a: Term, b: Term) -> Term {
+        self.apply(Op::Select, self.ty(a), 0, &[condition, a, b])
+    }
+
+    /// `term` where the mask holds, and 0 elsewhere.
+    pub fn masked(&mut self, mask: Term, term: Term) -> Term {
+        let zero = self.constant(self.ty(term), 0);
+        self.select(mask, term, zero)
+    }
+
+    /// Any op that `eval` defines.
+    pub fn apply(&mut self, op: Op, ty: Type, attr: u32, args: &[Term]) -> Term {
+        if args.iter().all(|&arg| self.bits(arg).is_some()) {
+            let known = |&arg: &Term| Known::new(self.ty(arg), self.bits(arg).unwrap_or_default());
+            let known: SmallVec<[Known; 3]> = args.iter().map(known).collect();
+            return self.constant(ty, eval::eval(op, ty, attr, &known));
+        }
+        let mut ordered = [args[0]; 3];
+        ordered[..args.len()].copy_from_slice(args);
+        if op.commutes() && self.bits(args[0]).is_some() {
+            ordered.swap(0, 1);
+        }
+        let args = &ordered[..args.len()];
+        let (ones, max) = self.bounds(op, ty, args);
+        if max == 0 {
+            return self.constant(ty, 0);
+        }
+        if let Some(term) = self.simplify(op, ty, args) {
+            return term;
+        }
+        let term = self.keep_linear(op, ty, args).unwrap_or_else(|| self.execute(op, ty, attr, args));
+        self.bound(term, ones, max);
+        term
+    }
+
+    pub fn bound(&mut self, term: Term, ones: u64, max: u64) {
+        let data = &mut self.terms[term];
+        (data.ones, data.max) = (data.ones & ones & smear(max), data.max.min(max).min(ones));
+    }
+
+    /// The bits that a result may have, and its greatest value.
+    fn bounds(&self, op: Op, ty: Type, args: &[Term]) -> (u64, u64) {
+        let (a, b) = (&self.terms[args[0]], &self.terms[args[args.len() - 1]]);
+        let all = ty.ones();
+        let fit = |exact: Option<u64>| exact.filter(|&max| max <= all).unwrap_or(all);
+        let count = self.bits(args[args.len() - 1]).map(|count| count as u32 % ty.bits());
+        let (ones, max) = match (op, count) {
+            (Op::And, _) => (a.ones & b.ones, a.max.min(b.max)),
+            (Op::Or | Op::Xor, _) => (a.ones | b.ones, fit(a.max.checked_add(b.max))),
+            (Op::Add, _) if a.ones & b.ones == 0 => (a.ones | b.ones, fit(a.max.checked_add(b.max))),
+            (Op::Add, _) => (above((a.ones | b.ones).trailing_zeros()), fit(a.max.checked_add(b.max))),
+            (Op::Sub, _) => (above((a.ones | b.ones).trailing_zeros()), all),
+            (Op::Mul, _) => (above(a.ones.trailing_zeros() + b.ones.trailing_zeros()), fit(Some(a.max * b.max))),
+            (Op::MulHiU, _) => (all, (a.max * b.max) >> 32),
+            (Op::Shl, Some(count)) => (a.ones << count, fit(a.max.checked_mul(1 << count))),
+            (Op::Shr, Some(count)) => (a.ones >> count, a.max >> count),
+            (Op::Sar, Some(count)) if a.max <= all >> 1 => (a.ones >> count, a.max >> count),
+            (Op::Shr, None) => (all, a.max),
+            (Op::UMin, _) => (a.ones | b.ones, a.max.min(b.max)),
+            (Op::UMax | Op::SMin | Op::SMax, _) => (a.ones | b.ones, a.max.max(b.max)),
+            (Op::Select, _) => (self.terms[args[1]].ones | b.ones, self.terms[args[1]].max.max(b.max)),
+            (Op::Pack, _) => (a.ones | b.ones << 32, a.max | b.max << 32),
+            (Op::Lo, _) => (a.ones, a.max),
+            (Op::Hi, _) => (a.ones >> 32, a.max >> 32),
+            (Op::PopCount | Op::Clz | Op::Ctz, _) => (all, 32),
+            (Op::FToHalf, _) => (all, 0xffff),
+            (Op::ULt, _) => (all, b.max),
+            (Op::Carry, _) => (all, (a.max + b.max) >> 32),
+            _ => (all, all),
+        };
+        (ones & all, max.min(ones & all))
+    }
+
+    /// A term that is at hand already.
+    fn simplify(&mut self, op: Op, ty: Type, args: &[Term]) -> Option<Term> {
+        let (a, b) = (args[0], args[args.len() - 1]);
+        let data = &self.terms[a];
+        match (op, self.bits(b)) {
+            (Op::Select, _) if args[1] == b => Some(b),
+            (Op::Select, _) => self.bits(a).map(|holds| if holds != 0 { args[1] } else { b }),
+            (Op::Add | Op::Sub | Op::Or | Op::Xor, Some(0)) | (Op::Mul, Some(1)) => Some(a),
+            (Op::Shl | Op::Shr | Op::Sar, Some(count)) if count % u64::from(ty.bits()) == 0 => Some(a),
+            (Op::And, Some(bits)) if data.ones & !bits == 0 => Some(a),
+            (Op::Or, Some(bits)) if bits == ty.ones() => Some(b),
+            (Op::UMin, Some(bits)) if data.max <= bits => Some(a),
+            (Op::ULt, Some(bits)) if data.max < bits => Some(self.constant(ty, 1)),
+            (Op::Not, _) => self.matches(a, Op::Not).map(|[inner, _]| inner),
+            (Op::Lo | Op::Hi, _) => data.halves.map(|halves| halves[usize::from(op == Op::Hi)]),
+            (Op::FFlush, _) if data.flushed => Some(a),
+            (Op::FIsSignaling, _) if data.quiet => Some(self.constant(ty, 0)),
+            (Op::Pack, _) => {
+                let [whole, _] = self.matches(a, Op::Lo)?;
+                (self.matches(b, Op::Hi)?[0] == whole).then_some(whole)
+            }
+            (Op::Sar, Some(count)) if ty == Type::B32 => {
+                let [inner, left] = self.matches(a, Op::Shl)?;
+                (left == b && self.terms[inner].max < 1 << (31 - count % 32)).then_some(inner)
+            }
+            _ => None,
+        }
+    }
+
+    /// The result as a linear term, if that is more than a scalar instruction would give.
+    fn keep_linear(&mut self, op: Op, ty: Type, args: &[Term]) -> Option<Term> {
+        if ty == Type::Bool || !matches!(op, Op::Add | Op::Sub | Op::Or | Op::Mul | Op::Shl) {
+            return None;
+        }
+        let (a, b) = (self.terms[args[0]].linear?, self.terms[args[1]].linear?);
+        let linear = match op {
+            Op::Or if self.terms[args[0]].ones & self.terms[args[1]].ones != 0 => return None,
+            Op::Add | Op::Or => self.sum(Op::Add, ty, a, b),
+            Op::Sub => self.sum(Op::Sub, ty, a, b),
+            _ if a.base == Some(args[0]) => return None,
+            _ => self.scale(op, ty, a, args[1])?,
+        };
+        let term = self.linear_term(ty, linear);
+        if linear.base != Some(term) && self.bits(term).is_none() {
+            (self.terms[term].op, self.terms[term].args) = (op, [args[0], args[1]]);
+        }
+        Some(term)
+    }
+
+    fn sum(&mut self, op: Op, ty: Type, a: Linear, b: Linear) -> Linear {
+        let base = match (a.base, b.base) {
+            (base, None) => base,
+            (None, base) if op == Op::Add => base,
+            (left, Some(right)) => {
+                let left = left.unwrap_or_else(|| self.constant(ty, 0));
+                Some(self.execute_base(op, ty, [left, right]))
+            }
+        };
+        let combine = if op == Op::Add { u64::wrapping_add } else { u64::wrapping_sub };
+        Linear { base, offset: combine(a.offset, b.offset), stride: combine(a.stride, b.stride) }
+    }
+
+    /// Multiplies or shifts by a constant.
+    fn scale(&mut self, op: Op, ty: Type, a: Linear, by: Term) -> Option<Linear> {
+        let bits = self.bits(by)?;
+        let factor = if op == Op::Mul { bits } else { 1 << (bits % u64::from(ty.bits())) };
+        let base = a.base.map(|base| self.execute_base(op, ty, [base, by]));
+        Some(Linear { base, offset: a.offset.wrapping_mul(factor), stride: a.stride.wrapping_mul(factor) })
+    }
+
+    fn execute_base(&mut self, op: Op, ty: Type, args: [Term; 2]) -> Term {
+        let (ones, max) = self.bounds(op, ty, &args);
+        let term = self.scalar_op(op, ty, &args).unwrap_or_else(|| unreachable!("{op:?} has a scalar form"));
+        self.bound(term, ones, max);
+        term
+    }
+
+    fn execute(&mut self, op: Op, ty: Type, attr: u32, args: &[Term]) -> Term {
+        let first_new = Term(self.terms.len() as u32);
+        let uniform = args.iter().all(|&arg| self.is_uniform(arg));
+        let is_b64 = args.iter().any(|&arg| self.ty(arg) == Type::B64) || ty == Type::B64;
+        let stays_wide = !is_b64 && args.iter().any(|&arg| self.terms[arg].born_wide);
+        let direct = if uniform && !stays_wide { self.scalar_op(op, ty, args) } else { None };
+        let direct = direct.or_else(|| {
+            let term = match self.float_op(op, ty, attr, args) {
+                None if is_b64 => self.b64_op(op, args)?,
+                None => self.vector_op(op, ty, args)?,
+                Some(term) => term,
+            };
+            if uniform && !self.is_uniform(term) {
+                self.mark_uniform(term);
+                self.terms[term].born_wide = true;
+            }
+            Some(term)
+        });
+        let Some(term) = direct else { return self.compute(args, |args| expand::composite(op, ty, attr, args)) };
+        if term >= first_new && self.terms[term].op == Op::Phi && self.bits(term).is_none() {
+            let data = &mut self.terms[term];
+            (data.op, data.attr, data.args) = (op, attr, [args[0], args[1 % args.len()]]);
+        }
+        if ty == Type::B32 && matches!(op, Op::Select | Op::FNeg | Op::FAbs) {
+            let sources = &args[usize::from(op == Op::Select)..];
+            self.terms[term].quiet |= sources.iter().all(|&arg| self.terms[arg].quiet);
+            self.terms[term].flushed |= sources.iter().all(|&arg| self.terms[arg].flushed);
+        }
+        term
+    }
+
+    /// An integer op with a varying b64 operand or result.
+    fn b64_op(&mut self, op: Op, args: &[Term]) -> Option<Term> {
+        let term = match op {
+            Op::Pack => {
+                let term = self.term(Type::B64);
+                self.terms[term].halves = Some([args[0], args[1]]);
+                term
+            }
+            Op::Lo | Op::Hi => {
+                let qwords = self.qwords(args[0]);
+                let half = self.pick_dwords(qwords, op == Op::Hi);
+                return Some(self.vector_term(Type::B32, half));
+            }
+            _ if op.class() == Class::Composite => return None,
+            _ => self.compute(args, |args| expand::split_b64(op, args)),
+        };
+        // An older term's address would use bases that are defined only now.
+        if self.ty(term) == Type::B64
+            && !self.is_uniform(term)
+            && self.is_local(term)
+            && let Some(address) = self.derive_address(op, args)
+        {
+            self.terms[term].address = Some(self.addresses.len() as u32);
+            self.addresses.push(address);
+        }
+        Some(term)
+    }
+
+    pub fn address(&self, term: Term) -> Option<Address> {
+        let uniform = self.terms[term].linear.map(|linear| Address { linear, index: None });
+        uniform.or_else(|| self.terms[term].address.map(|index| self.addresses[index as usize]))
+    }
+
+    fn derive_address(&mut self, op: Op, args: &[Term]) -> Option<Address> {
+        match op {
+            Op::Pack if self.bits(args[1]) == Some(0) => Some(self.extend(args[0], false)),
+            Op::Pack => {
+                if let Some([low, count]) = self.matches(args[1], Op::Sar) {
+                    return (low == args[0] && self.bits(count) == Some(31)).then(|| self.extend(low, true));
+                }
+                let zero = self.b32(0);
+                let high = self.is_uniform(args[1]).then(|| self.apply(Op::Pack, Type::B64, 0, &[zero, args[1]]))?;
+                let (low, high) = (self.extend(args[0], false), self.address(high)?);
+                self.add_addresses(low, high)
+            }
+            Op::Add => self.add_addresses(self.address(args[0])?, self.address(args[1])?),
+            Op::Shl => self.shift_address(self.address(args[0])?, args[1]),
+            // Compilers write `extend(high) << (32 - count)` like this.
+            Op::Shr | Op::Sar => {
+                let ([low, high], count) = (self.terms[args[0]].halves?, self.bits(args[1])?);
+                let left = (self.bits(low) == Some(0) && count <= 32).then(|| self.b32(32 - count as u32))?;
+                let extended = self.extend(high, op == Op::Sar);
+                self.shift_address(extended, left)
+            }
+            _ => None,
+        }
+    }
+
+    fn add_addresses(&mut self, a: Address, b: Address) -> Option<Address> {
+        let varies = |address: &Address| address.index.is_some() || address.linear.stride != 0;
+        if (a.index.is_some() && varies(&b)) || (b.index.is_some() && varies(&a)) {
+            return None;
+        }
+        Some(Address { linear: self.sum(Op::Add, Type::B64, a.linear, b.linear), index: a.index.or(b.index) })
+    }
+
+    fn shift_address(&mut self, address: Address, count: Term) -> Option<Address> {
+        let shift = self.bits(count).filter(|&count| count < 32)? as u32;
+        let index = address.index.map(|index| Index { shift: index.shift + shift, ..index });
+        if index.is_some_and(|index| index.shift > 16) {
+            return None;
+        }
+        Some(Address { linear: self.scale(Op::Shl, Type::B64, address.linear, count)?, index })
+    }
+
+    /// A linear b32 stays linear if its lanes cannot wrap.
+    fn extend(&mut self, term: Term, signed: bool) -> Address {
+        let fits = |linear: &Linear| {
+            let first = linear.base.map_or(0, |base| self.terms[base].max) + linear.offset;
+            first + linear.stride * u64::from(self.width() - 1) < 1 << (32 - u32::from(signed))
+        };
+        let Some(linear) = self.terms[term].linear.filter(fits) else {
+            return Address { linear: Linear::ZERO, index: Some(Index { term, signed, shift: 0 }) };
+        };
+        let zero = self.b32(0);
+        let base = linear.base.map(|base| self.apply(Op::Pack, Type::B64, 0, &[base, zero]));
+        let base = base.and_then(|base| self.terms[base].linear).unwrap_or(Linear::ZERO);
+        Address { linear: self.sum(Op::Add, Type::B64, Linear { base: None, ..linear }, base), index: None }
+    }
+}

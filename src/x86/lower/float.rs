@@ -1,0 +1,254 @@
+//! Float ops. They always run in vector registers, on uniform terms too.
+
+use iced_x86::Code;
+use regalloc2::{RegClass, VReg};
+
+use super::Lowering;
+use super::term::{Term, full};
+use crate::ir::attr::{Float, Round};
+use crate::ir::{Op, Type};
+use crate::x86::codes::{self, Pair};
+use crate::x86::lir::{Arg, Kind, Needs, Size};
+
+const ALL: u8 = Needs::ROUND | Needs::FLUSH;
+const UNORDERED: u32 = 3;
+
+/// The immediate that names a rounding direction.
+fn rounding(round: Round) -> Arg {
+    Arg::imm8(match round {
+        Round::NearestEven => 0,
+        Round::Down => 1,
+        Round::Up => 2,
+        Round::Zero => 3,
+    })
+}
+
+impl Lowering<'_> {
+    /// `None` for an integer op, and for a composite op that is best expanded.
+    pub fn float_op(&mut self, op: Op, ty: Type, attr: u32, args: &[Term]) -> Option<Term> {
+        let (a, mode) = (args[0], Float::from_attr(attr));
+        let is_f32 = self.ty(a) == Type::B32 && ty != Type::B64;
+        let nearest = Needs::new(mode.nearest().attr(), ALL);
+        // Only directed rounding tells a denormal operand from zero.
+        let directed = if matches!(mode.round, Round::Up | Round::Down) && !self.terms[a].flushed { Needs::FLUSH } else { 0 };
+        let term = match op {
+            Op::FAdd => self.arithmetic([codes::ADD_PS, codes::ADD_PD], args, None, Needs::new(attr, ALL)),
+            Op::FSub => self.arithmetic([codes::SUB_PS, codes::SUB_PD], args, None, Needs::new(attr, ALL)),
+            Op::FMul => self.arithmetic([codes::MUL_PS, codes::MUL_PD], args, None, Needs::new(attr, ALL)),
+            Op::FDiv => self.arithmetic([codes::DIV_PS, codes::DIV_PD], args, None, nearest),
+            Op::FSqrt => self.arithmetic([codes::SQRT_PS, codes::SQRT_PD], args, None, nearest),
+            Op::FIntegral => {
+                self.arithmetic([codes::ROUND_PS, codes::ROUND_PD], args, Some(rounding(mode.round)), Needs::new(attr, directed))
+            }
+            Op::Fma => self.fma(attr, args),
+            Op::FEq | Op::FLt | Op::FLe | Op::FLg | Op::FOrd => {
+                let mask = self.compare_floats(op, attr, [a, args[1]], false);
+                return Some(self.vector_term(ty, mask));
+            }
+            Op::UToF if self.terms[a].max < 1 << 31 => return Some(self.apply(Op::SToF, ty, attr, args)),
+            Op::SToF | Op::UToF if is_f32 && (op == Op::SToF || self.is_avx512()) => {
+                let code = if op == Op::SToF { self.code(codes::INT_TO_PS) } else { Code::EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er };
+                let care = if self.terms[a].max <= 1 << 24 { 0 } else { Needs::ROUND };
+                let a = self.source(a);
+                self.single(code, &[a], Needs::new(attr, care))
+            }
+            Op::SToF => self.widen(codes::INT_TO_PD, a, Needs::default()),
+            Op::FWiden => self.widen(codes::PS_TO_PD, a, Needs::new(attr, Needs::FLUSH)),
+            Op::FNarrow => self.narrow(codes::PD_TO_PS, a, Needs::new(attr, ALL)),
+            Op::FToSInRange if is_f32 => {
+                let a = self.source(a);
+                return Some(self.single(self.code(codes::PS_TO_INT), &[a], Needs::default()));
+            }
+            Op::FToSInRange => return Some(self.narrow(codes::PD_TO_INT, a, Needs::default())),
+            Op::HalfToF => {
+                let words = self.pack_words(a);
+                let floats = self.plain(codes::PH_TO_PS, Size::Full, &[Arg::Use(words, Size::Half)]);
+                self.vector_term(ty, floats)
+            }
+            Op::FToHalf => {
+                let args = [self.register(a), rounding(mode.round)];
+                let words = self.plain(codes::PS_TO_PH, Size::Half, &args);
+                self.needs(Needs::new(attr, directed));
+                let dwords = self.lanes(codes::LOAD_WORDS, &[Arg::Use(words, Size::Half)]);
+                return Some(self.vector_term(ty, dwords));
+            }
+            Op::FMin | Op::FMax if is_f32 => self.extreme(op, attr, a, args[1]),
+            Op::FSaturate if is_f32 && self.terms[a].flushed => {
+                let positive = self.with_constant(codes::MAX_PS, a, 0);
+                let positive = self.vector_term(ty, positive);
+                let clamped = self.with_constant(codes::MIN_PS, positive, 1_f32.to_bits());
+                self.vector_term(ty, clamped)
+            }
+            _ => return None,
+        };
+        if ty == Type::B32 {
+            let never_tiny = matches!(op, Op::SToF | Op::UToF | Op::HalfToF | Op::FIntegral | Op::FSqrt | Op::FSaturate);
+            let picks = matches!(op, Op::FMin | Op::FMax);
+            let flushed = never_tiny || mode.flush || (picks && args.iter().all(|&arg| self.terms[arg].flushed));
+            // The minimum of two signaling NaNs may be one of them.
+            let quiet = !picks || self.is_avx512() || args.iter().all(|&arg| self.terms[arg].quiet);
+            (self.terms[term].quiet, self.terms[term].flushed) = (quiet, flushed);
+        }
+        Some(term)
+    }
+
+    /// Says what the last instruction needs of MXCSR.
+    fn needs(&mut self, needs: Needs) {
+        if let Some(inst) = self.lir.insts.last_mut() {
+            inst.needs = needs;
+        }
+    }
+
+    fn single(&mut self, code: Code, args: &[Arg], needs: Needs) -> Term {
+        let reg = self.lanes_code(code, args);
+        self.needs(needs);
+        self.vector_term(Type::B32, reg)
+    }
+
+    fn double(&mut self, mut half: impl FnMut(&mut Self, usize) -> VReg, needs: Needs) -> Term {
+        let qwords = [0, 1].map(|index| {
+            let reg = half(self, index);
+            self.needs(needs);
+            reg
+        });
+        let term = self.term(Type::B64);
+        self.terms[term].qwords = Some(qwords);
+        term
+    }
+
+    /// An op of one or two operands.
+    fn arithmetic(&mut self, [single, double]: [Pair; 2], args: &[Term], extra: Option<Arg>, needs: Needs) -> Term {
+        let count = args.len() + usize::from(extra.is_some());
+        let extra = extra.unwrap_or(Arg::Absent);
+        if self.ty(args[0]) == Type::B32 {
+            let operands = match *args {
+                [a, b] => [self.register(a), self.source(b)],
+                _ => [self.source(args[0]), extra],
+            };
+            return self.single(self.code(single), &operands[..count], needs);
+        }
+        let (a, b) = (self.qwords(args[0]), args.get(1).map(|&b| self.qwords(b)));
+        let half = |this: &mut Self, half: usize| {
+            let operands = [full(a[half]), b.map_or(extra, |b| Arg::Any(b[half], Size::Full))];
+            this.plain(double, Size::Full, &operands[..count])
+        };
+        self.double(half, needs)
+    }
+
+    fn fma(&mut self, attr: u32, args: &[Term]) -> Term {
+        let (isa, needs) = (self.slicing.isa, Needs::new(attr, ALL));
+        if self.ty(args[0]) == Type::B64 {
+            let operands = [0, 1, 2].map(|index| self.qwords(args[index]));
+            let kind = Kind::Fma(codes::fma(isa, true, false, false), Size::Qword);
+            let half = |this: &mut Self, half: usize| {
+                this.define(kind, RegClass::Vector, Size::Full, &operands.map(|qwords| Arg::Any(qwords[half], Size::Full)))
+            };
+            return self.double(half, needs);
+        }
+        let [(a, negate_a), (b, negate_b), (c, negate_c)] = [0, 1, 2]
+            .map(|index| self.matches(args[index], Op::FNeg).map_or((args[index], false), |[inner, _]| (inner, true)));
+        let mut memory = false;
+        let operands = [a, b, c].map(|term| match self.source(term) {
+            Arg::Mem(_) if std::mem::replace(&mut memory, true) => Arg::Any(self.vector(term), Size::Full),
+            source => source,
+        });
+        let kind = Kind::Fma(codes::fma(isa, false, negate_a != negate_b, negate_c), Size::Dword);
+        let reg = self.define(kind, RegClass::Vector, Size::Full, &operands);
+        self.needs(needs);
+        self.vector_term(Type::B32, reg)
+    }
+
+    pub fn compare_floats(&mut self, op: Op, attr: u32, [a, b]: [Term; 2], negate: bool) -> VReg {
+        let (predicate, mirrored) = match op {
+            Op::FEq => (0, 0),
+            Op::FLt => (1, 14),
+            Op::FLe => (2, 13),
+            Op::FLg => (12, 12),
+            _ => (7, 7),
+        };
+        let (a, b, predicate) = if self.bits(a).is_some() { (b, a, mirrored) } else { (a, b, predicate) };
+        let predicate = Arg::imm8(predicate ^ if negate { 4 } else { 0 });
+        let same = op == Op::FOrd || self.is_ordinary_float(b) || (self.terms[a].flushed && self.terms[b].flushed);
+        let needs = Needs::new(attr, if same { 0 } else { Needs::FLUSH });
+        if self.ty(a) == Type::B32 {
+            let args = [self.register(a), self.source(b), predicate];
+            let mask = self.mask(Kind::Lanes(self.code(codes::COMPARE_PS)), &args);
+            self.needs(needs);
+            return mask;
+        }
+        let (a, b) = (self.qwords(a), self.qwords(b));
+        let halves = [0, 1].map(|half| {
+            let mask = self.mask(Kind::Plain(self.code(codes::COMPARE_PD)), &[full(a[half]), full(b[half]), predicate]);
+            self.needs(needs);
+            if !self.is_avx512() {
+                return mask;
+            }
+            self.define(Kind::Plain(Code::EVEX_Vpmovm2q_zmm_kr), RegClass::Vector, Size::Full, &[full(mask)])
+        });
+        let dwords = self.pick_dwords(halves, false);
+        if self.is_avx512() { self.mask(Kind::Plain(Code::EVEX_Vpmovd2m_kr_zmm), &[full(dwords)]) } else { dwords }
+    }
+
+    fn extreme(&mut self, op: Op, attr: u32, a: Term, b: Term) -> Term {
+        let is_min = op == Op::FMin;
+        let pair = if is_min { codes::MIN_PS } else { codes::MAX_PS };
+        let same = self.terms[a].flushed && self.terms[b].flushed;
+        let needs = Needs::new(attr, if same { 0 } else { Needs::FLUSH });
+        // The instruction gives its second operand for a NaN and for two zeros.
+        if self.is_ordinary_float(b) || self.bits(b) == Some(if is_min { 1 << 31 } else { 0 }) {
+            let args = [self.register(a), self.source(b)];
+            return self.single(self.code(pair), &args, needs);
+        }
+        if self.is_avx512() {
+            // `vrangeps` ignores only quiet NaNs, but makes a NaN quiet.
+            let (range, pick) = (Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae, Arg::imm8(if is_min { 4 } else { 5 }));
+            let [a, b] = [a, b].map(|term| {
+                if self.terms[term].quiet {
+                    return term;
+                }
+                let operand = self.register(term);
+                self.single(range, &[operand, operand, pick], needs)
+            });
+            let args = [self.register(a), self.source(b), pick];
+            return self.single(range, &args, needs);
+        }
+        let (a, b) = (self.register(a), self.register(b));
+        let [a, b] = [(a, b), (b, a)].map(|(own, other)| {
+            let is_nan = full(self.lanes(codes::COMPARE_PS, &[own, own, Arg::imm8(UNORDERED)]));
+            full(self.lanes_code(Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[own, other, is_nan]))
+        });
+        let [first, second] = [[a, b], [b, a]].map(|args| self.single(self.code(pair), &args, needs));
+        let joined = self.two(if is_min { codes::OR } else { codes::AND }, first, second);
+        self.vector_term(Type::B32, joined)
+    }
+
+    fn widen(&mut self, convert: Pair, a: Term, needs: Needs) -> Term {
+        let a = self.vector(a);
+        let ordered = self.separate_pairs(a);
+        let halves = [ordered, self.plain(codes::EXTRACT_HALF, Size::Half, &[full(ordered), Arg::imm8(1)])];
+        self.double(|this, half| this.plain(convert, Size::Full, &[Arg::Use(halves[half], Size::Half)]), needs)
+    }
+
+    fn narrow(&mut self, convert: Pair, a: Term, needs: Needs) -> Term {
+        let [low, high] = self.qwords(a).map(|qwords| {
+            let half = self.plain(convert, Size::Half, &[full(qwords)]);
+            self.needs(needs);
+            half
+        });
+        let joined = self.plain(codes::INSERT_HALF, Size::Full, &[full(low), Arg::Use(high, Size::Half), Arg::imm8(1)]);
+        let ordered = self.interleave_pairs(joined);
+        self.vector_term(Type::B32, ordered)
+    }
+
+    /// The low halves of the lanes, side by side in half a vector.
+    pub fn pack_words(&mut self, a: Term) -> VReg {
+        let (code, args): (Code, &[Arg]) = if self.is_avx512() {
+            (Code::EVEX_Vpmovdw_ymmm256_k1z_zmm, &[self.register(a)])
+        } else {
+            let low = self.with_constant(codes::AND, a, 0xffff);
+            let high = self.plain(codes::EXTRACT_HALF, Size::Half, &[full(low), Arg::imm8(1)]);
+            (Code::VEX_Vpackusdw_xmm_xmm_xmmm128, &[Arg::Use(low, Size::Xmm), Arg::Use(high, Size::Xmm)])
+        };
+        self.define(Kind::Plain(code), RegClass::Vector, Size::Half, args)
+    }
+}

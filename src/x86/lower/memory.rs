@@ -1,0 +1,311 @@
+//! Loads, stores and atomics.
+//!
+//! `locate` gives a pointer at which lane `n`'s bytes are `n × pitch` further on: into the memory itself if the lanes
+//! really lie like that, and otherwise into the staging buffer. Plain instructions then move the data, and never touch
+//! more than `Site::span` bytes. `commit` scatters what was stored to staging.
+
+use iced_x86::Code;
+use regalloc2::{RegClass, VReg};
+use smallvec::SmallVec;
+
+use super::Lowering;
+use super::term::{Address, Index, Linear, Term, full};
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Op, Type, Word};
+use crate::x86::codes;
+use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Direction, Indices, MAX_PITCH, Shape, Site, context};
+use crate::x86::lir::{Arg, Base, Kind, Mem, Size};
+
+pub type Dwords = SmallVec<[Term; 4]>;
+
+/// Where the data of an access is.
+struct Place {
+    pointer: Mem,
+    pitch: u32,
+    /// The site and its operands, unless the access is known to be inside LDS or scratch.
+    site: Option<(u32, [Arg; 4])>,
+}
+
+/// Whether whole vectors are moved, rather than a row of 16 bytes for each lane.
+fn is_packed(bytes: u32, pitch: u32) -> bool {
+    bytes == pitch && bytes <= 8
+}
+
+impl Lowering<'_> {
+    pub fn load(&mut self, access: Access, mask: Term, address: Term) -> Dwords {
+        let zero = self.b32(0);
+        if self.bits(mask) == Some(0) {
+            return (0..access.dwords()).map(|_| zero).collect();
+        }
+        if access.space == Space::Scratch && access.bytes > 4 {
+            let dword = |index| {
+                let address = self.scratch_dword(address, index);
+                self.load(Access { bytes: 4, ..access }, mask, address)[0]
+            };
+            return (0..access.dwords()).map(dword).collect();
+        }
+        let Place { mut pointer, pitch, .. } = self.place(Direction::Load, access, mask, address);
+        if pitch == 0 && self.is_uniform(mask) && self.bits(mask).is_none() {
+            let [data, zeros] = [pointer, Mem::new(Base::Context, context!(zeros))].map(|to| self.pointer_term(to));
+            let chosen = self.select(mask, data, zeros);
+            pointer = Mem::new(Base::Register(self.scalar(chosen)), 0);
+        }
+        let mut dwords: Dwords = match access.bytes {
+            bytes if pitch == 0 => {
+                (0..access.dwords() as u32).map(|index| self.load_uniform(pointer.plus(4 * index), bytes)).collect()
+            }
+            bytes if !is_packed(bytes, pitch) => self.load_rows(pointer, pitch, access.dwords()),
+            8 => {
+                let vectors = [0, 4 * self.width()].map(|offset| self.lanes(codes::LOAD, &[Arg::Mem(pointer.plus(offset))]));
+                let dword = |high| {
+                    let picked = self.pick_dwords(vectors, high);
+                    let ordered = self.separate_pairs(picked);
+                    self.vector_term(Type::B32, ordered)
+                };
+                [false, true].into_iter().map(dword).collect()
+            }
+            4 => smallvec::smallvec![self.load_dwords(pointer)],
+            bytes => {
+                let loaded = self.lanes(if bytes == 1 { codes::LOAD_BYTES } else { codes::LOAD_WORDS }, &[Arg::Mem(pointer)]);
+                smallvec::smallvec![self.vector_term(Type::B32, loaded)]
+            }
+        };
+        for dword in &mut dwords {
+            self.bound(*dword, u64::MAX >> (64 - 8 * access.bytes.min(4)), u64::MAX);
+            if pitch != 0 || !self.is_uniform(mask) {
+                *dword = self.masked(mask, *dword);
+            }
+        }
+        dwords
+    }
+
+    pub fn store(&mut self, access: Access, mask: Term, address: Term, data: &[Term]) {
+        if self.bits(mask) == Some(0) {
+            return;
+        }
+        if access.space == Space::Scratch && access.bytes > 4 {
+            for (index, &dword) in data.iter().enumerate() {
+                let address = self.scratch_dword(address, index);
+                self.store(Access { bytes: 4, ..access }, mask, address, &[dword]);
+            }
+            return;
+        }
+        let Place { pointer, pitch, site } = self.place(Direction::Store, access, mask, address);
+        match access.bytes {
+            bytes if !is_packed(bytes, pitch) => self.store_rows(pointer, pitch, data),
+            8 => {
+                let ordered = [data[0], data[1]].map(|dword| {
+                    let dword = self.vector(dword);
+                    full(self.interleave_pairs(dword))
+                });
+                for (unpack, offset) in [(codes::UNPACK_LOW, 0), (codes::UNPACK_HIGH, 4 * self.width())] {
+                    let qwords = self.lanes(unpack, &ordered);
+                    self.push(Kind::Plain(self.code(codes::STORE)), &[Arg::Mem(pointer.plus(offset)), full(qwords)]);
+                }
+            }
+            4 => self.store_dwords(pointer, mask, data[0]),
+            bytes => self.store_narrow(pointer, bytes, mask, data[0]),
+        }
+        self.commit(pointer, site);
+    }
+
+    pub fn atomic(&mut self, access: Access, [mask, address, c, d]: [Term; 4]) -> Term {
+        let (ty, all) = (self.ty(c), self.constant(Type::Bool, 1));
+        let row = |first: i32, half: u32| Mem::new(Base::Context, first).plus(64 * half);
+        for (operand, first) in [(c, ATOMIC_C), (d, ATOMIC_D)] {
+            for (half, dword) in (0..).zip(self.split(operand)) {
+                self.store_dwords(row(first, half), all, dword);
+            }
+        }
+        let Place { pointer, site, .. } = self.place(Direction::Atomic, access, mask, address);
+        self.commit(pointer, site);
+        let old: Dwords = (0..ty.bits() / 32).map(|half| self.load_dwords(row(ATOMIC_OLD, half))).collect();
+        let old = self.join(ty, &old);
+        self.masked(mask, old)
+    }
+
+    fn commit(&mut self, pointer: Mem, site: Option<(u32, [Arg; 4])>) {
+        if let Some((site, [base, index, high, mask])) = site {
+            let pointer = if let Base::Register(reg) = pointer.base { Arg::Any(reg, Size::Qword) } else { Arg::Absent };
+            self.push(Kind::Commit(site), &[pointer, base, index, high, mask]);
+        }
+    }
+
+    /// The offset of a later dword of an access, which must not wrap.
+    fn scratch_dword(&mut self, address: Term, index: usize) -> Term {
+        self.compute(&[address], |w| w[0].umin(1 << 31).add(4 * index as u32))
+    }
+
+    fn place(&mut self, direction: Direction, access: Access, mask: Term, address: Term) -> Place {
+        let Access { space, bytes, .. } = access;
+        let whole = Address { linear: Linear::ZERO, index: Some(Index { term: address, signed: false, shift: 0 }) };
+        let sum = if space == Space::Global { self.address(address) } else { Some(whole) };
+        let Address { linear, index } = sum.unwrap_or(Address { index: None, ..whole });
+        let (signed, shift) = index.map_or((false, 0), |index| (index.signed, index.shift));
+        let stride = match index {
+            Some(index) => self.terms[index.term].linear.map(|linear| linear.stride),
+            None => sum.map(|_| linear.stride),
+        };
+        // A linear address whose lanes the direct path can reach, or else a guess that they are side by side.
+        let reachable = stride.filter(|&stride| {
+            let pitch = stride << shift;
+            match (direction, space) {
+                (Direction::Atomic, _) => false,
+                (_, Space::Scratch) => pitch == 0 && bytes == 4,
+                _ if pitch == 0 => direction == Direction::Load,
+                _ => pitch == bytes.into() || (bytes >= 4 && (bytes.into()..=MAX_PITCH.into()).contains(&pitch)),
+            }
+        });
+        let is_repeated = reachable.is_none() && stride == Some(0);
+        let packed = bytes.next_power_of_two();
+        let (stride, pitch) = match reachable {
+            Some(_) if space == Space::Scratch => (0, 4),
+            Some(stride) => (stride as u32, (stride as u32) << shift),
+            None if is_repeated || direction == Direction::Atomic || space == Space::Scratch => (0, packed),
+            None => (packed >> shift, packed),
+        };
+        let span = match pitch {
+            _ if reachable.is_none() && stride == 0 => 0,
+            0 => bytes,
+            _ if is_packed(bytes, pitch) => self.width() * bytes,
+            _ => (self.width() - 1) * pitch + if direction == Direction::Load { 16 } else { bytes },
+        };
+        let is_masked = is_packed(bytes, pitch) && (bytes == 4 || (bytes < 4 && self.is_avx512()));
+        let needs_all_lanes = direction == Direction::Store && !is_masked && self.bits(mask).is_none();
+        if reachable.is_some()
+            && !needs_all_lanes
+            && let Some(pointer) = self.proven_inside(space, address, span)
+        {
+            return Place { pointer, pitch, site: None };
+        }
+
+        let (indices, linear, index, high) = match index {
+            _ if reachable.is_some() || is_repeated => {
+                (Indices::Linear, linear, index.map_or(Arg::Absent, |index| self.scalar_source(index.term)), Arg::Absent)
+            }
+            Some(index) => (Indices::Vector, linear, Arg::Any(self.vector(index.term), Size::Full), Arg::Absent),
+            None => {
+                let [low, high] = [Op::Lo, Op::Hi].map(|op| self.apply(op, Type::B32, 0, &[address]));
+                (Indices::Wide, Linear::ZERO, Arg::Any(self.vector(low), Size::Full), Arg::Any(self.vector(high), Size::Full))
+            }
+        };
+        let base = linear.base.map_or(Arg::Absent, |base| self.scalar_source(base));
+        let mask = match self.bits(mask) {
+            Some(1) => Arg::Absent,
+            _ if self.is_uniform(mask) => self.scalar_source(mask),
+            _ => Arg::Any(self.vector(mask), Size::Full),
+        };
+        let step = if space == Space::Scratch { 4 } else { stride };
+        let steps = if step == 0 { 0 } else { self.table(|lane| lane * step).offset };
+        let access = Access { coherent: false, ..access };
+        let shape = Shape { direction, access, indices, signed, shift, stride, steps, pitch };
+        let site = self.lir.sites.len() as u32;
+        self.lir.sites.push(Site { shape, offset: linear.offset, span, needs_all_lanes, pc: self.pc, part: self.part });
+        let operands = [base, index, high, mask];
+        let pointer = if span == 0 && direction != Direction::Load {
+            Base::Context
+        } else {
+            Base::Register(self.define(Kind::Locate(site), RegClass::Int, Size::Qword, &operands))
+        };
+        Place { pointer: Mem::new(pointer, 0), pitch, site: Some((site, operands)) }
+    }
+
+    /// The place of a linear address, if its bounds keep all of `span` inside.
+    fn proven_inside(&mut self, space: Space, address: Term, span: u32) -> Option<Mem> {
+        let info = self.slicing.info;
+        if space == Space::Scratch {
+            let offset = self.bits(address).filter(|offset| offset % 4 == 0 && *offset < info.scratch_bytes.into())?;
+            return Some(Mem::new(Base::Frame, self.slicing.scratch_offset(self.part)).plus(offset as u32 * self.width()));
+        }
+        let Linear { base, offset, .. } = self.terms[address].linear.filter(|_| space == Space::Lds)?;
+        let end = base.map_or(0, |base| self.terms[base].max) + offset + u64::from(span);
+        (end <= info.lds_bytes.into()).then(|| {
+            let index = base.map(|base| self.scalar(base));
+            Mem { index, ..Mem::new(Base::Context, self.slicing.lds_offset()).plus(offset as u32) }
+        })
+    }
+
+    /// Reads into both kinds of register, and leaves it to `tidy` to drop what is not used.
+    pub fn load_uniform(&mut self, from: Mem, bytes: u32) -> Term {
+        let code = match bytes {
+            1 => Code::Movzx_r32_rm8,
+            2 => Code::Movzx_r32_rm16,
+            _ => Code::Mov_r32_rm32,
+        };
+        let scalar = self.general(code, Size::Dword, &[Arg::Mem(from)]);
+        let vector = (bytes >= 4).then(|| self.lanes(codes::BROADCAST, &[Arg::Mem(from)]));
+        let term = self.scalar_term(Type::B32, scalar);
+        self.terms[term].vector = vector;
+        term
+    }
+
+    pub fn load_dwords(&mut self, from: Mem) -> Term {
+        let loaded = self.lanes(codes::LOAD, &[Arg::Mem(from)]);
+        self.vector_term(Type::B32, loaded)
+    }
+
+    pub fn store_dwords(&mut self, to: Mem, mask: Term, data: Term) {
+        let (to, data, store) = (Arg::Mem(to), self.register(data), Kind::Plain(self.code(codes::STORE)));
+        match (self.bits(mask) != Some(1)).then(|| self.vector(mask)) {
+            None => self.push(store, &[to, data]),
+            Some(mask) if self.is_avx512() => self.push(store, &[to, data, Arg::Merging(mask)]),
+            Some(mask) => self.push(Kind::Plain(Code::VEX_Vpmaskmovd_m256_ymm_ymm), &[to, full(mask), data]),
+        }
+    }
+
+    fn store_narrow(&mut self, to: Mem, bytes: u32, mask: Term, data: Term) {
+        if self.is_avx512() {
+            let code = if bytes == 1 { Code::EVEX_Vpmovdb_xmmm128_k1z_zmm } else { Code::EVEX_Vpmovdw_ymmm256_k1z_zmm };
+            let args = [Arg::Mem(to), self.register(data), Arg::Merging(self.vector(mask))];
+            return self.push(Kind::Plain(code), &args);
+        }
+        let data = self.compute(&[data], |w| w[0].and((1 << (8 * bytes)) - 1));
+        let words = Arg::Use(self.pack_words(data), Size::Xmm);
+        if bytes == 2 {
+            return self.push(Kind::Plain(self.code(codes::STORE_XMM)), &[Arg::Mem(to), words]);
+        }
+        let packed = self.define(Kind::Plain(Code::VEX_Vpackuswb_xmm_xmm_xmmm128), RegClass::Vector, Size::Xmm, &[words; 2]);
+        self.push(Kind::Plain(self.code(codes::STORE_QWORD)), &[Arg::Mem(to), Arg::Use(packed, Size::Xmm)]);
+    }
+
+    /// Transposes each 4×4 block of dwords.
+    fn transpose(&mut self, [a, b, c, d]: [VReg; 4]) -> [VReg; 4] {
+        let [low, high] = [codes::UNPACK_LOW, codes::UNPACK_HIGH]
+            .map(|unpack| [[a, b], [c, d]].map(|pair| full(self.lanes(unpack, &pair.map(full)))));
+        [(low, 0x44), (low, 0xee), (high, 0x44), (high, 0xee)]
+            .map(|([first, second], picks)| self.lanes(codes::SHUFFLE_TWO, &[first, second, Arg::imm8(picks)]))
+    }
+
+    /// Whether four lanes' rows are moved as one vector, which leaves the lanes transposed too.
+    fn has_dense_rows(&self, pitch: u32) -> bool {
+        pitch == 16 && self.is_avx512()
+    }
+
+    fn transpose_lanes(&mut self, vectors: [VReg; 4]) -> [VReg; 4] {
+        self.permute(vectors, |lane| lane % 4 * 4 + lane / 4)
+    }
+
+    fn load_rows(&mut self, from: Mem, pitch: u32, dwords: usize) -> Dwords {
+        let is_dense = self.has_dense_rows(pitch);
+        let rows = [0, 1, 2, 3].map(|row| match is_dense {
+            true => self.lanes(codes::LOAD, &[Arg::Mem(from.plus(64 * row))]),
+            false => self.define(Kind::LoadRow { step: 4 * pitch }, RegClass::Vector, Size::Full, &[Arg::Mem(from.plus(row * pitch))]),
+        });
+        let columns = self.transpose(rows);
+        let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
+        columns[..dwords].iter().map(|&column| self.vector_term(Type::B32, column)).collect()
+    }
+
+    fn store_rows(&mut self, to: Mem, pitch: u32, data: &[Term]) {
+        let is_dense = self.has_dense_rows(pitch) && data.len() == 4;
+        let columns = [0, 1, 2, 3].map(|column| self.vector(data[column % data.len()]));
+        let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
+        for (index, row) in (0..).zip(self.transpose(columns)) {
+            let (kind, offset) = match is_dense {
+                true => (Kind::Plain(self.code(codes::STORE)), 64 * index),
+                false => (Kind::StoreRow { step: 4 * pitch, bytes: 4 * data.len() as u32 }, index * pitch),
+            };
+            self.push(kind, &[Arg::Mem(to.plus(offset)), full(row)]);
+        }
+    }
+}

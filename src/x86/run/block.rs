@@ -1,0 +1,196 @@
+//! One thread's block of memory, and running workgroups in it.
+//!
+//! Its windows only ever point into `regions`, its own LDS, and `gds`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use memmap2::{MmapMut, MmapRaw};
+
+use super::callout::{Environment, Span, serve};
+use crate::error::{Error, Fault, FaultKind, Result};
+use crate::ir::attr::{Float, Round};
+use crate::launch::{Launch, Row};
+use crate::x86::Program;
+use crate::x86::layout::{Context, Frame, Status, Window};
+use crate::x86::slicing::Axis;
+
+/// About how many instructions loops run before the other waves get a turn and the deadline is checked.
+const BUDGET: i32 = 1 << 19;
+
+/// Zeroed memory that is reached only through raw pointers.
+pub fn allocate(bytes: usize) -> Result<MmapRaw> {
+    MmapMut::map_anon(bytes).map(MmapRaw::from).map_err(Error::host("allocate memory for a shader"))
+}
+
+/// What a run of workgroups works with.
+pub struct Task<'t> {
+    pub program: &'t Program,
+    pub launch: &'t Launch<'t>,
+    /// The first group, and how many run along x.
+    pub group: [u32; 3],
+    pub count: u32,
+    pub slots: &'t mut [Row],
+    /// Set when another thread has failed.
+    pub abandoned: &'t AtomicBool,
+}
+
+pub struct Block {
+    memory: MmapRaw,
+    /// The offset of the first frame, and the distance to each next one.
+    first_frame: usize,
+    frame_stride: usize,
+    regions: Vec<Span>,
+    gds: usize,
+}
+
+/// MXCSR with every exception masked.
+fn control_word(mode: Float) -> u32 {
+    let round = match mode.round {
+        Round::NearestEven => 0,
+        Round::Down => 1,
+        Round::Up => 2,
+        Round::Zero => 3,
+    };
+    0x1f80 | round << 13 | if mode.flush { 0x8040 } else { 0 }
+}
+
+impl Block {
+    pub fn new(program: &Program) -> Result<Self> {
+        let slicing = program.slicing;
+        let scratch = slicing.scratch_offset(0).unsigned_abs() as usize;
+        let start = (slicing.window_offset(program.sites.len()) as usize).next_multiple_of(64);
+        // An odd number of cache lines spreads the frames over the cache's sets.
+        let (scratch, lines) = (scratch.next_multiple_of(64), (scratch + program.frame_bytes).div_ceil(64) + 1);
+        let frame_stride = 64 * (lines | 1);
+        let memory = allocate(start + frame_stride * slicing.slices as usize)?;
+        let mut block = Self { memory, first_frame: start + scratch, frame_stride, regions: Vec::new(), gds: 0 };
+        let first_frame = block.frame_address(0);
+        let context = block.context();
+        context.modes = std::array::from_fn(|attr| control_word(Float::from_attr(attr as u32)));
+        (context.first_frame, context.callout) = (first_frame, serve as *const () as usize);
+        for slice in 0..slicing.slices {
+            let next_in_team = block.frame_address(slice - slice % slicing.team + (slice + 1) % slicing.team);
+            let (frame, first) = (block.frame(slice), slice * slicing.lanes());
+            (frame.next_in_team, frame.first_thread) = (next_in_team, first);
+            frame.exchange = slicing.exchange_offset(slicing.id(Axis::Wave, first)) as u32;
+            for (row, axis) in frame.ids.0.iter_mut().zip(Axis::ALL) {
+                row.iter_mut().zip(first..first + slicing.lanes()).for_each(|(id, thread)| *id = slicing.id(axis, thread));
+            }
+        }
+        block.close_ring(program);
+        Ok(block)
+    }
+
+    fn context(&mut self) -> &mut Context {
+        // SAFETY: the block starts with a context, for which any bits are valid. No generated code is running in it.
+        unsafe { &mut *self.memory.as_mut_ptr().cast() }
+    }
+
+    fn frame_address(&self, slice: u32) -> usize {
+        self.memory.as_mut_ptr().expose_provenance() + self.first_frame + slice as usize * self.frame_stride
+    }
+
+    fn frame(&mut self, slice: u32) -> &mut Frame {
+        let offset = self.first_frame + slice as usize * self.frame_stride;
+        assert!(offset + size_of::<Frame>() <= self.memory.len());
+        // SAFETY: it is inside the block and aligned, and any bits are valid. No generated code is running in it.
+        unsafe { &mut *self.memory.as_mut_ptr().add(offset).cast() }
+    }
+
+    fn close_ring(&mut self, program: &Program) {
+        let slices = program.slicing.slices;
+        (0..slices).for_each(|slice| self.frame(slice).next = self.frame_address((slice + 1) % slices));
+    }
+
+    /// Says which memory the next runs use, and closes the windows if it is not the same as before.
+    pub fn attach(&mut self, program: &Program, regions: &[Span], gds: usize) {
+        if self.regions != regions || self.gds != gds {
+            regions.clone_into(&mut self.regions);
+            self.gds = gds;
+            let windows = program.slicing.window_offset(0) as usize;
+            // SAFETY: the block was made for this program, so it has a window for each site.
+            unsafe { self.memory.as_mut_ptr().add(windows).cast::<Window>().write_bytes(0, program.sites.len()) };
+        }
+    }
+
+    /// # Safety
+    /// The block was made for the task's program, and the memory that was attached last is valid.
+    pub unsafe fn run(&mut self, task: Task) -> Result<()> {
+        let context = self.context();
+        (context.user_data, context.code_address) = (task.launch.user_data, task.launch.code_address);
+        (context.slots, context.slot_count) = (task.slots.as_mut_ptr().expose_provenance(), task.slots.len() as u32);
+        let mut done = 0;
+        while done < task.count {
+            let context = self.context();
+            (context.group, context.groups_left) = (task.group, task.count - done);
+            context.group[0] += done;
+            // SAFETY: as the caller says.
+            let Some(frame) = (unsafe { self.enter(&task, 0)? }) else { break };
+            let context = self.context();
+            done = task.count - std::mem::replace(&mut context.groups_left, 1) + 1;
+            // SAFETY: as the caller says.
+            let finished = unsafe { self.take_turns(&task, frame) };
+            self.close_ring(task.program);
+            finished?;
+        }
+        Ok(())
+    }
+
+    /// Finishes a group in which a loop ran out of budget. It may be waiting for another wave, so from now on each team
+    /// returns here at a barrier, and those that have not reached it take turns.
+    ///
+    /// # Safety
+    /// As for `run`.
+    unsafe fn take_turns(&mut self, task: &Task, suspended: usize) -> Result<()> {
+        let (size, teams) = (task.program.slicing.team, task.program.slicing.slices / task.program.slicing.team);
+        let leave = self.memory.as_mut_ptr().expose_provenance() + std::mem::offset_of!(Context, leave);
+        (1..=teams).for_each(|team| self.frame(team * size - 1).next = leave);
+        let waiting = self.slice_of(suspended) / size;
+        let mut queue: std::collections::VecDeque<usize> = (waiting + 1..teams).map(|team| self.frame_address(team * size)).collect();
+        queue.push_back(suspended);
+        while self.context().live > 0 {
+            match queue.pop_front() {
+                // SAFETY: as the caller says, and this is a frame of the running group.
+                Some(frame) => queue.extend(unsafe { self.enter(task, frame)? }),
+                None => queue.extend((0..teams).map(|team| self.frame_address(team * size))),
+            }
+        }
+        Ok(())
+    }
+
+    fn slice_of(&self, frame: usize) -> u32 {
+        ((frame - self.frame_address(0)) / self.frame_stride) as u32
+    }
+
+    /// Continues a slice, or for 0 starts a group. Gives the frame of the slice that ran out of budget, if one did.
+    ///
+    /// # Safety
+    /// As for `run`, and `frame` is 0 or belongs to a group that has started.
+    unsafe fn enter(&mut self, task: &Task, frame: usize) -> Result<Option<usize>> {
+        let mut environment = Environment { program: task.program, regions: &self.regions, gds: self.gds, fault: None };
+        let context = self.memory.as_mut_ptr().cast::<Context>();
+        // SAFETY: the code was generated with this signature and for this block, and the processor has its instructions
+        // (`Program::block`). docs/x86.md argues that it stays inside its memory.
+        let status = unsafe {
+            if (*context).budget <= 0 {
+                (*context).budget = BUDGET;
+            }
+            (*context).environment = (&raw mut environment).expose_provenance();
+            let entry: extern "sysv64" fn(*mut Context, usize) -> Status = std::mem::transmute(&raw const task.program.code[task.program.entry]);
+            entry(context, frame)
+        };
+        if let Some(fault) = environment.fault {
+            return Err(Error::Fault(fault));
+        }
+        let Context { pc, frame, group, .. } = *self.context();
+        let kind = match status {
+            Status::Finished | Status::TeamDone | Status::Faulted => return Ok(None),
+            Status::OutOfBudget if task.launch.should_stop() || task.abandoned.load(Ordering::Relaxed) => FaultKind::Cancelled,
+            Status::OutOfBudget => return Ok(Some(frame)),
+            Status::Exception => FaultKind::Trap,
+            Status::BadJump => FaultKind::Jump,
+        };
+        let (slicing, thread) = (task.program.slicing, self.frame(self.slice_of(frame)).first_thread);
+        Err(Error::Fault(Fault::new(kind, pc, group, thread - slicing.id(Axis::Lane, thread))))
+    }
+}

@@ -1,0 +1,216 @@
+//! What generated code asks of Rust: an access done lane by lane, across regions and up to its fault.
+//!
+//! Other threads may race on guest memory and GDS, so only assembly touches those.
+
+use std::arch::asm;
+
+use crate::error::{Fault, FaultKind};
+use crate::ir::attr::Space;
+use crate::ir::{Known, Type, expand};
+use crate::launch::GDS_BYTES;
+use crate::memory::{Bytes, Memory};
+use crate::x86::Program;
+use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Context, Direction, Indices, Request, Site, Window};
+
+/// How far a window reaches to each side of the address that opened it.
+const WINDOW_REACH: u64 = 1 << 29;
+
+/// A region of guest memory, or LDS or GDS.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Span {
+    start: u64,
+    end: u64,
+    host: usize,
+    writable: bool,
+}
+
+impl Span {
+    /// They are valid for as long as `memory` stays borrowed.
+    pub fn all<'a>(memory: &'a mut Memory) -> impl Iterator<Item = Self> + 'a {
+        memory.regions_mut().iter_mut().map(|region| {
+            let (host, length, writable) = match &mut region.bytes {
+                Bytes::ReadOnly(bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), false),
+                Bytes::Writable(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
+            };
+            Self { start: region.address, end: region.address + length as u64, host, writable }
+        })
+    }
+
+    fn host(&self, address: u64) -> usize {
+        self.host + (address - self.start) as usize
+    }
+}
+
+pub struct Environment<'e> {
+    pub program: &'e Program,
+    /// Sorted and disjoint.
+    pub regions: &'e [Span],
+    /// The address of `GDS_BYTES` bytes, if the program uses GDS.
+    pub gds: usize,
+    pub fault: Option<Fault>,
+}
+
+/// Serves `Context::request`, and says whether that went without a fault.
+///
+/// # Safety
+/// `context` starts the block of a thread that runs `environment.program`, whose regions and GDS are valid.
+pub unsafe extern "sysv64" fn serve(context: *mut Context, environment: &mut Environment, first_thread: u32) -> bool {
+    let (address, slicing) = (context.expose_provenance(), environment.program.slicing);
+    // SAFETY: generated code waits for this call, and nothing else uses the context.
+    let context = unsafe { &mut *context };
+    let index = context.request.window as usize / size_of::<Window>();
+    let site = environment.program.sites[index];
+    let on_chip = |host, bytes: usize| Span { start: 0, end: bytes as u64, host, writable: true };
+    let own = match site.shape.access.space {
+        Space::Lds => on_chip(address + slicing.lds_offset() as usize, slicing.info.lds_bytes as usize),
+        Space::Gds => on_chip(environment.gds, GDS_BYTES),
+        Space::Scratch => on_chip(context.request.base as usize, slicing.info.scratch_bytes as usize),
+        _ => on_chip(0, 0),
+    };
+    let spans = if site.shape.access.space == Space::Global { environment.regions } else { &[own] };
+    let lanes = Lanes { site, spans, request: context.request, width: slicing.isa.lanes() as usize };
+    let mut active = (0..lanes.width).filter(|lane| lanes.request.mask >> lane & 1 != 0);
+    if let Some(window) = active.clone().find_map(|lane| lanes.window(lanes.address(lane))) {
+        let place = std::ptr::with_exposed_provenance_mut::<Window>(address + slicing.window_offset(index) as usize);
+        // SAFETY: the block has a window for each site, behind the context.
+        unsafe { place.write(window) };
+    }
+    // Without a pitch, all lanes load the same.
+    let failure = active.by_ref().take(if site.shape.pitch == 0 { 1 } else { lanes.width }).find_map(|lane| {
+        let thread = first_thread + site.part * lanes.width as u32 + lane as u32;
+        lanes.run(lane, &mut context.staging).err().map(|kind| Fault::new(kind, site.pc, context.group, thread))
+    });
+    environment.fault = failure;
+    environment.fault.is_none()
+}
+
+struct Lanes<'s> {
+    site: Site,
+    spans: &'s [Span],
+    request: Request,
+    width: usize,
+}
+
+impl Lanes<'_> {
+    fn address(&self, lane: usize) -> u64 {
+        let (shape, index) = (self.site.shape, self.request.index[lane]);
+        let extended = match shape.indices {
+            _ if shape.access.space != Space::Global => return index.into(),
+            Indices::Wide => u64::from(index) | u64::from(self.request.high[lane]) << 32,
+            _ if shape.signed => i64::from(index as i32) as u64,
+            _ => index.into(),
+        };
+        self.request.base.wrapping_add(self.site.offset).wrapping_add(extended << shape.shift)
+    }
+
+    fn span(&self, address: u64, writes: bool) -> Result<&Span, FaultKind> {
+        match self.spans.get(self.spans.partition_point(|span| span.end <= address)) {
+            Some(span) if span.start <= address && (span.writable || !writes) => Ok(span),
+            Some(span) if span.start <= address => Err(FaultKind::ReadOnly(address)),
+            _ => Err(FaultKind::Access(address)),
+        }
+    }
+
+    /// A window around the address, in which the site may do what it does.
+    fn window(&self, address: u64) -> Option<Window> {
+        let Site { shape, offset, span: bytes, .. } = self.site;
+        let span = self.span(address, shape.direction != Direction::Load).ok()?;
+        let mut start = span.start.max(address.saturating_sub(WINDOW_REACH));
+        if shape.indices == Indices::Wide {
+            start = start.max(address >> 32 << 32);
+        }
+        if shape.direction == Direction::Atomic {
+            start = start.checked_next_multiple_of(4).filter(|&start| span.host(start) % 4 == 0)?;
+        }
+        let length = span.end.min(address.saturating_add(WINDOW_REACH)).checked_sub(start)?;
+        let limit = |bytes: u32| (length + 1).saturating_sub(bytes.max(1).into());
+        let (span_limit, lane_limit) = (limit(bytes), limit(shape.access.bytes));
+        Some(Window { start: start.wrapping_sub(offset), host: span.host(start), span_limit, lane_limit })
+    }
+
+    fn run(&self, lane: usize, staging: &mut [u8]) -> Result<(), FaultKind> {
+        let (shape, address) = (self.site.shape, self.address(lane));
+        if shape.direction == Direction::Atomic {
+            return self.atomic(lane, address & !u64::from(shape.access.bytes - 1), staging);
+        }
+        let data = &mut staging[lane * shape.pitch as usize..][..shape.access.bytes as usize];
+        for (dword, bytes) in (0..).zip(data.chunks_mut(4)) {
+            self.transfer(lane, address.wrapping_add(4 * dword), bytes, shape.direction == Direction::Store)?;
+        }
+        Ok(())
+    }
+
+    /// The host address of `length` bytes, if they lie together.
+    fn together(&self, address: u64, length: usize, writes: bool) -> Option<usize> {
+        let span = self.span(address, writes).ok().filter(|span| span.end - address >= length as u64)?;
+        (self.site.shape.access.space != Space::Scratch).then(|| span.host(address))
+    }
+
+    /// Reads or writes bytes that are checked as one.
+    fn transfer(&self, lane: usize, address: u64, bytes: &mut [u8], writes: bool) -> Result<(), FaultKind> {
+        let space = self.site.shape.access.space;
+        if space != Space::Global && address + bytes.len() as u64 > self.spans[0].end {
+            if !writes {
+                bytes.fill(0);
+            }
+            return Ok(());
+        }
+        if let Some(host) = self.together(address, bytes.len(), writes).filter(|_| bytes.len() == 4) {
+            let data = bytes.as_mut_ptr().expose_provenance();
+            let (from, to) = if writes { (data, host) } else { (host, data) };
+            // SAFETY: both sides have four bytes, and a span that is written to is writable.
+            unsafe { asm!("mov {0:e}, [{1}]", "mov [{2}], {0:e}", out(reg) _, in(reg) from, in(reg) to, options(nostack)) };
+            return Ok(());
+        }
+        for (index, byte) in (0..).zip(bytes) {
+            let address = address.wrapping_add(index);
+            let span = self.span(address, writes)?;
+            let interleaved = (address as usize / 4).wrapping_mul(4 * self.width).wrapping_add(4 * lane + address as usize % 4);
+            let host = if space == Space::Scratch { span.host + interleaved } else { span.host(address) };
+            let data = std::ptr::from_mut(byte).expose_provenance();
+            let (from, to) = if writes { (data, host) } else { (host, data) };
+            // SAFETY: the span holds the address, and is writable if it is written to.
+            unsafe { asm!("mov {0}, [{1}]", "mov [{2}], {0}", out(reg_byte) _, in(reg) from, in(reg) to, options(nostack)) };
+        }
+        Ok(())
+    }
+
+    fn atomic(&self, lane: usize, address: u64, staging: &mut [u8]) -> Result<(), FaultKind> {
+        let access = self.site.shape.access;
+        let (length, ty) = (access.bytes as usize, if access.bytes == 8 { Type::B64 } else { Type::B32 });
+        let place = |row: i32, byte: usize| row as usize + 64 * (byte / 4) + 4 * lane + byte % 4;
+        let operand = |row| Known::new(ty, u64::from_le_bytes(std::array::from_fn(|byte| staging[place(row, byte)])));
+        let update = |old| expand::atomic_update(access.atomic, Known::new(ty, old), operand(ATOMIC_C), operand(ATOMIC_D)).bits;
+        let mut bytes = [0; 8];
+        self.transfer(lane, address, &mut bytes[..length], false)?;
+        let mut old = u64::from_le_bytes(bytes);
+        match self.together(address, length, true) {
+            Some(host) => loop {
+                // SAFETY: a writable span holds all of it.
+                let found = unsafe { compare_exchange(host, ty, old, update(old)) };
+                if std::mem::replace(&mut old, found) == found {
+                    break;
+                }
+            },
+            None => self.transfer(lane, address, &mut update(old).to_le_bytes()[..length], true)?,
+        }
+        old.to_le_bytes().into_iter().enumerate().for_each(|(byte, value)| staging[place(ATOMIC_OLD, byte)] = value);
+        Ok(())
+    }
+}
+
+/// Gives what was there.
+///
+/// # Safety
+/// A value of that type can be written at `host`, which needs no alignment.
+unsafe fn compare_exchange(host: usize, ty: Type, mut expected: u64, new: u64) -> u64 {
+    // SAFETY: the caller vouches for the address.
+    unsafe {
+        if ty == Type::B64 {
+            asm!("lock cmpxchg [{0}], {1}", in(reg) host, in(reg) new, inout("rax") expected, options(nostack));
+        } else {
+            asm!("lock cmpxchg [{0}], {1:e}", in(reg) host, in(reg) new, inout("rax") expected, options(nostack));
+        }
+    }
+    expected
+}

@@ -1,0 +1,134 @@
+//! How a workgroup is cut into slices. A slice is the lanes that one pass over the code runs: one to four *parts*,
+//! each one vector register wide. More parts share the scalar work and hide latency, but need more registers.
+
+use super::Isa;
+use crate::analysis::{Loops, Uniformity};
+use crate::ir::attr::{Access, Input, Space};
+use crate::ir::{Class, Function, Info, Op, Type, Value};
+
+pub const MAX_PARTS: usize = 4;
+
+/// Past this many instructions in all parts together, compile time matters more than another part.
+const MAX_UNROLLED: usize = 2400;
+
+/// A number that each thread has.
+#[derive(Clone, Copy)]
+pub enum Axis {
+    X,
+    Y,
+    Z,
+    Lane,
+    Wave,
+    Thread,
+}
+
+impl Axis {
+    pub const ALL: [Self; 6] = [Self::X, Self::Y, Self::Z, Self::Lane, Self::Wave, Self::Thread];
+}
+
+#[derive(Clone, Copy)]
+pub struct Slicing {
+    pub isa: Isa,
+    pub info: Info,
+    pub parts: u32,
+    /// The slices of a workgroup.
+    pub slices: u32,
+    /// How many consecutive slices take turns at each wave op: those of a wave, or 1.
+    pub team: u32,
+}
+
+impl Slicing {
+    /// `parts` overrides the choice, as far as the function allows.
+    pub fn new(function: &Function, uniformity: &Uniformity, loops: &Loops, isa: Isa, parts: Option<u32>) -> Self {
+        let info = function.info;
+        let (mut exchanges, mut sees_wave, mut size) = (false, !info.narrowed, 0);
+        for value in function.values() {
+            let (op, attr) = (function.op(value), function.attr(value));
+            size += 1;
+            exchanges |= op.class() == Class::Wave || matches!(op, Op::WaveSync | Op::Clock);
+            sees_wave |= match op {
+                Op::Input => matches!(Input::from_attr(attr).0, Input::WaveIndex | Input::LaneId),
+                Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::WriteSlot => true,
+                // It may be waiting for another wave, which must then be in another slice.
+                Op::Load | Op::Atomic if loops.innermost(function.block(value)).is_some() => {
+                    let access = Access::from_attr(attr);
+                    op == Op::Atomic || access.coherent || matches!(access.space, Space::Lds | Space::Gds)
+                }
+                _ => false,
+            };
+        }
+        let threads = if info.narrowed && !exchanges { info.threads() } else { info.waves() * info.wave.lanes() };
+        let joins_waves = !sees_wave && !exchanges && info.waves().is_multiple_of(2);
+        let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
+        let wanted = parts.unwrap_or_else(|| {
+            let (vectors, masks) = pressure(function, uniformity, loops);
+            let fits = |parts: &usize| {
+                size * parts <= MAX_UNROLLED
+                    && match isa {
+                        Isa::Avx512 => vectors * parts <= 40 && masks * parts <= 10,
+                        Isa::Avx2 => (vectors + masks) * parts <= 24,
+                    }
+            };
+            [4, 2].into_iter().find(fits).unwrap_or(1) as u32
+        });
+        let parts = wanted.min(widest / isa.lanes()).max(1);
+        let lanes = parts * isa.lanes();
+        let team = if exchanges { info.wave.lanes() / lanes } else { 1 };
+        Self { isa, info, parts, slices: threads.div_ceil(lanes), team }
+    }
+
+    pub fn lanes(&self) -> u32 {
+        self.parts * self.isa.lanes()
+    }
+
+    pub fn id(&self, axis: Axis, thread: u32) -> u32 {
+        let [x, y, _] = self.info.group_size;
+        match axis {
+            Axis::X => thread % x,
+            Axis::Y => thread / x % y,
+            Axis::Z => thread / (x * y),
+            Axis::Lane => thread % self.info.wave.lanes(),
+            Axis::Wave => thread / self.info.wave.lanes(),
+            Axis::Thread => thread,
+        }
+    }
+}
+
+/// Estimates how many vectors and lane masks are live at once, in the loops if there are any.
+fn pressure(function: &Function, uniformity: &Uniformity, loops: &Loops) -> (usize, usize) {
+    let mut position = function.table(0);
+    let mut count = 0;
+    for value in function.values() {
+        position[value] = count;
+        count += 1;
+    }
+    let mut end = position.clone();
+    for user in function.values() {
+        for (edge, &arg) in function.args(user).iter().enumerate() {
+            let is_phi = function.op(user) == Op::Phi;
+            let user = if is_phi { function.exit(function.blocks[function.block(user)].preds[edge]) } else { user };
+            let around = loops.innermost(function.block(user)).filter(|&header| function.block(arg) < header);
+            let last = around.and_then(|header| loops.last(header)).map_or(user, |last| function.exit(last));
+            end[arg] = end[arg].max(position[last]);
+        }
+    }
+    let in_loop = |value: Value| loops.innermost(function.block(value)).is_some();
+    let has_loops = function.values().any(in_loop);
+    let mut dying = vec![[0; 2]; count];
+    let (mut live, mut most) = ([0; 2], [0; 2]);
+    for value in function.values() {
+        let ty = function.ty(value);
+        if !uniformity.is_uniform(value) && ty.bits() > 0 {
+            let class = usize::from(ty == Type::Bool);
+            live[class] += 1;
+            dying[end[value]][class] += 1;
+        }
+        for class in 0..2 {
+            live[class] -= dying[position[value]][class];
+            if in_loop(value) == has_loops {
+                most[class] = most[class].max(live[class]);
+            }
+        }
+    }
+    (most[0], most[1])
+}

@@ -1,0 +1,285 @@
+//! What lies between lowering and register allocation: ordering, dead code, fusion and the float mode.
+
+use iced_x86::Code;
+use regalloc2::{RegClass, VReg};
+use smallvec::SmallVec;
+
+use super::lir::{Arg, Base, Inst, Kind, Lir, Mem, Needs, Size};
+use super::{Isa, codes};
+use crate::ir::attr::{Float, Space};
+
+/// Where a register comes from.
+#[derive(Clone, Copy)]
+enum Origin {
+    Inst(u32),
+    Param { block: u32, index: u32 },
+}
+
+struct Tidy<'l> {
+    lir: &'l mut Lir,
+    origins: Vec<Origin>,
+    /// How many live operands read each register.
+    uses: Vec<u32>,
+    live: Vec<bool>,
+}
+
+pub fn tidy(lir: &mut Lir) {
+    lir.insts.sort_by_key(|inst| inst.place);
+    find_blocks(lir);
+    let (registers, insts) = (lir.registers, lir.insts.len());
+    let mut tidy = Tidy { lir, origins: vec![Origin::Inst(0); registers], uses: vec![0; registers], live: vec![false; insts] };
+    tidy.mark();
+    tidy.drop_params();
+    for block in 0..tidy.lir.blocks.len() {
+        tidy.fuse(block);
+    }
+    tidy.tie();
+    tidy.sweep();
+    find_blocks(lir);
+}
+
+fn find_blocks(lir: &mut Lir) {
+    let is_exit = |kind| matches!(kind, Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Trap(_));
+    let ends = (1..).zip(&lir.insts).filter(|(_, inst)| is_exit(inst.kind));
+    let mut start = 0;
+    for (block, (end, _)) in lir.blocks.iter_mut().zip(ends) {
+        block.insts = std::mem::replace(&mut start, end)..end;
+    }
+}
+
+type Args = SmallVec<[Arg; 8]>;
+
+impl Tidy<'_> {
+    fn has_effect(&self, inst: &Inst) -> bool {
+        match inst.kind {
+            Kind::Test(_) => false,
+            Kind::Locate(site) => self.lir.sites[site as usize].shape.access.space == Space::Global,
+            _ => self.lir.def(inst).is_none(),
+        }
+    }
+
+    fn mark(&mut self) {
+        let lir = &*self.lir;
+        for (block, data) in (0..).zip(&lir.blocks) {
+            (0..).zip(&data.params).for_each(|(index, reg)| self.origins[reg.vreg()] = Origin::Param { block, index });
+        }
+        let mut work = Vec::new();
+        for (index, inst) in (0..).zip(&lir.insts) {
+            if let Some(reg) = lir.def(inst) {
+                self.origins[reg.vreg()] = Origin::Inst(index);
+            }
+            if self.has_effect(inst) {
+                work.push(Origin::Inst(index));
+            }
+        }
+        while let Some(origin) = work.pop() {
+            let mut read = |arg: &Arg, work: &mut Vec<Origin>| {
+                for reg in arg.uses() {
+                    self.uses[reg.vreg()] += 1;
+                    if self.uses[reg.vreg()] == 1 {
+                        work.push(self.origins[reg.vreg()]);
+                    }
+                }
+            };
+            match origin {
+                Origin::Inst(index) if !std::mem::replace(&mut self.live[index as usize], true) => {
+                    let inst = &lir.insts[index as usize];
+                    if matches!(inst.kind, Kind::Conditional(_) | Kind::Set(_) | Kind::Branch(_)) {
+                        work.push(Origin::Inst(index - 1));
+                    }
+                    if inst.kind != Kind::Jump {
+                        lir.args(inst).iter().for_each(|arg| read(arg, &mut work));
+                    }
+                }
+                Origin::Inst(_) => {}
+                Origin::Param { block, index } => {
+                    for pred in &lir.blocks[block as usize].preds {
+                        let jump = &lir.insts[lir.blocks[pred.index()].insts.end - 1];
+                        read(&lir.args(jump)[index as usize], &mut work);
+                    }
+                }
+            }
+        }
+    }
+
+    fn drop_params(&mut self) {
+        for block in 0..self.lir.blocks.len() {
+            let params = std::mem::take(&mut self.lir.blocks[block].params);
+            let is_used = |reg: &VReg| self.uses[reg.vreg()] > 0;
+            if !params.iter().all(is_used) {
+                for pred in self.lir.blocks[block].preds.clone() {
+                    let jump = self.lir.blocks[pred.index()].insts.end - 1;
+                    let args = self.lir.args(&self.lir.insts[jump]).iter().zip(&params);
+                    let args: Args = args.filter(|(_, param)| is_used(param)).map(|(&arg, _)| arg).collect();
+                    self.lir.insts[jump].args = self.lir.add_args(&args);
+                }
+            }
+            self.lir.blocks[block].params = params.into_iter().filter(is_used).collect();
+        }
+    }
+
+    /// The instruction that defines an operand's register, if this is its only use and it can move down to here.
+    /// Its block starts at `start`, and memory may have changed up to `stable`.
+    fn movable(&self, arg: Arg, start: usize, stable: usize) -> Option<usize> {
+        let (Arg::Use(reg, _) | Arg::Any(reg, _)) = arg else { return None };
+        let Origin::Inst(index) = self.origins[reg.vreg()] else { return None };
+        let args = self.lir.args(&self.lir.insts[index as usize]);
+        let reads_memory = args.iter().any(|arg| matches!(arg, Arg::Mem(mem) if mem.base != Base::Pool));
+        let is_masked = args.iter().any(|arg| matches!(arg, Arg::Merging(_) | Arg::Zeroing(_)));
+        let earliest = if reads_memory { stable } else { start };
+        (self.uses[reg.vreg()] == 1 && index as usize >= earliest && !is_masked).then_some(index as usize)
+    }
+
+    /// Folds loads into their users, and selects and mask intersections into the instructions that feed them.
+    fn fuse(&mut self, block: usize) {
+        let range = self.lir.blocks[block].insts.clone();
+        let (mut start, mut stable) = (range.start, range.start);
+        for index in range {
+            if !self.live[index] {
+                continue;
+            }
+            let inst = self.lir.insts[index].clone();
+            if self.lir.slicing.isa == Isa::Avx512 {
+                self.fuse_mask(index, start, stable);
+            }
+            self.fuse_load(index, start, stable);
+            if self.has_effect(&inst) || matches!(inst.kind, Kind::Locate(_)) {
+                stable = index + 1;
+            }
+            if matches!(inst.kind, Kind::Yield { .. }) {
+                start = index + 1;
+            }
+        }
+    }
+
+    fn fuse_load(&mut self, index: usize, start: usize, stable: usize) {
+        let (inst, isa) = (&self.lir.insts[index], self.lir.slicing.isa);
+        let args = self.lir.args(inst);
+        let takes_memory = match inst.kind {
+            Kind::Lanes(code) => code != codes::LOAD.on(isa),
+            kind => matches!(kind, Kind::Fma(_, Size::Dword)),
+        };
+        if !takes_memory || args.iter().any(|arg| matches!(arg, Arg::Mem(_))) {
+            return;
+        }
+        let found = args.iter().enumerate().find_map(|(position, &arg)| {
+            let source = self.movable(arg, start, stable).filter(|_| matches!(arg, Arg::Any(..)))?;
+            let load = &self.lir.insts[source];
+            let broadcast = isa == Isa::Avx512 && load.kind == Kind::Lanes(codes::BROADCAST.on(isa));
+            match *self.lir.args(load) {
+                [_, Arg::Mem(mem)] if broadcast || load.kind == Kind::Lanes(codes::LOAD.on(isa)) => {
+                    Some((position, source, Mem { broadcast, ..mem }))
+                }
+                _ => None,
+            }
+        });
+        if let Some((position, source, mem)) = found {
+            let position = inst.args.start as usize + position;
+            self.lir.args[position] = Arg::Mem(mem);
+            self.live[source] = false;
+        }
+    }
+
+    fn fuse_mask(&mut self, index: usize, start: usize, stable: usize) {
+        let inst = &self.lir.insts[index];
+        let movable = |arg| self.movable(arg, start, stable);
+        let compare = |arg| movable(arg).filter(|&source| matches!(self.lir.insts[source].kind, Kind::Lanes(_)));
+        let (def, source, mask, old) = match (inst.kind, self.lir.args(inst)) {
+            (Kind::Lanes(Code::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32), &[def, Arg::Use(old, _), new, mask]) => {
+                (def, movable(new), mask, Some(old))
+            }
+            (Kind::Lanes(Code::EVEX_Vmovdqu32_zmm_k1z_zmmm512), &[def, new, mask]) => (def, movable(new), mask, None),
+            (Kind::Plain(Code::VEX_Kandw_kr_kr_kr), &[def, a @ Arg::Use(first, _), b @ Arg::Use(second, _)]) => {
+                match compare(b) {
+                    Some(source) => (def, Some(source), Arg::Merging(first), None),
+                    None => (def, compare(a), Arg::Merging(second), None),
+                }
+            }
+            _ => return,
+        };
+        let Some(source) = source else { return };
+        let fused = self.lir.insts[source].clone();
+        let mut args = Args::from_slice(self.lir.args(&fused));
+        args[0] = def;
+        match (fused.kind, old) {
+            (Kind::Lanes(_) | Kind::Fma(_, Size::Dword), None) => {}
+            (Kind::Lanes(_), Some(old)) => args.push(Arg::Tied(old)),
+            (Kind::Fma(_, Size::Dword), Some(old)) => {
+                let Some(own) = args.iter_mut().find(|arg| **arg == Arg::Any(old, Size::Full)) else { return };
+                *own = Arg::Tied(old);
+                self.uses[old.vreg()] -= 1;
+            }
+            _ => return,
+        }
+        args.push(mask);
+        self.lir.insts[index] = Inst { args: self.lir.add_args(&args), ..fused };
+        self.live[source] = false;
+    }
+
+    /// Lets each multiply-add overwrite an operand that dies there, if it has one.
+    fn tie(&mut self) {
+        for block in 0..self.lir.blocks.len() {
+            let range = self.lir.blocks[block].insts.clone();
+            for index in range.clone().filter(|&index| self.live[index]) {
+                let inst = &self.lir.insts[index];
+                self.lir.args(inst).iter().flat_map(|arg| arg.uses()).for_each(|reg| self.uses[reg.vreg()] -= 1);
+                let Kind::Fma(&[code213, code132, code231], _) = inst.kind else { continue };
+                let mut args = Args::from_slice(self.lir.args(inst));
+                let rank = |position: &usize| match args[*position] {
+                    Arg::Tied(_) => 4,
+                    Arg::Any(reg, _) if self.uses[reg.vreg()] == 0 => match self.origins[reg.vreg()] {
+                        Origin::Inst(def) if (def as usize) < range.start => 2,
+                        _ => 3,
+                    },
+                    Arg::Any(..) => 1,
+                    _ => 0,
+                };
+                let tied = (1..4).max_by_key(rank).unwrap_or(3);
+                let (code, second, third) = match tied {
+                    3 if matches!(args[1], Arg::Mem(_)) => (code231, 2, 1),
+                    3 => (code231, 1, 2),
+                    _ if matches!(args[3 - tied], Arg::Mem(_)) => (code132, 3, 3 - tied),
+                    _ => (code213, 3 - tied, 3),
+                };
+                let register = |position: usize| args[position].uses().next().unwrap_or(VReg::new(0, RegClass::Vector));
+                let operands = [Arg::Tied(register(tied)), Arg::Use(register(second), Size::Full), args[third]];
+                args[1..4].copy_from_slice(&operands);
+                (self.lir.insts[index].kind, self.lir.insts[index].args) = (Kind::Plain(code), self.lir.add_args(&args));
+            }
+        }
+    }
+
+    /// Drops what is dead, and loads MXCSR where an instruction needs another mode than the one in force.
+    fn sweep(self) {
+        let Self { lir, live, .. } = self;
+        let mut votes = [0_u64; 8];
+        for block in &lir.blocks {
+            for Needs { care, bits } in block.insts.clone().filter(|&index| live[index]).map(|index| lir.insts[index].needs) {
+                if care != 0 {
+                    let agreeing = (0..).zip(&mut votes).filter(|(mode, _)| mode & care == bits);
+                    agreeing.for_each(|(_, votes)| *votes += 1 << (3 * block.loop_depth.min(8)));
+                }
+            }
+        }
+        let home = (0..8_u8).rev().max_by_key(|&mode| votes[usize::from(mode)]).unwrap_or(0);
+        lir.home = Float::from_attr(home.into());
+        let mut mode = home;
+        let mut kept = Vec::with_capacity(lir.insts.len());
+        for (inst, _) in std::mem::take(&mut lir.insts).into_iter().zip(live).filter(|(_, live)| *live) {
+            let Needs { care, bits } = match inst.kind {
+                Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Yield { .. } => Needs { care: 7, bits: home },
+                _ => inst.needs,
+            };
+            if mode & care != bits {
+                mode = home & !care | bits;
+                kept.push(Inst { kind: Kind::SetMode(Float::from_attr(mode.into())), args: 0..0, ..inst });
+            }
+            // Nothing runs after a trap, and the next block starts at home.
+            if matches!(inst.kind, Kind::Trap(_)) {
+                mode = home;
+            }
+            kept.push(inst);
+        }
+        lir.insts = kept;
+    }
+}

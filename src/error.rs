@@ -78,6 +78,11 @@ pub enum Error {
     #[non_exhaustive]
     HostLacks { pc: Option<u32>, what: String },
 
+    /// The operating system or the processor cannot do what running a shader on the CPU needs.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    Host { action: &'static str, cause: String },
+
     /// Vulkan is missing, or a call to it failed.
     #[error("Vulkan: {cause}")]
     #[non_exhaustive]

@@ -4,8 +4,8 @@
 //! `rax`, `rcx`, `rdx`, `k0` and the last two vector registers.
 
 use regalloc2::{
-    Algorithm, Block, Function, Inst, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind, OperandPos, Output,
-    PReg, PRegSet, RegClass, RegallocOptions, VReg,
+    Algorithm, Block, Function, Inst, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind, OperandPos,
+    Output, PReg, PRegSet, RegClass, RegallocOptions, VReg,
 };
 
 use super::Isa;
@@ -68,7 +68,8 @@ impl<'l> Problem<'l> {
             }
             VReg::new(*number as usize, reg.class())
         };
-        let (mut operands, mut starts) = (Vec::with_capacity(3 * lir.insts.len()), Vec::with_capacity(lir.insts.len() + 1));
+        let (mut operands, mut starts) =
+            (Vec::with_capacity(3 * lir.insts.len()), Vec::with_capacity(lir.insts.len() + 1));
         let (mut params, mut passed) = (Vec::new(), Vec::new());
         for block in &lir.blocks {
             params.push(block.params.iter().map(|&reg| dense(reg)).collect());

@@ -143,9 +143,14 @@ pub enum Kind {
     /// `Def = ±(a × b) ± c`, until `tidy` picks the operand to overwrite. These are the 213, 132 and 231 forms.
     Fma(&'static [Code; 3], Size),
     /// `Def` = 16 bytes from `Mem`, 16 from `step` bytes further on, and so on.
-    LoadRow { step: u32 },
+    LoadRow {
+        step: u32,
+    },
     /// The reverse, with only the first `bytes` of each 16.
-    StoreRow { step: u32, bytes: u32 },
+    StoreRow {
+        step: u32,
+        bytes: u32,
+    },
     /// `Def` = the dwords at the pointer, picked by a vector of indices that are known to be in range.
     Gather,
     /// `Def` = a pointer to a site's data. Then come its base, index, high halves and mask.
@@ -157,7 +162,9 @@ pub enum Kind {
     /// Charges the budget.
     Poll(u32),
     /// Lets the next slice of the wave, or of the group, run. No register survives.
-    Yield { barrier: bool },
+    Yield {
+        barrier: bool,
+    },
     Jump,
     /// To the first successor if the condition holds.
     Branch(Condition),
@@ -323,7 +330,11 @@ impl fmt::Display for Lir {
         writeln!(f, "{} parts={parts} slices={slices} mode={}", isa.name(), self.home.attr())?;
         for (index, Site { shape, offset, .. }) in self.sites.iter().enumerate() {
             let (access, extend) = (shape.access, if shape.signed { "signed" } else { "unsigned" });
-            write!(f, "site {index}: {:?} {:?} bytes={} {:?} ", access.space, shape.direction, access.bytes, shape.indices)?;
+            write!(
+                f,
+                "site {index}: {:?} {:?} bytes={} {:?} ",
+                access.space, shape.direction, access.bytes, shape.indices
+            )?;
             writeln!(f, "{extend} shift={} offset={offset:#x} pitch={}", shape.shift, shape.pitch)?;
         }
         for (index, block) in self.blocks.iter().enumerate() {

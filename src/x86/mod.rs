@@ -95,6 +95,10 @@ fn build_lir(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
     Ok(lir)
 }
 
+fn host_error(action: &'static str) -> impl FnOnce(std::io::Error) -> Error {
+    move |error| Error::Host { action, cause: error.to_string() }
+}
+
 /// Runnable machine code.
 pub struct Program {
     code: Mmap,
@@ -114,9 +118,9 @@ impl Program {
         let allocation = debug_span!("allocate").in_scope(|| allocate::allocate(&lir))?;
         let _span = debug_span!("encode").entered();
         let emit::Image { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
-        let mut pages = MmapMut::map_anon(bytes.len()).map_err(Error::host("allocate memory for code"))?;
+        let mut pages = MmapMut::map_anon(bytes.len()).map_err(host_error("allocate memory for code"))?;
         pages.copy_from_slice(&bytes);
-        let code = pages.make_exec().map_err(Error::host("make code executable"))?;
+        let code = pages.make_exec().map_err(host_error("make code executable"))?;
         let (Lir { slicing, sites, .. }, idle) = (lir, Mutex::default());
         Ok(Self { code, entry, runs, slicing, uses_gds: run::uses_gds(&sites), sites, frame_bytes, idle })
     }
@@ -144,7 +148,8 @@ impl Program {
             if pc.is_none() {
                 text.push_str("; support\n");
             }
-            for instruction in Decoder::with_ip(64, &self.code[range.clone()], range.start as u64, DecoderOptions::NONE) {
+            for instruction in Decoder::with_ip(64, &self.code[range.clone()], range.start as u64, DecoderOptions::NONE)
+            {
                 let _ = write!(text, "{:6x}  ", instruction.ip());
                 formatter.format(&instruction, &mut text);
                 text.push('\n');

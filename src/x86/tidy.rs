@@ -27,7 +27,8 @@ pub fn tidy(lir: &mut Lir) {
     lir.insts.sort_by_key(|inst| inst.place);
     find_blocks(lir);
     let (registers, insts) = (lir.registers, lir.insts.len());
-    let mut tidy = Tidy { lir, origins: vec![Origin::Inst(0); registers], uses: vec![0; registers], live: vec![false; insts] };
+    let mut tidy =
+        Tidy { lir, origins: vec![Origin::Inst(0); registers], uses: vec![0; registers], live: vec![false; insts] };
     tidy.mark();
     tidy.drop_params();
     for block in 0..tidy.lir.blocks.len() {
@@ -244,7 +245,8 @@ impl Tidy<'_> {
                 let register = |position: usize| args[position].uses().next().unwrap_or(VReg::new(0, RegClass::Vector));
                 let operands = [Arg::Tied(register(tied)), Arg::Use(register(second), Size::Full), args[third]];
                 args[1..4].copy_from_slice(&operands);
-                (self.lir.insts[index].kind, self.lir.insts[index].args) = (Kind::Plain(code), self.lir.add_args(&args));
+                (self.lir.insts[index].kind, self.lir.insts[index].args) =
+                    (Kind::Plain(code), self.lir.add_args(&args));
             }
         }
     }
@@ -254,7 +256,9 @@ impl Tidy<'_> {
         let Self { lir, live, .. } = self;
         let mut votes = [0_u64; 8];
         for block in &lir.blocks {
-            for Needs { care, bits } in block.insts.clone().filter(|&index| live[index]).map(|index| lir.insts[index].needs) {
+            for Needs { care, bits } in
+                block.insts.clone().filter(|&index| live[index]).map(|index| lir.insts[index].needs)
+            {
                 if care != 0 {
                     let agreeing = (0..).zip(&mut votes).filter(|(mode, _)| mode & care == bits);
                     agreeing.for_each(|(_, votes)| *votes += 1 << (3 * block.loop_depth.min(8)));
@@ -267,7 +271,9 @@ impl Tidy<'_> {
         let mut kept = Vec::with_capacity(lir.insts.len());
         for (inst, _) in std::mem::take(&mut lir.insts).into_iter().zip(live).filter(|(_, live)| *live) {
             let Needs { care, bits } = match inst.kind {
-                Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Yield { .. } => Needs { care: 7, bits: home },
+                Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Yield { .. } => {
+                    Needs { care: 7, bits: home }
+                }
                 _ => inst.needs,
             };
             if mode & care != bits {

@@ -45,7 +45,9 @@ impl Emitter<'_> {
     pub fn locate(&mut self, site: u32, pointer: Placed, operands: Operands) {
         let Site { shape, span, needs_all_lanes, part, .. } = self.lir.sites[site as usize];
         let ([base, index, high, mask], slicing) = (operands, self.lir.slicing);
-        let (Some(wide), Some(narrow)) = (self.sized(pointer, Size::Qword), self.sized(pointer, Size::Dword)) else { return };
+        let (Some(wide), Some(narrow)) = (self.sized(pointer, Size::Qword), self.sized(pointer, Size::Dword)) else {
+            return;
+        };
         if span == 0 {
             self.call_routine(site, operands);
             return asm!(self.a, Mov_r64_rm64, wide, RBX);
@@ -172,7 +174,9 @@ impl Emitter<'_> {
         }
         match self.sized(base, Size::Qword) {
             Some(base) => asm!(self.a, Mov_r64_rm64, RCX, base),
-            _ if shape.access.space == Space::Scratch => asm!(self.a, Lea_r64_m, RCX, in_frame(self.lir.slicing.scratch_offset(part))),
+            _ if shape.access.space == Space::Scratch => {
+                asm!(self.a, Lea_r64_m, RCX, in_frame(self.lir.slicing.scratch_offset(part)))
+            }
             _ => asm!(self.a, Xor_r32_rm32, ECX, ECX),
         }
         match self.sized(index, if shape.indices == Indices::Linear { Size::Dword } else { Size::Full }) {

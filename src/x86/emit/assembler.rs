@@ -227,7 +227,11 @@ fn instruction(code: Code, operands: &[Operand]) -> Instruction {
                 instruction.set_memory_index(address.index);
                 instruction.set_memory_index_scale(1 << address.shift);
                 instruction.set_memory_displacement64(i64::from(address.offset) as u64);
-                instruction.set_memory_displ_size(if address.base == Register::RIP { 8 } else { (address.offset != 0).into() });
+                instruction.set_memory_displ_size(if address.base == Register::RIP {
+                    8
+                } else {
+                    (address.offset != 0).into()
+                });
                 instruction.set_is_broadcast(address.broadcast);
             }
             Operand::Imm(value, kind) => {

@@ -75,7 +75,8 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<Image> {
     }
     let thunks = Thunks::new(&mut a);
     let (stubs, polls, routines, routine_labels, runs) = Default::default();
-    let mut emitter = Emitter { lir, a, labels, thunks, saved: saved as i32, stubs, polls, routines, routine_labels, runs };
+    let mut emitter =
+        Emitter { lir, a, labels, thunks, saved: saved as i32, stubs, polls, routines, routine_labels, runs };
     emitter.mark(Option::None);
     emitter.entry();
     let mut blocks = (0..lir.blocks.len()).filter(|&block| !is_empty(block)).peekable();
@@ -85,7 +86,9 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<Image> {
         emitter.a.bind(emitter.labels[block]);
         for index in lir.blocks[block].insts.clone() {
             let id = regalloc2::Inst::new(index);
-            while let Some((_, Edit::Move { from, to })) = edits.next_if(|(point, _)| *point <= regalloc2::ProgPoint::before(id)) {
+            while let Some((_, Edit::Move { from, to })) =
+                edits.next_if(|(point, _)| *point <= regalloc2::ProgPoint::before(id))
+            {
                 emitter.copy(*from, *to);
             }
             emitter.instruction(&lir.insts[index], allocation.inst_allocs(id), &lir.blocks[block].succs, next);
@@ -154,7 +157,8 @@ impl Emitter<'_> {
     fn place(&self, args: &[Arg], allocations: &[Allocation]) -> SmallVec<[Placed; 6]> {
         let mut allocations = allocations.iter().copied();
         let mut next = || allocations.next().unwrap_or(Allocation::none());
-        let pointer = |allocation: Allocation| allocation.as_reg().map_or(Register::None, |reg| self.register(reg, Size::Qword));
+        let pointer =
+            |allocation: Allocation| allocation.as_reg().map_or(Register::None, |reg| self.register(reg, Size::Qword));
         let value = |reg: VReg, allocation, size| Placed::Value(reg.class(), allocation, size);
         let place = |&arg: &Arg| match arg {
             Arg::Def(reg, size) | Arg::Use(reg, size) | Arg::Any(reg, size) => value(reg, next(), size),
@@ -172,7 +176,13 @@ impl Emitter<'_> {
                     Base::Register(_) => pointer(next()),
                 };
                 let index = mem.index.map_or(Register::None, |_| pointer(next()));
-                Placed::Fixed(Operand::Mem(Address { base, index, shift: mem.shift, offset: mem.offset, broadcast: mem.broadcast }))
+                Placed::Fixed(Operand::Mem(Address {
+                    base,
+                    index,
+                    shift: mem.shift,
+                    offset: mem.offset,
+                    broadcast: mem.broadcast,
+                }))
             }
             Arg::Imm(value, kind) => Placed::Fixed(Operand::Imm(value, kind)),
             Arg::Absent => Placed::Absent,
@@ -190,13 +200,16 @@ impl Emitter<'_> {
         self.mark(Some(inst.pc));
         let args = if inst.kind == Kind::Jump { &[] } else { self.lir.args(inst) };
         let placed = self.place(args, allocations);
-        let operand = |&placed: &Placed| self.sized(placed, if let Placed::Value(.., size) = placed { size } else { Size::Full });
+        let operand =
+            |&placed: &Placed| self.sized(placed, if let Placed::Value(.., size) = placed { size } else { Size::Full });
         let operands: SmallVec<[Operand; 6]> = placed.iter().filter_map(operand).collect();
         let target = |this: &Self, index: usize| this.labels[succs[index].index()];
         let ([first, second], [low, _]) = (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
         let rows = self.a.isa.lanes() / 4;
         match inst.kind {
-            Kind::Plain(code) | Kind::Lanes(code) | Kind::Test(code) | Kind::Conditional(code) => self.a.emit(code, &operands),
+            Kind::Plain(code) | Kind::Lanes(code) | Kind::Test(code) | Kind::Conditional(code) => {
+                self.a.emit(code, &operands)
+            }
             Kind::Fma(..) => unreachable!("`tidy` picks a form"),
             Kind::Set(condition) => {
                 asm!(self.a, condition.set(), AL);

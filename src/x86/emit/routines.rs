@@ -30,7 +30,9 @@ fn has_native_form(shape: Shape) -> bool {
         Direction::Store => true,
         Direction::Atomic => {
             let is_simple = matches!(access.atomic, Swap | CompareSwap | Add | Sub | And | Or | Xor | Increment);
-            access.bytes == 4 && access.space != Space::Scratch && (is_simple || matches!(access.atomic, SMin | UMin | SMax | UMax))
+            access.bytes == 4
+                && access.space != Space::Scratch
+                && (is_simple || matches!(access.atomic, SMin | UMin | SMax | UMax))
         }
     }
 }
@@ -180,7 +182,8 @@ impl Emitter<'_> {
 
     /// Loads all lanes into staging, in whole vectors, so that the loads which follow are forwarded.
     fn gather(&mut self, shape: Shape, done: Label) {
-        let ([first, second], [first_low, second_low]) = (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
+        let ([first, second], [first_low, second_low]) =
+            (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
         let (bytes, lanes, scattered) = (shape.access.bytes, self.a.isa.lanes(), self.a.label());
         let (from, staging) = (at(RCX, 0).indexed(RAX, 0), |vector: u32| in_context(0).plus(4 * lanes * vector));
         let offset = |this: &mut Self, lane: u32| asm!(this.a, Mov_r32_rm32, EAX, offsets().plus(4 * lane));

@@ -30,16 +30,20 @@ impl Lowering<'_> {
         let is_f32 = self.ty(a) == Type::B32 && ty != Type::B64;
         let nearest = Needs::new(mode.nearest().attr(), ALL);
         // Only directed rounding tells a denormal operand from zero.
-        let directed = if matches!(mode.round, Round::Up | Round::Down) && !self.terms[a].flushed { Needs::FLUSH } else { 0 };
+        let directed =
+            if matches!(mode.round, Round::Up | Round::Down) && !self.terms[a].flushed { Needs::FLUSH } else { 0 };
         let term = match op {
             Op::FAdd => self.arithmetic([codes::ADD_PS, codes::ADD_PD], args, None, Needs::new(attr, ALL)),
             Op::FSub => self.arithmetic([codes::SUB_PS, codes::SUB_PD], args, None, Needs::new(attr, ALL)),
             Op::FMul => self.arithmetic([codes::MUL_PS, codes::MUL_PD], args, None, Needs::new(attr, ALL)),
             Op::FDiv => self.arithmetic([codes::DIV_PS, codes::DIV_PD], args, None, nearest),
             Op::FSqrt => self.arithmetic([codes::SQRT_PS, codes::SQRT_PD], args, None, nearest),
-            Op::FIntegral => {
-                self.arithmetic([codes::ROUND_PS, codes::ROUND_PD], args, Some(rounding(mode.round)), Needs::new(attr, directed))
-            }
+            Op::FIntegral => self.arithmetic(
+                [codes::ROUND_PS, codes::ROUND_PD],
+                args,
+                Some(rounding(mode.round)),
+                Needs::new(attr, directed),
+            ),
             Op::Fma => self.fma(attr, args),
             Op::FEq | Op::FLt | Op::FLe | Op::FLg | Op::FOrd => {
                 let mask = self.compare_floats(op, attr, [a, args[1]], false);
@@ -47,7 +51,11 @@ impl Lowering<'_> {
             }
             Op::UToF if self.terms[a].max < 1 << 31 => return Some(self.apply(Op::SToF, ty, attr, args)),
             Op::SToF | Op::UToF if is_f32 && (op == Op::SToF || self.is_avx512()) => {
-                let code = if op == Op::SToF { self.code(codes::INT_TO_PS) } else { Code::EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er };
+                let code = if op == Op::SToF {
+                    self.code(codes::INT_TO_PS)
+                } else {
+                    Code::EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er
+                };
                 let care = if self.terms[a].max <= 1 << 24 { 0 } else { Needs::ROUND };
                 let a = self.source(a);
                 self.single(code, &[a], Needs::new(attr, care))
@@ -82,7 +90,8 @@ impl Lowering<'_> {
             _ => return None,
         };
         if ty == Type::B32 {
-            let never_tiny = matches!(op, Op::SToF | Op::UToF | Op::HalfToF | Op::FIntegral | Op::FSqrt | Op::FSaturate);
+            let never_tiny =
+                matches!(op, Op::SToF | Op::UToF | Op::HalfToF | Op::FIntegral | Op::FSqrt | Op::FSaturate);
             let picks = matches!(op, Op::FMin | Op::FMax);
             let flushed = never_tiny || mode.flush || (picks && args.iter().all(|&arg| self.terms[arg].flushed));
             // The minimum of two signaling NaNs may be one of them.
@@ -141,7 +150,12 @@ impl Lowering<'_> {
             let operands = [0, 1, 2].map(|index| self.qwords(args[index]));
             let kind = Kind::Fma(codes::fma(isa, true, false, false), Size::Qword);
             let half = |this: &mut Self, half: usize| {
-                this.define(kind, RegClass::Vector, Size::Full, &operands.map(|qwords| Arg::Any(qwords[half], Size::Full)))
+                this.define(
+                    kind,
+                    RegClass::Vector,
+                    Size::Full,
+                    &operands.map(|qwords| Arg::Any(qwords[half], Size::Full)),
+                )
             };
             return self.double(half, needs);
         }
@@ -201,7 +215,8 @@ impl Lowering<'_> {
         }
         if self.is_avx512() {
             // `vrangeps` ignores only quiet NaNs, but makes a NaN quiet.
-            let (range, pick) = (Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae, Arg::imm8(if is_min { 4 } else { 5 }));
+            let (range, pick) =
+                (Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae, Arg::imm8(if is_min { 4 } else { 5 }));
             let [a, b] = [a, b].map(|term| {
                 if self.terms[term].quiet {
                     return term;

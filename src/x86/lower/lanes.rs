@@ -62,7 +62,8 @@ impl Lowering<'_> {
         self.each_part(|this, part| {
             let (first, lanes) = (part * width, part * width..(part + 1) * width);
             let steps = |stride: &u32| {
-                slices().all(|slice| (0..).zip(&slice[lanes.clone()]).all(|(lane, &id)| id == slice[first] + stride * lane))
+                slices()
+                    .all(|slice| (0..).zip(&slice[lanes.clone()]).all(|(lane, &id)| id == slice[first] + stride * lane))
             };
             let term = if let Some(stride) = [0, 1].into_iter().find(steps) {
                 let distance = |slice: &[u32]| slice[first].wrapping_sub(slice[0]);
@@ -79,7 +80,8 @@ impl Lowering<'_> {
     /// The first lane of each part in its wave.
     fn first_lanes(&mut self) -> Parts {
         let last = self.slicing.info.wave.lanes().saturating_sub(self.slicing.lanes());
-        let first = if last == 0 { self.b32(0) } else { self.input_term(Type::B32, Base::Frame, id_offset(Axis::Lane, 0)) };
+        let first =
+            if last == 0 { self.b32(0) } else { self.input_term(Type::B32, Base::Frame, id_offset(Axis::Lane, 0)) };
         self.bound(first, last.into(), last.into());
         self.each_part(|this, part| {
             let distance = part as u32 * this.width();
@@ -164,7 +166,8 @@ impl Lowering<'_> {
             return self.compute(&[low, high, lanes], |w| w[2].ult(32).select(w[0], w[1]).shr(w[2]).bit(0));
         }
         let is_wave32 = self.slicing.info.wave.lanes() == 32;
-        let bits = self.compute(&[low, high, first], |w| if is_wave32 { w[0].shr(w[2]) } else { w[0].pack(w[1]).shr(w[2]).lo() });
+        let bits = self
+            .compute(&[low, high, first], |w| if is_wave32 { w[0].shr(w[2]) } else { w[0].pack(w[1]).shr(w[2]).lo() });
         let mask = if self.is_avx512() {
             let bits = Arg::Use(self.scalar(bits), Size::Dword);
             self.mask(Kind::Plain(Code::VEX_Kmovw_kr_r32), &[bits])
@@ -182,7 +185,8 @@ impl Lowering<'_> {
         let count = self.input_term(Type::B32, Base::Context, context!(slot_count));
         let substitute = self.pointer_term(Mem::new(Base::Context, substitute));
         let distance = u64::from(index) * size_of::<Row>() as u64;
-        let row = self.compute(&[count, slots, substitute], |w| w[0].ugt(index).select(w[1].add(w[1].b64(distance)), w[2]));
+        let row =
+            self.compute(&[count, slots, substitute], |w| w[0].ugt(index).select(w[1].add(w[1].b64(distance)), w[2]));
         let (row, first) = (self.scalar(row), self.first_lanes()[0]);
         self.indexed(Mem::new(Base::Register(row), 0), first, 2)
     }
@@ -294,7 +298,10 @@ impl Lowering<'_> {
             // Each slice has a whole qword, so that the processor can forward its store to the loads.
             let bits = self.slice_bits(masks);
             let bits = self.compute(&[bits, first], |w| w[0].shl(w[1]));
-            let args = [Arg::Mem(self.indexed(own.plus(EXCHANGE_BITS as u32), first, 0)), Arg::Use(self.scalar(bits), Size::Qword)];
+            let args = [
+                Arg::Mem(self.indexed(own.plus(EXCHANGE_BITS as u32), first, 0)),
+                Arg::Use(self.scalar(bits), Size::Qword),
+            ];
             self.push(Kind::Plain(Code::Mov_rm64_r64), &args);
         }
         self.sync_wave();
@@ -335,7 +342,9 @@ impl Lowering<'_> {
                 self.each_part(|this, part| this.gather_lanes(buffer, lanes[part]))
             })
             .collect();
-        self.each_part(|this, part| this.join(ty, &shuffled.iter().map(|dword| dword[part]).collect::<SmallVec<[_; 2]>>()))
+        self.each_part(|this, part| {
+            this.join(ty, &shuffled.iter().map(|dword| dword[part]).collect::<SmallVec<[_; 2]>>())
+        })
     }
 
     fn gather_lanes(&mut self, buffer: Mem, lanes: Term) -> Term {

@@ -56,7 +56,8 @@ impl Lowering<'_> {
             }
             bytes if !is_packed(bytes, pitch) => self.load_rows(pointer, pitch, access.dwords()),
             8 => {
-                let vectors = [0, 4 * self.width()].map(|offset| self.lanes(codes::LOAD, &[Arg::Mem(pointer.plus(offset))]));
+                let vectors =
+                    [0, 4 * self.width()].map(|offset| self.lanes(codes::LOAD, &[Arg::Mem(pointer.plus(offset))]));
                 let dword = |high| {
                     let picked = self.pick_dwords(vectors, high);
                     let ordered = self.separate_pairs(picked);
@@ -66,7 +67,8 @@ impl Lowering<'_> {
             }
             4 => smallvec::smallvec![self.load_dwords(pointer)],
             bytes => {
-                let loaded = self.lanes(if bytes == 1 { codes::LOAD_BYTES } else { codes::LOAD_WORDS }, &[Arg::Mem(pointer)]);
+                let loaded =
+                    self.lanes(if bytes == 1 { codes::LOAD_BYTES } else { codes::LOAD_WORDS }, &[Arg::Mem(pointer)]);
                 smallvec::smallvec![self.vector_term(Type::B32, loaded)]
             }
         };
@@ -153,7 +155,10 @@ impl Lowering<'_> {
                 (Direction::Atomic, _) => false,
                 (_, Space::Scratch) => pitch == 0 && bytes == 4,
                 _ if pitch == 0 => direction == Direction::Load,
-                _ => pitch == bytes.into() || (bytes >= 4 && (bytes.into()..=MAX_PITCH.into()).contains(&pitch)),
+                _ => {
+                    pitch == u64::from(bytes)
+                        || (bytes >= 4 && (u64::from(bytes)..=u64::from(MAX_PITCH)).contains(&pitch))
+                }
             }
         });
         let is_repeated = reachable.is_none() && stride == Some(0);
@@ -180,13 +185,21 @@ impl Lowering<'_> {
         }
 
         let (indices, linear, index, high) = match index {
-            _ if reachable.is_some() || is_repeated => {
-                (Indices::Linear, linear, index.map_or(Arg::Absent, |index| self.scalar_source(index.term)), Arg::Absent)
-            }
+            _ if reachable.is_some() || is_repeated => (
+                Indices::Linear,
+                linear,
+                index.map_or(Arg::Absent, |index| self.scalar_source(index.term)),
+                Arg::Absent,
+            ),
             Some(index) => (Indices::Vector, linear, Arg::Any(self.vector(index.term), Size::Full), Arg::Absent),
             None => {
                 let [low, high] = [Op::Lo, Op::Hi].map(|op| self.apply(op, Type::B32, 0, &[address]));
-                (Indices::Wide, Linear::ZERO, Arg::Any(self.vector(low), Size::Full), Arg::Any(self.vector(high), Size::Full))
+                (
+                    Indices::Wide,
+                    Linear::ZERO,
+                    Arg::Any(self.vector(low), Size::Full),
+                    Arg::Any(self.vector(high), Size::Full),
+                )
             }
         };
         let base = linear.base.map_or(Arg::Absent, |base| self.scalar_source(base));
@@ -215,7 +228,9 @@ impl Lowering<'_> {
         let info = self.slicing.info;
         if space == Space::Scratch {
             let offset = self.bits(address).filter(|offset| offset % 4 == 0 && *offset < info.scratch_bytes.into())?;
-            return Some(Mem::new(Base::Frame, self.slicing.scratch_offset(self.part)).plus(offset as u32 * self.width()));
+            return Some(
+                Mem::new(Base::Frame, self.slicing.scratch_offset(self.part)).plus(offset as u32 * self.width()),
+            );
         }
         let Linear { base, offset, .. } = self.terms[address].linear.filter(|_| space == Space::Lds)?;
         let end = base.map_or(0, |base| self.terms[base].max) + offset + u64::from(span);
@@ -264,7 +279,8 @@ impl Lowering<'_> {
         if bytes == 2 {
             return self.push(Kind::Plain(self.code(codes::STORE_XMM)), &[Arg::Mem(to), words]);
         }
-        let packed = self.define(Kind::Plain(Code::VEX_Vpackuswb_xmm_xmm_xmmm128), RegClass::Vector, Size::Xmm, &[words; 2]);
+        let packed =
+            self.define(Kind::Plain(Code::VEX_Vpackuswb_xmm_xmm_xmmm128), RegClass::Vector, Size::Xmm, &[words; 2]);
         self.push(Kind::Plain(self.code(codes::STORE_QWORD)), &[Arg::Mem(to), Arg::Use(packed, Size::Xmm)]);
     }
 
@@ -289,7 +305,12 @@ impl Lowering<'_> {
         let is_dense = self.has_dense_rows(pitch);
         let rows = [0, 1, 2, 3].map(|row| match is_dense {
             true => self.lanes(codes::LOAD, &[Arg::Mem(from.plus(64 * row))]),
-            false => self.define(Kind::LoadRow { step: 4 * pitch }, RegClass::Vector, Size::Full, &[Arg::Mem(from.plus(row * pitch))]),
+            false => self.define(
+                Kind::LoadRow { step: 4 * pitch },
+                RegClass::Vector,
+                Size::Full,
+                &[Arg::Mem(from.plus(row * pitch))],
+            ),
         });
         let columns = self.transpose(rows);
         let columns = if is_dense { self.transpose_lanes(columns) } else { columns };

@@ -211,7 +211,9 @@ impl Lowering<'_> {
                 }
                 Parts::default()
             }
-            Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::WriteSlot | Op::AnyLocal | Op::Clock => self.lane_op(value),
+            Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::WriteSlot | Op::AnyLocal | Op::Clock => {
+                self.lane_op(value)
+            }
             _ if matches!(op.class(), Class::Quad | Class::Wave) => self.lane_op(value),
             _ if op.is_arithmetic() || matches!(op, Op::Load | Op::Store | Op::Atomic) => self.part_by_part(value),
             _ => {
@@ -281,7 +283,9 @@ impl Lowering<'_> {
     fn is_induction(&self, phi: Value, edge: usize) -> bool {
         let function = self.function;
         let (header, args) = (function.block(phi), function.args(phi));
-        let steps = |[a, b]: [Value; 2]| [(a, b), (b, a)].iter().any(|&(own, step)| own == phi && self.uniformity.is_uniform(step));
+        let steps = |[a, b]: [Value; 2]| {
+            [(a, b), (b, a)].iter().any(|&(own, step)| own == phi && self.uniformity.is_uniform(step))
+        };
         function.ty(phi) == Type::B32
             && args.len() == 2
             && function.blocks[header].preds[1 - edge] >= header

@@ -84,7 +84,8 @@ impl Lowering<'_> {
                 if self.bits(b) != Some(0) {
                     let high = self.scalar(b);
                     let index = Some(self.shift_by_32(Shl_rm64_imm8, high));
-                    whole = self.general(Lea_r64_m, size, &[Arg::Mem(Mem { index, ..Mem::new(Base::Register(whole), 0) })]);
+                    whole =
+                        self.general(Lea_r64_m, size, &[Arg::Mem(Mem { index, ..Mem::new(Base::Register(whole), 0) })]);
                 }
                 let term = self.scalar_term(ty, whole);
                 self.terms[term].halves = Some([a, b]);

@@ -173,7 +173,8 @@ impl Lowering<'_> {
     pub fn linear_term(&mut self, ty: Type, linear: Linear) -> Term {
         let base_bits = linear.base.and_then(|base| self.bits(base));
         let offset = linear.offset.wrapping_add(base_bits.unwrap_or(0)) & ty.ones();
-        let linear = Linear { base: linear.base.filter(|_| base_bits.is_none()), offset, stride: linear.stride & ty.ones() };
+        let linear =
+            Linear { base: linear.base.filter(|_| base_bits.is_none()), offset, stride: linear.stride & ty.ones() };
         match linear {
             Linear { base: None, offset, stride: 0 } => self.constant(ty, offset),
             Linear { base: Some(base), offset: 0, stride: 0 } => base,
@@ -220,7 +221,9 @@ impl Lowering<'_> {
     }
 
     fn home(&self, term: Term) -> Option<Mem> {
-        self.terms[term].home.map(|(in_frame, offset)| Mem::new(if in_frame { Base::Frame } else { Base::Context }, offset))
+        self.terms[term]
+            .home
+            .map(|(in_frame, offset)| Mem::new(if in_frame { Base::Frame } else { Base::Context }, offset))
     }
 
     fn at_definition<T>(&mut self, term: Term, build: impl FnOnce(&mut Self) -> T) -> T {
@@ -300,7 +303,11 @@ impl Lowering<'_> {
         } else if immediate(ty, bits).is_none() {
             (sum.offset, sum.index) = (0, Some(self.load_immediate(bits)));
         }
-        self.general(if ty == Type::B64 { Code::Lea_r64_m } else { Code::Lea_r32_m }, size_of_type(ty), &[Arg::Mem(sum)])
+        self.general(
+            if ty == Type::B64 { Code::Lea_r64_m } else { Code::Lea_r32_m },
+            size_of_type(ty),
+            &[Arg::Mem(sum)],
+        )
     }
 
     /// A b32 in a vector register, or a bool as a lane mask.

@@ -162,9 +162,13 @@ impl Lowering<'_> {
         let (condition, a, b) = self.inverted(condition).map_or((condition, a, b), |inner| (inner, b, a));
         let mask = self.vector(condition);
         let (code, args): (Code, &[Arg]) = match (self.is_avx512(), self.bits(a), self.bits(b)) {
-            (true, Some(bits), Some(0)) => (self.code(codes::BROADCAST), &[Arg::Mem(self.pooled([bits as u32])), Arg::Zeroing(mask)]),
+            (true, Some(bits), Some(0)) => {
+                (self.code(codes::BROADCAST), &[Arg::Mem(self.pooled([bits as u32])), Arg::Zeroing(mask)])
+            }
             (true, _, Some(0)) => (self.code(codes::LOAD), &[Arg::Any(self.vector(a), Size::Full), Arg::Zeroing(mask)]),
-            (true, ..) => (Code::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, &[self.register(b), self.source(a), Arg::Merging(mask)]),
+            (true, ..) => {
+                (Code::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, &[self.register(b), self.source(a), Arg::Merging(mask)])
+            }
             (false, _, Some(0)) => (self.code(codes::AND), &[full(mask), self.source(a)]),
             (false, Some(0), _) => (self.code(codes::AND_NOT), &[full(mask), self.source(b)]),
             (false, ..) => (Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[self.register(b), self.source(a), full(mask)]),

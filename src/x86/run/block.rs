@@ -10,16 +10,16 @@ use super::callout::{Environment, Span, serve};
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::ir::attr::{Float, Round};
 use crate::launch::{Launch, Row};
-use crate::x86::Program;
 use crate::x86::layout::{Context, Frame, Status, Window};
 use crate::x86::slicing::Axis;
+use crate::x86::{Program, host_error};
 
 /// About how many instructions loops run before the other waves get a turn and the deadline is checked.
 const BUDGET: i32 = 1 << 19;
 
 /// Zeroed memory that is reached only through raw pointers.
 pub fn allocate(bytes: usize) -> Result<MmapRaw> {
-    MmapMut::map_anon(bytes).map(MmapRaw::from).map_err(Error::host("allocate memory for a shader"))
+    MmapMut::map_anon(bytes).map(MmapRaw::from).map_err(host_error("allocate memory for a shader"))
 }
 
 /// What a run of workgroups works with.
@@ -74,7 +74,9 @@ impl Block {
             (frame.next_in_team, frame.first_thread) = (next_in_team, first);
             frame.exchange = slicing.exchange_offset(slicing.id(Axis::Wave, first)) as u32;
             for (row, axis) in frame.ids.0.iter_mut().zip(Axis::ALL) {
-                row.iter_mut().zip(first..first + slicing.lanes()).for_each(|(id, thread)| *id = slicing.id(axis, thread));
+                row.iter_mut()
+                    .zip(first..first + slicing.lanes())
+                    .for_each(|(id, thread)| *id = slicing.id(axis, thread));
             }
         }
         block.close_ring(program);
@@ -146,7 +148,8 @@ impl Block {
         let leave = self.memory.as_mut_ptr().expose_provenance() + std::mem::offset_of!(Context, leave);
         (1..=teams).for_each(|team| self.frame(team * size - 1).next = leave);
         let waiting = self.slice_of(suspended) / size;
-        let mut queue: std::collections::VecDeque<usize> = (waiting + 1..teams).map(|team| self.frame_address(team * size)).collect();
+        let mut queue: std::collections::VecDeque<usize> =
+            (waiting + 1..teams).map(|team| self.frame_address(team * size)).collect();
         queue.push_back(suspended);
         while self.context().live > 0 {
             match queue.pop_front() {
@@ -176,7 +179,8 @@ impl Block {
                 (*context).budget = BUDGET;
             }
             (*context).environment = (&raw mut environment).expose_provenance();
-            let entry: extern "sysv64" fn(*mut Context, usize) -> Status = std::mem::transmute(&raw const task.program.code[task.program.entry]);
+            let entry: extern "sysv64" fn(*mut Context, usize) -> Status =
+                std::mem::transmute(&raw const task.program.code[task.program.entry]);
             entry(context, frame)
         };
         if let Some(fault) = environment.fault {
@@ -185,7 +189,9 @@ impl Block {
         let Context { pc, frame, group, .. } = *self.context();
         let kind = match status {
             Status::Finished | Status::TeamDone | Status::Faulted => return Ok(None),
-            Status::OutOfBudget if task.launch.should_stop() || task.abandoned.load(Ordering::Relaxed) => FaultKind::Cancelled,
+            Status::OutOfBudget if task.launch.should_stop() || task.abandoned.load(Ordering::Relaxed) => {
+                FaultKind::Cancelled
+            }
             Status::OutOfBudget => return Ok(Some(frame)),
             Status::Exception => FaultKind::Trap,
             Status::BadJump => FaultKind::Jump,

@@ -159,18 +159,23 @@ impl Lanes<'_> {
             let data = bytes.as_mut_ptr().expose_provenance();
             let (from, to) = if writes { (data, host) } else { (host, data) };
             // SAFETY: both sides have four bytes, and a span that is written to is writable.
-            unsafe { asm!("mov {0:e}, [{1}]", "mov [{2}], {0:e}", out(reg) _, in(reg) from, in(reg) to, options(nostack)) };
+            unsafe {
+                asm!("mov {0:e}, [{1}]", "mov [{2}], {0:e}", out(reg) _, in(reg) from, in(reg) to, options(nostack))
+            };
             return Ok(());
         }
         for (index, byte) in (0..).zip(bytes) {
             let address = address.wrapping_add(index);
             let span = self.span(address, writes)?;
-            let interleaved = (address as usize / 4).wrapping_mul(4 * self.width).wrapping_add(4 * lane + address as usize % 4);
+            let interleaved =
+                (address as usize / 4).wrapping_mul(4 * self.width).wrapping_add(4 * lane + address as usize % 4);
             let host = if space == Space::Scratch { span.host + interleaved } else { span.host(address) };
             let data = std::ptr::from_mut(byte).expose_provenance();
             let (from, to) = if writes { (data, host) } else { (host, data) };
             // SAFETY: the span holds the address, and is writable if it is written to.
-            unsafe { asm!("mov {0}, [{1}]", "mov [{2}], {0}", out(reg_byte) _, in(reg) from, in(reg) to, options(nostack)) };
+            unsafe {
+                asm!("mov {0}, [{1}]", "mov [{2}], {0}", out(reg_byte) _, in(reg) from, in(reg) to, options(nostack))
+            };
         }
         Ok(())
     }
@@ -180,7 +185,8 @@ impl Lanes<'_> {
         let (length, ty) = (access.bytes as usize, if access.bytes == 8 { Type::B64 } else { Type::B32 });
         let place = |row: i32, byte: usize| row as usize + 64 * (byte / 4) + 4 * lane + byte % 4;
         let operand = |row| Known::new(ty, u64::from_le_bytes(std::array::from_fn(|byte| staging[place(row, byte)])));
-        let update = |old| expand::atomic_update(access.atomic, Known::new(ty, old), operand(ATOMIC_C), operand(ATOMIC_D)).bits;
+        let update =
+            |old| expand::atomic_update(access.atomic, Known::new(ty, old), operand(ATOMIC_C), operand(ATOMIC_D)).bits;
         let mut bytes = [0; 8];
         self.transfer(lane, address, &mut bytes[..length], false)?;
         let mut old = u64::from_le_bytes(bytes);

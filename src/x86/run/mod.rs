@@ -42,7 +42,9 @@ impl Program {
         if helpers > 0 {
             std::thread::scope(|scope| {
                 // If the system has no thread to spare, those that it gave do the work.
-                (0..helpers).map_while(|_| std::thread::Builder::new().spawn_scoped(scope, || dispatch.work()).ok()).for_each(drop);
+                (0..helpers)
+                    .map_while(|_| std::thread::Builder::new().spawn_scoped(scope, || dispatch.work()).ok())
+                    .for_each(drop);
                 dispatch.work();
             });
         }
@@ -80,7 +82,10 @@ impl Program {
     /// A block that an earlier run left, or a new one. No code runs without one.
     fn block(&self) -> Result<Block> {
         if !self.slicing.isa.is_supported() {
-            return Err(Error::Host { action: "run a shader", cause: format!("the processor lacks {}", self.slicing.isa.name()) });
+            return Err(Error::Host {
+                action: "run a shader",
+                cause: format!("the processor lacks {}", self.slicing.isa.name()),
+            });
         }
         let idle = lock(&self.idle).pop();
         idle.map_or_else(|| Block::new(self), Ok)
@@ -118,14 +123,15 @@ impl Dispatch<'_> {
         let Some(first) = self.claim() else { return };
         let outcome = self.program.block().and_then(|mut block| {
             block.attach(self.program, &self.regions, address_of(self.gds.as_ref()));
-            let outcome = std::iter::once(first).chain(std::iter::from_fn(|| self.claim())).try_for_each(|(group, count)| {
-                if self.launch.should_stop() {
-                    return Err(Error::Fault(Fault::new(FaultKind::Cancelled, self.program.first_pc(), group, 0)));
-                }
-                let Self { program, launch, abandoned, .. } = self;
-                // SAFETY: the block is this program's, and the dispatch keeps its memory borrowed.
-                unsafe { block.run(Task { program, launch, group, count, slots: &mut [], abandoned }) }
-            });
+            let outcome =
+                std::iter::once(first).chain(std::iter::from_fn(|| self.claim())).try_for_each(|(group, count)| {
+                    if self.launch.should_stop() {
+                        return Err(Error::Fault(Fault::new(FaultKind::Cancelled, self.program.first_pc(), group, 0)));
+                    }
+                    let Self { program, launch, abandoned, .. } = self;
+                    // SAFETY: the block is this program's, and the dispatch keeps its memory borrowed.
+                    unsafe { block.run(Task { program, launch, group, count, slots: &mut [], abandoned }) }
+                });
             lock(&self.program.idle).push(block);
             outcome
         });
@@ -168,7 +174,13 @@ pub struct Worker<'p> {
 
 impl Worker<'_> {
     /// Runs one workgroup, or one vertex or pixel wave with its input and output `slots`.
-    pub fn run_group(&mut self, launch: &Launch, group: [u32; 3], memory: &mut Memory, slots: &mut [Row]) -> Result<()> {
+    pub fn run_group(
+        &mut self,
+        launch: &Launch,
+        group: [u32; 3],
+        memory: &mut Memory,
+        slots: &mut [Row],
+    ) -> Result<()> {
         let program = self.program;
         let block = match &mut self.block {
             Some(block) => block,

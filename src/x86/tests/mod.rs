@@ -1,0 +1,105 @@
+//! Generated code against the interpreter, on each instruction set and with each width of slice.
+
+mod arithmetic;
+mod memory;
+mod waves;
+
+use super::{Isa, Program, build_lir};
+use crate::error::Result;
+use crate::interp::Interpreter;
+use crate::ir::Function;
+use crate::ir::parse::parse;
+use crate::launch::{Launch, Row};
+use crate::memory::Memory;
+
+/// What a function runs on, and changes.
+#[derive(Clone, Default, PartialEq, Debug)]
+struct World {
+    user_data: Vec<u32>,
+    slots: Vec<Row>,
+    /// The address, the bytes, and whether they are writable.
+    regions: Vec<(u64, Vec<u8>, bool)>,
+}
+
+impl World {
+    /// One writable region at 0x1000.
+    fn with_region(bytes: usize) -> Self {
+        Self { regions: vec![(0x1000, vec![0; bytes], true)], ..Self::default() }
+    }
+
+    fn run(&mut self, run: impl FnOnce(&Launch, &mut Memory, &mut [Row]) -> Result<()>) -> Result<()> {
+        let mut memory = Memory::new();
+        for (address, bytes, writable) in &mut self.regions {
+            if *writable { memory.map(*address, bytes) } else { memory.map_read_only(*address, bytes) }.unwrap();
+        }
+        run(&Launch::new(&self.user_data, 0x1234_5678_9a00), &mut memory, &mut self.slots)
+    }
+
+    fn dword(&self, index: usize) -> u32 {
+        bytemuck::pod_read_unaligned(&self.regions[0].1[4 * index..][..4])
+    }
+}
+
+fn function(text: &str) -> Function {
+    parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+fn programs(function: &Function) -> Vec<Program> {
+    let has = |isa: &Isa| {
+        isa.is_supported() || {
+            eprintln!("skipped: the processor lacks {}", isa.name());
+            false
+        }
+    };
+    let isas = [Isa::Avx512, Isa::Avx2].into_iter().filter(has);
+    let mut lirs: Vec<_> =
+        isas.flat_map(|isa| [1, 2, 4].map(|parts| build_lir(function, isa, Some(parts)).unwrap())).collect();
+    lirs.dedup_by_key(|lir| (lir.slicing.isa, lir.slicing.parts));
+    lirs.into_iter().map(|lir| Program::new(lir).unwrap()).collect()
+}
+
+/// Runs a group in each world. `same` compares the interpreter's result with that of generated code.
+fn compare(text: &str, worlds: &[World], same: impl Fn(&World, &World) -> bool) -> Vec<Result<World>> {
+    let (function, group) = (function(text), [3, 2, 1]);
+    let programs = programs(&function);
+    let check = |world: &World| {
+        let mut expected = world.clone();
+        let outcome =
+            expected.run(|launch, memory, slots| Interpreter::new(&function).run_group(launch, group, memory, slots));
+        for program in &programs {
+            // The second run finds the windows open.
+            let (mut actual, mut worker) = (world.clone(), program.worker());
+            for _ in 0..if program.uses_gds { 1 } else { 2 } {
+                actual.slots.clone_from(&world.slots);
+                actual.regions.iter_mut().zip(&world.regions).for_each(|(to, from)| to.1.copy_from_slice(&from.1));
+                let got = actual.run(|launch, memory, slots| worker.run_group(launch, group, memory, slots));
+                let (isa, parts) = (program.slicing.isa, program.slicing.parts);
+                assert_eq!(got, outcome, "{isa:?} × {parts}\n{text}\n{:x?}", world.user_data);
+                assert!(
+                    got.is_err() || same(&expected, &actual),
+                    "{isa:?} × {parts}\n{text}\n{:x?}\n{}",
+                    world.user_data,
+                    difference(&expected, &actual)
+                );
+            }
+        }
+        outcome.map(|()| expected)
+    };
+    worlds.iter().map(check).collect()
+}
+
+fn difference(expected: &World, actual: &World) -> String {
+    let lanes = (0..64).filter(|&lane| expected.slots.iter().zip(&actual.slots).any(|(a, b)| a[lane] != b[lane]));
+    let column = |world: &World, lane: usize| world.slots.iter().map(|row| row[lane]).collect::<Vec<_>>();
+    let slots =
+        lanes.map(|lane| format!("lane {lane}: {:x?}, not {:x?}\n", column(actual, lane), column(expected, lane)));
+    let bytes = expected.regions.iter().zip(&actual.regions).flat_map(|(a, b)| {
+        let differing = (a.0..).zip(a.1.iter().zip(&b.1)).filter(|(_, (a, b))| a != b);
+        differing.map(|(address, (a, b))| format!("{address:#x}: {b:#x}, not {a:#x}\n"))
+    });
+    slots.chain(bytes).take(8).collect()
+}
+
+fn agree(text: &str, world: World) -> Result<World> {
+    compare(text, &[world], World::eq).remove(0)
+}

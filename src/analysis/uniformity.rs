@@ -42,7 +42,13 @@ impl Uniformity {
     fn varies(&self, function: &Function, value: Value) -> bool {
         match function.op(value) {
             Op::Any | Op::AnyLocal | Op::Ballot | Op::ReadLane | Op::ReadFirst => false,
-            Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::StageInput | Op::Atomic | Op::BufferAtomic => true,
+            Op::LaneBit
+            | Op::WriteLane
+            | Op::ReadSlot
+            | Op::WriteSlot
+            | Op::StageInput
+            | Op::Atomic
+            | Op::BufferAtomic => true,
             Op::BufferLoad if BufferAccess::from_attr(function.attr(value)).kind != BufferKind::Scalar => true,
             Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
             Op::Load | Op::Store if Access::from_attr(function.attr(value)).space == Space::Scratch => true,

@@ -8,7 +8,7 @@ mod flat;
 mod lanes;
 mod scalar;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use smallvec::{SmallVec, smallvec};
 

@@ -11,8 +11,6 @@ mod key;
 mod lower;
 mod plan;
 mod resolve;
-#[cfg(test)]
-mod tests;
 mod trace;
 
 pub use key::Key;

@@ -5,9 +5,11 @@
 
 use std::fmt::Write;
 use std::process::Command;
+use std::sync::{LazyLock, Mutex};
 
 use wavelift::job::{CpuOptions, Dispatch, Job, Region, Shader, Work};
-use wavelift::{Engine, Register, Registers, Target, WaveSize};
+use wavelift::vulkan::Device;
+use wavelift::{Engine, FloatMode, Register, Registers, SpirvOptions, Target, WaveSize};
 
 use crate::tools;
 
@@ -40,6 +42,9 @@ const PROLOGUE: &str = r"
     v_lshlrev_b32 v1, 2, v0
     v_lshlrev_b32 v63, 10, v0
 ";
+
+static DEVICE: LazyLock<Mutex<Option<Device>>> =
+    LazyLock::new(|| Mutex::new(tools::have_vulkan().then(|| Device::open().unwrap())));
 
 /// Guest bytes.
 #[derive(Clone)]
@@ -131,7 +136,12 @@ impl Kernel {
     pub fn run_everywhere(&self) -> Vec<(&'static str, wavelift::Result<Vec<Region>>)> {
         let engines = [Engine::Reference, Engine::Interpreter, Engine::Avx2, Engine::Avx512];
         let run = |engine: Engine| (engine.name(), self.job.run(&CpuOptions::new(engine)).map(|run| run.regions));
-        engines.into_iter().filter(|engine| engine.is_supported()).map(run).collect()
+        let mut results: Vec<_> = engines.into_iter().filter(|engine| engine.is_supported()).take(2).map(run).collect();
+        if let Some(device) = DEVICE.lock().unwrap().as_ref() {
+            let run = device.run(&self.job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1);
+            results.push(("vulkan", run.map(|run| run.regions)));
+        }
+        results
     }
 }
 

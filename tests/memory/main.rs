@@ -1,5 +1,5 @@
 //! Memory instructions and descriptors, on every back end. Expected values come from plain Rust.
-#![cfg(feature = "job")]
+#![cfg(feature = "vulkan")]
 
 mod buffers;
 mod data_share;
@@ -7,6 +7,7 @@ mod descriptors;
 mod flat;
 mod formats;
 mod kernel;
+mod resolving;
 mod scalar;
 #[path = "../common/tools.rs"]
 mod tools;

@@ -285,7 +285,7 @@ impl<'b> Located<'b> {
             return [fits(choose(start_suffices, || b.b32(0), || b.b32((bytes - 1) / 4))); 4];
         }
 
-        let aligned = |value: Sym<'b>| alignment(&b.function(), value.value);
+        let aligned = |value: Sym<'b>| alignment(&b.function(), value.value, 16);
         let granule = match (in_record.bits(), is_linear) {
             (Some(1), _) => aligned(size).min(aligned(checked)),
             (_, true) if shape.granule() > 4 => shape.granule().min(aligned(soffset)).min(aligned(checked)),

@@ -2,18 +2,18 @@
 
 use crate::ir::{Function, Op, Value};
 
-/// The largest alignment of interest: that of the widest access.
-const MOST_ZEROS: u32 = 4;
 /// How many instructions one question may look at.
 const BUDGET: u32 = 24;
 
-/// A power of two, at most 16, that divides `value`.
-pub fn alignment(function: &Function, value: Value) -> u32 {
-    1 << Search { function, budget: BUDGET, phi: None }.zeros(value)
+/// A power of two, at most `wanted`, that divides `value`.
+pub fn alignment(function: &Function, value: Value, wanted: u32) -> u32 {
+    1 << Search { function, enough: wanted.ilog2(), budget: BUDGET, phi: None }.zeros(value)
 }
 
 struct Search<'f> {
     function: &'f Function,
+    /// How many zeros end the search.
+    enough: u32,
     budget: u32,
     /// The innermost phi on the way here. It may be taken to be aligned, by induction.
     phi: Option<Value>,
@@ -25,22 +25,22 @@ impl Search<'_> {
         let function = self.function;
         let value = function.resolve(value);
         if let Some(bits) = function.bits(value) {
-            return bits.trailing_zeros().min(MOST_ZEROS);
+            return bits.trailing_zeros().min(self.enough);
         }
         if self.phi == Some(value) {
-            return MOST_ZEROS;
+            return self.enough;
         }
         let Some(budget) = self.budget.checked_sub(1) else { return 0 };
         self.budget = budget;
         let zeros = match (function.op(value), function.args(value)) {
             (Op::Add | Op::Sub | Op::Or, args) | (Op::Select, [_, args @ ..]) => self.least(args),
             (Op::And, &[left, right]) => match self.zeros(right) {
-                MOST_ZEROS => MOST_ZEROS,
+                zeros if zeros == self.enough => zeros,
                 zeros => zeros.max(self.zeros(left)),
             },
             (Op::Mul, &[left, right]) => self.zeros(right) + self.zeros(left),
             (Op::Shl, &[shifted, count]) => match function.bits(count).unwrap_or_default() as u32 % 32 {
-                count @ MOST_ZEROS.. => count,
+                count if count >= self.enough => count,
                 count => count + self.zeros(shifted),
             },
             (Op::Pack | Op::Lo, &[low, ..]) => self.zeros(low),
@@ -52,11 +52,11 @@ impl Search<'_> {
             }
             _ => 0,
         };
-        zeros.min(MOST_ZEROS)
+        zeros.min(self.enough)
     }
 
     fn least(&mut self, values: &[Value]) -> u32 {
-        let mut least = MOST_ZEROS;
+        let mut least = self.enough;
         for &value in values {
             least = least.min(self.zeros(value));
             if least == 0 {

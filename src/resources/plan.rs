@@ -138,6 +138,23 @@ impl Plan {
         )
     }
 
+    /// Appends a step that writes `dwords` new slots, and gives the first. A load that starts where the last step's
+    /// ends becomes a part of that.
+    pub(super) fn push(&mut self, step: Step, dwords: u8) -> Slot {
+        let first = self.slots.len() as Slot;
+        self.slots.resize(self.slots.len() + usize::from(dwords), 0);
+        if let Some((Step::Load { base, offset, dwords: length }, start)) = self.steps.last_mut()
+            && step == (Step::Load { base: *base, offset: offset.saturating_add(4 * i32::from(*length)), dwords })
+            && *start + Slot::from(*length) == first
+            && let Some(total) = length.checked_add(dwords)
+        {
+            *length = total;
+        } else {
+            self.steps.push((step, first));
+        }
+        first
+    }
+
     /// Runs every step on slots that hold the inputs.
     pub(super) fn run(&self, slots: &mut [u32], memory: &mut impl GuestMemory) {
         let join =

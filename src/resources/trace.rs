@@ -267,12 +267,7 @@ impl Tracer<'_> {
             }
         };
         let plan = &mut self.plan;
-        let first = *self.steps.entry(step).or_insert_with(|| {
-            let first = plan.slots.len();
-            plan.slots.resize(first + usize::from(dwords), 0);
-            plan.steps.push((step, first as Slot));
-            first as Slot
-        });
+        let first = *self.steps.entry(step).or_insert_with(|| plan.push(step, dwords));
         [first, if ty == Type::B64 { first + 1 } else { ZERO }]
     }
 
@@ -314,7 +309,7 @@ fn is_scalar_load(function: &Function, load: Value) -> bool {
     access.space == Space::Global
         && access.bytes >= 4
         && function.arg(load, 0) == Function::TRUE
-        && alignment(function, function.arg(load, 1)) >= 4
+        && alignment(function, function.arg(load, 1), 4) == 4
 }
 
 /// An address as a value and a constant that is added to it.
@@ -354,7 +349,7 @@ fn add_use(uses: &mut BufferUses, function: &Function, site: Value) {
     if index == Some(0) && offset.is_some() && soffset.is_some() {
         uses.constant_end = uses.constant_end.max(end);
     } else if bytes > 4 && !access.converts() {
-        let aligned = [OFFSET, SOFFSET].map(|operand| alignment(function, function.arg(site, operand)));
+        let aligned = [OFFSET, SOFFSET].map(|operand| alignment(function, function.arg(site, operand), 16));
         uses.granule = uses.granule.max(bytes.next_power_of_two().min(aligned[0]).min(aligned[1]));
     }
 }

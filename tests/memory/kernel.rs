@@ -4,7 +4,6 @@
 //! in s[4:5]. `put` writes VGPRs to the next columns of the lane's row of results, and `puts` does so for SGPRs.
 
 use std::fmt::Write;
-use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 use wavelift::job::{CpuOptions, Dispatch, Job, Region, Shader, Work};
@@ -17,7 +16,7 @@ const RESULTS: u64 = 0x1_0000_0000;
 pub const DATA: u64 = 0x2_0001_0000;
 pub const INPUT: u64 = 0x3_0002_0000;
 pub const CODE: u64 = 0x4_0003_0000;
-pub const DATA_BYTES: usize = 16 << 10;
+pub const DATA_BYTES: usize = 64 << 10;
 pub const LDS_BYTES: u32 = 2048;
 pub const SCRATCH_BYTES: u32 = 64;
 const COLUMNS: usize = 256;
@@ -29,7 +28,7 @@ const PROLOGUE: &str = r"
     .set column, 0
     .macro put registers:vararg
       .irp register, \registers
-        global_store_dword v63, \register, s[0:1] offset:4*column
+        buffer_store_dword \register, v63, s[96:99], 0 offen offset:4*column
         .set column, column + 1
       .endr
     .endm
@@ -39,6 +38,9 @@ const PROLOGUE: &str = r"
         put v62
       .endr
     .endm
+    s_mov_b64 s[96:97], s[0:1]
+    s_mov_b32 s98, 0x10000
+    s_mov_b32 s99, 0x31016fac
     v_lshlrev_b32 v1, 2, v0
     v_lshlrev_b32 v63, 10, v0
 ";
@@ -87,7 +89,8 @@ impl Kernel {
     }
 
     pub fn on(target: Target, wave: WaveSize, text: &str) -> Option<Self> {
-        let mut shader = Shader::new(assemble(target, wave, text)?, CODE, wave);
+        let code = tools::assemble(&format!("{PROLOGUE}{text}\ns_endpgm\n"), target.name(), wave.lanes())?;
+        let mut shader = Shader::new(code, CODE, wave);
         shader.user_data = [RESULTS, DATA, INPUT].iter().flat_map(|&at| [at as u32, (at >> 32) as u32]).collect();
         shader.user_data.resize(16, 0);
         let mut registers = Registers::default();
@@ -136,7 +139,7 @@ impl Kernel {
     pub fn run_everywhere(&self) -> Vec<(&'static str, wavelift::Result<Vec<Region>>)> {
         let engines = [Engine::Reference, Engine::Interpreter, Engine::Avx2, Engine::Avx512];
         let run = |engine: Engine| (engine.name(), self.job.run(&CpuOptions::new(engine)).map(|run| run.regions));
-        let mut results: Vec<_> = engines.into_iter().filter(|engine| engine.is_supported()).take(2).map(run).collect();
+        let mut results: Vec<_> = engines.into_iter().filter(|engine| engine.is_supported()).map(run).collect();
         if let Some(device) = DEVICE.lock().unwrap().as_ref() {
             let run = device.run(&self.job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1);
             results.push(("vulkan", run.map(|run| run.regions)));
@@ -158,21 +161,4 @@ fn difference(got: &[Region], rows: &[Vec<u32>], data: &Bytes) -> Option<String>
     }
     let offset = got[1].bytes.iter().zip(&data.0).position(|(got, want)| got != want)?;
     Some(format!("byte {offset} of the data is {:#x}, not {:#x}", got[1].bytes[offset], data.0[offset]))
-}
-
-fn assemble(target: Target, wave: WaveSize, text: &str) -> Option<Vec<u8>> {
-    if !tools::have_program("llvm-mc-22") || !tools::have_program("llvm-objcopy-22") {
-        return None;
-    }
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("a.s"), format!("{PROLOGUE}{}\ns_endpgm\n", text.replace(';', "\n"))).unwrap();
-    let machine = format!("--triple=amdgcn --mcpu={} --mattr=+wavefrontsize{}", target.name(), wave.lanes());
-    for (tool, arguments) in [
-        ("llvm-mc-22", format!("{machine} --filetype=obj a.s -o a.o").as_str()),
-        ("llvm-objcopy-22", "-O binary -j .text a.o a.bin"),
-    ] {
-        let output = Command::new(tool).args(arguments.split(' ')).current_dir(&folder).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
-    Some(std::fs::read(folder.path().join("a.bin")).unwrap())
 }

@@ -65,6 +65,24 @@ fn constants_behind_a_user_pointer_are_bound() {
 }
 
 #[test]
+fn a_long_computation_is_traced() {
+    let text = "s_mov_b32 s20, s4; s_mov_b32 s21, s5
+        .rept 50; s_add_u32 s20, s20, s6; s_mul_i32 s6, s6, s7; .endr
+        s_load_dwordx4 s[8:11], s[20:21], s6; buffer_store_dword v0, v1, s[8:11], 0 offen";
+    let Some(kernel) = Kernel::new(text) else { return };
+    assert_eq!(bindings(&kernel.with_input(&descriptor(256, 0, 64, RAW)), 16), [Some((DATA + 256, 64))]);
+}
+
+#[test]
+fn a_table_that_memory_cuts_short_keeps_its_start() {
+    let text = "s_load_dwordx8 s[8:15], s[4:5], 4080
+        buffer_store_dword v0, v1, s[8:11], 0 offen; buffer_store_dword v0, v1, s[12:15], 0 offen";
+    let Some(kernel) = Kernel::new(text) else { return };
+    let table = [&[0; 1020][..], &descriptor(256, 0, 64, RAW)].concat();
+    assert_eq!(bindings(&kernel.with_input(&table), 16), [Some((DATA + 256, 64))]);
+}
+
+#[test]
 fn both_sides_of_a_branch_are_bound() {
     let text = "s_cmp_eq_u32 s16, 0; s_cbranch_scc1 join; s_load_dwordx4 s[8:11], s[4:5], 0
         join: buffer_store_dword v0, v1, s[8:11], 0 offen";

@@ -84,7 +84,7 @@ impl Shape {
         if records >= uses.constant_end {
             layout |= Self::COVERS_CONSTANTS;
         }
-        if counts_bytes && (base_address(words) | u64::from(records)) % 4 == 0 {
+        if counts_bytes && (base_address(words) | u64::from(records)).is_multiple_of(4) {
             layout |= Self::BOUNDED_BY_RANGE;
         }
         if is_raw || uses.scalar {

@@ -174,7 +174,7 @@ fn swizzles() {
         (0x00b8, |lane| lane & 24 | 5),
         (0xc020, |lane| (lane + 1) % 32),
         (0xc460, |lane| (lane + 29) % 32),
-        (0xc098, |lane| lane & 24 | (lane + 4) % 8),
+        (0xc098, |lane| lane & 24 | ((lane + 4) % 8)),
         (0xe000, |lane| lane.reverse_bits() >> 27),
         (0xe010, |lane| lane & 16 | lane.reverse_bits() >> 28),
     ];

@@ -21,6 +21,8 @@ mod options;
 mod reflection;
 mod stage;
 mod structure;
+#[cfg(all(test, feature = "vulkan"))]
+mod tests;
 mod value;
 mod writer;
 

@@ -1,0 +1,216 @@
+//! Every arithmetic op, in every mode, on edge-case operands.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::ir::attr::{Float, Input, Round};
+use crate::ir::expand::Layout;
+use crate::ir::{Builder, Info, Known, Type};
+use crate::spirv::float::gives_float;
+
+const THREADS: u32 = 1024;
+
+/// The dwords of operands for each thread: three of each width.
+const OPERANDS: u32 = 9;
+
+/// Larger modules take lavapipe disproportionately long.
+const CASES_PER_MODULE: usize = 16;
+
+#[derive(Debug)]
+struct Case {
+    op: Op,
+    attr: u32,
+    operands: Vec<Type>,
+    result: Type,
+}
+
+fn cases() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for &op in Op::ALL.iter().filter(|op| op.is_arithmetic()) {
+        let signature = op.info().signature;
+        let widths = if signature.contains(['N', 'T']) { &[Type::B32, Type::B64][..] } else { &[Type::B32] };
+        let modes = Round::ALL.iter().flat_map(|&round| [false, true].map(|flush| Float { round, flush }));
+        // Directed rounding takes one path whatever the direction, so one op tries them all.
+        let is_tried = |mode: &Float| match mode.round {
+            _ if op.info().fields.is_empty() => *mode == Float::IEEE,
+            _ if op == Op::FToHalf => !mode.flush,
+            _ if matches!(op, Op::FIntegral | Op::FAdd) => true,
+            round => round == Round::NearestEven || (round == Round::Zero && !mode.flush && gives_float(op)),
+        };
+        for (mode, &width) in modes.filter(is_tried).flat_map(|mode| widths.iter().map(move |width| (mode, width))) {
+            let ty = |letter| match letter {
+                'm' => Type::Bool,
+                'w' => Type::B32,
+                'd' => Type::B64,
+                _ => width,
+            };
+            let mut operands: Vec<Type> = signature.chars().filter(|&letter| letter != '>').map(ty).collect();
+            let result = operands.pop().unwrap();
+            cases.push(Case { op, attr: mode.attr(), operands, result });
+        }
+    }
+    cases
+}
+
+/// Bits with an exponent and a fraction near where floats of that layout change their behaviour.
+fn edge_case(random: &mut Rng, layout: Layout) -> u64 {
+    let (bias, fraction_bits) = (u64::from(layout.bias()), layout.fraction_bits);
+    let precision = u64::from(fraction_bits);
+    let marks = [
+        0,
+        0,
+        0,
+        precision,
+        bias / 2,
+        bias / 2 + precision,
+        bias - 126,
+        bias - 20,
+        bias,
+        bias,
+        bias + 31,
+        2 * bias + 1,
+    ];
+    let jitter = if random.bool() { 0 } else { random.i64(-6..=6) };
+    let exponent = random.choice(marks).unwrap().saturating_add_signed(jitter).min(2 * bias + 1);
+    let all = (1 << fraction_bits) - 1;
+    let fractions = [0, 0, 1, all, all / 2 + 1, random.u64(..70), random.u64(..=all), random.u64(..=all)];
+    exponent << fraction_bits | random.choice(fractions).unwrap() | if random.bool() { layout.sign() } else { 0 }
+}
+
+/// The dword that operand `index` of that type starts at.
+fn place(ty: Type, index: usize) -> u32 {
+    if ty == Type::B64 { 3 + 2 * index as u32 } else { index as u32 }
+}
+
+/// Rows of one dword for each thread: the operands, and then two for each case. With `constant`, every case's second
+/// operand is that float.
+fn function(cases: &[Case], constant: Option<f64>) -> Function {
+    let b = Builder::new(Function::new(Info { group_size: [THREADS, 1, 1], narrowed: true, ..Info::default() }, 0));
+    b.function_mut().add_block();
+    let (access, offset) = (Access::new(Space::Buffer, 4), b.input(Input::LocalId, 0).shl(2));
+    let rows: Vec<_> =
+        (0..OPERANDS).map(|row| b.load(access, b.bool(true), offset.add(4 * THREADS * row))[0]).collect();
+    for (number, case) in (0..).zip(cases) {
+        let operand = |(index, &ty): (usize, &Type)| {
+            let first = place(ty, index) as usize;
+            let loaded = match ty {
+                Type::B64 => rows[first].pack(rows[first + 1]),
+                Type::Bool => rows[first].bit(0),
+                _ => rows[first],
+            };
+            constant.filter(|_| index == 1).map_or(loaded, |constant| crate::ir::Arg::beside(constant, loaded))
+        };
+        let args: Vec<_> = case.operands.iter().enumerate().map(operand).collect();
+        let result = Word::emit(case.op, case.result, case.attr, &args);
+        let halves = match case.result {
+            Type::B64 => [result.lo(), result.hi()],
+            Type::Bool => [result.to_b32(), b.b32(0)],
+            _ => [result, b.b32(0)],
+        };
+        for (row, half) in (OPERANDS + 2 * number..).zip(halves) {
+            b.store(access, b.bool(true), offset.add(4 * THREADS * row), &[half]);
+        }
+    }
+    b.exit(Op::Return, 0, &[], &[]);
+    b.finish()
+}
+
+fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
+    let mut random = Rng::with_seed(5);
+    let mut memory = vec![0; THREADS as usize * (OPERANDS as usize + 2 * CASES_PER_MODULE)];
+    let cell = |row: u32, thread: u32| (row * THREADS + thread) as usize;
+    for (thread, index) in (0..THREADS).flat_map(|thread| (0..3).map(move |index| (thread, index))) {
+        let (double, row) = (edge_case(&mut random, Layout::F64), place(Type::B64, index));
+        memory[cell(index as u32, thread)] = edge_case(&mut random, Layout::F32) as u32;
+        (memory[cell(row, thread)], memory[cell(row + 1, thread)]) = (double as u32, (double >> 32) as u32);
+    }
+    let mut failures = Vec::new();
+    for cases in cases.chunks(CASES_PER_MODULE) {
+        let function = function(cases, constant);
+        let outputs = [on_device(&function, options, 1, &region(&memory)), interpreted(&function, 1, &region(&memory))];
+        for (number, case) in (0..).zip(cases) {
+            failures.extend((0..THREADS).find_map(|thread| {
+                let read =
+                    |all: &[u32], row| u64::from(all[cell(row + 1, thread)]) << 32 | u64::from(all[cell(row, thread)]);
+                let [actual, expected] = outputs.each_ref().map(|all| read(all, OPERANDS + 2 * number));
+                let operands = case.operands.iter().enumerate();
+                let operands: Vec<_> =
+                    operands.map(|(index, &ty)| Known::new(ty, read(&memory, place(ty, index)))).collect();
+                let is_nan = |bits| match case.op {
+                    Op::FToHalf => bits & 0x7fff > 0x7c00,
+                    op => gives_float(op) && Layout::of(case.result).is_nan(Known::new(case.result, bits)).bits != 0,
+                };
+                let is_free =
+                    case.op == Op::FToSInRange && operands[0].fabs().flt(2_147_483_648.0, Float::IEEE).bits == 0;
+                (actual != expected && !(is_nan(actual) && is_nan(expected)) && !is_free)
+                    .then(|| format!("{case:?} of {operands:x?} is {actual:#x}, not {expected:#x}"))
+            }));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn every_op_matches_the_interpreter() {
+    let Some(device) = device() else { return };
+    compare(&cases(), None, &exact(device.profile()));
+}
+
+#[test]
+fn every_op_matches_on_a_host_that_lacks_everything() {
+    let Some(device) = device() else { return };
+    let mut cases = cases();
+    cases.retain(|case| Float::from_attr(case.attr).round == Round::NearestEven);
+    compare(&cases, None, &exact(bare(device.profile())));
+}
+
+#[test]
+fn operands_that_drivers_fold_still_flush_and_keep_nans() {
+    let Some(device) = device() else { return };
+    let mut cases = cases();
+    cases.retain(|case| case.operands.len() > 1 && case.attr == Float::FLUSH.attr() && case.result == Type::B32);
+    for constant in [0.0, -0.0, 1.0, -1.0, 2.0] {
+        compare(&cases, Some(constant), &exact(device.profile()));
+    }
+}
+
+#[test]
+fn every_op_is_valid_on_every_profile() {
+    if !have_program("spirv-val") {
+        return;
+    }
+    let function = function(&cases(), None);
+    for (_, profile) in Profile::NAMED {
+        for mode in [FloatMode::Exact, FloatMode::Host] {
+            validated(&function, &SpirvOptions::new(*profile, mode));
+        }
+    }
+}
+
+#[test]
+fn host_floats_are_close() {
+    let Some(device) = device() else { return };
+    let cases: [(&str, fn(f32) -> f32); 11] = [
+        ("frcp.b32 %x", f32::recip),
+        ("frsq.b32 %x", |x| x.sqrt().recip()),
+        ("fexp2.b32 %x", f32::exp2),
+        ("flog2.b32 %x", f32::log2),
+        ("fsin.b32 %x", |x| (x * std::f32::consts::TAU).sin()),
+        ("fcos.b32 %x", |x| (x * std::f32::consts::TAU).cos()),
+        ("ffract.b32 %x", f32::fract),
+        ("fsaturate.b32 %x", |x| x.min(1.0)),
+        ("fmin.b32 %x, 0x40000000", |x| x.min(2.0)),
+        ("fmax.b32 %x, 0x40000000", |x| x.max(2.0)),
+        ("fneg.b32 %r0", |x| -x.recip()),
+    ];
+    let names: Vec<_> = (0..cases.len()).map(|index| format!("%r{index}")).collect();
+    let body: Vec<_> = names.iter().zip(cases).map(|(name, (text, _))| format!("{name} = {text}")).collect();
+    let function = kernel("narrowed", 32, &body.join("\n"), &names.iter().map(String::as_str).collect::<Vec<_>>());
+    let memory: Vec<_> = (1..=32 * 12).map(|index| (index as f32 * 0.11).to_bits()).collect();
+    let output = on_device(&function, &SpirvOptions::new(device.profile(), FloatMode::Host), 1, &region(&memory));
+    for ((text, expected), row) in cases.iter().zip(output.chunks(32).skip(1)) {
+        for (&x, &actual) in memory.iter().zip(row) {
+            assert!((expected(f32::from_bits(x)) - f32::from_bits(actual)).abs() < 1e-3, "{text}");
+        }
+    }
+}

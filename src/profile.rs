@@ -70,6 +70,9 @@ pub struct Profile {
     pub robust_buffers: bool,
     /// `shaderMaximalReconvergence`.
     pub maximal_reconvergence: bool,
+    /// Subgroups take turns, changing at any control barrier, and a workgroup stops soon after its first subgroup
+    /// ends. lavapipe works like that.
+    pub subgroups_take_turns: bool,
     /// `fragmentShaderBarycentric`.
     pub barycentrics: bool,
     /// `VK_EXT_shader_stencil_export`.
@@ -106,6 +109,7 @@ impl Profile {
         device_addresses: true,
         robust_buffers: true,
         maximal_reconvergence: false,
+        subgroups_take_turns: false,
         barycentrics: true,
         stencil_export: true,
         clock: true,
@@ -160,6 +164,7 @@ impl Profile {
         subgroup_size: 8,
         subgroup_size_range: Some((8, 8)),
         exact_division: true,
+        subgroups_take_turns: true,
         denormals32: Denormals::Flushes,
         denormals64: Denormals::Flushes,
         barycentrics: false,

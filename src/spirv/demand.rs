@@ -2,7 +2,7 @@
 
 use crate::entity::Table;
 use crate::ir::attr::{Access, Space};
-use crate::ir::{Class, Function, Op, Value};
+use crate::ir::{Block, Class, Function, Op, Type, Value};
 
 #[derive(Clone, Copy)]
 struct Need {
@@ -20,6 +20,10 @@ pub struct Demand {
     pub writes_memory: bool,
     /// Whether threads wait for each other.
     pub synchronizes: bool,
+    /// Whether there is a barrier outside the entry block, which some waves may skip.
+    pub has_late_barrier: bool,
+    /// Whether there is a 64-bit atomic in LDS.
+    pub needs_lock: bool,
 }
 
 /// The mask of an instruction that does nothing in the other lanes.
@@ -37,7 +41,14 @@ pub fn is_lane_local(op: Op) -> bool {
 impl Demand {
     pub fn new(function: &Function) -> Self {
         let needs = function.table(Need { uses: 0, mask: Function::TRUE, counted: false });
-        let mut this = Self { needs, global_accesses: Vec::new(), writes_memory: false, synchronizes: false };
+        let mut this = Self {
+            needs,
+            global_accesses: Vec::new(),
+            writes_memory: false,
+            synchronizes: false,
+            has_late_barrier: false,
+            needs_lock: false,
+        };
         let mut work = Vec::with_capacity(64);
         for &value in function.blocks.values().iter().flat_map(|block| &block.insts) {
             if matches!(function.op(value).class(), Class::Effect | Class::Exit) {
@@ -61,8 +72,10 @@ impl Demand {
         if guard.is_some() && !counted {
             let space = Access::from_attr(function.attr(user)).space;
             self.writes_memory |= op != Op::Load && !matches!(space, Space::Lds | Space::Scratch);
+            self.needs_lock |= op == Op::Atomic && space == Space::Lds && function.ty(user) == Type::B64;
             self.global_accesses.extend((space == Space::Global).then_some(user));
         }
+        self.has_late_barrier |= op == Op::Barrier && function.block(user) != Block(0);
         self.synchronizes |= matches!(op, Op::Barrier | Op::WaveSync);
         for (index, &arg) in function.args(user).iter().enumerate() {
             let mask = match guard {

@@ -46,7 +46,7 @@ pub fn gives_float(op: Op) -> bool {
     use Op::*;
     matches!(op, FAdd | FSub | FMul | Fma | FDiv | FSqrt | FIntegral | SToF | UToF | FWiden | FNarrow | HalfToF)
         || matches!(op, FNeg | FAbs | FFlush | FMin | FMax | FSaturate | FMulLegacy | FmaOdd | FFract | FRcp | FRsq)
-        || matches!(op, FExp2 | FLog2 | FSin | FCos | FLdexp | FMantissa)
+        || matches!(op, FExp2 | FLog2 | FSin | FCos | FLdexp | FMantissa | FDivScale | FmaUnscale)
 }
 
 impl Writer {
@@ -97,6 +97,8 @@ impl Writer {
             let direct = if available { self.direct_composite(op, ty, attr, args) } else { None };
             return direct.unwrap_or_else(|| match op {
                 Op::FNeg | Op::FAbs => expand::composite(op, ty, attr, args),
+                // A constant operand has a shorter form, and must be seen by `denormals_agree`.
+                _ if args.iter().any(|arg| arg.is_constant()) => expand::composite(op, ty, attr, args),
                 _ => self.outline("composite", op, ty, attr, args, &|args| expand::composite(op, ty, attr, args)),
             });
         }
@@ -104,11 +106,17 @@ impl Writer {
             self.outline("soft float", op, ty, attr, args, &|args| expand::soft_float(op, ty, attr, args))
         };
         let mode = Float::from_attr(attr);
-        if !available || !self.host_rounds_alike(op, ty, mode) {
+        // lavapipe folds a quotient with a constant zero on either side to zero.
+        let is_zero = |arg: &Val| arg.is_constant() && arg.fabs().bits() == Some(0);
+        if !available || !self.host_rounds_alike(op, ty, mode) || (op == Op::FDiv && args.iter().any(is_zero)) {
             return soft(args);
         }
         if !self.floats.exact || self.denormals_agree(op, ty, mode, args) {
             return self.native(op, ty, mode, args);
+        }
+        let always_flushes = [self.profile.denormals32, self.profile.denormals64] == [Denormals::Flushes; 2];
+        if always_flushes && self.profile.float64 && !mode.flush && args[0].ty() == Type::B32 && ty != Type::B64 {
+            return self.in_double(op, ty, mode, args);
         }
         if ty == Type::Bool {
             let flushed = || [args[0].fflush(), args[1].fflush()];
@@ -174,7 +182,7 @@ impl Writer {
     }
 
     /// The host's instruction for a primitive op.
-    fn native<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
+    pub(super) fn native<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
         let (kind, source) = (Kind::float(ty), Kind::float(args[0].ty()));
         let id = |index: usize| args[index].cast(source).id();
         let binary = |op| self.uncontracted(self.op(op, kind, &[id(0), id(1)]));

@@ -45,6 +45,8 @@ pub enum OnChip {
     Scratch,
     /// Makes 64-bit atomics in LDS indivisible.
     Lock,
+    /// Counts the invocations that have ended.
+    Ended,
 }
 
 #[derive(Default)]
@@ -60,7 +62,7 @@ pub struct Declared {
     /// The block types of those, by the bytes in an element.
     block_types: Vec<(u32, Id)>,
     built_ins: Vec<(BuiltIn, Id)>,
-    on_chip: [Option<Array>; 3],
+    on_chip: [Option<Array>; 4],
 }
 
 pub struct Interface<'w> {

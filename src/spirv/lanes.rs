@@ -4,7 +4,7 @@
 //! `i` is lane `c × subgroup + i`. On a host wider than the wave, the upper invocations repeat the lower ones, but
 //! take no part in votes and write no memory.
 
-use rspirv::spirv::{BuiltIn, Capability, ExecutionMode, MemorySemantics, Op as Spv, Scope};
+use rspirv::spirv::{BuiltIn, Capability, ExecutionMode, Op as Spv, Scope};
 use smallvec::{SmallVec, smallvec};
 
 use super::emitter::{Emitter, Vals};
@@ -165,25 +165,6 @@ impl<'w> Emitter<'w> {
         };
         let copies: Vals = (0..self.width(value)).map(read).collect();
         self.define(value, &copies);
-    }
-
-    /// `wave_sync` or `barrier`.
-    pub(super) fn synchronize(&self, op: Op) {
-        let (writer, info) = (self.writer, &self.function.info);
-        let is_one_subgroup = !info.narrowed && info.waves() == 1;
-        let scope = if op == Op::WaveSync || is_one_subgroup { Scope::Subgroup } else { Scope::Workgroup };
-        if scope == Scope::Workgroup && info.waves() > 1 {
-            writer.note(Note::EndedWaves);
-        }
-        let mut semantics = MemorySemantics::ACQUIRE_RELEASE;
-        semantics.set(MemorySemantics::WORKGROUP_MEMORY, info.stage == Stage::Compute);
-        if self.interface.coherent || info.stage != Stage::Compute {
-            semantics |= MemorySemantics::UNIFORM_MEMORY | MemorySemantics::IMAGE_MEMORY;
-        }
-        writer.inst(
-            Spv::ControlBarrier,
-            &[scope as u32, scope as u32, semantics.bits()].map(|word| writer.uint(word).id()),
-        );
     }
 
     /// A subgroup instruction on `source`, with an optional index.

@@ -3,7 +3,7 @@
 //! No index ever leaves its array. Part of a dword is written without touching the rest, which another lane may be
 //! writing.
 
-use rspirv::spirv::{MemoryAccess, MemorySemantics, Op as Spv, Scope};
+use rspirv::spirv::{MemoryAccess, Op as Spv, Scope};
 use smallvec::smallvec;
 
 use super::address::Inspector;
@@ -123,21 +123,6 @@ impl<'w> Emitter<'w> {
         };
         let may_wrap = check == Check::None && access.bytes > 4 && Inspector::maximum(function, address) > LAST_OFFSET;
         Some(Site { interface, access, array, resource, first, check, may_wrap, aligned })
-    }
-
-    /// Frees the lock of 64-bit LDS atomics at the start of `main`, if there are any.
-    pub(super) fn prepare_lock(&self) {
-        let Self { writer, function, .. } = *self;
-        let is_locked = |value| {
-            function.op(value) == Op::Atomic
-                && function.ty(value) == Type::B64
-                && Access::from_attr(function.attr(value)).space == Space::Lds
-        };
-        if function.info.lds_bytes > 0 && function.values().any(is_locked) {
-            let lock = self.interface.on_chip(OnChip::Lock, 1).at(writer.uint(0));
-            writer.atomic_op(Spv::AtomicExchange, lock, Scope::Workgroup, MemorySemantics::empty(), &[writer.uint(0)]);
-            self.synchronize(Op::Barrier);
-        }
     }
 }
 

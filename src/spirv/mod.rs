@@ -6,6 +6,7 @@
 mod address;
 mod assume;
 mod atomic;
+mod barrier;
 mod control;
 mod demand;
 mod emitter;
@@ -24,6 +25,7 @@ mod structure;
 #[cfg(all(test, feature = "vulkan"))]
 mod tests;
 mod value;
+mod widened;
 mod writer;
 
 pub use options::{SourceText, SpirvOptions};
@@ -71,8 +73,11 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
     let interface = Interface::new(&writer, options, &demand);
     let stage = stage::Variables::new(&writer, &function, options, prepared);
     let mut emitter = Emitter::new(&function, &structure, &demand, &interface, &stage)?;
-    emitter.prepare_lock();
+    let counts_ends = emitter.prepare_workgroup();
     Flow::write(&mut emitter)?;
+    if counts_ends {
+        emitter.outlast_workgroup();
+    }
 
     let Declared { bindings, words: mut push_constants, shared_bytes, .. } = interface.finish();
     if shared_bytes > profile.max_shared_bytes {

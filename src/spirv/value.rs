@@ -76,8 +76,8 @@ pub struct Values {
     constants: Vec<Constant>,
     small: [u32; SMALL],
     large: HashMap<(u64, bool), u32>,
-    /// For each id, the same bits as another kind, packed; or 0.
-    casts: Vec<u32>,
+    /// For each id, packed or 0: the same bits as another kind, and the same number as an f64.
+    casts: Vec<[u32; 2]>,
     /// The ids whose casts were written in the open scopes.
     cast_log: Vec<Id>,
     /// The latest comparison: its result, its position, and the opcode with the opposite answer.
@@ -179,7 +179,7 @@ impl Writer {
 
     pub fn close_scope(&self, scope: Scope) {
         let Values { casts, cast_log, .. } = &mut *self.values.borrow_mut();
-        cast_log.drain(scope.0..).for_each(|id| casts[id as usize] = 0);
+        cast_log.drain(scope.0..).for_each(|id| casts[id as usize] = [0; 2]);
     }
 }
 
@@ -245,18 +245,37 @@ impl Val<'_> {
     }
 
     fn bitcast(self, kind: Kind) -> Self {
-        let remembered = self.writer.values.borrow().casts.get(self.index()).copied().unwrap_or(0);
+        let [remembered, _] = self.remembered();
         if remembered & KIND == kind as u32 {
             return Self { packed: remembered, ..self };
         }
         let cast = self.writer.op(Spv::Bitcast, kind, &[self.id()]);
-        let Values { casts, cast_log, .. } = &mut *self.writer.values.borrow_mut();
-        if casts.len() <= cast.index() {
-            casts.resize(cast.index() + 256, 0);
-        }
-        (casts[self.index()], casts[cast.index()]) = (cast.packed, self.packed);
-        cast_log.push(self.id());
+        self.remember(0, cast);
+        self.writer.values.borrow_mut().casts[cast.index()][0] = self.packed;
         cast
+    }
+
+    fn remembered(self) -> [u32; 2] {
+        self.writer.values.borrow().casts.get(self.index()).copied().unwrap_or_default()
+    }
+
+    fn remember(self, which: usize, other: Self) {
+        let Values { casts, cast_log, .. } = &mut *self.writer.values.borrow_mut();
+        if casts.len() <= self.writer.id_bound() as usize {
+            casts.resize(self.writer.id_bound() as usize + 128, [0; 2]);
+        }
+        casts[self.index()][which] = other.packed;
+        cast_log.push(self.id());
+    }
+
+    /// The f64 that `remember_widened` was given for this f32 result, if that is still in scope.
+    pub fn widened(self) -> Option<Self> {
+        let [_, packed] = self.remembered();
+        (packed != 0).then_some(Self { packed, ..self })
+    }
+
+    pub fn remember_widened(self, wide: Self) {
+        self.remember(1, wide);
     }
 
     /// One dword of what `Writer::vector` gives.

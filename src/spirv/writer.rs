@@ -64,6 +64,8 @@ pub struct Writer {
     body: RefCell<Vec<u32>>,
     locals: RefCell<Vec<u32>>,
     label: Cell<Id>,
+    /// The first label of `main`.
+    entry: Cell<Id>,
     next_id: Cell<Id>,
     kinds: [Cell<Id>; Kind::ALL.len()],
     sections: RefCell<Sections>,
@@ -109,6 +111,7 @@ impl Writer {
             body: RefCell::new(Vec::with_capacity(64 + 8 * values)),
             locals: RefCell::default(),
             label: Cell::new(SOURCE_FILE + 1),
+            entry: Cell::new(SOURCE_FILE + 1),
             next_id: Cell::new(SOURCE_FILE + 2),
             kinds: Default::default(),
             sections: RefCell::new(sections),
@@ -379,6 +382,18 @@ impl Writer {
         append(words, Spv::FunctionEnd, &[], &[]);
     }
 
+    /// Moves all that `main` holds so far into a function, and starts `main` again with a call to that.
+    pub fn outline_main(&self) {
+        let (function, ty) = (self.fresh(), self.function_type(None, &[]));
+        let mut functions = std::mem::take(&mut self.sections.borrow_mut().functions);
+        self.close_function(&mut functions, function, ty, &[], self.entry.replace(self.fresh()));
+        self.sections.borrow_mut().functions = functions;
+        self.body.borrow_mut().clear();
+        self.locals.borrow_mut().clear();
+        self.label.set(self.entry.get());
+        self.typed(Spv::FunctionCall, ty[0], &[function]);
+    }
+
     /// Closes `main`. Gives the module's words, and the features and notes that were asked for.
     pub fn finish(&self, model: ExecutionModel, source: Option<&SourceText>) -> (Vec<u32>, Vec<Feature>, Vec<Note>) {
         let main_type = self.function_type(None, &[]);
@@ -403,7 +418,7 @@ impl Writer {
             append_source(&mut words, source);
         }
         tail.iter().for_each(|section| words.extend_from_slice(section));
-        self.close_function(&mut words, MAIN, main_type, &[], SOURCE_FILE + 1);
+        self.close_function(&mut words, MAIN, main_type, &[], self.entry.get());
         sections.features.sort_unstable();
         sections.notes.sort_unstable();
         (words, sections.features, sections.notes)

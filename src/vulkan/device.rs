@@ -266,6 +266,7 @@ fn profile(
             core.device_type != vk::PhysicalDeviceType::CPU
         },
         exact_division: is_lavapipe,
+        subgroups_take_turns: is_lavapipe,
         preserves_special_floats: both_widths(
             v12.shader_signed_zero_inf_nan_preserve_float32,
             v12.shader_signed_zero_inf_nan_preserve_float64,

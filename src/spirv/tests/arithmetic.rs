@@ -16,7 +16,7 @@ const OPERANDS: u32 = 9;
 /// Larger modules take lavapipe disproportionately long.
 const CASES_PER_MODULE: usize = 16;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Case {
     op: Op,
     attr: u32,
@@ -82,8 +82,8 @@ fn place(ty: Type, index: usize) -> u32 {
     if ty == Type::B64 { 3 + 2 * index as u32 } else { index as u32 }
 }
 
-/// Rows of one dword for each thread: the operands, and then two for each case. With `constant`, every case's second
-/// operand is that float.
+/// Rows of one dword for each thread: the operands, and then two for each case. With `constant`, that float is each
+/// case's first or second operand, in turn.
 fn function(cases: &[Case], constant: Option<f64>) -> Function {
     let b = Builder::new(Function::new(Info { group_size: [THREADS, 1, 1], narrowed: true, ..Info::default() }, 0));
     b.function_mut().add_block();
@@ -98,7 +98,9 @@ fn function(cases: &[Case], constant: Option<f64>) -> Function {
                 Type::Bool => rows[first].bit(0),
                 _ => rows[first],
             };
-            constant.filter(|_| index == 1).map_or(loaded, |constant| crate::ir::Arg::beside(constant, loaded))
+            constant
+                .filter(|_| index == number as usize % 2)
+                .map_or(loaded, |constant| crate::ir::Arg::beside(constant, loaded))
         };
         let args: Vec<_> = case.operands.iter().enumerate().map(operand).collect();
         let result = Word::emit(case.op, case.result, case.attr, &args);
@@ -167,8 +169,9 @@ fn every_op_matches_on_a_host_that_lacks_everything() {
 #[test]
 fn operands_that_drivers_fold_still_flush_and_keep_nans() {
     let Some(device) = device() else { return };
-    let mut cases = cases();
-    cases.retain(|case| case.operands.len() > 1 && case.attr == Float::FLUSH.attr() && case.result == Type::B32);
+    let is_tried =
+        |case: &Case| case.operands.len() > 1 && case.attr == Float::FLUSH.attr() && case.result == Type::B32;
+    let cases: Vec<_> = cases().into_iter().filter(is_tried).flat_map(|case| [case.clone(), case]).collect();
     for constant in [0.0, -0.0, 1.0, -1.0, 2.0] {
         compare(&cases, Some(constant), &exact(device.profile()));
     }

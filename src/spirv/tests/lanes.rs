@@ -73,13 +73,15 @@ fn a_barrier_does_not_wait_for_waves_that_have_ended() {
     let Some(device) = device() else { return };
     let body = "%wave = input.b32 [wave_index]
         store [lds bytes=4] %live, %at, %x
-        %ends = eq.bool %wave, 2
+        %ends = eq.bool %wave, 0
         branch %ends, early, rest
     early:
         return
     rest:
         barrier
-        %other = xor.b32 %at, 0xfc
+        barrier
+        barrier
+        %other = xor.b32 %at, 0x7c
         %y = load.b32 [lds bytes=4] %live, %other";
     check(&kernel("wave=32 lds=384", 96, body, &["%y"]), &exact(device.profile()), &region(&random_dwords(192)));
 }

@@ -70,8 +70,8 @@ pub enum Resource {
     Overflow,
     /// A storage buffer of 64 KiB: the global data share.
     Gds,
-    /// A storage buffer: the traced buffer with this index. For an empty one, bind a null descriptor if the profile
-    /// has `robust_buffers`, and otherwise any one byte.
+    /// A storage buffer: the traced buffer with this index. For an empty one, bind a null descriptor if the features
+    /// include [`Feature::RobustBuffers`], and otherwise any one byte.
     Buffer(u32),
 }
 

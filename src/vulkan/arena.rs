@@ -12,7 +12,7 @@ use super::session::{Contents, Descriptor, Session, Staging};
 use super::{Bound, failure};
 use crate::job::{Job, Region};
 use crate::launch::GDS_BYTES;
-use crate::{BufferRange, DeviceRegion, Resource, Result};
+use crate::{BufferRange, DeviceRegion, Feature, Resource, Result};
 
 /// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows.
 const ALIGNMENT: u64 = 256;
@@ -144,7 +144,7 @@ impl<'s> Arena<'s> {
         };
         let (range, most) = (bytes.end - bytes.start, self.session.device.limits.max_storage_buffer_range);
         let info = match range {
-            0 if self.session.device.profile().robust_buffers => {
+            0 if module.reflection.features.contains(&Feature::RobustBuffers) => {
                 vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE)
             }
             0 => vk::DescriptorBufferInfo { buffer: self.buffer, offset: 0, range: 1 },

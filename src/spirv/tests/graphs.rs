@@ -124,7 +124,6 @@ fn random_graphs_take_the_same_paths() {
     for seed in 0..120 {
         let mut random = Rng::with_seed(seed);
         let graph = random_graph(&mut random, 5 + seed as usize % 24);
-        eprintln!("SEED {seed} {graph:?}");
         check_walk(walk_of(&graph, &mut random, seed % 4 != 0), &exact(device.profile()));
     }
 }

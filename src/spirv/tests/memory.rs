@@ -176,7 +176,7 @@ fn nothing_outside_a_region_or_buffer_is_read_or_written() {
         %kept = load.b32 [global bytes=4] true, 0x1000L
         %end = load.tuple [buffer bytes=8] true, 36
         %wrapped = load.tuple [buffer bytes=16] true, 0xfffffffc
-        store [buffer bytes=4 binding=1] true, 0, 7
+        store [buffer bytes=4 binding=1] true, 4, 7
         %empty = load.b32 [buffer bytes=4 binding=1] true, 0
         %a = extract.b32 %edge\n%b = extract.b32 [index=1] %edge
         %c = extract.b32 %end\n%d = extract.b32 [index=1] %end\n%e = extract.b32 [index=1] %wrapped

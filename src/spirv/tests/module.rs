@@ -21,7 +21,7 @@ fn words_past_the_push_constants_go_in_a_buffer() {
     let reflection = emit(function, &options).unwrap().reflection;
     assert_eq!(reflection.push_constants, [9, 2].map(RuntimeWord::UserData));
     assert_eq!(reflection.overflow, [RuntimeWord::UserData(31)]);
-    let bindings = [(5, Resource::Buffer(0), true), (6, Resource::Overflow, false)];
+    let bindings = [(5, Resource::Overflow, false), (6, Resource::Buffer(0), true)];
     assert_eq!(
         reflection.bindings,
         bindings.map(|(binding, resource, written)| Binding { binding, resource, written })

@@ -18,7 +18,7 @@ use super::writer::{Id, Writer};
 use super::{Feature, Note, SpirvOptions};
 use crate::error::Result;
 use crate::ir::stage::{ColorType, DepthChange, Interface, Interpolation, StageInput, StageOutput};
-use crate::ir::{Function, Op, Value, Word};
+use crate::ir::{Function, Value, Word};
 use crate::target::Stage;
 
 /// Names an interface variable.

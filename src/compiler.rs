@@ -74,6 +74,14 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
     if pipeline.run("waterfall", passes::flatten_waterfalls)? {
         pipeline.optimize()?;
     }
+    let mut image_notes = Vec::new();
+    if analysis.plan.has_images {
+        // By now a constant offset or level is an immediate.
+        let lower = |function: &mut Function| resources::lower_images(function, &analysis.plan, key, addressing);
+        image_notes = pipeline.run("images", lower)?;
+        pipeline.run("simplify", passes::simplify)?;
+        pipeline.run("dead_code", passes::remove_dead_code)?;
+    }
 
     // Removing saves rests on an assumption, which is only worth making if the shader then narrows.
     let mut notes = Vec::new();
@@ -95,6 +103,7 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
         }
     }
     let obstacle = if pipeline.function.info.narrowed { None } else { pipeline.fit_lanes()? };
+    notes.extend(image_notes);
     Ok(Specialized { function: pipeline.function, obstacle, notes })
 }
 

@@ -148,6 +148,9 @@ pub enum FaultKind {
     /// A store to this guest address, whose region is read-only.
     #[error("store to {0:#x}, in read-only guest memory")]
     ReadOnly(u64),
+    /// An image that the instruction cannot use, and why.
+    #[error("the image {0}")]
+    Image(&'static str),
     /// A computed jump whose target was not found when the shader was compiled.
     #[error("jump to an address that is not a known branch target")]
     Jump,

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::{KnownBits, Uniformity};
 use crate::ir::attr::{Access, AtomicOp, Input, Space};
+use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Function, Op, Type, Value};
 
 /// How deep an address is taken apart.
@@ -41,6 +42,9 @@ impl<'f> Overlap<'f> {
 
     /// Accesses in different places need no order, unless one is a coherent load.
     pub fn place(&mut self, access: Value) -> (Space, u32, Option<Value>) {
+        if let Some(operands) = image_operands(self.function, access) {
+            return (Space::Global, u32::MAX, Some(image_identity(&operands)));
+        }
         let Access { space, binding, .. } = Access::from_attr(self.function.attr(access));
         if space != Space::Global {
             return (space, binding, None);
@@ -67,8 +71,8 @@ impl<'f> Overlap<'f> {
     /// `second` runs after `first`; in a later iteration of a loop if `carried`. Both are loads, stores or atomics.
     pub fn needs_order(&mut self, first: Value, second: Value, carried: bool) -> bool {
         let function = self.function;
-        let [a, b] = [first, second].map(|access| Access::from_attr(function.attr(access)));
-        let ops = (function.op(first), function.op(second));
+        let [(first_op, a), (second_op, b)] = [first, second].map(|access| as_plain(function, access));
+        let ops = (first_op, second_op);
         let on_chip = matches!(a.space, Space::Lds | Space::Gds);
         if ops == (Op::Load, Op::Load) || a.space == Space::Scratch || b.space == Space::Scratch {
             return false;
@@ -76,8 +80,16 @@ impl<'f> Overlap<'f> {
         if !on_chip && !matches!(b.space, Space::Lds | Space::Gds) && ops.1 == Op::Load && b.coherent {
             return true;
         }
-        if (a.space, a.binding) != (b.space, b.binding) {
-            return false;
+        match [first, second].map(|access| image_operands(function, access)) {
+            [None, None] if (a.space, a.binding) == (b.space, b.binding) => {}
+            [Some(x), Some(y)] if image_identity(&x) == image_identity(&y) => {
+                let is_shared = x.coordinates.iter().all(|&coordinate| self.uniformity.is_uniform(coordinate));
+                return match (x.coordinates, x.level) == (y.coordinates, y.level) {
+                    true => is_shared || ops.0 == Op::Atomic || ops.1 == Op::Atomic,
+                    false => ops != (Op::Store, Op::Store),
+                };
+            }
+            _ => return false,
         }
         let addresses = [first, second].map(|access| function.arg(access, 1));
         [first, second].into_iter().for_each(|access| self.prepare(access));
@@ -161,10 +173,32 @@ impl<'f> Overlap<'f> {
     }
 }
 
+/// The op and the attribute of an access; for an image op, those of the access to guest memory that it is most like.
+pub fn as_plain(function: &Function, access: Value) -> (Op, Access) {
+    let op = match function.op(access) {
+        Op::ImageRead => Op::Load,
+        Op::ImageStore => Op::Store,
+        Op::ImageAtomic => Op::Atomic,
+        op => return (op, Access::from_attr(function.attr(access))),
+    };
+    let ImageAccess { atomic, coherent, wide, .. } = ImageAccess::from_attr(function.attr(access));
+    (op, Access { atomic, coherent, ..Access::new(Space::Global, if wide { 8 } else { 4 }) })
+}
+
+fn image_operands(function: &Function, access: Value) -> Option<ImageOperands<Value>> {
+    let (attr, args) = (function.attr(access), function.args(access).iter().copied());
+    function.op(access).is_image().then(|| ImageOperands::parse(ImageAccess::from_attr(attr), Function::ZERO, args))
+}
+
+/// The T#'s first word, or its index if it is bound and so has none.
+fn image_identity(operands: &ImageOperands<Value>) -> Value {
+    if operands.image[0] == Function::ZERO { operands.binding[1] } else { operands.image[0] }
+}
+
 /// Whether the order of two atomics changes nothing but their results.
 pub fn commute(function: &Function, first: Value, second: Value) -> bool {
     use AtomicOp::*;
-    let [a, b] = [first, second].map(|access| Access::from_attr(function.attr(access)));
+    let [a, b] = [first, second].map(|access| as_plain(function, access).1);
     (a.atomic, a.bytes) == (b.atomic, b.bytes)
         && matches!(a.atomic, Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor)
 }

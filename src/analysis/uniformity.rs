@@ -50,6 +50,7 @@ impl Uniformity {
             | Op::Atomic
             | Op::BufferAtomic => true,
             Op::BufferLoad if BufferAccess::from_attr(function.attr(value)).kind != BufferKind::Scalar => true,
+            op if op.is_image() => true,
             Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
             Op::Load | Op::Store if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
             _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),

@@ -63,7 +63,8 @@ impl Shader {
     /// Finds its descriptors for one dispatch or draw, and their key. This allocates nothing once `resolved` has held as
     /// many before.
     ///
-    /// `alignment` is the device's `minStorageBufferOffsetAlignment`. For the CPU, give 1.
+    /// `alignment` is the device's `minStorageBufferOffsetAlignment`. For the CPU, give 1: the key then also holds the
+    /// samplers and the images' levels, which sampling in vector code needs.
     ///
     /// # Errors
     /// If `alignment` is not a power of two. A pointer to missing memory is no error, since the shader may never follow it.

@@ -1,6 +1,7 @@
 //! The reference interpreter. It runs whole waves, one instruction at a time across all lanes, on one thread.
 
 mod access;
+mod image;
 mod wave;
 
 use crate::error::{Error, Result};

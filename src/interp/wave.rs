@@ -155,6 +155,11 @@ impl Wave {
             }
             Op::Barrier => self.state = State::AtBarrier,
             Op::WaveSync => {}
+            op if op.is_image() => {
+                for lane in 0..layout.width(value) {
+                    self.image(shared, value, lane).map_err(|kind| (kind, lane))?;
+                }
+            }
             Op::Load | Op::Store | Op::Atomic | Op::WriteSlot => {
                 for lane in 0..layout.width(value) {
                     self.access(shared, value, lane).map_err(|kind| (kind, lane))?;

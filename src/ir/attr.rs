@@ -44,6 +44,7 @@ macro_rules! named {
 }
 pub(crate) use named;
 
+pub const IMAGE: &[Field] = super::image::FIELDS;
 pub const NONE: &[Field] = &[];
 pub const INDEX: &[Field] = &[Field::new("index", 0, 32, &[])];
 pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::new("flush", 2, 1, &["", "flush"])];

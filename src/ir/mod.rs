@@ -7,6 +7,7 @@ pub mod eval;
 pub mod expand;
 mod function;
 mod graph;
+pub mod image;
 mod op;
 #[cfg(test)]
 pub mod parse;
@@ -16,6 +17,7 @@ pub mod stage;
 #[cfg(test)]
 mod tests;
 pub mod verify;
+pub mod view;
 mod word;
 
 pub use builder::{Builder, Sym};

@@ -190,6 +190,7 @@ ops! {
     Quad {
         QuadShuffle "quad_shuffle" "T>T" INDEX "Lane `n` of a quad gets the lane in bits `2n+1:2n` of `index`.";
         Derivative "derivative" "w>w" INDEX "The SPIR-V derivative with opcode `index`. Only that back end makes it.";
+        ImageSample "image_sample" "mw*>t" IMAGE "A bound `image_read` in all lanes, with the host's own derivatives.";
         QuadAny "quad_any" "m>m" NONE "Whether it holds in any lane of this quad.";
     }
     Wave {
@@ -202,6 +203,7 @@ ops! {
     Read {
         Load "load" "mA>?" ACCESS "Reads at `b` where `a` holds, else 0. Zero-extends to b32; a tuple above 4 bytes.";
         BufferLoad "buffer_load" "mwwwwwww>?" BUFFER "`load` through a V#, given its words, index, offset and soffset.";
+        ImageRead "image_read" "mw*>t" IMAGE "Loads, samples or gathers through a T#. See `ir/image.rs`.";
         Clock "clock" ">d" NONE "A counter that never runs backwards. Uniform.";
     }
     Effect {
@@ -210,6 +212,8 @@ ops! {
         Output "output" "mw>v" STAGE_OUTPUT "Where `a` holds, sets an output of the vertex or pixel to `b`.";
         BufferStore "buffer_store" "mwwwwwwww*>v" BUFFER "`store` of the operands after those of `buffer_load`.";
         BufferAtomic "buffer_atomic" "mwwwwwwwNN>N" BUFFER "`atomic` with the operands after those of `buffer_load`.";
+        ImageStore "image_store" "mw*>v" IMAGE "Stores a texel through a T#.";
+        ImageAtomic "image_atomic" "mw*>t" IMAGE "Updates a texel through a T#, and gives its old dwords.";
         WriteSlot "write_slot" "mw>v" INDEX "Where `a` holds, sets this lane's dword of an output row on the CPU.";
         WaveSync "wave_sync" ">v" NONE "All lanes finish their earlier accesses before any starts a later one.";
         Barrier "barrier" ">v" NONE "Waits for the workgroup's waves that have not ended, and orders memory.";

@@ -66,6 +66,12 @@ pub mod t_sharp {
     pub const SLICED: Field = Field::new(160, 160);
     /// The image's last level, whatever the view's is.
     pub const MAX_MIP: Field = Field::new(167, 164);
+
+    /// `None` if it describes no image. Such a descriptor reads zeros and drops writes.
+    #[inline]
+    pub fn format(words: &[u32; 8]) -> Option<crate::isa::Format> {
+        crate::isa::Format::new(FORMAT.get(words)).filter(|_| TYPE.get(words) >= 8)
+    }
 }
 
 /// The fields of an S#.
@@ -99,6 +105,8 @@ pub mod s_sharp {
     pub const Z_FILTER: Field = Field::new(89, 88);
     /// 0 is the view's first level, 1 nearest and 2 linear.
     pub const MIP_FILTER: Field = Field::new(91, 90);
+    /// The entry of the border colour table, which has 16 bytes for each.
+    pub const BORDER_INDEX: Field = Field::new(107, 96);
     /// 0 is transparent black, 1 opaque black, 2 white, and 3 an entry of the border colour table.
     pub const BORDER: Field = Field::new(127, 126);
 }

@@ -3,9 +3,9 @@
 
 use hashbrown::HashSet;
 
-use crate::analysis::{Overlap, commute};
+use crate::analysis::{Overlap, as_plain, commute};
 use crate::entity::Table;
-use crate::ir::attr::{Access, Space};
+use crate::ir::attr::Space;
 use crate::ir::{Block, Function, Op, OpSet, Type, Value};
 
 /// How many accesses to guest memory since the last sync are remembered; the oldest loads are forgotten first. In
@@ -19,10 +19,12 @@ const MAX_SWEEPS: usize = 12;
 type Pending = Vec<(Value, bool)>;
 
 pub fn order_accesses(function: &mut Function) {
-    let mut events = function.find(OpSet::of(&[Op::Load, Op::Store, Op::Atomic, Op::Barrier, Op::WaveSync]));
+    use Op::{Atomic, Barrier, ImageAtomic, ImageRead, ImageStore, Load, Store, WaveSync};
+    let mut events =
+        function.find(OpSet::of(&[Load, Store, Atomic, ImageRead, ImageStore, ImageAtomic, Barrier, WaveSync]));
     events.retain(|&event| function.args(event).is_empty() || space(function, event) != Space::Scratch);
     let mut synced = function.table(false);
-    if events.iter().any(|&event| function.op(event) != Op::Load) {
+    if events.iter().any(|&event| kind(function, event) != Op::Load) {
         Finder::new(function, &mut synced).run(events.clone());
     }
     if events.iter().any(|&event| synced[event] != (function.op(event) == Op::WaveSync)) {
@@ -37,8 +39,12 @@ pub fn order_accesses(function: &mut Function) {
     }
 }
 
+fn kind(function: &Function, event: Value) -> Op {
+    as_plain(function, event).0
+}
+
 fn space(function: &Function, access: Value) -> Space {
-    Access::from_attr(function.attr(access)).space
+    as_plain(function, access).1.space
 }
 
 fn is_on_chip(function: &Function, access: Value) -> bool {
@@ -62,15 +68,15 @@ impl<'a> Finder<'a> {
         let function = self.function;
         // Most loads are of what nothing writes.
         if !events.iter().any(|&event| function.op(event) == Op::WaveSync) {
-            let writes = events.iter().filter(|&&event| matches!(function.op(event), Op::Store | Op::Atomic));
+            let writes = events.iter().filter(|&&event| matches!(kind(function, event), Op::Store | Op::Atomic));
             let written: HashSet<_> = writes.map(|&write| self.overlap.place(write)).collect();
             events.retain(|&event| {
-                function.op(event) != Op::Load
-                    || Access::from_attr(function.attr(event)).coherent
+                kind(function, event) != Op::Load
+                    || as_plain(function, event).1.coherent
                     || written.contains(&self.overlap.place(event))
             });
         }
-        if events.iter().any(|&event| function.op(event) == Op::Atomic) {
+        if events.iter().any(|&event| kind(function, event) == Op::Atomic) {
             self.used = function.table(false);
             function.values().for_each(|user| function.args(user).iter().for_each(|&arg| self.used[arg] = true));
         }
@@ -132,7 +138,7 @@ impl<'a> Finder<'a> {
             pending.retain(|&(access, _)| {
                 let goes = excess > 0
                     && !is_on_chip(self.function, access)
-                    && (!loads_only || self.function.op(access) == Op::Load);
+                    && (!loads_only || kind(self.function, access) == Op::Load);
                 excess -= usize::from(goes);
                 !goes
             });
@@ -140,7 +146,7 @@ impl<'a> Finder<'a> {
     }
 
     fn conflicts(&mut self, first: Value, second: Value, carried: bool) -> bool {
-        match (self.function.op(first), self.function.op(second)) {
+        match (kind(self.function, first), kind(self.function, second)) {
             (Op::Load, Op::Load) => false,
             (Op::Atomic, Op::Atomic)
                 if !self.used[first] && !self.used[second] && commute(self.function, first, second) =>

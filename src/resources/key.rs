@@ -21,6 +21,8 @@ pub struct Key {
 pub const BUFFERS_ALIGNED: u32 = 1;
 /// So does every pointer.
 pub const POINTERS_ALIGNED: u32 = 2;
+/// Images and samplers have the parts that the CPU's sampler needs.
+pub const SAMPLING_KNOWN: u32 = 1 << 8;
 
 impl Key {
     /// The key that [`words`](Self::words) came from, in the same version of this library.

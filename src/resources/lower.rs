@@ -49,10 +49,23 @@ pub fn lower(function: &mut Function, plan: &Plan, key: &Key, addressing: Addres
             }
         },
     );
+    // `lower_images` needs the traces of images, and strips them in its turn.
+    if !plan.has_images {
+        strip_traces(function);
+    }
+}
+
+pub(super) fn strip_traces(function: &mut Function) {
     function.rewrite(|function, value| function.op(value) == Op::Traced, |traced| Some(traced.arg(0)));
 }
 
 impl Plan {
+    /// The descriptors that a first word may belong to: none if it is not traced.
+    pub(super) fn candidates(&self, function: &Function, word: Value) -> &[u32] {
+        let set = (function.op(word) == Op::Traced).then(|| self.sets.get(function.attr(word) as usize)).flatten();
+        set.map_or(&[], |set| set)
+    }
+
     /// Whether a key is the general one, or has the length of those that this plan makes.
     pub fn accepts(&self, key: &Key) -> bool {
         [0, self.key_words].contains(&key.words().len())
@@ -69,9 +82,9 @@ impl Lowering<'_> {
     /// The descriptors that a first word may belong to, each with its part of the key. The `traced` op's second
     /// operand says which it is. There are none if the word is not traced or the key is general.
     fn candidates(&self, word: Sym<'_>) -> SmallVec<[(u32, &[u32]); 4]> {
-        let set = (word.op() == Op::Traced).then(|| self.plan.sets.get(word.attr() as usize)).flatten();
+        let set = self.plan.candidates(&word.builder.function(), word.value);
         let part = |&descriptor: &u32| Some((descriptor, self.key.part(&self.plan.descriptors[descriptor as usize])?));
-        set.into_iter().flatten().filter_map(part).collect()
+        set.iter().filter_map(part).collect()
     }
 
     fn buffer_op<'b>(&self, site: Sym<'b>) -> Results<'b> {

@@ -7,12 +7,15 @@
 mod addressing;
 mod alignment;
 mod buffer;
+mod image;
 mod key;
 mod lower;
 mod plan;
 mod resolve;
 mod trace;
+mod views;
 
+pub use image::lower_images;
 pub use key::Key;
 pub use lower::{Addressing, lower, lower_general};
 pub use plan::Plan;

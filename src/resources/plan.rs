@@ -37,6 +37,8 @@ pub struct Plan {
     pub(super) pointer_loads: Vec<PointerLoad>,
     /// The length of a key that is not the general one.
     pub(super) key_words: usize,
+    /// Whether the shader has image ops, traced or not.
+    pub has_images: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,12 +69,17 @@ pub enum Kind {
     Buffer,
     /// An address that scalar loads read near, and that no memory holds.
     Pointer,
+    /// A T#.
+    Image,
+    /// An S#.
+    Sampler,
 }
 
 impl Kind {
     pub fn words(self) -> usize {
         match self {
-            Self::Buffer => 4,
+            Self::Buffer | Self::Sampler => 4,
+            Self::Image => 8,
             Self::Pointer => 2,
         }
     }
@@ -82,6 +89,8 @@ impl Kind {
         match self {
             Self::Buffer => 2,
             Self::Pointer => 0,
+            Self::Image => 3,
+            Self::Sampler => 4,
         }
     }
 }

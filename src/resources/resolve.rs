@@ -1,6 +1,7 @@
 //! Runs a plan for one dispatch or draw. Nothing is allocated once the output has grown to the plan's size.
 
-use super::key::{BUFFERS_ALIGNED, Key, POINTERS_ALIGNED, Shape};
+use super::image::{image_key, sampler_key};
+use super::key::{BUFFERS_ALIGNED, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape};
 use super::plan::{self, BufferUses, CODE_ADDRESS, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
 use crate::isa::v_sharp::{self, bounds};
 use crate::memory::Memory;
@@ -80,7 +81,8 @@ impl Resolved {
 }
 
 impl Plan {
-    /// `alignment` is the power of two that the host asks of a storage buffer's offset. At least 8 is used.
+    /// `alignment` is the power of two that the host asks of a storage buffer's offset. At least 8 is used. 1
+    /// asks for the CPU's key.
     pub fn resolve(
         &self,
         user_data: &[u32],
@@ -101,6 +103,8 @@ impl Plan {
         descriptors.resize(self.descriptors.len(), ([0; MOST_WORDS], Kind::Buffer));
         ranges.resize(self.descriptors.len(), BufferRange::default());
         runtime_words.resize(self.descriptors.len(), [0; 2]);
+        let for_cpu = alignment == 1;
+        let sampling = if for_cpu { SAMPLING_KNOWN } else { 0 };
         let low_bits = u64::from(alignment.max(8) - 1);
         let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED;
         for (index, descriptor) in self.descriptors.iter().enumerate() {
@@ -112,6 +116,15 @@ impl Plan {
                     let words = [words[0], words[1], words[2], words[3]];
                     key.copy_from_slice(&Shape::new(&words, &descriptor.uses).0);
                     (plan::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
+                }
+                Kind::Image => {
+                    key.copy_from_slice(&image_key(&words, for_cpu));
+                    flags |= sampling;
+                    continue;
+                }
+                Kind::Sampler => {
+                    key.copy_from_slice(&sampler_key(&words, for_cpu));
+                    continue;
                 }
                 Kind::Pointer => {
                     (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)

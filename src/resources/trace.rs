@@ -15,6 +15,7 @@ use super::plan::{
 };
 use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
+use crate::ir::image::{IMAGE_WORDS, ImageAccess, SAMPLER_WORDS};
 use crate::ir::{Block, Function, Op, Type, Value};
 
 /// How many phis, selects and descriptors one access may choose through.
@@ -28,6 +29,10 @@ type Words = SmallVec<[Value; MOST_WORDS]>;
 fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
     match function.op(value) {
         op if is_buffer_op(op) => smallvec![(Kind::Buffer, DESCRIPTOR)],
+        op if op.is_image() && ImageAccess::from_attr(function.attr(value)).has_sampler() => {
+            smallvec![(Kind::Image, IMAGE_WORDS), (Kind::Sampler, SAMPLER_WORDS)]
+        }
+        op if op.is_image() => smallvec![(Kind::Image, IMAGE_WORDS)],
         _ => SmallVec::new(),
     }
 }
@@ -61,6 +66,7 @@ pub fn trace(function: &mut Function) -> Plan {
         for (kind, operands) in descriptor_operands(tracer.function, site) {
             tracer.descriptor_operand(site, kind, operands);
         }
+        tracer.plan.has_images |= tracer.function.op(site).is_image();
         tracer.pointer_load(site);
     }
     tracer.finish()

@@ -141,6 +141,9 @@ pub enum Direction {
     Load,
     Store,
     Atomic,
+    /// An image op with this attribute, which Rust does. Its operands after the mask are the rows of staging, and its
+    /// result replaces them.
+    Image(u32),
 }
 
 /// Where an access finds each lane's 32-bit index.

@@ -4,6 +4,7 @@
 use super::Isa;
 use crate::analysis::{Loops, Uniformity};
 use crate::ir::attr::{Access, Input, Space};
+use crate::ir::image::ImageAccess;
 use crate::ir::{Class, Function, Info, Op, Type, Value};
 
 pub const MAX_PARTS: usize = 4;
@@ -53,6 +54,9 @@ impl Slicing {
                 Op::Load | Op::Atomic if loops.innermost(function.block(value)).is_some() => {
                     let access = Access::from_attr(attr);
                     op == Op::Atomic || access.coherent || matches!(access.space, Space::Lds | Space::Gds)
+                }
+                _ if op.is_image() && loops.innermost(function.block(value)).is_some() => {
+                    op == Op::ImageAtomic || ImageAccess::from_attr(attr).coherent
                 }
                 _ => false,
             };

@@ -5,6 +5,7 @@
 
 mod division;
 mod float;
+pub mod image;
 mod integer;
 mod layout;
 mod soft;

@@ -74,6 +74,11 @@ impl<W: Word> Texel<W> {
         Self { widths, numeric: number.sub(origin), format: None }
     }
 
+    /// A format of which only the `Numeric` is at hand, as when the host converts its channels.
+    pub fn of_numeric(numeric: W) -> Self {
+        Self { widths: [numeric.b32(32); 4], numeric, format: None }
+    }
+
     /// The size of a buffer's element.
     pub fn bytes(&self) -> W {
         self.offset(4).shr(3)
@@ -87,6 +92,12 @@ impl<W: Word> Texel<W> {
     /// 1 or 1.0.
     pub fn one(&self) -> W {
         self.is_integer().select(self.numeric.b32(1), 1.0)
+    }
+
+    /// Whether a comparison first clamps its comparand to [0, 1].
+    pub fn clamps_comparand(&self) -> W {
+        let is_clamped_float = self.format.is_some_and(|format| format.number == Format::FLOAT_CLAMP);
+        self.is(Numeric::Unorm).or(self.numeric.bool(is_clamped_float))
     }
 
     fn is(&self, numeric: Numeric) -> W {

@@ -1,7 +1,181 @@
+//! Image instructions. Those that reach memory become one image op, and the queries plain arithmetic.
+
+mod address;
+
+use super::memory::atomic_op;
 use super::{Lifter, unsupported};
 use crate::error::Result;
-use crate::isa::Instruction;
+use crate::ir::attr::AtomicOp;
+use crate::ir::expand::image::ImageWork;
+use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
+use crate::ir::{Op, Sym, Type, Word};
+use crate::isa::{Fields, Image, ImageKind, ImageOp, Instruction, Operand};
+use crate::registers::Register;
+use crate::target::Stage;
 
-pub fn lift(_lifter: &mut Lifter, instruction: &Instruction, _op: crate::isa::ImageOp) -> Result<()> {
-    Err(unsupported(instruction, "image instructions are not translated yet"))
+use smallvec::SmallVec;
+
+type Dwords<'b> = SmallVec<[Sym<'b>; 5]>;
+
+pub fn lift(lifter: &mut Lifter, instruction: &Instruction, op: ImageOp) -> Result<()> {
+    let Fields::Image(image) = &instruction.fields else { return Ok(()) };
+    let access = access(op, image).map_err(|reason| unsupported(instruction, reason))?;
+    lifter.note_image_assumptions(op, image);
+
+    let mut operands = ImageOperands::new(lifter.exec(), lifter.b.b32(0));
+    for (word, number) in operands.image.iter_mut().zip(image.resource..).take(if image.r128 { 4 } else { 8 }) {
+        *word = lifter.sgpr(number);
+    }
+    if image.r128 {
+        // The short form cannot say how many levels the image has, so the view's last is the last.
+        operands.image[5] = operands.image[3].field(16, 4).shl(4);
+    }
+    if op.has_sampler() {
+        operands.sampler = [0, 1, 2, 3].map(|index| lifter.sgpr(image.sampler + index));
+        operands.border_table = lifter.border_table().map(|half| lifter.b.b32(half));
+    }
+    lifter.image_address(op, image, access, &mut operands);
+    if let Operand::Vgpr(first) = instruction.src[1] {
+        operands.data = lifter.image_data(first, image, access);
+    }
+
+    let results = results(op, image, access, operands);
+    if let Operand::Vgpr(first) = instruction.dst {
+        results.into_iter().zip(first..=u8::MAX).for_each(|(dword, number)| lifter.set_vgpr(number, dword));
+    }
+    Ok(())
+}
+
+fn access(op: ImageOp, image: &Image) -> Result<ImageAccess, &'static str> {
+    let (action, atomic) = match op.kind {
+        ImageKind::Fetch | ImageKind::FetchSamples | ImageKind::Size => (Action::Load, AtomicOp::None),
+        ImageKind::Write => (Action::Store, AtomicOp::None),
+        ImageKind::Update(atomic) => (Action::Atomic, atomic_op(atomic)),
+        ImageKind::Sample | ImageKind::Lod => (Action::Sample, AtomicOp::None),
+        ImageKind::Gather => (Action::Gather, AtomicOp::None),
+        ImageKind::GatherRow => (Action::GatherRow, AtomicOp::None),
+    };
+    let lod = match () {
+        () if op.mip || op.level => Lod::Level,
+        () if op.has_gradients() => Lod::Gradients,
+        () if !op.has_sampler() || op.level_zero || op.kind == ImageKind::GatherRow => Lod::Zero,
+        () => Lod::Quad,
+    };
+    let wide = match (action, compares(atomic), image.dmask) {
+        (Action::Atomic, false, 0x3) | (Action::Atomic, true, 0xf) => true,
+        (Action::Atomic, false, 0x1) | (Action::Atomic, true, 0x3) => false,
+        (Action::Atomic, ..) => return Err("its dmask fits neither a 32-bit nor a 64-bit atomic"),
+        _ => false,
+    };
+    let gathers = matches!(action, Action::Gather | Action::GatherRow);
+    if gathers && !op.compare && image.dmask.count_ones() != 1 {
+        return Err("a gather's dmask must name one component");
+    }
+    if image.d16 && (op.packed || matches!(op.kind, ImageKind::Update(_) | ImageKind::Size | ImageKind::Lod)) {
+        return Err("it has no 16-bit form");
+    }
+    Ok(ImageAccess {
+        lod,
+        component: if gathers { image.dmask.trailing_zeros() % 4 } else { 0 },
+        atomic,
+        offset: op.offset,
+        bias: op.bias,
+        compare: op.compare,
+        clamp: op.clamp,
+        unnormalized: image.unorm && op.has_sampler(),
+        packed: op.packed,
+        signed: op.signed,
+        d16: image.d16,
+        wide,
+        coherent: image.cache.glc && !op.has_sampler(),
+        ..ImageAccess::new(action, image.dim)
+    })
+}
+
+fn compares(atomic: AtomicOp) -> bool {
+    matches!(atomic, AtomicOp::CompareSwap | AtomicOp::FCompareSwap)
+}
+
+/// The components that `dmask` names. The hardware takes a mask of none as the first.
+fn components(image: &Image) -> impl Iterator<Item = usize> {
+    let dmask = image.dmask.max(1);
+    (0..4).filter(move |component| dmask >> component & 1 != 0)
+}
+
+/// Builds the instruction, and gives the dwords that it returns.
+fn results<'b>(op: ImageOp, image: &Image, access: ImageAccess, operands: ImageOperands<Sym<'b>>) -> Dwords<'b> {
+    let work = ImageWork::new(access, operands, None, None);
+    let emit = |operands: ImageOperands<Sym<'b>>| {
+        let ty = if access.op() == Op::ImageStore { Type::Void } else { Type::Tuple };
+        Sym::emit(access.op(), ty, access.attr(), &operands.list(access))
+    };
+    let extract = |tuple: Sym<'b>, count: u32| (0..count).map(|index| tuple.extract(index)).collect::<Dwords>();
+    let named = |all: [Sym<'b>; 4]| components(image).map(|component| all[component]).collect();
+    let mut dwords: Dwords = match op.kind {
+        ImageKind::Write => return extract(emit(operands), 0),
+        ImageKind::Update(_) => return extract(emit(operands), u32::from(image.cache.glc) << u32::from(access.wide)),
+        ImageKind::Size => named(work.image.information(access.dim, operands.level)),
+        ImageKind::Lod => {
+            let [level, lod] = work.query_lod();
+            named([level, lod, work.zero(), work.zero()])
+        }
+        ImageKind::Gather | ImageKind::GatherRow => extract(emit(operands), 4),
+        ImageKind::Fetch | ImageKind::Sample => {
+            let tuple = emit(operands);
+            components(image).map(|component| tuple.extract(component as u32)).collect()
+        }
+        ImageKind::FetchSamples => {
+            let fetch = |step: usize| {
+                let mut operands = operands;
+                let sample = &mut operands.coordinates[usize::from(access.dim.coordinates()) - 1];
+                *sample = sample.add(step as u32);
+                emit(operands).extract(0)
+            };
+            components(image).map(fetch).collect()
+        }
+    };
+    if image.d16 {
+        dwords = dwords.chunks(2).map(|pair| pair.get(1).map_or(pair[0], |high| pair[0].or(high.shl(16)))).collect();
+    }
+    if image.tfe || image.lwe {
+        dwords.push(work.zero());
+    }
+    dwords
+}
+
+impl<'b> Lifter<'b> {
+    fn note_image_assumptions(&mut self, op: ImageOp, image: &Image) {
+        if op.adjust {
+            self.note(
+                "An `image_sample` opcode with `_a` is taken as the one without: its adjustment is undocumented.",
+            );
+        }
+        if op.kind == ImageKind::GatherRow {
+            self.note("`image_gather4h` is taken to read the nearest row of level 0, two texels to either side.");
+        }
+        if image.tfe || image.lwe {
+            self.note("Every texel is taken to be resident, so the status of `tfe` and `lwe` is 0.");
+        }
+    }
+
+    fn border_table(&self) -> [u32; 2] {
+        let registers = match self.source.stage {
+            Stage::Compute => [Register::TaCsBcBaseAddr, Register::TaCsBcBaseAddrHi],
+            Stage::Vertex | Stage::Pixel => [Register::TaBcBaseAddr, Register::TaBcBaseAddrHi],
+        };
+        let [low, high] = registers.map(|register| self.source.registers.get(register));
+        [low << 8, (high & 0xff) << 8 | low >> 24]
+    }
+
+    fn image_data(&mut self, first: u8, image: &Image, access: ImageAccess) -> [Sym<'b>; 4] {
+        let mut data = [self.b.b32(0); 4];
+        for (index, component) in (0u8..).zip(components(image)) {
+            let place = if access.action == Action::Atomic && !access.wide { 2 * component } else { component };
+            data[place] = match image.d16 {
+                true => self.vgpr(first + index / 2).field(16 * u32::from(index % 2), 16),
+                false => self.vgpr(first + index),
+            };
+        }
+        data
+    }
 }

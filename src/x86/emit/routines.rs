@@ -28,6 +28,7 @@ fn has_native_form(shape: Shape) -> bool {
         // These fail the inline check only at the edge of a region.
         Direction::Load => pitch != 0 && (access.space != Space::Global || indices != Indices::Linear),
         Direction::Store => true,
+        Direction::Image(_) => false,
         Direction::Atomic => {
             let is_simple = matches!(access.atomic, Swap | CompareSwap | Add | Sub | And | Or | Xor | Increment);
             access.bytes == 4

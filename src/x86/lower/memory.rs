@@ -126,6 +126,16 @@ impl Lowering<'_> {
         self.masked(mask, old)
     }
 
+    /// An image op that was not expanded.
+    pub fn image(&mut self, attr: u32, mask: Term, operands: &[Term]) -> Dwords {
+        let (row, all) = (|index: u32| Mem::new(Base::Context, 0).plus(64 * index), self.constant(Type::Bool, 1));
+        (0..).zip(operands).for_each(|(index, &operand)| self.store_dwords(row(index), all, operand));
+        let (access, nowhere) = (Access::new(Space::Global, 4), self.constant(Type::B64, 0));
+        let Place { pointer, site, .. } = self.place(Direction::Image(attr), access, mask, nowhere);
+        self.commit(pointer, site);
+        (0..4).map(|index| self.load_dwords(row(index))).collect()
+    }
+
     fn commit(&mut self, pointer: Mem, site: Option<(u32, [Arg; 4])>) {
         if let Some((site, [base, index, high, mask])) = site {
             let pointer = if let Base::Register(reg) = pointer.base { Arg::Any(reg, Size::Qword) } else { Arg::Absent };
@@ -152,7 +162,7 @@ impl Lowering<'_> {
         let reachable = stride.filter(|&stride| {
             let pitch = stride << shift;
             match (direction, space) {
-                (Direction::Atomic, _) => false,
+                (Direction::Atomic | Direction::Image(_), _) => false,
                 (_, Space::Scratch) => pitch == 0 && bytes == 4,
                 _ if pitch == 0 => direction == Direction::Load,
                 _ => {

@@ -215,6 +215,7 @@ impl Lowering<'_> {
                 self.lane_op(value)
             }
             _ if matches!(op.class(), Class::Quad | Class::Wave) => self.lane_op(value),
+            Op::ImageRead | Op::ImageStore | Op::ImageAtomic => self.image_op(value),
             _ if op.is_arithmetic() || matches!(op, Op::Load | Op::Store | Op::Atomic) => self.part_by_part(value),
             _ => {
                 let detail = format!("`{}` at pc {:#x} has no form on the CPU", op.info().name, self.pc);
@@ -248,6 +249,17 @@ impl Lowering<'_> {
                 this.tuples.insert((value, part), dwords.clone());
             }
             last
+        })
+    }
+
+    fn image_op(&mut self, value: Value) -> Parts {
+        let function = self.function;
+        let args: Vec<Parts> = function.args(value).iter().map(|&arg| self.parts(arg)).collect();
+        self.each_part(|this, part| {
+            let terms: Vec<Term> = args.iter().map(|arg| arg[part]).collect();
+            let dwords = this.image(function.attr(value), terms[0], &terms[1..]);
+            this.tuples.insert((value, part), dwords);
+            Term(0)
         })
     }
 

@@ -4,8 +4,12 @@
 
 use std::arch::asm;
 
+use smallvec::SmallVec;
+
 use crate::error::{Fault, FaultKind};
-use crate::ir::attr::Space;
+use crate::ir::attr::{Access, Space};
+use crate::ir::expand::image::{LaneMemory, run_lane};
+use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, expand};
 use crate::launch::GDS_BYTES;
 use crate::memory::{Bytes, Memory};
@@ -130,6 +134,9 @@ impl Lanes<'_> {
 
     fn run(&self, lane: usize, staging: &mut [u8]) -> Result<(), FaultKind> {
         let (shape, address) = (self.site.shape, self.address(lane));
+        if let Direction::Image(attr) = shape.direction {
+            return self.image(attr, lane, staging);
+        }
         if shape.direction == Direction::Atomic {
             return self.atomic(lane, address & !u64::from(shape.access.bytes - 1), staging);
         }
@@ -181,12 +188,18 @@ impl Lanes<'_> {
     }
 
     fn atomic(&self, lane: usize, address: u64, staging: &mut [u8]) -> Result<(), FaultKind> {
-        let access = self.site.shape.access;
-        let (length, ty) = (access.bytes as usize, if access.bytes == 8 { Type::B64 } else { Type::B32 });
         let place = |row: i32, byte: usize| row as usize + 64 * (byte / 4) + 4 * lane + byte % 4;
-        let operand = |row| Known::new(ty, u64::from_le_bytes(std::array::from_fn(|byte| staging[place(row, byte)])));
-        let update =
-            |old| expand::atomic_update(access.atomic, Known::new(ty, old), operand(ATOMIC_C), operand(ATOMIC_D)).bits;
+        let operand = |row| u64::from_le_bytes(std::array::from_fn(|byte| staging[place(row, byte)]));
+        let old = self.update(lane, self.site.shape.access, address, [ATOMIC_C, ATOMIC_D].map(operand))?;
+        old.to_le_bytes().into_iter().enumerate().for_each(|(byte, value)| staging[place(ATOMIC_OLD, byte)] = value);
+        Ok(())
+    }
+
+    /// Does an atomic, and gives the old value.
+    fn update(&self, lane: usize, access: Access, address: u64, [c, d]: [u64; 2]) -> Result<u64, FaultKind> {
+        let (length, ty) = (access.bytes as usize, if access.bytes == 8 { Type::B64 } else { Type::B32 });
+        let known = |bits| Known::new(ty, bits);
+        let update = |old| expand::atomic_update(access.atomic, known(old), known(c), known(d)).bits;
         let mut bytes = [0; 8];
         self.transfer(lane, address, &mut bytes[..length], false)?;
         let mut old = u64::from_le_bytes(bytes);
@@ -200,8 +213,31 @@ impl Lanes<'_> {
             },
             None => self.transfer(lane, address, &mut update(old).to_le_bytes()[..length], true)?,
         }
-        old.to_le_bytes().into_iter().enumerate().for_each(|(byte, value)| staging[place(ATOMIC_OLD, byte)] = value);
+        Ok(old)
+    }
+
+    fn image(&self, attr: u32, lane: usize, staging: &mut [u8]) -> Result<(), FaultKind> {
+        let place = |row: usize| 64 * row + 4 * lane..64 * row + 4 * lane + 4;
+        let operands: [u32; MOST_OPERANDS] = std::array::from_fn(|row| bytemuck::pod_read_unaligned(&staging[place(row)]));
+        for (row, dword) in run_lane(attr, &operands, &mut &*self)?.into_iter().enumerate() {
+            staging[place(row)].copy_from_slice(&dword.to_le_bytes());
+        }
         Ok(())
+    }
+}
+
+impl LaneMemory for &Lanes<'_> {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
+        (address..).step_by(4).zip(into.chunks_mut(4)).try_for_each(|(at, bytes)| self.transfer(0, at, bytes, false))
+    }
+
+    fn write(&mut self, address: u64, from: &[u8]) -> Result<(), FaultKind> {
+        let mut copy = SmallVec::<[u8; 16]>::from_slice(from);
+        (address..).step_by(4).zip(copy.chunks_mut(4)).try_for_each(|(at, bytes)| self.transfer(0, at, bytes, true))
+    }
+
+    fn atomic(&mut self, access: Access, address: u64, c: u64, d: u64) -> Result<u64, FaultKind> {
+        self.update(0, access, address, [c, d])
     }
 }
 

@@ -1,0 +1,44 @@
+//! Image ops, one lane at a time.
+
+use smallvec::SmallVec;
+
+use super::wave::{Shared, Wave};
+use crate::error::FaultKind;
+use crate::ir::attr::Access;
+use crate::ir::expand::atomic_update;
+use crate::ir::expand::image::{LaneMemory, run_lane};
+use crate::ir::image::MOST_OPERANDS;
+use crate::ir::{Known, Type, Value};
+use crate::memory::Memory;
+
+impl Wave {
+    pub(super) fn image(&mut self, shared: &mut Shared, value: Value, lane: usize) -> Result<(), FaultKind> {
+        let (function, layout) = (shared.function, shared.layout);
+        let args: SmallVec<[u32; MOST_OPERANDS]> =
+            function.args(value).iter().map(|&arg| self.cells[layout.cell(arg, 0, lane)] as u32).collect();
+        let result = if args[0] == 0 { [0; 4] } else { run_lane(function.attr(value), &args[1..], shared.memory)? };
+        if function.ty(value) == Type::Tuple {
+            (0..).zip(result).for_each(|(part, dword)| self.cells[layout.cell(value, part, lane)] = dword.into());
+        }
+        Ok(())
+    }
+}
+
+impl LaneMemory for Memory<'_> {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
+        Memory::read(self, address, into)
+    }
+
+    fn write(&mut self, address: u64, from: &[u8]) -> Result<(), FaultKind> {
+        Memory::write(self, address, from)
+    }
+
+    fn atomic(&mut self, access: Access, address: u64, c: u64, d: u64) -> Result<u64, FaultKind> {
+        let (mut bytes, size) = ([0; 8], access.bytes as usize);
+        Memory::read(self, address, &mut bytes[..size])?;
+        let ty = if size == 8 { Type::B64 } else { Type::B32 };
+        let [old, c, d] = [u64::from_le_bytes(bytes), c, d].map(|bits| Known::new(ty, bits));
+        Memory::write(self, address, &atomic_update(access.atomic, old, c, d).bits.to_le_bytes()[..size])?;
+        Ok(old.bits)
+    }
+}

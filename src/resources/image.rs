@@ -1,0 +1,177 @@
+//! Images and samplers in the key, and the pass that lowers image ops with it.
+//!
+//! The CPU's key holds all of a descriptor but its address and sizes, so that the sampler can be expanded. Vulkan's
+//! holds far less: an image's format, kind and swizzle, and a sampler only if no `VkSampler` is like it. Either key
+//! gives right code on either host.
+
+use std::array::from_fn;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::key::{Key, SAMPLING_KNOWN};
+use super::lower::{Addressing, strip_traces};
+use super::plan::Plan;
+use super::views::{Binder, Source, needs_software};
+use crate::ir::attr::Access;
+use crate::ir::expand::image::{IMAGE_KEY, ImageWork, SAMPLER_KEY, Storage, misuse, refusal};
+use crate::ir::image::{ImageAccess, ImageOperands};
+use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
+use crate::isa::{Layout, t_sharp};
+
+/// The most pairs of an image and a sampler that one op is specialized for.
+const MOST_PAIRS: usize = 8;
+
+/// The words of a T# that its part of the key has.
+const KEYED_WORDS: [usize; 3] = [1, 3, 5];
+/// In the last of those: no op can use the image on the CPU.
+const REFUSED: u32 = 1 << 31;
+
+#[inline]
+pub fn image_key(words: &[u32; 8], for_cpu: bool) -> [u32; 3] {
+    let Some(format) = t_sharp::format(words) else { return [0; 3] };
+    if !for_cpu {
+        return [words[1] & t_sharp::FORMAT.mask(), words[3] & (t_sharp::TYPE.mask() | t_sharp::DST_SEL.mask()), 0];
+    }
+    let mut key = KEYED_WORDS.map(|index| words[index] & IMAGE_KEY[index]);
+    key[2] |= if refusal(words, format).is_some() { REFUSED } else { 0 };
+    key
+}
+
+#[inline]
+pub fn sampler_key(words: &[u32], for_cpu: bool) -> [u32; 4] {
+    let key = from_fn(|index| words[index] & SAMPLER_KEY[index]);
+    if for_cpu || needs_software(&key, None) { key } else { [0; 4] }
+}
+
+/// Replaces image ops with plain accesses for the CPU, as far as the key allows, or binds them for Vulkan. Gives
+/// what it assumed.
+pub fn lower_images(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) -> Vec<&'static str> {
+    let mut binder = (addressing == Addressing::Bindings).then(|| Binder::new(function, plan));
+    let count = function.value_count();
+    let is_guest_op = |function: &Function, value: Value| function.op(value).is_image() && (value.0 as usize) < count;
+    let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
+    function.rewrite(
+        |function, value| match function.op(value) {
+            Op::Extract => is_guest_op(function, function.arg(value, 0)),
+            _ => is_guest_op(function, value),
+        },
+        |site| {
+            let b = site.builder;
+            if site.op() == Op::Extract {
+                return tuples.get(&site.arg(0).value).map(|parts| b.sym(parts[site.attr() as usize]));
+            }
+            let access = ImageAccess::from_attr(site.attr());
+            let operands = ImageOperands::parse(access, b.b32(0), site.args().into_iter());
+            let cases = cases(plan, key, access, &operands);
+            let results = match &mut binder {
+                Some(binder) => merge(&cases, operands, |case, operands| binder.bind(access, operands, case.sources)),
+                None if key.has(SAMPLING_KNOWN) && cases.iter().all(|case| case.can_expand(access)) => {
+                    merge(&distinct(cases), operands, |case, operands| case.expand(access, operands))
+                }
+                None => return None,
+            };
+            tuples.insert(site.value, results.map(|result| result.value));
+            Some(results[0])
+        },
+    );
+    strip_traces(function);
+    binder.map(|binder| binder.notes).unwrap_or_default()
+}
+
+/// One pair of descriptors that an op may be given.
+struct Case<'b> {
+    sources: (Source<8>, Source<4>),
+    is_chosen: Sym<'b>,
+}
+
+type Cases<'b> = SmallVec<[Case<'b>; 1]>;
+
+fn cases<'b>(plan: &Plan, key: &Key, access: ImageAccess, operands: &ImageOperands<Sym<'b>>) -> Cases<'b> {
+    let always = operands.mask.bool(true);
+    let options = |word: Sym<'b>| {
+        let set = plan.candidates(&word.builder.function(), word.value);
+        let condition = move |descriptor: u32| if set.len() == 1 { always } else { word.arg(1).eq(descriptor) };
+        let part = |descriptor: u32| key.part(&plan.descriptors[descriptor as usize]);
+        let traced = set.iter().map(|&descriptor| (Some(descriptor), part(descriptor), condition(descriptor)));
+        let traced: SmallVec<[_; 1]> = traced.collect();
+        if traced.is_empty() { SmallVec::from_buf([(None, None, always)]) } else { traced }
+    };
+    let mut images = options(operands.image[0]);
+    let mut samplers = options(if access.has_sampler() { operands.sampler[0] } else { always });
+    if images.len() * samplers.len() > MOST_PAIRS {
+        images = options(always);
+        samplers = options(always);
+    }
+    let mut cases = Cases::new();
+    for &(descriptor, part, is_image) in &images {
+        let words = |part: &[u32]| [0, part[0], 0, part[1], 0, part[2], 0, 0];
+        let image = Source { descriptor, key: part.map(words) };
+        for &(descriptor, part, is_sampler) in &samplers {
+            let sampler = Source { descriptor, key: part.map(|part| from_fn(|index| part[index])) };
+            cases.push(Case { sources: (image, sampler), is_chosen: is_image.and(is_sampler) });
+        }
+    }
+    cases
+}
+
+/// An expansion reads the descriptors from the code, so one serves all cases if their keys are alike.
+fn distinct(mut cases: Cases<'_>) -> Cases<'_> {
+    let keys = |case: &Case| (case.sources.0.key, case.sources.1.key);
+    if cases.iter().all(|case| keys(case) == keys(&cases[0])) {
+        cases.truncate(1);
+    }
+    cases
+}
+
+/// Lowers each case under its own mask, and selects among the results.
+fn merge<'b>(
+    cases: &[Case<'b>],
+    operands: ImageOperands<Sym<'b>>,
+    mut lower: impl FnMut(&Case<'b>, ImageOperands<Sym<'b>>) -> [Sym<'b>; 4],
+) -> [Sym<'b>; 4] {
+    if let [only] = cases {
+        return lower(only, operands);
+    }
+    cases.iter().fold([operands.mask.b32(0); 4], |others, case| {
+        let results = lower(case, ImageOperands { mask: operands.mask.and(case.is_chosen), ..operands });
+        from_fn(|index| case.is_chosen.select(results[index], others[index]))
+    })
+}
+
+impl<'b> Case<'b> {
+    /// The rest runs lane by lane, which also reports what is refused.
+    fn can_expand(&self, access: ImageAccess) -> bool {
+        let (Some(image), sampler) = (self.sources.0.key, self.sources.1.key) else { return false };
+        let Some(format) = t_sharp::format(&image) else { return true };
+        let is_simple = |sampler: [u32; 4]| !access.may_be_anisotropic(&sampler);
+        image[5] & REFUSED == 0
+            && misuse(access, format).is_none()
+            && !matches!(format.layout, Layout::Compressed(_))
+            && (!access.has_sampler() || sampler.is_some_and(is_simple))
+    }
+
+    fn expand(&self, access: ImageAccess, operands: ImageOperands<Sym<'b>>) -> [Sym<'b>; 4] {
+        let work = ImageWork::new(access, operands, self.sources.0.key, self.sources.1.key);
+        match self.sources.0.key.as_ref().and_then(t_sharp::format) {
+            Some(format) => work.execute(format, &mut { operands.mask.builder }),
+            None => [work.zero(); 4],
+        }
+    }
+}
+
+impl<'b> Storage<Sym<'b>> for &'b Builder {
+    fn load(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
+        let dwords = Builder::load(self, access, mask, address);
+        from_fn(|index| dwords.get(index).copied().unwrap_or(mask.b32(0)))
+    }
+
+    fn store(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>, data: [Sym<'b>; 4]) {
+        Builder::store(self, access, mask, address, &data[..access.dwords()]);
+    }
+
+    fn atomic(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>, c: Sym<'b>, d: Sym<'b>) -> Sym<'b> {
+        let ty = if access.bytes == 8 { Type::B64 } else { Type::B32 };
+        Sym::emit(Op::Atomic, ty, access.attr(), &[mask, address, c, d])
+    }
+}

@@ -1,0 +1,313 @@
+//! Makes image ops fit Vulkan. Afterwards each names a view, and does only what one SPIR-V instruction can.
+//!
+//! A sample that Vulkan cannot express is filtered in the shader, from fetched texels. The type of an image in the
+//! heap is known only at run time, so there is an op for each type, under its own mask.
+
+use std::array::from_fn;
+
+use hashbrown::HashSet;
+
+use super::plan::Plan;
+use crate::ir::attr::{Access, Float, Space};
+use crate::ir::expand::image::{ImageWork, Position, Storage, Texels, sample};
+use crate::ir::expand::texel::{Texel, choose};
+use crate::ir::image::{Action, IMAGE_WORDS, ImageAccess, ImageOperands, Lod, QUAD_CORNERS};
+use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::isa::{Dim, Format, Numeric, s_sharp, t_sharp};
+use crate::target::Stage;
+
+const HOST_NOTE: &str = "Filtering, the level of detail and the rounding of stored texels are the host's own.";
+const KIND_NOTE: &str = "With no descriptors at hand, each image is taken to have the instruction's dimensions, and \
+    to hold floats unless the access is atomic or packed.";
+const SAMPLER_NOTE: &str = "A sampler that the key does not hold is taken to be one that a VkSampler can express.";
+const SOFTWARE_NOTE: &str = "A sample that Vulkan cannot express is filtered in the shader, without anisotropy.";
+
+/// What is known of a descriptor.
+#[derive(Clone, Copy)]
+pub struct Source<const N: usize> {
+    /// Its index in the plan, if it is traced.
+    pub descriptor: Option<u32>,
+    pub key: Option<[u32; N]>,
+}
+
+/// Whether no `VkSampler` is like this S#, for images of that shape or else of some shape.
+#[inline]
+pub fn needs_software(words: &[u32; 4], dim: Option<Dim>) -> bool {
+    use s_sharp::*;
+    let modes = CLAMP.map(|field| field.get(words));
+    let modes = &modes[..dim.map_or(3, |dim| dim.gradient_components().into())];
+    let z_filter = Z_FILTER.get(words);
+    let differs = |filter: crate::isa::DescriptorField| filter.get(words) & 1 != z_filter >> 1;
+    words[0] & (UNNORMALIZED.mask() | FORCE_DEGAMMA.mask() | SKIP_DEGAMMA.mask() | REDUCTION.mask()) != 0
+        || modes.iter().any(|&mode| matches!(mode, 4 | 5 | 7) || (mode == 6 && BORDER.get(words) == 3))
+        || (dim.is_none_or(|dim| dim == Dim::Cube) && DISABLE_CUBE_WRAP.get(words) != 0)
+        || (dim.is_none_or(|dim| dim == Dim::D3) && z_filter != 0 && (differs(MIN_FILTER) || differs(MAG_FILTER)))
+}
+
+pub struct Binder {
+    /// The traced images that the shader writes, and the first words of the others.
+    written: (HashSet<u32>, HashSet<Value>),
+    has_derivatives: bool,
+    pub notes: Vec<&'static str>,
+}
+
+impl Binder {
+    pub fn new(function: &Function, plan: &Plan) -> Self {
+        let mut written = (HashSet::new(), HashSet::new());
+        for site in function.values().filter(|&site| matches!(function.op(site), Op::ImageStore | Op::ImageAtomic)) {
+            let word = function.arg(site, IMAGE_WORDS.start);
+            written.0.extend(plan.candidates(function, word));
+            written.1.insert(word);
+        }
+        Self { written, has_derivatives: function.info.stage == Stage::Pixel, notes: vec![HOST_NOTE] }
+    }
+
+    fn note(&mut self, note: &'static str) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn bind<'b>(
+        &mut self,
+        access: ImageAccess,
+        operands: ImageOperands<Sym<'b>>,
+        (image, sampler): (Source<8>, Source<4>),
+    ) -> [Sym<'b>; 4] {
+        // Vulkan's key has no more of a sampler than whether it is special.
+        let special = sampler.key.filter(|key| needs_software(key, Some(access.dim)));
+        let work = ImageWork::new(access, operands, None, special);
+        let format = match image.key.as_ref().map(t_sharp::format) {
+            Some(None) => return [work.zero(); 4],
+            format => format.flatten().map(|format| work.sampler.degamma(format)),
+        };
+        if image.descriptor.is_some() && image.key.is_none() {
+            self.note(KIND_NOTE);
+        }
+        let dst_sel =
+            image.key.map_or(work.image.field(t_sharp::DST_SEL), |key| work.zero().b32(t_sharp::DST_SEL.get(&key)));
+        let site = Site { work, format, image: image.descriptor, sampler: sampler.descriptor, dst_sel };
+        let components = if !access.has_sampler() {
+            let is_written = image.descriptor.is_some_and(|descriptor| self.written.0.contains(&descriptor))
+                || self.written.1.contains(&operands.image[0].value)
+                || (access.coherent && !self.written.1.is_empty());
+            if is_written { site.storage() } else { site.fetch() }
+        } else if special.is_some() || !site.fits_one_instruction() {
+            self.note(SOFTWARE_NOTE);
+            sample(&work, &site.texel(), &mut Fetcher(&site))
+        } else {
+            if sampler.key.is_none() {
+                self.note(SAMPLER_NOTE);
+            }
+            site.sample(self.has_derivatives)
+        };
+        let exists = if image.descriptor.is_some() { operands.mask.bool(true) } else { work.image.exists() };
+        work.finish(&site.texel(), components).map(|component| exists.select(component, 0))
+    }
+}
+
+/// An op with one pair of descriptors.
+#[derive(Clone, Copy)]
+struct Site<'b> {
+    work: ImageWork<Sym<'b>>,
+    format: Option<Format>,
+    /// The indices of the descriptors that are traced.
+    image: Option<u32>,
+    sampler: Option<u32>,
+    dst_sel: Sym<'b>,
+}
+
+impl<'b> Site<'b> {
+    /// Whether the image's format has a property. With a general key, a traced image holds four floats.
+    fn has(&self, property: impl Fn(Format) -> bool) -> Sym<'b> {
+        const FOUR_FLOATS: u32 = 77;
+        let zero = self.work.zero();
+        if self.format.is_some() || self.image.is_some() {
+            return zero.bool(self.format.or(Format::new(FOUR_FLOATS)).is_some_and(property));
+        }
+        let mut sets = [0u32; 8];
+        Format::all().filter(|&format| property(format)).for_each(|format| {
+            sets[usize::from(format.number / 32)] |= 1 << (format.number % 32);
+        });
+        let number = self.work.image.field(t_sharp::FORMAT);
+        let sets = (0..).zip(sets).filter(|&(_, set)| set != 0);
+        let set =
+            sets.fold(zero, |other, (index, set): (u32, u32)| number.shr(5).eq(index).select(zero.b32(set), other));
+        set.shr(number).bit(0)
+    }
+
+    fn is(&self, numeric: Numeric) -> Sym<'b> {
+        self.has(|format| format.numeric == numeric)
+    }
+
+    fn texel(&self) -> Texel<Sym<'b>> {
+        let zero = self.work.zero();
+        self.format.map(|format| Texel::new(format, zero)).unwrap_or_else(|| {
+            let numerics = [Numeric::Unorm, Numeric::Uint, Numeric::Sint];
+            let pick = |other, numeric| self.is(numeric).select(zero.b32(numeric as u32), other);
+            Texel::of_numeric(numerics.into_iter().fold(zero.b32(Numeric::Float as u32), pick))
+        })
+    }
+
+    /// Builds the op on a view of this usage, once for each type that the texels may have.
+    fn emit(&self, op: Op, access: ImageAccess, operands: ImageOperands<Sym<'b>>, usage: ImageUsage) -> [Sym<'b>; 4] {
+        let (zero, always) = (self.work.zero(), operands.mask.bool(true));
+        let (is_uint, is_sint) = (self.is(Numeric::Uint), self.is(Numeric::Sint));
+        let numeric =
+            [(TexelType::Float, is_uint.or(is_sint).not()), (TexelType::Uint, is_uint), (TexelType::Sint, is_sint)];
+        let types: &[(TexelType, Sym)] = match access.action {
+            Action::Atomic if access.wide => &[(TexelType::Atomic64, always)],
+            Action::Atomic => &[(TexelType::Atomic32, always)],
+            _ if access.packed => &[(TexelType::Bits, always)],
+            _ if access.compare => &[(TexelType::Float, always)],
+            _ => &numeric,
+        };
+        let mask = if self.image.is_some() { operands.mask } else { operands.mask.and(self.work.image.exists()) };
+        types.iter().filter(|(_, applies)| applies.bits() != Some(0)).fold([zero; 4], |others, &(texels, applies)| {
+            let view = ImageView::new(ImageKind::of(access.dim), usage, texels, self.format);
+            let bound = BoundTo { view, image: self.image, sampler: self.sampler };
+            let operands = bound.operands(ImageOperands { mask: mask.and(applies), ..operands });
+            let ty = if op == Op::ImageStore { Type::Void } else { Type::Tuple };
+            let result = Sym::emit(
+                op,
+                ty,
+                ImageAccess { bound: true, ..access }.attr(),
+                &operands.list(ImageAccess { bound: true, ..access }),
+            );
+            from_fn(
+                |index| {
+                    if ty == Type::Void { zero } else { applies.select(result.extract(index as u32), others[index]) }
+                },
+            )
+        })
+    }
+
+    /// The dwords of a packed element, from a view's components.
+    fn element(&self, [low, second, third, fourth]: [Sym<'b>; 4]) -> [Sym<'b>; 4] {
+        let extend = |bytes: u32, wider| {
+            choose(self.has(|format| format.bytes() == bytes), || low.signed_field(0, 8 * bytes), || wider)
+        };
+        let low = if self.work.access.signed { extend(1, extend(2, low)) } else { low };
+        [low, second, third, self.has(|format| format.bytes() == 16).select(fourth, 0)]
+    }
+
+    fn fetch(&self) -> [Sym<'b>; 4] {
+        let ImageWork { access, operands, .. } = self.work;
+        let usage = if access.packed { ImageUsage::Channels } else { ImageUsage::Fetched };
+        let components = self.emit(Op::ImageRead, access, operands, usage);
+        if access.packed { self.element(components) } else { components }
+    }
+
+    /// A storage view has one level and no swizzle.
+    fn storage(mut self) -> [Sym<'b>; 4] {
+        let (ImageWork { access, mut operands, image, .. }, texel) = (self.work, self.texel());
+        if operands.level.bits() != Some(0) {
+            // The heap has the view for each level.
+            let ([base, last], field) = (image.levels(), t_sharp::BASE_LEVEL);
+            operands.mask = operands.mask.and(last.sub(base).ult(operands.level).not());
+            let word = &mut operands.image[field.dword];
+            *word = word.and(!field.mask()).or(base.add(operands.level).shl(field.shift));
+            self.image = None;
+        }
+        if access.action == Action::Store && access.packed {
+            // A view of narrow integers may clamp them.
+            let keep = |bytes: u32, wider| {
+                self.has(|format| format.bytes() == bytes).select(operands.mask.b32((1 << (8 * bytes)) - 1), wider)
+            };
+            operands.data[0] = operands.data[0].and(keep(1, keep(2, operands.mask.b32(u32::MAX))));
+        } else if access.action == Action::Store {
+            let components = if access.d16 { operands.data.map(|half| texel.widen_d16(half)) } else { operands.data };
+            operands.data = texel.unswizzle(components, self.dst_sel);
+        }
+        let results = self.emit(access.op(), ImageAccess { lod: Lod::Zero, ..access }, operands, ImageUsage::Storage);
+        match access.action {
+            Action::Load if access.packed => self.element(results),
+            Action::Load => texel.swizzle(results, self.dst_sel),
+            _ => results,
+        }
+    }
+
+    fn fits_one_instruction(&self) -> bool {
+        let ImageWork { access, operands, .. } = self.work;
+        let is_small = |offset: u64| (0..access.axes()).all(|axis| ((offset >> (8 * axis)) + 8) & 0x30 == 0);
+        let offset_fits = operands.offset.bits().is_some_and(is_small) || access.action == Action::Gather;
+        let action_fits = match (access.action, access.dim) {
+            (_, Dim::D2Msaa | Dim::D2MsaaArray) => false,
+            (Action::Sample, dim) => !access.compare || dim != Dim::D3,
+            (Action::Gather, Dim::D2 | Dim::D2Array | Dim::Cube) => access.lod == Lod::Zero,
+            _ => false,
+        };
+        action_fits && offset_fits && !(access.offset && access.dim == Dim::Cube) && !access.unnormalized
+    }
+
+    /// The coordinates in all lanes of the quad, if the host's own derivatives of them are the op's.
+    fn quad_coordinates(&self) -> Option<[Sym<'b>; 4]> {
+        let ImageWork { access, operands, .. } = self.work;
+        let mut coordinates = operands.coordinates;
+        for (axis, coordinate) in coordinates[..access.slope_words()[0]].iter_mut().enumerate() {
+            let corners = operands.slopes.map(|corner| corner[axis]);
+            let is_corner = |(word, index): (&Sym, u32)| {
+                word.op() == Op::QuadShuffle && word.attr() == index && word.arg(0).value == corners[0].arg(0).value
+            };
+            if corners.iter().zip(QUAD_CORNERS).all(is_corner) {
+                *coordinate = corners[0].arg(0);
+            } else if corners.iter().any(|word| word.value != coordinate.value) {
+                return None;
+            }
+        }
+        Some(coordinates)
+    }
+
+    fn sample(&self, has_derivatives: bool) -> [Sym<'b>; 4] {
+        let (ImageWork { mut access, mut operands, .. }, texel) = (self.work, self.texel());
+        let mut op = Op::ImageRead;
+        if access.lod == Lod::Quad {
+            let is_traced = self.image.is_some() && self.sampler.is_some();
+            if let Some(coordinates) = self.quad_coordinates().filter(|_| has_derivatives && is_traced) {
+                (op, operands.mask, operands.coordinates) = (Op::ImageSample, operands.mask.bool(true), coordinates);
+                operands.slopes = [[self.work.zero(); 3]; 3];
+            } else {
+                let scale = operands.bias.float_op(Op::FExp2, Float::IEEE);
+                let biased = |slope: Sym<'b>| if access.bias { slope.fmul(scale, Float::IEEE) } else { slope };
+                let [across, down] = self.work.gradients().map(|gradient| gradient.map(biased));
+                operands.slopes = [across, down, down];
+                (access.lod, access.bias) = (Lod::Gradients, false);
+            }
+        }
+        if !access.compare {
+            return self.emit(op, access, operands, ImageUsage::Sampled);
+        }
+        operands.comparand = choose(texel.clamps_comparand(), || operands.comparand.fsaturate(), || operands.comparand);
+        let results = self.emit(op, access, operands, ImageUsage::Compared);
+        if access.action == Action::Gather { results } else { texel.swizzle([results[0]; 4], self.dst_sel) }
+    }
+}
+
+/// Texels for a filter in the shader.
+struct Fetcher<'s, 'b>(&'s Site<'b>);
+
+impl<'b> Texels<Sym<'b>> for Fetcher<'_, 'b> {
+    /// Counted from the view's first.
+    type Level = Sym<'b>;
+    const ANISOTROPIC: bool = false;
+
+    fn level(&mut self, index: Sym<'b>) -> Sym<'b> {
+        index.sub(self.0.work.image.levels()[0])
+    }
+
+    fn divisor(&self, _: usize) -> Option<Sym<'b>> {
+        None
+    }
+
+    fn fetch(&mut self, mask: Sym<'b>, level: &Sym<'b>, position: Position<Sym<'b>>) -> [Sym<'b>; 4] {
+        let ImageWork { access, operands, .. } = self.0.work;
+        let access = ImageAccess { lod: Lod::Level, ..ImageAccess::new(Action::Load, access.dim) };
+        let operands = ImageOperands { mask, level: *level, coordinates: position.coordinates(access.dim), ..operands };
+        self.0.emit(Op::ImageRead, access, operands, ImageUsage::Channels)
+    }
+
+    fn border(&mut self, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
+        Storage::load(&mut { mask.builder }, Access::new(Space::Global, 16), mask, address)
+    }
+}

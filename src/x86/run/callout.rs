@@ -218,7 +218,8 @@ impl Lanes<'_> {
 
     fn image(&self, attr: u32, lane: usize, staging: &mut [u8]) -> Result<(), FaultKind> {
         let place = |row: usize| 64 * row + 4 * lane..64 * row + 4 * lane + 4;
-        let operands: [u32; MOST_OPERANDS] = std::array::from_fn(|row| bytemuck::pod_read_unaligned(&staging[place(row)]));
+        let operands: [u32; MOST_OPERANDS] =
+            std::array::from_fn(|row| bytemuck::pod_read_unaligned(&staging[place(row)]));
         for (row, dword) in run_lane(attr, &operands, &mut &*self)?.into_iter().enumerate() {
             staging[place(row)].copy_from_slice(&dword.to_le_bytes());
         }

@@ -45,6 +45,7 @@ pub use api::{Dispatch, Engine, Module, Obstacle, Program, Quad, Shader, Vertex,
 pub use cache::{Cache, CacheStatistics};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};
+pub use ir::view::{ImageKind, ImageUsage, ImageView, SamplerUsage, TexelType};
 pub use isa::Listing;
 pub use launch::Launch;
 pub use lift::flow::{Walk, disassemble};
@@ -53,6 +54,6 @@ pub use profile::{Denormals, FloatMode, Profile};
 pub use registers::{Register, Registers};
 pub use resources::{BufferRange, GuestMemory, Key, Resolved};
 pub use source::Source;
-pub use spirv::{Binding, DeviceRegion, Feature, Note, Reflection, Resource, RuntimeWord};
+pub use spirv::{Binding, DeviceRegion, Feature, HeapEntry, Note, Reflection, Resource, RuntimeWord};
 pub use spirv::{SourceText, SpirvOptions};
 pub use target::{Stage, Target, WaveSize};

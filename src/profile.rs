@@ -68,6 +68,18 @@ pub struct Profile {
     pub device_addresses: bool,
     /// `robustBufferAccess2`, with a `robustStorageBufferAccessSizeAlignment` of at most 4, and `nullDescriptor`.
     pub robust_buffers: bool,
+    /// `robustImageAccess2`.
+    pub robust_images: bool,
+    /// `runtimeDescriptorArray`, and non-uniform indexing of sampled and storage images.
+    pub descriptor_indexing: bool,
+    /// `shaderResourceMinLod`.
+    pub min_lod: bool,
+    /// `shaderStorageImageReadWithoutFormat`.
+    pub formatless_reads: bool,
+    /// `shaderStorageImageMultisample`.
+    pub multisampled_storage: bool,
+    /// `shaderImageInt64Atomics`.
+    pub int64_image_atomics: bool,
     /// `shaderMaximalReconvergence`.
     pub maximal_reconvergence: bool,
     /// Subgroups take turns, changing at any control barrier, and a workgroup stops soon after its first subgroup
@@ -108,6 +120,12 @@ impl Profile {
         denormals64: Denormals::Unknown,
         device_addresses: true,
         robust_buffers: true,
+        robust_images: true,
+        descriptor_indexing: true,
+        min_lod: true,
+        formatless_reads: true,
+        multisampled_storage: true,
+        int64_image_atomics: true,
         maximal_reconvergence: false,
         subgroups_take_turns: false,
         barycentrics: true,
@@ -138,6 +156,9 @@ impl Profile {
     pub const INTEL: Self = Self {
         subgroup_size_range: Some((8, 32)),
         float64: false,
+        formatless_reads: false,
+        multisampled_storage: false,
+        int64_image_atomics: false,
         denormals32: Denormals::CanKeepOrFlush,
         barycentrics: false,
         max_shared_bytes: 32 << 10,
@@ -152,6 +173,9 @@ impl Profile {
         int64_atomics: false,
         rounds_to_nearest: false,
         robust_buffers: false,
+        robust_images: false,
+        multisampled_storage: false,
+        int64_image_atomics: false,
         barycentrics: false,
         clock: false,
         max_shared_bytes: 32 << 10,

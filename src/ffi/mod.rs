@@ -30,3 +30,4 @@ mod log;
 
 #[cfg(test)]
 mod tests;
+mod views;

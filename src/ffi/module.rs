@@ -10,6 +10,7 @@ use super::error::{WAVELIFT_NO_PC, WaveliftStatus, call};
 use super::profile::WaveliftProfile;
 use super::resources::{WaveliftLaunch, WaveliftResolved, WaveliftWords, read_launch};
 use super::shader::{STAGES, WaveliftShader, WaveliftStage};
+use super::views::{WaveliftImageView, WaveliftSamplerUsage};
 use crate::{ColorType, DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions};
 
 /// How closely a module follows the guest's floating point.
@@ -53,6 +54,9 @@ pub struct WaveliftSpirvOptions {
     pub dual_source: u32,
     /// What each colour target holds.
     pub color_types: [WaveliftColorType; 8],
+    /// Whether the module lists the descriptors that the heaps lack. Any value but 0 says so. That is a store, so it
+    /// may keep a host from testing depth before a pixel shader runs.
+    pub report_heap_misses: u32,
 }
 
 /// # Safety
@@ -80,6 +84,7 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
         loop_bound: (given.loop_bound != 0).then_some(given.loop_bound),
         dual_source: given.dual_source != 0,
         color_types,
+        report_heap_misses: given.report_heap_misses != 0,
         ..SpirvOptions::new(profile.0, float_mode)
     })
 }
@@ -196,6 +201,18 @@ pub const WAVELIFT_RESOURCE_REGION_TABLE: WaveliftResource = 1;
 pub const WAVELIFT_RESOURCE_OVERFLOW: WaveliftResource = 2;
 /// A storage buffer of 64 KiB: the global data share.
 pub const WAVELIFT_RESOURCE_GDS: WaveliftResource = 3;
+/// A sampled or a storage image: a view of the T# that `wavelift_resolved_descriptor` gives.
+pub const WAVELIFT_RESOURCE_IMAGE: WaveliftResource = 4;
+/// A sampler for the S# that `wavelift_resolved_descriptor` gives.
+pub const WAVELIFT_RESOURCE_SAMPLER: WaveliftResource = 5;
+/// An array of views, of any length, for T#s that could not be traced. Only those that the heap table names are used.
+pub const WAVELIFT_RESOURCE_IMAGE_HEAP: WaveliftResource = 6;
+/// The same for samplers.
+pub const WAVELIFT_RESOURCE_SAMPLER_HEAP: WaveliftResource = 7;
+/// A storage buffer that holds what `wavelift_heap_table` gives.
+pub const WAVELIFT_RESOURCE_HEAP_TABLE: WaveliftResource = 8;
+/// A storage buffer of `WAVELIFT_HEAP_MISSES_BYTES` zeros, for `wavelift_heap_misses` to read afterwards.
+pub const WAVELIFT_RESOURCE_HEAP_MISSES: WaveliftResource = 9;
 
 /// One Vulkan descriptor of a module.
 #[repr(C)]
@@ -210,6 +227,12 @@ pub struct WaveliftBinding {
     pub descriptor: u32,
     /// Whether the module may write to it; for the region table, to the memory that the table points at.
     pub written: bool,
+    /// For a heap, its number in a `WaveliftHeapEntry`, and otherwise 0.
+    pub heap: u32,
+    /// For an image or a heap of them, the view to make.
+    pub view: WaveliftImageView,
+    /// For a sampler or a heap of them, the sampler to make.
+    pub sampler_usage: WaveliftSamplerUsage,
 }
 
 /// One of a module's bindings. They come by rising number.
@@ -227,9 +250,26 @@ pub unsafe extern "C" fn wavelift_module_binding(
             Resource::RegionTable => (WAVELIFT_RESOURCE_REGION_TABLE, 0),
             Resource::Overflow => (WAVELIFT_RESOURCE_OVERFLOW, 0),
             Resource::Gds => (WAVELIFT_RESOURCE_GDS, 0),
+            Resource::Image { descriptor, .. } => (WAVELIFT_RESOURCE_IMAGE, descriptor),
+            Resource::Sampler { descriptor, .. } => (WAVELIFT_RESOURCE_SAMPLER, descriptor),
+            Resource::ImageHeap(_) => (WAVELIFT_RESOURCE_IMAGE_HEAP, 0),
+            Resource::SamplerHeap(_) => (WAVELIFT_RESOURCE_SAMPLER_HEAP, 0),
+            Resource::HeapTable => (WAVELIFT_RESOURCE_HEAP_TABLE, 0),
+            Resource::HeapMisses => (WAVELIFT_RESOURCE_HEAP_MISSES, 0),
         };
-        let described =
-            WaveliftBinding { size: 0, binding: binding.binding, resource, descriptor, written: binding.written };
+        let described = WaveliftBinding {
+            size: 0,
+            binding: binding.binding,
+            resource,
+            descriptor,
+            written: binding.written,
+            heap: binding.resource.heap().unwrap_or_default(),
+            view: binding.resource.view().map(WaveliftImageView::from).unwrap_or_default(),
+            sampler_usage: match binding.resource {
+                Resource::Sampler { usage, .. } | Resource::SamplerHeap(usage) => usage as WaveliftSamplerUsage,
+                _ => 0,
+            },
+        };
         // SAFETY: the caller vouches for the struct.
         unsafe { write_tagged(out, described) }
     })
@@ -302,7 +342,7 @@ pub unsafe extern "C" fn wavelift_module_runtime_words(
     })
 }
 
-fn fill<T>(room: &mut [MaybeUninit<T>], items: impl IntoIterator<Item = T>) -> Result<()> {
+pub(super) fn fill<T>(room: &mut [MaybeUninit<T>], items: impl IntoIterator<Item = T>) -> Result<()> {
     let (capacity, mut items) = (room.len(), items.into_iter());
     for (cell, item) in room.iter_mut().zip(&mut items) {
         cell.write(item);

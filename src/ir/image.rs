@@ -191,7 +191,7 @@ pub struct ImageOperands<W> {
     pub level: W,
     /// A store's components, or the halves of an atomic's `c` and `d`.
     pub data: [W; 4],
-    pub binding: [W; 3],
+    pub binding: [W; 4],
 }
 
 impl<W: Copy> ImageOperands<W> {
@@ -208,7 +208,7 @@ impl<W: Copy> ImageOperands<W> {
             coordinates: [zero; 4],
             level: zero,
             data: [zero; 4],
-            binding: [zero; 3],
+            binding: [zero; 4],
         }
     }
 

@@ -105,6 +105,11 @@ impl ImageKind {
         Self::ALL[dim as usize]
     }
 
+    /// Its `VkImageViewType`.
+    pub fn view_type(self) -> u32 {
+        [0, 1, 2, 6, 4, 5, 1, 5][self as usize]
+    }
+
     pub(crate) fn is_multisampled(self) -> bool {
         matches!(self, Self::D2Multisampled | Self::D2MultisampledArray)
     }
@@ -120,6 +125,11 @@ impl ImageView {
         let kind = if kind == ImageKind::CubeArray && !is_sampled { ImageKind::D2Array } else { kind };
         let vulkan_format = format.and_then(Format::vulkan).unwrap_or_default();
         Self { kind, usage, texels, format: format.map_or(0, |format| format.number.into()), vulkan_format }
+    }
+
+    /// A number that no other view has.
+    pub(crate) fn number(self) -> u32 {
+        u32::from_le_bytes([self.kind as u8, self.usage as u8, self.texels as u8, self.format as u8])
     }
 
     /// The sampler that goes with it.
@@ -142,12 +152,12 @@ pub struct BoundTo {
 }
 
 impl BoundTo {
-    /// Puts it among the operands, as immediates.
-    pub fn operands<W: Word>(self, mut operands: ImageOperands<W>) -> ImageOperands<W> {
-        let (ImageView { kind, usage, texels, format, .. }, zero) = (self.view, operands.mask.b32(0));
-        let view = u32::from_le_bytes([kind as u8, usage as u8, texels as u8, format as u8]);
+    /// Puts it among the operands, as immediates. `ones` follows: a bit for each component that a load outside the
+    /// image gives as one.
+    pub fn operands<W: Word>(self, mut operands: ImageOperands<W>, ones: W) -> ImageOperands<W> {
+        let zero = ones.b32(0);
         let [image, sampler] = [self.image, self.sampler].map(|descriptor| descriptor.unwrap_or(u32::MAX));
-        operands.binding = [view, image, sampler].map(|word| zero.b32(word));
+        operands.binding = [zero.b32(self.view.number()), zero.b32(image), zero.b32(sampler), ones];
         operands.border_table = [zero; 2];
         if self.image.is_some() {
             operands.image = [zero; 8];
@@ -158,7 +168,7 @@ impl BoundTo {
         operands
     }
 
-    /// From the bits of `ImageOperands::binding`.
+    /// From the first three words of `ImageOperands::binding`.
     pub fn from_words([view, image, sampler]: [u32; 3]) -> Self {
         use ImageUsage::*;
         use TexelType::*;

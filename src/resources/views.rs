@@ -13,7 +13,7 @@ use crate::ir::expand::image::{ImageWork, Position, Storage, Texels, sample};
 use crate::ir::expand::texel::{Texel, choose};
 use crate::ir::image::{Action, IMAGE_WORDS, ImageAccess, ImageOperands, Lod, QUAD_CORNERS};
 use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
-use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::ir::{Function, Known, Op, Sym, Type, Value, Word};
 use crate::isa::{Dim, Format, Numeric, s_sharp, t_sharp};
 use crate::target::Stage;
 
@@ -164,10 +164,11 @@ impl<'b> Site<'b> {
             _ => &numeric,
         };
         let mask = if self.image.is_some() { operands.mask } else { operands.mask.and(self.work.image.exists()) };
+        let ones = if access.action == Action::Load { self.ones_outside(access, usage) } else { zero };
         types.iter().filter(|(_, applies)| applies.bits() != Some(0)).fold([zero; 4], |others, &(texels, applies)| {
             let view = ImageView::new(ImageKind::of(access.dim), usage, texels, self.format);
             let bound = BoundTo { view, image: self.image, sampler: self.sampler };
-            let operands = bound.operands(ImageOperands { mask: mask.and(applies), ..operands });
+            let operands = bound.operands(ImageOperands { mask: mask.and(applies), ..operands }, ones);
             let ty = if op == Op::ImageStore { Type::Void } else { Type::Tuple };
             let result = Sym::emit(
                 op,
@@ -180,6 +181,25 @@ impl<'b> Site<'b> {
                     if ty == Type::Void { zero } else { applies.select(result.extract(index as u32), others[index]) }
                 },
             )
+        })
+    }
+
+    /// A bit for each component that is one outside the image, where all channels that the view has are zero.
+    fn ones_outside(&self, access: ImageAccess, usage: ImageUsage) -> Sym<'b> {
+        let zero = self.work.zero();
+        if access.packed {
+            return zero;
+        }
+        let lacks_w = self.has(|format| {
+            let missing = Known::new(Type::B32, 0);
+            Texel::new(format, missing).decode_channel([missing; 4], 3).bits != 0
+        });
+        if usage != ImageUsage::Fetched {
+            return lacks_w.select(zero.b32(8), 0);
+        }
+        (0..4).fold(zero, |ones, component| {
+            let selector = self.dst_sel.field(3 * component, 3);
+            selector.eq(1).or(selector.eq(7).and(lacks_w)).select(ones.or(1 << component), ones)
         })
     }
 

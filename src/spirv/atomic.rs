@@ -23,8 +23,7 @@ impl Writer {
     ) -> Val<'w> {
         let kind = self.integer(values[0].ty());
         if kind == Kind::Long {
-            self.capability(Capability::Int64Atomics);
-            self.feature(Feature::Int64Atomics);
+            self.require(Capability::Int64Atomics, Feature::Int64Atomics);
         }
         let mut operands =
             SmallVec::<[Id; 6]>::from_slice(&[pointer, self.uint(scope as u32).id(), self.uint(order.bits()).id()]);

@@ -2,6 +2,7 @@
 
 use rspirv::spirv::Op as Spv;
 
+use super::emitter::Vals;
 use super::value::{Scope, Val};
 use super::writer::{Id, Writer};
 use crate::ir::Word;
@@ -24,6 +25,9 @@ impl Join {
     /// `value` if the body ran, and otherwise zero. Only phis may come between the join and this.
     pub fn or_zero(self, value: Val) -> Val {
         let (writer, kind) = (value.writer, value.kind());
+        if value.bits() == Some(0) {
+            return value;
+        }
         writer.op(Spv::Phi, kind, &[value.id(), self.taken, writer.zero(kind).id(), self.skipped])
     }
 }
@@ -84,6 +88,18 @@ impl Writer {
         let open = self.begin_if(condition);
         let value = body();
         self.end_if(open).or_zero(value)
+    }
+
+    /// `when_or_zero`, for several values.
+    pub fn when_or_zeros<'w>(&'w self, condition: Val, body: impl FnOnce() -> Vals<'w>) -> Vals<'w> {
+        if condition.is(self.bool(true)) {
+            return body();
+        }
+        let open = self.begin_if(condition);
+        let mut values = body();
+        let join = self.end_if(open);
+        values.iter_mut().for_each(|value| *value = join.or_zero(*value));
+        values
     }
 
     /// Runs one of two bodies. Each gives a value, or neither does.

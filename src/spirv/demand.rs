@@ -2,6 +2,7 @@
 
 use crate::entity::Table;
 use crate::ir::attr::{Access, Space};
+use crate::ir::image::ImageAccess;
 use crate::ir::{Block, Class, Function, Op, Type, Value};
 
 #[derive(Clone, Copy)]
@@ -10,14 +11,19 @@ struct Need {
     mask: Value,
     /// Whether its own operands have been counted.
     counted: bool,
+    /// For a tuple, a bit for each dword that is extracted.
+    parts: u8,
 }
 
 pub struct Demand {
     needs: Table<Value, Need>,
     /// The loads, stores and atomics that reach global memory.
     pub global_accesses: Vec<Value>,
-    /// Whether memory outside the workgroup is written.
+    /// Whether buffers, global memory or the GDS are written.
     pub writes_memory: bool,
+    pub writes_images: bool,
+    /// Whether a load or a store asks to share an image with other waves.
+    pub has_coherent_images: bool,
     /// Whether threads wait for each other.
     pub synchronizes: bool,
     /// Whether there is a barrier outside the entry block, which some waves may skip.
@@ -29,7 +35,9 @@ pub struct Demand {
 /// The mask of an instruction that does nothing in the other lanes.
 #[inline]
 pub fn access_mask(function: &Function, value: Value) -> Option<Value> {
-    matches!(function.op(value), Op::Load | Op::Store | Op::Atomic).then(|| function.arg(value, 0))
+    use Op::*;
+    let is_access = matches!(function.op(value), Load | Store | Atomic | ImageRead | ImageStore | ImageAtomic);
+    is_access.then(|| function.arg(value, 0))
 }
 
 /// Whether an op may be computed in only some lanes.
@@ -40,11 +48,13 @@ pub fn is_lane_local(op: Op) -> bool {
 
 impl Demand {
     pub fn new(function: &Function) -> Self {
-        let needs = function.table(Need { uses: 0, mask: Function::TRUE, counted: false });
+        let needs = function.table(Need { uses: 0, mask: Function::TRUE, counted: false, parts: 0 });
         let mut this = Self {
             needs,
             global_accesses: Vec::new(),
             writes_memory: false,
+            writes_images: false,
+            has_coherent_images: false,
             synchronizes: false,
             has_late_barrier: false,
             needs_lock: false,
@@ -69,7 +79,12 @@ impl Demand {
         let op = function.op(user);
         let own = if is_lane_local(op) { mask } else { Function::TRUE };
         let guard = access_mask(function, user);
-        if guard.is_some() && !counted {
+        if op == Op::Extract {
+            self.needs[function.arg(user, 0)].parts |= 1 << (function.attr(user) % 8);
+        } else if guard.is_some() && op.is_image() {
+            self.writes_images |= op != Op::ImageRead;
+            self.has_coherent_images |= op != Op::ImageAtomic && ImageAccess::from_attr(function.attr(user)).coherent;
+        } else if guard.is_some() && !counted {
             let space = Access::from_attr(function.attr(user)).space;
             self.writes_memory |= op != Op::Load && !matches!(space, Space::Lds | Space::Scratch);
             self.needs_lock |= op == Op::Atomic && space == Space::Lds && function.ty(user) == Type::B64;
@@ -100,6 +115,12 @@ impl Demand {
     #[inline]
     pub fn uses(&self, value: Value) -> u32 {
         self.needs[value].uses
+    }
+
+    /// A bit for each dword of a tuple that is needed.
+    #[inline]
+    pub fn parts(&self, value: Value) -> u8 {
+        self.needs[value].parts
     }
 
     /// The mask outside which the value may be anything; `true` if all lanes need it.

@@ -229,6 +229,7 @@ impl<'w> Emitter<'w> {
             Op::Derivative => self.derivative(value),
             Op::Clock => self.define(value, &[self.interface.clock(!function.info.narrowed)]),
             Op::Load | Op::Store | Op::Atomic => self.access(value, guarded)?,
+            _ if op.is_image() => self.image(value, guarded)?,
             Op::WaveSync | Op::Barrier => self.synchronize(op),
             Op::LaneBit | Op::WriteLane | Op::AnyLocal => self.cross_lanes(value),
             _ if matches!(op.class(), Class::Quad | Class::Wave) => self.cross_lanes(value),

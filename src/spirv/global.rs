@@ -161,8 +161,7 @@ impl<'w> Interface<'w> {
 
     fn device_pointer(&self, address: Val<'w>, pointee: Id) -> Id {
         let writer = self.writer;
-        writer.capability(Capability::PhysicalStorageBufferAddresses);
-        writer.feature(Feature::DeviceAddresses);
+        writer.require(Capability::PhysicalStorageBufferAddresses, Feature::DeviceAddresses);
         let ty = writer.pointer_type(StorageClass::PhysicalStorageBuffer, pointee);
         writer.typed(if address.kind() == Kind::Long { Spv::ConvertUToPtr } else { Spv::Bitcast }, ty, &[address.id()])
     }

@@ -61,6 +61,8 @@ pub struct Declared {
     views: HashMap<(Resource, u32), Array>,
     /// The block types of those, by the bytes in an element.
     block_types: Vec<(u32, Id)>,
+    /// Images, samplers and heaps: each one's variable, and the type of one descriptor.
+    opaque: HashMap<Resource, (Id, Id)>,
     built_ins: Vec<(BuiltIn, Id)>,
     on_chip: [Option<Array>; 4],
 }
@@ -68,7 +70,7 @@ pub struct Declared {
 pub struct Interface<'w> {
     pub writer: &'w Writer,
     pub options: &'w SpirvOptions,
-    /// Whether a thread may read what another wrote to a buffer or to global memory.
+    /// Whether a thread may read what another wrote to a buffer, an image or global memory.
     pub coherent: bool,
     read_only: bool,
     declared: RefCell<Declared>,
@@ -81,7 +83,7 @@ impl<'w> Interface<'w> {
         Self {
             writer,
             options,
-            coherent: demand.writes_memory && demand.synchronizes,
+            coherent: demand.has_coherent_images || (demand.writes_memory || demand.writes_images) && demand.synchronizes,
             read_only: !demand.writes_memory,
             declared: RefCell::default(),
             push_constants: Cell::new(None),
@@ -109,6 +111,26 @@ impl<'w> Interface<'w> {
         variable
     }
 
+    /// The variable of an image, a sampler or a heap, and the type of one descriptor. `declare` is given its binding
+    /// number if it is new.
+    pub fn opaque(&self, resource: Resource, written: bool, declare: impl FnOnce(u32) -> (Id, Id)) -> (Id, Id) {
+        let (binding, known) = (self.bind(resource, written), self.declared.borrow().opaque.get(&resource).copied());
+        known.unwrap_or_else(|| {
+            let declared = declare(binding);
+            self.declared.borrow_mut().opaque.insert(resource, declared);
+            declared
+        })
+    }
+
+    /// Decorates a guest's storage buffer or storage image.
+    pub fn decorate_writable(&self, variable: Id) {
+        // Even one that is only read may overlap one that is written.
+        self.writer.decorate(variable, Decoration::Aliased, &[]);
+        if self.coherent {
+            self.writer.decorate(variable, Decoration::Coherent, &[]);
+        }
+    }
+
     /// The unsigned type of 1, 2, 4 or 8 bytes, or four dwords.
     pub fn element_type(&self, bytes: u32) -> Id {
         let writer = self.writer;
@@ -119,8 +141,7 @@ impl<'w> Interface<'w> {
             8 => return writer.type_of(Kind::Long),
             _ => return writer.type_of(Kind::Quad),
         };
-        writer.capability(capability);
-        writer.feature(feature);
+        writer.require(capability, feature);
         writer.intern(Spv::TypeInt, &[8 * bytes, 0])
     }
 
@@ -150,14 +171,10 @@ impl<'w> Interface<'w> {
                 (bytes, block)
             });
             let variable = self.descriptor(binding, class, block);
-            if self.read_only || matches!(resource, Resource::RegionTable | Resource::Overflow) {
-                writer.decorate(variable, Decoration::NonWritable, &[]);
-            } else {
-                // Even a buffer that is only read may overlap one that is written.
-                writer.decorate(variable, Decoration::Aliased, &[]);
-                if self.coherent {
-                    writer.decorate(variable, Decoration::Coherent, &[]);
-                }
+            match resource {
+                Resource::HeapMisses => {}
+                Resource::Buffer(_) | Resource::Gds if !self.read_only => self.decorate_writable(variable),
+                _ => writer.decorate(variable, Decoration::NonWritable, &[]),
             }
             let view = Array { variable, element_pointer: writer.pointer_type(class, element), in_block: true };
             self.declared.borrow_mut().views.insert((resource, bytes), view);

@@ -14,6 +14,8 @@ mod float;
 mod flow;
 mod global;
 mod guards;
+mod heap;
+mod image;
 mod integer;
 mod interface;
 mod lanes;
@@ -25,9 +27,11 @@ mod structure;
 #[cfg(all(test, feature = "vulkan"))]
 mod tests;
 mod value;
+mod views;
 mod widened;
 mod writer;
 
+pub use heap::HeapEntry;
 pub use options::{SourceText, SpirvOptions};
 pub use reflection::{Binding, DeviceRegion, Feature, Note, Reflection, Resource, RuntimeWord};
 
@@ -83,6 +87,9 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
     if shared_bytes > profile.max_shared_bytes {
         let what = format!("{shared_bytes} bytes of workgroup memory: it has {}", profile.max_shared_bytes);
         return Err(Error::HostLacks { pc: None, what });
+    }
+    if bindings.iter().any(|binding| binding.resource == Resource::HeapMisses) {
+        stage::allow_stores(&writer, info.stage);
     }
     let overflow = push_constants.split_off(push_constants.len().min(interface.push_capacity() as usize));
     writer.declare_float_modes();

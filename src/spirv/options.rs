@@ -22,6 +22,9 @@ pub struct SpirvOptions {
     pub push_constant_bytes: u32,
     /// Ends a thread once its loops have repeated this often in all, so that a bad shader cannot hang the GPU.
     pub loop_bound: Option<u32>,
+    /// Whether the module lists the descriptors that the heaps lack in a [`HeapMisses`](crate::Resource::HeapMisses)
+    /// buffer. That is a store, so it may keep a host from testing depth before a pixel shader runs.
+    pub report_heap_misses: bool,
     /// What each colour target holds. With [`ColorType::Any`] the export's format decides, and 32 bits are floats.
     pub color_types: [ColorType; 8],
     /// Whether `mrt1` is the second source of a dual-source blend into target 0.
@@ -51,6 +54,7 @@ impl SpirvOptions {
             push_constant_offset: 0,
             push_constant_bytes: 128,
             loop_bound: None,
+            report_heap_misses: false,
             color_types: [ColorType::Any; 8],
             dual_source: false,
             source: None,

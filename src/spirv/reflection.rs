@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::ir::stage::Interface;
+use crate::ir::view::{ImageView, SamplerUsage};
 use crate::profile::FloatMode;
 
 /// All that is needed to build a pipeline around a module, whose entry point is `main`.
@@ -43,7 +44,9 @@ pub struct Reflection {
 impl Reflection {
     /// The device extensions that the features need beyond Vulkan 1.2.
     pub fn extensions(&self) -> impl Iterator<Item = &'static str> + '_ {
-        self.features.iter().filter_map(|feature| feature.extension())
+        let names = self.features.iter().map(|feature| feature.extension());
+        let is_first = move |index, name| !self.features[..index].iter().any(|other| other.extension() == name);
+        names.enumerate().filter_map(move |(index, name)| name.filter(|_| is_first(index, name)))
     }
 }
 
@@ -73,6 +76,50 @@ pub enum Resource {
     /// A storage buffer: the traced buffer with this index. For an empty one, bind a null descriptor if the features
     /// include [`Feature::RobustBuffers`], and otherwise any one byte.
     Buffer(u32),
+    /// A sampled or a storage image, as the view's usage says.
+    Image {
+        /// The index of its T# among the [resolved descriptors](crate::Resolved::descriptor).
+        descriptor: u32,
+        /// The view to make of that.
+        view: ImageView,
+    },
+    /// A sampler.
+    Sampler {
+        /// The index of its S# among the [resolved descriptors](crate::Resolved::descriptor).
+        descriptor: u32,
+        /// The sampler to make of that.
+        usage: SamplerUsage,
+    },
+    /// An array of such views, of any length, for T#s that could not be traced. Only the elements that the
+    /// [`HeapTable`](Self::HeapTable) names are used.
+    ImageHeap(ImageView),
+    /// The same for samplers.
+    SamplerHeap(SamplerUsage),
+    /// A storage buffer that holds [`HeapEntry::table`](crate::HeapEntry::table).
+    HeapTable,
+    /// A storage buffer of [`HeapEntry::MISSES_BYTES`](crate::HeapEntry::MISSES_BYTES) zeros, for
+    /// [`HeapEntry::misses`](crate::HeapEntry::misses) to read afterwards.
+    HeapMisses,
+}
+
+impl Resource {
+    /// If it is a heap, the number that stands for it in a [`HeapEntry`](crate::HeapEntry). Equal heaps have the same
+    /// number in all modules, and none has 0.
+    pub fn heap(self) -> Option<u32> {
+        match self {
+            Self::SamplerHeap(usage) => Some(1 + usage as u32),
+            Self::ImageHeap(view) => Some(16 + view.number()),
+            _ => None,
+        }
+    }
+
+    /// The view, if it is an image or a heap of images.
+    pub fn view(self) -> Option<ImageView> {
+        match self {
+            Self::Image { view, .. } | Self::ImageHeap(view) => Some(view),
+            _ => None,
+        }
+    }
 }
 
 /// A dword that the renderer supplies with each dispatch or draw.
@@ -178,6 +225,17 @@ features! {
     SampleShading "sampleRateShading";
     DualSource "dualSrcBlend";
     Barycentrics "fragmentShaderBarycentric" "VK_KHR_fragment_shader_barycentric";
+    CubeArrays "imageCubeArray";
+    MinLod "shaderResourceMinLod";
+    GatherExtended "shaderImageGatherExtended";
+    FormatlessReads "shaderStorageImageReadWithoutFormat";
+    FormatlessWrites "shaderStorageImageWriteWithoutFormat";
+    MultisampledStorage "shaderStorageImageMultisample";
+    Int64ImageAtomics "shaderImageInt64Atomics" "VK_EXT_shader_image_atomic_int64";
+    RobustImages "robustImageAccess2" "VK_EXT_robustness2";
+    DescriptorArrays "runtimeDescriptorArray";
+    SampledImageIndexing "shaderSampledImageArrayNonUniformIndexing";
+    StorageImageIndexing "shaderStorageImageArrayNonUniformIndexing";
     StencilExport "VK_EXT_shader_stencil_export" "VK_EXT_shader_stencil_export";
 }
 
@@ -216,5 +274,7 @@ notes! {
     Interpolation "The host interpolates, with its own rounding. The first vertex of a primitive is assumed to provoke.";
     PartialWave "Each vertex, or each quad of pixels, runs as a wave of its own whose other lanes are idle.";
     HelperStores "Helper pixels write no memory, even where the guest has them in EXEC.";
+    HeapMisses "Through a descriptor that the heap table lacks, a read gives zeros and a write is dropped.";
+    GatherOffsets "A gather's offsets are assumed to lie within the host's limits, which may be as narrow as -8 to 7.";
     WholeColors "A colour that the guest packs to f16 only to export it keeps its f32 precision and range.";
 }

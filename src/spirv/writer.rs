@@ -139,6 +139,12 @@ impl Writer {
         insert_once(&mut self.sections.borrow_mut().features, feature);
     }
 
+    /// Asks for a capability and the feature that allows it.
+    pub fn require(&self, capability: Capability, feature: Feature) {
+        self.capability(capability);
+        self.feature(feature);
+    }
+
     pub fn note(&self, note: Note) {
         insert_once(&mut self.sections.borrow_mut().notes, note);
     }
@@ -170,6 +176,17 @@ impl Writer {
         *types.entry(key).or_insert_with(|| {
             let id = self.fresh();
             append(globals, op, &[id], operands);
+            id
+        })
+    }
+
+    /// The one constant with that opcode, type and operands, of a type that no `Val` has.
+    pub fn intern_constant(&self, op: Spv, ty: Id, operands: &[u32]) -> Id {
+        let key = operands.iter().copied().chain([ty, op as u32]).collect();
+        let Sections { types, globals, .. } = &mut *self.sections.borrow_mut();
+        *types.entry(key).or_insert_with(|| {
+            let id = self.fresh();
+            append(globals, op, &[ty, id], operands);
             id
         })
     }
@@ -208,13 +225,11 @@ impl Writer {
             Kind::Triple => vector(3),
             Kind::Quad => vector(4),
             Kind::Long => {
-                self.capability(Capability::Int64);
-                self.feature(Feature::Int64);
+                self.require(Capability::Int64, Feature::Int64);
                 self.intern(Spv::TypeInt, &[64, 0])
             }
             Kind::Double => {
-                self.capability(Capability::Float64);
-                self.feature(Feature::Float64);
+                self.require(Capability::Float64, Feature::Float64);
                 self.intern(Spv::TypeFloat, &[64])
             }
         };

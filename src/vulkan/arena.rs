@@ -4,15 +4,14 @@
 //! of those, and the region table points into them, so all see the same bytes.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use ash::vk;
 
-use super::session::{Contents, Descriptor, Session, Staging};
+use super::session::{Session, Staging};
 use super::{Bound, failure};
 use crate::job::{Job, Region};
 use crate::launch::GDS_BYTES;
-use crate::{BufferRange, DeviceRegion, Feature, Resource, Result};
+use crate::{BufferRange, DeviceRegion, Feature, HeapEntry, Resource, Result};
 
 /// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows.
 const ALIGNMENT: u64 = 256;
@@ -34,6 +33,8 @@ pub struct Arena<'s> {
     spans: Vec<Span>,
     table: Range<u64>,
     gds: Range<u64>,
+    heap_table: Range<u64>,
+    misses: Range<u64>,
     /// For each module, its overflow words.
     overflows: Vec<Range<u64>>,
 }
@@ -46,7 +47,7 @@ fn up_to_first_end(range: BufferRange, others: impl Iterator<Item = Range<u64>>)
 }
 
 impl<'s> Arena<'s> {
-    pub fn new(session: &'s Session<'s>, job: &Job, modules: &[&Bound]) -> Result<Self> {
+    pub fn new(session: &'s Session<'s>, job: &Job, modules: &[&Bound], heaps: &[HeapEntry]) -> Result<Self> {
         let code = job.code_regions().map(|(address, bytes)| (address, bytes, false));
         let regions: Vec<_> =
             code.chain(job.regions.iter().map(|region| (region.address, &region.bytes[..], true))).collect();
@@ -73,6 +74,8 @@ impl<'s> Arena<'s> {
         spans.iter_mut().for_each(|span| span.offset = reserve(span.guest.end - span.guest.start).start);
         let table = reserve(((regions.len() + 2) * TABLE_ROW_BYTES) as u64);
         let gds = reserve(GDS_BYTES as u64);
+        let heap_words = HeapEntry::table(heaps);
+        let (heap_table, misses) = (reserve(size_of_val(&heap_words[..]) as u64), reserve(HeapEntry::MISSES_BYTES as u64));
         let overflows = modules.iter().map(|module| reserve(size_of_val(&module.overflow[..]) as u64)).collect();
 
         let mut usage = vk::BufferUsageFlags::STORAGE_BUFFER;
@@ -82,7 +85,8 @@ impl<'s> Arena<'s> {
         }
         let (buffer, _) = session.buffer(size, usage, Default::default(), vk::MemoryPropertyFlags::DEVICE_LOCAL)?;
         let mut arena =
-            Self { session, buffer, staging: session.staging(size as usize)?, spans, table, gds, overflows };
+            Self { session, buffer, staging: session.staging(size as usize)?, spans, table, gds, heap_table, misses, overflows };
+        arena.write(arena.heap_table.start, bytemuck::cast_slice(&heap_words));
         for &(address, bytes, _) in &regions {
             arena.write(arena.offset_of(address), bytes);
         }
@@ -122,20 +126,15 @@ impl<'s> Arena<'s> {
         self.span_of(address).map_or(0, |span| span.offset + (address - span.guest.start))
     }
 
-    /// The descriptor for the binding at `index` in the reflection of the module at `number`.
-    pub fn descriptor(
-        &self,
-        number: usize,
-        module: &Bound,
-        index: usize,
-        stages: vk::ShaderStageFlags,
-    ) -> Result<Descriptor> {
-        let binding = &module.reflection.bindings[index];
-        let bytes = match binding.resource {
+    /// The part of the buffer for the binding at `index` in the reflection of the module at `number`.
+    pub fn range(&self, number: usize, module: &Bound, index: usize) -> Result<vk::DescriptorBufferInfo> {
+        let bytes = match module.reflection.bindings[index].resource {
             Resource::RegionTable => self.table.clone(),
             Resource::Overflow => self.overflows[number].clone(),
             Resource::Gds => self.gds.clone(),
-            Resource::Buffer(_) => {
+            Resource::HeapTable => self.heap_table.clone(),
+            Resource::HeapMisses => self.misses.clone(),
+            _ => {
                 let BufferRange { address, size } = module.ranges[index].unwrap_or_default();
                 let available = self.span_of(address).map_or(0, |span| span.guest.end.saturating_sub(address));
                 let start = if available > 0 { self.offset_of(address) } else { 0 };
@@ -143,7 +142,7 @@ impl<'s> Arena<'s> {
             }
         };
         let (range, most) = (bytes.end - bytes.start, self.session.device.limits.max_storage_buffer_range);
-        let info = match range {
+        Ok(match range {
             0 if module.reflection.features.contains(&Feature::RobustBuffers) => {
                 vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE)
             }
@@ -152,36 +151,28 @@ impl<'s> Arena<'s> {
                 return Err(failure(format!("a buffer has {range} bytes, but the device binds {most}")));
             }
             _ => vk::DescriptorBufferInfo { buffer: self.buffer, offset: bytes.start, range },
-        };
-        Ok(Descriptor {
-            binding: binding.binding,
-            ty: vk::DescriptorType::STORAGE_BUFFER,
-            stages,
-            contents: Contents::Buffer(info),
         })
     }
 
-    /// Submits `work` `repeat` times, each from the initial memory. Gives the job's regions afterwards, and the times.
-    pub fn run(self, job: &Job, work: vk::CommandBuffer, repeat: u32) -> Result<(Vec<Region>, Vec<f64>)> {
-        let (session, all) = (self.session, [vk::BufferCopy::default().size(self.staging.bytes.len() as u64)]);
+    /// Commands that give the buffer its initial contents, or else fetch its final ones.
+    pub fn transfer(&self, to_device: bool) -> Result<vk::CommandBuffer> {
+        let (staging, all) = (self.staging.buffer, [vk::BufferCopy::default().size(self.staging.bytes.len() as u64)]);
+        let (from, to) = if to_device { (staging, self.buffer) } else { (self.buffer, staging) };
         // SAFETY: both buffers have that size, and can be copied from and to.
-        let copy = |from, to| session.record(|raw, commands| unsafe { raw.cmd_copy_buffer(commands, from, to, &all) });
-        let upload = copy(self.staging.buffer, self.buffer)?;
-        let mut seconds = Vec::new();
-        for _ in 0..repeat {
-            session.submit(upload)?;
-            let _span = tracing::info_span!("run").entered();
-            let start = Instant::now();
-            session.submit(work)?;
-            seconds.push(start.elapsed().as_secs_f64());
-        }
-        if repeat > 0 {
-            session.submit(copy(self.buffer, self.staging.buffer)?)?;
-        }
+        self.session.record(|raw, commands| unsafe { raw.cmd_copy_buffer(commands, from, to, &all) })
+    }
+
+    /// The job's regions, as they were last fetched.
+    pub fn regions(&self, job: &Job) -> Vec<Region> {
         let read = |region: &Region| {
             let bytes = &self.staging.bytes[self.offset_of(region.address) as usize..][..region.bytes.len()];
             Region::new(&region.name, region.address, bytes.to_vec())
         };
-        Ok((job.regions.iter().map(read).collect(), seconds))
+        job.regions.iter().map(read).collect()
+    }
+
+    /// The same for the buffer of heap misses.
+    pub fn misses(&self) -> Vec<u32> {
+        bytemuck::pod_collect_to_vec(&self.staging.bytes[self.misses.start as usize..self.misses.end as usize])
     }
 }

@@ -24,6 +24,11 @@ pub struct Device {
     pub(super) queue_family: u32,
     pub(super) limits: vk::PhysicalDeviceLimits,
     pub(super) instance: Instance,
+    pub(super) features: vk::PhysicalDeviceFeatures,
+    /// Whether a view can have a least level of detail.
+    pub(super) has_view_min_lod: bool,
+    /// `samplerMirrorClampToEdge`.
+    pub(super) mirrors_once: bool,
     name: String,
     profile: Profile,
 }
@@ -45,15 +50,19 @@ struct Features {
     reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
     barycentrics: vk::PhysicalDeviceFragmentShaderBarycentricFeaturesKHR<'static>,
     clock: vk::PhysicalDeviceShaderClockFeaturesKHR<'static>,
+    image_atomics: vk::PhysicalDeviceShaderImageAtomicInt64FeaturesEXT<'static>,
+    view_min_lod: vk::PhysicalDeviceImageViewMinLodFeaturesEXT<'static>,
 }
 
 /// The extensions that are enabled where a device has them, in the order of their structures in `Features`.
-const EXTENSIONS: [&CStr; 5] = [
+const EXTENSIONS: [&CStr; 7] = [
     ext::subgroup_size_control::NAME,
     ext::robustness2::NAME,
     khr::shader_maximal_reconvergence::NAME,
     khr::fragment_shader_barycentric::NAME,
     khr::shader_clock::NAME,
+    ext::shader_image_atomic_int64::NAME,
+    ext::image_view_min_lod::NAME,
 ];
 
 impl Features {
@@ -65,6 +74,8 @@ impl Features {
             &mut self.reconvergence,
             &mut self.barycentrics,
             &mut self.clock,
+            &mut self.image_atomics,
+            &mut self.view_min_lod,
         ];
         let head = vk::PhysicalDeviceFeatures2::default().push_next(&mut self.v11).push_next(&mut self.v12);
         let present = optional.into_iter().zip(EXTENSIONS).filter(|(_, name)| extensions.contains(name));
@@ -215,6 +226,9 @@ impl Device {
             queue_family,
             limits: properties.core.limits,
             instance,
+            features: core,
+            mirrors_once: features.v12.sampler_mirror_clamp_to_edge == vk::TRUE,
+            has_view_min_lod: features.view_min_lod.min_lod == vk::TRUE,
             name: properties.core.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(),
             profile: profile(&properties, &features, &extensions),
         })
@@ -281,6 +295,15 @@ fn profile(
         device_addresses: has(features.v12.buffer_device_address),
         // Vulkan allows no size alignment but 1 and 4.
         robust_buffers: has(features.robustness.robust_buffer_access2) && has(features.robustness.null_descriptor),
+        robust_images: has(features.robustness.robust_image_access2),
+        descriptor_indexing: has(features.v12.runtime_descriptor_array)
+            && has(features.v12.descriptor_binding_partially_bound)
+            && has(features.v12.shader_sampled_image_array_non_uniform_indexing)
+            && has(features.v12.shader_storage_image_array_non_uniform_indexing),
+        min_lod: has(features.core.shader_resource_min_lod),
+        formatless_reads: has(features.core.shader_storage_image_read_without_format),
+        multisampled_storage: has(features.core.shader_storage_image_multisample),
+        int64_image_atomics: has(features.image_atomics.shader_image_int64_atomics),
         maximal_reconvergence: has(features.reconvergence.shader_maximal_reconvergence),
         barycentrics: has(features.barycentrics.fragment_shader_barycentric),
         stencil_export: extensions.contains(&ext::shader_stencil_export::NAME),

@@ -4,16 +4,12 @@ use std::time::Instant;
 
 use ash::vk;
 
-use super::arena::Arena;
-use super::session::Session;
-use super::{Bound, Device, cannot, failure};
+use super::session::{LAYOUT, Session, wait};
+use super::{Bound, Device, failure};
 use crate::job::{ColorFormat, Draw, Job, Run};
 use crate::{ColorType, Feature, Result, SpirvOptions, Stage, StageOutput};
 
 const STAGES: [vk::ShaderStageFlags; 2] = [vk::ShaderStageFlags::VERTEX, vk::ShaderStageFlags::FRAGMENT];
-
-/// Targets stay in one layout throughout.
-const LAYOUT: vk::ImageLayout = vk::ImageLayout::GENERAL;
 
 /// A colour or depth target.
 struct Target {
@@ -32,7 +28,7 @@ impl Device {
     pub(super) fn draw(&self, job: &Job, draw: &Draw, options: &SpirvOptions, repeat: u32) -> Result<Run> {
         let start = Instant::now();
         let modules = self.compile_stages(job, draw, options)?;
-        let (modules, mut compile_time) = (modules.each_ref(), start.elapsed());
+        let (modules, compile_time) = (modules.each_ref(), start.elapsed());
         let (limits, size) = (&self.limits, vk::Extent2D { width: draw.width, height: draw.height });
         if size.width > limits.max_framebuffer_width
             || size.height > limits.max_framebuffer_height
@@ -41,58 +37,39 @@ impl Device {
             return Err(failure("the targets are larger or more than the device can draw to"));
         }
 
-        let session = Session::new(self);
-        let arena = Arena::new(&session, job, &modules)?;
-        let mut descriptors = Vec::new();
-        for (number, (module, stage)) in modules.into_iter().zip(STAGES).enumerate() {
-            for index in 0..module.reflection.bindings.len() {
-                descriptors.push(arena.descriptor(number, module, index, stage)?);
-            }
-        }
-        let (set_layout, set) = session.descriptor_set(&descriptors)?;
-        let ranges = [0, 1].map(|number| vk::PushConstantRange {
-            stage_flags: STAGES[number],
-            offset: modules[number].reflection.push_constant_offset,
-            size: size_of_val(&modules[number].push_constants[..]) as u32,
-        });
-        let layout = session.pipeline_layout(options.descriptor_set, set_layout, &ranges)?;
+        let stages = [0, 1].map(|number| (modules[number], STAGES[number]));
+        self.execute(job, &stages, (repeat, compile_time), |bindings| {
+            let (session, arena) = (bindings.session, &bindings.arena);
+            let colors =
+                draw.colors.iter().map(|color| (color.region, describe(color.format).0, color.format.pixel_size()));
+            let targets = colors.chain(draw.depth.map(|region| (region, vk::Format::D32_SFLOAT, 4)));
+            let targets = targets.map(|(region, format, pixel_size)| {
+                let bytes = u64::from(size.width) * u64::from(size.height) * pixel_size as u64;
+                let region = job.regions.get(region).filter(|region| region.bytes.len() as u64 >= bytes && bytes > 0);
+                let address = region.ok_or_else(|| failure("a target is empty, or does not fit its region"))?.address;
+                session.target(format, size, arena.offset_of(address), bytes)
+            });
+            let targets = targets.collect::<Result<Vec<_>>>()?;
+            let (pass, framebuffer) = session.render_pass(&targets, draw.colors.len(), size)?;
 
-        let colors =
-            draw.colors.iter().map(|color| (color.region, describe(color.format).0, color.format.pixel_size()));
-        let targets = colors.chain(draw.depth.map(|region| (region, vk::Format::D32_SFLOAT, 4)));
-        let targets = targets.map(|(region, format, pixel_size)| {
-            let bytes = u64::from(size.width) * u64::from(size.height) * pixel_size as u64;
-            let region = job.regions.get(region).filter(|region| region.bytes.len() as u64 >= bytes && bytes > 0);
-            let address = region.ok_or_else(|| failure("a target is empty, or does not fit its region"))?.address;
-            session.target(format, size, arena.offset_of(address), bytes)
-        });
-        let targets = targets.collect::<Result<Vec<_>>>()?;
-        let (pass, framebuffer) = session.render_pass(&targets, draw.colors.len(), size)?;
+            let start = Instant::now();
+            let pipeline = session.graphics_pipeline(modules, draw, bindings.layout, pass)?;
+            let pipeline_time = start.elapsed();
 
-        let start = Instant::now();
-        let pipeline = session.graphics_pipeline(modules, draw, layout, pass)?;
-        compile_time += start.elapsed();
-
-        let point = vk::PipelineBindPoint::GRAPHICS;
-        let begin =
-            vk::RenderPassBeginInfo::default().render_pass(pass).framebuffer(framebuffer).render_area(size.into());
-        // SAFETY: the set and the push constants match the pipeline's layout, and the framebuffer its render pass.
-        // Each target's bytes lie inside the arena.
-        let work = session.record(|raw, commands| unsafe {
-            transfer(raw, commands, arena.buffer, &targets, size, Direction::ToImages);
-            raw.cmd_begin_render_pass(commands, &begin, vk::SubpassContents::INLINE);
-            raw.cmd_bind_pipeline(commands, point, pipeline);
-            raw.cmd_bind_descriptor_sets(commands, point, layout, options.descriptor_set, &[set], &[]);
-            for (range, module) in ranges.iter().zip(modules).filter(|(range, _)| range.size > 0) {
-                let pushed = bytemuck::cast_slice(&module.push_constants);
-                raw.cmd_push_constants(commands, layout, range.stage_flags, range.offset, pushed);
-            }
-            raw.cmd_draw(commands, draw.vertices - draw.vertices % 3, draw.instances, 0, 0);
-            raw.cmd_end_render_pass(commands);
-            transfer(raw, commands, arena.buffer, &targets, size, Direction::ToArena);
-        })?;
-        let (regions, run_seconds) = arena.run(job, work, repeat)?;
-        Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
+            let begin =
+                vk::RenderPassBeginInfo::default().render_pass(pass).framebuffer(framebuffer).render_area(size.into());
+            // SAFETY: the pipeline has the bindings' layout, and the framebuffer its render pass. Each target's bytes
+            // lie inside the arena.
+            let work = session.record(|raw, commands| unsafe {
+                transfer(raw, commands, arena.buffer, &targets, size, Direction::ToImages);
+                raw.cmd_begin_render_pass(commands, &begin, vk::SubpassContents::INLINE);
+                bindings.bind(commands, vk::PipelineBindPoint::GRAPHICS, pipeline);
+                raw.cmd_draw(commands, draw.vertices - draw.vertices % 3, draw.instances, 0, 0);
+                raw.cmd_end_render_pass(commands);
+                transfer(raw, commands, arena.buffer, &targets, size, Direction::ToArena);
+            })?;
+            Ok((work, pipeline_time))
+        })
     }
 
     /// The two stages share one descriptor set, and each has half of the push constants.
@@ -133,29 +110,21 @@ unsafe fn transfer(
     size: vk::Extent2D,
     direction: Direction,
 ) {
-    let (written, used) = (vk::AccessFlags::MEMORY_WRITE, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
-    let (all, memory) = (
-        vk::PipelineStageFlags::ALL_COMMANDS,
-        [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(used)],
-    );
     // SAFETY: as the caller promises. Each image and its buffer hold the same pixels.
     unsafe {
-        let wait =
-            |images: &[_]| raw.cmd_pipeline_barrier(commands, all, all, Default::default(), &memory, &[], images);
         for target in targets {
             let layers = vk::ImageSubresourceLayers::default().aspect_mask(target.whole.aspect_mask).layer_count(1);
             let pixels = [vk::BufferImageCopy::default().image_subresource(layers).image_extent(size.into())];
             let bytes = vk::BufferCopy::default().size(target.size);
             if direction == Direction::ToImages {
                 raw.cmd_copy_buffer(commands, arena, target.buffer, &[bytes.src_offset(target.offset)]);
-                let discard = vk::ImageMemoryBarrier::default().image(target.image).subresource_range(target.whole);
-                wait(&[discard.new_layout(LAYOUT).src_access_mask(written).dst_access_mask(used)]);
+                wait(raw, commands, Some((target.image, target.whole)));
                 raw.cmd_copy_buffer_to_image(commands, target.buffer, target.image, LAYOUT, &pixels);
-                wait(&[]);
+                wait(raw, commands, None);
             } else {
-                wait(&[]);
+                wait(raw, commands, None);
                 raw.cmd_copy_image_to_buffer(commands, target.image, LAYOUT, target.buffer, &pixels);
-                wait(&[]);
+                wait(raw, commands, None);
                 raw.cmd_copy_buffer(commands, target.buffer, arena, &[bytes.dst_offset(target.offset)]);
             }
         }
@@ -164,7 +133,7 @@ unsafe fn transfer(
 
 impl Session<'_> {
     fn target(&self, format: vk::Format, extent: vk::Extent2D, offset: u64, size: u64) -> Result<Target> {
-        let (raw, local) = (&self.device.raw, vk::MemoryPropertyFlags::DEVICE_LOCAL);
+        let local = vk::MemoryPropertyFlags::DEVICE_LOCAL;
         let (aspect, usage) = if format == vk::Format::D32_SFLOAT {
             (vk::ImageAspectFlags::DEPTH, vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT)
         } else {
@@ -174,18 +143,11 @@ impl Session<'_> {
             vk::ImageCreateInfo::default().image_type(vk::ImageType::TYPE_2D).format(format).extent(extent.into());
         let info = info.mip_levels(1).array_layers(1).samples(vk::SampleCountFlags::TYPE_1);
         let info = info.usage(usage | vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST);
-        // SAFETY: the size is within the device's limits, and Vulkan requires attachments of these formats.
-        let image =
-            self.own("create a target", unsafe { raw.create_image(&info, None) }, ash::Device::destroy_image)?;
-        // SAFETY: the image was just made.
-        let memory = self.allocate(unsafe { raw.get_image_memory_requirements(image) }, Default::default(), local)?;
-        // SAFETY: the memory is new, and meets the image's requirements.
-        unsafe { raw.bind_image_memory(image, memory, 0) }.map_err(cannot("bind memory"))?;
+        // Vulkan requires attachments of these formats.
+        let image = self.image(&info)?;
         let whole = vk::ImageSubresourceRange::default().aspect_mask(aspect).level_count(1).layer_count(1);
         let info = vk::ImageViewCreateInfo::default().image(image).view_type(vk::ImageViewType::TYPE_2D);
-        // SAFETY: the view is of the whole image, in its own format.
-        let created = unsafe { raw.create_image_view(&info.format(format).subresource_range(whole), None) };
-        let view = self.own("create a target's view", created, ash::Device::destroy_image_view)?;
+        let view = self.image_view(info.format(format).subresource_range(whole), usage)?;
         let (buffer, _) = self.buffer(size, Default::default(), Default::default(), local)?;
         Ok(Target { format, whole, image, view, buffer, offset, size })
     }

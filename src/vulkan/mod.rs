@@ -3,10 +3,15 @@
 #![allow(unsafe_code, reason = "Vulkan is a C interface")]
 
 mod arena;
+mod bindings;
 mod compute;
 mod device;
 mod draw;
+mod images;
+mod multisample;
+mod sampler;
 mod session;
+mod texels;
 
 pub use device::{Device, profile_of};
 
@@ -25,6 +30,7 @@ pub(crate) struct Bound {
     pub overflow: Vec<u32>,
     /// For each of the reflection's bindings, its guest memory if it is a traced buffer.
     pub ranges: Vec<Option<BufferRange>>,
+    pub resolved: Resolved,
 }
 
 impl Device {
@@ -35,7 +41,7 @@ impl Device {
     /// # Errors
     /// If a shader is refused, the job is past a limit of the device, or a Vulkan call fails.
     pub fn run(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
-        let start = Instant::now();
+        let (start, options) = (Instant::now(), &SpirvOptions { report_heap_misses: true, ..options.clone() });
         match &job.work {
             Work::Dispatch(dispatch) => {
                 let bound = self.compile(job, Stage::Compute, &dispatch.shader, options)?;
@@ -48,7 +54,7 @@ impl Device {
     fn compile(&self, job: &Job, stage: Stage, shader: &job::Shader, options: &SpirvOptions) -> Result<Bound> {
         let analysed = Shader::analyse(&job.source(stage, shader))?;
         let (launch, mut resolved) = (Launch::new(&shader.user_data, shader.address), Resolved::default());
-        let alignment = self.limits.min_storage_buffer_offset_alignment as u32;
+        let alignment = self.limits.min_storage_buffer_offset_alignment.max(4) as u32;
         analysed.resolve(&launch, alignment, &job.initial_memory()?, &mut resolved)?;
         let module = analysed.emit(resolved.key(), options)?;
         let ranges = module.reflection.bindings.iter().map(|binding| match binding.resource {
@@ -59,6 +65,7 @@ impl Device {
             push_constants: module.push_constants(&launch, &resolved).collect(),
             overflow: module.overflow(&launch, &resolved).collect(),
             ranges: ranges.collect(),
+            resolved,
             words: module.words,
             reflection: module.reflection,
         })

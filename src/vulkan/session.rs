@@ -9,6 +9,9 @@ use ash::vk;
 use super::{Device, cannot, failure};
 use crate::Result;
 
+/// Images stay in one layout throughout.
+pub const LAYOUT: vk::ImageLayout = vk::ImageLayout::GENERAL;
+
 type Destructor = Box<dyn FnOnce(&ash::Device)>;
 
 pub struct Session<'d> {
@@ -26,6 +29,32 @@ pub struct Descriptor {
 
 pub enum Contents {
     Buffer(vk::DescriptorBufferInfo),
+    /// An image or a sampler.
+    Image(vk::DescriptorImageInfo),
+    /// An array of those, which may be empty.
+    Heap(Vec<vk::DescriptorImageInfo>),
+}
+
+impl Descriptor {
+    fn count(&self) -> u32 {
+        if let Contents::Heap(elements) = &self.contents { elements.len().max(1) as u32 } else { 1 }
+    }
+}
+
+/// Makes later commands wait for all earlier ones. An image that is `discarded` loses its contents, and gets `LAYOUT`.
+///
+/// # Safety
+/// `commands` is being recorded outside a render pass, and the range is that of the whole image.
+pub unsafe fn wait(raw: &ash::Device, commands: vk::CommandBuffer, discarded: Option<(vk::Image, vk::ImageSubresourceRange)>) {
+    let (written, used) = (vk::AccessFlags::MEMORY_WRITE, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
+    let memory = [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(used)];
+    let image = discarded.map(|(image, whole)| {
+        let barrier = vk::ImageMemoryBarrier::default().image(image).subresource_range(whole);
+        barrier.new_layout(LAYOUT).src_access_mask(written).dst_access_mask(used)
+    });
+    let all = vk::PipelineStageFlags::ALL_COMMANDS;
+    // SAFETY: as the caller promises.
+    unsafe { raw.cmd_pipeline_barrier(commands, all, all, Default::default(), &memory, &[], image.as_slice()) };
 }
 
 impl<'d> Session<'d> {
@@ -47,7 +76,7 @@ impl<'d> Session<'d> {
     }
 
     /// Memory that has the `required` properties, and if possible the `preferred` ones.
-    pub fn allocate(
+    fn allocate(
         &self,
         needs: vk::MemoryRequirements,
         required: vk::MemoryPropertyFlags,
@@ -96,7 +125,7 @@ impl<'d> Session<'d> {
     pub fn staging(&self, size: usize) -> Result<Staging<'_>> {
         use vk::MemoryPropertyFlags as Flags;
         let mappable = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
-        let (buffer, memory) = self.buffer(size as u64, vk::BufferUsageFlags::empty(), mappable, Flags::HOST_CACHED)?;
+        let (buffer, memory) = self.buffer(size as u64, vk::BufferUsageFlags::STORAGE_BUFFER, mappable, Flags::HOST_CACHED)?;
         // SAFETY: the memory is host-visible, at least this large, and not mapped yet.
         let mapped = unsafe { self.device.raw.map_memory(memory, 0, size as u64, vk::MemoryMapFlags::empty()) };
         let start = mapped.map_err(cannot("map memory"))?.cast::<u8>();
@@ -109,6 +138,49 @@ impl<'d> Session<'d> {
         Ok(Staging { buffer, bytes })
     }
 
+    /// An image with memory of its own. The device must support it.
+    pub fn image(&self, info: &vk::ImageCreateInfo) -> Result<vk::Image> {
+        let (raw, local) = (&self.device.raw, vk::MemoryPropertyFlags::DEVICE_LOCAL);
+        // SAFETY: the callers have checked it against the device's formats and limits.
+        let image = self.own("create an image", unsafe { raw.create_image(info, None) }, ash::Device::destroy_image)?;
+        // SAFETY: the image was just made.
+        let memory = self.allocate(unsafe { raw.get_image_memory_requirements(image) }, Default::default(), local)?;
+        // SAFETY: the memory is new, and meets the image's requirements.
+        unsafe { raw.bind_image_memory(image, memory, 0) }.map_err(cannot("bind memory"))?;
+        Ok(image)
+    }
+
+    /// A view that has only some of its image's `usage`.
+    pub fn image_view(&self, info: vk::ImageViewCreateInfo, usage: vk::ImageUsageFlags) -> Result<vk::ImageView> {
+        let (mut usage, info) = (vk::ImageViewUsageCreateInfo::default().usage(usage), info);
+        // SAFETY: the callers view what the image has, in a format of its size that the device has for this usage.
+        let created = unsafe { self.device.raw.create_image_view(&info.push_next(&mut usage), None) };
+        self.own("create an image view", created, ash::Device::destroy_image_view)
+    }
+
+    /// Refuses more descriptors than a stage or a set may have.
+    fn check_counts(&self, descriptors: &[Descriptor]) -> Result<()> {
+        use vk::DescriptorType as Type;
+        let it = &self.device.limits;
+        let limits = [
+            (Type::STORAGE_BUFFER, it.max_per_stage_descriptor_storage_buffers, it.max_descriptor_set_storage_buffers),
+            (Type::SAMPLED_IMAGE, it.max_per_stage_descriptor_sampled_images, it.max_descriptor_set_sampled_images),
+            (Type::STORAGE_IMAGE, it.max_per_stage_descriptor_storage_images, it.max_descriptor_set_storage_images),
+            (Type::SAMPLER, it.max_per_stage_descriptor_samplers, it.max_descriptor_set_samplers),
+        ];
+        let stages = [vk::ShaderStageFlags::COMPUTE, vk::ShaderStageFlags::VERTEX, vk::ShaderStageFlags::FRAGMENT];
+        for (ty, in_stage, in_set) in limits {
+            for (stages, most) in stages.map(|stage| (stage, in_stage)).into_iter().chain([(vk::ShaderStageFlags::ALL, in_set)]) {
+                let counted = descriptors.iter().filter(|other| other.ty == ty && other.stages.intersects(stages));
+                let count: u32 = counted.map(Descriptor::count).sum();
+                if count > most {
+                    return Err(failure(format!("the job needs {count} descriptors of type {ty:?}, but the device binds {most}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn shader_module(&self, words: &[u32]) -> Result<vk::ShaderModule> {
         // SAFETY: the words are valid SPIR-V for this device's profile.
         let created =
@@ -118,19 +190,26 @@ impl<'d> Session<'d> {
 
     /// A descriptor set that holds the `descriptors`, and its layout.
     pub fn descriptor_set(&self, descriptors: &[Descriptor]) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
+        self.check_counts(descriptors)?;
         let raw = &self.device.raw;
         let binding = |descriptor: &Descriptor| {
-            let binding = vk::DescriptorSetLayoutBinding::default().binding(descriptor.binding).descriptor_count(1);
-            binding.descriptor_type(descriptor.ty).stage_flags(descriptor.stages)
+            let binding = vk::DescriptorSetLayoutBinding::default().binding(descriptor.binding);
+            binding.descriptor_count(descriptor.count()).descriptor_type(descriptor.ty).stage_flags(descriptor.stages)
         };
         let bindings: Vec<_> = descriptors.iter().map(binding).collect();
-        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        let flags = |descriptor: &Descriptor| match descriptor.contents {
+            Contents::Heap(_) => vk::DescriptorBindingFlags::PARTIALLY_BOUND,
+            _ => vk::DescriptorBindingFlags::empty(),
+        };
+        let flags: Vec<_> = descriptors.iter().map(flags).collect();
+        let mut flags = vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&flags);
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).push_next(&mut flags);
         // SAFETY: the binding numbers are distinct.
         let created = unsafe { raw.create_descriptor_set_layout(&info, None) };
         let layouts = [self.own("create a set layout", created, ash::Device::destroy_descriptor_set_layout)?];
         // A pool may not be empty.
-        let types = descriptors.iter().map(|descriptor| descriptor.ty).chain([vk::DescriptorType::STORAGE_BUFFER]);
-        let sizes: Vec<_> = types.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 1 }).collect();
+        let counts = descriptors.iter().map(|it| (it.ty, it.count())).chain([(vk::DescriptorType::STORAGE_BUFFER, 1)]);
+        let sizes: Vec<_> = counts.map(|(ty, descriptor_count)| vk::DescriptorPoolSize { ty, descriptor_count }).collect();
         let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
         // SAFETY: every count is above 0.
         let created = unsafe { raw.create_descriptor_pool(&info, None) };
@@ -142,6 +221,9 @@ impl<'d> Session<'d> {
             let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(*binding).descriptor_type(*ty);
             let write = match contents {
                 Contents::Buffer(buffer) => write.buffer_info(std::slice::from_ref(buffer)),
+                Contents::Image(image) => write.image_info(std::slice::from_ref(image)),
+                Contents::Heap(elements) if elements.is_empty() => continue,
+                Contents::Heap(elements) => write.image_info(elements),
             };
             // SAFETY: the write matches the layout, and the set is not in use.
             unsafe { raw.update_descriptor_sets(&[write], &[]) };
@@ -200,9 +282,9 @@ impl<'d> Session<'d> {
     }
 
     /// Runs commands from `record`, and waits for them.
-    pub fn submit(&self, commands: vk::CommandBuffer) -> Result<()> {
+    pub fn submit(&self, commands: &[vk::CommandBuffer]) -> Result<()> {
         let (raw, queue) = (&self.device.raw, self.device.queue.lock().unwrap_or_else(PoisonError::into_inner));
-        let submit = vk::SubmitInfo::default().command_buffers(std::slice::from_ref(&commands));
+        let submit = vk::SubmitInfo::default().command_buffers(commands);
         // SAFETY: the queue is locked, and the commands use only this session's objects.
         unsafe { raw.queue_submit(*queue, &[submit], vk::Fence::null()).and_then(|()| raw.queue_wait_idle(*queue)) }
             .map_err(cannot("run commands"))

@@ -62,7 +62,7 @@ impl Variables {
             declare_modes(writer, &interface);
         }
         if interface.writes_memory {
-            writer.feature(if is_pixel { Feature::FragmentStores } else { Feature::VertexStores });
+            allow_stores(writer, function.info.stage);
         }
         let notes = [
             (is_pixel && interface.writes_memory, Note::HelperStores),
@@ -75,6 +75,14 @@ impl Variables {
         ];
         notes.into_iter().filter(|(applies, _)| *applies).for_each(|(_, note)| writer.note(note));
         Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(Kind::Bool)) }
+    }
+}
+
+pub fn allow_stores(writer: &Writer, stage: Stage) {
+    match stage {
+        Stage::Compute => {}
+        Stage::Vertex => writer.feature(Feature::VertexStores),
+        Stage::Pixel => writer.feature(Feature::FragmentStores),
     }
 }
 
@@ -117,8 +125,7 @@ fn enable(writer: &Writer, built_in: BuiltIn) {
         BuiltIn::SubgroupLocalInvocationId => return writer.capability(Capability::GroupNonUniform),
         _ => return,
     };
-    writer.capability(capability);
-    writer.feature(feature);
+    writer.require(capability, feature);
     extension.inspect(|extension| writer.extension(extension));
 }
 
@@ -272,8 +279,7 @@ impl<'w> Emitter<'w> {
         if is_alone || matches!(interpolation, Center | LinearCenter) {
             return writer.load(Kind::Float, self.element(StorageClass::Input, variable, float, &[component]));
         }
-        writer.capability(Capability::InterpolationFunction);
-        writer.feature(Feature::SampleShading);
+        writer.require(Capability::InterpolationFunction, Feature::SampleShading);
         let vector = writer.intern(Spv::TypeVector, &[float, count]);
         let whole = if is_sample {
             writer.glsl_typed(

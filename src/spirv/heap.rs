@@ -1,0 +1,108 @@
+//! The heaps, which hold the images and samplers that could not be traced, and the table that finds them.
+//!
+//! The table is a hash table with linear probing. Its first vector holds the number of rows less one. A row is three
+//! vectors: the heap's number (0 if the row is empty) and the index in that heap, and then the descriptor's words.
+
+use rspirv::spirv::{Op as Spv, Scope};
+
+use super::Resource;
+use super::interface::Interface;
+use super::value::{Kind, Val};
+use crate::ir::attr::AtomicOp;
+use crate::ir::{Known, Type, Word};
+
+const ROW_WORDS: usize = 12;
+
+/// What a search gives for a descriptor that the table lacks.
+pub const MISSING: u32 = u32::MAX;
+
+/// A guest descriptor, and its place in a heap.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct HeapEntry {
+    /// Which heap: see [`Resource::heap`].
+    pub heap: u32,
+    /// A T#, or an S# and four zeros.
+    pub words: [u32; 8],
+    /// The array element that holds its view or sampler.
+    pub index: u32,
+}
+
+impl HeapEntry {
+    /// The size of the [`Resource::HeapMisses`] buffer in bytes.
+    pub const MISSES_BYTES: usize = 256 * ROW_WORDS * 4;
+
+    /// The entry for the descriptor `words`.
+    pub fn new(heap: u32, words: [u32; 8], index: u32) -> Self {
+        Self { heap, words, index }
+    }
+
+    /// The contents of the [`Resource::HeapTable`] buffer. One table can serve all modules.
+    pub fn table(entries: &[Self]) -> Vec<u32> {
+        let last = (2 * entries.len()).next_power_of_two() - 1;
+        let mut words = vec![0; 4 + ROW_WORDS * (last + 1)];
+        words[0] = last as u32;
+        let (rows, _) = words[4..].as_chunks_mut::<ROW_WORDS>();
+        for entry in entries.iter().filter(|entry| entry.heap != 0) {
+            let known = |word: u32| Known::new(Type::B32, word.into());
+            let mut slot = hash(known(entry.heap), &entry.words.map(known)).bits as usize & last;
+            while rows[slot][0] != 0 {
+                slot = (slot + 1) & last;
+            }
+            rows[slot][..2].copy_from_slice(&[entry.heap, entry.index]);
+            rows[slot][4..].copy_from_slice(&entry.words);
+        }
+        words
+    }
+
+    /// The descriptors that modules have reported in a [`Resource::HeapMisses`] buffer, each with index 0. One miss
+    /// can hide another until it has been served.
+    pub fn misses(buffer: &[u32]) -> impl Iterator<Item = Self> {
+        let rows = buffer.as_chunks::<ROW_WORDS>().0.iter().filter(|row| row[0] != 0);
+        rows.map(|&[heap, _, _, _, words @ ..]| Self::new(heap, words, 0))
+    }
+}
+
+fn hash<W: Word>(heap: W, words: &[W]) -> W {
+    let mixed = words.iter().fold(heap, |sum, &word| sum.xor(word).mul(0x9e37_79b1).add(sum.shr(15)));
+    mixed.xor(mixed.shr(16))
+}
+
+impl<'w> Interface<'w> {
+    /// The index of a descriptor in a heap, or `MISSING`.
+    pub(super) fn find_in_heap(&self, heap: Resource, words: [Val<'w>; 8]) -> Val<'w> {
+        let writer = self.writer;
+        let mut args = [writer.uint(heap.heap().unwrap_or_default()); 9];
+        args[1..].copy_from_slice(&words.map(|word| word.cast(Kind::Uint)));
+        writer.evaluate(("find in heap", 0), &args, &|args| {
+            let (heap, words, table) = (args[0], &args[1..], self.storage(Resource::HeapTable, 16, false));
+            let (last, start) = (writer.load(Kind::Quad, table.at(writer.uint(0))).component(0), hash(heap, words));
+            let halves = [writer.vector(&words[..4]), writer.vector(&words[4..])];
+            let [_, index] = writer.repeat([start, writer.uint(0)], |[slot, _]| {
+                let row = slot.and(last).mul(3);
+                let [head, low, high] = [1, 2, 3].map(|part| writer.load(Kind::Quad, table.at(row.add(part))));
+                let bools = writer.intern(Spv::TypeVector, &[writer.type_of(Kind::Bool), 4]);
+                let same = |a: Val, b: Val| {
+                    writer.op(Spv::All, Kind::Bool, &[writer.typed(Spv::IEqual, bools, &[a.id(), b.id()])])
+                };
+                let owner = head.component(0);
+                let found = owner.eq(heap).and(same(low, halves[0])).and(same(high, halves[1]));
+                ([slot.add(1), found.select(head.component(1), MISSING)], found.or(owner.eq(0)).not())
+            });
+            if self.options.report_heap_misses {
+                writer.when(index.eq(MISSING), || self.report_miss(start, heap, words));
+            }
+            index
+        })
+    }
+
+    /// Whoever claims the descriptor's row first fills it.
+    fn report_miss(&self, hash: Val<'w>, heap: Val<'w>, words: &[Val<'w>]) {
+        let (writer, misses) = (self.writer, self.storage(Resource::HeapMisses, 4, true));
+        let row = hash.remainder((HeapEntry::MISSES_BYTES / 4 / ROW_WORDS) as u32).mul(ROW_WORDS as u32);
+        let owner = writer.atomic(AtomicOp::CompareSwap, misses.at(row), Scope::Device, heap, writer.uint(0));
+        writer.when(owner.eq(0), || {
+            (4..).zip(words).for_each(|(offset, &word)| writer.store(misses.at(row.add(offset)), word));
+        });
+    }
+}

@@ -1,0 +1,344 @@
+//! Image ops. `resources::views` has made each of them fit one SPIR-V instruction.
+//!
+//! What is left is to find a descriptor that was not traced, to turn a cube's face coordinates into a direction, and
+//! to check bounds where the host does not.
+
+use rspirv::spirv::{Capability, Decoration, ImageOperands as Optional, Op as Spv, Scope, StorageClass};
+use smallvec::{SmallVec, smallvec};
+
+use super::emitter::{Emitter, Vals};
+use super::heap::MISSING;
+use super::interface::Interface;
+use super::value::{Kind, Val};
+use super::views::{Handle, storage_format};
+use super::writer::{Id, Writer};
+use super::{Feature, Note, Resource};
+use crate::error::Result;
+use crate::ir::attr::Float;
+use crate::ir::expand::image::cube;
+use crate::ir::expand::texel::to_float;
+use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
+use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
+use crate::ir::{Function, Value, Word};
+use crate::profile::Profile;
+
+/// An instruction's operands, of which the optional ones come last and by rising bit.
+struct Operands {
+    words: SmallVec<[Id; 10]>,
+    /// Where the mask of the optional ones is, once there is one.
+    mask: Option<usize>,
+}
+
+impl Operands {
+    fn new(required: &[Id]) -> Self {
+        Self { words: SmallVec::from_slice(required), mask: None }
+    }
+
+    fn add(&mut self, which: Optional, ids: &[Id]) {
+        let mask = *self.mask.get_or_insert_with(|| {
+            self.words.push(0);
+            self.words.len() - 1
+        });
+        self.words[mask] |= which.bits();
+        self.words.extend_from_slice(ids);
+    }
+}
+
+/// One copy of an image op.
+struct Site<'s, 'w> {
+    interface: &'w Interface<'w>,
+    access: ImageAccess,
+    view: ImageView,
+    operands: &'s ImageOperands<Val<'w>>,
+    /// A bit for each component that is needed.
+    needed: u8,
+}
+
+/// What the host lacks for an op, if anything.
+fn lacking(profile: &Profile, access: ImageAccess, bound: BoundTo) -> Option<&'static str> {
+    let is_storage = bound.view.usage == ImageUsage::Storage;
+    let needs = [
+        (
+            bound.image.is_none() || access.has_sampler() && bound.sampler.is_none(),
+            profile.descriptor_indexing,
+            "descriptor indexing, which an image or a sampler that could not be traced needs",
+        ),
+        (access.clamp, profile.min_lod, Feature::MinLod.name()),
+        (access.wide, profile.int64_image_atomics && profile.int64, Feature::Int64ImageAtomics.name()),
+        (
+            is_storage && bound.view.kind.is_multisampled(),
+            profile.multisampled_storage,
+            Feature::MultisampledStorage.name(),
+        ),
+        (
+            is_storage && access.action == Action::Load && storage_format(profile, bound.view).is_none(),
+            profile.formatless_reads,
+            Feature::FormatlessReads.name(),
+        ),
+    ];
+    needs.into_iter().find(|&(needed, present, _)| needed && !present).map(|(.., what)| what)
+}
+
+impl Emitter<'_> {
+    /// `guarded` says that only the lanes of its mask are running.
+    pub(super) fn image(&mut self, value: Value, guarded: bool) -> Result<()> {
+        let Self { writer, function, interface, .. } = *self;
+        let (access, args) = (ImageAccess::from_attr(function.attr(value)), function.args(value));
+        let [view, image, sampler, _] = ImageOperands::parse(access, Function::ZERO, args.iter().copied()).binding;
+        let bound = BoundTo::from_words([view, image, sampler].map(|word| function.bits(word).unwrap_or(0) as u32));
+        if let Some(what) = lacking(&writer.profile, access, bound) {
+            return Err(self.lacks(value, what));
+        }
+        let writes = matches!(access.action, Action::Store | Action::Atomic);
+        let (view, usage, needed) = (bound.view, bound.view.sampler_usage(), self.demand.parts(value));
+        let image = bound.image.map_or(Resource::ImageHeap(view), |descriptor| Resource::Image { descriptor, view });
+        let sampler = access.has_sampler().then(|| {
+            bound.sampler.map_or(Resource::SamplerHeap(usage), |descriptor| Resource::Sampler { descriptor, usage })
+        });
+        let uses_heap = image.heap().is_some() || sampler.is_some_and(|sampler| sampler.heap().is_some());
+        self.define_each(value, |this, copy| {
+            let zero = writer.uint(0);
+            let operands = ImageOperands::parse(access, zero, args.iter().map(|&arg| this.get(arg, copy)));
+            // Reading a traced image is harmless in any lane.
+            let mask = if guarded || !(writes || uses_heap) { writer.bool(true) } else { operands.mask };
+            writer.when_or_zeros(if writes { mask.and(this.lanes.is_active) } else { mask }, || {
+                let find = |resource: Resource, words| resource.heap().map(|_| interface.find_in_heap(resource, words));
+                let [a, b, c, d] = operands.sampler;
+                let indices = [
+                    find(image, operands.image),
+                    sampler.and_then(|sampler| find(sampler, [a, b, c, d, zero, zero, zero, zero])),
+                ];
+                let found = indices.iter().flatten().fold(writer.bool(true), |all, index| all.and(index.ne(MISSING)));
+                writer.when_or_zeros(found, || {
+                    let site = Site { interface, access, view, operands: &operands, needed };
+                    let image = interface.handle(image, indices[0], writes);
+                    match sampler {
+                        Some(sampler) => site.sample(image, interface.handle(sampler, indices[1], false)),
+                        None => site.access(image),
+                    }
+                })
+            })
+        });
+        if uses_heap {
+            writer.note(Note::HeapMisses);
+        }
+        Ok(())
+    }
+}
+
+impl Writer {
+    fn floats<'w>(&'w self, values: &[Val<'w>]) -> Id {
+        let ids: SmallVec<[Id; 4]> = values.iter().map(|value| value.cast(Kind::Float).id()).collect();
+        self.composite(self.type_of(Kind::Float), Spv::CompositeConstruct, &ids)
+    }
+
+    /// One to four scalars of type `scalar` as one value. `op` is `ConstantComposite` if it has to be a constant.
+    fn composite(&self, scalar: Id, op: Spv, ids: &[Id]) -> Id {
+        if let &[only] = ids {
+            return only;
+        }
+        let ty = self.intern(Spv::TypeVector, &[scalar, ids.len() as u32]);
+        if op == Spv::ConstantComposite { self.intern_constant(op, ty, ids) } else { self.typed(op, ty, ids) }
+    }
+}
+
+impl<'w> Site<'_, 'w> {
+    fn writer(&self) -> &'w Writer {
+        self.interface.writer
+    }
+
+    fn texel_type(&self) -> Id {
+        self.writer().intern(Spv::TypeVector, &[self.writer().component_type(self.view.texels), 4])
+    }
+
+    /// Appends an instruction that gives a texel, and takes that apart.
+    fn components(&self, op: Spv, operands: &Operands) -> Vals<'w> {
+        let writer = self.writer();
+        let mut texel = writer.typed(op, self.texel_type(), &operands.words);
+        if self.view.texels == TexelType::Sint {
+            texel = writer.op(Spv::Bitcast, Kind::Quad, &[texel]).id();
+        }
+        let kind = if self.view.texels == TexelType::Float { Kind::Float } else { Kind::Uint };
+        let component = |index: u32| match self.needed >> index & 1 {
+            0 => writer.uint(0),
+            _ => writer.op(Spv::CompositeExtract, kind, &[texel, index]),
+        };
+        (0..4).map(component).collect()
+    }
+
+    /// The coordinates and the two gradients, as Vulkan takes them.
+    fn sample_coordinates(&self) -> (Id, Option<[Id; 2]>) {
+        let (writer, ImageOperands { coordinates, slopes, .. }) = (self.writer(), self.operands);
+        let gradients = (self.access.lod == Lod::Gradients).then_some([slopes[0], slopes[1]]);
+        if self.view.kind != ImageKind::CubeArray {
+            let gradients = gradients.map(|both| both.map(|gradient| writer.floats(&gradient[..self.access.axes()])));
+            return (writer.floats(&coordinates[..self.access.dim.coordinates().into()]), gradients);
+        }
+        let (face, layer) = cube::face_and_layer(coordinates[2]);
+        let [x, y, z] = cube::direction(face, cube::point(coordinates[0], coordinates[1]));
+        let on_face = |[s, t, _]: [Val<'w>; 3]| {
+            let [s, t] = [s, t].map(|slope| slope.fadd(slope, Float::IEEE));
+            writer.floats(&cube::direction(face, [s, t, writer.uint(0)]))
+        };
+        (writer.floats(&[x, y, z, to_float(layer)]), gradients.map(|both| both.map(on_face)))
+    }
+
+    fn add_offset(&self, operands: &mut Operands) {
+        let (writer, offset) = (self.writer(), self.operands.offset);
+        if offset.bits() == Some(0) {
+            return;
+        }
+        let signed = writer.component_type(TexelType::Sint);
+        let axis = |axis: usize| {
+            let field = offset.signed_field(8 * axis as u32, 6);
+            match field.bits() {
+                Some(bits) => writer.intern_constant(Spv::Constant, signed, &[bits as u32]),
+                None => writer.typed(Spv::Bitcast, signed, &[field.id()]),
+            }
+        };
+        let ids: SmallVec<[Id; 3]> = (0..self.access.axes()).map(axis).collect();
+        if offset.is_constant() {
+            operands.add(Optional::CONST_OFFSET, &[writer.composite(signed, Spv::ConstantComposite, &ids)]);
+        } else {
+            writer.require(Capability::ImageGatherExtended, Feature::GatherExtended);
+            operands.add(Optional::OFFSET, &[writer.composite(signed, Spv::CompositeConstruct, &ids)]);
+        }
+        if self.access.action == Action::Gather {
+            writer.note(Note::GatherOffsets);
+        }
+    }
+
+    fn sample(&self, image: Handle, sampler: Handle) -> Vals<'w> {
+        let (writer, access) = (self.writer(), self.access);
+        let float = |value: Val<'w>| value.cast(Kind::Float).id();
+        let (coordinates, gradients) = self.sample_coordinates();
+        let ty = writer.intern(Spv::TypeSampledImage, &[image.ty]);
+        let both = writer.typed(Spv::SampledImage, ty, &[image.load(writer), sampler.load(writer)]);
+        if image.varies || sampler.varies {
+            writer.decorate(both, Decoration::NonUniform, &[]);
+        }
+        let (mut operands, gathers) = (Operands::new(&[both, coordinates]), access.action == Action::Gather);
+        if access.compare {
+            operands.words.push(float(self.operands.comparand));
+        } else if gathers {
+            operands.words.push(writer.uint(access.component).id());
+        }
+        match gradients {
+            Some(gradients) => operands.add(Optional::GRAD, &gradients),
+            None if access.bias => operands.add(Optional::BIAS, &[float(self.operands.bias)]),
+            None if gathers || access.lod == Lod::Quad => {}
+            None => operands.add(Optional::LOD, &[float(self.operands.level)]),
+        }
+        self.add_offset(&mut operands);
+        if access.clamp {
+            writer.require(Capability::MinLod, Feature::MinLod);
+            operands.add(Optional::MIN_LOD, &[float(self.operands.level)]);
+        }
+        let compared = |op| smallvec![writer.op(op, Kind::Float, &operands.words)];
+        match (gathers, access.compare, access.lod == Lod::Quad) {
+            (true, false, _) => self.components(Spv::ImageGather, &operands),
+            (true, true, _) => self.components(Spv::ImageDrefGather, &operands),
+            (false, false, true) => self.components(Spv::ImageSampleImplicitLod, &operands),
+            (false, false, false) => self.components(Spv::ImageSampleExplicitLod, &operands),
+            (false, true, true) => compared(Spv::ImageSampleDrefImplicitLod),
+            (false, true, false) => compared(Spv::ImageSampleDrefExplicitLod),
+        }
+    }
+
+    /// The integer coordinates, and the sample's index if there are several.
+    fn place(&self) -> (&[Val<'w>], Option<Val<'w>>) {
+        match &self.operands.coordinates[..self.access.dim.coordinates().into()] {
+            [place @ .., sample] if self.view.kind.is_multisampled() => (place, Some(*sample)),
+            place => (place, None),
+        }
+    }
+
+    fn has_levels(&self) -> bool {
+        self.view.usage != ImageUsage::Storage && !self.view.kind.is_multisampled()
+    }
+
+    /// Whether the view has the texel.
+    fn is_inside(&self, image: Id) -> Val<'w> {
+        let (writer, (place, sample), level) = (self.writer(), self.place(), self.operands.level);
+        let count = |op| writer.op(op, Kind::Uint, &[image]);
+        writer.capability(Capability::ImageQuery);
+        let mut inside = sample.map_or(writer.bool(true), |sample| sample.ult(count(Spv::ImageQuerySamples)));
+        let size = if self.has_levels() {
+            if level.bits() != Some(0) {
+                inside = level.ult(count(Spv::ImageQueryLevels));
+            }
+            writer.op(Spv::ImageQuerySizeLod, Kind::dwords(place.len()), &[image, inside.select(level, 0).uint_id()])
+        } else {
+            writer.op(Spv::ImageQuerySize, Kind::dwords(place.len()), &[image])
+        };
+        (0..).zip(place).fold(inside, |inside, (axis, index)| inside.and(index.ult(size.component(axis))))
+    }
+
+    /// A load, a store or an atomic.
+    fn access(&self, handle: Handle) -> Vals<'w> {
+        let (writer, (place, sample), level) = (self.writer(), self.place(), self.operands.level);
+        let (image, coordinates) = (handle.load(writer), writer.vector(place).id());
+        let mut operands = Operands::new(&[image, coordinates]);
+        let is_formatless = storage_format(&writer.profile, self.view).is_none();
+        let add_sample = |operands: &mut Operands| {
+            sample.inspect(|sample| operands.add(Optional::SAMPLE, &[sample.uint_id()]));
+        };
+        if self.access.action == Action::Atomic {
+            // What an atomic gives outside the image is undefined, even on a robust host.
+            return writer.when_or_zeros(self.is_inside(image), || self.atomic(handle, coordinates, sample));
+        }
+        if self.access.action == Action::Store {
+            if is_formatless {
+                writer.require(Capability::StorageImageWriteWithoutFormat, Feature::FormatlessWrites);
+            }
+            operands.words.push(self.stored_texel());
+            add_sample(&mut operands);
+            // Every host drops a store outside the image.
+            writer.inst(Spv::ImageWrite, &operands.words);
+            return Vals::new();
+        }
+        if self.has_levels() {
+            operands.add(Optional::LOD, &[level.uint_id()]);
+        }
+        add_sample(&mut operands);
+        let op = if self.view.usage == ImageUsage::Storage { Spv::ImageRead } else { Spv::ImageFetch };
+        if op == Spv::ImageRead && is_formatless {
+            writer.require(Capability::StorageImageReadWithoutFormat, Feature::FormatlessReads);
+        }
+        if writer.profile.robust_images && sample.is_none() {
+            writer.feature(Feature::RobustImages);
+            return self.components(op, &operands);
+        }
+        let inside = self.is_inside(image);
+        let one = writer.uint(if self.view.texels == TexelType::Float { 1f32.to_bits() } else { 1 });
+        let outside = |index| self.operands.binding[3].bit(index).select(one, 0);
+        let components = writer.when_or_zeros(inside, || self.components(op, &operands));
+        let component = |(index, read): (u32, Val<'w>)| match outside(index) {
+            outside if outside.bits() == Some(0) || read.is_constant() => read,
+            outside => inside.select(read, outside),
+        };
+        (0..).zip(components).map(component).collect()
+    }
+
+    fn stored_texel(&self) -> Id {
+        let (writer, data) = (self.writer(), &self.operands.data);
+        match self.view.texels {
+            TexelType::Float => writer.floats(data),
+            TexelType::Sint => writer.typed(Spv::Bitcast, self.texel_type(), &[writer.vector(data).id()]),
+            _ => writer.vector(data).id(),
+        }
+    }
+
+    fn atomic(&self, image: Handle, coordinates: Id, sample: Option<Val<'w>>) -> Vals<'w> {
+        let (writer, data, wide) = (self.writer(), self.operands.data, self.access.wide);
+        let ty = writer.pointer_type(StorageClass::Image, writer.component_type(self.view.texels));
+        let sample = sample.unwrap_or(writer.uint(0)).uint_id();
+        let pointer = writer.typed(Spv::ImageTexelPointer, ty, &[image.pointer, coordinates, sample]);
+        if image.varies {
+            writer.decorate(pointer, Decoration::NonUniform, &[]);
+        }
+        let [c, d] = [0, 2].map(|low| if wide { data[low].pack(data[low + 1]) } else { data[low] });
+        let old = writer.atomic(self.access.atomic, pointer, Scope::Device, c, d);
+        if wide { smallvec![old.lo(), old.hi()] } else { smallvec![old] }
+    }
+}

@@ -1,0 +1,140 @@
+//! Declares the variables of images and samplers, and of their heaps.
+
+use rspirv::spirv::{Capability, Decoration, Dim, ImageFormat, Op as Spv, StorageClass};
+
+use super::interface::Interface;
+use super::value::{Kind, Val};
+use super::writer::{Id, Writer};
+use super::{Feature, Resource};
+use crate::ir::view::{ImageKind, ImageUsage, ImageView, TexelType};
+use crate::isa::{Format, Layout, Numeric};
+use crate::profile::Profile;
+
+/// A pointer to one image or sampler.
+#[derive(Clone, Copy)]
+pub struct Handle {
+    pub pointer: Id,
+    pub ty: Id,
+    /// It is in a heap, and each lane may have another.
+    pub varies: bool,
+}
+
+impl Handle {
+    pub fn load(self, writer: &Writer) -> Id {
+        let loaded = writer.typed(Spv::Load, self.ty, &[self.pointer]);
+        if self.varies {
+            writer.decorate(loaded, Decoration::NonUniform, &[]);
+        }
+        loaded
+    }
+}
+
+/// The format that a storage image is declared with. It has one only where it must.
+pub fn storage_format(profile: &Profile, view: ImageView) -> Option<ImageFormat> {
+    use ImageFormat::*;
+    let format = Format::new(view.format).filter(|_| !profile.formatless_reads);
+    // For `Unorm`, `Snorm`, `Uint`, `Sint` and `Float`.
+    let row = match view.texels {
+        _ if view.usage != ImageUsage::Storage => return None,
+        TexelType::Atomic32 => return Some(R32ui),
+        TexelType::Atomic64 => return Some(R64ui),
+        TexelType::Bits => {
+            let sizes = [(1, R8ui), (2, R16ui), (4, R32ui), (8, Rg32ui), (16, Rgba32ui)];
+            return sizes.into_iter().find(|&(bytes, _)| format.is_some_and(|it| it.bytes() == bytes)).map(|it| it.1);
+        }
+        _ => match format?.layout {
+            Layout::Plain([8, 0, 0, 0]) => [R8, R8Snorm, R8ui, R8i, Unknown],
+            Layout::Plain([8, 8, 0, 0]) => [Rg8, Rg8Snorm, Rg8ui, Rg8i, Unknown],
+            Layout::Plain([8, 8, 8, 8]) => [Rgba8, Rgba8Snorm, Rgba8ui, Rgba8i, Unknown],
+            Layout::Plain([16, 0, 0, 0]) => [R16, R16Snorm, R16ui, R16i, R16f],
+            Layout::Plain([16, 16, 0, 0]) => [Rg16, Rg16Snorm, Rg16ui, Rg16i, Rg16f],
+            Layout::Plain([16, 16, 16, 16]) => [Rgba16, Rgba16Snorm, Rgba16ui, Rgba16i, Rgba16f],
+            Layout::Plain([32, 0, 0, 0]) => [Unknown, Unknown, R32ui, R32i, R32f],
+            Layout::Plain([32, 32, 0, 0]) => [Unknown, Unknown, Rg32ui, Rg32i, Rg32f],
+            Layout::Plain([32, 32, 32, 32]) => [Unknown, Unknown, Rgba32ui, Rgba32i, Rgba32f],
+            Layout::Plain([10, 10, 10, 2]) => [Rgb10A2, Unknown, Rgb10a2ui, Unknown, Unknown],
+            Layout::Plain([11, 11, 10, 0]) => [Unknown, Unknown, Unknown, Unknown, R11fG11fB10f],
+            _ => return None,
+        },
+    };
+    let numerics = [Numeric::Unorm, Numeric::Snorm, Numeric::Uint, Numeric::Sint, Numeric::Float];
+    let column = numerics.iter().position(|&numeric| format.is_some_and(|format| format.numeric == numeric))?;
+    Some(row[column]).filter(|&format| format != Unknown)
+}
+
+impl Writer {
+    /// The type of a texel's components.
+    pub(super) fn component_type(&self, texels: TexelType) -> Id {
+        match texels {
+            TexelType::Float => self.type_of(Kind::Float),
+            TexelType::Sint => self.intern(Spv::TypeInt, &[32, 1]),
+            TexelType::Atomic64 => self.type_of(Kind::Long),
+            _ => self.type_of(Kind::Uint),
+        }
+    }
+
+    fn image_type(&self, view: ImageView) -> Id {
+        let (is_storage, format) = (view.usage == ImageUsage::Storage, storage_format(&self.profile, view));
+        let (is_array, is_multisampled) = (view.kind.is_array(), view.kind.is_multisampled());
+        let dim = match view.kind {
+            ImageKind::D1 | ImageKind::D1Array => {
+                self.capability(if is_storage { Capability::Image1D } else { Capability::Sampled1D });
+                Dim::Dim1D
+            }
+            ImageKind::D3 => Dim::Dim3D,
+            ImageKind::CubeArray => {
+                self.require(Capability::SampledCubeArray, Feature::CubeArrays);
+                Dim::DimCube
+            }
+            _ => Dim::Dim2D,
+        };
+        if is_storage && is_multisampled {
+            self.require(Capability::StorageImageMultisample, Feature::MultisampledStorage);
+            is_array.then(|| self.capability(Capability::ImageMSArray));
+        }
+        match format {
+            None | Some(ImageFormat::R32ui) => {}
+            Some(ImageFormat::R64ui) => {
+                self.require(Capability::Int64ImageEXT, Feature::Int64ImageAtomics);
+                self.extension("SPV_EXT_shader_image_int64");
+            }
+            Some(_) => self.capability(Capability::StorageImageExtendedFormats),
+        }
+        let [depth, arrayed, multisampled, storage] =
+            [view.usage == ImageUsage::Compared, is_array, is_multisampled, is_storage].map(u32::from);
+        let (component, format) = (self.component_type(view.texels), format.unwrap_or(ImageFormat::Unknown) as u32);
+        self.intern(Spv::TypeImage, &[component, dim as u32, depth, arrayed, multisampled, 1 + storage, format])
+    }
+}
+
+impl Interface<'_> {
+    /// An image or a sampler, which is at `index` if the resource is a heap.
+    pub(super) fn handle(&self, resource: Resource, index: Option<Val>, written: bool) -> Handle {
+        let (writer, class) = (self.writer, StorageClass::UniformConstant);
+        let (variable, ty) = self.opaque(resource, written, |binding| {
+            let view = resource.view();
+            let ty = view.map_or_else(|| writer.intern(Spv::TypeSampler, &[]), |view| writer.image_type(view));
+            let is_storage = view.is_some_and(|view| view.usage == ImageUsage::Storage);
+            let mut pointee = ty;
+            if index.is_some() {
+                pointee = writer.intern(Spv::TypeRuntimeArray, &[ty]);
+                writer.capability(Capability::ShaderNonUniform);
+                writer.require(Capability::RuntimeDescriptorArray, Feature::DescriptorArrays);
+                if is_storage {
+                    writer.require(Capability::StorageImageArrayNonUniformIndexing, Feature::StorageImageIndexing);
+                } else {
+                    writer.require(Capability::SampledImageArrayNonUniformIndexing, Feature::SampledImageIndexing);
+                }
+            }
+            let variable = self.descriptor(binding, class, pointee);
+            if is_storage {
+                self.decorate_writable(variable);
+            }
+            (variable, ty)
+        });
+        let Some(index) = index else { return Handle { pointer: variable, ty, varies: false } };
+        let pointer = writer.typed(Spv::AccessChain, writer.pointer_type(class, ty), &[variable, index.id()]);
+        writer.decorate(pointer, Decoration::NonUniform, &[]);
+        Handle { pointer, ty, varies: true }
+    }
+}

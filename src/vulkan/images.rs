@@ -1,0 +1,270 @@
+//! The images of one run. Each is a copy of what a T# selects, made before the run and written back after it.
+//! T#s that select the same texels share one image, whatever formats they give it.
+
+use ash::vk;
+
+use super::multisample::SampleCopier;
+use super::session::{LAYOUT, Session, Staging, wait};
+use super::texels::{Level, Selection, Storage, bits_format};
+use super::{Device, failure};
+use crate::isa::{Format, Layout, Numeric, t_sharp};
+use crate::job::{Job, Region};
+use crate::{ImageKind, ImageUsage, ImageView, Result, TexelType};
+
+/// The most bytes that a job's images may take on the device together.
+const MAX_BYTES: usize = 512 << 20;
+
+/// A view that a binding or a heap asks for.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub words: [u32; 8],
+    pub view: ImageView,
+    pub written: bool,
+}
+
+/// A request, and how the device will meet it.
+struct Plan {
+    request: Request,
+    selection: Selection,
+    format: vk::Format,
+}
+
+struct Image<'s> {
+    selection: Selection,
+    raw: vk::Image,
+    levels: Vec<Level>,
+    whole: vk::ImageSubresourceRange,
+    initial: Staging<'s>,
+    /// Where its texels go after the run, if the run may write them.
+    result: Option<Staging<'s>>,
+}
+
+pub struct Images<'s> {
+    session: &'s Session<'s>,
+    images: Vec<Image<'s>>,
+    /// One for each request.
+    pub views: Vec<vk::ImageView>,
+}
+
+fn vulkan_format(format: Format) -> vk::Format {
+    vk::Format::from_raw(format.vulkan().unwrap_or_default() as i32)
+}
+
+fn image_usage(view: ImageView) -> vk::ImageUsageFlags {
+    if view.usage == ImageUsage::Storage { vk::ImageUsageFlags::STORAGE } else { vk::ImageUsageFlags::SAMPLED }
+}
+
+impl Device {
+    /// Whether it can make such a view in this format.
+    fn can_view(&self, format: Format, view: ImageView) -> bool {
+        use vk::FormatFeatureFlags as Can;
+        let needed = match view.usage {
+            ImageUsage::Storage => Can::STORAGE_IMAGE,
+            ImageUsage::Sampled if !format.is_integer() => Can::SAMPLED_IMAGE | Can::SAMPLED_IMAGE_FILTER_LINEAR,
+            _ => Can::SAMPLED_IMAGE,
+        };
+        let is_flat = matches!(view.kind, ImageKind::D2 | ImageKind::D2Array | ImageKind::CubeArray);
+        // SAFETY: the device belongs to the instance.
+        let has = || unsafe { self.instance.raw.get_physical_device_format_properties(self.physical, vulkan_format(format)) };
+        format.vulkan().is_some()
+            && format.bytes() != 12
+            && (is_flat || !matches!(format.layout, Layout::Compressed(_)))
+            && has().optimal_tiling_features.contains(needed)
+    }
+
+    fn plan(&self, request: Request) -> Result<Plan> {
+        let Request { words, view, written } = request;
+        let own = t_sharp::format(&words).ok_or_else(|| failure("an image has no valid format"))?;
+        let is_raw = matches!(view.texels, TexelType::Bits | TexelType::Atomic32 | TexelType::Atomic64);
+        if (is_raw || written) && own.block_shifts() != [0, 0] {
+            return Err(failure("an image has several texels in each element, so it cannot be written or read packed"));
+        }
+        if [(TexelType::Atomic32, 4), (TexelType::Atomic64, 8)].iter().any(|it| it.0 == view.texels && it.1 != own.bytes()) {
+            return Err(failure("an image has elements of another size than the atomic"));
+        }
+        let format = if is_raw { bits_format(own.bytes()) } else { Format::new(view.format).unwrap_or(own) };
+        let (storage, format) = match (format.layout, format.numeric) {
+            _ if view.usage == ImageUsage::Compared => (Storage::Depth(format), vk::Format::D32_SFLOAT),
+            _ if view.texels == TexelType::Atomic64 => (Storage::Plain(8), vk::Format::R64_UINT),
+            (Layout::Compressed(_), _) if self.can_view(format, view) => (Storage::Compressed(format), vulkan_format(format)),
+            _ if self.can_view(format, view) => (Storage::Plain(format.bytes()), vulkan_format(format)),
+            (_, Numeric::Uint) => (Storage::Wide(format), vk::Format::R32G32B32A32_UINT),
+            (_, Numeric::Sint) => (Storage::Wide(format), vk::Format::R32G32B32A32_SINT),
+            _ => (Storage::Wide(format), vk::Format::R32G32B32A32_SFLOAT),
+        };
+        Ok(Plan { request, selection: Selection::new(words, own, view.kind, storage)?, format })
+    }
+
+    /// Checks an image against the device's limits, and raises its sample count to one that the device has.
+    fn fit(&self, mut info: vk::ImageCreateInfo<'static>) -> Result<vk::ImageCreateInfo<'static>> {
+        let vk::ImageCreateInfo { format, image_type, tiling, usage, flags, extent, array_layers, .. } = info;
+        // SAFETY: the device belongs to the instance.
+        let most = unsafe {
+            self.instance.raw.get_physical_device_image_format_properties(self.physical, format, image_type, tiling, usage, flags)
+        };
+        let (most, samples) = (most.unwrap_or_default(), info.samples.as_raw());
+        let counts = most.sample_counts.as_raw() & !(samples - 1);
+        let [width, height, depth] = [extent.width, extent.height, extent.depth];
+        let fits = width <= most.max_extent.width && height <= most.max_extent.height && depth <= most.max_extent.depth;
+        if !fits || array_layers > most.max_array_layers || counts == 0 {
+            return Err(failure(format!(
+                "the device cannot make an image of {width}×{height}×{depth} texels, {array_layers} layers and {samples} samples"
+            )));
+        }
+        info.samples = vk::SampleCountFlags::from_raw(1 << counts.trailing_zeros());
+        Ok(info)
+    }
+}
+
+impl<'s> Images<'s> {
+    pub fn new(session: &'s Session<'s>, job: &Job, requests: &[Request]) -> Result<Self> {
+        let plans = requests.iter().map(|&request| session.device.plan(request)).collect::<Result<Vec<_>>>()?;
+        let mut selections = Vec::new();
+        plans.iter().for_each(|plan| selections.extend((!selections.contains(&plan.selection)).then_some(plan.selection)));
+        if selections.iter().map(|selection| selection.levels().1).fold(0, usize::saturating_add) > MAX_BYTES {
+            return Err(failure(format!("the job's images take more than {} MiB", MAX_BYTES >> 20)));
+        }
+        let (memory, mut images) = (job.initial_memory()?, Vec::new());
+        for &selection in &selections {
+            let users = plans.iter().filter(|plan| plan.selection == selection).map(|plan| plan.request);
+            let image = Image::new(session, selection, &users.collect::<Vec<_>>())?;
+            selection.read(&memory, image.initial.bytes);
+            images.push(image);
+        }
+        let image_of = |plan: &Plan| &images[selections.iter().take_while(|&&other| other != plan.selection).count()];
+        let views = plans.iter().map(|plan| image_of(plan).view(session, plan)).collect::<Result<_>>()?;
+        Ok(Self { session, images, views })
+    }
+
+    /// Commands that fill every image, or else copy out those that may have been written.
+    pub fn transfer(&self, to_device: bool) -> Result<vk::CommandBuffer> {
+        let mut steps = Vec::new();
+        for image in &self.images {
+            let Some(buffer) = (if to_device { Some(&image.initial) } else { image.result.as_ref() }) else { continue };
+            let copier = image.selection.multisampled.then(|| {
+                let info = image.view_info(vk::ImageViewType::TYPE_2D_ARRAY, base_format(image.selection.storage));
+                let view = self.session.image_view(info, vk::ImageUsageFlags::STORAGE)?;
+                SampleCopier::new(self.session, view, buffer.buffer, &image.levels[0], image.selection.samples(), to_device)
+            });
+            steps.push((image, buffer.buffer, copier.transpose()?));
+        }
+        // SAFETY: each buffer holds its image's levels where `copies` says, and each image has the usage for its step.
+        self.session.record(|raw, commands| unsafe {
+            for (image, buffer, copier) in steps {
+                wait(raw, commands, to_device.then_some((image.raw, image.whole)));
+                match copier {
+                    Some(copier) => copier.record(raw, commands),
+                    None if to_device => raw.cmd_copy_buffer_to_image(commands, buffer, image.raw, LAYOUT, &image.copies()),
+                    None => raw.cmd_copy_image_to_buffer(commands, image.raw, LAYOUT, buffer, &image.copies()),
+                }
+            }
+        })
+    }
+
+    /// Puts what the run has stored into guest memory.
+    pub fn write_back(&self, regions: &mut [Region]) {
+        for image in &self.images {
+            image.result.iter().for_each(|result| image.selection.write(image.initial.bytes, result.bytes, regions));
+        }
+    }
+}
+
+/// The format that an image is made with. Its views may have any other of the same size.
+fn base_format(storage: Storage) -> vk::Format {
+    match storage {
+        Storage::Plain(bytes) => vulkan_format(bits_format(bytes)),
+        Storage::Compressed(format) => vulkan_format(format),
+        Storage::Wide(_) => vk::Format::R32G32B32A32_UINT,
+        Storage::Depth(_) => vk::Format::D32_SFLOAT,
+    }
+}
+
+impl<'s> Image<'s> {
+    fn new(session: &'s Session<'s>, selection: Selection, users: &[Request]) -> Result<Self> {
+        let (levels, bytes) = selection.levels();
+        let Level { extent: [width, height, depth], layers, .. } = levels[0];
+        let mut usage = vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST;
+        users.iter().for_each(|user| usage |= image_usage(user.view));
+        let (mut flags, mut samples) = (vk::ImageCreateFlags::empty(), selection.samples());
+        if matches!(selection.storage, Storage::Plain(_) | Storage::Wide(_)) {
+            flags |= vk::ImageCreateFlags::MUTABLE_FORMAT;
+        }
+        if users.iter().any(|user| user.view.kind == ImageKind::CubeArray) {
+            if width != height || layers < 6 {
+                return Err(failure(format!("an image of {width}×{height} texels and {layers} slices is used as a cube")));
+            }
+            flags |= vk::ImageCreateFlags::CUBE_COMPATIBLE;
+        }
+        if selection.multisampled {
+            if !session.device.profile().multisampled_storage {
+                return Err(failure("filling a multisampled image needs shaderStorageImageMultisample"));
+            }
+            (usage, samples) = (usage | vk::ImageUsageFlags::STORAGE, samples.max(2));
+        }
+        let info = vk::ImageCreateInfo::default()
+            .flags(flags)
+            .image_type([vk::ImageType::TYPE_1D, vk::ImageType::TYPE_2D, vk::ImageType::TYPE_3D][selection.dimensions - 1])
+            .format(base_format(selection.storage))
+            .extent(vk::Extent3D { width, height, depth })
+            .mip_levels(levels.len() as u32)
+            .array_layers(layers)
+            .samples(vk::SampleCountFlags::from_raw(samples))
+            .usage(usage);
+        let is_depth = matches!(selection.storage, Storage::Depth(_));
+        let whole = vk::ImageSubresourceRange::default()
+            .aspect_mask(if is_depth { vk::ImageAspectFlags::DEPTH } else { vk::ImageAspectFlags::COLOR })
+            .level_count(info.mip_levels)
+            .layer_count(layers);
+        Ok(Self {
+            selection,
+            raw: session.image(&session.device.fit(info)?)?,
+            levels,
+            whole,
+            initial: session.staging(bytes)?,
+            result: users.iter().any(|user| user.written).then(|| session.staging(bytes)).transpose()?,
+        })
+    }
+
+    fn copies(&self) -> Vec<vk::BufferImageCopy> {
+        let copy = |(index, level): (u32, &Level)| {
+            let ([width, height, depth], aspect) = (level.extent, self.whole.aspect_mask);
+            let layers = vk::ImageSubresourceLayers::default().aspect_mask(aspect).layer_count(level.layers);
+            let copy = vk::BufferImageCopy::default().buffer_offset(level.offset as u64);
+            copy.image_subresource(layers.mip_level(index)).image_extent(vk::Extent3D { width, height, depth })
+        };
+        (0..).zip(&self.levels).map(copy).collect()
+    }
+
+    fn view_info(&self, ty: vk::ImageViewType, format: vk::Format) -> vk::ImageViewCreateInfo<'static> {
+        vk::ImageViewCreateInfo::default().image(self.raw).view_type(ty).format(format).subresource_range(self.whole)
+    }
+
+    fn view(&self, session: &Session, plan: &Plan) -> Result<vk::ImageView> {
+        let Request { words, view, .. } = plan.request;
+        let mut info = self.view_info(vk::ImageViewType::from_raw(view.kind.view_type() as i32), plan.format);
+        let range = &mut info.subresource_range;
+        range.layer_count = match view.kind {
+            ImageKind::CubeArray => range.layer_count / 6 * 6,
+            kind if kind.is_array() => range.layer_count,
+            _ => 1,
+        };
+        if view.usage == ImageUsage::Storage {
+            range.level_count = 1;
+        }
+        if matches!(view.usage, ImageUsage::Sampled | ImageUsage::Fetched) {
+            use vk::ComponentSwizzle as Pick;
+            let picks = [Pick::ZERO, Pick::ONE, Pick::ZERO, Pick::ZERO, Pick::R, Pick::G, Pick::B, Pick::A];
+            let [r, g, b, a] = [0, 3, 6, 9].map(|shift| picks[(t_sharp::DST_SEL.get(&words) >> shift & 7) as usize]);
+            info.components = vk::ComponentMapping { r, g, b, a };
+        }
+        let least = t_sharp::MIN_LOD.get(&words) as f32 / 256.0 - self.selection.first_level() as f32;
+        let mut least = vk::ImageViewMinLodCreateInfoEXT::default().min_lod(least.min((self.levels.len() - 1) as f32));
+        if least.min_lod > 0.0 && matches!(view.usage, ImageUsage::Sampled | ImageUsage::Compared) {
+            if !session.device.has_view_min_lod {
+                return Err(failure("an image has a MIN_LOD, which needs VK_EXT_image_view_min_lod"));
+            }
+            return session.image_view(info.push_next(&mut least), image_usage(view));
+        }
+        session.image_view(info, image_usage(view))
+    }
+}

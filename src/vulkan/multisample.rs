@@ -1,0 +1,121 @@
+//! Vulkan cannot copy between a buffer and a multisampled image, so a compute shader does it.
+
+use ash::vk;
+use rspirv::binary::Assemble;
+use rspirv::dr::{self, Builder, Operand};
+use rspirv::spirv::{
+    AddressingModel, BuiltIn, Capability, Decoration, Dim, ExecutionMode, ExecutionModel, FunctionControl, ImageFormat,
+    ImageOperands, MemoryModel, StorageClass,
+};
+
+use super::failure;
+use super::session::{Contents, Descriptor, LAYOUT, Session};
+use super::texels::Level;
+use crate::Result;
+
+pub struct SampleCopier {
+    pipeline: vk::Pipeline,
+    layout: vk::PipelineLayout,
+    set: vk::DescriptorSet,
+    groups: [u32; 3],
+}
+
+impl SampleCopier {
+    /// `view` is an array of unsigned integers. `buffer` has four dwords for each texel, and a slice for each sample.
+    pub fn new(
+        session: &Session,
+        view: vk::ImageView,
+        buffer: vk::Buffer,
+        level: &Level,
+        samples: u32,
+        to_device: bool,
+    ) -> Result<Self> {
+        let groups = [level.extent[0], level.extent[1], level.layers * samples];
+        let limits = &session.device.limits;
+        let bytes = groups.iter().fold(16, |bytes, &count| bytes * u64::from(count));
+        if groups[2] > limits.max_compute_work_group_count[2] || bytes > limits.max_storage_buffer_range.into() {
+            return Err(failure("a multisampled image is too large for the device"));
+        }
+        let image = vk::DescriptorImageInfo::default().image_view(view).image_layout(LAYOUT);
+        let buffer = vk::DescriptorBufferInfo::default().buffer(buffer).range(bytes);
+        let bindings = [
+            (0, vk::DescriptorType::STORAGE_IMAGE, Contents::Image(image)),
+            (1, vk::DescriptorType::STORAGE_BUFFER, Contents::Buffer(buffer)),
+        ];
+        let stages = vk::ShaderStageFlags::COMPUTE;
+        let (set_layout, set) =
+            session.descriptor_set(&bindings.map(|(binding, ty, contents)| Descriptor { binding, ty, stages, contents }))?;
+        let layout = session.pipeline_layout(0, set_layout, &[])?;
+        let words = shader(groups, samples, to_device).map_err(|error| failure(error.to_string()))?;
+        Ok(Self { pipeline: session.compute_pipeline(&words, None, layout)?, layout, set, groups })
+    }
+
+    /// # Safety
+    /// `commands` is being recorded outside a render pass.
+    pub unsafe fn record(&self, raw: &ash::Device, commands: vk::CommandBuffer) {
+        let (point, [x, y, z]) = (vk::PipelineBindPoint::COMPUTE, self.groups);
+        // SAFETY: the set matches the pipeline's layout, and the counts are within the limit.
+        unsafe {
+            raw.cmd_bind_pipeline(commands, point, self.pipeline);
+            raw.cmd_bind_descriptor_sets(commands, point, self.layout, 0, &[self.set], &[]);
+            raw.cmd_dispatch(commands, x, y, z);
+        }
+    }
+}
+
+/// Each invocation moves one sample.
+fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result<Vec<u32>, dr::Error> {
+    use Capability::*;
+    let mut b = Builder::new();
+    b.set_version(1, 5);
+    let formatless = if to_device { StorageImageWriteWithoutFormat } else { StorageImageReadWithoutFormat };
+    [Shader, StorageImageMultisample, ImageMSArray, formatless].into_iter().for_each(|needed| b.capability(needed));
+    b.memory_model(AddressingModel::Logical, MemoryModel::GLSL450);
+    let (void, uint) = (b.type_void(), b.type_int(32, 0));
+    let [triple, quad] = [3, 4].map(|count| b.type_vector(uint, count));
+    let image_type = b.type_image(uint, Dim::Dim2D, 0, 1, 1, 2, ImageFormat::Unknown, None);
+    let array = b.type_runtime_array(quad);
+    let block = b.type_struct([array]);
+    let classes =
+        [(StorageClass::Input, triple), (StorageClass::UniformConstant, image_type), (StorageClass::StorageBuffer, block)];
+    let [id, image, buffer] = classes.map(|(class, pointee)| {
+        let pointer = b.type_pointer(None, class, pointee);
+        b.variable(pointer, None, class, None)
+    });
+    b.decorate(id, Decoration::BuiltIn, [Operand::BuiltIn(BuiltIn::GlobalInvocationId)]);
+    b.decorate(array, Decoration::ArrayStride, [16u32.into()]);
+    b.decorate(block, Decoration::Block, []);
+    b.member_decorate(block, 0, Decoration::Offset, [0u32.into()]);
+    for (binding, variable) in [(0u32, image), (1, buffer)] {
+        b.decorate(variable, Decoration::DescriptorSet, [0u32.into()]);
+        b.decorate(variable, Decoration::Binding, [binding.into()]);
+    }
+    let [zero, width, height, samples] = [0, width, height, samples].map(|number| b.constant_bit32(uint, number));
+    let (element, signature) = (b.type_pointer(None, StorageClass::StorageBuffer, quad), b.type_function(void, []));
+
+    let main = b.begin_function(void, None, FunctionControl::NONE, signature)?;
+    b.begin_block(None)?;
+    let position = b.load(triple, None, id, None, [])?;
+    let mut axis = |index| b.composite_extract(uint, None, position, [index]);
+    let (x, y, slice) = (axis(0)?, axis(1)?, axis(2)?);
+    let mut index = slice;
+    for (size, coordinate) in [(height, y), (width, x)] {
+        let start = b.i_mul(uint, None, index, size)?;
+        index = b.i_add(uint, None, start, coordinate)?;
+    }
+    let (layer, sample) = (b.u_div(uint, None, slice, samples)?, b.u_mod(uint, None, slice, samples)?);
+    let (place, loaded) = (b.composite_construct(triple, None, [x, y, layer])?, b.load(image_type, None, image, None, [])?);
+    let (pointer, sample) = (b.access_chain(element, None, buffer, [zero, index])?, [Operand::IdRef(sample)]);
+    if to_device {
+        let texel = b.load(quad, None, pointer, None, [])?;
+        b.image_write(loaded, place, texel, Some(ImageOperands::SAMPLE), sample)?;
+    } else {
+        let texel = b.image_read(quad, None, loaded, place, Some(ImageOperands::SAMPLE), sample)?;
+        b.store(pointer, texel, None, [])?;
+    }
+    b.ret()?;
+    b.end_function()?;
+    b.entry_point(ExecutionModel::GLCompute, main, "main", [id, image, buffer]);
+    b.execution_mode(main, ExecutionMode::LocalSize, [1, 1, 1]);
+    Ok(b.module().assemble())
+}

@@ -132,6 +132,84 @@ typedef struct WaveliftBufferRange {
     uint64_t bytes;
 } WaveliftBufferRange;
 
+// What a T# says of an image, and of the view of it that the shader has. Its ranges are never empty, and lie within
+// the image.
+typedef struct WaveliftImageDescriptor {
+    // `sizeof(WaveliftImageDescriptor)`.
+    uint32_t size;
+    // The guest address of the image.
+    uint64_t address;
+    // `SW_MODE`: how it is tiled, or 0 if it is linear.
+    uint32_t tiling;
+    // The number of its GFX10 format. If the T# describes no image, this and all the rest are 0.
+    uint32_t format;
+    // The `VkFormat` with the same bits, or 0 if there is none.
+    uint32_t vulkan_format;
+    // The size of an element: a texel, or a block of them.
+    uint32_t element_bytes;
+    // The width and the height of an element, in texels.
+    uint32_t element_extent[2];
+    // The `VkImageViewType`. A cube is an array of cubes.
+    uint32_t view_type;
+    // The width, height and depth of the image's level 0.
+    uint32_t extent[3];
+    // How many levels the image has.
+    uint32_t image_levels;
+    // The samples in each texel.
+    uint32_t samples;
+    // The view's first level.
+    uint32_t base_level;
+    // How many levels the view has.
+    uint32_t levels;
+    // The view's first layer or cube face. In a 3D image it is a depth, and usually 0.
+    uint32_t base_layer;
+    // How many layers or faces the view has: 1 for a 3D image.
+    uint32_t layers;
+    // `DST_SEL`, as a `VkComponentSwizzle` for each component.
+    uint32_t swizzle[4];
+    // The least level of detail, counted from the image's level 0.
+    float min_lod;
+} WaveliftImageDescriptor;
+
+// Where one level of a linear image is.
+typedef struct WaveliftLinearLevel {
+    // `sizeof(WaveliftLinearLevel)`.
+    uint32_t size;
+    // The bytes from the image's address to the level's first row in layer 0.
+    uint32_t offset;
+    // The bytes from one row of elements to the next.
+    uint32_t row_pitch;
+    // The bytes from one layer, cube face or depth to the next. Each sample of a layer counts as a layer.
+    uint32_t slice_pitch;
+} WaveliftLinearLevel;
+
+// The fields of the `VkSamplerCreateInfo` for an S#. Coordinates are always normalized. What no `VkSampler` can
+// express is left out, since the module then filters fetched texels itself.
+typedef struct WaveliftSamplerDescriptor {
+    // `sizeof(WaveliftSamplerDescriptor)`.
+    uint32_t size;
+    // A `VkFilter`.
+    uint32_t mag_filter;
+    // A `VkFilter`.
+    uint32_t min_filter;
+    // A `VkSamplerMipmapMode`.
+    uint32_t mipmap_mode;
+    // A `VkSamplerAddressMode` for each axis.
+    uint32_t address_modes[3];
+    // What is added to the level of detail.
+    float mip_lod_bias;
+    // From 1, for no anisotropy, to 16.
+    float max_anisotropy;
+    // A `VkCompareOp`, to enable if the binding compares.
+    uint32_t compare_op;
+    // The least level of detail, counted from the view's first level.
+    float min_lod;
+    // The greatest. It is never below `min_lod`.
+    float max_lod;
+    // A `VkBorderColor` for floats. That for integers is one more.
+    uint32_t border_color;
+} WaveliftSamplerDescriptor;
+
 // How closely a module follows the guest's floating point.
 typedef uint32_t WaveliftFloatMode;
 
@@ -533,6 +611,16 @@ WaveliftStatus wavelift_resolved_buffer(const struct WaveliftResolved *resolved,
 
 // Frees it.
 void wavelift_resolved_free(struct WaveliftResolved *resolved);
+
+// Decodes the eight words of a T#, such as those that `wavelift_resolved_descriptor` gives.
+WaveliftStatus wavelift_image_decode(const uint32_t *words, struct WaveliftImageDescriptor *out);
+
+// Finds a level of the image that the eight words of a T# describe. It is an error if there is no such level, or if
+// the image is tiled or may exceed 4 GiB.
+WaveliftStatus wavelift_image_linear_level(const uint32_t *words, uint32_t level, struct WaveliftLinearLevel *out);
+
+// Decodes the four words of an S#.
+WaveliftStatus wavelift_sampler_decode(const uint32_t *words, struct WaveliftSamplerDescriptor *out);
 
 // A built-in profile: `desktop`, `nvidia`, `amd`, `intel`, `moltenvk` or `lavapipe`.
 WaveliftStatus wavelift_profile_named(const char *name, struct WaveliftProfile **out);

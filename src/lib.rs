@@ -42,6 +42,7 @@ pub mod vulkan;
 mod x86;
 
 pub use api::{Dispatch, Engine, Module, Obstacle, Program, Quad, Shader, Vertex, inspect};
+pub use api::{ImageDescriptor, LinearLevel, SamplerDescriptor};
 pub use cache::{Cache, CacheStatistics};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};

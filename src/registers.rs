@@ -123,7 +123,8 @@ impl Register {
     pub fn matters_to(self, stage: Stage) -> bool {
         use Register::*;
         let owner = match self {
-            SpiTmpringSize => return stage != Stage::Compute,
+            SpiTmpringSize | TaBcBaseAddr | TaBcBaseAddrHi => return stage != Stage::Compute,
+            TaCsBcBaseAddr | TaCsBcBaseAddrHi => Stage::Compute,
             VgtShaderStagesEn | VgtGsOnchipCntl | SpiShaderPgmRsrc1Vs | SpiShaderPgmRsrc2Vs | SpiShaderPgmRsrc1Gs
             | SpiShaderPgmRsrc2Gs | SpiVsOutConfig | SpiShaderPosFormat | PaClVsOutCntl => Stage::Vertex,
             _ if self.name().starts_with("COMPUTE_") => Stage::Compute,

@@ -16,6 +16,8 @@ mod memory;
 
 mod resources;
 
+mod descriptors;
+
 mod profile;
 
 mod module;

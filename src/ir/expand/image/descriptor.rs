@@ -63,6 +63,11 @@ impl<W: Word> Image<W> {
         self.words[0].b32(set).shr(self.field(t_sharp::TYPE)).bit(0)
     }
 
+    pub fn address(&self) -> W {
+        let low = self.field(t_sharp::ADDRESS_LOW);
+        low.shl(8).pack(self.field(t_sharp::ADDRESS_HIGH).shl(8).or(low.shr(24)))
+    }
+
     /// Whether it describes an image at all.
     pub fn exists(&self) -> W {
         self.field(t_sharp::TYPE).ugt(7).and(self.flag(t_sharp::FORMAT))

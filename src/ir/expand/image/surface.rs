@@ -55,24 +55,23 @@ pub struct Surface<W> {
     last_element: [W; 2],
     /// For each level that the image has.
     offsets: [W; 16],
-    slice_bytes: W,
+    pub slice_bytes: W,
 }
 
 impl<W: Word> Surface<W> {
     /// The image's number of levels has to be known.
     pub fn new(image: Image<W>, format: Format) -> Self {
-        let (low, max_mip) = (image.field(t_sharp::ADDRESS_LOW), image.max_mip());
-        let base = low.shl(8).pack(image.field(t_sharp::ADDRESS_HIGH).shl(8).or(low.shr(24)));
+        let (base, max_mip) = (image.address(), image.max_mip());
         let [width, height] = image.last_texel();
         let has_pitch = image.has_slices().not().and(max_mip.eq(0));
         let width = choose(has_pitch, || width.umax(image.field(t_sharp::PITCH)), || width);
         let [across, down] = format.block_shifts();
         let last_element = [shift_right(width, across), shift_right(height, down)];
-        let zero = low.b32(0);
+        let zero = base.b32(0);
         let mut surface = Self { image, format, base, last_element, offsets: [zero; 16], slice_bytes: zero };
         for level in (0..=max_mip.bits().unwrap_or_default() as u32).rev() {
             surface.offsets[level as usize] = surface.slice_bytes;
-            let bytes = surface.pitch(low.b32(level)).mul(shift_right(last_element[1], level).add(1));
+            let bytes = surface.pitch(base.b32(level)).mul(shift_right(last_element[1], level).add(1));
             surface.slice_bytes = sum(surface.slice_bytes, bytes);
         }
         surface
@@ -81,6 +80,11 @@ impl<W: Word> Surface<W> {
     fn pitch(&self, level: W) -> W {
         let last = if level.bits() == Some(0) { self.last_element[0] } else { self.last_element[0].shr(level) };
         last.mul(self.format.bytes()).add(self.format.bytes() + ROW_ALIGNMENT - 1).and(!(ROW_ALIGNMENT - 1))
+    }
+
+    /// Any of the image's levels.
+    pub fn nth_level(&self, index: u32) -> Level<W> {
+        Level { offset: self.offsets[index as usize], pitch: self.pitch(self.base.b32(index)) }
     }
 
     /// One of the view's levels, by its number in the image.

@@ -114,6 +114,20 @@ pub fn reference(source: &Source) -> Result<Function> {
     Ok(function)
 }
 
+/// The reference, with `watch` ops for a debugger.
+#[cfg(feature = "job")]
+pub fn watched(source: &Source) -> Result<Function> {
+    let mut function = crate::lift::lift_watched(source)?.function;
+    resources::lower_general(&mut function);
+    Ok(function)
+}
+
+#[cfg(test)]
+thread_local! {
+    /// Makes a pass wrong, for the tests of verifying: the pass's name, and what it does wrong.
+    pub static WRONG_PASS: std::cell::Cell<Option<(&'static str, fn(&mut Function))>> = const { std::cell::Cell::new(None) };
+}
+
 struct Pipeline<'o> {
     function: Function,
     observer: Observer<'o>,
@@ -145,6 +159,8 @@ impl Pipeline<'_> {
 
     fn run<T>(&mut self, name: &'static str, pass: impl FnOnce(&mut Function) -> T) -> Result<T> {
         let result = tracing::debug_span!("pass", name).in_scope(|| pass(&mut self.function));
+        #[cfg(test)]
+        WRONG_PASS.get().filter(|wrong| wrong.0 == name).inspect(|(_, damage)| damage(&mut self.function));
         self.check(name)?;
         Ok(result)
     }

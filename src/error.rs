@@ -136,6 +136,8 @@ pub struct Fault {
     pub group: [u32; 3],
     /// The thread's index in its workgroup: wave index × wave size + lane.
     pub thread: u32,
+    /// The thread's index in its wave. It is 0 for a scalar instruction.
+    pub lane: u32,
 }
 
 /// The kinds of [`Fault`].
@@ -163,15 +165,15 @@ pub enum FaultKind {
 }
 
 impl Fault {
-    /// The back ends know no machine code, so their caller fills in `instruction`.
+    /// The back ends know no machine code, so their caller fills in `instruction` and `lane`.
     pub(crate) fn new(kind: FaultKind, pc: u32, group: [u32; 3], thread: u32) -> Self {
-        Self { kind, pc, instruction: String::new(), group, thread }
+        Self { kind, pc, instruction: String::new(), group, thread, lane: 0 }
     }
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, pc, instruction, group: [x, y, z], thread } = self;
-        write!(f, "pc {pc:#x}: `{instruction}`: {kind} (workgroup {x},{y},{z}, thread {thread})")
+        let Self { kind, pc, instruction, group: [x, y, z], thread, lane } = self;
+        write!(f, "pc {pc:#x}: `{instruction}`: {kind} (workgroup {x},{y},{z}, thread {thread}, lane {lane})")
     }
 }

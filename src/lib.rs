@@ -25,6 +25,7 @@ mod isa;
 pub mod job;
 mod launch;
 mod lift;
+mod limits;
 mod memory;
 mod passes;
 mod profile;

@@ -1,5 +1,7 @@
 //! Guest memory: a sorted table of regions that are borrowed from the caller.
 
+use std::sync::atomic::{AtomicU8, Ordering};
+
 use crate::error::{Error, FaultKind, Result};
 
 /// The guest's memory, as regions of the caller's own bytes. Nothing is copied.
@@ -17,18 +19,20 @@ pub(crate) struct Region<'m> {
 pub(crate) enum Bytes<'m> {
     ReadOnly(&'m [u8]),
     Writable(&'m mut [u8]),
+    Shared { bytes: &'m [AtomicU8], writable: bool },
 }
 
 impl Region<'_> {
-    pub fn data(&self) -> &[u8] {
+    fn len(&self) -> usize {
         match &self.bytes {
-            Bytes::ReadOnly(bytes) => bytes,
-            Bytes::Writable(bytes) => bytes,
+            Bytes::ReadOnly(bytes) => bytes.len(),
+            Bytes::Writable(bytes) => bytes.len(),
+            Bytes::Shared { bytes, .. } => bytes.len(),
         }
     }
 
     fn end(&self) -> u64 {
-        self.address + self.data().len() as u64
+        self.address + self.len() as u64
     }
 }
 
@@ -54,21 +58,27 @@ impl<'m> Memory<'m> {
         self.insert(Region { address, bytes: Bytes::ReadOnly(bytes) })
     }
 
+    /// Like [`map`](Self::map), for bytes that other threads may use meanwhile, or that are mapped more than once. Generated
+    /// code's atomics are atomic for those threads too, and the interpreter's are not.
+    ///
+    /// # Errors
+    /// As for [`map`](Self::map).
+    pub fn map_shared(&mut self, address: u64, bytes: &'m [AtomicU8], writable: bool) -> Result<()> {
+        self.insert(Region { address, bytes: Bytes::Shared { bytes, writable } })
+    }
+
     fn insert(&mut self, region: Region<'m>) -> Result<()> {
         let index = self.regions.partition_point(|other| other.end() <= region.address);
         let limit = self.regions.get(index).map_or(u64::MAX, |next| next.address);
-        match region.address.checked_add(region.data().len() as u64) {
-            _ if region.data().is_empty() => {}
+        match region.address.checked_add(region.len() as u64) {
+            _ if region.len() == 0 => {}
             Some(end) if end <= limit => self.regions.insert(index, region),
             _ => return Err(Error::Overlap { address: region.address }),
         }
         Ok(())
     }
 
-    pub(crate) fn regions(&self) -> &[Region<'m>] {
-        &self.regions
-    }
-
+    #[cfg(target_arch = "x86_64")]
     pub(crate) fn regions_mut(&mut self) -> &mut [Region<'m>] {
         &mut self.regions
     }
@@ -86,9 +96,15 @@ impl<'m> Memory<'m> {
     pub(crate) fn read(&self, mut address: u64, mut into: &mut [u8]) -> Result<(), FaultKind> {
         while !into.is_empty() {
             let (index, offset) = self.find(address)?;
-            let source = &self.regions[index].data()[offset..];
-            let (part, rest) = into.split_at_mut(into.len().min(source.len()));
-            part.copy_from_slice(&source[..part.len()]);
+            let region = &self.regions[index];
+            let (part, rest) = into.split_at_mut(into.len().min(region.len() - offset));
+            match &region.bytes {
+                Bytes::ReadOnly(bytes) => part.copy_from_slice(&bytes[offset..][..part.len()]),
+                Bytes::Writable(bytes) => part.copy_from_slice(&bytes[offset..][..part.len()]),
+                Bytes::Shared { bytes, .. } => {
+                    part.iter_mut().zip(&bytes[offset..]).for_each(|(byte, cell)| *byte = cell.load(Ordering::Relaxed));
+                }
+            }
             (address, into) = (address + part.len() as u64, rest);
         }
         Ok(())
@@ -98,11 +114,15 @@ impl<'m> Memory<'m> {
     pub(crate) fn write(&mut self, mut address: u64, mut from: &[u8]) -> Result<(), FaultKind> {
         while !from.is_empty() {
             let (index, offset) = self.find(address)?;
-            let Bytes::Writable(bytes) = &mut self.regions[index].bytes else {
-                return Err(FaultKind::ReadOnly(address));
-            };
-            let (part, rest) = from.split_at(from.len().min(bytes.len() - offset));
-            bytes[offset..][..part.len()].copy_from_slice(part);
+            let region = &mut self.regions[index];
+            let (part, rest) = from.split_at(from.len().min(region.len() - offset));
+            match &mut region.bytes {
+                Bytes::Writable(bytes) => bytes[offset..][..part.len()].copy_from_slice(part),
+                Bytes::Shared { bytes, writable: true } => {
+                    bytes[offset..].iter().zip(part).for_each(|(cell, &byte)| cell.store(byte, Ordering::Relaxed));
+                }
+                _ => return Err(FaultKind::ReadOnly(address)),
+            }
             (address, from) = (address + part.len() as u64, rest);
         }
         Ok(())

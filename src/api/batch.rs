@@ -105,8 +105,8 @@ impl Program {
     ) -> Result<()> {
         let mut rows = vec![[0; 64]; self.interface.inputs.len() + self.interface.outputs.len()];
         let result = guard("batch", || match &self.code {
-            Code::Interpreted(function) => {
-                let mut interpreter = Interpreter::new(function);
+            Code::Interpreted(function, probe) => {
+                let mut interpreter = Interpreter::new(function).with_probe(probe);
                 batch(&mut |wave, rows| interpreter.run_group(launch, [wave as u32, 0, 0], memory, rows), &mut rows)
             }
             #[cfg(target_arch = "x86_64")]

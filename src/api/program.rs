@@ -7,7 +7,7 @@ use super::guard;
 use super::shader::Guest;
 use crate::compiler;
 use crate::error::{Error, Result};
-use crate::interp::Interpreter;
+use crate::interp::{Interpreter, Probe};
 use crate::ir::Function;
 use crate::ir::stage::Interface;
 use crate::launch::Launch;
@@ -76,7 +76,7 @@ pub struct Program {
 
 #[allow(clippy::large_enum_variant, reason = "there is one for each program")]
 pub(super) enum Code {
-    Interpreted(Function),
+    Interpreted(Function, Probe),
     #[cfg(target_arch = "x86_64")]
     Native(x86::Program),
 }
@@ -88,7 +88,7 @@ impl Program {
         if let Some(isa) = engine.isa() {
             return Ok(Self { guest, code: Code::Native(x86::compile(function, isa)?), interface, engine });
         }
-        Ok(Self { guest, code: Code::Interpreted(function), interface, engine })
+        Ok(Self { guest, code: Code::Interpreted(function, Probe::default()), interface, engine })
     }
 
     /// A program for [`Engine::Reference`], made without running the optimizer at all.
@@ -98,6 +98,16 @@ impl Program {
     pub fn reference(source: &Source) -> Result<Self> {
         let function = guard("lift", || compiler::reference(source))?;
         Self::new(Guest::new(source), function, Engine::Reference)
+    }
+
+    /// Any of a source's functions, for a debugger to follow in the interpreter.
+    #[cfg(feature = "job")]
+    pub(crate) fn probed(source: &Source, function: Function, probe: &Probe) -> Result<Self> {
+        let mut program = Self::new(Guest::new(source), function, Engine::Interpreter)?;
+        if let Code::Interpreted(_, own) = &mut program.code {
+            own.clone_from(probe);
+        }
+        Ok(program)
     }
 
     /// How it runs.
@@ -114,7 +124,7 @@ impl Program {
         self.expect_stage(Stage::Compute)?;
         tracing::debug!(?groups, threads, "dispatch");
         let result = guard("dispatch", || match &self.code {
-            Code::Interpreted(function) => Interpreter::new(function).dispatch(launch, groups, memory),
+            Code::Interpreted(function, probe) => Interpreter::new(function).with_probe(probe).dispatch(launch, groups, memory),
             #[cfg(target_arch = "x86_64")]
             Code::Native(program) => program.dispatch(launch, groups, memory, threads.max(1)),
         });
@@ -129,9 +139,9 @@ impl Program {
     pub fn start<'d>(&'d self, launch: &Launch<'d>, groups: [u32; 3], memory: &'d mut Memory) -> Result<Dispatch<'d>> {
         self.expect_stage(Stage::Compute)?;
         let work = match &self.code {
-            Code::Interpreted(function) => {
+            Code::Interpreted(function, probe) => {
                 let launch = *launch;
-                let run = move || Interpreter::new(function).dispatch(&launch, groups, memory);
+                let run = move || Interpreter::new(function).with_probe(probe).dispatch(&launch, groups, memory);
                 Work::Whole(Mutex::new(Some(Box::new(run))))
             }
             #[cfg(target_arch = "x86_64")]

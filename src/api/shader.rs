@@ -166,10 +166,11 @@ impl Guest {
         decode(&self.code, pc, self.target, self.wave).map(|instruction| instruction.to_string()).unwrap_or_default()
     }
 
-    /// Gives a fault its instruction.
+    /// Gives a fault its instruction and its lane.
     pub fn explain(&self, mut error: Error) -> Error {
         if let Error::Fault(fault) = &mut error {
             fault.instruction = self.instruction(fault.pc);
+            fault.lane = fault.thread % self.wave.lanes();
         }
         error
     }

@@ -1,8 +1,10 @@
-//! Guest memory, as a table of the caller's pointers. They become slices only for the length of one call.
+//! Guest memory, as a table of the caller's pointers. They become slices only for the length of one call, and those are
+//! of atomics, since the caller's other threads and mappings may reach the same bytes.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::{ptr, slice};
+use std::slice;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::arguments::{check_array, create, required, usage};
 use super::error::{WaveliftStatus, call};
@@ -17,7 +19,7 @@ pub struct WaveliftMemory {
 
 struct Region {
     address: u64,
-    bytes: *mut u8,
+    bytes: *const AtomicU8,
     size: usize,
     writable: bool,
 }
@@ -35,7 +37,8 @@ pub extern "C" fn wavelift_memory_new(out: Option<&mut MaybeUninit<Option<Box<Wa
 }
 
 /// Places the caller's bytes at a guest address. Nothing is copied, so they must stay valid while calls use the table.
-/// A store to a region that is not `writable` is a fault. Regions may not overlap.
+/// A store to a region that is not `writable` is a fault. Guest addresses may not overlap, but the same bytes may be at
+/// several, and other threads may use them meanwhile.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_memory_map(
     memory: Option<&mut WaveliftMemory>,
@@ -45,7 +48,7 @@ pub unsafe extern "C" fn wavelift_memory_map(
     writable: bool,
 ) -> WaveliftStatus {
     call(|| {
-        let (regions, bytes) = (&mut required(memory, "memory")?.regions, bytes.cast::<u8>().cast_mut());
+        let (regions, bytes) = (&mut required(memory, "memory")?.regions, bytes.cast::<AtomicU8>());
         check_array(bytes, size, "bytes")?;
         let index = regions.partition_point(|region| region.end() <= address);
         let limit = regions.get(index).map_or(u64::MAX, |next| next.address);
@@ -88,8 +91,10 @@ pub unsafe extern "C" fn wavelift_memory_read(
         }
         let offset = (address - region.address) as usize;
         let length = (size - done).min(region.size - offset);
-        // SAFETY: both ranges are inside what the caller vouched for.
-        unsafe { ptr::copy(region.bytes.add(offset), into.cast::<u8>().add(done), length) };
+        for index in 0..length {
+            // SAFETY: both bytes are inside what the caller vouched for.
+            unsafe { into.cast::<u8>().add(done + index).write((*region.bytes.add(offset + index)).load(Ordering::Relaxed)) };
+        }
         (address, done) = (address + length as u64, done + length);
     }
     done == size
@@ -108,13 +113,7 @@ impl WaveliftMemory {
         let mut memory = Memory::new();
         for &Region { address, bytes, size, writable } in &self.regions {
             // SAFETY: mapping checked the pointer and the size, and the caller vouches for the rest.
-            unsafe {
-                if writable {
-                    memory.map(address, slice::from_raw_parts_mut(bytes, size))?;
-                } else {
-                    memory.map_read_only(address, slice::from_raw_parts(bytes, size))?;
-                }
-            }
+            memory.map_shared(address, unsafe { slice::from_raw_parts(bytes, size) }, writable)?;
         }
         Ok(memory)
     }

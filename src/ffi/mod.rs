@@ -28,6 +28,8 @@ mod program;
 
 mod batch;
 
+mod capture;
+
 mod log;
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::arguments::{array, choice, create, read_tagged, usage};
 use super::error::{WaveliftStatus, call};
-use crate::{Register, Registers, Shader, Source, Stage, Target, WaveSize};
+use crate::{Register, Registers, Result, Shader, Source, Stage, Target, WaveSize};
 
 /// The guest chip.
 pub type WaveliftTarget = u32;
@@ -66,14 +66,24 @@ pub unsafe extern "C" fn wavelift_shader_analyse(
     out: Option<&mut MaybeUninit<Option<Box<WaveliftShader>>>>,
 ) -> WaveliftStatus {
     let analyse = || {
+        let mut registers = Registers::new();
         // SAFETY: the caller vouches for the struct and its arrays until we return.
+        Shader::analyse(&unsafe { read_source(source, &mut registers) }?).map(WaveliftShader)
+    };
+    call(|| create(out, analyse))
+}
+
+/// # Safety
+/// Unless it is null, `source` points to a source whose arrays stay unchanged for `'s`.
+pub(super) unsafe fn read_source<'s>(source: *const WaveliftSource, registers: &'s mut Registers) -> Result<Source<'s>> {
+        // SAFETY: the caller vouches for the struct and its arrays for `'s`.
         let (source, code, values) = unsafe {
             let source = read_tagged(source, "source")?;
             let code = array(source.code.cast(), source.code_bytes, "source->code")?;
             (source, code, array(source.registers, source.register_count, "source->registers")?)
         };
         let known = |register: &WaveliftRegister| Some((Register::from_address(register.address)?, register.value));
-        let registers: Registers = values.iter().filter_map(known).collect();
+        *registers = values.iter().filter_map(known).collect();
         let target = choice(source.target, "source->target", &[Target::Gfx1013, Target::Gfx1030])?;
         let stage = choice(source.stage, "source->stage", &STAGES)?;
         let wave = match source.wave_size {
@@ -82,9 +92,7 @@ pub unsafe extern "C" fn wavelift_shader_analyse(
             other => return Err(usage(format!("`source->wave_size` is {other}, and must be 32 or 64"))),
         };
         let entry = source.entry.try_into().map_err(|_| usage("`source->entry` is past the code".into()))?;
-        Shader::analyse(&Source { entry, ..Source::new(code, target, stage, wave, &registers) }).map(WaveliftShader)
-    };
-    call(|| create(out, analyse))
+    Ok(Source { entry, ..Source::new(code, target, stage, wave, registers) })
 }
 
 /// Frees a shader. Modules and programs that were made from it stay valid.

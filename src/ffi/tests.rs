@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use super::batch::*;
 use super::cache::*;
+use super::capture::*;
 use super::error::*;
 use super::log::*;
 use super::memory::*;
@@ -374,4 +375,46 @@ fn log_lines_go_to_the_callback_until_it_is_removed() {
     let ours: Vec<_> =
         lines.into_inner().unwrap().into_iter().filter(|(_, line)| line.starts_with("a test's")).collect();
     assert_eq!(ours, [(WAVELIFT_LOG_WARNING, "a test's line count=3".to_owned())]);
+}
+
+#[test]
+fn a_dispatch_and_a_draw_are_captured() {
+    let (ram, folder) = ([7u8; 128], tempfile::tempdir().unwrap());
+    let path = std::ffi::CString::new(folder.path().to_str().unwrap()).unwrap();
+    let mut memory = WaveliftMemory::default();
+    ok(c!(wavelift_memory_map(Some(&mut memory), RAM, ram.as_ptr().cast(), ram.len(), false)));
+    let (read, user): (WaveliftRead, _) = (Some(wavelift_memory_read), (&raw mut memory).cast());
+    let (compute, launch) = (source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE), launch(&[RAM as u32, 0]));
+    ok(c!(wavelift_capture_dispatch(&compute, &launch, 1, 1, 1, read, user, path.as_ptr())));
+    let job = crate::job::Job::load(&folder).unwrap();
+    let run = job.run(&crate::job::CpuOptions::new(crate::Engine::best())).unwrap();
+    assert_eq!((&job.regions[0].bytes[..], run.regions[0].bytes[124]), (&ram[..], 31));
+
+    let [vertex, pixel] = [WAVELIFT_STAGE_VERTEX, WAVELIFT_STAGE_PIXEL].map(|stage| source(stage, &STORE_IDS[3..], &[]));
+    let mut draw = WaveliftDraw { vertices: 3, instances: 1, width: 4, height: 2, depth: 1, ..sized() };
+    (draw.vertex, draw.pixel, draw.vertex_launch, draw.pixel_launch) = (&vertex, &pixel, &launch, &launch);
+    (draw.colors, draw.color_count) = (&WAVELIFT_COLOR_FORMAT_RGBA32_UINT, 1);
+    ok(c!(wavelift_capture_draw(&draw, read, user, path.as_ptr())));
+    let job = crate::job::Job::load(&folder).unwrap();
+    assert_eq!(job.regions.iter().map(|region| region.bytes.len()).collect::<Vec<_>>(), [128, 32]);
+    draw.pixel = &vertex;
+    fails(c!(wavelift_capture_draw(&draw, read, user, path.as_ptr())), WAVELIFT_ERROR_ARGUMENT, "not a pixel one");
+    fails(c!(wavelift_capture_draw(&draw, read, user, null())), WAVELIFT_ERROR_ARGUMENT, "`folder` is null");
+}
+
+#[test]
+fn the_header_is_current() {
+    if !crate::test_tools::have_program("cbindgen") {
+        return;
+    }
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let arguments = ["--quiet", "--config", "src/ffi/cbindgen.toml", "src/ffi/mod.rs"];
+    let output = std::process::Command::new("cbindgen").args(arguments).current_dir(root).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let path = root.join("include/wavelift.h");
+    if std::env::var_os("UPDATE_GOLDEN").is_some_and(|value| value == "1") {
+        std::fs::write(&path, &output.stdout).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).unwrap().lines().eq(str::from_utf8(&output.stdout).unwrap().lines());
+    assert!(is_current, "include/wavelift.h is stale: run the tests with UPDATE_GOLDEN=1");
 }

@@ -2,13 +2,21 @@
 
 mod access;
 mod image;
+mod probe;
 mod wave;
+
+pub use probe::Probe;
+#[cfg(feature = "job")]
+pub use probe::{Executed, Next, Watcher};
 
 use crate::error::{Error, Result};
 use crate::ir::Function;
 use crate::launch::{GDS_BYTES, Launch, Row};
 use crate::memory::Memory;
 use wave::{Layout, Shared, Wave};
+
+/// Where the clock starts under `Probe::backwards`, so that both of its halves differ.
+const BACKWARDS_CLOCK: u64 = 0x1234_5678_9abc;
 
 /// Runs the workgroups or waves of one dispatch or draw.
 pub struct Interpreter<'f> {
@@ -18,6 +26,7 @@ pub struct Interpreter<'f> {
     lds: Vec<u8>,
     gds: Vec<u8>,
     clock: u64,
+    probe: Probe,
 }
 
 impl<'f> Interpreter<'f> {
@@ -25,7 +34,15 @@ impl<'f> Interpreter<'f> {
         let layout = Layout::new(function);
         let waves = (0..function.info.waves()).map(|index| Wave::new(function, &layout, index)).collect();
         let lds = vec![0; function.info.lds_bytes as usize];
-        Self { function, layout, waves, lds, gds: vec![0; GDS_BYTES], clock: 0 }
+        Self { function, layout, waves, lds, gds: vec![0; GDS_BYTES], clock: 0, probe: Probe::default() }
+    }
+
+    pub fn with_probe(mut self, probe: &Probe) -> Self {
+        if probe.backwards {
+            self.waves.reverse();
+            self.clock = BACKWARDS_CLOCK;
+        }
+        Self { probe: probe.clone(), ..self }
     }
 
     /// Runs every workgroup, x fastest.
@@ -36,7 +53,8 @@ impl<'f> Interpreter<'f> {
         for z in 0..groups[2] {
             for y in 0..groups[1] {
                 for x in 0..groups[0] {
-                    self.run_group(launch, [x, y, z], memory, &mut [])?;
+                    let mirrored = [groups[0] - 1 - x, groups[1] - 1 - y, groups[2] - 1 - z];
+                    self.run_group(launch, if self.probe.backwards { mirrored } else { [x, y, z] }, memory, &mut [])?;
                 }
             }
         }
@@ -51,10 +69,10 @@ impl<'f> Interpreter<'f> {
         memory: &mut Memory,
         slots: &mut [Row],
     ) -> Result<()> {
-        let Self { function, layout, waves, lds, gds, clock } = self;
+        let Self { function, layout, waves, lds, gds, clock, probe } = self;
         lds.fill(0);
         waves.iter_mut().for_each(Wave::restart);
-        let mut shared = Shared { function, layout, launch, group, memory, lds, gds, slots, clock };
+        let mut shared = Shared { function, layout, launch, group, memory, lds, gds, slots, clock, probe };
         // Each turn takes every wave to its next barrier, or lets the others run while it waits in a loop.
         while waves.iter().any(|wave| !wave.has_ended()) {
             if waves.iter().all(|wave| !wave.is_runnable()) {

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::probe::{Executed, Next, Probe};
 use crate::analysis::Uniformity;
 use crate::entity::Table;
 use crate::error::{Fault, FaultKind};
@@ -65,6 +66,7 @@ pub struct Shared<'s, 'm> {
     pub slots: &'s mut [Row],
     /// Counts instructions.
     pub clock: &'s mut u64,
+    pub probe: &'s Probe,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,7 +125,7 @@ impl Wave {
             let outcome = if turn_is_over && shared.launch.should_stop() {
                 Err((FaultKind::Cancelled, 0))
             } else {
-                self.step(shared, value)
+                self.step(shared, value).and_then(|()| self.show(shared, value))
             };
             outcome.map_err(|(kind, lane)| {
                 Fault::new(kind, function.pc(value), shared.group, self.index * layout.lanes as u32 + lane as u32)
@@ -131,6 +133,21 @@ impl Wave {
             if turn_is_over {
                 break;
             }
+        }
+        Ok(())
+    }
+
+    /// Shows the watcher, if there is one, an instruction that has run.
+    #[inline]
+    fn show(&mut self, shared: &Shared, value: Value) -> Result<(), (FaultKind, usize)> {
+        let Shared { function, layout, group, probe, .. } = *shared;
+        let Some(watcher) = probe.watcher.as_ref().filter(|_| !function.op(value).is_pure()) else { return Ok(()) };
+        let (wave, memory, cells) = (self.index, &*shared.memory, &*self.cells);
+        let executed = Executed { function, value, group, wave, memory, layout, cells };
+        match watcher.lock().map_or(Next::Stop, |mut watcher| watcher.after(&executed)) {
+            Next::Continue => {}
+            Next::EndWave => self.state = State::Ended,
+            Next::Stop => return Err((FaultKind::Cancelled, 0)),
         }
         Ok(())
     }
@@ -154,15 +171,14 @@ impl Wave {
                 });
             }
             Op::Barrier => self.state = State::AtBarrier,
-            Op::WaveSync => {}
-            op if op.is_image() => {
-                for lane in 0..layout.width(value) {
-                    self.image(shared, value, lane).map_err(|kind| (kind, lane))?;
-                }
-            }
-            Op::Load | Op::Store | Op::Atomic | Op::WriteSlot => {
-                for lane in 0..layout.width(value) {
-                    self.access(shared, value, lane).map_err(|kind| (kind, lane))?;
+            Op::WaveSync | Op::Watch => {}
+            op if op.is_image() || matches!(op, Op::Load | Op::Store | Op::Atomic | Op::WriteSlot) => {
+                let access = if op.is_image() { Self::image } else { Self::access };
+                let is_backwards = shared.probe.backwards && matches!(op, Op::Atomic | Op::ImageAtomic);
+                // The width is a power of two.
+                let mirror = if is_backwards { layout.width(value) - 1 } else { 0 };
+                for lane in (0..layout.width(value)).map(|lane| lane ^ mirror) {
+                    access(self, shared, value, lane).map_err(|kind| (kind, lane))?;
                 }
             }
             _ => {

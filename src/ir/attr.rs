@@ -51,6 +51,7 @@ pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::ne
 pub const INPUT: &[Field] = &[Field::new("input", 0, 8, Input::NAMES), Field::new("index", 8, 24, &[])];
 pub use super::stage::{INPUT_FIELDS as STAGE_INPUT, OUTPUT_FIELDS as STAGE_OUTPUT};
 pub const TRAP: &[Field] = &[Field::new("cause", 0, 1, TrapCause::NAMES)];
+pub const WATCH: &[Field] = &[Field::new("watched", 0, 8, Watched::NAMES), Field::new("index", 8, 8, &[])];
 pub const ACCESS: &[Field] = &[
     Field::new("space", 0, 3, Space::NAMES),
     Field::new("bytes", 3, 5, &[]),
@@ -151,6 +152,36 @@ impl Input {
 
     pub fn is_uniform(self) -> bool {
         matches!(self, Self::UserData | Self::Resolved | Self::CodeAddress | Self::GroupId | Self::WaveIndex)
+    }
+}
+
+named! {
+    /// What `watch` shows.
+    Watched {
+        /// The wave starts. The mask has the lanes that hold something, and the operands say what: a vertex's index and
+        /// instance, or a pixel's x, y and depth.
+        Start "start",
+        /// A guest instruction starts, with the mask as EXEC.
+        Step "step",
+        /// Its float result is a NaN in the lanes of the mask.
+        Nan "nan",
+        /// It may have changed VGPR `index`, to `b`. The rest are alike.
+        Vgpr "vgpr",
+        Sgpr "sgpr",
+        Scc "scc",
+        Mode "mode",
+    }
+}
+
+impl Watched {
+    /// What is shown, and its index.
+    #[cfg(feature = "job")]
+    pub fn from_attr(attr: u32) -> (Self, u8) {
+        (Self::from_bits(attr & 0xff), (attr >> 8) as u8)
+    }
+
+    pub fn attr(self, index: u8) -> u32 {
+        self as u32 | u32::from(index) << 8
     }
 }
 

@@ -215,6 +215,7 @@ ops! {
         ImageStore "image_store" "mw*>v" IMAGE "Stores a texel through a T#.";
         ImageAtomic "image_atomic" "mw*>t" IMAGE "Updates a texel through a T#, and gives its old dwords.";
         WriteSlot "write_slot" "mw>v" INDEX "Where `a` holds, sets this lane's dword of an output row on the CPU.";
+        Watch "watch" "mw*>v" WATCH "Shows a debugger the guest's state. Only the interpreter takes it.";
         WaveSync "wave_sync" ">v" NONE "All lanes finish their earlier accesses before any starts a later one.";
         Barrier "barrier" ">v" NONE "Waits for the workgroup's waves that have not ended, and orders memory.";
     }

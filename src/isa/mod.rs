@@ -22,4 +22,6 @@ pub use instruction::*;
 pub use listing::Listing;
 pub use meaning::*;
 pub use operand::*;
+#[cfg(feature = "job")]
+pub use print::sgpr_name;
 pub use table::{Family, Form, Opcode, Row};

@@ -56,7 +56,7 @@ pub struct Mismatch {
     pub address: u64,
     /// Its x and y, if it is a pixel.
     pub pixel: Option<[u32; 2]>,
-    message: String,
+    pub(super) message: String,
 }
 
 impl Job {
@@ -73,7 +73,12 @@ impl Job {
             let count = (want.len() / element.size()) as u64;
             return Some(Mismatch { expectation: index, count, address: 0, pixel: None, message });
         };
-        let got = &region.bytes;
+        self.compare(index, expectation, region)
+    }
+
+    /// `region` is as long as what is expected of it. `index` becomes the mismatch's `expectation`.
+    pub(super) fn compare(&self, index: usize, expectation: &Expectation, region: &Region) -> Option<Mismatch> {
+        let (got, want, element) = (&region.bytes, &expectation.bytes, expectation.element);
         let report = |differences: Differences, pixel, detail: String| {
             let address = region.address.wrapping_add(differences.first as u64);
             let message = format!("region `{}`: {} of {detail}", region.name, differences.count);

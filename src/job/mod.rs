@@ -4,6 +4,8 @@
 //! the address space. Their names are distinct and safe as file names. Every region index is in range, each target
 //! fits its region, and each expectation is as long as its region. `docs/job-format.md` describes the file.
 
+mod capture;
+mod debug;
 mod draw;
 mod expect;
 mod load;
@@ -15,6 +17,9 @@ mod schema;
 mod tests;
 mod validate;
 
+pub use capture::DrawShape;
+pub use debug::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
+pub use debug::{Check, Difference, Verdict, VerifyOptions, Writer};
 pub use expect::{ElementType, Expectation, Mismatch};
 pub use picture::Picture;
 pub use run::{CpuOptions, Run};

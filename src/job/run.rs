@@ -28,6 +28,9 @@ impl CpuOptions {
     }
 }
 
+/// Makes the program for one of a job's shaders.
+pub(super) type Compile<'c> = &'c dyn Fn(Stage, &Shader) -> Result<Program>;
+
 /// What running a job gave.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -63,21 +66,25 @@ impl Job {
     /// # Errors
     /// If a shader is refused, faults or runs out of time.
     pub fn run(&self, options: &CpuOptions) -> Result<Run> {
+        self.run_with(options, &|stage, shader| self.compile(stage, shader, options.engine))
+    }
+
+    pub(super) fn run_with(&self, options: &CpuOptions, compile: Compile) -> Result<Run> {
         match &self.work {
-            Work::Dispatch(dispatch) => self.run_dispatch(dispatch, options),
-            Work::Draw(draw) => self.run_draw(draw, options),
+            Work::Dispatch(dispatch) => self.run_dispatch(dispatch, options, compile),
+            Work::Draw(draw) => self.run_draw(draw, options, compile),
         }
     }
 
-    fn run_dispatch(&self, Dispatch { shader, groups }: &Dispatch, options: &CpuOptions) -> Result<Run> {
+    fn run_dispatch(&self, Dispatch { shader, groups }: &Dispatch, options: &CpuOptions, compile: Compile) -> Result<Run> {
         let start = Instant::now();
-        let program = self.compile(Stage::Compute, shader, options.engine)?;
+        let program = compile(Stage::Compute, shader)?;
         self.run_repeatedly(start.elapsed(), options, |regions, deadline| {
             program.dispatch(&shader.launch(deadline), *groups, &mut self.memory(regions)?, options.threads)
         })
     }
 
-    pub(super) fn compile(&self, stage: Stage, shader: &Shader, engine: Engine) -> Result<Program> {
+    fn compile(&self, stage: Stage, shader: &Shader, engine: Engine) -> Result<Program> {
         let source = self.source(stage, shader);
         if engine == Engine::Reference {
             return Program::reference(&source);

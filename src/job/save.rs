@@ -1,9 +1,14 @@
-//! Writes a job to disk. Nothing is written for a job that would not load again, and `job.toml` comes last.
+//! Writes a job to disk. Nothing is written for a job that would not load again.
+//!
+//! No file gets its name until all are written, and `job.toml` is the last, so a folder that has one holds a whole job.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
+use std::fs::{self, File};
+use std::io;
 use std::path::Path;
-use std::{fs, io};
+
+use tempfile::TempPath;
 
 use super::schema::{FORMAT, JobFile, Problem};
 use super::validate::validate;
@@ -22,15 +27,27 @@ impl Job {
         let mut writer = Writer { job: self, text: String::new(), files: BTreeMap::new() };
         // No line is given, as the text that it would refer to is never written.
         writer.check().map_err(|cause| Problem::anywhere(cause).in_file(&folder.join(FILE_NAME), &[]))?;
+        let failure = |path: &Path, error: io::Error| {
+            Problem::anywhere(format_args!("cannot write: {error}")).in_file(path, &[])
+        };
         let data = writer.files.iter().map(|(name, bytes)| (name.as_str(), *bytes));
+        let mut staged = Vec::new();
         for (name, bytes) in data.chain([(FILE_NAME, writer.text.as_bytes())]) {
             let path = folder.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(folder))
-                .and_then(|()| fs::write(&path, bytes))
-                .map_err(|error| Problem::anywhere(format_args!("cannot write: {error}")).in_file(&path, &[]))?;
+            staged.push((stage(path.parent().unwrap_or(folder), bytes).map_err(|error| failure(&path, error))?, path));
         }
-        Ok(())
+        // An earlier job file would describe a mixture of old and new data.
+        let _ = fs::remove_file(folder.join(FILE_NAME));
+        staged.into_iter().try_for_each(|(file, path)| file.persist(&path).map_err(|error| failure(&path, error.error)))
     }
+}
+
+/// Writes a file under a temporary name. Dropping the result deletes it.
+fn stage(folder: &Path, bytes: &[u8]) -> io::Result<TempPath> {
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    io::Write::write_all(file.as_file_mut(), bytes)?;
+    Ok(file.into_temp_path())
 }
 
 struct Writer<'a> {

@@ -16,6 +16,7 @@ mod scalar;
 mod ssa;
 mod stage;
 mod vector;
+mod watch;
 
 use crate::error::{Error, Result};
 use crate::ir::{Block, Builder, Function, Info, Op, Type};
@@ -54,16 +55,29 @@ struct Lifter<'b> {
     first_shared_vgpr: u32,
     /// Whether a scalar load may read what the shader itself has stored.
     rereads_scalars: bool,
+    /// Whether to make `watch` ops.
+    is_watched: bool,
     notes: Vec<String>,
 }
 
 pub fn lift(source: &Source) -> Result<Lifted> {
+    lift_with(source, false)
+}
+
+/// Like `lift`, with `watch` ops around each instruction, and with each at its own pc.
+#[cfg(feature = "job")]
+pub fn lift_watched(source: &Source) -> Result<Lifted> {
+    lift_with(source, true)
+}
+
+fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
     let setup = match source.stage {
         Stage::Compute => Setup::compute(source)?,
         Stage::Vertex | Stage::Pixel => stage::setup(source)?,
     };
+    let discover = if is_watched { flow::discover_verbatim } else { flow::discover };
     let flow = tracing::debug_span!("decode")
-        .in_scope(|| flow::discover(source.code, source.entry, source.target, source.wave, setup.mode))?;
+        .in_scope(|| discover(source.code, source.entry, source.target, source.wave, setup.mode))?;
 
     let _span = tracing::debug_span!("lift").entered();
     let mut function = Function::new(Info { loads_fault: true, ..setup.info }, 64 + 5 * flow.instructions.len());
@@ -81,6 +95,7 @@ pub fn lift(source: &Source) -> Result<Lifted> {
         vgprs: setup.vgprs,
         first_shared_vgpr: setup.first_shared_vgpr,
         rereads_scalars: flow.instructions.iter().any(memory::updates_scalar_cache),
+        is_watched,
         notes: Vec::new(),
     };
     lifter.shader(&flow, setup.mode)?;
@@ -99,11 +114,13 @@ fn unsupported(instruction: &Instruction, reason: &'static str) -> Error {
 impl Lifter<'_> {
     fn shader(&mut self, flow: &Flow, mode: u32) -> Result<()> {
         self.b.set_pc(self.source.entry);
+        let unset = self.watch_start();
         self.set(Slot::MODE, self.b.b32(mode));
         match self.source.stage {
             Stage::Compute => self.enter_compute(),
             Stage::Vertex | Stage::Pixel => stage::enter(self, &flow.instructions),
         }
+        unset.inspect(|unset| self.watch_registers(unset));
         self.exit(&Exit::Jump(0), None);
 
         let mut heads_loop = vec![false; flow.nodes.len()];
@@ -123,7 +140,7 @@ impl Lifter<'_> {
         let control = instructions.last().filter(|last| matches!(last.meaning(), Meaning::Control(_)));
         for instruction in &instructions[..instructions.len() - usize::from(control.is_some())] {
             self.b.set_pc(instruction.pc);
-            self.instruction(instruction)?;
+            self.watched(instruction, |this| this.instruction(instruction))?;
             self.mode.step(instruction);
             if self.b.function().value_count() > MAX_VALUES {
                 return Err(Error::Limit { what: "IR values", limit: MAX_VALUES as u64 });
@@ -134,7 +151,7 @@ impl Lifter<'_> {
             self.set(Slot::SELECTOR, self.b.b32(selector));
         }
         let operand = self.exit_operand(&node.exit, control);
-        control.inspect(|control| self.control(control));
+        control.inspect(|control| self.watched(control, |this| this.control(control)));
         self.exit(&node.exit, operand);
         Ok(())
     }

@@ -46,6 +46,9 @@ const ON_ENTRY: u32 = 1 << 31;
 /// Indices into `Ssa::chunks`.
 type State = [u32; CHUNKS];
 
+/// Something for each slot that differs once the slot is written with another value.
+pub type Snapshot = [u32; CHUNK * CHUNKS];
+
 pub struct Ssa {
     chunks: Vec<[u32; CHUNK]>,
     current: State,
@@ -110,6 +113,10 @@ impl Ssa {
             *chunk = self.chunks.len() as u32 - 1;
         }
         self.chunks[*chunk as usize][slot.0 as usize % CHUNK] = value.0;
+    }
+
+    pub fn snapshot(&self) -> Box<Snapshot> {
+        Box::new(std::array::from_fn(|slot| self.entry(&self.current, Slot(slot as u16))))
     }
 
     #[inline]

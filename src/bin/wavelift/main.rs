@@ -10,6 +10,8 @@ mod input;
 mod inspect;
 mod output;
 mod run;
+mod trace;
+mod verify;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -26,6 +28,8 @@ enum Command {
     Convert(convert::Arguments),
     Disasm(disasm::Arguments),
     Inspect(inspect::Arguments),
+    Trace(trace::Arguments),
+    Verify(verify::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +47,8 @@ fn main() -> ExitCode {
         Command::Convert(arguments) => convert::main(&arguments),
         Command::Disasm(arguments) => disasm::main(&arguments),
         Command::Inspect(arguments) => inspect::main(&arguments),
+        Command::Trace(arguments) => trace::main(&arguments),
+        Command::Verify(arguments) => verify::main(&arguments),
     };
     result.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));

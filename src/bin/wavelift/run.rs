@@ -61,7 +61,7 @@ enum Backend {
     Interp,
 }
 
-fn seconds(text: &str) -> Result<Duration> {
+pub fn seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse()?;
     if seconds.is_nan() || seconds <= 0.0 {
         bail!("it must be more than 0");

@@ -151,3 +151,9 @@ impl<I: Iterator<Item: Display> + Clone> Display for List<I> {
 fn bit_fields(value: u32, width: usize, count: usize) -> impl Display {
     List((0..count).map(move |index| value >> (index * width) & ((1 << width) - 1)))
 }
+
+/// The name of one scalar register, by its hardware number.
+#[cfg(feature = "job")]
+pub fn sgpr_name(number: u8) -> String {
+    Typed { operand: Operand::Sgpr(number), ty: Type::B32, dwords: 1 }.to_string()
+}

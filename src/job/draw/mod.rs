@@ -8,6 +8,7 @@ mod triangle;
 
 use std::time::Instant;
 
+use super::run::Compile;
 use super::{CpuOptions, Draw, Job, Region, Run};
 use crate::{Error, Fault, FaultKind, Launch, Memory, Program, Quad, Result, Stage, StageOutput, Vertex};
 use targets::Targets;
@@ -18,10 +19,10 @@ use triangle::Triangle;
 const BATCH: usize = 512;
 
 impl Job {
-    pub(super) fn run_draw(&self, draw: &Draw, options: &CpuOptions) -> Result<Run> {
+    pub(super) fn run_draw(&self, draw: &Draw, options: &CpuOptions, compile: Compile) -> Result<Run> {
         let start = Instant::now();
-        let vertex = self.compile(Stage::Vertex, &draw.vertex, options.engine)?;
-        let pixel = self.compile(Stage::Pixel, &draw.pixel, options.engine)?;
+        let vertex = compile(Stage::Vertex, &draw.vertex)?;
+        let pixel = compile(Stage::Pixel, &draw.pixel)?;
         self.run_repeatedly(start.elapsed(), options, |regions, deadline| {
             self.draw(draw, [&vertex, &pixel], regions, deadline)
         })

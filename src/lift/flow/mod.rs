@@ -33,11 +33,27 @@ const MAX_EDGES: usize = 2_000_000;
 
 /// Follows control flow from `entry`, where the MODE register holds `mode`.
 pub fn discover(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u32) -> Result<Flow> {
+    discover_with(code, entry, target, wave, mode, |nodes, instructions| tails::merge(nodes, instructions))
+}
+
+/// Like `discover`, but equal instructions at two pcs stay apart, as a debugger needs.
+pub fn discover_verbatim(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u32) -> Result<Flow> {
+    discover_with(code, entry, target, wave, mode, |_, _| {})
+}
+
+fn discover_with(
+    code: &[u8],
+    entry: u32,
+    target: Target,
+    wave: WaveSize,
+    mode: u32,
+    merge: impl FnOnce(&mut Vec<Node>, &[Instruction]),
+) -> Result<Flow> {
     let _span = tracing::debug_span!("discover").entered();
     let mut code = code::Code::new(code, target, wave)?;
     let targets = targets::find(&mut code, entry)?;
     let mut nodes = build::build(&code, entry, &targets)?;
-    tails::merge(&mut nodes, &code.instructions);
+    merge(&mut nodes, &code.instructions);
     reduce::make_reducible(&mut nodes);
     order::sort(&mut nodes);
     mode::propagate(&mut nodes, &code.instructions, mode);

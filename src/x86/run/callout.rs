@@ -35,6 +35,7 @@ impl Span {
             let (host, length, writable) = match &mut region.bytes {
                 Bytes::ReadOnly(bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), false),
                 Bytes::Writable(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
+                Bytes::Shared { bytes, writable } => (bytes.as_ptr().expose_provenance(), bytes.len(), *writable),
             };
             Self { start: region.address, end: region.address + length as u64, host, writable }
         })

@@ -1,0 +1,156 @@
+//! `wavelift trace`.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+use wavelift::job::{Change, Invocation, Job, Step, Subject, Trace, TraceEnd, TraceOptions};
+use wavelift::{Error, Register, Vertex};
+
+use crate::output;
+use crate::run::seconds;
+
+/// Print each instruction of one thread, vertex or pixel, with the registers that it changed
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wavelift trace shaders/llvm/saxpy-w64 --group 2 --thread 5
+  wavelift trace shaders/aco/triangle-w32 --pixel 20,30
+  wavelift trace captured-draw --stop-at-nan")]
+pub struct Arguments {
+    /// A job file, or the folder that holds job.toml
+    job: PathBuf,
+    /// The workgroup of a dispatch [default: 0,0,0]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = numbers::<1, 3>)]
+    group: Option<[u32; 3]>,
+    /// The thread in that workgroup, by its index or its ids [default: 0]
+    #[arg(long, value_name = "N|X,Y[,Z]", value_parser = numbers::<1, 3>)]
+    thread: Option<[u32; 3]>,
+    /// The pixel of a draw [default: the first that is shaded]
+    #[arg(long, value_name = "X,Y", value_parser = numbers::<2, 2>, conflicts_with_all = ["group", "thread"])]
+    pixel: Option<[u32; 2]>,
+    /// A vertex of a draw
+    #[arg(long, value_name = "N[,INSTANCE]", value_parser = numbers::<1, 2>, conflicts_with_all = ["group", "thread", "pixel"])]
+    vertex: Option<[u32; 2]>,
+    /// Stop at the first float result that is a NaN. With no thread, vertex or pixel given, look for it in all
+    #[arg(long)]
+    stop_at_nan: bool,
+    /// Leave out the other workgroups, which is quicker but hides what they store
+    #[arg(long)]
+    alone: bool,
+    /// Stop after this many instructions
+    #[arg(long, value_name = "N", default_value_t = TraceOptions::default().max_steps)]
+    max_steps: usize,
+    /// Stop a job that runs longer than this
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+    /// Print the trace as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// At least `LEAST` numbers with commas between them, filled up with zeros.
+fn numbers<const LEAST: usize, const MOST: usize>(text: &str) -> Result<[u32; MOST]> {
+    let given: Vec<u32> = text.split(',').map(|part| part.trim().parse()).collect::<Result<_, _>>()?;
+    ensure!(given.len() >= LEAST, "it needs {LEAST} numbers, with a comma between them");
+    ensure!(given.len() <= MOST, "it takes at most {MOST} numbers");
+    Ok(std::array::from_fn(|index| given.get(index).copied().unwrap_or(0)))
+}
+
+impl Arguments {
+    fn subject(&self, job: &Job) -> Result<Option<Subject>> {
+        if self.group.is_none() && self.thread.is_none() {
+            let vertex = self.vertex.map(|[index, instance]| Subject::Vertex(Vertex { index, instance }));
+            return Ok(self.pixel.map(Subject::Pixel).or(vertex));
+        }
+        let size = |register| (job.registers.get(register) & 0xffff).max(1);
+        let [width, height] = [Register::ComputeNumThreadX, Register::ComputeNumThreadY].map(size);
+        let thread = match self.thread.unwrap_or_default() {
+            [index, 0, 0] => index,
+            [x, y, z] if x < width && y < height => z.saturating_mul(width * height).saturating_add(y * width + x),
+            [x, y, z] => bail!("there is no thread {x},{y},{z}: a workgroup is {width} wide and {height} high"),
+        };
+        Ok(Some(Subject::Thread { group: self.group.unwrap_or_default(), thread }))
+    }
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let trace = match trace(arguments) {
+        Err(error) if arguments.json => {
+            output::print_json(json!({ "error": output::error_json(&error) }))?;
+            return Err(error);
+        }
+        trace => trace?,
+    };
+    if arguments.json {
+        output::print_json(to_json(&trace))?;
+    } else {
+        trace.invocations.iter().try_for_each(|invocation| output::print(Listing(invocation)))?;
+    }
+    match trace.end {
+        TraceEnd::Fault(fault) => return Err(Error::Fault(fault)).context("the job stopped"),
+        TraceEnd::Nan => output::note("stopped at the first NaN"),
+        TraceEnd::TooLong => output::note(format_args!("stopped after {} instructions (see --max-steps)", arguments.max_steps)),
+        _ if arguments.stop_at_nan => output::note("no float result was a NaN"),
+        _ => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn trace(arguments: &Arguments) -> Result<Trace> {
+    let job = Job::load(&arguments.job)?;
+    let mut options = TraceOptions::default();
+    (options.subject, options.stop_at_nan) = (arguments.subject(&job)?, arguments.stop_at_nan);
+    (options.alone, options.max_steps, options.timeout) = (arguments.alone, arguments.max_steps, arguments.timeout);
+    let trace = job.trace(&options)?;
+    if trace.invocations.is_empty() && trace.end == TraceEnd::Finished {
+        match options.subject {
+            Some(subject @ Subject::Pixel(_)) => bail!("no triangle covers {subject}, or it fails an early depth test"),
+            Some(subject) => bail!("the shader never runs for {subject}"),
+            None => ensure!(options.stop_at_nan, "the job shades no thread or pixel"),
+        }
+    }
+    Ok(trace)
+}
+
+struct Listing<'t>(&'t Invocation);
+
+impl fmt::Display for Listing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Invocation { subject, lane, depth, entry, steps, .. } = self.0;
+        write!(f, "{subject}, in lane {lane}")?;
+        depth.iter().try_for_each(|depth| write!(f, ", at depth {depth}"))?;
+        writeln!(f)?;
+        entry.iter().try_for_each(|change| writeln!(f, "{:9}{change}", ""))?;
+        for Step { pc, instruction, active, reads, changes, .. } in steps {
+            let reads = reads.iter().map(|address| format!("read {address:#x}"));
+            let effects: Vec<String> = reads.chain(changes.iter().map(Change::to_string)).collect();
+            let line = format!("{pc:#06x} {} {instruction:56} {}", if *active { ' ' } else { '-' }, effects.join(", "));
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+fn to_json(trace: &Trace) -> Value {
+    let changes = |changes: &[Change]| -> Value {
+        changes.iter().map(|change| json!({ "place": change.place, "bits": change.bits })).collect()
+    };
+    let step = |step: &Step| {
+        let Step { pc, instruction, active, reads, .. } = step;
+        json!({ "pc": pc, "instruction": instruction, "active": active, "reads": reads, "changes": changes(&step.changes) })
+    };
+    let invocation = |Invocation { subject, lane, depth, entry, steps, .. }: &Invocation| {
+        let steps: Value = steps.iter().map(step).collect();
+        json!({ "subject": subject.to_string(), "lane": lane, "depth": depth, "entry": changes(entry), "steps": steps })
+    };
+    let (end, error) = match &trace.end {
+        TraceEnd::Nan => ("nan", None),
+        TraceEnd::TooLong => ("max_steps", None),
+        TraceEnd::Fault(fault) => ("fault", Some(output::error_json(&Error::Fault(fault.clone()).into()))),
+        _ => ("finished", None),
+    };
+    json!({ "invocations": trace.invocations.iter().map(invocation).collect::<Value>(), "end": end, "error": error })
+}

@@ -1,0 +1,222 @@
+//! Finds the first pass or back end whose result differs from that of the unoptimized IR.
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::time::Duration;
+
+use super::compare::{Closeness, mismatches};
+use super::{Variant, Writer, one_thread};
+use crate::api::guard;
+use crate::compiler::{self, Host};
+use crate::interp::Probe;
+use crate::ir::Function;
+use crate::job::{Job, Mismatch, Region, Run, Shader};
+use crate::{Engine, Error, Resolved, Result, Stage, resources};
+
+/// What to verify, beyond the passes and the CPU's engines.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct VerifyOptions<'v> {
+    /// Runs the job on a Vulkan device, as `vulkan::Device::run` does.
+    pub device: Option<&'v dyn Fn(&Job) -> Result<Run>>,
+    /// How long each run on the CPU may take. The default is a minute.
+    pub timeout: Duration,
+}
+
+impl Default for VerifyOptions<'_> {
+    fn default() -> Self {
+        Self { device: None, timeout: Duration::from_secs(60) }
+    }
+}
+
+/// One comparison with the unoptimized IR.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Check {
+    /// A pass's name, or `avx512`, `avx2` or `vulkan`.
+    pub name: &'static str,
+    /// For a pass, its shader and its place among that shader's passes, from 1.
+    pub pass: Option<(Stage, usize)>,
+    /// What came of it.
+    pub verdict: Verdict,
+}
+
+impl fmt::Display for Check {
+    /// Says what was checked.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pass {
+            Some((stage, number)) => write!(f, "{} pass {number}, `{}`", stage.name(), self.name),
+            None => write!(f, "back end `{}`", self.name),
+        }
+    }
+}
+
+/// The outcome of a [`Check`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It leaves the same memory.
+    Agrees,
+    /// It does so but for the regions with these names, whose contents depend on the order of threads or on a clock.
+    AgreesApartFrom(Vec<String>),
+    /// It cannot run here, for this reason.
+    Skipped(String),
+    /// It leaves other memory.
+    Differs(Box<Difference>),
+    /// It fails, where the unoptimized IR does not.
+    Fails(Error),
+}
+
+impl Verdict {
+    /// Whether it shows a fault in the translation.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Differs(_) | Self::Fails(_))
+    }
+}
+
+/// Where a run's memory differs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The first region that differs, with the unoptimized IR's bytes as those wanted.
+    pub mismatch: Mismatch,
+    /// The last instruction to write its first differing byte. A Vulkan device cannot be watched, so for a back end
+    /// this is the guest's rightful writer, if there is one.
+    pub writer: Option<Writer>,
+}
+
+struct Verifier<'v> {
+    job: &'v Job,
+    timeout: Duration,
+    reference: Vec<Region>,
+    /// The indices of the regions that the guest leaves to chance.
+    unordered: OnceCell<Vec<usize>>,
+}
+
+/// What made a result.
+#[derive(Clone, Copy)]
+enum Maker<'m> {
+    Pass(Variant<'m>),
+    Engine(Engine),
+    Device,
+}
+
+impl Job {
+    /// Runs the IR after each pass, and then each back end, and compares their memory with that of the unoptimized IR.
+    /// `report` is told of each check as it ends. The first failure ends the work, and is returned.
+    ///
+    /// # Errors
+    /// If the unoptimized shaders are refused, fault or run out of time.
+    pub fn verify(&self, options: &VerifyOptions, mut report: impl FnMut(&Check)) -> Result<Option<Check>> {
+        guard("verify", || {
+            let reference = self.interpret(None, &Probe::default(), options.timeout)?;
+            let verifier = Verifier { job: self, timeout: options.timeout, reference, unordered: OnceCell::new() };
+            let mut failure = None;
+            let mut check = |name, pass, verdict: &mut dyn FnMut() -> Verdict| {
+                if failure.is_none() {
+                    let check = Check { name, pass, verdict: verdict() };
+                    report(&check);
+                    failure = check.verdict.is_failure().then_some(check);
+                }
+            };
+            for (stage, shader) in self.shaders() {
+                verifier.passes(stage, shader, &mut check);
+            }
+            for engine in [Engine::Avx512, Engine::Avx2] {
+                let run = || self.run(&one_thread(engine, options.timeout)).map(|run| run.regions);
+                check(engine.name(), None, &mut || verifier.judge(run(), Maker::Engine(engine)));
+            }
+            if let Some(device) = options.device {
+                check("vulkan", None, &mut || verifier.judge(device(self).map(|run| run.regions), Maker::Device));
+            }
+            Ok(failure)
+        })
+    }
+}
+
+/// Is given a check's name and pass, and a way to make it.
+type Checker<'c> = &'c mut dyn FnMut(&'static str, Option<(Stage, usize)>, &mut dyn FnMut() -> Verdict);
+
+impl Verifier<'_> {
+    fn passes(&self, stage: Stage, shader: &Shader, check: Checker) {
+        let mut number = 0;
+        let mut previous: Option<(String, Verdict)> = None;
+        let mut observer = |name, function: &Function| {
+            number += 1;
+            check(name, Some((stage, number)), &mut || {
+                let text = function.to_string();
+                let (_, verdict) = match previous.take() {
+                    Some(same) if same.0 == text => previous.insert(same),
+                    // Lifting makes the reference itself.
+                    None => previous.insert((text, Verdict::Agrees)),
+                    Some(_) => previous.insert((text, self.interpret(stage, function.clone()))),
+                };
+                verdict.clone()
+            });
+        };
+        let result = guard("the passes", || {
+            let analysis = compiler::analyse(&self.job.source(stage, shader), &mut observer)?;
+            let (memory, mut resolved) = (self.job.initial_memory()?, Resolved::default());
+            analysis.plan.resolve(&shader.launch(None).user_data, shader.address, 1, &memory, &mut resolved);
+            compiler::specialize(&analysis, resolved.key(), Host::Cpu, &mut observer).map(drop)
+        });
+        if let Err(error) = result {
+            check("unfinished", Some((stage, number + 1)), &mut || Verdict::Fails(error.clone()));
+        }
+    }
+
+    fn interpret(&self, stage: Stage, mut function: Function) -> Verdict {
+        resources::lower_general(&mut function);
+        let variant = Variant { stage, function: &function };
+        self.judge(self.job.interpret(Some(variant), &Probe::default(), self.timeout), Maker::Pass(variant))
+    }
+
+    fn judge(&self, result: Result<Vec<Region>>, maker: Maker) -> Verdict {
+        let regions = match result {
+            Ok(regions) => regions,
+            Err(error @ (Error::HostLacks { .. } | Error::Limit { .. })) => return Verdict::Skipped(error.to_string()),
+            Err(error) => return Verdict::Fails(error),
+        };
+        let closeness = if matches!(maker, Maker::Device) { Closeness::Device } else { Closeness::Exact };
+        let mut excused = Vec::new();
+        for mismatch in mismatches(self.job, &self.reference, &regions, closeness) {
+            let (want, got) = (&self.reference[mismatch.expectation], &regions[mismatch.expectation]);
+            if self.unordered().contains(&mismatch.expectation) && self.meets_expectations(&regions, &mismatch) {
+                excused.push(want.name.clone());
+                continue;
+            }
+            // The element's first byte may be one that agrees.
+            let offset = (mismatch.address - want.address) as usize;
+            let agreeing = want.bytes[offset..].iter().zip(&got.bytes[offset..]).take_while(|(a, b)| a == b).count();
+            let byte = Mismatch { address: mismatch.address + agreeing as u64, ..mismatch.clone() };
+            let writer = match maker {
+                Maker::Pass(variant) => self.job.writer(&byte, Some(variant), self.timeout),
+                Maker::Engine(engine) => (self.job.writer(&byte, None, self.timeout))
+                    .or_else(|| self.job.stray_writer(&byte, engine, self.timeout)),
+                Maker::Device => self.job.writer(&byte, None, self.timeout),
+            };
+            return Verdict::Differs(Box::new(Difference { mismatch, writer }));
+        }
+        if excused.is_empty() { Verdict::Agrees } else { Verdict::AgreesApartFrom(excused) }
+    }
+
+    /// Found by running the reference in the opposite order, when a difference first makes it matter.
+    fn unordered(&self) -> &[usize] {
+        self.unordered.get_or_init(|| {
+            let Ok(regions) = self.job.interpret(None, &Probe { watcher: None, backwards: true }, self.timeout) else {
+                return Vec::new();
+            };
+            let differences = mismatches(self.job, &self.reference, &regions, Closeness::Exact);
+            differences.iter().map(|mismatch| mismatch.expectation).collect()
+        })
+    }
+
+    /// Whether a mismatch's region meets each of the job's own expectations that the reference meets.
+    fn meets_expectations(&self, regions: &[Region], mismatch: &Mismatch) -> bool {
+        let index = mismatch.expectation;
+        self.job.expectations.iter().filter(|expectation| expectation.region == index).all(|expectation| {
+            let meets = |regions: &[Region]| self.job.compare(index, expectation, &regions[index]).is_none();
+            meets(regions) || !meets(&self.reference)
+        })
+    }
+}

@@ -119,7 +119,8 @@ fn verify_with(job: &Job, pass: &'static str, damage: fn(&mut Function)) -> (Che
 }
 
 fn change_op(function: &mut Function, from: Op, to: Op) {
-    if let Some(value) = function.values().rfind(|&value| function.op(value) == from) {
+    let last = function.values().rfind(|&value| function.op(value) == from);
+    if let Some(value) = last {
         let (attr, args) = (function.attr(value), function.args(value).to_vec());
         function.redefine(value, to, attr, &args);
     }
@@ -157,7 +158,7 @@ fn a_pass_that_drops_a_store_or_makes_a_fault_is_named() {
 fn a_wrong_pass_in_a_pixel_shader_is_named_with_the_pixel_and_its_export() {
     let damage = |function: &mut Function| {
         if function.info.stage == Stage::Pixel {
-            change_op(function, Op::FSub, Op::FAdd);
+            change_op(function, Op::HalfToF, Op::Not);
         }
     };
     let (check, _) = verify_with(&corpus("aco/triangle-w32"), "constants", damage);

@@ -28,7 +28,7 @@ impl Limit {
 }
 
 macro_rules! limits {
-    ($($(#[$attribute:meta])* $scope:literal { $($name:ident $most:expr, $what:literal;)* })*) => {
+    ($($scope:literal { $($name:ident $most:expr, $what:literal;)* })*) => {
         $($(
             #[cfg_attr(not(all(feature = "job", target_arch = "x86_64")), allow(dead_code))]
             pub const $name: Limit = Limit { what: $what, most: $most };
@@ -42,12 +42,51 @@ macro_rules! limits {
 limits! {
     "Any shader" {
         CODE_BYTES 64 << 20, "bytes of code";
+        // Counted after calls are expanded.
+        INSTRUCTIONS 2_000_000, "instructions";
+        EDGES 2_000_000, "control-flow edges";
+        SEARCH_STEPS 50_000_000, "steps in search of jump targets";
+        SEARCH_INSTRUCTIONS 8_000_000, "instructions decoded in search of jump targets";
+        // One instruction can make thousands, if it indexes registers or its float mode is not known.
+        VALUES 8_000_000, "IR values";
+        THREADS 1024, "threads in a workgroup";
+        LDS_BYTES 64 << 10, "bytes of LDS";
+        SCRATCH_BYTES 64 << 10, "bytes of scratch for each lane";
+    }
+    "SPIR-V" {
+        // SPIR-V allows 1,023 levels, and a loop takes two.
+        LOOP_NESTING 500, "nested loops";
+        // These two are SPIR-V's own.
+        JUMP_TARGETS 16_383, "targets of one jump";
+        SPIRV_IDS 4_194_303, "SPIR-V ids";
+    }
+    "The interpreter" {
+        INTERPRETER_BYTES 1 << 30, "bytes of values in one workgroup";
     }
     "A job" {
+        JOB_FILE_BYTES 16 << 20, "bytes in a job file";
+        REGIONS 65_536, "regions";
+        REGION_BYTES 8 << 30, "bytes in all regions, and again in all expectations";
+        NAME_BYTES 200, "bytes in a region's name";
+        USER_SGPRS 32, "user SGPRs";
         TARGET_EXTENT 16_384, "pixels along a side of a target";
         COLOR_TARGETS 8, "colour targets";
     }
     "A capture" {
         CAPTURED_BYTES 2 << 30, "bytes of captured memory";
     }
+}
+
+#[cfg(test)]
+#[test]
+fn the_manual_lists_every_limit() {
+    let amount = |most: u64| match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|unit| most % (1 << unit.0) == 0) {
+        Some((shift, unit)) => format!("{} {unit}", most >> shift),
+        None => most.to_string(),
+    };
+    let row = |(scope, Limit { what, most }): &(&str, Limit)| {
+        format!("| {scope} | {what} | {} |\n", if what.starts_with("bytes") { amount(*most) } else { most.to_string() })
+    };
+    let table = format!("| For | What | At most |\n|---|---|---|\n{}\n", ALL.iter().map(row).collect::<String>());
+    assert!(include_str!("../docs/reliability.md").contains(&table), "docs/reliability.md needs this table:\n{table}");
 }

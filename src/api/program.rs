@@ -88,6 +88,7 @@ impl Program {
         if let Some(isa) = engine.isa() {
             return Ok(Self { guest, code: Code::Native(x86::compile(function, isa)?), interface, engine });
         }
+        crate::interp::check_size(&function)?;
         Ok(Self { guest, code: Code::Interpreted(function, Probe::default()), interface, engine })
     }
 

@@ -9,6 +9,7 @@ pub use probe::Probe;
 #[cfg(feature = "job")]
 pub use probe::{Executed, Next, Watcher};
 
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::Function;
 use crate::launch::{GDS_BYTES, Launch, Row};
@@ -17,6 +18,12 @@ use wave::{Layout, Shared, Wave};
 
 /// Where the clock starts under `Probe::backwards`, so that both of its halves differ.
 const BACKWARDS_CLOCK: u64 = 0x1234_5678_9abc;
+
+/// Refuses a function whose values would take more memory than a host can be expected to spare.
+pub fn check_size(function: &Function) -> Result<()> {
+    let cells = Layout::new(function).cells as u64 * u64::from(function.info.waves());
+    limits::INTERPRETER_BYTES.check(cells * size_of::<u64>() as u64)
+}
 
 /// Runs the workgroups or waves of one dispatch or draw.
 pub struct Interpreter<'f> {

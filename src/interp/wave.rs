@@ -21,7 +21,7 @@ const TUPLE_DWORDS: usize = 5;
 pub struct Layout {
     /// The first cell, and 0 or 1 as the step from lane to lane.
     places: Table<Value, (u32, u32)>,
-    cells: usize,
+    pub cells: usize,
     lanes: usize,
 }
 

@@ -8,8 +8,8 @@ use super::schema::{JobFile, Problem};
 use super::validate::{Contents, Plan, unreadable, validate};
 use super::{FILE_NAME, Job, Work};
 use crate::Result;
+use crate::limits::JOB_FILE_BYTES;
 
-const MAX_TEXT: u64 = 16 << 20;
 
 impl Job {
     /// Reads a job file, or the `job.toml` in a folder, and the files that it names.
@@ -22,7 +22,7 @@ impl Job {
         let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
         let mut text = Vec::new();
         File::open(&path)
-            .and_then(|file| file.take(MAX_TEXT + 1).read_to_end(&mut text))
+            .and_then(|file| file.take(JOB_FILE_BYTES.most + 1).read_to_end(&mut text))
             .map_err(|error| Problem::anywhere(format_args!("cannot read the job file: {error}")))
             .and_then(|_| from_text(&text, path.parent().unwrap_or(&path)))
             .map_err(|problem| problem.in_file(&path, &text))
@@ -30,8 +30,8 @@ impl Job {
 }
 
 fn from_text(text: &[u8], folder: &Path) -> Result<Job, Problem> {
-    if text.len() as u64 > MAX_TEXT {
-        return Err(Problem::anywhere(format_args!("the job file is over the limit of {} MiB", MAX_TEXT >> 20)));
+    if !JOB_FILE_BYTES.allows(text.len()) {
+        return Err(Problem::anywhere(format_args!("the job file is over the limit of {} MiB", JOB_FILE_BYTES.most >> 20)));
     }
     let text = str::from_utf8(text).map_err(|error| Problem {
         offset: Some(error.valid_up_to()),

@@ -8,17 +8,9 @@ use toml::Spanned;
 
 use super::schema::{DrawTable, ExpectTable, JobFile, MemoryTable, Problem, ShaderTable, unknown};
 use super::{ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Expectation, Job, Region, Shader, Work};
+use crate::limits::{CODE_BYTES, COLOR_TARGETS, NAME_BYTES, REGION_BYTES, REGIONS, TARGET_EXTENT, THREADS, USER_SGPRS};
 use crate::{Register, Registers, Stage};
 
-/// The most bytes in a job's regions together, and again in its expectations.
-const MAX_MEMORY: u64 = 8 << 30;
-const MAX_REGIONS: usize = 65_536;
-const MAX_CODE: u64 = 64 << 20;
-const MAX_NAME: usize = 200;
-const MAX_USER_DATA: usize = 32;
-const MAX_GROUP_THREADS: u64 = 1024;
-const MAX_TARGET_EXTENT: u32 = 16_384;
-const MAX_COLOR_TARGETS: usize = 8;
 
 /// A valid job whose code, regions and expectations are still empty, and what belongs in each of them.
 pub(super) struct Plan<'a> {
@@ -77,9 +69,9 @@ fn registers(file: &JobFile) -> Result<Registers, Problem> {
             // The upper half is the size of a partial group.
             threads *= u64::from(value.get_ref() & 0xffff);
             require!(
-                threads <= MAX_GROUP_THREADS,
+                THREADS.allows(threads),
                 value,
-                "`{register}` takes the workgroup over the limit of {MAX_GROUP_THREADS} threads"
+                "`{register}` takes the workgroup over the limit of {} threads", THREADS.most
             );
         }
     }
@@ -131,8 +123,8 @@ impl<'a> Validator<'a> {
     }
 
     fn regions(&mut self) -> Result<Vec<Region>, Problem> {
-        if let Some(extra) = self.tables.get(MAX_REGIONS) {
-            return Err(Problem::at(&extra.name, format!("over the limit of {MAX_REGIONS} regions")));
+        if let Some(extra) = self.tables.get(REGIONS.most as usize) {
+            return Err(Problem::at(&extra.name, REGIONS.error().to_string()));
         }
         let mut regions = Vec::with_capacity(self.tables.len());
         let mut total = 0u64;
@@ -144,8 +136,8 @@ impl<'a> Validator<'a> {
 
             let contents = self.region_contents(table)?;
             total = total.saturating_add(contents.size);
-            if total > MAX_MEMORY {
-                let cause = format!("region `{name}` takes the job over the limit of {} GiB", MAX_MEMORY >> 30);
+            if !REGION_BYTES.allows(total) {
+                let cause = format!("region `{name}` takes the job over the limit of {} GiB", REGION_BYTES.most >> 30);
                 let place = table.size.as_ref().map_or(table.name.span(), Spanned::span);
                 return Err(Problem { offset: Some(place.start), cause });
             }
@@ -218,7 +210,7 @@ impl<'a> Validator<'a> {
     fn shader(&mut self, stage: Stage, table: &'a ShaderTable) -> Result<Shader, Problem> {
         let contents = self.whole_file(&table.code)?;
         let (length, address) = (contents.length, *table.address.get_ref());
-        require!(length <= MAX_CODE, &table.code, "the code is over the limit of {} MiB", MAX_CODE >> 20);
+        require!(CODE_BYTES.allows(length), &table.code, "the code is over the limit of {} MiB", CODE_BYTES.most >> 20);
         require!(length >= 4, &table.code, "the code has {length} bytes, too few for an instruction");
         require!(address.is_multiple_of(4), &table.address, "the code's address {address:#x} is not a multiple of 4");
         let mut shader = Shader::new(Vec::new(), address, table.wave_size.0);
@@ -230,7 +222,7 @@ impl<'a> Validator<'a> {
         }
         if let Some(words) = &table.user_data {
             let count = words.get_ref().len();
-            require!(count <= MAX_USER_DATA, words, "`user_data` has {count} words, over the limit of {MAX_USER_DATA}");
+            require!(USER_SGPRS.allows(count), words, "`user_data` has {count} words, over the limit of {}", USER_SGPRS.most);
             shader.user_data.clone_from(words.get_ref());
         }
         self.place(format!("the {} code", stage.name()), &table.address, length)?;
@@ -254,8 +246,8 @@ impl<'a> Validator<'a> {
             self.extents.pop();
         }
         for color in &table.color {
-            let has_room = draw.colors.len() < MAX_COLOR_TARGETS;
-            require!(has_room, &color.memory, "over the limit of {MAX_COLOR_TARGETS} colour targets");
+            let has_room = COLOR_TARGETS.allows(draw.colors.len() + 1);
+            require!(has_room, &color.memory, "{}", COLOR_TARGETS.error());
             let region = self.target(&draw, &color.memory, color.format.pixel_size())?;
             draw.colors.push(ColorTarget { region, format: color.format });
         }
@@ -290,10 +282,10 @@ impl<'a> Validator<'a> {
             );
             total += size;
             require!(
-                total <= MAX_MEMORY,
+                REGION_BYTES.allows(total),
                 &table.file,
                 "the expectations are over the limit of {} GiB",
-                MAX_MEMORY >> 30
+                REGION_BYTES.most >> 30
             );
             require!(
                 size.is_multiple_of(element.size() as u64),
@@ -330,7 +322,7 @@ pub(super) fn unreadable(file: &Spanned<String>, error: &io::Error) -> Problem {
 
 fn target_extent(key: &str, place: &Spanned<u32>) -> Result<u32, Problem> {
     let extent = *place.get_ref();
-    require!((1..=MAX_TARGET_EXTENT).contains(&extent), place, "`{key}` is {extent}, outside 1 to {MAX_TARGET_EXTENT}");
+    require!(extent != 0 && TARGET_EXTENT.allows(extent), place, "`{key}` is {extent}, outside 1 to {}", TARGET_EXTENT.most);
     Ok(extent)
 }
 
@@ -338,7 +330,7 @@ fn target_extent(key: &str, place: &Spanned<u32>) -> Result<u32, Problem> {
 fn check_name(place: &Spanned<String>) -> Result<(), Problem> {
     let name = place.get_ref();
     require!(!name.is_empty(), place, "a region's name is empty");
-    require!(name.len() <= MAX_NAME, place, "a region's name is over the limit of {MAX_NAME} bytes");
+    require!(NAME_BYTES.allows(name.len()), place, "a region's name is over the limit of {} bytes", NAME_BYTES.most);
     match name.chars().find(|&c| c.is_control() || r#"/\:*?"<>|"#.contains(c)) {
         Some(c) => {
             Err(Problem::at(place, format!("region name {name:?} becomes a file name, so it cannot hold {c:?}")))

@@ -2,6 +2,7 @@
 
 use super::Lifter;
 use super::ssa::Slot;
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::attr::Input;
 use crate::ir::{Info, Word};
@@ -9,9 +10,6 @@ use crate::registers::Register;
 use crate::source::Source;
 use crate::target::{Target, WaveSize};
 
-const MAX_THREADS: u64 = 1024;
-const MAX_LDS_BYTES: u32 = 64 << 10;
-const MAX_SCRATCH_BYTES: u32 = 64 << 10;
 
 /// `width` bits of a register, from bit `offset`.
 pub fn field(register: u32, offset: u32, width: u32) -> u32 {
@@ -34,9 +32,7 @@ impl Setup {
     pub fn new(source: &Source, rsrc1: u32, tmpring_size: u32, shared_vgprs: u32) -> Result<Self> {
         let lanes = source.wave.lanes();
         let scratch_bytes = field(tmpring_size, 12, 13) * 1024 / lanes;
-        if scratch_bytes > MAX_SCRATCH_BYTES {
-            return Err(Error::Limit { what: "bytes of scratch for each lane", limit: MAX_SCRATCH_BYTES.into() });
-        }
+        limits::SCRATCH_BYTES.check(scratch_bytes)?;
         let private = ((field(rsrc1, 0, 6) + 1) * 256 / lanes).min(256);
         let shared = if source.wave == WaveSize::Wave64 { 8 * shared_vgprs } else { 0 };
         Ok(Self {
@@ -66,13 +62,9 @@ impl Setup {
             return Err(Error::Register { register: "COMPUTE_NUM_THREAD_X", reason: "a workgroup needs a thread" });
         }
         setup.info.group_size = [x, y.max(1), z.max(1)];
-        if setup.info.group_size.map(u64::from).iter().product::<u64>() > MAX_THREADS {
-            return Err(Error::Limit { what: "threads in a workgroup", limit: MAX_THREADS });
-        }
+        limits::THREADS.check(setup.info.group_size.map(u64::from).iter().product::<u64>())?;
         setup.info.lds_bytes = field(get(Register::ComputePgmRsrc2), 15, 9) * 512;
-        if setup.info.lds_bytes > MAX_LDS_BYTES {
-            return Err(Error::Limit { what: "bytes of LDS", limit: MAX_LDS_BYTES.into() });
-        }
+        limits::LDS_BYTES.check(setup.info.lds_bytes)?;
         Ok(setup)
     }
 }

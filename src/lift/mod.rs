@@ -18,6 +18,7 @@ mod stage;
 mod vector;
 mod watch;
 
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::{Block, Builder, Function, Info, Op, Type};
 use crate::isa::{Family, Instruction, Meaning, Opcode};
@@ -29,8 +30,6 @@ use ssa::{Slot, Ssa};
 
 pub use stage::is_ngg;
 
-/// One instruction can make thousands, if it indexes registers or its float mode is not known.
-const MAX_VALUES: usize = 8_000_000;
 
 /// A lifted shader.
 pub struct Lifted {
@@ -142,9 +141,7 @@ impl Lifter<'_> {
             self.b.set_pc(instruction.pc);
             self.watched(instruction, |this| this.instruction(instruction))?;
             self.mode.step(instruction);
-            if self.b.function().value_count() > MAX_VALUES {
-                return Err(Error::Limit { what: "IR values", limit: MAX_VALUES as u64 });
-            }
+            limits::VALUES.check(self.b.function().value_count())?;
         }
         self.b.set_pc(node.exit_pc);
         if let Some(selector) = node.set_selector {

@@ -14,12 +14,11 @@ use super::control::OpenPhi;
 use super::emitter::Emitter;
 use super::structure::{Step, Way};
 use super::value::{Kind, Scope, Val};
-use super::writer::{Id, MAX_IDS};
-use crate::error::{Error, Result};
+use super::writer::Id;
+use crate::limits;
+use crate::error::Result;
 use crate::ir::{Block, Op, Value, Word};
 
-/// The most cases that `OpSwitch` can have.
-const MAX_CASES: usize = 16_383;
 
 /// A range of `Flow::cargo`.
 type Cargo = Range<usize>;
@@ -91,9 +90,7 @@ impl<'e, 'w> Flow<'e, 'w> {
                 Step::Loop => flow.begin_loop(),
                 Step::EndLoop { header, dispatch } => flow.end_loop(header, dispatch),
             }
-            if writer.id_bound() > MAX_IDS {
-                return Err(Error::Limit { what: "SPIR-V ids", limit: MAX_IDS.into() });
-            }
+            limits::SPIRV_IDS.check(writer.id_bound())?;
         }
         if flow.falling.is_some() {
             flow.emitter.end();
@@ -234,9 +231,7 @@ impl<'e, 'w> Flow<'e, 'w> {
     fn switch(&mut self, block: Block) -> Result<()> {
         let Emitter { writer, function, .. } = *self.emitter;
         let args = function.args(function.exit(block));
-        if args.len() > MAX_CASES {
-            return Err(Error::Limit { what: "targets of one jump", limit: MAX_CASES as u64 });
-        }
+        limits::JUMP_TARGETS.check(args.len())?;
         let mut selector = self.emitter.get(args[0], 0);
         let mut cases: Vec<u32> =
             args[1..].iter().map(|&case| function.bits(case).unwrap_or_default() as u32).collect();

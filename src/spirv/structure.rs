@@ -11,16 +11,15 @@
 //!
 //! A graph that would nest too deeply for drivers is laid out flat: every block is a member of its loop.
 
+use crate::limits;
 use crate::analysis::Loops;
 use crate::entity::{Entity, Table};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ir::{Block, Dominators, Function, Op};
 
 /// lavapipe gives wrong results past 80 levels, and an instruction may add a few.
 const MAX_NESTING: usize = 64;
 
-/// SPIR-V allows 1,023 levels, and a loop takes two.
-const MAX_LOOP_NESTING: usize = 500;
 
 const EVERYWHERE: Block = Block(u32::MAX);
 
@@ -79,9 +78,7 @@ impl Structure {
         let mut nesting = Table::filled(function.blocks.len(), 0);
         for header in function.blocks.keys().filter(|&block| loops.last(block).is_some()) {
             nesting[header] = loops.parent(header).map_or(0, |parent| nesting[parent]) + 1;
-            if nesting[header] > MAX_LOOP_NESTING {
-                return Err(Error::Limit { what: "nested loops", limit: MAX_LOOP_NESTING as u64 });
-            }
+            limits::LOOP_NESTING.check(nesting[header])?;
         }
         let mut this = Self { steps: Vec::new(), has_horizons: false, nodes: Table::default(), loops };
         let flat = this.arrange(function, Some(dominators)) > MAX_NESTING;

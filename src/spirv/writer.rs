@@ -22,8 +22,6 @@ pub type Id = u32;
 /// SPIR-V 1.5, which Vulkan 1.2 takes.
 const VERSION: u32 = 0x0001_0500;
 
-/// The greatest id bound that every consumer accepts.
-pub const MAX_IDS: u32 = 4_194_303;
 
 const GLSL: Id = 1;
 const MAIN: Id = 2;

@@ -20,6 +20,7 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use memmap2::{Mmap, MmapMut};
 use tracing::debug_span;
 
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::Function;
 use layout::Site;
@@ -27,9 +28,6 @@ use lir::Lir;
 pub use run::{Dispatch, Worker};
 use slicing::Slicing;
 
-/// Each lane's scratch, and LDS. These keep every offset in a thread's block well within 31 bits.
-const MAX_SCRATCH_BYTES: u32 = 1 << 20;
-const MAX_LDS_BYTES: u32 = 1 << 20;
 
 /// The vector instructions that generated code may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,11 +83,8 @@ pub fn lir_text(function: Function, isa: Isa) -> Result<String> {
 
 /// `parts` overrides how many vectors wide a slice is.
 fn build_lir(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
-    if function.info.scratch_bytes > MAX_SCRATCH_BYTES {
-        return Err(Error::Limit { what: "bytes of scratch for each lane", limit: MAX_SCRATCH_BYTES.into() });
-    } else if function.info.lds_bytes > MAX_LDS_BYTES {
-        return Err(Error::Limit { what: "bytes of LDS", limit: MAX_LDS_BYTES.into() });
-    }
+    limits::SCRATCH_BYTES.check(function.info.scratch_bytes)?;
+    limits::LDS_BYTES.check(function.info.lds_bytes)?;
     let mut lir = debug_span!("lower").in_scope(|| lower::lower(function, isa, parts))?;
     debug_span!("tidy").in_scope(|| tidy::tidy(&mut lir));
     Ok(lir)

@@ -4,7 +4,8 @@ use hashbrown::HashMap;
 
 use super::code::Code;
 use super::targets::{Place, Targets};
-use super::{Exit, MAX_EDGES, MAX_INSTRUCTIONS, Node, check_limit};
+use super::{Exit, Node};
+use crate::limits;
 use crate::error::Result;
 use crate::isa::Transfer;
 
@@ -36,8 +37,8 @@ pub(super) fn build(code: &Code, entry: u32, targets: &Targets) -> Result<Vec<No
             },
         };
         instructions += block.len();
-        check_limit(instructions, MAX_INSTRUCTIONS, "instructions")?;
-        check_limit(numbering.edges, MAX_EDGES, "control-flow edges")?;
+        limits::INSTRUCTIONS.check(instructions)?;
+        limits::EDGES.check(numbering.edges)?;
         nodes.push(Node { instructions: block.start as u32..block.end as u32, ..Node::empty(exit, last.pc) });
     }
     Ok(nodes)

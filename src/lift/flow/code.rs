@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{MAX_CODE_BYTES, MAX_INSTRUCTIONS, check_limit};
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::isa::{Control, Instruction, Meaning, Transfer, decode};
 use crate::target::{Target, WaveSize};
@@ -26,7 +26,7 @@ pub(super) struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub fn new(bytes: &'a [u8], target: Target, wave: WaveSize) -> Result<Self> {
-        check_limit(bytes.len(), MAX_CODE_BYTES, "bytes of code")?;
+        limits::CODE_BYTES.check(bytes.len())?;
         let dwords = bytes.len() / 4;
         // A small shader may sit in a large file.
         let expected = dwords.min(1 << 14);
@@ -86,7 +86,7 @@ impl<'a> Code<'a> {
         let first = self.instructions.len();
         let transfer = loop {
             let index = self.instructions.len();
-            check_limit(index + 1, MAX_INSTRUCTIONS, "instructions")?;
+            limits::INSTRUCTIONS.check(index + 1)?;
             self.instructions.push(Instruction::blank(pc, self.target, self.wave));
             let instruction = &mut self.instructions[index];
             if let Err(error) = instruction.decode(self.bytes) {
@@ -136,7 +136,7 @@ impl<'a> Code<'a> {
         for instruction in self.instructions.drain(known..) {
             self.by_dword[instruction.pc as usize / 4] = 0;
         }
-        check_limit(self.wasted, 4 * MAX_INSTRUCTIONS, "instructions decoded in search of jump targets")?;
+        limits::SEARCH_INSTRUCTIONS.check(self.wasted)?;
         Ok(false)
     }
 }

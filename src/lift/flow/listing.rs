@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::code::Code;
-use super::{MAX_INSTRUCTIONS, check_limit, targets};
+use super::{targets};
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::isa::{Listing, Transfer};
 use crate::target::{Target, WaveSize};
@@ -61,7 +62,7 @@ pub fn disassemble(code: &[u8], walk: Walk, target: Target, wave: WaveSize) -> R
             Ok((Transfer::IndirectJump | Transfer::End | Transfer::Trap, _)) | Err(_) => {}
         }
         lines.insert(pc, line);
-        check_limit(lines.len(), MAX_INSTRUCTIONS, "instructions")?;
+        limits::INSTRUCTIONS.check(lines.len())?;
     }
     Ok(Listing::new(code, lines))
 }

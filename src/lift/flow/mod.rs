@@ -26,10 +26,6 @@ pub use crate::isa::Condition;
 use crate::isa::Instruction;
 use crate::target::{Target, WaveSize};
 
-const MAX_CODE_BYTES: usize = 64 << 20;
-/// Counted after calls are expanded.
-const MAX_INSTRUCTIONS: usize = 2_000_000;
-const MAX_EDGES: usize = 2_000_000;
 
 /// Follows control flow from `entry`, where the MODE register holds `mode`.
 pub fn discover(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u32) -> Result<Flow> {
@@ -58,10 +54,6 @@ fn discover_with(
     order::sort(&mut nodes);
     mode::propagate(&mut nodes, &code.instructions, mode);
     Ok(Flow { instructions: code.instructions, nodes })
-}
-
-fn check_limit(count: usize, limit: usize, what: &'static str) -> Result<()> {
-    if count > limit { Err(Error::Limit { what, limit: limit as u64 }) } else { Ok(()) }
 }
 
 /// A shader's control-flow graph.

@@ -11,7 +11,8 @@ use hashbrown::{HashMap, HashSet};
 
 use super::code::Code;
 use super::values::{State, Value};
-use super::{Condition, MAX_EDGES, check_limit, functions};
+use super::{Condition, functions};
+use crate::limits;
 use crate::error::{Error, Result};
 use crate::isa::{Instruction, Operand, Transfer};
 
@@ -19,7 +20,6 @@ use crate::isa::{Instruction, Operand, Transfer};
 const MAX_EXPANDED: usize = 400_000;
 const MAX_DEPTH: u32 = 64;
 const MAX_RESTARTS: usize = 16;
-const MAX_STEPS: usize = 50_000_000;
 /// How often a loop may change what is known before its counters are given up.
 const CHANGES_BEFORE_WIDENING: u32 = 2;
 
@@ -132,8 +132,8 @@ impl Tracer<'_, '_> {
         self.flow(entry, start, &State::default());
         while let Some((Reverse(frame), pc)) = self.pending.pop_first() {
             self.visit(Place { frame, pc })?;
-            check_limit(self.plan.steps, MAX_STEPS, "steps in search of jump targets")?;
-            check_limit(self.edges, MAX_EDGES, "control-flow edges")?;
+            limits::SEARCH_STEPS.check(self.plan.steps)?;
+            limits::EDGES.check(self.edges)?;
             if self.expanded > MAX_EXPANDED && self.frames.len() > 1 {
                 self.plan.all_flat = true;
                 return Err(Stop::Restart);
@@ -286,7 +286,7 @@ impl Tracer<'_, '_> {
     fn finish(mut self) -> Result<Targets> {
         for (index, frame) in (0..).zip(&self.frames) {
             self.edges += frame.untraced_jumps.len() * frame.return_sites.len();
-            check_limit(self.edges, MAX_EDGES, "control-flow edges")?;
+            limits::EDGES.check(self.edges)?;
             for &pc in &frame.untraced_jumps {
                 let targets = self.targets.entry(Place { frame: index, pc }).or_default();
                 targets.extend(frame.return_sites.iter().map(|(&pc, &frame)| Place { frame, pc }));

@@ -125,7 +125,9 @@ impl Program {
         self.expect_stage(Stage::Compute)?;
         tracing::debug!(?groups, threads, "dispatch");
         let result = guard("dispatch", || match &self.code {
-            Code::Interpreted(function, probe) => Interpreter::new(function).with_probe(probe).dispatch(launch, groups, memory),
+            Code::Interpreted(function, probe) => {
+                Interpreter::new(function).with_probe(probe).dispatch(launch, groups, memory)
+            }
             #[cfg(target_arch = "x86_64")]
             Code::Native(program) => program.dispatch(launch, groups, memory, threads.max(1)),
         });

@@ -93,7 +93,9 @@ pub unsafe extern "C" fn wavelift_memory_read(
         let length = (size - done).min(region.size - offset);
         for index in 0..length {
             // SAFETY: both bytes are inside what the caller vouched for.
-            unsafe { into.cast::<u8>().add(done + index).write((*region.bytes.add(offset + index)).load(Ordering::Relaxed)) };
+            unsafe {
+                into.cast::<u8>().add(done + index).write((*region.bytes.add(offset + index)).load(Ordering::Relaxed))
+            };
         }
         (address, done) = (address + length as u64, done + length);
     }

@@ -75,23 +75,26 @@ pub unsafe extern "C" fn wavelift_shader_analyse(
 
 /// # Safety
 /// Unless it is null, `source` points to a source whose arrays stay unchanged for `'s`.
-pub(super) unsafe fn read_source<'s>(source: *const WaveliftSource, registers: &'s mut Registers) -> Result<Source<'s>> {
-        // SAFETY: the caller vouches for the struct and its arrays for `'s`.
-        let (source, code, values) = unsafe {
-            let source = read_tagged(source, "source")?;
-            let code = array(source.code.cast(), source.code_bytes, "source->code")?;
-            (source, code, array(source.registers, source.register_count, "source->registers")?)
-        };
-        let known = |register: &WaveliftRegister| Some((Register::from_address(register.address)?, register.value));
-        *registers = values.iter().filter_map(known).collect();
-        let target = choice(source.target, "source->target", &[Target::Gfx1013, Target::Gfx1030])?;
-        let stage = choice(source.stage, "source->stage", &STAGES)?;
-        let wave = match source.wave_size {
-            32 => WaveSize::Wave32,
-            64 => WaveSize::Wave64,
-            other => return Err(usage(format!("`source->wave_size` is {other}, and must be 32 or 64"))),
-        };
-        let entry = source.entry.try_into().map_err(|_| usage("`source->entry` is past the code".into()))?;
+pub(super) unsafe fn read_source<'s>(
+    source: *const WaveliftSource,
+    registers: &'s mut Registers,
+) -> Result<Source<'s>> {
+    // SAFETY: the caller vouches for the struct and its arrays for `'s`.
+    let (source, code, values) = unsafe {
+        let source = read_tagged(source, "source")?;
+        let code = array(source.code.cast(), source.code_bytes, "source->code")?;
+        (source, code, array(source.registers, source.register_count, "source->registers")?)
+    };
+    let known = |register: &WaveliftRegister| Some((Register::from_address(register.address)?, register.value));
+    *registers = values.iter().filter_map(known).collect();
+    let target = choice(source.target, "source->target", &[Target::Gfx1013, Target::Gfx1030])?;
+    let stage = choice(source.stage, "source->stage", &STAGES)?;
+    let wave = match source.wave_size {
+        32 => WaveSize::Wave32,
+        64 => WaveSize::Wave64,
+        other => return Err(usage(format!("`source->wave_size` is {other}, and must be 32 or 64"))),
+    };
+    let entry = source.entry.try_into().map_err(|_| usage("`source->entry` is past the code".into()))?;
     Ok(Source { entry, ..Source::new(code, target, stage, wave, registers) })
 }
 

@@ -390,7 +390,8 @@ fn a_dispatch_and_a_draw_are_captured() {
     let run = job.run(&crate::job::CpuOptions::new(crate::Engine::best())).unwrap();
     assert_eq!((&job.regions[0].bytes[..], run.regions[0].bytes[124]), (&ram[..], 31));
 
-    let [vertex, pixel] = [WAVELIFT_STAGE_VERTEX, WAVELIFT_STAGE_PIXEL].map(|stage| source(stage, &STORE_IDS[3..], &[]));
+    let [vertex, pixel] =
+        [WAVELIFT_STAGE_VERTEX, WAVELIFT_STAGE_PIXEL].map(|stage| source(stage, &STORE_IDS[3..], &[]));
     let mut draw = WaveliftDraw { vertices: 3, instances: 1, width: 4, height: 2, depth: 1, ..sized() };
     (draw.vertex, draw.pixel, draw.vertex_launch, draw.pixel_launch) = (&vertex, &pixel, &launch, &launch);
     (draw.colors, draw.color_count) = (&WAVELIFT_COLOR_FORMAT_RGBA32_UINT, 1);

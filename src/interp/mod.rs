@@ -9,10 +9,10 @@ pub use probe::Probe;
 #[cfg(feature = "job")]
 pub use probe::{Executed, Next, Watcher};
 
-use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::Function;
 use crate::launch::{GDS_BYTES, Launch, Row};
+use crate::limits;
 use crate::memory::Memory;
 use wave::{Layout, Shared, Wave};
 

@@ -10,7 +10,6 @@ use super::{FILE_NAME, Job, Work};
 use crate::Result;
 use crate::limits::JOB_FILE_BYTES;
 
-
 impl Job {
     /// Reads a job file, or the `job.toml` in a folder, and the files that it names.
     ///
@@ -31,7 +30,10 @@ impl Job {
 
 fn from_text(text: &[u8], folder: &Path) -> Result<Job, Problem> {
     if !JOB_FILE_BYTES.allows(text.len()) {
-        return Err(Problem::anywhere(format_args!("the job file is over the limit of {} MiB", JOB_FILE_BYTES.most >> 20)));
+        return Err(Problem::anywhere(format_args!(
+            "the job file is over the limit of {} MiB",
+            JOB_FILE_BYTES.most >> 20
+        )));
     }
     let text = str::from_utf8(text).map_err(|error| Problem {
         offset: Some(error.valid_up_to()),

@@ -76,7 +76,12 @@ impl Job {
         }
     }
 
-    fn run_dispatch(&self, Dispatch { shader, groups }: &Dispatch, options: &CpuOptions, compile: Compile) -> Result<Run> {
+    fn run_dispatch(
+        &self,
+        Dispatch { shader, groups }: &Dispatch,
+        options: &CpuOptions,
+        compile: Compile,
+    ) -> Result<Run> {
         let start = Instant::now();
         let program = compile(Stage::Compute, shader)?;
         self.run_repeatedly(start.elapsed(), options, |regions, deadline| {

@@ -27,9 +27,8 @@ impl Job {
         let mut writer = Writer { job: self, text: String::new(), files: BTreeMap::new() };
         // No line is given, as the text that it would refer to is never written.
         writer.check().map_err(|cause| Problem::anywhere(cause).in_file(&folder.join(FILE_NAME), &[]))?;
-        let failure = |path: &Path, error: io::Error| {
-            Problem::anywhere(format_args!("cannot write: {error}")).in_file(path, &[])
-        };
+        let failure =
+            |path: &Path, error: io::Error| Problem::anywhere(format_args!("cannot write: {error}")).in_file(path, &[]);
         let data = writer.files.iter().map(|(name, bytes)| (name.as_str(), *bytes));
         let mut staged = Vec::new();
         for (name, bytes) in data.chain([(FILE_NAME, writer.text.as_bytes())]) {

@@ -11,7 +11,6 @@ use super::{ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Expectation, Job, Reg
 use crate::limits::{CODE_BYTES, COLOR_TARGETS, NAME_BYTES, REGION_BYTES, REGIONS, TARGET_EXTENT, THREADS, USER_SGPRS};
 use crate::{Register, Registers, Stage};
 
-
 /// A valid job whose code, regions and expectations are still empty, and what belongs in each of them.
 pub(super) struct Plan<'a> {
     pub job: Job,
@@ -71,7 +70,8 @@ fn registers(file: &JobFile) -> Result<Registers, Problem> {
             require!(
                 THREADS.allows(threads),
                 value,
-                "`{register}` takes the workgroup over the limit of {} threads", THREADS.most
+                "`{register}` takes the workgroup over the limit of {} threads",
+                THREADS.most
             );
         }
     }
@@ -222,7 +222,12 @@ impl<'a> Validator<'a> {
         }
         if let Some(words) = &table.user_data {
             let count = words.get_ref().len();
-            require!(USER_SGPRS.allows(count), words, "`user_data` has {count} words, over the limit of {}", USER_SGPRS.most);
+            require!(
+                USER_SGPRS.allows(count),
+                words,
+                "`user_data` has {count} words, over the limit of {}",
+                USER_SGPRS.most
+            );
             shader.user_data.clone_from(words.get_ref());
         }
         self.place(format!("the {} code", stage.name()), &table.address, length)?;
@@ -322,7 +327,12 @@ pub(super) fn unreadable(file: &Spanned<String>, error: &io::Error) -> Problem {
 
 fn target_extent(key: &str, place: &Spanned<u32>) -> Result<u32, Problem> {
     let extent = *place.get_ref();
-    require!(extent != 0 && TARGET_EXTENT.allows(extent), place, "`{key}` is {extent}, outside 1 to {}", TARGET_EXTENT.most);
+    require!(
+        extent != 0 && TARGET_EXTENT.allows(extent),
+        place,
+        "`{key}` is {extent}, outside 1 to {}",
+        TARGET_EXTENT.most
+    );
     Ok(extent)
 }
 

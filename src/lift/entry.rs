@@ -2,14 +2,13 @@
 
 use super::Lifter;
 use super::ssa::Slot;
-use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::attr::Input;
 use crate::ir::{Info, Word};
+use crate::limits;
 use crate::registers::Register;
 use crate::source::Source;
 use crate::target::{Target, WaveSize};
-
 
 /// `width` bits of a register, from bit `offset`.
 pub fn field(register: u32, offset: u32, width: u32) -> u32 {

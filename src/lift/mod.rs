@@ -18,10 +18,10 @@ mod stage;
 mod vector;
 mod watch;
 
-use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::{Block, Builder, Function, Info, Op, Type};
 use crate::isa::{Family, Instruction, Meaning, Opcode};
+use crate::limits;
 use crate::source::Source;
 use crate::target::Stage;
 use entry::Setup;
@@ -29,7 +29,6 @@ use flow::{Exit, Flow, KnownMode, Node};
 use ssa::{Slot, Ssa};
 
 pub use stage::is_ngg;
-
 
 /// A lifted shader.
 pub struct Lifted {

@@ -15,10 +15,9 @@ use super::emitter::Emitter;
 use super::structure::{Step, Way};
 use super::value::{Kind, Scope, Val};
 use super::writer::Id;
-use crate::limits;
 use crate::error::Result;
 use crate::ir::{Block, Op, Value, Word};
-
+use crate::limits;
 
 /// A range of `Flow::cargo`.
 type Cargo = Range<usize>;

@@ -11,15 +11,14 @@
 //!
 //! A graph that would nest too deeply for drivers is laid out flat: every block is a member of its loop.
 
-use crate::limits;
 use crate::analysis::Loops;
 use crate::entity::{Entity, Table};
 use crate::error::Result;
 use crate::ir::{Block, Dominators, Function, Op};
+use crate::limits;
 
 /// lavapipe gives wrong results past 80 levels, and an instruction may add a few.
 const MAX_NESTING: usize = 64;
-
 
 const EVERYWHERE: Block = Block(u32::MAX);
 

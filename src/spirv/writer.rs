@@ -22,7 +22,6 @@ pub type Id = u32;
 /// SPIR-V 1.5, which Vulkan 1.2 takes.
 const VERSION: u32 = 0x0001_0500;
 
-
 const GLSL: Id = 1;
 const MAIN: Id = 2;
 /// The `OpString` that names the guest's listing.

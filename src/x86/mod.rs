@@ -20,14 +20,13 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use memmap2::{Mmap, MmapMut};
 use tracing::debug_span;
 
-use crate::limits;
 use crate::error::{Error, Result};
 use crate::ir::Function;
+use crate::limits;
 use layout::Site;
 use lir::Lir;
 pub use run::{Dispatch, Worker};
 use slicing::Slicing;
-
 
 /// The vector instructions that generated code may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -52,10 +52,12 @@ fn the_corpus_replays_from_its_captures() {
         for (index, want) in want.iter().enumerate().filter(|(index, want)| want.bytes != job.regions[*index].bytes) {
             let is_replayed = match pairs.iter().find(|pair| pair.0 == index) {
                 Some(&(_, other)) => got[other].bytes == want.bytes,
-                None => (want.address..).zip(&want.bytes).zip(&job.regions[index].bytes).all(|((address, want), old)| {
-                    let byte = |got: &Region| got.bytes.get(address.checked_sub(got.address)? as usize).copied();
-                    got.iter().find_map(byte).unwrap_or(*old) == *want
-                }),
+                None => {
+                    (want.address..).zip(&want.bytes).zip(&job.regions[index].bytes).all(|((address, want), old)| {
+                        let byte = |got: &Region| got.bytes.get(address.checked_sub(got.address)? as usize).copied();
+                        got.iter().find_map(byte).unwrap_or(*old) == *want
+                    })
+                }
             };
             if !is_replayed {
                 return Err(format!("`{}` differs", want.name));

@@ -92,7 +92,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     match trace.end {
         TraceEnd::Fault(fault) => return Err(Error::Fault(fault)).context("the job stopped"),
         TraceEnd::Nan => output::note("stopped at the first NaN"),
-        TraceEnd::TooLong => output::note(format_args!("stopped after {} instructions (see --max-steps)", arguments.max_steps)),
+        TraceEnd::TooLong => {
+            output::note(format_args!("stopped after {} instructions (see --max-steps)", arguments.max_steps))
+        }
         _ if arguments.stop_at_nan => output::note("no float result was a NaN"),
         _ => {}
     }

@@ -13,8 +13,9 @@ fn kernel(text: &str) -> Option<Job> {
     let text = format!("v_lshl_add_u32 v1, s2, 6, v0; v_lshlrev_b32 v1, 2, v1; {text}; s_endpgm");
     let mut shader = Shader::new(assemble(&text, "gfx1030", 32)?, 0x2000, WaveSize::Wave32);
     shader.user_data = vec![DATA as u32, (DATA >> 32) as u32];
-    let registers =
-        [(Register::ComputePgmRsrc2, 2 << 1 | 1 << 7), (Register::ComputeNumThreadX, 64)].into_iter().collect::<Registers>();
+    let registers = [(Register::ComputePgmRsrc2, 2 << 1 | 1 << 7), (Register::ComputeNumThreadX, 64)]
+        .into_iter()
+        .collect::<Registers>();
     let mut job = Job::new(Target::Gfx1030, Work::Dispatch(Dispatch::new(shader, [2, 1, 1])), registers);
     job.regions.push(Region::new("data", DATA, vec![0; 1024]));
     Some(job)
@@ -35,7 +36,9 @@ fn following(subject: Subject) -> TraceOptions {
 fn lines(invocation: &Invocation) -> Vec<String> {
     let line = |step: &Step| {
         let changes: Vec<_> = step.changes.iter().map(Change::to_string).collect();
-        format!("{:#x}{} {}", step.pc, if step.active { ":" } else { " off:" }, changes.join(", ")).trim_end().to_owned()
+        format!("{:#x}{} {}", step.pc, if step.active { ":" } else { " off:" }, changes.join(", "))
+            .trim_end()
+            .to_owned()
     };
     invocation.steps.iter().map(line).collect()
 }
@@ -70,13 +73,19 @@ fn a_trace_shows_what_each_instruction_changes() {
 #[test]
 fn the_first_nan_is_found_in_any_thread_and_integers_are_not_nans() {
     let search = TraceOptions { stop_at_nan: true, ..TraceOptions::default() };
-    for (convert, root) in [("f32_i32 v3", "f32 v4, v3"), ("f16_i16 v3", "f16 v4, v3"), ("f64_i32 v[4:5]", "f64 v[6:7], v[4:5]")] {
-        let text = format!("v_mov_b32 v8, -1; v_sub_nc_u32 v2, 400, v1; v_cvt_{convert}, v2; v_mov_b32 v9, 0; v_sqrt_{root}");
+    for (convert, root) in
+        [("f32_i32 v3", "f32 v4, v3"), ("f16_i16 v3", "f16 v4, v3"), ("f64_i32 v[4:5]", "f64 v[6:7], v[4:5]")]
+    {
+        let text =
+            format!("v_mov_b32 v8, -1; v_sub_nc_u32 v2, 400, v1; v_cvt_{convert}, v2; v_mov_b32 v9, 0; v_sqrt_{root}");
         let Some(job) = kernel(&text) else { return };
         let trace = job.trace(&search).unwrap();
         assert_eq!((trace.invocations[0].subject, &trace.end), (thread(1, 37), &TraceEnd::Nan), "{root}");
         assert!(trace.invocations[0].steps.last().unwrap().instruction.starts_with("v_sqrt"));
-        assert_eq!(job.trace(&TraceOptions { subject: Some(thread(1, 36)), ..search }).unwrap().end, TraceEnd::Finished);
+        assert_eq!(
+            job.trace(&TraceOptions { subject: Some(thread(1, 36)), ..search }).unwrap().end,
+            TraceEnd::Finished
+        );
     }
 }
 
@@ -88,7 +97,8 @@ fn a_trace_ends_at_a_fault_and_in_an_endless_loop() {
     assert_eq!((fault.kind, fault.pc, fault.lane), (FaultKind::Access(DATA + 1024), 0xc, 6));
     assert_eq!(trace.invocations[0].steps.last().unwrap().pc, 0xc);
 
-    let trace = kernel("again: s_branch again").unwrap().trace(&TraceOptions { max_steps: 50, ..TraceOptions::default() });
+    let trace =
+        kernel("again: s_branch again").unwrap().trace(&TraceOptions { max_steps: 50, ..TraceOptions::default() });
     assert_eq!(trace.map(|trace| (trace.invocations[0].steps.len(), trace.end)), Ok((50, TraceEnd::TooLong)));
 }
 
@@ -180,8 +190,10 @@ fn a_device_may_round_floats_but_not_integers_and_threads_may_take_any_order() {
             Ok(run)
         };
         let mut last = None;
-        job.verify(&VerifyOptions { device: Some(&device), ..VerifyOptions::default() }, |check| last = Some(check.clone()))
-            .unwrap();
+        job.verify(&VerifyOptions { device: Some(&device), ..VerifyOptions::default() }, |check| {
+            last = Some(check.clone())
+        })
+        .unwrap();
         last.filter(|check| check.name == "vulkan").unwrap().verdict
     };
     assert_eq!(verdict(&job, 0, 40), Verdict::Agrees);

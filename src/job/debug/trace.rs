@@ -178,7 +178,8 @@ impl Job {
             let source = self.source(stage, shader);
             let function = compiler::watched(&source)?;
             options.subject.iter().try_for_each(|&subject| self.check_subject(subject, &function))?;
-            let (recorder, fault) = self.watch(&source, &function, Recorder::new(&function, options), options.timeout)?;
+            let (recorder, fault) =
+                self.watch(&source, &function, Recorder::new(&function, options), options.timeout)?;
             Ok(recorder.finish(&source, fault))
         })
     }

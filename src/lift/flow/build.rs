@@ -5,9 +5,9 @@ use hashbrown::HashMap;
 use super::code::Code;
 use super::targets::{Place, Targets};
 use super::{Exit, Node};
-use crate::limits;
 use crate::error::Result;
 use crate::isa::Transfer;
+use crate::limits;
 
 /// Node 0 is empty, and jumps to `entry`.
 pub(super) fn build(code: &Code, entry: u32, targets: &Targets) -> Result<Vec<Node>> {

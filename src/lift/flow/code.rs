@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use crate::limits;
 use crate::error::{Error, Result};
 use crate::isa::{Control, Instruction, Meaning, Transfer, decode};
+use crate::limits;
 use crate::target::{Target, WaveSize};
 
 pub(super) struct Code<'a> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::code::Code;
-use super::{targets};
-use crate::limits;
+use super::targets;
 use crate::error::{Error, Result};
 use crate::isa::{Listing, Transfer};
+use crate::limits;
 use crate::target::{Target, WaveSize};
 
 /// Which words [`disassemble`] decodes.

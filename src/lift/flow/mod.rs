@@ -26,7 +26,6 @@ pub use crate::isa::Condition;
 use crate::isa::Instruction;
 use crate::target::{Target, WaveSize};
 
-
 /// Follows control flow from `entry`, where the MODE register holds `mode`.
 pub fn discover(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u32) -> Result<Flow> {
     discover_with(code, entry, target, wave, mode, |nodes, instructions| tails::merge(nodes, instructions))

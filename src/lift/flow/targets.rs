@@ -12,9 +12,9 @@ use hashbrown::{HashMap, HashSet};
 use super::code::Code;
 use super::values::{State, Value};
 use super::{Condition, functions};
-use crate::limits;
 use crate::error::{Error, Result};
 use crate::isa::{Instruction, Operand, Transfer};
+use crate::limits;
 
 /// Past any of these, calls are flat: instructions after expansion, nested frames, and recursive cycles found.
 const MAX_EXPANDED: usize = 400_000;

@@ -13,6 +13,8 @@ pub struct Lanes {
     pub loops: Loops,
     pub masks: Masks,
     pub occupancy: Occupancy,
+    /// The bools that are voted on or guard an access, and so matter in every lane.
+    is_mask: Table<Value, bool>,
 }
 
 impl Lanes {
@@ -20,7 +22,12 @@ impl Lanes {
         let (dominators, loops) = (Dominators::new(function), Loops::new(function));
         let mut masks = Masks::new(function, &loops);
         let occupancy = Occupancy::new(function, &dominators, &mut masks);
-        Self { dominators, loops, masks, occupancy }
+        let mut is_mask = function.table(false);
+        if !masks.is_empty() {
+            let users = function.values().filter(|&user| function.op(user) == Op::Any || !function.op(user).is_pure());
+            users.for_each(|user| function.args(user).first().into_iter().for_each(|&mask| is_mask[mask] = true));
+        }
+        Self { dominators, loops, masks, occupancy, is_mask }
     }
 
     /// The lanes in which operand `index` matters to `user`, which matters in `demand`, or has to run.
@@ -28,15 +35,20 @@ impl Lanes {
     pub fn of_operand(&mut self, function: &Function, user: Value, index: usize, demand: Set) -> Set {
         let masks = &mut self.masks;
         let arg = |index: usize| masks.of(function.arg(user, index));
-        // Of two bools, the newer one is the condition, and the older the mask that it is tested under.
-        let is_newer = || {
-            function.ty(user) == Type::Bool && masks.is_later(function.arg(user, index), function.arg(user, 1 - index))
+        // Only one of two bools can excuse the other: the one that is surely a mask, or else the older one.
+        let is_condition = || {
+            let [own, other] = [index, 1 - index].map(|index| function.arg(user, index));
+            function.ty(user) == Type::Bool
+                && match (self.is_mask[own], self.is_mask[other]) {
+                    (own, other) if own != other => other,
+                    _ => masks.is_later(own, other),
+                }
         };
         let narrower = match function.op(user) {
             Op::Select if index == 1 => masks.sets.and(demand, arg(0)),
             Op::Select if index == 2 => masks.sets.minus(demand, arg(0)),
-            Op::And if is_newer() => masks.sets.and(demand, arg(1 - index)),
-            Op::Or if is_newer() => masks.sets.minus(demand, arg(1 - index)),
+            Op::And if is_condition() => masks.sets.and(demand, arg(1 - index)),
+            Op::Or if is_condition() => masks.sets.minus(demand, arg(1 - index)),
             Op::Phi => return masks.before_edge(function, demand, function.block(user), index),
             Op::ReadFirst if index == 1 => {
                 let mask = arg(0);
@@ -58,7 +70,7 @@ impl Lanes {
 
 pub struct Demand {
     of: Table<Value, Set>,
-    /// What `of` was when it was last passed on to the operands.
+    /// What was last passed on to the operands: `of`, or all lanes for an instruction that has to run.
     passed: Table<Value, Set>,
 }
 
@@ -83,10 +95,7 @@ impl Demand {
         let mut changed = false;
         let data = &function.blocks[block];
         for &user in data.insts.iter().rev() {
-            if self.of[user] == Set::NONE && function.must_run(user) {
-                self.of[user] = Set::ALL;
-            }
-            if self.of[user] != self.passed[user] {
+            if self.passed[user] != if function.must_run(user) { Set::ALL } else { self.of[user] } {
                 self.pass_on(function, lanes, user);
             }
         }
@@ -105,7 +114,7 @@ impl Demand {
     #[inline]
     fn pass_on(&mut self, function: &Function, lanes: &mut Lanes, user: Value) {
         let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
-        (self.of[user], self.passed[user]) = (demand, demand);
+        self.passed[user] = demand;
         let is_plain =
             function.op(user).is_arithmetic() && function.op(user) != Op::Select && function.ty(user) != Type::Bool;
         for (index, &arg) in function.args(user).iter().enumerate() {
@@ -117,8 +126,14 @@ impl Demand {
         }
     }
 
+    /// All lanes for an instruction that has to run.
     #[inline]
     pub fn of(&self, value: Value) -> Set {
+        self.passed[value]
+    }
+
+    #[inline]
+    pub fn of_result(&self, value: Value) -> Set {
         self.of[value]
     }
 }

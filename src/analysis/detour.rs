@@ -328,7 +328,7 @@ impl<'a> Detours<'a> {
             let (new, old) = (self.term(function.arg(phi, edge))?, self.old(function.arg(phi, direct))?);
             if new != old {
                 let demand = self.lanes.masks.before_edge(function, self.demand.of(phi), goal, direct);
-                self.agree(new, old, demand)?;
+                self.agree(new, old, demand).or_else(|| self.differs(phi))?;
             }
         }
         for index in 0..self.recomputed.len() {
@@ -336,10 +336,20 @@ impl<'a> Detours<'a> {
             let (demand, last_use) = self.after_loop[value];
             if goal > self.branch && last_use >= goal {
                 let (new, old) = (self.term(value)?, self.old(value)?);
-                self.agree(new, old, demand)?;
+                self.agree(new, old, demand).or_else(|| self.differs(value))?;
             }
         }
         Some(())
+    }
+
+    fn differs(&self, value: Value) -> Option<()> {
+        let (op, ty, pc) = (self.function.op(value), self.function.ty(value), self.function.pc(value));
+        tracing::debug!(
+            "the detour of {} changes a {ty:?} {op:?} in {}, pc {pc:#x}",
+            self.branch,
+            self.function.block(value)
+        );
+        None
     }
 
     fn agree(&mut self, new: Term, old: Term, demand: Set) -> Option<()> {

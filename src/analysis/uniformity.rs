@@ -8,11 +8,17 @@ use crate::ir::{Function, Op, Value};
 
 pub struct Uniformity {
     varying: Table<Value, bool>,
+    unmasked: Vec<Value>,
 }
 
 impl Uniformity {
     pub fn new(function: &Function) -> Self {
-        let mut this = Self { varying: function.table(false) };
+        Self::without_masks_of(function, &[])
+    }
+
+    /// As if these loads, which are sorted, had the mask `true`.
+    pub fn without_masks_of(function: &Function, loads: &[Value]) -> Self {
+        let mut this = Self { varying: function.table(false), unmasked: loads.to_vec() };
         function.values().for_each(|value| {
             if this.varies(function, value) {
                 this.varying[value] = true;
@@ -53,6 +59,7 @@ impl Uniformity {
             op if op.is_image() => true,
             Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
             Op::Load | Op::Store if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
+            Op::Load if self.unmasked.binary_search(&value).is_ok() => !self.is_uniform(function.arg(value, 1)),
             _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),
         }
     }

@@ -12,13 +12,35 @@ const MAX_PARTS: usize = 8;
 
 pub fn resolve_masks(function: &mut Function) {
     let mut lanes = Lanes::new(function);
+    let mut loads = Vec::new();
     if !lanes.masks.is_empty() {
         merge_equal_masks(function, &lanes);
-        strip_selects(function, &mut lanes);
+        let demand = Demand::new(function, &mut lanes);
+        loads = loads_that_need_no_mask(function, &mut lanes, &demand);
+        strip_selects(function, &mut lanes, &demand);
     }
-    if function.may_have(OpSet::ACROSS_LANES) {
-        fold_uniform(function, &mut lanes);
+    if !loads.is_empty() || function.may_have(OpSet::ACROSS_LANES) {
+        let uniformity = Uniformity::without_masks_of(function, &loads);
+        for load in loads.into_iter().filter(|&load| uniformity.is_uniform(load)) {
+            function.args_mut(load)[0] = Function::TRUE;
+        }
+        fold_uniform(function, &mut lanes, &uniformity);
     }
+}
+
+/// The loads that some lane makes, and whose result matters in no other lane. If the address is uniform, all lanes
+/// may as well make them. Compilers use a vector load for a uniform value wherever a store may have come before.
+fn loads_that_need_no_mask(function: &Function, lanes: &mut Lanes, demand: &Demand) -> Vec<Value> {
+    let mut loads = function.find(OpSet::of(&[Op::Load]));
+    loads.retain(|&load| {
+        let mask = lanes.masks.of(function.arg(load, 0));
+        mask != Set::ALL
+            && demand.of_result(load) != Set::NONE
+            && lanes.masks.sets.within(demand.of_result(load), mask)
+            && lanes.occupancy.holds_lane(&mut lanes.masks, mask, function.block(load))
+    });
+    loads.sort_unstable();
+    loads
 }
 
 fn merge_equal_masks(function: &mut Function, lanes: &Lanes) {
@@ -43,8 +65,7 @@ fn merge_equal_masks(function: &mut Function, lanes: &Lanes) {
     }
 }
 
-fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
-    let demand = Demand::new(function, lanes);
+fn strip_selects(function: &mut Function, lanes: &mut Lanes, demand: &Demand) {
     // Every decision is about the function as it was analysed, so the changes are made afterwards.
     let mut changes = Vec::new();
     function.values().filter(|&user| demand.of(user) != Set::NONE).for_each(|user| {
@@ -71,8 +92,7 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes) {
     super::remove_dead_code(function);
 }
 
-fn fold_uniform(function: &mut Function, lanes: &mut Lanes) {
-    let uniformity = Uniformity::new(function);
+fn fold_uniform(function: &mut Function, lanes: &mut Lanes, uniformity: &Uniformity) {
     let is_uniform =
         |function: &Function, value: Value| function.op(value) == Op::Const || uniformity.is_uniform(value);
     for value in function.find(OpSet::ACROSS_LANES) {

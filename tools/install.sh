@@ -39,21 +39,32 @@ need_package() {
     return 1
 }
 
+# need_conda_package SPEC PREFIX: installs conda-forge's package SPEC into its own environment.
+need_conda_package() {
+    local spec=$1 prefix=$2
+    [[ -e $prefix/complete ]] && return
+    if need_package micromamba has_program micromamba; then
+        say "installing $spec into $prefix"
+        rm -rf "$prefix"
+        micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$spec" >&2 &&
+            touch "$prefix/complete" && return
+    fi
+    say "could not install $spec, which needs micromamba and conda-forge"
+    return 1
+}
+
 # Installs the Vulkan loader and lavapipe 26.2, and sets `lavapipe` to the driver's manifest.
 # Debian 12's lavapipe does not fuse multiply-adds, and cuts loops short.
 need_lavapipe() {
     local prefix=$cache/lavapipe-26.2
     lavapipe=$prefix/share/vulkan/icd.d/lvp_icd.$(uname -m).json
-    need_package libvulkan1 has_library libvulkan.so.1 || return
-    [[ -e $prefix/complete ]] && return
-    if need_package micromamba has_program micromamba; then
-        say "installing lavapipe 26.2 into $prefix"
-        rm -rf "$prefix"
-        micromamba create -q -y -p "$prefix" --override-channels -c conda-forge 'mesa-lavapipe=26.2' >&2 &&
-            touch "$prefix/complete" && return
-    fi
-    say "could not install lavapipe 26.2, which needs micromamba and conda-forge's mesa-lavapipe"
-    return 1
+    need_package libvulkan1 has_library libvulkan.so.1 && need_conda_package mesa-lavapipe=26.2 "$prefix"
+}
+
+# Installs Intel's OpenCL runtime for CPUs, and exports its prefix.
+need_intel_opencl() {
+    export INTEL_OPENCL=$cache/intel-opencl-2026.2
+    need_conda_package intel-opencl-rt=2026.2 "$INTEL_OPENCL"
 }
 
 # Puts a Python environment with tools/requirements.txt first on the PATH.

@@ -73,6 +73,11 @@ pub enum Error {
     #[non_exhaustive]
     Job { path: std::path::PathBuf, line: Option<usize>, cause: String },
 
+    /// A shader file is damaged, or holds something else. Files with one problem have one `kind`.
+    #[error("{kind}{}{detail}", if detail.is_empty() { "" } else { ": " })]
+    #[non_exhaustive]
+    File { kind: &'static str, detail: String },
+
     /// The shader needs something that the host's profile lacks, and that cannot be lowered.
     #[error("{}the host lacks {what}", pc.map(|pc| format!("pc {pc:#x}: ")).unwrap_or_default())]
     #[non_exhaustive]

@@ -18,6 +18,8 @@ mod entity;
 mod error;
 #[cfg(feature = "ffi")]
 mod ffi;
+#[cfg(feature = "files")]
+pub mod files;
 mod interp;
 mod ir;
 mod isa;

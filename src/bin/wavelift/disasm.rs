@@ -4,16 +4,19 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use wavelift::{Source, Walk, disassemble};
+use wavelift::{Error, Source, Walk, disassemble};
 
-use crate::input::{Guest, Input};
+use crate::guest::Guest;
+use crate::input::Input;
 use crate::output;
 
 /// Print a shader's instructions in LLVM's syntax
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  wavelift disasm kernel.bin --target gfx1013 --wave-size 32")]
+#[command(after_help = "Examples:
+  wavelift disasm dump.bin --target gfx1013 --wave-size 32
+  echo 7e0002f2 bf810000 | wavelift disasm -")]
 pub struct Arguments {
-    /// A job, or a file of machine code
+    /// A job, a shader file, or - for standard input
     input: PathBuf,
     /// Decode every word in order, instead of following control flow
     #[arg(long)]
@@ -28,14 +31,18 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let shaders = input.shaders()?;
     let mut decoded = true;
     for shader in &shaders {
-        let Source { code, entry, target, stage, wave, .. } = shader.source;
+        let Source { code, entry, target, wave, .. } = shader.source;
         if shaders.len() > 1 {
-            output::print(format_args!("// {} shader\n", stage.name()))?;
+            output::print(format_args!("// {}\n", shader.title()))?;
         }
         let walk = if arguments.linear { Walk::Linear } else { Walk::From(entry) };
         let listing = disassemble(code, walk, target, wave).with_context(|| path.to_string())?;
         output::print(&listing)?;
-        for error in listing.errors() {
+        // A dump may end in part of a word, which is no instruction.
+        let is_leftover = |error: &&Error| {
+            arguments.linear && error.pc().is_some_and(|pc| pc > 0 && pc as usize + 4 > code.len())
+        };
+        for error in listing.errors().filter(|error| !is_leftover(error)) {
             output::error(format_args!("{path}: {error}"));
             decoded = false;
         }

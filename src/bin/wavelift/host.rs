@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wavelift::{Engine, FloatMode, Profile, SpirvOptions};
+use wavelift::{ColorType, Engine, FloatMode, Profile, SpirvOptions};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Isa {
@@ -50,6 +50,12 @@ pub struct VulkanHost {
     /// How closely floats follow the guest
     #[arg(long, value_enum, default_value = "host", ignore_case = true)]
     float: Float,
+    /// What the colour targets hold, from the first on, unless a job says [default: floats, if 32 bits wide]
+    #[arg(long, value_name = "TYPES", value_parser = one_of(COLOR_TYPES), value_delimiter = ',', ignore_case = true)]
+    color_types: Vec<ColorType>,
+    /// End a thread once its loops have repeated N times, so that a bad shader cannot hang the GPU
+    #[arg(long, value_name = "N")]
+    loop_bound: Option<u32>,
     #[command(flatten)]
     changes: ProfileChanges,
 }
@@ -74,6 +80,8 @@ impl ProfileChanges {
     }
 }
 
+const COLOR_TYPES: &[(&str, ColorType)] =
+    &[("float", ColorType::Float), ("uint", ColorType::Uint), ("sint", ColorType::Sint)];
 const SUBGROUP_SIZES: &[(&str, u32)] = &[("4", 4), ("8", 8), ("16", 16), ("32", 32), ("64", 64), ("128", 128)];
 
 impl VulkanHost {
@@ -82,7 +90,10 @@ impl VulkanHost {
 
     pub fn options(&self) -> Result<SpirvOptions> {
         let profile = self.subgroup_size.map_or(self.profile, |lanes| self.profile.with_subgroup_size(lanes));
-        Ok(SpirvOptions::new(self.changes.apply(profile)?, self.float.into()))
+        let mut options = SpirvOptions::new(self.changes.apply(profile)?, self.float.into());
+        options.loop_bound = self.loop_bound;
+        options.color_types.iter_mut().zip(&self.color_types).for_each(|(ty, given)| *ty = *given);
+        Ok(options)
     }
 }
 

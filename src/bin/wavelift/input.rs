@@ -1,83 +1,53 @@
-//! Reads the shaders in an input: a job, or a file of machine code.
+//! Reads the shaders in an input: a job, a shader file or standard input.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use wavelift::job::{self, Job};
-use wavelift::{Key, Launch, Memory, Register, Registers, Resolved, Shader, Source, Stage, Target, WaveSize};
+use anyhow::{Context, Result};
+use wavelift::files::{self, Assumption, FileShader};
+use wavelift::job::{self, ColorFormat, Job, Work};
+use wavelift::{ColorType, Key, Launch, Memory, Module, Resolved, Shader, Source, SourceText, SpirvOptions};
+use wavelift::{Walk, disassemble};
 
-use crate::host::one_of;
-
-const MAX_FILE_BYTES: u64 = 64 << 20;
-
-const TARGETS: &[(&str, Target)] = &[("gfx1013", Target::Gfx1013), ("gfx1030", Target::Gfx1030)];
-const STAGES: &[(&str, Stage)] = &[("compute", Stage::Compute), ("vertex", Stage::Vertex), ("pixel", Stage::Pixel)];
-const WAVE_SIZES: &[(&str, WaveSize)] = &[("32", WaveSize::Wave32), ("64", WaveSize::Wave64)];
-
-/// What a file of machine code does not say about itself.
-#[derive(clap::Args)]
-#[command(next_help_heading = "For inputs that do not say")]
-pub struct Guest {
-    /// The chip that the code is for [default: gfx1030]
-    #[arg(long, value_parser = one_of(TARGETS), ignore_case = true)]
-    target: Option<Target>,
-    /// The stage that it runs in [default: compute]
-    #[arg(long, value_parser = one_of(STAGES), ignore_case = true)]
-    pub stage: Option<Stage>,
-    /// The lanes in its waves [default: 64]
-    #[arg(long, value_name = "LANES", value_parser = one_of(WAVE_SIZES))]
-    wave_size: Option<WaveSize>,
-}
+use crate::guest::Guest;
 
 pub enum Input {
-    Job(Job),
-    Code(Code),
-}
-
-/// Machine code that came with no state.
-pub struct Code {
-    bytes: Vec<u8>,
-    target: Target,
-    stage: Stage,
-    wave: WaveSize,
-    registers: Registers,
-    assumptions: Vec<String>,
+    Job(Box<Job>),
+    File(Vec<FileShader>),
 }
 
 /// One shader of an [`Input`].
 pub struct InputShader<'i> {
     pub source: Source<'i>,
-    /// What the input did not say, and was taken for granted.
-    pub assumptions: &'i [String],
-    /// The user data and guest memory, if the input has them.
-    state: Option<(Launch<'static>, Memory<'i>)>,
+    /// What tells it from the input's other shaders: its kernel's name or its stage.
+    pub label: String,
+    origin: Origin<'i>,
 }
 
-impl InputShader<'_> {
-    /// The key of the input's resources, or the general key if it has none.
-    pub fn key(&self, shader: &Shader, alignment: u32) -> Result<Key> {
-        let mut resolved = Resolved::default();
-        if let Some((launch, memory)) = &self.state {
-            shader.resolve(launch, alignment, memory, &mut resolved)?;
-        }
-        Ok(resolved.key().clone())
-    }
+enum Origin<'i> {
+    Job(&'i Job, Launch<'static>, Memory<'i>),
+    File(&'i FileShader),
 }
 
-/// Whether `path` is a job file, or the folder of one.
-pub fn is_job(path: &Path) -> bool {
-    path.join(job::FILE_NAME).is_file() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+pub fn is_job_folder(path: &Path) -> bool {
+    path.join(job::FILE_NAME).is_file()
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
 /// A name for what is made from an input: the file's, or for `job.toml` its folder's.
 pub fn name(path: &Path) -> String {
-    let path = path.canonicalize().ok().filter(|_| is_job(path)).unwrap_or_else(|| path.to_owned());
-    let name = match path.file_name() {
-        Some(name) if name == job::FILE_NAME => path.parent().and_then(Path::file_name),
-        name if path.is_dir() => name,
+    let is_job_file = |path: &Path| path.file_name().is_some_and(|name| name == job::FILE_NAME);
+    let whole = (is_job_file(path) || path.file_name().is_none()).then(|| path.canonicalize().ok()).flatten();
+    let path = whole.as_deref().unwrap_or(path);
+    let name = match path {
+        _ if is_stdin(path) => None,
+        _ if is_job_file(path) => path.parent().and_then(Path::file_name),
+        _ if path.is_dir() => path.file_name(),
         _ => path.file_stem(),
     };
     name.unwrap_or(OsStr::new("shader")).to_string_lossy().into_owned()
@@ -85,86 +55,109 @@ pub fn name(path: &Path) -> String {
 
 impl Input {
     pub fn load(path: &Path, guest: &Guest) -> Result<Self> {
-        if is_job(path) || path.is_dir() {
-            return Ok(Self::Job(Job::load(path)?));
+        let load_job = || Ok(Self::Job(Box::new(Job::load(path)?)));
+        if path.is_dir() && !is_stdin(path) {
+            return load_job();
         }
         let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        let mut read = |file: &mut dyn Read| file.take(files::MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
+        if is_stdin(path) { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) }
             .with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(!bytes.is_empty(), "{}: the file is empty", path.display());
-        let is_too_long = bytes.len() as u64 > MAX_FILE_BYTES;
-        ensure!(!is_too_long, "{}: over the limit of {} MiB", path.display(), MAX_FILE_BYTES >> 20);
-        Ok(Self::Code(Code::new(bytes, guest)))
+
+        let has_job_table = bytes.split(|&byte| byte == b'\n').any(|line| {
+            ["[compute]", "[vertex]"].iter().any(|table| line.trim_ascii_start().starts_with(table.as_bytes()))
+        });
+        if has_job_table && path.is_file() && !bytes.contains(&0) {
+            return load_job();
+        }
+        match files::read(&bytes, &path.file_name().unwrap_or_default().to_string_lossy(), &guest.facts()) {
+            Ok(shaders) => Ok(Self::File(shaders)),
+            // The job's reader can say what is wrong with it.
+            Err(_) if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => load_job(),
+            Err(error) => Err(error).with_context(|| path.display().to_string()),
+        }
     }
 
     pub fn shaders(&self) -> Result<Vec<InputShader<'_>>> {
         match self {
             Self::Job(job) => {
                 let shaders = job.shaders().map(|(stage, shader)| {
-                    let state = Some((shader.launch(None), job.initial_memory()?));
-                    Ok(InputShader { source: job.source(stage, shader), assumptions: &[], state })
+                    let origin = Origin::Job(job, shader.launch(None), job.initial_memory()?);
+                    Ok(InputShader { source: job.source(stage, shader), label: stage.name().to_owned(), origin })
                 });
                 shaders.collect()
             }
-            Self::Code(code) => {
-                let source = Source::new(&code.bytes, code.target, code.stage, code.wave, &code.registers);
-                Ok(vec![InputShader { source, assumptions: &code.assumptions, state: None }])
+            Self::File(shaders) => {
+                let shaders = shaders.iter().map(|shader| {
+                    let source = shader.source();
+                    let label = shader.name.clone().unwrap_or_else(|| source.stage.name().to_owned());
+                    InputShader { source, label, origin: Origin::File(shader) }
+                });
+                Ok(shaders.collect())
             }
         }
     }
 }
 
-impl Code {
-    fn new(bytes: Vec<u8>, guest: &Guest) -> Self {
-        let mut assumptions = Vec::new();
-        let target = guest.target.unwrap_or_else(|| {
-            assumptions.push("The target is gfx1030.".to_owned());
-            Target::Gfx1030
-        });
-        let stage = guest.stage.unwrap_or_else(|| {
-            assumptions.push("The stage is compute.".to_owned());
-            Stage::Compute
-        });
-        let wave = guest.wave_size.unwrap_or_else(|| {
-            assumptions.push("A wave has 64 lanes.".to_owned());
-            WaveSize::Wave64
-        });
-        let (registers, description) = default_registers(stage);
-        assumptions.push(format!("The registers are unknown. They are taken to give {description}."));
-        Self { bytes, target, stage, wave, registers, assumptions }
+impl InputShader<'_> {
+    /// Names it in a message.
+    pub fn title(&self) -> String {
+        match self.origin {
+            Origin::File(FileShader { name: Some(name), .. }) => format!("shader `{}`", name.escape_debug()),
+            _ => format!("{} shader", self.label),
+        }
     }
-}
 
-/// Registers under which most code is valid, and what they say.
-fn default_registers(stage: Stage) -> (Registers, &'static str) {
-    use Register::*;
-    /// All VGPRs, f32 denormals flushed and the others kept, and DX10 clamping.
-    const RSRC1: u32 = 0x3f | 0xc0 << 12 | 1 << 21;
-    const USER_SGPRS: u32 = 16 << 1;
-    const SCRATCH: u32 = 64 << 12;
-    match stage {
-        Stage::Vertex => (
-            Registers::from_iter([(SpiShaderPgmRsrc1Vs, RSRC1 | 3 << 24), (SpiShaderPgmRsrc2Vs, USER_SGPRS)]),
-            "a legacy vertex shader with 16 user SGPRs",
-        ),
-        Stage::Pixel => (
-            Registers::from_iter([
-                (SpiShaderPgmRsrc1Ps, RSRC1),
-                (SpiShaderPgmRsrc2Ps, USER_SGPRS),
-                (SpiPsInputEna, 2),
-                (SpiPsInputAddr, 2),
-            ]),
-            "16 user SGPRs, and perspective barycentrics at the pixel's centre",
-        ),
-        _ => (
-            Registers::from_iter([
-                (ComputePgmRsrc1, RSRC1),
-                (ComputePgmRsrc2, USER_SGPRS | 7 << 7 | 2 << 11 | 64 << 15),
-                (ComputeNumThreadX, 64),
-                (ComputeTmpringSize, SCRATCH),
-            ]),
-            "64 threads, 16 user SGPRs before the workgroup's ids, 32 KiB of LDS and 64 KiB of scratch for each wave",
-        ),
+    /// Its source, unless it is of a kind that must not be translated.
+    pub fn translatable(&self) -> Result<&Source<'_>> {
+        match self.origin {
+            Origin::File(FileShader { refusal: Some(refusal), .. }) => Err(refusal.clone().into()),
+            _ => Ok(&self.source),
+        }
+    }
+
+    /// The resources that the input gives it, if it is a job.
+    pub fn resolve(&self, shader: &Shader, alignment: u32) -> Result<Option<Resolved>> {
+        let Origin::Job(_, launch, memory) = &self.origin else { return Ok(None) };
+        let mut resolved = Resolved::default();
+        shader.resolve(launch, alignment, memory, &mut resolved)?;
+        Ok(Some(resolved))
+    }
+
+    /// The key of the input's resources, or the general key if it has none.
+    pub fn key(&self, shader: &Shader, alignment: u32) -> Result<Key> {
+        Ok(self.resolve(shader, alignment)?.map(|resolved| resolved.key().clone()).unwrap_or_default())
+    }
+
+    /// Each instruction that control flow reaches, with its pc.
+    pub fn lines(&self) -> Result<Vec<(u32, String)>> {
+        let Source { code, entry, target, wave, .. } = self.source;
+        Ok(disassemble(code, Walk::From(entry), target, wave)?.lines().collect())
+    }
+
+    /// `options`, with the types of a draw's targets, and with its disassembly if there is a name for that.
+    pub fn options(&self, options: &SpirvOptions, source_name: Option<&str>) -> Result<SpirvOptions> {
+        let mut options = options.clone();
+        if let Origin::Job(Job { work: Work::Draw(draw), .. }, ..) = self.origin {
+            for (ty, color) in options.color_types.iter_mut().zip(&draw.colors) {
+                *ty = if color.format == ColorFormat::Rgba32Uint { ColorType::Uint } else { ColorType::Float };
+            }
+        }
+        if let Some(name) = source_name {
+            options.source = Some(SourceText::new(format!("{name}.s"), self.lines()?));
+        }
+        Ok(options)
+    }
+
+    /// Puts what the input did not say first among the module's assumptions, each with the flag that overrides it.
+    pub fn add_assumptions(&self, module: &mut Module) {
+        let Origin::File(shader) = self.origin else { return };
+        let with_flag = |Assumption { text, setting, .. }: &Assumption| match setting {
+            Some(register) if register.starts_with(char::is_uppercase) => format!("{text} (--register {register}=VALUE)"),
+            Some(field) => format!("{text} (--{})", field.replace('_', "-")),
+            None => text.clone(),
+        };
+        let general = "The descriptors are unknown, so resources have their most general types. (A job gives them.)";
+        module.assumptions.splice(0..0, shader.assumptions.iter().map(with_flag).chain([general.to_owned()]));
     }
 }

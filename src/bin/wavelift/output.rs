@@ -1,12 +1,15 @@
 //! Writes results, messages and files. A reader that has gone away is not an error.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
+use clap::builder::styling::{AnsiColor, Style};
 use serde_json::{Value, json};
 
 /// The version in the `format` key of what `--json` prints.
@@ -33,16 +36,38 @@ pub fn error_json(error: &anyhow::Error) -> Value {
 }
 
 pub fn error(text: impl Display) {
-    message("error", text);
+    message("error", AnsiColor::Red, text);
 }
 
 pub fn note(text: impl Display) {
-    message("note", text);
+    message("note", AnsiColor::Cyan, text);
 }
 
-fn message(level: &str, text: impl Display) {
+fn message(level: &str, colour: AnsiColor, text: impl Display) {
+    let (style, text) = (style(&io::stderr(), colour), text.to_string());
+    let lines: Vec<_> = text.lines().map(printable).collect();
     // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "{level}: {text}");
+    let _ = writeln!(io::stderr(), "{style}{level}{style:#}: {}", lines.join("\n"));
+}
+
+/// Text from a user's file or its name, with nothing left that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// Whether a stream is a terminal that shows colour, as far as `NO_COLOR` and `CLICOLOR_FORCE` allow.
+pub fn has_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
+}
+
+fn style(stream: &impl RawStream, colour: AnsiColor) -> Style {
+    if has_colour(stream) { colour.on_default().bold() } else { Style::new() }
+}
+
+/// Good or bad news, for standard output.
+pub fn verdict(is_good: bool, text: impl Display) -> String {
+    let style = style(&io::stdout(), if is_good { AnsiColor::Green } else { AnsiColor::Red });
+    format!("{style}{text}{style:#}")
 }
 
 pub fn status(success: bool) -> ExitCode {
@@ -53,14 +78,40 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))
 }
 
+/// The context of an error that kept a file from being written.
+#[derive(Debug)]
+pub struct Unwritten(PathBuf);
+
+impl Display for Unwritten {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot write {}", self.0.display())
+    }
+}
+
 /// Writes a file that has its name only once it is whole.
 pub fn write_file(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
-    let path = folder.join(name);
-    let write = || -> io::Result<()> {
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        file.as_file_mut().write_all(bytes)?;
-        file.persist(&path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    write_files(&[(&folder.join(name), bytes)])
+}
+
+/// Writes files that belong together. They get their names, in order, only once all are whole, and a failure leaves
+/// none of them. Until then each is a hidden file beside its place.
+pub fn write_files(files: &[(&Path, &[u8])]) -> Result<()> {
+    let mut written = Vec::new();
+    for &(path, bytes) in files {
+        let write = || -> io::Result<_> {
+            let folder = path.parent().unwrap_or(path);
+            let mut file = tempfile::Builder::new().prefix(".wavelift-").make_in(folder, |path| File::create_new(path))?;
+            file.as_file_mut().write_all(bytes)?;
+            Ok(file)
+        };
+        written.push((path, write().with_context(|| Unwritten(path.to_owned()))?));
+    }
+    for (index, (path, file)) in written.into_iter().enumerate() {
+        if let Err(failure) = file.persist(path) {
+            // The first failure is the one to report.
+            files[..index].iter().for_each(|(path, _)| drop(fs::remove_file(path)));
+            return Err(failure.error).context(Unwritten(path.to_owned()));
+        }
+    }
+    Ok(())
 }

@@ -16,7 +16,9 @@ use crate::output;
 
 /// Run a job, and check its expectations
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  wavelift run shaders/llvm/saxpy-w64 --backend vulkan --out results")]
+#[command(after_help = "Examples:
+  wavelift run shaders/llvm/saxpy-w64 --backend vulkan --out results
+  perf record wavelift run shaders/llvm/big-terrain-w32 --repeat 1000 --perf-map")]
 pub struct Arguments {
     /// A job file, or the folder that holds job.toml
     job: PathBuf,
@@ -29,6 +31,9 @@ pub struct Arguments {
     /// For cpu: the threads to use [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// For cpu: write /tmp/perf-PID.map, so that perf names the guest instruction of each sample
+    #[arg(long)]
+    perf_map: bool,
     /// For interp: run the optimized IR, not the IR as it was lifted
     #[arg(long)]
     optimized: bool,
@@ -105,7 +110,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         let best = run.run_seconds.iter().copied().fold(f64::INFINITY, f64::min);
         output::print(format_args!(
             "{}: {} of {expectations} expectations met on {device}; compiled in {:.3} ms, ran in {:.3} ms\n",
-            if passed { "ok" } else { "FAILED" },
+            output::verdict(passed, if passed { "ok" } else { "FAILED" }),
             expectations - mismatches.len(),
             1e3 * run.compile_seconds,
             1e3 * best,
@@ -165,6 +170,7 @@ fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(Strin
     let mut options = CpuOptions::new(engine);
     options.threads = arguments.threads.map_or(options.threads, NonZeroUsize::get);
     options.timeout = arguments.timeout;
+    options.perf_map = arguments.perf_map;
     options.repeat = arguments.repeat.get();
     match job.run(&options) {
         Err(Error::Fault(fault)) if fault.kind == FaultKind::Cancelled => {

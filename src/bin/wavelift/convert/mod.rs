@@ -1,0 +1,137 @@
+//! `wavelift convert`. One input's failure never stops the others, and the result does not depend on the threads.
+//!
+//! A thread holds one input at a time, and only a line of the report outlives it.
+
+mod report;
+mod tasks;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rayon::prelude::*;
+use wavelift::{Shader, SpirvOptions};
+
+use crate::guest::Guest;
+use crate::host::VulkanHost;
+use crate::input::{Input, InputShader};
+use crate::output;
+use report::{Converted, Failure};
+use tasks::{Task, Tasks};
+
+/// Translate shaders to SPIR-V, with their reflection as JSON
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wavelift convert dumps --out spirv --target gfx1013
+  wavelift convert kernel.elf --out spirv --workgroup-size 256 --source
+  wavelift convert shaders/aco --out spirv --profile nvidia --json")]
+pub struct Arguments {
+    /// Jobs, shader files, folders of them, or - for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Where to write NAME.spv and NAME.json for each shader
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Give each module the guest's disassembly as its source, for RenderDoc to step through
+    #[arg(long)]
+    source: bool,
+    /// The threads to use [default: all cores]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Convert each shader N times with no cache, and report the best time
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+    /// Print what was converted, and what was not, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    guest: Guest,
+    #[command(flatten)]
+    host: VulkanHost,
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let options = arguments.host.options()?;
+    let (tasks, mut failures) = Tasks::find(&arguments.inputs, &arguments.out)?;
+    output::create_folder(&arguments.out)?;
+    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let threads = arguments.jobs.map_or_else(cores, NonZeroUsize::get).clamp(1, tasks.list.len().max(1));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().context("cannot start threads")?;
+
+    // It draws only on a terminal.
+    let progress = ProgressBar::new(tasks.list.len() as u64)
+        .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {eta} left")?)
+        .with_finish(ProgressFinish::AndClear);
+    let batch = Batch { arguments, options, tasks: &tasks };
+    let results = tasks.list.par_iter().with_max_len(1).map(|task| batch.convert(task)).inspect(|_| progress.inc(1));
+    let results: Vec<_> = pool.install(|| results.collect());
+    drop(progress);
+
+    let mut shaders = Vec::new();
+    for result in results.into_iter().flatten() {
+        match result {
+            Ok(converted) => shaders.push(converted),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    report::print(&shaders, &failures, arguments.json)?;
+    Ok(output::status(failures.is_empty()))
+}
+
+struct Batch<'b> {
+    arguments: &'b Arguments,
+    options: SpirvOptions,
+    tasks: &'b Tasks,
+}
+
+impl Batch<'_> {
+    fn convert(&self, task: &Task) -> Vec<Result<Converted, Failure>> {
+        let path = &task.path;
+        let results = Input::load(path, &self.arguments.guest).and_then(|input| {
+            let shaders = input.shaders()?;
+            let names = self.tasks.output_names(task, &shaders);
+            let results = shaders.iter().zip(names).map(|(shader, name)| {
+                let result = self.convert_shader(path, &name, shader);
+                result.with_context(|| format!("{}: {}", path.display(), shader.title()))
+            });
+            Ok(results.collect())
+        });
+        let results: Vec<_> = results.unwrap_or_else(|error| vec![Err(error)]);
+        results.into_iter().map(|result| result.map_err(|error| Failure::new(path, &error))).collect()
+    }
+
+    fn convert_shader(&self, path: &Path, name: &str, input: &InputShader) -> Result<Converted> {
+        let Arguments { out, source, repeat, .. } = self.arguments;
+        let options = input.options(&self.options, source.then_some(name))?;
+        let mut seconds = f64::INFINITY;
+        let mut translate = || -> Result<_> {
+            let start = Instant::now();
+            let shader = Shader::analyse(input.translatable()?)?;
+            let module = shader.emit(&input.key(&shader, VulkanHost::BUFFER_ALIGNMENT)?, &options)?;
+            seconds = seconds.min(start.elapsed().as_secs_f64());
+            Ok((shader.guest_instructions(), module))
+        };
+        for _ in 1..repeat.get() {
+            translate()?;
+        }
+        let (guest_instructions, mut module) = translate()?;
+        input.add_assumptions(&mut module);
+
+        let (spirv, reflection) = (out.join(format!("{name}.spv")), out.join(format!("{name}.json")));
+        let json = module.to_json() + "\n";
+        output::write_files(&[(&reflection, json.as_bytes()), (&spirv, bytemuck::cast_slice(&module.words))])?;
+        Ok(Converted {
+            input: path.to_string_lossy().into_owned(),
+            output: spirv.to_string_lossy().into_owned(),
+            stage: module.stage,
+            guest_instructions,
+            spirv_words: module.words.len(),
+            narrowed: module.reflection.narrowed,
+            obstacle: module.obstacle,
+            seconds,
+        })
+    }
+}

@@ -1,0 +1,228 @@
+//! The registers of vertex and pixel shaders.
+
+use super::survey::usage;
+use super::{Inference, PRIMGEN_EN};
+use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Opcode, Operand};
+use crate::registers::Register::{self, *};
+use crate::registers::Registers;
+
+const MAX_USER_SGPRS: u32 = 32;
+/// The SGPRs before an NGG shader's user data.
+const NGG_SYSTEM_SGPRS: u32 = 8;
+
+fn exports(instructions: &[Instruction]) -> impl Iterator<Item = Export> {
+    instructions.iter().filter_map(|instruction| match instruction.fields {
+        Fields::Export(export) => Some(export),
+        _ => None,
+    })
+}
+
+pub fn is_ngg(registers: &Registers, instructions: &[Instruction]) -> bool {
+    const GS_ALLOC_REQ: u16 = 9;
+    let allocates = |at: &Instruction| at.meaning() == Meaning::Message && at.immediate() & 15 == GS_ALLOC_REQ;
+    registers.get(VgtShaderStagesEn) & PRIMGEN_EN != 0
+        || instructions.iter().any(allocates)
+        || exports(instructions).any(|export| export.target == ExportTarget::Primitive)
+}
+
+impl Inference<'_> {
+    pub(super) fn vertex(&mut self, is_ngg: bool) {
+        const PASSTHROUGH: u32 = 2 << 3 | PRIMGEN_EN | 1 << 25;
+        if is_ngg && self.get(VgtShaderStagesEn) & PRIMGEN_EN == 0 {
+            self.add_bits(VgtShaderStagesEn, PASSTHROUGH);
+            self.assume(VgtShaderStagesEn.name(), "It is an NGG passthrough shader, since it exports its primitives.");
+        }
+        let (rsrc1, rsrc2, first) = match is_ngg {
+            true => (SpiShaderPgmRsrc1Gs, SpiShaderPgmRsrc2Gs, NGG_SYSTEM_SGPRS),
+            false => (SpiShaderPgmRsrc1Vs, SpiShaderPgmRsrc2Vs, 0),
+        };
+        // Asking for all of the vertex's VGPRs gives the instance index, and moves nothing.
+        self.float_mode(rsrc1, 256, if is_ngg { 0 } else { 3 << 24 });
+        let instance_index = if is_ngg && !self.is_set(rsrc2) { 3 << 16 } else { 0 };
+        let read = self.user_data_end(first + MAX_USER_SGPRS).saturating_sub(first);
+        self.user_sgprs(rsrc2, 0, read, read);
+        self.add_bits(rsrc2, instance_index);
+        self.extra_positions();
+        self.scratch(SpiTmpringSize);
+    }
+
+    pub(super) fn pixel(&mut self) {
+        self.float_mode(SpiShaderPgmRsrc1Ps, 256, 0);
+        // What follows the user data goes to M0 for interpolation.
+        let read = self.user_data_end(MAX_USER_SGPRS + 1);
+        let token = (0..read).rfind(|&number| self.survey.sgpr(number) & usage::M0 != 0);
+        let interpolates = self.instructions.iter().any(|instruction| instruction.meaning() == Meaning::Interpolate);
+        self.user_sgprs(SpiShaderPgmRsrc2Ps, 1, read, token.filter(|_| interpolates).unwrap_or(read));
+        self.pixel_inputs();
+        self.attributes();
+        self.colors();
+        self.depth();
+        self.scratch(SpiTmpringSize);
+    }
+
+    /// One more than the last SGPR that is read, not counting the scratch offset.
+    fn user_data_end(&self, limit: u32) -> u32 {
+        let end = self.survey.sgprs_read(limit + 1);
+        let is_scratch_offset = end > 0 && self.survey.sgpr(end - 1) & usage::SCRATCH_OFFSET != 0;
+        self.survey.sgprs_read((end - u32::from(is_scratch_offset)).min(limit))
+    }
+
+    fn user_sgprs(&mut self, rsrc2: Register, system_sgprs: u32, read: u32, inferred: u32) {
+        if self.lacks_sgprs(rsrc2, system_sgprs, read) {
+            let count = self.facts.user_sgprs.unwrap_or(inferred).min(MAX_USER_SGPRS);
+            if self.facts.user_sgprs.is_none() {
+                self.assume("user_sgprs", format_args!("There are {count} user SGPRs."));
+            }
+            self.add_bits(rsrc2, (count & 31) << 1 | count >> 5 << 27);
+        }
+    }
+
+    /// What `pos1` to `pos3` hold: the vector of point size, edge flag and layer, and then clip distances.
+    fn extra_positions(&mut self) {
+        let enabled = |index| {
+            let matching = exports(self.instructions).filter(|export| export.target == ExportTarget::Position(index));
+            matching.fold(0, |enable, export| enable | u32::from(export.enable))
+        };
+        let mut vectors: Vec<u32> = (1..4).map(enabled).take_while(|&enable| enable != 0).collect();
+        let Some(&first) = vectors.first() else { return };
+        let (mut control, mut parts) = (0, Vec::new());
+        // Distances fill a vector from x on, and an edge flag in y is rare.
+        if first & 2 == 0 || vectors.len() == 3 {
+            vectors.remove(0);
+            control |= 1 << 21 | (first & 1) << 16 | (first >> 2 & 1) << 18;
+            parts.extend((first & 1 != 0).then_some("a point size"));
+            parts.extend((first & 4 != 0).then_some("a layer"));
+        }
+        for (index, enable) in (0..).zip(&vectors) {
+            control |= 1 << (22 + index) | enable << (4 * index);
+        }
+        parts.extend((!vectors.is_empty()).then_some("clip distances"));
+        self.default_to(PaClVsOutCntl, control, format_args!("the position is followed by {}", parts.join(" and ")));
+    }
+
+    /// The VGPRs start as pairs of barycentrics, and then the position, the facing and so on.
+    fn pixel_inputs(&mut self) {
+        const MAX_VGPRS: u32 = 24;
+        const NAMES: [&str; 16] = [
+            "perspective barycentrics at the sample",
+            "perspective barycentrics at the centre",
+            "perspective barycentrics at the centroid",
+            "the pull model",
+            "linear barycentrics at the sample",
+            "linear barycentrics at the centre",
+            "linear barycentrics at the centroid",
+            "the line stipple",
+            "x",
+            "y",
+            "depth",
+            "w",
+            "the facing",
+            "the sample and the layer",
+            "the coverage",
+            "the integer position",
+        ];
+        const FACING: u32 = 12;
+        let survey = &self.survey;
+        let last_weight = (0..12).rfind(|&vgpr| survey.vgpr(vgpr) & usage::WEIGHT != 0);
+        let pairs = last_weight.map_or(1, |vgpr| vgpr / 2 + 1);
+        let is_first_unused = pairs > 1 && survey.vgpr(0) | survey.vgpr(1) == 0;
+        let mut bits = match pairs {
+            1 => 0x02,
+            2 if is_first_unused => 0x03,
+            2 => 0x22,
+            3 if !is_first_unused => 0x26,
+            3 => 0x07,
+            4 => 0x66,
+            5 => 0x67,
+            _ => 0x77,
+        };
+        let end = (2 * pairs..MAX_VGPRS).rfind(|&vgpr| survey.vgpr(vgpr) != 0).map_or(0, |last| last + 1);
+        let (mut next, mut facing_is_integer) = (8, false);
+        for how in (2 * pairs..end).map(|vgpr| survey.vgpr(vgpr)) {
+            let is_integer = how & (usage::INTEGER | usage::FLOAT) == usage::INTEGER;
+            let least = match how & (usage::SIGN | usage::NUMBER) {
+                usage::SIGN => FACING,
+                _ if is_integer && how & usage::FIELD != 0 => 13,
+                _ if is_integer => 14,
+                _ => 8,
+            };
+            next = next.max(least);
+            facing_is_integer |= next == FACING && is_integer;
+            bits |= 1 << next & 0xffff;
+            next += 1;
+        }
+
+        let (placed, loaded) = (SpiPsInputAddr, SpiPsInputEna);
+        if self.is_set(placed) != self.is_set(loaded) {
+            let known = self.get(placed) | self.get(loaded);
+            self.facts.registers.set(placed, known).set(loaded, known);
+        } else if !self.is_set(placed) {
+            let names: Vec<_> = (0..16).filter(|bit| bits >> bit & 1 != 0).map(|bit| NAMES[bit]).collect();
+            self.default_to(placed, bits, format_args!("the VGPRs start with {}", names.join(", ")));
+            self.facts.registers.set(loaded, if is_first_unused { bits & !1 } else { bits });
+        }
+        if self.get(loaded) >> FACING & 1 != 0 {
+            let meaning = if facing_is_integer { "the facing is 1 or 0" } else { "the facing is 1.0 or -1.0" };
+            self.default_to(SpiBarycCntl, u32::from(facing_is_integer) << 24, meaning);
+        }
+    }
+
+    fn attributes(&mut self) {
+        const FLAT_SHADE: u32 = 1 << 10;
+        const FP16_INTERP_MODE: u32 = 1 << 19;
+        const P0: Operand = Operand::Int(2);
+        let mut modes = [None; 32];
+        for instruction in self.instructions {
+            let Fields::Interpolation(fields) = instruction.fields else { continue };
+            let Some(known) = modes.get_mut(usize::from(fields.attribute)) else { continue };
+            *known = Some(match instruction.opcode {
+                Opcode::v_interp_mov_f32 if instruction.src[0] == P0 => known.unwrap_or(FLAT_SHADE),
+                Opcode::v_interp_mov_f32 | Opcode::v_interp_p1_f32 | Opcode::v_interp_p2_f32 => {
+                    known.unwrap_or(0) & FP16_INTERP_MODE
+                }
+                _ => FP16_INTERP_MODE,
+            });
+        }
+        for (index, mode) in (0..).zip(modes) {
+            let (Some(mode), Some(register)) = (mode, Register::spi_ps_input_cntl(index)) else { continue };
+            let how = match mode {
+                FLAT_SHADE => ", and flat",
+                FP16_INTERP_MODE => ", and holds f16",
+                _ => "",
+            };
+            self.default_to(register, index | mode, format_args!("attribute {index} is parameter {index}{how}"));
+        }
+    }
+
+    fn colors(&mut self) {
+        const FP16: u32 = 4;
+        const ABGR32: u32 = 9;
+        let mut formats = 0;
+        for export in exports(self.instructions).filter(|export| export.enable != 0) {
+            if let ExportTarget::Color(index) = export.target {
+                let shift = 4 * u32::from(index);
+                formats = formats & !(15 << shift) | if export.compressed { FP16 } else { ABGR32 } << shift;
+            }
+        }
+        if formats != 0 {
+            let meaning = "each colour goes to the target of its number, and a compressed one is four f16";
+            self.default_to(SpiShaderColFormat, formats, meaning);
+        }
+    }
+
+    fn depth(&mut self) {
+        const UINT16: u32 = 7;
+        const ABGR32: u32 = 9;
+        let is_depth = |export: &Export| export.target == ExportTarget::Depth && export.enable != 0;
+        let Some(export) = exports(self.instructions).find(is_depth) else {
+            return self.default_to(DbShaderControl, 0, "depth is tested after the shader runs");
+        };
+        let enabled = |components| u32::from(export.enable & components != 0);
+        let (format, control) = match export.compressed {
+            true => (UINT16, enabled(3) << 1 | enabled(12) << 8),
+            false => (ABGR32, enabled(1) | enabled(2) << 1 | enabled(4) << 8),
+        };
+        self.default_to(SpiShaderZFormat, format, "`mrtz` holds depth, stencil and the sample mask, in that order");
+        self.default_to(DbShaderControl, control, "all that `mrtz` exports is used");
+    }
+}

@@ -1,0 +1,65 @@
+//! Tells the wave size from the width that the code gives its lane masks.
+
+use crate::isa::{Family, Instruction, Operand, Type, sgpr};
+use crate::target::WaveSize::{self, Wave32, Wave64};
+
+/// What the code shows, from the weakest sign to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sign {
+    Nothing,
+    NeighbourIsData,
+    NarrowLogic,
+    WideLogic,
+    NarrowExec,
+    WideExec,
+    OddMask,
+}
+
+/// The size, and the reason for it. `instructions` were decoded as wave32.
+pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
+    // One bit for each SGPR that a vector instruction wrote a mask to last, and for the one after it.
+    let (mut masks, mut neighbours, mut strongest) = (0u128, 0u128, Sign::Nothing);
+    for instruction in instructions {
+        let (row, mut sign) = (instruction.row(), |sign| strongest = strongest.max(sign));
+        let is_scalar = matches!(row.family, Family::Sop1 | Family::Sop2 | Family::Sopc);
+        if row.name.ends_with("exec_b64") {
+            sign(Sign::WideExec);
+        } else if row.name.ends_with("exec_b32") {
+            sign(Sign::NarrowExec);
+        }
+        let results = [(instruction.dst, row.dst), (instruction.sdst, Type::Mask)];
+        for (index, (operand, ty)) in instruction.src.into_iter().zip(row.src).chain(results).enumerate() {
+            let Operand::Sgpr(number) = operand else { continue };
+            let (is_source, is_wide) = (index < instruction.src.len(), ty.dwords(Wave32) == 2);
+            let holds_mask = is_source && masks >> number & 1 != 0;
+            sign(match number {
+                sgpr::NULL => Sign::Nothing,
+                _ if ty == Type::Mask && number % 2 == 1 => Sign::OddMask,
+                _ if ty == Type::Mask => Sign::Nothing,
+                sgpr::EXEC_HI => Sign::WideExec,
+                sgpr::EXEC_LO if is_wide => Sign::WideExec,
+                sgpr::EXEC_LO => Sign::NarrowExec,
+                _ if holds_mask && is_wide => Sign::WideLogic,
+                _ if holds_mask && is_scalar => Sign::NarrowLogic,
+                _ if is_source && neighbours >> number & 1 != 0 => Sign::NeighbourIsData,
+                _ => Sign::Nothing,
+            });
+        }
+        if let Operand::Sgpr(first) = instruction.dst {
+            let written = ((1 << instruction.dst_dwords.min(16)) - 1) << first;
+            (masks, neighbours) = (masks & !written, neighbours & !written);
+        }
+        if let Operand::Sgpr(number @ ..sgpr::M0) = instruction.sdst {
+            (masks, neighbours) = (masks | 1 << number, neighbours & !(1 << number) | 2 << number);
+        }
+    }
+    match strongest {
+        Sign::Nothing => (Wave64, "nothing in the code shows otherwise"),
+        Sign::NeighbourIsData => (Wave32, "the code keeps data in the SGPR after a lane mask"),
+        Sign::NarrowLogic => (Wave32, "the code treats a lane mask as 32 bits"),
+        Sign::WideLogic => (Wave64, "the code treats a lane mask as 64 bits"),
+        Sign::NarrowExec => (Wave32, "the code uses only the low half of EXEC"),
+        Sign::WideExec => (Wave64, "the code uses all 64 bits of EXEC"),
+        Sign::OddMask => (Wave32, "the code keeps a lane mask in an odd SGPR"),
+    }
+}

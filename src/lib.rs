@@ -58,6 +58,5 @@ pub use profile::{Denormals, FloatMode, Profile};
 pub use registers::{Register, Registers};
 pub use resources::{BufferRange, GuestMemory, Key, Resolved};
 pub use source::Source;
-pub use spirv::{Binding, DeviceRegion, Feature, HeapEntry, Note, Reflection, Resource, RuntimeWord};
-pub use spirv::{SourceText, SpirvOptions};
+pub use spirv::{Binding, DeviceRegion, Feature, HeapEntry, Note, Reflection, Resource, RuntimeWord, SpirvOptions};
 pub use target::{Stage, Target, WaveSize};

@@ -7,7 +7,7 @@ use rspirv::binary::Disassemble;
 use super::{Engine, Obstacle, Shader, guard};
 pub use crate::compiler::Host;
 use crate::error::{Error, Result};
-use crate::resources::Key;
+use crate::resources::{Key, Resolved};
 use crate::source::Source;
 
 /// Is given each pass's name, and the IR that it left. The alternate format, `{:#}`, adds each instruction's guest pc.
@@ -29,6 +29,25 @@ pub fn specialize(shader: &Shader, key: &Key, host: Host, visit: Visitor) -> Res
     let specialized =
         guard("specialize", || shader.specialize(key, host, &mut |pass, function| visit(pass, function)))?;
     Ok(specialized.obstacle.map(|obstacle| shader.describe(obstacle)))
+}
+
+/// The guest's control-flow graph in Graphviz's DOT, with calls expanded and irreducible loops given one entry.
+///
+/// # Errors
+/// If the code does not decode.
+pub fn graph(source: &Source) -> Result<String> {
+    let Source { code, entry, target, wave, .. } = *source;
+    guard("decode", || Ok(crate::lift::flow::discover(code, entry, target, wave, 0)?.to_string()))
+}
+
+/// Each descriptor, where it comes from and which instructions use it, and the accesses that have none. With
+/// `resolved`, also each descriptor's words.
+///
+/// # Errors
+/// Only for a bug in this library.
+pub fn resources(shader: &Shader, resolved: Option<&Resolved>) -> Result<String> {
+    let crate::compiler::Analysis { function, plan, .. } = &shader.analysis;
+    guard("describe", || Ok(plan.describe(function, resolved, |pc| shader.guest.instruction(pc))))
 }
 
 /// The x86-64 back end's instructions before register allocation. This processor need not support `engine`.

@@ -116,6 +116,30 @@ impl Program {
         self.engine
     }
 
+    /// Adds its code to `/tmp/perf-PID.map`, where Linux's `perf` looks for the names of generated code. The code for
+    /// each guest instruction is a symbol, made of `name`, the pc and the instruction. An interpreted program has none.
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub fn write_perf_map(&self, name: &str) -> Result<()> {
+        #[cfg(target_arch = "x86_64")]
+        if let Code::Native(program) = &self.code {
+            use std::io::Write;
+            let name = name.replace(char::is_control, " ");
+            let symbols = program.code_ranges().filter(|(_, range)| !range.is_empty()).map(|(pc, range)| {
+                let what = pc.map_or("support".to_owned(), |pc| format!("{pc:#x} {}", self.guest.instruction(pc)));
+                format!("{:x} {:x} {name} {what}\n", range.start, range.len())
+            });
+            let path = std::path::PathBuf::from(format!("/tmp/perf-{}.map", std::process::id()));
+            // One appending write keeps the lines of several threads apart.
+            let file = std::fs::File::options().create(true).append(true).open(&path);
+            file.and_then(|mut file| file.write_all(String::from_iter(symbols).as_bytes()))
+                .map_err(|error| Error::Io { path, cause: error.to_string() })?;
+        }
+        Ok(())
+    }
+
     /// Runs a grid of workgroups on up to `threads` threads, the caller's among them.
     ///
     /// # Errors

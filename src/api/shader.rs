@@ -11,16 +11,17 @@ use crate::compiler::{self, Analysis, Host, Observer, Specialized};
 use crate::error::{Error, Result};
 use crate::isa::decode;
 use crate::launch::Launch;
+use crate::lift::flow::{Walk, disassemble};
 use crate::registers::Registers;
 use crate::resources::{GuestMemory, Key, Resolved};
 use crate::source::Source;
-use crate::spirv::{self, SpirvOptions};
+use crate::spirv::{self, SourceText, SpirvOptions};
 use crate::target::{Stage, Target, WaveSize};
 
 /// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
 pub struct Shader {
     pub(super) guest: Arc<Guest>,
-    analysis: Analysis,
+    pub(super) analysis: Analysis,
     hash: OnceLock<u128>,
 }
 
@@ -93,7 +94,11 @@ impl Shader {
         options.check()?;
         guard("emit", || {
             let Specialized { function, obstacle, notes } = self.specialize(key, Host::Vulkan, &mut |_, _| {})?;
-            let spirv::Module { words, reflection } = spirv::emit(function, options)?;
+            let spirv::Module { words, reflection } = if options.with_source {
+                spirv::emit(function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
+            } else {
+                spirv::emit(function, options)?
+            };
             Ok(Module {
                 words,
                 stage: self.guest.stage,
@@ -102,6 +107,12 @@ impl Shader {
                 assumptions: self.analysis.notes.iter().cloned().chain(notes.into_iter().map(str::to_owned)).collect(),
             })
         })
+    }
+
+    fn source_text(&self) -> Result<SourceText> {
+        let Source { code, entry, target, stage, wave, .. } = self.source();
+        let lines = disassemble(code, Walk::From(entry), target, wave)?.lines().collect();
+        Ok(SourceText { name: format!("{}.s", stage.name()), lines })
     }
 
     /// Compiles it for the CPU, for launches whose resources resolve to `key`. [`Engine::best`] is the usual choice.
@@ -162,7 +173,7 @@ impl Guest {
     }
 
     /// The text of the instruction at `pc`.
-    fn instruction(&self, pc: u32) -> String {
+    pub fn instruction(&self, pc: u32) -> String {
         decode(&self.code, pc, self.target, self.wave).map(|instruction| instruction.to_string()).unwrap_or_default()
     }
 

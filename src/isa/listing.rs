@@ -22,21 +22,23 @@ impl<'a> Listing<'a> {
     pub fn errors(&self) -> impl Iterator<Item = &Error> {
         self.lines.values().filter_map(|line| line.as_ref().err())
     }
+
+    /// Each line's offset and its text.
+    pub fn lines(&self) -> impl Iterator<Item = (u32, String)> {
+        self.lines.iter().filter_map(|(&pc, line)| {
+            let words = self.code.get(pc as usize..).unwrap_or_default().as_chunks().0;
+            let (text, dwords) = match line {
+                Ok(instruction) => (instruction.to_string(), instruction.size / 4),
+                Err(_) => (format!(".long {:#010x}", u32::from_le_bytes(*words.first()?)), 1),
+            };
+            let words = words[..dwords.into()].iter().map(|&word| format!(" {:08X}", u32::from_le_bytes(word)));
+            Some((pc, format!("{text:58} // {pc:012X}:{}", String::from_iter(words))))
+        })
+    }
 }
 
 impl fmt::Display for Listing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (&pc, line) in &self.lines {
-            let words = self.code.get(pc as usize..).unwrap_or_default().as_chunks().0;
-            let (text, dwords) = match (line, words.first()) {
-                (Ok(instruction), _) => (instruction.to_string(), instruction.size / 4),
-                (Err(_), Some(&word)) => (format!(".long {:#010x}", u32::from_le_bytes(word)), 1),
-                (Err(_), None) => continue,
-            };
-            write!(f, "{text:58} // {pc:012X}:")?;
-            words[..dwords.into()].iter().try_for_each(|&word| write!(f, " {:08X}", u32::from_le_bytes(word)))?;
-            writeln!(f)?;
-        }
-        Ok(())
+        self.lines().try_for_each(|(_, line)| writeln!(f, "{line}"))
     }
 }

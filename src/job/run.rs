@@ -18,13 +18,15 @@ pub struct CpuOptions {
     pub timeout: Duration,
     /// How many times to run it, each time from the job's initial memory.
     pub repeat: u32,
+    /// Whether to [write a `perf` map](Program::write_perf_map) of each shader.
+    pub perf_map: bool,
 }
 
 impl CpuOptions {
     /// One run of at most a minute, on all cores.
     pub fn new(engine: Engine) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Self { engine, threads, timeout: Duration::from_secs(60), repeat: 1 }
+        Self { engine, threads, timeout: Duration::from_secs(60), repeat: 1, perf_map: false }
     }
 }
 

@@ -7,6 +7,7 @@
 mod addressing;
 mod alignment;
 mod buffer;
+mod describe;
 mod image;
 mod key;
 mod lower;

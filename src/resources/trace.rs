@@ -26,7 +26,7 @@ const POINTER_REACH: u64 = 1 << 20;
 type Words = SmallVec<[Value; MOST_WORDS]>;
 
 /// The operands of an instruction that are descriptors.
-fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
+pub(super) fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
     match function.op(value) {
         op if is_buffer_op(op) => smallvec![(Kind::Buffer, DESCRIPTOR)],
         op if op.is_image() && ImageAccess::from_attr(function.attr(value)).has_sampler() => {

@@ -29,13 +29,15 @@ pub struct SpirvOptions {
     pub color_types: [ColorType; 8],
     /// Whether `mrt1` is the second source of a dual-source blend into target 0.
     pub dual_source: bool,
-    /// The guest's code, for debuggers to show beside the module.
-    pub source: Option<SourceText>,
+    /// Whether it carries the guest's disassembly in `OpSource`, with an `OpLine` for each guest instruction, so that
+    /// a debugger such as RenderDoc steps through guest code.
+    pub with_source: bool,
+    /// That disassembly, which the back end cannot make itself.
+    pub(crate) source: Option<SourceText>,
 }
 
 /// A listing of guest code, which a module carries in `OpSource` and points into with `OpLine`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct SourceText {
     /// A file name for it.
     pub name: String,
@@ -57,6 +59,7 @@ impl SpirvOptions {
             report_heap_misses: false,
             color_types: [ColorType::Any; 8],
             dual_source: false,
+            with_source: false,
             source: None,
         }
     }

@@ -152,9 +152,9 @@ impl Program {
         text
     }
 
-    /// Each guest pc with the host addresses of a run of its code, in address order.
-    pub fn code_ranges(&self) -> impl Iterator<Item = (u32, Range<usize>)> + '_ {
+    /// The host addresses of each run of code, in order, with its guest pc if it has one.
+    pub fn code_ranges(&self) -> impl Iterator<Item = (Option<u32>, Range<usize>)> + '_ {
         let start = self.code.as_ptr().addr();
-        self.runs().filter_map(move |(pc, range)| Some((pc?, start + range.start..start + range.end)))
+        self.runs().map(move |(pc, range)| (pc, start + range.start..start + range.end))
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use wavelift::files::{self, Assumption, FileShader};
 use wavelift::job::{self, ColorFormat, Job, Work};
-use wavelift::{ColorType, Key, Launch, Memory, Module, Resolved, Shader, Source, SourceText, SpirvOptions};
+use wavelift::{ColorType, Key, Launch, Memory, Module, Resolved, Shader, Source, SpirvOptions};
 use wavelift::{Walk, disassemble};
 
 use crate::guest::Guest;
@@ -135,18 +135,16 @@ impl InputShader<'_> {
         Ok(disassemble(code, Walk::From(entry), target, wave)?.lines().collect())
     }
 
-    /// `options`, with the types of a draw's targets, and with its disassembly if there is a name for that.
-    pub fn options(&self, options: &SpirvOptions, source_name: Option<&str>) -> Result<SpirvOptions> {
+    /// `options`, with the types of a draw's targets, and perhaps with its source.
+    pub fn options(&self, options: &SpirvOptions, with_source: bool) -> SpirvOptions {
         let mut options = options.clone();
         if let Origin::Job(Job { work: Work::Draw(draw), .. }, ..) = self.origin {
             for (ty, color) in options.color_types.iter_mut().zip(&draw.colors) {
                 *ty = if color.format == ColorFormat::Rgba32Uint { ColorType::Uint } else { ColorType::Float };
             }
         }
-        if let Some(name) = source_name {
-            options.source = Some(SourceText::new(format!("{name}.s"), self.lines()?));
-        }
-        Ok(options)
+        options.with_source = with_source;
+        options
     }
 
     /// Puts what the input did not say first among the module's assumptions, each with the flag that overrides it.

@@ -5,6 +5,7 @@
 
 mod build;
 mod code;
+mod dot;
 mod functions;
 mod listing;
 mod mode;
@@ -55,7 +56,7 @@ fn discover_with(
     Ok(Flow { instructions: code.instructions, nodes })
 }
 
-/// A shader's control-flow graph.
+/// A shader's control-flow graph. It prints as DOT.
 #[derive(Debug, Clone, Default)]
 pub struct Flow {
     /// Each reachable instruction, once.

@@ -105,7 +105,7 @@ impl Batch<'_> {
 
     fn convert_shader(&self, path: &Path, name: &str, input: &InputShader) -> Result<Converted> {
         let Arguments { out, source, repeat, .. } = self.arguments;
-        let options = input.options(&self.options, source.then_some(name))?;
+        let options = input.options(&self.options, *source);
         let mut seconds = f64::INFINITY;
         let mut translate = || -> Result<_> {
             let start = Instant::now();

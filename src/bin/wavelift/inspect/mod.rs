@@ -155,7 +155,7 @@ fn show(view: View, input: &InputShader, arguments: &Arguments, text: &mut Strin
 }
 
 fn emit(input: &InputShader, arguments: &Arguments, with_source: bool) -> Result<Module> {
-    let options = input.options(&arguments.host.options()?, with_source.then_some("guest"))?;
+    let options = input.options(&arguments.host.options()?, with_source);
     let shader = Shader::analyse(input.translatable()?)?;
     let mut module = shader.emit(&input.key(&shader, VulkanHost::BUFFER_ALIGNMENT)?, &options)?;
     input.add_assumptions(&mut module);

@@ -14,6 +14,8 @@ mod analysis;
 mod api;
 mod cache;
 mod compiler;
+#[cfg(all(test, feature = "vulkan"))]
+mod differential;
 mod entity;
 mod error;
 #[cfg(feature = "ffi")]

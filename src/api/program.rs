@@ -57,7 +57,7 @@ impl Engine {
     }
 
     #[cfg(target_arch = "x86_64")]
-    pub(super) fn isa(self) -> Option<x86::Isa> {
+    pub(crate) fn isa(self) -> Option<x86::Isa> {
         match self {
             Self::Avx512 => Some(x86::Isa::Avx512),
             Self::Avx2 => Some(x86::Isa::Avx2),

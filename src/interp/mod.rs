@@ -38,8 +38,14 @@ pub struct Interpreter<'f> {
 
 impl<'f> Interpreter<'f> {
     pub fn new(function: &'f Function) -> Self {
-        let layout = Layout::new(function);
-        let waves = (0..function.info.waves()).map(|index| Wave::new(function, &layout, index)).collect();
+        Self::in_runs_of(function, function.info.wave.lanes() as usize)
+    }
+
+    /// Runs `lanes` lanes together. Only a narrowed function may have fewer than its wave.
+    pub fn in_runs_of(function: &'f Function, lanes: usize) -> Self {
+        let layout = Layout::new(function, lanes);
+        let firsts = (0..function.info.threads()).step_by(lanes);
+        let waves = firsts.map(|first_thread| Wave::new(function, &layout, first_thread)).collect();
         let lds = vec![0; function.info.lds_bytes as usize];
         Self { function, layout, waves, lds, gds: vec![0; GDS_BYTES], clock: 0, probe: Probe::default() }
     }

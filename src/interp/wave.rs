@@ -26,9 +26,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(function: &Function) -> Self {
+    /// For running `lanes` lanes together.
+    pub fn new(function: &Function, lanes: usize) -> Self {
         let uniformity = Uniformity::new(function);
-        let lanes = function.info.wave.lanes() as usize;
         let mut places = function.table((0, 0));
         let mut cells = 0;
         for value in function.constants().map(|(value, _)| value).chain(function.values()) {
@@ -77,7 +77,8 @@ enum State {
 }
 
 pub struct Wave {
-    index: u32,
+    /// The index in the workgroup of its first lane.
+    first_thread: u32,
     pub cells: Vec<u64>,
     /// Each lane's scratch in turn.
     pub scratch: Vec<u8>,
@@ -88,11 +89,11 @@ pub struct Wave {
 }
 
 impl Wave {
-    pub fn new(function: &Function, layout: &Layout, index: u32) -> Self {
+    pub fn new(function: &Function, layout: &Layout, first_thread: u32) -> Self {
         let mut cells = vec![0; layout.cells];
         function.constants().for_each(|(value, bits)| cells[layout.cell(value, 0, 0)] = bits);
         let scratch = vec![0; function.info.scratch_bytes as usize * layout.lanes];
-        Self { index, cells, scratch, state: State::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
+        Self { first_thread, cells, scratch, state: State::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
     }
 
     pub fn restart(&mut self) {
@@ -116,7 +117,7 @@ impl Wave {
 
     /// Runs until a barrier, the end, or the end of its turn.
     pub fn run(&mut self, shared: &mut Shared) -> Result<(), Fault> {
-        let (function, layout) = (shared.function, shared.layout);
+        let function = shared.function;
         while self.state == State::Runnable {
             let value = function.blocks[self.block].insts[self.next];
             self.next += 1;
@@ -128,7 +129,7 @@ impl Wave {
                 self.step(shared, value).and_then(|()| self.show(shared, value))
             };
             outcome.map_err(|(kind, lane)| {
-                Fault::new(kind, function.pc(value), shared.group, self.index * layout.lanes as u32 + lane as u32)
+                Fault::new(kind, function.pc(value), shared.group, self.first_thread + lane as u32)
             })?;
             if turn_is_over {
                 break;
@@ -207,13 +208,14 @@ impl Wave {
     fn compute(&self, shared: &Shared, value: Value, lane: usize) -> u64 {
         let Shared { function, layout, .. } = shared;
         let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
-        let lanes = layout.lanes;
+        let (lanes, wave_lanes) = (layout.lanes, function.info.wave.lanes() as usize);
+        let id = (self.first_thread as usize + lane) & (wave_lanes - 1);
         let get = |arg: usize, lane: usize| self.cells[layout.cell(args[arg], 0, lane % lanes)];
         match op {
             Op::Extract => self.cells[layout.cell(args[0], attr as usize, lane)],
             Op::Input => self.input(shared, attr, lane as u32),
-            Op::LaneBit => get(lane / 32, lane) >> (lane % 32) & 1,
-            Op::WriteLane => get(usize::from(get(2, lane) as usize % lanes == lane), lane),
+            Op::LaneBit => get(id / 32, lane) >> (id % 32) & 1,
+            Op::WriteLane => get(usize::from(get(2, lane) as usize % wave_lanes == id), lane),
             Op::ReadSlot => shared.slots.get(attr as usize).map_or(0, |row| row[lane].into()),
             Op::QuadShuffle => get(0, lane & !3 | (attr as usize >> (lane % 4 * 2)) & 3),
             Op::QuadAny => (0..4).any(|other| get(0, lane & !3 | other) != 0).into(),
@@ -233,13 +235,13 @@ impl Wave {
         let info = &shared.function.info;
         let (input, index) = Input::from_attr(attr);
         let (index, [x, y, _]) = (index as usize, info.group_size);
-        let thread = self.index * info.wave.lanes() + lane;
+        let thread = self.first_thread + lane;
         u64::from(match input {
             Input::CodeAddress => return shared.launch.code_address,
             Input::UserData => shared.launch.user_data[index % 32],
             Input::GroupId => shared.group[index % 3],
-            Input::WaveIndex => self.index,
-            Input::LaneId => lane,
+            Input::WaveIndex => thread / info.wave.lanes(),
+            Input::LaneId => thread % info.wave.lanes(),
             Input::LocalId => [thread % x, thread / x % y, thread / (x * y)][index % 3],
             Input::HasThread => (thread < info.threads()).into(),
             // Only code for Vulkan has these.

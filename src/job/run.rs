@@ -125,7 +125,7 @@ impl Job {
     }
 
     /// The code, and `regions` to read and write.
-    pub(super) fn memory<'m>(&'m self, regions: &'m mut [Region]) -> Result<Memory<'m>> {
+    pub(crate) fn memory<'m>(&'m self, regions: &'m mut [Region]) -> Result<Memory<'m>> {
         let mut memory = Memory::new();
         self.code_regions().try_for_each(|(address, code)| memory.map_read_only(address, code))?;
         regions.iter_mut().try_for_each(|region| memory.map(region.address, &mut region.bytes))?;

@@ -1,0 +1,141 @@
+//! Runs a job every way, and says where a result departs from that of the unoptimized interpreter.
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::compiler::{self, Host, Observer};
+use crate::interp::Interpreter;
+use crate::ir::Function;
+use crate::job::{Dispatch, Job, Region, Work};
+use crate::vulkan::Device;
+use crate::{Engine, FloatMode, Launch, Memory, Profile, Resolved, Result, Shader, SpirvOptions, Stage};
+
+/// A way of running a job.
+#[derive(Clone, Copy)]
+pub enum Path<'d> {
+    Cpu(Engine),
+    /// The interpreter on one lane at a time, if the shader is narrowed. That tries the proof harder than any host.
+    LoneLanes,
+    Vulkan(&'d Device),
+    /// Only `spirv-val`, on the module for a host with this many lanes.
+    Validator(u32),
+}
+
+impl Path<'_> {
+    pub fn name(self) -> String {
+        match self {
+            Self::Cpu(engine) => engine.name().into(),
+            Self::LoneLanes => "lone-lanes".into(),
+            Self::Vulkan(device) => format!("vulkan-{}", device.profile().subgroup_size),
+            Self::Validator(lanes) => format!("spirv-val-{lanes}"),
+        }
+    }
+}
+
+pub struct Failure<'d> {
+    pub path: Path<'d>,
+    /// Whether it ran to its end, with a wrong result.
+    pub differs: bool,
+    pub detail: String,
+}
+
+/// Returns whether the shader was narrowed for the CPU.
+pub fn compare<'d>(job: &Job, paths: &[Path<'d>]) -> Result<bool, Failure<'d>> {
+    let expected = attempt(Path::Cpu(Engine::Reference), || reference(job))?;
+    let function = attempt(Path::Cpu(Engine::Interpreter), || optimized(job, &mut |_, _| {}))?;
+    for &path in paths {
+        let actual = match path {
+            Path::Cpu(engine) => attempt(path, || on_cpu(job, &function, engine))?,
+            Path::LoneLanes if !function.info.narrowed => continue,
+            Path::LoneLanes => attempt(path, || interpret(job, Interpreter::in_runs_of(&function, 1)))?,
+            Path::Vulkan(device) => {
+                attempt(path, || device.run(job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1))?.regions
+            }
+            Path::Validator(lanes) => match attempt(path, || complaint(job, lanes))? {
+                Some(detail) => return Err(Failure { path, differs: false, detail }),
+                None => continue,
+            },
+        };
+        if let Some(detail) = difference(&expected, &actual) {
+            return Err(Failure { path, differs: true, detail });
+        }
+    }
+    Ok(function.info.narrowed)
+}
+
+fn attempt<'d, T>(path: Path<'d>, work: impl FnOnce() -> Result<T>) -> Result<T, Failure<'d>> {
+    let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|_| "it panicked".to_owned());
+    let outcome = outcome.and_then(|result| result.map_err(|error| error.to_string()));
+    outcome.map_err(|detail| Failure { path, differs: false, detail })
+}
+
+fn difference(expected: &[Region], actual: &[Region]) -> Option<String> {
+    let (expected, actual) = expected.iter().zip(actual).find(|(expected, actual)| expected != actual)?;
+    let [want, got] =
+        [expected, actual].map(|region| region.bytes.as_chunks().0.iter().map(|&w| u32::from_le_bytes(w)));
+    let wrong: Vec<_> = want.zip(got).enumerate().filter(|(_, (want, got))| want != got).collect();
+    let (index, (want, got)) = wrong[0];
+    Some(format!("{} dwords of {} differ: at {:#x}, {got:#x} for {want:#x}", wrong.len(), expected.name, 4 * index))
+}
+
+pub fn dispatch(job: &Job) -> &Dispatch {
+    let Work::Dispatch(dispatch) = &job.work else { unreachable!("only compute shaders are generated") };
+    dispatch
+}
+
+/// Memory after the unoptimized interpreter has run.
+pub fn reference(job: &Job) -> Result<Vec<Region>> {
+    let function = compiler::reference(&job.source(Stage::Compute, &dispatch(job).shader))?;
+    interpret(job, Interpreter::new(&function))
+}
+
+/// The IR after each pass, as far as they get.
+pub fn passes(job: &Job) -> String {
+    let mut text = String::new();
+    let mut observer = |pass, function: &Function| text += &format!("; after {pass}\n{function}\n");
+    _ = attempt(Path::Cpu(Engine::Interpreter), || optimized(job, &mut observer));
+    text
+}
+
+fn optimized(job: &Job, observer: Observer) -> Result<Function> {
+    let (shader, mut resolved) = (&dispatch(job).shader, Resolved::default());
+    let analysis = compiler::analyse(&job.source(Stage::Compute, shader), observer)?;
+    analysis.plan.resolve(&shader.launch(None).user_data, shader.address, 1, &job.initial_memory()?, &mut resolved);
+    Ok(compiler::specialize(&analysis, resolved.key(), Host::Cpu, observer)?.function)
+}
+
+fn on_cpu(job: &Job, function: &Function, engine: Engine) -> Result<Vec<Region>> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(isa) = engine.isa() {
+        let program = crate::x86::compile(function.clone(), isa)?;
+        return run(job, |launch, groups, memory| program.dispatch(launch, groups, memory, 1));
+    }
+    interpret(job, Interpreter::new(function))
+}
+
+fn interpret(job: &Job, mut interpreter: Interpreter) -> Result<Vec<Region>> {
+    run(job, |launch, groups, memory| interpreter.dispatch(launch, groups, memory))
+}
+
+fn run(job: &Job, work: impl FnOnce(&Launch, [u32; 3], &mut Memory) -> Result<()>) -> Result<Vec<Region>> {
+    let (Dispatch { shader, groups }, mut regions) = (dispatch(job), job.regions.clone());
+    let launch = shader.launch(Some(Instant::now() + Duration::from_secs(20)));
+    work(&launch, *groups, &mut job.memory(&mut regions)?)?;
+    Ok(regions)
+}
+
+/// What `spirv-val` has against the module.
+fn complaint(job: &Job, lanes: u32) -> Result<Option<String>> {
+    let (shader, mut resolved) = (&dispatch(job).shader, Resolved::default());
+    let analysed = Shader::analyse(&job.source(Stage::Compute, shader))?;
+    analysed.resolve(&shader.launch(None), 16, &job.initial_memory()?, &mut resolved)?;
+    let options = SpirvOptions::new(Profile::DESKTOP.with_subgroup_size(lanes), FloatMode::Exact);
+    let module = analysed.emit(resolved.key(), &options)?;
+    let mut file = tempfile::NamedTempFile::new().expect("a temporary file");
+    file.write_all(bytemuck::cast_slice(&module.words)).expect("a written module");
+    let output = Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output();
+    let output = output.expect("spirv-val runs");
+    Ok((!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
+}

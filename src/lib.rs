@@ -22,6 +22,8 @@ mod error;
 mod ffi;
 #[cfg(feature = "files")]
 pub mod files;
+#[cfg(all(test, feature = "vulkan"))]
+mod fuzz;
 mod interp;
 mod ir;
 mod isa;

@@ -4,7 +4,7 @@
 //! and the revision of this library. None of those holds an address, so ids survive a restart.
 
 mod disk;
-mod entry;
+pub(crate) mod entry;
 #[cfg(test)]
 mod tests;
 

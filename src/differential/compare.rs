@@ -2,10 +2,10 @@
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::compiler::{self, Host, Observer};
+use crate::compiler::{self, Host};
 use crate::interp::Interpreter;
 use crate::ir::Function;
 use crate::job::{Dispatch, Job, Region, Work};
@@ -44,7 +44,7 @@ pub struct Failure<'d> {
 /// Returns whether the shader was narrowed for the CPU.
 pub fn compare<'d>(job: &Job, paths: &[Path<'d>]) -> Result<bool, Failure<'d>> {
     let expected = attempt(Path::Cpu(Engine::Reference), || reference(job))?;
-    let function = attempt(Path::Cpu(Engine::Interpreter), || optimized(job, &mut |_, _| {}))?;
+    let function = attempt(Path::Cpu(Engine::Interpreter), || optimized(job))?;
     for &path in paths {
         let actual = match path {
             Path::Cpu(engine) => attempt(path, || on_cpu(job, &function, engine))?,
@@ -71,12 +71,12 @@ fn attempt<'d, T>(path: Path<'d>, work: impl FnOnce() -> Result<T>) -> Result<T,
     outcome.map_err(|detail| Failure { path, differs: false, detail })
 }
 
-fn difference(expected: &[Region], actual: &[Region]) -> Option<String> {
+pub fn difference(expected: &[Region], actual: &[Region]) -> Option<String> {
     let (expected, actual) = expected.iter().zip(actual).find(|(expected, actual)| expected != actual)?;
     let [want, got] =
         [expected, actual].map(|region| region.bytes.as_chunks().0.iter().map(|&w| u32::from_le_bytes(w)));
     let wrong: Vec<_> = want.zip(got).enumerate().filter(|(_, (want, got))| want != got).collect();
-    let (index, (want, got)) = wrong[0];
+    let Some(&(index, (want, got))) = wrong.first() else { return Some(format!("the end of {} differs", expected.name)) };
     Some(format!("{} dwords of {} differ: at {:#x}, {got:#x} for {want:#x}", wrong.len(), expected.name, 4 * index))
 }
 
@@ -91,19 +91,11 @@ pub fn reference(job: &Job) -> Result<Vec<Region>> {
     interpret(job, Interpreter::new(&function))
 }
 
-/// The IR after each pass, as far as they get.
-pub fn passes(job: &Job) -> String {
-    let mut text = String::new();
-    let mut observer = |pass, function: &Function| text += &format!("; after {pass}\n{function}\n");
-    _ = attempt(Path::Cpu(Engine::Interpreter), || optimized(job, &mut observer));
-    text
-}
-
-fn optimized(job: &Job, observer: Observer) -> Result<Function> {
+fn optimized(job: &Job) -> Result<Function> {
     let (shader, mut resolved) = (&dispatch(job).shader, Resolved::default());
-    let analysis = compiler::analyse(&job.source(Stage::Compute, shader), observer)?;
+    let analysis = compiler::analyse(&job.source(Stage::Compute, shader), &mut |_, _| {})?;
     analysis.plan.resolve(&shader.launch(None).user_data, shader.address, 1, &job.initial_memory()?, &mut resolved);
-    Ok(compiler::specialize(&analysis, resolved.key(), Host::Cpu, observer)?.function)
+    Ok(compiler::specialize(&analysis, resolved.key(), Host::Cpu, &mut |_, _| {})?.function)
 }
 
 fn on_cpu(job: &Job, function: &Function, engine: Engine) -> Result<Vec<Region>> {
@@ -121,21 +113,25 @@ fn interpret(job: &Job, mut interpreter: Interpreter) -> Result<Vec<Region>> {
 
 fn run(job: &Job, work: impl FnOnce(&Launch, [u32; 3], &mut Memory) -> Result<()>) -> Result<Vec<Region>> {
     let (Dispatch { shader, groups }, mut regions) = (dispatch(job), job.regions.clone());
-    let launch = shader.launch(Some(Instant::now() + Duration::from_secs(20)));
+    let launch = shader.launch(Some(Instant::now() + Duration::from_secs(300)));
     work(&launch, *groups, &mut job.memory(&mut regions)?)?;
     Ok(regions)
 }
 
-/// What `spirv-val` has against the module.
 fn complaint(job: &Job, lanes: u32) -> Result<Option<String>> {
     let (shader, mut resolved) = (&dispatch(job).shader, Resolved::default());
     let analysed = Shader::analyse(&job.source(Stage::Compute, shader))?;
     analysed.resolve(&shader.launch(None), 16, &job.initial_memory()?, &mut resolved)?;
     let options = SpirvOptions::new(Profile::DESKTOP.with_subgroup_size(lanes), FloatMode::Exact);
-    let module = analysed.emit(resolved.key(), &options)?;
-    let mut file = tempfile::NamedTempFile::new().expect("a temporary file");
-    file.write_all(bytemuck::cast_slice(&module.words)).expect("a written module");
-    let output = Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output();
-    let output = output.expect("spirv-val runs");
-    Ok((!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
+    Ok(spirv_complaint(&analysed.emit(resolved.key(), &options)?.words))
+}
+
+/// What `spirv-val` has against a module.
+pub fn spirv_complaint(words: &[u32]) -> Option<String> {
+    let mut command = Command::new("spirv-val");
+    command.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().expect("spirv-val starts");
+    child.stdin.take().expect("a pipe").write_all(bytemuck::cast_slice(words)).expect("spirv-val reads the module");
+    let output = child.wait_with_output().expect("spirv-val ends");
+    (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).trim_end().to_owned())
 }

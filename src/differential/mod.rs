@@ -8,21 +8,21 @@ mod flow;
 mod generate;
 mod memory;
 mod program;
+mod save;
 mod setting;
 
-use std::path::PathBuf;
-use std::{env, fs};
+use std::env;
 
 use hashbrown::HashSet;
 
 use crate::isa::Opcode;
-use crate::job::Expectation;
 use crate::test_tools::{have_program, have_vulkan, skip};
 use crate::vulkan::Device;
-use crate::{Engine, Target, Walk, WaveSize, disassemble};
+use crate::{Engine, Target, WaveSize};
 use compare::{Failure, Path, compare};
-use generate::{is_generated, program_of, random_program};
+use generate::{is_generated, program_of};
 use program::Program;
+pub use {compare::{difference, spirv_complaint}, generate::random_program, save::{failure_folder, save_job}, setting::edge_value};
 
 /// A run stops after this many failures, since most would have one cause.
 const MAX_FAILURES: usize = 8;
@@ -42,9 +42,7 @@ fn device() -> Option<Device> {
 fn campaign<'d>(programs: impl Iterator<Item = (String, Program, Vec<Path<'d>>)>) {
     let (mut agreed, mut narrowed, mut instructions, mut failures) = (0, 0, 0, 0);
     let mut runs = std::collections::BTreeMap::new();
-    let skipped = env::var("DIFFERENTIAL_SKIP").unwrap_or_default();
-    for (name, program, mut paths) in programs {
-        paths.retain(|path| !skipped.split(',').any(|name| name == path.name()));
+    for (name, program, paths) in programs {
         match compare(&program.job(), &paths) {
             Ok(is_narrowed) => {
                 (agreed, narrowed) = (agreed + 1, narrowed + usize::from(is_narrowed));
@@ -68,7 +66,7 @@ fn campaign<'d>(programs: impl Iterator<Item = (String, Program, Vec<Path<'d>>)>
     assert_eq!(failures, 0, "programs disagree");
 }
 
-/// Shrinks a program that fails, and saves it as a job that expects the reference's results.
+/// Shrinks a program that fails, and saves it.
 fn report(name: &str, program: Program, mut failure: Failure) -> String {
     let (path, differs) = (failure.path, failure.differs);
     let program = program.shrink(|smaller| {
@@ -76,23 +74,15 @@ fn report(name: &str, program: Program, mut failure: Failure) -> String {
         let same = again.filter(|again| again.path.name() == path.name() && again.differs == differs);
         same.map(|same| failure = same).is_some()
     });
-    let mut job = program.job();
-    let expected = compare::reference(&job).unwrap_or_default().into_iter().enumerate();
-    job.expectations = expected.map(|(index, region)| Expectation::exact(index, region.bytes)).collect();
-    let folder: PathBuf = [env!("CARGO_MANIFEST_DIR"), "target", "differential", name].iter().collect();
-    job.save(&folder).expect("a saved job");
-    let shader = &compare::dispatch(&job).shader;
-    let listing = disassemble(&shader.code, Walk::Linear, job.target, shader.wave_size).expect("a listing");
-    fs::write(folder.join("listing.s"), listing.to_string()).expect("a saved listing");
-    fs::write(folder.join("passes.txt"), compare::passes(&job)).expect("saved passes");
-    format!("{}: {} ({})", path.name(), failure.detail, folder.display())
+    let saved = save_job(&failure_folder("differential").join(name), program.job());
+    format!("{}: {} ({saved})", path.name(), failure.detail)
 }
 
-/// The seeds of a run, which `tools/differential` chooses through the environment.
-fn seeds(count: u64) -> std::ops::Range<u64> {
+/// The seeds of a run, which the commands in `tools/` choose through the environment.
+pub fn seeds(count: u64) -> std::ops::Range<u64> {
     let setting = |name, default| env::var(name).map_or(default, |text| text.parse().expect("a whole number"));
-    let first = setting("DIFFERENTIAL_SEED", 0);
-    first..first + setting("DIFFERENTIAL_COUNT", count)
+    let first = setting("FIRST_SEED", 0);
+    first..first + setting("SEEDS", count)
 }
 
 #[test]

@@ -3,6 +3,8 @@
 mod access;
 mod image;
 mod probe;
+#[cfg(test)]
+pub mod watch;
 mod wave;
 
 pub use probe::Probe;

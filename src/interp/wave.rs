@@ -128,6 +128,12 @@ impl Wave {
             } else {
                 self.step(shared, value).and_then(|()| self.show(shared, value))
             };
+            #[cfg(test)]
+            let outcome = {
+                let (layout, first_thread, cells) = (shared.layout, self.first_thread, &mut self.cells);
+                let step = super::watch::Step { function, layout, value, first_thread, cells };
+                if super::watch::allows(step) { outcome } else { Err((FaultKind::Cancelled, 0)) }
+            };
             outcome.map_err(|(kind, lane)| {
                 Fault::new(kind, function.pc(value), shared.group, self.first_thread + lane as u32)
             })?;

@@ -22,9 +22,13 @@ impl Job {
         let mut text = Vec::new();
         File::open(&path)
             .and_then(|file| file.take(JOB_FILE_BYTES.most + 1).read_to_end(&mut text))
-            .map_err(|error| Problem::anywhere(format_args!("cannot read the job file: {error}")))
-            .and_then(|_| from_text(&text, path.parent().unwrap_or(&path)))
-            .map_err(|problem| problem.in_file(&path, &text))
+            .map_err(|error| Problem::anywhere(format_args!("cannot read the job file: {error}")).in_file(&path, &[]))?;
+        Self::from_text(&text, &path)
+    }
+
+    /// The job whose file at `path` holds `text`.
+    pub(crate) fn from_text(text: &[u8], path: &Path) -> Result<Self> {
+        from_text(text, path.parent().unwrap_or(path)).map_err(|problem| problem.in_file(path, text))
     }
 }
 

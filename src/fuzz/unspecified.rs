@@ -1,0 +1,127 @@
+//! Finds out whether a job has more than one right result, by watching the reference run it. Damaged code often does.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use super::back_ends::{MAX_STEPS, run};
+use crate::interp::watch::{self, Step};
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Block, Op, Type};
+use crate::job::{Job, Region};
+use crate::{Engine, Result};
+
+/// Why a back end may differ from `expected`, if it may.
+pub fn excuse(job: &Job, expected: &Result<Vec<Region>>) -> Option<&'static str> {
+    let watched = |watcher| watch::run(MAX_STEPS, Some(watcher), || run(job, Engine::Reference, Duration::MAX));
+    let log = Rc::new(RefCell::new(Log::default()));
+    let writer = Rc::clone(&log);
+    _ = watched(Box::new(move |step| writer.borrow_mut().record(&step)));
+    let payloads = [0, u64::MAX, 1 << 63, u64::MAX >> 1, 0x5aa5_c33c_9669_0ff0];
+    let shows = |payload| watched(Box::new(move |step| replace_nans(step, payload))) != *expected;
+    log.take().excuse().or_else(|| payloads.into_iter().any(shows).then_some("shows a NaN's bits"))
+}
+
+/// Gives each NaN that arithmetic made the sign and the payload that start `bits`, quiet if that leaves none.
+fn replace_nans(step: Step, bits: u64) {
+    use Op::*;
+    let (width, exponent) = match (step.function.op(step.value), step.function.ty(step.value)) {
+        (FToHalf, _) => (16, 0x7c00),
+        (FNeg | FAbs | FFlush | FExponent | FToS | FToU | FToSInRange, _) => return,
+        (op, _) if op != HalfToF && (!op.info().name.starts_with('f') || op == Funnel) => return,
+        (_, Type::B32) => (32, 0x7f80_0000),
+        (_, Type::B64) => (64, 0x7ff0_u64 << 48),
+        _ => return,
+    };
+    let (quiet, magnitude) = (exponent >> 1 & !exponent, u64::MAX >> (65 - width));
+    let first = step.layout.cell(step.value, 0, 0);
+    for cell in step.cells[first..][..step.layout.width(step.value)].iter_mut() {
+        if *cell & magnitude > exponent {
+            *cell = bits >> (64 - width) | exponent | quiet;
+        }
+    }
+}
+
+/// One byte of one lane's access.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Touch {
+    /// The space, the thread whose scratch it is, and the address.
+    place: (u8, u32, u64),
+    step: u32,
+    wave: u32,
+    /// `None` for a scalar access.
+    lane: Option<u8>,
+    /// How many barriers the wave has passed.
+    barriers: u32,
+    reads: bool,
+    writes: bool,
+}
+
+#[derive(Default)]
+struct Log {
+    touches: Vec<Touch>,
+    steps: u32,
+    /// By each wave's first thread, its number in this run and its barriers so far.
+    waves: HashMap<u32, (u32, u32)>,
+    reads_clock: bool,
+}
+
+impl Log {
+    fn record(&mut self, step: &Step) {
+        let Step { function, layout, value, first_thread, .. } = *step;
+        self.steps += 1;
+        if value == function.blocks[Block(0)].insts[0] {
+            self.waves.insert(first_thread, (self.steps, 0));
+        }
+        let (op, (wave, barriers)) = (function.op(value), self.waves.entry(first_thread).or_default());
+        *barriers += u32::from(op == Op::Barrier);
+        self.reads_clock |= op == Op::Clock;
+        if !matches!(op, Op::Load | Op::Store | Op::Atomic) {
+            return;
+        }
+        let (access, width) = (Access::from_attr(function.attr(value)), layout.width(value));
+        let get = |arg, lane| step.cells[layout.cell(function.arg(value, arg), 0, lane)];
+        for lane in (0..width).filter(|&lane| get(0, lane) != 0) {
+            let (owner, size) = match access.space {
+                Space::Scratch => (first_thread + lane as u32, function.info.scratch_bytes.into()),
+                Space::Lds => (0, function.info.lds_bytes.into()),
+                _ => (0, u64::MAX),
+            };
+            let start = get(1, lane) & if op == Op::Atomic { !u64::from(access.bytes - 1) } else { !0 };
+            for address in (start..start.saturating_add(access.bytes.into())).take_while(|&address| address < size) {
+                self.touches.push(Touch {
+                    place: (access.space as u8, owner, address),
+                    step: self.steps,
+                    wave: *wave,
+                    lane: (width > 1).then_some(lane as u8),
+                    barriers: *barriers,
+                    reads: op != Op::Store,
+                    writes: op != Op::Load,
+                });
+            }
+        }
+    }
+
+    fn excuse(mut self) -> Option<&'static str> {
+        self.touches.sort_unstable();
+        let of_byte = |touches: &[Touch]| {
+            let is_in = |space: Space| touches[0].place.0 == space as u8;
+            let races = |write: &Touch, other: &Touch| match write.wave == other.wave {
+                // It may be a descriptor, which is read before the shader starts.
+                _ if is_in(Space::Global) && other.lane.is_none() && !other.writes && write.lane.is_some() => true,
+                false => write.barriers == other.barriers,
+                true if is_in(Space::Global) => write.lane != other.lane && write.barriers == other.barriers,
+                true => write.lane != other.lane && write.step == other.step,
+            };
+            let mut writes = touches.iter().filter(|touch| touch.writes);
+            if writes.any(|write| touches.iter().any(|other| races(write, other))) {
+                return Some("has a race");
+            }
+            (touches[0].reads && (is_in(Space::Lds) || is_in(Space::Scratch))).then_some("reads what was never written")
+        };
+        let clock = self.reads_clock.then_some("reads a clock");
+        clock.or_else(|| self.touches.chunk_by(|a, b| a.place == b.place).find_map(of_byte))
+    }
+}

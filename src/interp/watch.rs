@@ -1,0 +1,40 @@
+//! Lets a test count and see the instructions that the interpreter runs on its thread.
+
+use std::cell::{Cell, RefCell};
+
+use super::wave::Layout;
+use crate::ir::{Function, Value};
+
+/// An instruction that a wave has just run.
+pub struct Step<'s> {
+    pub function: &'s Function,
+    pub layout: &'s Layout,
+    pub value: Value,
+    pub first_thread: u32,
+    pub cells: &'s mut [u64],
+}
+
+pub type Watcher = Box<dyn FnMut(Step)>;
+
+thread_local! {
+    static STEPS_LEFT: Cell<Option<u32>> = const { Cell::new(None) };
+    static WATCHER: RefCell<Option<Watcher>> = const { RefCell::new(None) };
+}
+
+/// During `work`, the interpreter shows each step to `watcher`, and is cancelled after `steps`.
+pub fn run<T>(steps: u32, watcher: Option<Watcher>, work: impl FnOnce() -> T) -> T {
+    STEPS_LEFT.set(Some(steps));
+    WATCHER.set(watcher);
+    let result = work();
+    STEPS_LEFT.set(None);
+    WATCHER.set(None);
+    result
+}
+
+/// Returns whether the wave may go on.
+pub(super) fn allows(step: Step) -> bool {
+    let Some(left) = STEPS_LEFT.get() else { return true };
+    STEPS_LEFT.set(Some(left.saturating_sub(1)));
+    WATCHER.with_borrow_mut(|watcher| watcher.as_mut().map(|watcher| watcher(step)));
+    left != 0
+}

@@ -30,11 +30,11 @@ type Target = fn(&mut Fuzzer) -> Verdict;
 
 /// Each parser, and its share of 20 inputs.
 const TARGETS: &[(&str, u64, Target)] = &[
-    ("machine code", 7, Fuzzer::machine_code),
-    ("registers and descriptors", 1, Fuzzer::state),
-    ("job files", 6, Fuzzer::job_file),
-    ("IR text", 3, Fuzzer::ir_text),
-    ("cache entries", 3, Fuzzer::cache_entry),
+    ("machine code", 7, |fuzzer| fuzzer.machine_code()),
+    ("registers and descriptors", 1, |fuzzer| fuzzer.state()),
+    ("job files", 6, |fuzzer| fuzzer.job_file()),
+    ("IR text", 3, |fuzzer| fuzzer.ir_text()),
+    ("cache entries", 3, |fuzzer| fuzzer.cache_entry()),
 ];
 
 /// What became of an input, or what went wrong.

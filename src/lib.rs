@@ -8,7 +8,6 @@
 //! ```
 #![doc = include_str!("../examples/emulator.rs")]
 //! ```
-#![allow(dead_code)]
 
 mod analysis;
 mod api;

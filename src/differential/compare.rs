@@ -76,7 +76,9 @@ pub fn difference(expected: &[Region], actual: &[Region]) -> Option<String> {
     let [want, got] =
         [expected, actual].map(|region| region.bytes.as_chunks().0.iter().map(|&w| u32::from_le_bytes(w)));
     let wrong: Vec<_> = want.zip(got).enumerate().filter(|(_, (want, got))| want != got).collect();
-    let Some(&(index, (want, got))) = wrong.first() else { return Some(format!("the end of {} differs", expected.name)) };
+    let Some(&(index, (want, got))) = wrong.first() else {
+        return Some(format!("the end of {} differs", expected.name));
+    };
     Some(format!("{} dwords of {} differ: at {:#x}, {got:#x} for {want:#x}", wrong.len(), expected.name, 4 * index))
 }
 

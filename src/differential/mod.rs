@@ -22,7 +22,12 @@ use crate::{Engine, Target, WaveSize};
 use compare::{Failure, Path, compare};
 use generate::{is_generated, program_of};
 use program::Program;
-pub use {compare::{difference, spirv_complaint}, generate::random_program, save::{failure_folder, save_job}, setting::edge_value};
+pub use {
+    compare::{difference, spirv_complaint},
+    generate::random_program,
+    save::{failure_folder, save_job},
+    setting::edge_value,
+};
 
 /// A run stops after this many failures, since most would have one cause.
 const MAX_FAILURES: usize = 8;

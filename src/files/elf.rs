@@ -91,7 +91,10 @@ fn target(chip: u8) -> Result<Option<Target>> {
                 chips.iter().find(|(number, _)| *number == chip).map(|(_, name)| format!("gfx{name} ({family})"))
             });
             let name = name.unwrap_or_else(|| format!("chip {chip:#x}"));
-            Err(refused("this ELF file is for another AMD GPU than gfx1013 or gfx103x", format_args!("it is for {name}")))
+            Err(refused(
+                "this ELF file is for another AMD GPU than gfx1013 or gfx103x",
+                format_args!("it is for {name}"),
+            ))
         }
     }
 }
@@ -107,7 +110,8 @@ fn functions(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
     }
     if shaders.is_empty() {
         let text = elf.sections().find(|section| section.kind() == SectionKind::Text && section.size() != 0);
-        let entry = text.and_then(|text| image.start(text.index())).ok_or_else(|| refused("the ELF file has no code", ""))?;
+        let entry =
+            text.and_then(|text| image.start(text.index())).ok_or_else(|| refused("the ELF file has no code", ""))?;
         shaders.push(image.shader(None, Facts { entry: Some(entry), ..Facts::default() }));
     }
     Ok(shaders)

@@ -15,7 +15,8 @@ use crate::target::Stage;
 pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
     let metadata = elf::metadata(elf)?;
     let listed = metadata["amdhsa.kernels"].as_array().into_iter().flatten();
-    let listed: HashMap<&str, &Value> = listed.filter_map(|kernel| Some((kernel[".symbol"].as_str()?, kernel))).collect();
+    let listed: HashMap<&str, &Value> =
+        listed.filter_map(|kernel| Some((kernel[".symbol"].as_str()?, kernel))).collect();
     let symbols = if elf.symbol_table().is_some() { elf.symbols() } else { elf.dynamic_symbols() };
     let mut kernels = Vec::new();
     for symbol in symbols {
@@ -39,8 +40,9 @@ fn describe(image: &[u8], place: u32, metadata: &Value) -> Option<Facts> {
     let entry = i64::from_le_bytes(bytes_at(&descriptor, 16)?).checked_add(place.into())?;
     let properties = word(56);
     let mut arguments = metadata[".args"].as_array().into_iter().flatten();
-    let has_dynamic_lds = arguments
-        .any(|argument| matches!(argument[".value_kind"].as_str(), Some("dynamic_shared_pointer" | "hidden_dynamic_lds_size")));
+    let has_dynamic_lds = arguments.any(|argument| {
+        matches!(argument[".value_kind"].as_str(), Some("dynamic_shared_pointer" | "hidden_dynamic_lds_size"))
+    });
     Some(Facts {
         stage: Some(Stage::Compute),
         wave_size: Some(wave_size(properties & WAVE_32 != 0)),

@@ -74,7 +74,8 @@ fn add_resources(registers: &mut Registers, [rsrc1, rsrc2]: [Register; 2], stage
     let (compute, graphics) = (&pipeline[".compute_registers"], &pipeline[".graphics_registers"]);
     if !registers.is_set(rsrc1) && number(&stage[".float_mode"]).is_some() {
         let components = pack(graphics, &[(".vs_vgpr_comp_cnt", 24)]) * u32::from(rsrc1 == SpiShaderPgmRsrc1Vs);
-        registers.set(rsrc1, ALL_VGPRS | DX10_CLAMP | components | pack(stage, &[(".float_mode", 12), (".ieee_mode", 23)]));
+        registers
+            .set(rsrc1, ALL_VGPRS | DX10_CLAMP | components | pack(stage, &[(".float_mode", 12), (".ieee_mode", 23)]));
     }
     if !registers.is_set(rsrc2)
         && let Some(user_sgprs) = number(&stage[".user_sgprs"])
@@ -82,12 +83,21 @@ fn add_resources(registers: &mut Registers, [rsrc1, rsrc2]: [Register; 2], stage
         let own = match rsrc2 {
             ComputePgmRsrc2 => pack(
                 compute,
-                &[(".tgid_x_en", 7), (".tgid_y_en", 8), (".tgid_z_en", 9), (".tg_size_en", 10), (".tidig_comp_cnt", 11)],
+                &[
+                    (".tgid_x_en", 7),
+                    (".tgid_y_en", 8),
+                    (".tgid_z_en", 9),
+                    (".tg_size_en", 10),
+                    (".tidig_comp_cnt", 11),
+                ],
             ),
             SpiShaderPgmRsrc2Gs => pack(graphics, &[(".es_vgpr_comp_cnt", 16)]),
             _ => 0,
         };
-        registers.set(rsrc2, own | (user_sgprs & 31) << 1 | (user_sgprs >> 5 & 1) << 27 | pack(stage, &[(".scratch_en", 0)]));
+        registers.set(
+            rsrc2,
+            own | (user_sgprs & 31) << 1 | (user_sgprs >> 5 & 1) << 27 | pack(stage, &[(".scratch_en", 0)]),
+        );
     }
 }
 

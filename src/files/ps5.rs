@@ -31,7 +31,8 @@ pub fn read(text: &[u8], header: Option<&[u8]>) -> Result<Found> {
         return Err(refused("the PS5 shader header has another version", detail));
     }
     let size = word(CODE_SIZE)? as usize;
-    let code = text.get(..size).ok_or_else(|| damaged(format_args!("it gives {size} bytes of code, of {}", text.len())))?;
+    let code =
+        text.get(..size).ok_or_else(|| damaged(format_args!("it gives {size} bytes of code, of {}", text.len())))?;
     let mut shader = dump::read(if size == 0 { text } else { code })?;
 
     // An offset counts from its own field. One that leaves the header fails when it is read through.

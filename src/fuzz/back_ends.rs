@@ -50,7 +50,9 @@ impl Fuzzer<'_> {
         for (stage, guest) in job.shaders() {
             let walk = if self.rng.u8(..4) == 0 { Walk::Linear } else { Walk::From(guest.entry) };
             unless_refused(disassemble(&guest.code, walk, job.target, guest.wave_size).map(|text| text.to_string()))?;
-            let Some(shader) = unless_refused(Shader::analyse(&job.source(stage, guest)))? else { return Ok("refused") };
+            let Some(shader) = unless_refused(Shader::analyse(&job.source(stage, guest)))? else {
+                return Ok("refused");
+            };
             let mut resolved = Resolved::default();
             unless_refused(shader.resolve(&guest.launch(None), 16, &memory, &mut resolved))?;
             shaders.push((shader, resolved));
@@ -74,7 +76,10 @@ impl Fuzzer<'_> {
         options.loop_bound = (rng.u8(..4) == 0).then_some(1000);
         let (general, is_general) = (Key::default(), rng.u8(..8) == 0);
         let named = |problem| {
-            format!("{problem} ({host}, {lanes} lanes, {floats:?}, bound {:?}, general {is_general})", options.loop_bound)
+            format!(
+                "{problem} ({host}, {lanes} lanes, {floats:?}, bound {:?}, general {is_general})",
+                options.loop_bound
+            )
         };
         let module = unless_refused(shader.emit(if is_general { &general } else { key }, &options)).map_err(named)?;
         let (Some(module), Some(valid)) = (module, &mut self.valid) else { return Ok(()) };

@@ -118,7 +118,11 @@ fn damaged_inputs_are_refused_or_translated_rightly() {
         let outcome = fuzzer.attempt(target).unwrap_or_else(|problem| {
             let times: &mut u32 = causes.entry(cause(&problem)).or_default();
             *times += 1;
-            if *times <= 8 { fuzzer.report(seed, &problem) } else { println!("seed {seed}: {problem}") }
+            if *times <= 8 {
+                fuzzer.report(seed, &problem)
+            } else {
+                println!("seed {seed}: {problem}")
+            }
             "FAILED"
         });
         *counts.entry(name).or_default().entry(outcome).or_default() += 1;

@@ -21,7 +21,9 @@ impl Fuzzer<'_> {
         if job.regions.iter().all(|region| region.bytes.len() < 1 << 24) {
             _ = job.check(&job.regions);
         }
-        if (job.target, &job.work, &job.registers, &job.regions) == (sound.target, &sound.work, &sound.registers, &sound.regions) {
+        if (job.target, &job.work, &job.registers, &job.regions)
+            == (sound.target, &sound.work, &sound.registers, &sound.regions)
+        {
             return Ok("means the same");
         }
         self.back_ends(job)

@@ -46,11 +46,18 @@ impl Samples {
     /// Every job in `shaders/`.
     pub fn load() -> Self {
         let inside = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-        let mut folders: Vec<_> = inside(Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders")).flat_map(inside).collect();
+        let mut folders: Vec<_> =
+            inside(Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders")).flat_map(inside).collect();
         folders.sort();
         let sample = |folder: PathBuf| {
             let text = fs::read(folder.join(FILE_NAME)).ok()?;
-            Some(Sample { job: Job::load(&folder).unwrap(), folder, text, ir: OnceCell::new(), module: OnceCell::new() })
+            Some(Sample {
+                job: Job::load(&folder).unwrap(),
+                folder,
+                text,
+                ir: OnceCell::new(),
+                module: OnceCell::new(),
+            })
         };
         Self(folders.into_iter().filter_map(sample).collect())
     }

@@ -23,7 +23,8 @@ const BACKWARDS_CLOCK: u64 = 0x1234_5678_9abc;
 
 /// Refuses a function whose values would take more memory than a host can be expected to spare.
 pub fn check_size(function: &Function) -> Result<()> {
-    let cells = Layout::new(function).cells as u64 * u64::from(function.info.waves());
+    let cells =
+        Layout::new(function, function.info.wave.lanes() as usize).cells as u64 * u64::from(function.info.waves());
     limits::INTERPRETER_BYTES.check(cells * size_of::<u64>() as u64)
 }
 

@@ -149,7 +149,7 @@ impl Wave {
     fn show(&mut self, shared: &Shared, value: Value) -> Result<(), (FaultKind, usize)> {
         let Shared { function, layout, group, probe, .. } = *shared;
         let Some(watcher) = probe.watcher.as_ref().filter(|_| !function.op(value).is_pure()) else { return Ok(()) };
-        let (wave, memory, cells) = (self.index, &*shared.memory, &*self.cells);
+        let (wave, memory, cells) = (self.first_thread / function.info.wave.lanes(), &*shared.memory, &*self.cells);
         let executed = Executed { function, value, group, wave, memory, layout, cells };
         match watcher.lock().map_or(Next::Stop, |mut watcher| watcher.after(&executed)) {
             Next::Continue => {}

@@ -20,9 +20,9 @@ impl Job {
         let path = path.as_ref();
         let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
         let mut text = Vec::new();
-        File::open(&path)
-            .and_then(|file| file.take(JOB_FILE_BYTES.most + 1).read_to_end(&mut text))
-            .map_err(|error| Problem::anywhere(format_args!("cannot read the job file: {error}")).in_file(&path, &[]))?;
+        File::open(&path).and_then(|file| file.take(JOB_FILE_BYTES.most + 1).read_to_end(&mut text)).map_err(
+            |error| Problem::anywhere(format_args!("cannot read the job file: {error}")).in_file(&path, &[]),
+        )?;
         Self::from_text(&text, &path)
     }
 

@@ -15,7 +15,12 @@ const MAX_TERMS: u32 = 64;
 
 impl Plan {
     /// `function` is the one that was traced, and `instruction` gives the text for a pc.
-    pub fn describe(&self, function: &Function, resolved: Option<&Resolved>, instruction: impl Fn(u32) -> String) -> String {
+    pub fn describe(
+        &self,
+        function: &Function,
+        resolved: Option<&Resolved>,
+        instruction: impl Fn(u32) -> String,
+    ) -> String {
         let mut users = vec![BTreeSet::new(); self.descriptors.len()];
         let (mut untraced, mut by_address) = (BTreeSet::new(), BTreeSet::new());
         for value in function.values() {
@@ -56,11 +61,13 @@ impl Plan {
             let origin = Origins { plan: self, terms: 0 }.words(&descriptor.words[..descriptor.kind.words()], 0);
             let mut heading = format!("resource {index}: {kind} from {origin}\n");
             if let Some(words) = resolved.and_then(|resolved| resolved.descriptor(index)) {
-                heading += &format!("  words:{}\n", words.iter().map(|word| format!(" {word:08x}")).collect::<String>());
+                heading +=
+                    &format!("  words:{}\n", words.iter().map(|word| format!(" {word:08x}")).collect::<String>());
             }
             add(&heading, users);
         }
-        for (heading, pcs) in [("descriptors known only at run time:\n", untraced), ("by guest address:\n", by_address)] {
+        for (heading, pcs) in [("descriptors known only at run time:\n", untraced), ("by guest address:\n", by_address)]
+        {
             if !pcs.is_empty() {
                 add(heading, &pcs);
             }
@@ -100,7 +107,9 @@ impl Origins<'_> {
 
     fn run(&mut self, first: Slot, length: u32, depth: u32) -> String {
         self.terms += 1;
-        let half = |text: String, index| if length == 2 { text } else { format!("{text}.{}", if index == 0 { "lo" } else { "hi" }) };
+        let half = |text: String, index| {
+            if length == 2 { text } else { format!("{text}.{}", if index == 0 { "lo" } else { "hi" }) }
+        };
         let plus = |offset: i64| match offset {
             0 => String::new(),
             _ => format!(" {} {:#x}", if offset < 0 { '-' } else { '+' }, offset.abs()),
@@ -115,11 +124,13 @@ impl Origins<'_> {
                 format!("memory[{}{}]", self.words(&base, depth + 1), plus(i64::from(offset) + 4 * i64::from(index)))
             }
             Some((Step::BufferLoad { descriptor, offsets, .. }, index)) => {
-                let [buffer, a, b] = [&descriptor[..], &offsets[..1], &offsets[1..]].map(|slots| self.words(slots, depth + 1));
+                let [buffer, a, b] =
+                    [&descriptor[..], &offsets[..1], &offsets[1..]].map(|slots| self.words(slots, depth + 1));
                 format!("buffer({buffer})[{a} + {b}{}]", plus(4 * i64::from(index)))
             }
             Some((Step::Compute { op, ty, args, .. }, index)) => {
-                let mut operand = |&(ty, halves): &(Type, Halves)| self.words(&halves[..1 + usize::from(ty == Type::B64)], depth + 1);
+                let mut operand =
+                    |&(ty, halves): &(Type, Halves)| self.words(&halves[..1 + usize::from(ty == Type::B64)], depth + 1);
                 let operands: Vec<_> = args.iter().flatten().map(&mut operand).collect();
                 let text = format!("{}({})", op.info().name, operands.join(", "));
                 if ty == Type::B64 { half(text, index) } else { text }

@@ -83,7 +83,8 @@ impl<'w> Interface<'w> {
         Self {
             writer,
             options,
-            coherent: demand.has_coherent_images || (demand.writes_memory || demand.writes_images) && demand.synchronizes,
+            coherent: demand.has_coherent_images
+                || (demand.writes_memory || demand.writes_images) && demand.synchronizes,
             read_only: !demand.writes_memory,
             declared: RefCell::default(),
             push_constants: Cell::new(None),

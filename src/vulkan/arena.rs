@@ -75,7 +75,8 @@ impl<'s> Arena<'s> {
         let table = reserve(((regions.len() + 2) * TABLE_ROW_BYTES) as u64);
         let gds = reserve(GDS_BYTES as u64);
         let heap_words = HeapEntry::table(heaps);
-        let (heap_table, misses) = (reserve(size_of_val(&heap_words[..]) as u64), reserve(HeapEntry::MISSES_BYTES as u64));
+        let (heap_table, misses) =
+            (reserve(size_of_val(&heap_words[..]) as u64), reserve(HeapEntry::MISSES_BYTES as u64));
         let overflows = modules.iter().map(|module| reserve(size_of_val(&module.overflow[..]) as u64)).collect();
 
         let mut usage = vk::BufferUsageFlags::STORAGE_BUFFER;
@@ -84,8 +85,17 @@ impl<'s> Arena<'s> {
             usage |= vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
         }
         let (buffer, _) = session.buffer(size, usage, Default::default(), vk::MemoryPropertyFlags::DEVICE_LOCAL)?;
-        let mut arena =
-            Self { session, buffer, staging: session.staging(size as usize)?, spans, table, gds, heap_table, misses, overflows };
+        let mut arena = Self {
+            session,
+            buffer,
+            staging: session.staging(size as usize)?,
+            spans,
+            table,
+            gds,
+            heap_table,
+            misses,
+            overflows,
+        };
         arena.write(arena.heap_table.start, bytemuck::cast_slice(&heap_words));
         for &(address, bytes, _) in &regions {
             arena.write(arena.offset_of(address), bytes);

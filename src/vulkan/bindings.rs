@@ -142,7 +142,8 @@ impl<'s> Bindings<'s> {
 
     /// Gives the time of each run.
     fn run(&self, work: vk::CommandBuffer, repeat: u32) -> Result<Vec<f64>> {
-        let transfers = |to_device| Ok::<_, crate::Error>([self.arena.transfer(to_device)?, self.images.transfer(to_device)?]);
+        let transfers =
+            |to_device| Ok::<_, crate::Error>([self.arena.transfer(to_device)?, self.images.transfer(to_device)?]);
         let (uploads, mut seconds) = (transfers(true)?, Vec::new());
         for _ in 0..repeat {
             self.session.submit(&uploads)?;

@@ -42,7 +42,12 @@ impl Device {
 
 impl Session<'_> {
     /// A pipeline that requires full subgroups of the size `subgroup`, if that is given.
-    pub fn compute_pipeline(&self, words: &[u32], subgroup: Option<u32>, layout: vk::PipelineLayout) -> Result<vk::Pipeline> {
+    pub fn compute_pipeline(
+        &self,
+        words: &[u32],
+        subgroup: Option<u32>,
+        layout: vk::PipelineLayout,
+    ) -> Result<vk::Pipeline> {
         let _span = tracing::info_span!("pipeline").entered();
         let code = self.shader_module(words)?;
         let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(STAGE).module(code).name(c"main");

@@ -65,7 +65,8 @@ impl Device {
         };
         let is_flat = matches!(view.kind, ImageKind::D2 | ImageKind::D2Array | ImageKind::CubeArray);
         // SAFETY: the device belongs to the instance.
-        let has = || unsafe { self.instance.raw.get_physical_device_format_properties(self.physical, vulkan_format(format)) };
+        let has =
+            || unsafe { self.instance.raw.get_physical_device_format_properties(self.physical, vulkan_format(format)) };
         format.vulkan().is_some()
             && format.bytes() != 12
             && (is_flat || !matches!(format.layout, Layout::Compressed(_)))
@@ -79,14 +80,19 @@ impl Device {
         if (is_raw || written) && own.block_shifts() != [0, 0] {
             return Err(failure("an image has several texels in each element, so it cannot be written or read packed"));
         }
-        if [(TexelType::Atomic32, 4), (TexelType::Atomic64, 8)].iter().any(|it| it.0 == view.texels && it.1 != own.bytes()) {
+        if [(TexelType::Atomic32, 4), (TexelType::Atomic64, 8)]
+            .iter()
+            .any(|it| it.0 == view.texels && it.1 != own.bytes())
+        {
             return Err(failure("an image has elements of another size than the atomic"));
         }
         let format = if is_raw { bits_format(own.bytes()) } else { Format::new(view.format).unwrap_or(own) };
         let (storage, format) = match (format.layout, format.numeric) {
             _ if view.usage == ImageUsage::Compared => (Storage::Depth(format), vk::Format::D32_SFLOAT),
             _ if view.texels == TexelType::Atomic64 => (Storage::Plain(8), vk::Format::R64_UINT),
-            (Layout::Compressed(_), _) if self.can_view(format, view) => (Storage::Compressed(format), vulkan_format(format)),
+            (Layout::Compressed(_), _) if self.can_view(format, view) => {
+                (Storage::Compressed(format), vulkan_format(format))
+            }
             _ if self.can_view(format, view) => (Storage::Plain(format.bytes()), vulkan_format(format)),
             (_, Numeric::Uint) => (Storage::Wide(format), vk::Format::R32G32B32A32_UINT),
             (_, Numeric::Sint) => (Storage::Wide(format), vk::Format::R32G32B32A32_SINT),
@@ -100,7 +106,14 @@ impl Device {
         let vk::ImageCreateInfo { format, image_type, tiling, usage, flags, extent, array_layers, .. } = info;
         // SAFETY: the device belongs to the instance.
         let most = unsafe {
-            self.instance.raw.get_physical_device_image_format_properties(self.physical, format, image_type, tiling, usage, flags)
+            self.instance.raw.get_physical_device_image_format_properties(
+                self.physical,
+                format,
+                image_type,
+                tiling,
+                usage,
+                flags,
+            )
         };
         let (most, samples) = (most.unwrap_or_default(), info.samples.as_raw());
         let counts = most.sample_counts.as_raw() & !(samples - 1);
@@ -120,7 +133,9 @@ impl<'s> Images<'s> {
     pub fn new(session: &'s Session<'s>, job: &Job, requests: &[Request]) -> Result<Self> {
         let plans = requests.iter().map(|&request| session.device.plan(request)).collect::<Result<Vec<_>>>()?;
         let mut selections = Vec::new();
-        plans.iter().for_each(|plan| selections.extend((!selections.contains(&plan.selection)).then_some(plan.selection)));
+        plans
+            .iter()
+            .for_each(|plan| selections.extend((!selections.contains(&plan.selection)).then_some(plan.selection)));
         if selections.iter().map(|selection| selection.levels().1).fold(0, usize::saturating_add) > MAX_BYTES {
             return Err(failure(format!("the job's images take more than {} MiB", MAX_BYTES >> 20)));
         }
@@ -144,7 +159,14 @@ impl<'s> Images<'s> {
             let copier = image.selection.multisampled.then(|| {
                 let info = image.view_info(vk::ImageViewType::TYPE_2D_ARRAY, base_format(image.selection.storage));
                 let view = self.session.image_view(info, vk::ImageUsageFlags::STORAGE)?;
-                SampleCopier::new(self.session, view, buffer.buffer, &image.levels[0], image.selection.samples(), to_device)
+                SampleCopier::new(
+                    self.session,
+                    view,
+                    buffer.buffer,
+                    &image.levels[0],
+                    image.selection.samples(),
+                    to_device,
+                )
             });
             steps.push((image, buffer.buffer, copier.transpose()?));
         }
@@ -154,7 +176,9 @@ impl<'s> Images<'s> {
                 wait(raw, commands, to_device.then_some((image.raw, image.whole)));
                 match copier {
                     Some(copier) => copier.record(raw, commands),
-                    None if to_device => raw.cmd_copy_buffer_to_image(commands, buffer, image.raw, LAYOUT, &image.copies()),
+                    None if to_device => {
+                        raw.cmd_copy_buffer_to_image(commands, buffer, image.raw, LAYOUT, &image.copies())
+                    }
                     None => raw.cmd_copy_image_to_buffer(commands, image.raw, LAYOUT, buffer, &image.copies()),
                 }
             }
@@ -191,7 +215,9 @@ impl<'s> Image<'s> {
         }
         if users.iter().any(|user| user.view.kind == ImageKind::CubeArray) {
             if width != height || layers < 6 {
-                return Err(failure(format!("an image of {width}×{height} texels and {layers} slices is used as a cube")));
+                return Err(failure(format!(
+                    "an image of {width}×{height} texels and {layers} slices is used as a cube"
+                )));
             }
             flags |= vk::ImageCreateFlags::CUBE_COMPATIBLE;
         }
@@ -203,7 +229,9 @@ impl<'s> Image<'s> {
         }
         let info = vk::ImageCreateInfo::default()
             .flags(flags)
-            .image_type([vk::ImageType::TYPE_1D, vk::ImageType::TYPE_2D, vk::ImageType::TYPE_3D][selection.dimensions - 1])
+            .image_type(
+                [vk::ImageType::TYPE_1D, vk::ImageType::TYPE_2D, vk::ImageType::TYPE_3D][selection.dimensions - 1],
+            )
             .format(base_format(selection.storage))
             .extent(vk::Extent3D { width, height, depth })
             .mip_levels(levels.len() as u32)

@@ -43,8 +43,12 @@ impl SampleCopier {
             (1, vk::DescriptorType::STORAGE_BUFFER, Contents::Buffer(buffer)),
         ];
         let stages = vk::ShaderStageFlags::COMPUTE;
-        let (set_layout, set) =
-            session.descriptor_set(&bindings.map(|(binding, ty, contents)| Descriptor { binding, ty, stages, contents }))?;
+        let (set_layout, set) = session.descriptor_set(&bindings.map(|(binding, ty, contents)| Descriptor {
+            binding,
+            ty,
+            stages,
+            contents,
+        }))?;
         let layout = session.pipeline_layout(0, set_layout, &[])?;
         let words = shader(groups, samples, to_device).map_err(|error| failure(error.to_string()))?;
         Ok(Self { pipeline: session.compute_pipeline(&words, None, layout)?, layout, set, groups })
@@ -76,8 +80,11 @@ fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result
     let image_type = b.type_image(uint, Dim::Dim2D, 0, 1, 1, 2, ImageFormat::Unknown, None);
     let array = b.type_runtime_array(quad);
     let block = b.type_struct([array]);
-    let classes =
-        [(StorageClass::Input, triple), (StorageClass::UniformConstant, image_type), (StorageClass::StorageBuffer, block)];
+    let classes = [
+        (StorageClass::Input, triple),
+        (StorageClass::UniformConstant, image_type),
+        (StorageClass::StorageBuffer, block),
+    ];
     let [id, image, buffer] = classes.map(|(class, pointee)| {
         let pointer = b.type_pointer(None, class, pointee);
         b.variable(pointer, None, class, None)
@@ -104,7 +111,8 @@ fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result
         index = b.i_add(uint, None, start, coordinate)?;
     }
     let (layer, sample) = (b.u_div(uint, None, slice, samples)?, b.u_mod(uint, None, slice, samples)?);
-    let (place, loaded) = (b.composite_construct(triple, None, [x, y, layer])?, b.load(image_type, None, image, None, [])?);
+    let (place, loaded) =
+        (b.composite_construct(triple, None, [x, y, layer])?, b.load(image_type, None, image, None, [])?);
     let (pointer, sample) = (b.access_chain(element, None, buffer, [zero, index])?, [Operand::IdRef(sample)]);
     if to_device {
         let texel = b.load(quad, None, pointer, None, [])?;

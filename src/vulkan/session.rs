@@ -45,7 +45,11 @@ impl Descriptor {
 ///
 /// # Safety
 /// `commands` is being recorded outside a render pass, and the range is that of the whole image.
-pub unsafe fn wait(raw: &ash::Device, commands: vk::CommandBuffer, discarded: Option<(vk::Image, vk::ImageSubresourceRange)>) {
+pub unsafe fn wait(
+    raw: &ash::Device,
+    commands: vk::CommandBuffer,
+    discarded: Option<(vk::Image, vk::ImageSubresourceRange)>,
+) {
     let (written, used) = (vk::AccessFlags::MEMORY_WRITE, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
     let memory = [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(used)];
     let image = discarded.map(|(image, whole)| {
@@ -125,7 +129,8 @@ impl<'d> Session<'d> {
     pub fn staging(&self, size: usize) -> Result<Staging<'_>> {
         use vk::MemoryPropertyFlags as Flags;
         let mappable = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
-        let (buffer, memory) = self.buffer(size as u64, vk::BufferUsageFlags::STORAGE_BUFFER, mappable, Flags::HOST_CACHED)?;
+        let (buffer, memory) =
+            self.buffer(size as u64, vk::BufferUsageFlags::STORAGE_BUFFER, mappable, Flags::HOST_CACHED)?;
         // SAFETY: the memory is host-visible, at least this large, and not mapped yet.
         let mapped = unsafe { self.device.raw.map_memory(memory, 0, size as u64, vk::MemoryMapFlags::empty()) };
         let start = mapped.map_err(cannot("map memory"))?.cast::<u8>();
@@ -170,11 +175,15 @@ impl<'d> Session<'d> {
         ];
         let stages = [vk::ShaderStageFlags::COMPUTE, vk::ShaderStageFlags::VERTEX, vk::ShaderStageFlags::FRAGMENT];
         for (ty, in_stage, in_set) in limits {
-            for (stages, most) in stages.map(|stage| (stage, in_stage)).into_iter().chain([(vk::ShaderStageFlags::ALL, in_set)]) {
+            for (stages, most) in
+                stages.map(|stage| (stage, in_stage)).into_iter().chain([(vk::ShaderStageFlags::ALL, in_set)])
+            {
                 let counted = descriptors.iter().filter(|other| other.ty == ty && other.stages.intersects(stages));
                 let count: u32 = counted.map(Descriptor::count).sum();
                 if count > most {
-                    return Err(failure(format!("the job needs {count} descriptors of type {ty:?}, but the device binds {most}")));
+                    return Err(failure(format!(
+                        "the job needs {count} descriptors of type {ty:?}, but the device binds {most}"
+                    )));
                 }
             }
         }
@@ -209,7 +218,8 @@ impl<'d> Session<'d> {
         let layouts = [self.own("create a set layout", created, ash::Device::destroy_descriptor_set_layout)?];
         // A pool may not be empty.
         let counts = descriptors.iter().map(|it| (it.ty, it.count())).chain([(vk::DescriptorType::STORAGE_BUFFER, 1)]);
-        let sizes: Vec<_> = counts.map(|(ty, descriptor_count)| vk::DescriptorPoolSize { ty, descriptor_count }).collect();
+        let sizes: Vec<_> =
+            counts.map(|(ty, descriptor_count)| vk::DescriptorPoolSize { ty, descriptor_count }).collect();
         let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
         // SAFETY: every count is above 0.
         let created = unsafe { raw.create_descriptor_pool(&info, None) };

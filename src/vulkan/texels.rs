@@ -101,10 +101,12 @@ impl Selection {
     pub fn levels(&self) -> (Vec<Level>, usize) {
         let (image, first) = (self.image(), self.first_level());
         let [width, height, slices] = image.size(word(first)).map(|size| size.bits as u32);
-        let extent = [width, if self.dimensions > 1 { height } else { 1 }, if self.dimensions > 2 { slices } else { 1 }];
+        let extent =
+            [width, if self.dimensions > 1 { height } else { 1 }, if self.dimensions > 2 { slices } else { 1 }];
         let layers = if self.dimensions > 2 { 1 } else { slices };
         let most = if self.multisampled { 0 } else { extent.into_iter().fold(1, u32::max).ilog2() };
-        let [across, down] = if let Storage::Compressed(format) = self.storage { format.block_shifts() } else { [0; 2] };
+        let [across, down] =
+            if let Storage::Compressed(format) = self.storage { format.block_shifts() } else { [0; 2] };
         let mut bytes = 0_usize;
         let level = |level| {
             let extent = extent.map(|size| u32::max(size >> level, 1));
@@ -131,7 +133,8 @@ impl Selection {
                     let y = if in_blocks { row << down } else { row };
                     let [x, y_word, layer, sample] = [0, y, slice / samples, slice % samples].map(word);
                     let start = surface.address(&place, Position { x, y: y_word, slice: layer, sample }).bits;
-                    let first = level.offset + (slice as usize * rows as usize + row as usize) * columns as usize * stride;
+                    let first =
+                        level.offset + (slice as usize * rows as usize + row as usize) * columns as usize * stride;
                     for column in 0..columns {
                         let element = if in_blocks { column } else { column >> across };
                         let address = start + u64::from(element * format.bytes());

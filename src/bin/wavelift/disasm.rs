@@ -39,9 +39,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         let listing = disassemble(code, walk, target, wave).with_context(|| path.to_string())?;
         output::print(&listing)?;
         // A dump may end in part of a word, which is no instruction.
-        let is_leftover = |error: &&Error| {
-            arguments.linear && error.pc().is_some_and(|pc| pc > 0 && pc as usize + 4 > code.len())
-        };
+        let is_leftover =
+            |error: &&Error| arguments.linear && error.pc().is_some_and(|pc| pc > 0 && pc as usize + 4 > code.len());
         for error in listing.errors().filter(|error| !is_leftover(error)) {
             output::error(format_args!("{path}: {error}"));
             decoded = false;

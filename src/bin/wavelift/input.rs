@@ -151,7 +151,9 @@ impl InputShader<'_> {
     pub fn add_assumptions(&self, module: &mut Module) {
         let Origin::File(shader) = self.origin else { return };
         let with_flag = |Assumption { text, setting, .. }: &Assumption| match setting {
-            Some(register) if register.starts_with(char::is_uppercase) => format!("{text} (--register {register}=VALUE)"),
+            Some(register) if register.starts_with(char::is_uppercase) => {
+                format!("{text} (--register {register}=VALUE)")
+            }
             Some(field) => format!("{text} (--{})", field.replace('_', "-")),
             None => text.clone(),
         };

@@ -24,12 +24,16 @@ use tracing_subscriber::fmt::format::FmtSpan;
 
 /// Recompiles AMD RDNA2 shader machine code to SPIR-V and x86-64.
 #[derive(Parser)]
-#[command(name = "wavelift", version, after_help = "Examples:
+#[command(
+    name = "wavelift",
+    version,
+    after_help = "Examples:
   wavelift convert dumps --out spirv
   wavelift inspect dump.bin --html dump.html
   wavelift run shaders/llvm/saxpy-w64
 
-`wavelift COMMAND --help` has more. Set RUST_LOG=info to time each phase, or debug to time each pass.")]
+`wavelift COMMAND --help` has more. Set RUST_LOG=info to time each phase, or debug to time each pass."
+)]
 enum Command {
     Run(run::Arguments),
     Convert(convert::Arguments),

@@ -100,7 +100,8 @@ pub fn write_files(files: &[(&Path, &[u8])]) -> Result<()> {
     for &(path, bytes) in files {
         let write = || -> io::Result<_> {
             let folder = path.parent().unwrap_or(path);
-            let mut file = tempfile::Builder::new().prefix(".wavelift-").make_in(folder, |path| File::create_new(path))?;
+            let mut file =
+                tempfile::Builder::new().prefix(".wavelift-").make_in(folder, |path| File::create_new(path))?;
             file.as_file_mut().write_all(bytes)?;
             Ok(file)
         };

@@ -23,7 +23,11 @@ impl Inference<'_> {
     pub(super) fn compute(&mut self) {
         self.vgprs();
         let rsrc2 = self.get(ComputePgmRsrc2);
-        if self.lacks_sgprs(ComputePgmRsrc2, (rsrc2 & SYSTEM_SGPRS).count_ones(), self.survey.sgprs_read(MAX_USER_SGPRS)) {
+        if self.lacks_sgprs(
+            ComputePgmRsrc2,
+            (rsrc2 & SYSTEM_SGPRS).count_ones(),
+            self.survey.sgprs_read(MAX_USER_SGPRS),
+        ) {
             let layout = self.sgpr_layout();
             self.facts.registers.set(ComputePgmRsrc2, rsrc2 & !(SYSTEM_SGPRS | 3 << 11) | layout | ALL_THREAD_IDS);
         }
@@ -46,7 +50,11 @@ impl Inference<'_> {
         let first_shared = first_shared.filter(|_| self.wave == WaveSize::Wave64);
         self.float_mode(ComputePgmRsrc1, first_shared.unwrap_or(256), 0);
         if first_shared.is_some() {
-            self.default_to(ComputePgmRsrc3, 1, "the wave's halves share eight VGPRs, after those of COMPUTE_PGM_RSRC1");
+            self.default_to(
+                ComputePgmRsrc3,
+                1,
+                "the wave's halves share eight VGPRs, after those of COMPUTE_PGM_RSRC1",
+            );
         }
     }
 
@@ -69,7 +77,9 @@ impl Inference<'_> {
         let (has_scratch, has_info) = (take_last(usage::SCRATCH_OFFSET), take_last(usage::GROUP_INFO));
 
         let from_global_id = (0..).zip(survey.group_ids).find_map(|(axis, id)| {
-            u32::from(id?.sgpr).checked_sub(axis).filter(|&first| first <= MAX_USER_SGPRS && (first..end).all(may_be_id))
+            u32::from(id?.sgpr)
+                .checked_sub(axis)
+                .filter(|&first| first <= MAX_USER_SGPRS && (first..end).all(may_be_id))
         });
         let last_numbers = (0..end).rev().take(self.dimensions() as usize).take_while(|&number| may_be_id(number));
         let inferred = from_global_id.unwrap_or(end - last_numbers.count() as u32).min(MAX_USER_SGPRS);
@@ -97,7 +107,8 @@ impl Inference<'_> {
             let shown = [0, 1, 2].map(|axis| factors[axis].unwrap_or(usual[axis]));
             let fits = shown.map(u64::from).iter().product::<u64>() <= MAX_THREADS.into();
             let size @ [x, y, z] = if fits { shown } else { usual };
-            let why = if fits && factors[0].is_some() { "as the code scales its id" } else { "which the code does not show" };
+            let why =
+                if fits && factors[0].is_some() { "as the code scales its id" } else { "which the code does not show" };
             self.assume("workgroup_size", format_args!("A workgroup has {x}x{y}x{z} threads, {why}."));
             size
         });

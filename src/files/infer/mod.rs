@@ -49,7 +49,8 @@ pub fn complete(found: Found, file_name: &str, given: &Facts) -> FileShader {
     }
     let target = reader.target.unwrap_or(Target::Gfx1030);
     if facts.target.is_none() {
-        let why = if reader.target.is_some() { "only it has all of the instructions" } else { "nothing shows otherwise" };
+        let why =
+            if reader.target.is_some() { "only it has all of the instructions" } else { "nothing shows otherwise" };
         assume("target", format!("The target is {}, since {why}.", target.name()));
     }
     let is_ngg = graphics::is_ngg(&facts.registers, &flow.instructions);
@@ -128,7 +129,8 @@ impl Reader<'_> {
     /// The instructions from `entry` to the first that does not decode, as one run.
     fn fragment(&self, entry: u32) -> Flow {
         let at = |pc| decode(self.code, pc, self.target.unwrap_or(Target::Gfx1030), self.wave).ok();
-        let instructions: Vec<_> = std::iter::successors(at(entry), |last| at(last.next_pc())).take(MAX_FRAGMENT).collect();
+        let instructions: Vec<_> =
+            std::iter::successors(at(entry), |last| at(last.next_pc())).take(MAX_FRAGMENT).collect();
         let (run, mode) = (0..instructions.len() as u32, KnownMode::default());
         let node = Node { instructions: run, mode, set_selector: None, exit: Exit::End, exit_pc: entry };
         Flow { instructions, nodes: vec![node] }

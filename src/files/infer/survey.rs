@@ -122,7 +122,9 @@ impl Survey {
         let reach = |known: &mut Option<u32>, offset: u32| *known = (*known).max(Some(offset + WIDEST_ACCESS));
         let reads = |special| instruction.src.contains(&Operand::Special(special));
         match instruction.fields {
-            Fields::Ds(ds) if !ds.gds && !matches!(instruction.opcode, ds_bpermute_b32 | ds_permute_b32 | ds_swizzle_b32) => {
+            Fields::Ds(ds)
+                if !ds.gds && !matches!(instruction.opcode, ds_bpermute_b32 | ds_permute_b32 | ds_swizzle_b32) =>
+            {
                 let is_pair = ["read2", "write2", "xchg2"].iter().any(|part| instruction.row().name.contains(part));
                 reach(&mut self.lds_reach, if is_pair { 0 } else { ds.offset.into() });
             }
@@ -165,7 +167,9 @@ impl Survey {
         let is_copy = matches!(instruction.opcode, s_mov_b32 | s_mov_b64 | s_movk_i32 | v_mov_b32)
             && matches!(instruction.fields, Fields::None | Fields::Immediate(_));
         let results = match instruction.src[0] {
-            source @ Operand::Sgpr(..sgpr::M0) if instruction.opcode == s_mov_b64 => [0, 1].map(|n| origin(source.dword(n))),
+            source @ Operand::Sgpr(..sgpr::M0) if instruction.opcode == s_mov_b64 => {
+                [0, 1].map(|n| origin(source.dword(n)))
+            }
             _ if is_copy => [sources[0], Origin::Unknown],
             _ => [self.arithmetic(instruction, sources), Origin::Unknown],
         };
@@ -175,7 +179,8 @@ impl Survey {
         let mask_dwords = Type::Mask.dwords(instruction.wave);
         for (first, dwords) in [(instruction.dst, instruction.dst_dwords), (instruction.sdst, mask_dwords)] {
             let written = index(first).map_or(&mut [][..], |first| &mut state[first..]);
-            let values = results.into_iter().filter(|_| first == instruction.dst).chain(std::iter::repeat(Origin::Unknown));
+            let values =
+                results.into_iter().filter(|_| first == instruction.dst).chain(std::iter::repeat(Origin::Unknown));
             written.iter_mut().take(dwords.into()).zip(values).for_each(|(register, value)| *register = value);
         }
     }
@@ -183,7 +188,8 @@ impl Survey {
     fn read_sources(&mut self, state: &State, instruction: &Instruction, sources: [Origin; 3]) {
         let (row, opcode) = (instruction.row(), instruction.opcode);
         let is_compare = matches!(row.meaning, Meaning::Compare { .. });
-        let is_memory = matches!(row.meaning, Meaning::Load(_) | Meaning::Store(_) | Meaning::Atomic(_) | Meaning::Image(_));
+        let is_memory =
+            matches!(row.meaning, Meaning::Load(_) | Meaning::Store(_) | Meaning::Atomic(_) | Meaning::Image(_));
         let takes_group_info = match opcode {
             // The wave's index, in either of its places, and the number of waves.
             s_bfe_u32 => matches!(sources[1].constant(), Some(0x6_0006 | 0xc_0006 | 0x5_0014 | 0x6_0000)),

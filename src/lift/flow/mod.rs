@@ -22,7 +22,7 @@ use std::ops::Range;
 pub use listing::{Walk, disassemble};
 pub use mode::KnownMode;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 pub use crate::isa::Condition;
 use crate::isa::Instruction;
 use crate::target::{Target, WaveSize};

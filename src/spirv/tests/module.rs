@@ -1,6 +1,7 @@
 //! The options, the reflection and the refusals.
 
 use super::*;
+use crate::spirv::SourceText;
 use crate::{Binding, Feature, Note, SourceText};
 
 #[test]

@@ -84,7 +84,8 @@ fn groups(failures: &[Failure]) -> Vec<Group<'_>> {
 
 pub fn print(shaders: &[Converted], failures: &[Failure], as_json: bool) -> Result<()> {
     let (converted, failed, causes) = (shaders.len(), failures.len(), groups(failures));
-    let print_errors = || failures.iter().filter_map(|failure| failure.error["message"].as_str()).for_each(output::error);
+    let print_errors =
+        || failures.iter().filter_map(|failure| failure.error["message"].as_str()).for_each(output::error);
     if as_json {
         print_errors();
         return output::print_json(json!({
@@ -93,7 +94,12 @@ pub fn print(shaders: &[Converted], failures: &[Failure], as_json: bool) -> Resu
     }
     let mut text = String::new();
     for Converted { output, stage, guest_instructions, spirv_words, obstacle, .. } in shaders {
-        write!(text, "{}: {}, {guest_instructions} instructions, {spirv_words} words, ", printable(output), stage.name())?;
+        write!(
+            text,
+            "{}: {}, {guest_instructions} instructions, {spirv_words} words, ",
+            printable(output),
+            stage.name()
+        )?;
         match obstacle {
             Some(obstacle) => writeln!(text, "not narrowed: {obstacle}")?,
             None => writeln!(text, "narrowed")?,
@@ -102,7 +108,8 @@ pub fn print(shaders: &[Converted], failures: &[Failure], as_json: bool) -> Resu
     output::print(&text)?;
     print_errors();
 
-    let mut text = format!("{converted} converted, {}\n", output::verdict(failed == 0, format_args!("{failed} failed")));
+    let mut text =
+        format!("{converted} converted, {}\n", output::verdict(failed == 0, format_args!("{failed} failed")));
     for Group { cause, count, inputs } in causes {
         let more = if count > EXAMPLES { format!(" and {} more", count - EXAMPLES) } else { String::new() };
         writeln!(text, "{count:>7}  {cause}\n{:9}{}{more}", "", printable(&inputs[..count.min(EXAMPLES)].join(", ")))?;

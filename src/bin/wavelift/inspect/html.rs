@@ -44,7 +44,9 @@ fn section(title: &str, shader: &InputShader, arguments: &Arguments, errors: &mu
         let notes = module.reflection.notes.iter().map(ToString::to_string);
         let assumptions: Vec<_> = module.assumptions.iter().cloned().chain(notes).collect();
         let form = match &module.obstacle {
-            Some(obstacle) => format!("<div data-pc={}>Not narrowed: {}</div>", obstacle.pc, escape(&obstacle.to_string())),
+            Some(obstacle) => {
+                format!("<div data-pc={}>Not narrowed: {}</div>", obstacle.pc, escape(&obstacle.to_string()))
+            }
             None => "<div>Narrowed to per-thread code.</div>".to_owned(),
         };
         let resources = view(View::Resources).unwrap_or_default();

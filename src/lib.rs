@@ -21,7 +21,7 @@ mod error;
 mod ffi;
 #[cfg(feature = "files")]
 pub mod files;
-#[cfg(all(test, feature = "vulkan"))]
+#[cfg(all(test, feature = "vulkan", feature = "files"))]
 mod fuzz;
 mod interp;
 mod ir;

@@ -30,7 +30,7 @@ impl Limit {
 macro_rules! limits {
     ($($scope:literal { $($name:ident $most:expr, $what:literal;)* })*) => {
         $($(
-            #[cfg_attr(not(all(feature = "job", target_arch = "x86_64")), allow(dead_code))]
+            #[cfg_attr(not(all(feature = "cli", target_arch = "x86_64")), allow(dead_code))]
             pub const $name: Limit = Limit { what: $what, most: $most };
         )*)*
 
@@ -62,6 +62,12 @@ limits! {
     }
     "The interpreter" {
         INTERPRETER_BYTES 1 << 30, "bytes of values in one workgroup";
+    }
+    "A shader file" {
+        FILE_BYTES 64 << 20, "bytes in a shader file";
+        FILE_SHADERS 4096, "shaders in a file";
+        // A byte of them can take 40 once it is read.
+        NOTE_BYTES 8 << 20, "bytes of ELF notes";
     }
     "A job" {
         JOB_FILE_BYTES 16 << 20, "bytes in a job file";

@@ -4,7 +4,7 @@ use crate::registers::Registers;
 use crate::target::{Stage, Target, WaveSize};
 
 /// Machine code, and the state that decides what it means.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Source<'s> {
     /// The bytes around the shader, with any constants and functions that it refers to.

@@ -29,6 +29,7 @@ fn run_on_vulkan(names: &[String], lanes: u32) {
     }
     check_all(names, |name| {
         let mut command = wavelift("run", job_path(name), "--backend vulkan");
+        command.env_remove("GALLIVM_PERF");
         output_of(command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string())).map(drop)
     });
 }

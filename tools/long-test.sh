@@ -4,7 +4,7 @@
 # long_test TEST COUNT FIRST_SEED [CARGO_ARGS...]
 # The build is optimized, but keeps overflow checks, the IR's verifier and the register allocator's checker.
 long_test() {
-    SEEDS=$2 FIRST_SEED=$3 cargo test --quiet --release --lib --no-default-features --features vulkan \
+    SEEDS=$2 FIRST_SEED=$3 cargo test --quiet --release --lib \
         --config profile.release.package.wavelift.debug-assertions=true \
         --config profile.release.package.wavelift.overflow-checks=true \
         "${@:4}" -- --exact --nocapture "$1"

@@ -394,6 +394,8 @@ impl Generator {
         }
         let (offset, spare) = (SPARE_SCALARS.dword(4), SPARE_SCALARS);
         self.op(s_lshl_b32, offset, &[index, Int(4)]);
+        // With EXEC empty, the index is whatever lane 0 holds.
+        self.op(s_and_b32, offset, &[offset, Int(48)]);
         let entry = Transfer { soffset: offset, ..Transfer::at(TABLE, Operand::None, descriptor::READABLE) };
         self.transfer(s_load_dwordx4, entry.of(spare));
         if self.rng.bool() {

@@ -5,6 +5,7 @@
 //! value is an error and not undefined behaviour. The contract of every `unsafe` function is the header's opening
 //! comment: pointers are valid for what their descriptions say.
 #![allow(unsafe_code, clippy::missing_safety_doc)]
+#![allow(dead_code, reason = "only C reads the constants")]
 
 // The header declares things in this order. The blank lines keep rustfmt from sorting them.
 mod arguments;
@@ -20,6 +21,8 @@ mod descriptors;
 
 mod profile;
 
+mod views;
+
 mod module;
 
 mod cache;
@@ -34,4 +37,3 @@ mod log;
 
 #[cfg(test)]
 mod tests;
-mod views;

@@ -6,8 +6,9 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use rmpv::Value;
 
 use super::image::Image;
-use super::{Facts, Found, bytes_at, check_count, hsa, pal, ps5, refused, word_at};
+use super::{Facts, Found, bytes_at, hsa, pal, ps5, refused, word_at};
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::target::Target;
 
 pub type Elf<'f> = ElfFile64<'f, LittleEndian>;
@@ -105,7 +106,7 @@ fn functions(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
     for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_global()) {
         if let Some(entry) = image.place(&symbol) {
             shaders.push(image.shader(symbol.name().ok(), Facts { entry: Some(entry), ..Facts::default() }));
-            check_count(shaders.len())?;
+            limits::FILE_SHADERS.check(shaders.len())?;
         }
     }
     if shaders.is_empty() {
@@ -121,15 +122,11 @@ fn functions(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
 pub fn metadata(elf: &Elf) -> Result<Value> {
     const NT_AMDGPU_METADATA: u32 = 32;
     const MAX_DEPTH: usize = 64;
-    /// A byte of it can take 40 once it is read.
-    const MAX_BYTES: usize = 8 << 20;
     let mut searched = 0;
     for section in elf.elf_section_table().iter() {
         let Some(mut notes) = section.notes(LittleEndian, elf.data()).map_err(damaged)? else { continue };
         searched += section.sh_size(LittleEndian) as usize;
-        if searched > MAX_BYTES {
-            return Err(Error::Limit { what: "bytes of ELF notes", limit: MAX_BYTES as u64 });
-        }
+        limits::NOTE_BYTES.check(searched)?;
         while let Some(note) = notes.next().map_err(damaged)? {
             if note.name().starts_with(b"AMD") && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
                 return rmpv::decode::read_value_with_max_depth(&mut note.desc(), MAX_DEPTH)

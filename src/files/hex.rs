@@ -4,8 +4,9 @@
 
 use std::borrow::Cow;
 
-use super::{Facts, Found, MAX_BYTES, S_CODE_END, S_ENDPGM, check_count, refused};
+use super::{Facts, Found, MAX_BYTES, S_CODE_END, S_ENDPGM, refused};
 use crate::error::{Error, Result};
+use crate::limits;
 
 const COMMENT_MARKS: [&str; 3] = ["//", ";", "#"];
 const MNEMONIC_STARTS: &[&str] =
@@ -204,6 +205,6 @@ impl Reader {
         }
         self.finished += self.code.len();
         self.shaders.push(Found::new(std::mem::take(&mut self.code), Facts::default()));
-        check_count(self.shaders.len())
+        limits::FILE_SHADERS.check(self.shaders.len())
     }
 }

@@ -7,8 +7,9 @@ use rmpv::Value;
 
 use super::elf::{self, Elf, damaged};
 use super::image::Image;
-use super::{Facts, Found, bytes_at, check_count, wave_size, word_at};
+use super::{Facts, Found, bytes_at, wave_size, word_at};
 use crate::error::Result;
+use crate::limits;
 use crate::registers::{Register, Registers};
 use crate::target::Stage;
 
@@ -25,7 +26,7 @@ pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
         let facts = describe(&image.bytes, place, listed.get(full_name).copied().unwrap_or(&Value::Nil));
         let facts = facts.ok_or_else(|| damaged(format_args!("`{}` points outside it", full_name.escape_debug())))?;
         kernels.push(image.shader(Some(name), facts));
-        check_count(kernels.len())?;
+        limits::FILE_SHADERS.check(kernels.len())?;
     }
     kernels.sort_by_key(|kernel| kernel.facts.entry);
     Ok(kernels)

@@ -19,20 +19,18 @@ mod image;
 mod infer;
 mod pal;
 mod ps5;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
 use crate::api::guard;
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::registers::Registers;
 use crate::source::Source;
 use crate::target::{Stage, Target, WaveSize};
 
 /// The size of the largest file that [`read`] takes.
-pub const MAX_BYTES: usize = 64 << 20;
-const MAX_SHADERS: usize = 4096;
+pub const MAX_BYTES: usize = limits::FILE_BYTES.most as usize;
 
 const S_ENDPGM: u32 = 0xbf81_0000;
 const S_CODE_END: u32 = 0xbf9f_0000;
@@ -125,9 +123,8 @@ impl Found {
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Found>> {
-    if bytes.len() > MAX_BYTES {
-        return Err(Error::Limit { what: "bytes in a shader file", limit: MAX_BYTES as u64 });
-    } else if bytes.starts_with(b"\x7fELF") {
+    limits::FILE_BYTES.check(bytes.len())?;
+    if bytes.starts_with(b"\x7fELF") {
         return elf::read(bytes);
     }
     dump::refuse_foreign(bytes)?;
@@ -135,13 +132,6 @@ fn parse(bytes: &[u8]) -> Result<Vec<Found>> {
         Some(text) => hex::read(&text),
         None => Ok(vec![dump::read(bytes)?]),
     }
-}
-
-fn check_count(shaders: usize) -> Result<()> {
-    if shaders > MAX_SHADERS {
-        return Err(Error::Limit { what: "shaders in a file", limit: MAX_SHADERS as u64 });
-    }
-    Ok(())
 }
 
 fn refused(kind: &'static str, detail: impl ToString) -> Error {

@@ -67,11 +67,13 @@ impl Fuzzer<'_> {
     }
 
     /// Validates the module for some host.
-    fn check_spirv(&mut self, shader: &Shader, key: &Key) -> Result<(), String> {
+    pub(super) fn check_spirv(&mut self, shader: &Shader, key: &Key) -> Result<(), String> {
         let rng = &mut self.rng;
-        let (host, profile) = Profile::NAMED[rng.usize(..Profile::NAMED.len())];
+        let (host, mut profile) = Profile::NAMED[rng.usize(..Profile::NAMED.len())];
         let lanes = if rng.bool() { profile.subgroup_size } else { 8 << rng.u32(..4) };
         let floats = if rng.u8(..3) == 0 { FloatMode::Exact } else { FloatMode::Host };
+        // SPIRV-Tools from before 2024 does not know this extension.
+        profile.maximal_reconvergence = false;
         let mut options = SpirvOptions::new(profile.with_subgroup_size(lanes), floats);
         options.loop_bound = (rng.u8(..4) == 0).then_some(1000);
         let (general, is_general) = (Key::default(), rng.u8(..8) == 0);

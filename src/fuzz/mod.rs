@@ -30,11 +30,13 @@ type Target = fn(&mut Fuzzer) -> Verdict;
 
 /// Each parser, and its share of 20 inputs.
 const TARGETS: &[(&str, u64, Target)] = &[
-    ("machine code", 7, |fuzzer| fuzzer.machine_code()),
+    ("machine code", 4, |fuzzer| fuzzer.machine_code()),
     ("registers and descriptors", 1, |fuzzer| fuzzer.state()),
-    ("job files", 6, |fuzzer| fuzzer.job_file()),
+    ("job files", 4, |fuzzer| fuzzer.job_file()),
+    ("containers", 3, |fuzzer| fuzzer.container()),
+    ("hex", 3, |fuzzer| fuzzer.hex()),
     ("IR text", 3, |fuzzer| fuzzer.ir_text()),
-    ("cache entries", 3, |fuzzer| fuzzer.cache_entry()),
+    ("cache entries", 2, |fuzzer| fuzzer.cache_entry()),
 ];
 
 /// What became of an input, or what went wrong.

@@ -5,7 +5,7 @@ use super::{Fuzzer, Verdict, damage};
 use crate::cache::entry;
 use crate::ir::parse::parse;
 use crate::job::Job;
-use crate::{Launch, Resolved};
+use crate::{Key, Launch, Resolved, Shader, files};
 
 impl Fuzzer<'_> {
     pub(super) fn job_file(&mut self) -> Verdict {
@@ -27,6 +27,33 @@ impl Fuzzer<'_> {
             return Ok("means the same");
         }
         self.back_ends(job)
+    }
+
+    pub(super) fn container(&mut self) -> Verdict {
+        let [sound, other] = [(); 2].map(|()| self.samples.container(&mut self.rng));
+        let mut bytes = sound.to_vec();
+        damage::bytes(&mut self.rng, &mut bytes, other);
+        self.shader_file(&bytes, sound)
+    }
+
+    pub(super) fn hex(&mut self) -> Verdict {
+        let [sound, other] = [(); 2].map(|()| self.samples.any(&mut self.rng).hex(&mut self.rng));
+        let mut text = sound.as_bytes().to_vec();
+        damage::text(&mut self.rng, &mut text, other.as_bytes());
+        self.shader_file(&text, sound.as_bytes())
+    }
+
+    /// A file has no memory to run on, so its shaders are only converted.
+    fn shader_file(&mut self, bytes: &[u8], sound: &[u8]) -> Verdict {
+        let read = |bytes| unless_refused(files::read(bytes, "", &files::Facts::default()));
+        let Some(shaders) = read(bytes)? else { return Ok("refused") };
+        let (sound, mut outcome) = (read(sound)?.unwrap_or_default(), "means the same");
+        for shader in shaders.iter().filter(|shader| sound.iter().all(|sound| sound.source() != shader.source())) {
+            let Some(shader) = unless_refused(Shader::analyse(&shader.source()))? else { return Ok("refused") };
+            self.check_spirv(&shader, &Key::default())?;
+            outcome = "converted";
+        }
+        Ok(outcome)
     }
 
     /// Only tests read IR text, so it goes no further than the verifier and the printer.

@@ -8,7 +8,8 @@ use fastrand::Rng;
 
 use crate::compiler::analyse;
 use crate::job::{FILE_NAME, Job};
-use crate::{Key, Module, Shader, Source, SpirvOptions};
+use crate::test_tools::elf_file;
+use crate::{Key, Module, Shader, Source, SpirvOptions, Walk, disassemble};
 
 /// Longer code is chosen less often, so that each job gets about the same time.
 const USUAL_CODE_BYTES: usize = 400;
@@ -33,6 +34,19 @@ impl Sample {
         self.ir.get_or_init(|| text().unwrap_or_default())
     }
 
+    /// A shader's code in one of the forms that are pasted.
+    pub fn hex(&self, rng: &mut Rng) -> String {
+        let Source { code, entry, target, wave, .. } = self.source();
+        let listing = disassemble(code, Walk::From(entry), target, wave).unwrap().to_string();
+        let words = listing.lines().filter_map(|line| line.rsplit_once(": ")).flat_map(|(_, words)| words.split(' '));
+        match rng.u8(..4) {
+            0 => words.map(|word| format!("{word} ")).collect(),
+            1 => format!("raw=[{}]", String::from_iter(words.map(|word| format!("0x{word},\n")))),
+            2 => words.flat_map(|word| [6, 4, 2, 0].map(|at| format!("{} ", &word[at..at + 2]))).collect(),
+            _ => listing,
+        }
+    }
+
     /// A shader's module, unless it is refused.
     pub fn module(&self) -> Option<&Module> {
         let module = || Shader::analyse(&self.source())?.emit(&Key::default(), &SpirvOptions::default());
@@ -40,10 +54,13 @@ impl Sample {
     }
 }
 
-pub struct Samples(Vec<Sample>);
+pub struct Samples {
+    jobs: Vec<Sample>,
+    containers: Vec<Vec<u8>>,
+}
 
 impl Samples {
-    /// Every job in `shaders/`.
+    /// Every job in `shaders/`, and a file of each kind.
     pub fn load() -> Self {
         let inside = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
         let mut folders: Vec<_> =
@@ -59,12 +76,22 @@ impl Samples {
                 module: OnceCell::new(),
             })
         };
-        Self(folders.into_iter().filter_map(sample).collect())
+        let jobs: Vec<_> = folders.into_iter().filter_map(sample).collect();
+        let saxpy = jobs.iter().find(|sample| sample.folder.ends_with("saxpy-w64")).expect("saxpy");
+        let code = saxpy.source().code;
+        let dump = [code, b"sl00barefoot", &[0; 12], &(code.len() as u32).to_le_bytes(), &[0; 24]].concat();
+        let mut containers = vec![dump, fs::read(saxpy.folder.join("kernel.elf")).unwrap()];
+        containers.extend(["ps5.s", "pal.ll", "hsa.ll"].into_iter().filter_map(|source| elf_file(source, "gfx1013")));
+        Self { jobs, containers }
+    }
+
+    pub fn container(&self, rng: &mut Rng) -> &[u8] {
+        &self.containers[rng.usize(..self.containers.len())]
     }
 
     pub fn any(&self, rng: &mut Rng) -> &Sample {
         loop {
-            let sample = &self.0[rng.usize(..self.0.len())];
+            let sample = &self.jobs[rng.usize(..self.jobs.len())];
             let bytes: usize = sample.job.shaders().map(|(_, shader)| shader.code.len()).sum();
             if rng.usize(..bytes) < USUAL_CODE_BYTES {
                 return sample;

@@ -87,10 +87,3 @@ impl Default for SpirvOptions {
         Self::new(Profile::default(), FloatMode::Host)
     }
 }
-
-impl SourceText {
-    /// A listing called `name`.
-    pub fn new(name: impl Into<String>, lines: Vec<(u32, String)>) -> Self {
-        Self { name: name.into(), lines }
-    }
-}

@@ -25,7 +25,7 @@ use crate::ir::Function;
 use crate::limits;
 use layout::Site;
 use lir::Lir;
-pub use run::{Dispatch, Worker};
+pub use run::Dispatch;
 use slicing::Slicing;
 
 /// The vector instructions that generated code may use.
@@ -39,11 +39,6 @@ pub enum Isa {
 }
 
 impl Isa {
-    /// The best that this processor has.
-    pub fn detect() -> Option<Self> {
-        [Self::Avx512, Self::Avx2].into_iter().find(|isa| isa.is_supported())
-    }
-
     /// Whether this processor has it.
     pub fn is_supported(self) -> bool {
         macro_rules! has {

@@ -59,3 +59,17 @@ pub fn assemble(source: &str, target: &str, lanes: u32) -> Option<Vec<u8>> {
     }
     Some(std::fs::read(folder.path().join("a.bin")).unwrap())
 }
+
+/// The ELF file that LLVM makes of a source in `tests/data/files`. Gives `None` without LLVM.
+pub fn elf_file(source: &str, chip: &str) -> Option<Vec<u8>> {
+    let (tool, flags): (_, &[_]) =
+        if source.ends_with(".s") { ("llvm-mc-22", &["--triple=amdgcn"]) } else { ("llc-22", &[]) };
+    if !have_program(tool) {
+        return None;
+    }
+    let mut command = Command::new(tool);
+    command.args(flags).args([&format!("--mcpu={chip}"), "--filetype=obj", "-o", "-", source]);
+    let output = command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/files")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Some(output.stdout)
+}

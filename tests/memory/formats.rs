@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use half::f16;
 
-use crate::kernel::{Bytes, DATA_BYTES, Kernel, descriptor};
+use crate::kernel::{Bytes, DATA_BYTES, Kernel, descriptor, mnemonics};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Numeric {
+pub enum Numeric {
     Unorm,
     Snorm,
     Uscaled,
@@ -19,14 +19,14 @@ enum Numeric {
 use Numeric::*;
 
 #[derive(Clone, Copy)]
-struct Format {
-    number: u32,
-    widths: &'static [u32],
-    numeric: Numeric,
+pub struct Format {
+    pub number: u32,
+    pub widths: &'static [u32],
+    pub numeric: Numeric,
 }
 
 /// The manual's table of buffer formats.
-fn formats() -> Vec<Format> {
+pub fn formats() -> Vec<Format> {
     const ALL: [Numeric; 7] = [Unorm, Snorm, Uscaled, Sscaled, Uint, Sint, Float];
     let (fixed, wide) = (&ALL[..6], &ALL[4..]);
     let rows: [(&'static [u32], &[Numeric]); 14] = [
@@ -51,16 +51,16 @@ fn formats() -> Vec<Format> {
 }
 
 impl Format {
-    fn bytes(self) -> u32 {
+    pub fn bytes(self) -> u32 {
         self.widths.iter().sum::<u32>() / 8
     }
 
-    fn one(self) -> u32 {
+    pub fn one(self) -> u32 {
         if matches!(self.numeric, Uint | Sint) { 1 } else { 1f32.to_bits() }
     }
 
     /// A lane's channels, which survive decoding and encoding: no NaN, and not the lowest `Snorm`.
-    fn channels(self, lane: u32) -> Vec<u32> {
+    pub fn channels(self, lane: u32) -> Vec<u32> {
         let mut random = fastrand::Rng::with_seed((self.number << 8 | lane).into());
         let channel = |&width: &u32| {
             let bits = random.u32(..) >> (32 - width);
@@ -73,7 +73,7 @@ impl Format {
         self.widths.iter().map(channel).collect()
     }
 
-    fn write(self, data: &mut Bytes, at: u32, channels: &[u32]) {
+    pub fn write(self, data: &mut Bytes, at: u32, channels: &[u32]) {
         let bits = channels
             .iter()
             .zip(self.widths)
@@ -82,7 +82,7 @@ impl Format {
         data.0[at as usize..][..self.bytes() as usize].copy_from_slice(&bits.to_le_bytes()[..self.bytes() as usize]);
     }
 
-    fn decode(self, lane: u32) -> Vec<u32> {
+    pub fn decode(self, lane: u32) -> Vec<u32> {
         let decode = |(bits, &width): (u32, &u32)| {
             let (signed, largest) = ((bits << (32 - width)) as i32 >> (32 - width), u32::MAX >> (32 - width));
             match (self.numeric, width) {
@@ -194,4 +194,41 @@ fn an_element_is_checked_as_a_whole() {
     kernel.with_sgprs(8, &descriptor(0, 0, 40, crate::kernel::RAW)).check(|lane, data| {
         if 4 * lane + 12 <= 40 { vec![data.dword(4 * lane), data.dword(4 * lane + 4)] } else { Vec::new() }
     });
+}
+
+#[test]
+fn every_opcode_moves_as_many_components_as_it_names() {
+    let loads: Vec<_> = mnemonics().filter(|name| name.contains("buffer_load_format")).collect();
+    assert_eq!(2 * loads.len(), mnemonics().filter(|name| name.contains("_format_")).count());
+    for load in loads {
+        let count = load.rsplit('_').next().unwrap().len();
+        let number = [20, 62, 72, 75][count - 1];
+        let (is_half, is_high) = (load.contains("d16"), load.contains("hi"));
+        let last = 3 + if is_half { count.div_ceil(2) } else { count };
+        let format = if load.starts_with('t') { format!("format:{number}") } else { String::new() };
+        let operands = format!("v[4:{last}], v0, s[8:11], 0 {format} idxen");
+        let text = format!(
+            "v_mov_b32 v4, 0; v_mov_b32 v5, 0; v_mov_b32 v6, 0; v_mov_b32 v7, 0
+            {load} {operands}; put v4, v5, v6, v7; {} {operands} offset:1024",
+            load.replace("load", "store")
+        );
+        let Some(kernel) = Kernel::new(&text) else { return };
+        let mut data = Bytes::data();
+        (0..128).for_each(|index| data.set(4 * index, 4, 1000 + index));
+        let words = descriptor(0, 16, 32, 0x1100_0fac | number << 12);
+        kernel.with_data(&data).with_sgprs(8, &words).check(|lane, data| {
+            let mut row = vec![0; 4];
+            for component in 0..count {
+                let value = 1000 + 4 * lane + component as u32;
+                let half = component + usize::from(is_high);
+                if is_half {
+                    row[half / 2] |= value << (half % 2 * 16)
+                } else {
+                    row[component] = value
+                }
+                data.set(1024 + 16 * lane + 4 * component as u32, 4, value);
+            }
+            row
+        });
+    }
 }

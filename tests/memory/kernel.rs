@@ -48,6 +48,11 @@ const PROLOGUE: &str = r"
 static DEVICE: LazyLock<Mutex<Option<Device>>> =
     LazyLock::new(|| Mutex::new(tools::have_vulkan().then(|| Device::open().unwrap())));
 
+/// The name of every opcode that LLVM knows.
+pub fn mnemonics() -> impl Iterator<Item = &'static str> {
+    include_str!("../data/gfx10-opcodes.tsv").lines().skip(1).map(|line| line.split('\t').nth(2).unwrap())
+}
+
 /// Guest bytes.
 #[derive(Clone)]
 pub struct Bytes(pub Vec<u8>);
@@ -80,6 +85,8 @@ pub fn descriptor(offset: u32, stride: u32, records: u32, word3: u32) -> [u32; 4
 #[derive(Clone)]
 pub struct Kernel {
     pub job: Job,
+    /// How far a result may be from the model's, as floats.
+    pub tolerance: f32,
 }
 
 impl Kernel {
@@ -102,7 +109,7 @@ impl Kernel {
         job.regions.push(Region::new("results", RESULTS, vec![0; 4 * COLUMNS * wave.lanes() as usize]));
         job.regions.push(Region::new("data", DATA, Bytes::data().0));
         job.regions.push(Region::new("input", INPUT, vec![0; 4096]));
-        Some(Self { job })
+        Some(Self { job, tolerance: 0.0 })
     }
 
     /// Sets user SGPRs, from s6 to s15.
@@ -122,6 +129,10 @@ impl Kernel {
         self
     }
 
+    pub fn within(self, tolerance: f32) -> Self {
+        Self { tolerance, ..self }
+    }
+
     /// `model` gives each lane's row in turn, and does the lane's stores to `DATA`.
     #[track_caller]
     pub fn check(&self, mut model: impl FnMut(u32, &mut Bytes) -> Vec<u32>) {
@@ -130,7 +141,8 @@ impl Kernel {
         let rows: Vec<Vec<u32>> = (0..shader.wave_size.lanes()).map(|lane| model(lane, &mut data)).collect();
         let mut failures = String::new();
         for (back_end, result) in self.run_everywhere() {
-            let problem = result.map_or_else(|error| Some(error.to_string()), |got| difference(&got, &rows, &data));
+            let problem =
+                result.map_or_else(|error| Some(error.to_string()), |got| self.difference(&got, &rows, &data));
             problem.inspect(|problem| writeln!(failures, "{back_end}: {problem}").unwrap());
         }
         assert!(failures.is_empty(), "with s6 to s15 = {:x?}\n{failures}", &shader.user_data[6..]);
@@ -146,19 +158,20 @@ impl Kernel {
         }
         results
     }
-}
 
-fn difference(got: &[Region], rows: &[Vec<u32>], data: &Bytes) -> Option<String> {
-    let results = Bytes(got[0].bytes.clone());
-    for (lane, row) in rows.iter().enumerate() {
-        for column in 0..COLUMNS {
-            let (got, want) =
-                (results.dword(4 * (lane * COLUMNS + column) as u32), row.get(column).map_or(0, |&want| want));
-            if got != want {
-                return Some(format!("lane {lane}, column {column} is {got:#x}, not {want:#x}"));
+    fn difference(&self, got: &[Region], rows: &[Vec<u32>], data: &Bytes) -> Option<String> {
+        let results = Bytes(got[0].bytes.clone());
+        for (lane, row) in rows.iter().enumerate() {
+            for column in 0..COLUMNS {
+                let (got, want) =
+                    (results.dword(4 * (lane * COLUMNS + column) as u32), row.get(column).map_or(0, |&want| want));
+                let distance = (f32::from_bits(got) - f32::from_bits(want)).abs();
+                if got != want && !(..self.tolerance).contains(&distance) {
+                    return Some(format!("lane {lane}, column {column} is {got:#x}, not {want:#x}"));
+                }
             }
         }
+        let offset = got[1].bytes.iter().zip(&data.0).position(|(got, want)| got != want)?;
+        Some(format!("byte {offset} of the data is {:#x}, not {:#x}", got[1].bytes[offset], data.0[offset]))
     }
-    let offset = got[1].bytes.iter().zip(&data.0).position(|(got, want)| got != want)?;
-    Some(format!("byte {offset} of the data is {:#x}, not {:#x}", got[1].bytes[offset], data.0[offset]))
 }

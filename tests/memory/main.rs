@@ -4,8 +4,10 @@
 mod buffers;
 mod data_share;
 mod descriptors;
+mod edges;
 mod flat;
 mod formats;
+mod images;
 mod kernel;
 mod resolving;
 mod scalar;

@@ -97,6 +97,7 @@ impl Opcode {
         self.row().name
     }
 
+    #[cfg(test)]
     pub fn exists_on(self, target: Target) -> bool {
         self.row().only.is_none_or(|only| only == target)
     }

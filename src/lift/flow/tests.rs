@@ -1,4 +1,5 @@
 use super::*;
+use crate::error::Error;
 use crate::isa::{Opcode, Operand, Transfer};
 
 const TARGET: Target = Target::Gfx1030;

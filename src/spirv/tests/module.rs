@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::spirv::SourceText;
-use crate::{Binding, Feature, Note, SourceText};
+use crate::{Binding, Feature, Note};
 
 #[test]
 fn words_past_the_push_constants_go_in_a_buffer() {
@@ -81,7 +81,8 @@ fn source_text_of_any_length_stays_text() {
         return;
     }
     let lines = vec![(0, "s_nop\0 \"0\"\n".into()), (4, "é".repeat(200_000)), (8, "v_not_b32 v0, v0".into())];
-    let options = SpirvOptions { source: Some(SourceText::new("shäder", lines)), ..SpirvOptions::default() };
+    let options =
+        SpirvOptions { source: Some(SourceText { name: "shäder".into(), lines }), ..SpirvOptions::default() };
     let module = validated(&kernel("narrowed", 8, "%y = not.b32 %x @8", &["%y"]), &options);
     assert!(module.words.windows(4).any(|words| words == [4 << 16 | rspirv::spirv::Op::Line as u32, 3, 3, 1]));
 }

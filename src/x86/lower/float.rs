@@ -228,10 +228,13 @@ impl Lowering<'_> {
             return self.single(range, &args, needs);
         }
         let (a, b) = (self.register(a), self.register(b));
-        let [a, b] = [(a, b), (b, a)].map(|(own, other)| {
+        let mut unless_nan = |own, other| {
             let is_nan = full(self.lanes(codes::COMPARE_PS, &[own, own, Arg::imm8(UNORDERED)]));
             full(self.lanes_code(Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[own, other, is_nan]))
-        });
+        };
+        // Two NaNs become the same one, since the bits that they share may be an infinity.
+        let a = unless_nan(a, b);
+        let b = unless_nan(b, a);
         let [first, second] = [[a, b], [b, a]].map(|args| self.single(self.code(pair), &args, needs));
         let joined = self.two(if is_min { codes::OR } else { codes::AND }, first, second);
         self.vector_term(Type::B32, joined)

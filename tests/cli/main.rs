@@ -1,7 +1,11 @@
 //! The command line as its users call it: exit statuses, messages, files and JSON.
 #![cfg(feature = "cli")]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod debugging;
+mod files;
+mod inspect;
 
 use std::fs;
 use std::path::Path;
@@ -193,7 +197,7 @@ fn convert_goes_on_past_a_bad_file_and_keeps_equal_names_apart() {
     assert_eq!(report["failures"][0]["error"]["pc"], 0);
     assert_eq!(files_in(out.path()), ["shader-3.json", "shader-3.spv", "shader.json", "shader.spv"]);
     let reflection = json(&fs::read_to_string(out.path().join("shader.json")).unwrap());
-    assert!(reflection["assumptions"].to_string().contains("The registers are unknown"));
+    assert!(reflection["assumptions"].to_string().contains("The descriptors are unknown"));
 }
 
 #[test]

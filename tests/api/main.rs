@@ -1,7 +1,10 @@
 //! The Rust API, as an embedder uses it.
 #![cfg(feature = "cli")]
 
+mod capture;
+#[path = "../common/mod.rs"]
 mod common;
+mod limits;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;

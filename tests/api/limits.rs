@@ -1,0 +1,79 @@
+//! Inputs that are too large or never end.
+
+use std::thread;
+use std::time::Duration;
+
+use wavelift::job::{CpuOptions, Work};
+use wavelift::{Error, FaultKind, Key, Register, Registers, Shader, Source, SpirvOptions, Stage, Target, WaveSize};
+
+use crate::common::load;
+use crate::engines;
+
+const S_ENDPGM: u32 = 0xbf81_0000;
+const S_BARRIER: u32 = 0xbf8a_0000;
+const S_BRANCH: u32 = 0xbf82_0000;
+const S_CBRANCH_SCC1: u32 = 0xbf85_0000;
+/// `s_add_u32 s0, s0, s1`, which also sets SCC.
+const ADD: u32 = 0x8000_0100;
+/// `v_mov_b32 v1, s0` and `global_store_dword v0, v1, s[2:3]`.
+const STORE: [u32; 3] = [0x7e02_0200, 0xdc70_8000, 0x0002_0100];
+
+fn analyse(words: &[u32]) -> wavelift::Result<Shader> {
+    let mut registers = Registers::new();
+    registers.set(Register::ComputePgmRsrc2, 4 << 1).set(Register::ComputeNumThreadX, 32);
+    let code = bytemuck::cast_slice(words);
+    Shader::analyse(&Source::new(code, Target::Gfx1030, Stage::Compute, WaveSize::Wave32, &registers))
+}
+
+/// `depth` `if`s or loops, each inside the last. A branch cannot reach that far, so each level has its two words of
+/// entry and then its three of exit, which lead to the exit of the level before.
+fn nest(depth: usize, loops: bool) -> Vec<u32> {
+    let by = |branch: u32, words: i16| branch | u32::from(words as u16);
+    let level = match loops {
+        false => [ADD, by(S_CBRANCH_SCC1, 3), ADD, ADD, by(S_BRANCH, -8)],
+        true => [ADD, by(S_BRANCH, 3), ADD, by(S_CBRANCH_SCC1, -4), by(S_BRANCH, -8)],
+    };
+    let outside = [by(S_BRANCH, 7), STORE[0], STORE[1], STORE[2], S_ENDPGM, ADD, ADD, by(S_BRANCH, -7)];
+    [&outside[..], &level.repeat(depth), &[by(S_BRANCH, -4)]].concat()
+}
+
+#[test]
+fn deep_nests_compile_or_meet_a_limit_on_a_small_stack() {
+    let translate = |depth, loops| {
+        let shader = analyse(&nest(depth, loops))?;
+        assert!(shader.guest_instructions() > 5 * depth);
+        let programs = engines().take(1).map(|engine| shader.compile(&Key::default(), engine).map(drop));
+        Ok(programs.chain([shader.emit(&Key::default(), &SpirvOptions::default()).map(drop)]).collect::<Vec<_>>())
+    };
+    for (depth, loops) in [(100_000, false), (100_000, true), (400, true)] {
+        let thread = thread::Builder::new().stack_size(256 << 10).spawn(move || translate(depth, loops));
+        for result in thread.unwrap().join().unwrap().unwrap_or_else(|error| vec![Err(error)]) {
+            assert!(result.is_ok() || depth > 400 && matches!(result, Err(Error::Limit { .. })), "{result:?}");
+        }
+    }
+}
+
+#[test]
+fn too_much_code_is_refused_with_the_limit() {
+    let message = |words: usize| analyse(&vec![ADD; words]).unwrap_err().to_string();
+    assert!(message(17 << 20).contains("bytes of code"));
+    assert!(message(2_000_100).contains("instructions"));
+}
+
+#[test]
+fn a_barrier_that_a_spinning_wave_never_reaches_times_out_with_its_pc() {
+    // `v_cmp_gt_u32 vcc, 64, v0`: the first wave goes to the barrier, and the others spin.
+    let words = [0x7d88_00c0, 0xbf87_0001, S_BRANCH | 0xffff, S_BARRIER, S_ENDPGM];
+    let mut job = load("llvm/saxpy-w64");
+    let Work::Dispatch(dispatch) = &mut job.work else { unreachable!() };
+    dispatch.shader.code = bytemuck::cast_slice(&words).to_vec();
+    job.registers.set(Register::ComputeNumThreadX, 128);
+    for engine in engines() {
+        let mut options = CpuOptions::new(engine);
+        options.timeout = Duration::from_millis(200);
+        let Err(Error::Fault(fault)) = job.run(&options) else { panic!("{} did not stop", engine.name()) };
+        assert_eq!(fault.kind, FaultKind::Cancelled);
+        // On a busy machine the time can be up before the first instruction.
+        assert!(fault.pc == 8 || fault.pc == 0, "{fault:?}");
+    }
+}

@@ -23,6 +23,7 @@ pub enum Host {
 }
 
 /// What is done once for each shader.
+#[derive(Clone)]
 pub struct Analysis {
     pub function: Function,
     pub plan: Plan,

@@ -59,7 +59,7 @@ pub use lift::flow::{Walk, disassemble};
 pub use memory::Memory;
 pub use profile::{Denormals, FloatMode, Profile};
 pub use registers::{Register, Registers};
-pub use resources::{BufferRange, GuestMemory, Key, Resolved};
+pub use resources::{BufferRange, GuestMemory, Key, Resolved, VertexAttribute};
 pub use source::Source;
 pub use spirv::{Binding, DeviceRegion, Feature, HeapEntry, Note, Reflection, Resource, RuntimeWord, SpirvOptions};
 pub use target::{Stage, Target, WaveSize};

@@ -5,11 +5,12 @@ mod common;
 
 use std::collections::HashSet;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use common::{check_all, corpus, dispatches, job_path, output_of, tools, wavelift};
+use common::{check_all, corpus, dispatches, job_path, load, output_of, prepare, tools, wavelift};
 use serde_json::Value;
-use wavelift::Engine;
+use wavelift::{Engine, SpirvOptions};
 
 fn run_corpus(flags: &str) {
     check_all(&corpus(), |name| output_of(&mut wavelift("run", job_path(name), flags)).map(drop));
@@ -23,14 +24,22 @@ fn run_on_cpu(engine: Engine) {
     }
 }
 
-fn run_on_vulkan(names: &[String], lanes: u32) {
-    if !tools::have_vulkan() {
+/// `is_checked` adds Khronos's validation layers, which print what they find.
+fn run_on_vulkan(names: &[String], lanes: u32, flags: &str, is_checked: bool) {
+    let has_layers = Path::new("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists();
+    if !tools::have_vulkan() || is_checked && !tools::have("vulkan-validationlayers", has_layers) {
         return;
     }
     check_all(names, |name| {
-        let mut command = wavelift("run", job_path(name), "--backend vulkan");
-        command.env_remove("GALLIVM_PERF");
-        output_of(command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string())).map(drop)
+        let mut command = wavelift("run", job_path(name), &format!("--backend vulkan {flags}"));
+        command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string());
+        if is_checked {
+            command.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation");
+        } else if lanes == 8 {
+            command.env_remove("GALLIVM_PERF");
+        }
+        let output = output_of(&mut command)?;
+        if output.contains("Validation") { Err(output) } else { Ok(()) }
     });
 }
 
@@ -56,13 +65,36 @@ fn cpu_avx2() {
 
 #[test]
 fn vulkan_8_lanes() {
-    run_on_vulkan(&corpus(), 8);
+    run_on_vulkan(&corpus(), 8, "", false);
+}
+
+#[test]
+fn the_runner_is_clean_under_the_validation_layers() {
+    let is_chosen = |name: &String| name.ends_with("w32") && (name.starts_with("aco/") || name.contains("saxpy"));
+    run_on_vulkan(&Vec::from_iter(corpus().into_iter().filter(is_chosen)), 8, "", true);
+}
+
+#[test]
+fn vertex_fetches_become_attributes_on_request() {
+    let has_attributes = |name: &str| {
+        let (shader, _, resolved) = prepare(&load(name)).remove(0);
+        let mut options = SpirvOptions::default();
+        options.vertex_attributes = true;
+        !shader.emit(resolved.key(), &options).unwrap().reflection.vertex_attributes.is_empty()
+    };
+    let has_inputs = |name: &String| {
+        let source = fs::read_to_string(job_path(name).join("shader.vert")).unwrap_or_default();
+        source.lines().any(|line| line.starts_with("layout") && line.contains(") in "))
+    };
+    let names: Vec<_> = corpus().into_iter().filter(has_inputs).collect();
+    check_all(&names, |name| if has_attributes(name) { Ok(()) } else { Err("it has no attributes".into()) });
+    run_on_vulkan(&names, 8, "--vertex-attributes", true);
 }
 
 /// lavapipe itself crashes on every draw at this width.
 #[test]
 fn vulkan_16_lanes() {
-    run_on_vulkan(&dispatches(), 16);
+    run_on_vulkan(&dispatches(), 16, "", false);
 }
 
 /// The report on each of a job's shaders.

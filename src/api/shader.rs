@@ -1,5 +1,6 @@
 //! An analysed shader, and the steps that start from it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
@@ -13,9 +14,9 @@ use crate::isa::decode;
 use crate::launch::Launch;
 use crate::lift::flow::{Walk, disassemble};
 use crate::registers::Registers;
-use crate::resources::{GuestMemory, Key, Resolved};
+use crate::resources::{GuestMemory, Key, Resolved, fetch_attributes};
 use crate::source::Source;
-use crate::spirv::{self, SourceText, SpirvOptions};
+use crate::spirv::{self, Reflection, SourceText, SpirvOptions};
 use crate::target::{Stage, Target, WaveSize};
 
 /// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
@@ -93,7 +94,11 @@ impl Shader {
         let _span = tracing::info_span!("emit").entered();
         options.check()?;
         guard("emit", || {
-            let Specialized { function, obstacle, notes } = self.specialize(key, Host::Vulkan, &mut |_, _| {})?;
+            let mut analysis = Cow::Borrowed(&self.analysis);
+            let fetch = |Analysis { function, plan, .. }: &mut Analysis| fetch_attributes(function, plan, key);
+            let vertex_attributes = if options.vertex_attributes { fetch(analysis.to_mut()) } else { Vec::new() };
+            let Specialized { function, obstacle, notes } =
+                compiler::specialize(&analysis, key, Host::Vulkan, &mut |_, _| {})?;
             let spirv::Module { words, reflection } = if options.with_source {
                 spirv::emit(function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
             } else {
@@ -102,7 +107,7 @@ impl Shader {
             Ok(Module {
                 words,
                 stage: self.guest.stage,
-                reflection,
+                reflection: Reflection { vertex_attributes, ..reflection },
                 obstacle: obstacle.map(|obstacle| self.describe(obstacle)),
                 assumptions: self.analysis.notes.iter().cloned().chain(notes.into_iter().map(str::to_owned)).collect(),
             })

@@ -38,6 +38,8 @@ pub const WAVELIFT_INPUT_SAMPLE_MASK: WaveliftInput = 10;
 pub const WAVELIFT_INPUT_LAYER: WaveliftInput = 11;
 /// The f32 position within a point.
 pub const WAVELIFT_INPUT_POINT_COORD: WaveliftInput = 12;
+/// A dword of the vertex attribute at location `index`. Only SPIR-V modules have these.
+pub const WAVELIFT_INPUT_ATTRIBUTE: WaveliftInput = 13;
 
 /// The kinds of dword that a vertex or pixel ends with.
 pub type WaveliftOutput = u8;

@@ -11,7 +11,7 @@ use super::profile::WaveliftProfile;
 use super::resources::{WaveliftLaunch, WaveliftResolved, WaveliftWords, read_launch};
 use super::shader::{STAGES, WaveliftShader, WaveliftStage};
 use super::views::{WaveliftImageView, WaveliftSamplerUsage};
-use crate::{ColorType, DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions};
+use crate::{ColorType, DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions, VertexAttribute};
 
 /// How closely a module follows the guest's floating point.
 pub type WaveliftFloatMode = u32;
@@ -57,6 +57,11 @@ pub struct WaveliftSpirvOptions {
     /// Whether the module lists the descriptors that the heaps lack. Any value but 0 says so. That is a store, so it
     /// may keep a host from testing depth before a pixel shader runs.
     pub report_heap_misses: u32,
+    /// Whether a vertex shader's fetches become vertex attributes where they can. Any value but 0 says so. The device
+    /// needs `robustBufferAccess` unless every index is inside its buffer.
+    pub vertex_attributes: u32,
+    /// Whether it carries the guest's disassembly, for a debugger such as RenderDoc. Any value but 0 says so.
+    pub with_source: u32,
 }
 
 /// # Safety
@@ -85,6 +90,8 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
         dual_source: given.dual_source != 0,
         color_types,
         report_heap_misses: given.report_heap_misses != 0,
+        vertex_attributes: given.vertex_attributes != 0,
+        with_source: given.with_source != 0,
         ..SpirvOptions::new(profile.0, float_mode)
     })
 }
@@ -159,6 +166,8 @@ pub struct WaveliftReflection {
     pub input_count: u32,
     /// For `wavelift_module_output`.
     pub output_count: u32,
+    /// For `wavelift_module_attribute`.
+    pub attribute_count: u32,
 }
 
 /// Describes a module.
@@ -185,6 +194,7 @@ pub unsafe extern "C" fn wavelift_module_reflection(
             feature_count: reflection.features.len() as u32,
             input_count: reflection.interface.inputs.len() as u32,
             output_count: reflection.interface.outputs.len() as u32,
+            attribute_count: reflection.vertex_attributes.len() as u32,
         };
         // SAFETY: the caller vouches for the struct.
         unsafe { write_tagged(out, described) }
@@ -295,6 +305,45 @@ pub unsafe extern "C" fn wavelift_module_output(
 ) -> WaveliftStatus {
     // SAFETY: the caller vouches for the module.
     call(|| give_slot(item(&unsafe { borrow(module) }?.reflection.interface.outputs, index)?.attr(), out))
+}
+
+/// A vertex attribute. Give each a vertex binding of its own, with an attribute offset of 0.
+#[repr(C)]
+pub struct WaveliftAttribute {
+    /// `sizeof(WaveliftAttribute)`.
+    pub size: u32,
+    /// Its location.
+    pub location: u32,
+    /// Its `VkFormat`.
+    pub vulkan_format: u32,
+    /// The binding's stride.
+    pub stride: u32,
+    /// Whether the binding's input rate is the instance.
+    pub per_instance: bool,
+    /// The guest address to bind for this draw. The other fields are the same for all draws.
+    pub address: u64,
+}
+
+/// One of a module's vertex attributes, in one draw.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_module_attribute(
+    module: *const WaveliftModule,
+    index: u32,
+    launch: *const WaveliftLaunch,
+    resolved: Option<&WaveliftResolved>,
+    out: *mut WaveliftAttribute,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for both until we return.
+        let (module, launch) = unsafe { (borrow(module)?, read_launch(launch)?) };
+        let attribute = item(&module.reflection.vertex_attributes, index)?;
+        let VertexAttribute { location, vulkan_format, stride, per_instance, .. } = *attribute;
+        let address = attribute.address(&launch.user_data, &required(resolved, "resolved")?.0);
+        // SAFETY: the caller vouches for the struct.
+        unsafe {
+            write_tagged(out, WaveliftAttribute { size: 0, location, vulkan_format, stride, per_instance, address })
+        }
+    })
 }
 
 /// A device feature that a module needs.

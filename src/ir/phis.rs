@@ -4,6 +4,9 @@ use super::{Function, Op, Value};
 
 const END: u32 = u32::MAX;
 
+/// Bounds the search, which is otherwise quadratic at worst. A phi that it misses only makes slower code.
+const LINKS_PER_PHI: usize = 16;
+
 impl Function {
     /// The one value besides itself that a phi's operands stand for.
     pub fn only_operand(&self, phi: Value) -> Option<Value> {
@@ -18,10 +21,11 @@ impl Function {
         if !work.iter().any(|&phi| self.op(phi) == Op::Phi && self.only_operand(phi).is_some()) {
             return false;
         }
-        // For each phi, a linked list of the phis that wait for it to be replaced.
-        let mut first = self.table(END);
+        // For each phi, a linked list of the phis that wait for it to be replaced, and whether it waits itself.
+        let mut first = self.table((END, false));
         let mut links: Vec<(Value, u32)> = Vec::new();
-        while let Some(phi) = work.pop() {
+        let most_links = LINKS_PER_PHI * work.len();
+        while let Some(phi) = work.pop().filter(|_| links.len() < most_links) {
             if self.op(phi) != Op::Phi {
                 continue;
             }
@@ -31,14 +35,15 @@ impl Function {
             if let Some(other) = others.find(|&other| other != only) {
                 // It cannot become trivial before one of these two is replaced.
                 for watched in [only, other].into_iter().filter(|&watched| self.op(watched) == Op::Phi) {
-                    links.push((phi, std::mem::replace(&mut first[watched], links.len() as u32)));
+                    links.push((phi, std::mem::replace(&mut first[watched].0, links.len() as u32)));
                 }
+                first[phi].1 = true;
                 continue;
             }
             self.replace_all_uses(phi, only);
-            let mut link = first[phi];
+            let mut link = first[phi].0;
             while let Some(&(waiting, next)) = links.get(link as usize) {
-                work.push(waiting);
+                work.extend(std::mem::take(&mut first[waiting].1).then_some(waiting));
                 link = next;
             }
         }

@@ -85,6 +85,8 @@ pub enum StageInput {
     Layer,
     /// A component of the f32 position within a point.
     PointCoord(u8),
+    /// A dword of a [vertex attribute](crate::VertexAttribute). Only SPIR-V modules have these.
+    Attribute { location: u8, component: u8 },
 }
 
 /// A dword that each vertex or pixel ends with.
@@ -192,7 +194,7 @@ const VARIANT: Field = Field::new("variant", 24, 8, &[]);
 #[rustfmt::skip]
 const INPUT_NAMES: &[&str] = &[
     "live", "vertex_index", "instance_index", "barycentric", "per_vertex", "flat", "interpolated", "frag_coord",
-    "front_facing", "sample_index", "sample_mask", "layer", "point_coord",
+    "front_facing", "sample_index", "sample_mask", "layer", "point_coord", "attribute",
 ];
 #[rustfmt::skip]
 const OUTPUT_NAMES: &[&str] = &[
@@ -225,6 +227,7 @@ impl StageInput {
             Self::SampleMask => [10, 0, 0, 0],
             Self::Layer => [11, 0, 0, 0],
             Self::PointCoord(component) => [12, 0, component, 0],
+            Self::Attribute { location, component } => [13, location, component, 0],
         })
     }
 
@@ -244,7 +247,8 @@ impl StageInput {
             9 => Self::SampleIndex,
             10 => Self::SampleMask,
             11 => Self::Layer,
-            _ => Self::PointCoord(component),
+            12 => Self::PointCoord(component),
+            _ => Self::Attribute { location: parameter, component },
         }
     }
 }

@@ -68,7 +68,13 @@ impl Job {
     /// # Errors
     /// If a shader is refused, faults or runs out of time.
     pub fn run(&self, options: &CpuOptions) -> Result<Run> {
-        self.run_with(options, &|stage, shader| self.compile(stage, shader, options.engine))
+        self.run_with(options, &|stage, shader| {
+            let program = self.compile(stage, shader, options.engine)?;
+            if options.perf_map {
+                program.write_perf_map(stage.name())?;
+            }
+            Ok(program)
+        })
     }
 
     pub(super) fn run_with(&self, options: &CpuOptions, compile: Compile) -> Result<Run> {

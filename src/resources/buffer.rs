@@ -73,12 +73,9 @@ fn store<'b>(located: &Located<'b>, bytes: u32, whole: bool, when: Sym<'b>, dwor
     }
 }
 
-fn texel<'b>(buffer: &Buffer<'b>, access: BufferAccess) -> Texel<Sym<'b>> {
-    Texel::of_buffer(if access.kind == BufferKind::Typed {
-        buffer.skew.b32(access.format)
-    } else {
-        buffer.field(FORMAT)
-    })
+/// The instruction's format if it has one, and otherwise the V#'s.
+pub fn element_format<'b>(access: BufferAccess, of_buffer: Sym<'b>) -> Texel<Sym<'b>> {
+    Texel::of_buffer(if access.kind == BufferKind::Typed { of_buffer.b32(access.format) } else { of_buffer })
 }
 
 /// Each size that the element may have, and when it does.
@@ -89,12 +86,17 @@ fn sizes<'b>(texel: &Texel<Sym<'b>>) -> SmallVec<[(u32, Sym<'b>); 6]> {
 }
 
 fn load_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess) -> Results<'b> {
-    let (texel, zero) = (texel(buffer, access), buffer.skew.b32(0));
+    let (texel, zero) = (element_format(access, buffer.field(FORMAT)), buffer.skew.b32(0));
     let mut raw = [zero; 4];
     sizes(&texel).into_iter().for_each(|(bytes, when)| load(located, bytes, true, when, &mut raw));
-    let channels = texel.decode(raw);
+    components(raw, &texel, buffer.field(DST_SEL), access)
+}
+
+/// What a load gives for an element's bits.
+pub fn components<'b>(raw: Results<'b>, texel: &Texel<Sym<'b>>, dst_sel: Sym<'b>, access: BufferAccess) -> Results<'b> {
+    let (channels, zero) = (texel.decode(raw), dst_sel.b32(0));
     let components = match (access.kind, Format::of_buffer(access.format).map(|format| format.layout)) {
-        (BufferKind::Formatted, _) => texel.swizzle(channels, buffer.field(DST_SEL)),
+        (BufferKind::Formatted, _) => texel.swizzle(channels, dst_sel),
         (_, Some(Layout::Plain([.., w]))) if w != 0 => channels,
         // With the instruction's format, a missing W is 0 too.
         _ => [channels[0], channels[1], channels[2], zero],
@@ -107,7 +109,7 @@ fn load_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAc
 }
 
 fn store_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess, data: [Sym<'b>; 4]) {
-    let texel = texel(buffer, access);
+    let texel = element_format(access, buffer.field(FORMAT));
     let components = if access.d16 { data.map(|half| texel.widen_d16(half)) } else { data };
     let channels =
         if access.kind == BufferKind::Typed { components } else { texel.unswizzle(components, buffer.field(DST_SEL)) };

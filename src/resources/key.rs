@@ -21,6 +21,8 @@ pub struct Key {
 pub const BUFFERS_ALIGNED: u32 = 1;
 /// So does every pointer.
 pub const POINTERS_ALIGNED: u32 = 2;
+/// Every buffer starts at a multiple of 4.
+pub const DWORDS_ALIGNED: u32 = 4;
 /// Images and samplers have the parts that the CPU's sampler needs.
 pub const SAMPLING_KNOWN: u32 = 1 << 8;
 

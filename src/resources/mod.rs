@@ -6,6 +6,7 @@
 
 mod addressing;
 mod alignment;
+mod attributes;
 mod buffer;
 mod describe;
 mod image;
@@ -16,6 +17,7 @@ mod resolve;
 mod trace;
 mod views;
 
+pub use attributes::{VertexAttribute, fetch_attributes};
 pub use image::lower_images;
 pub use key::Key;
 pub use lower::{Addressing, lower, lower_general};

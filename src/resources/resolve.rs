@@ -1,7 +1,7 @@
 //! Runs a plan for one dispatch or draw. Nothing is allocated once the output has grown to the plan's size.
 
 use super::image::{image_key, sampler_key};
-use super::key::{BUFFERS_ALIGNED, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape};
+use super::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape};
 use super::plan::{self, BufferUses, CODE_ADDRESS, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
 use crate::isa::v_sharp::{self, bounds};
 use crate::memory::Memory;
@@ -106,7 +106,7 @@ impl Plan {
         let for_cpu = alignment == 1;
         let sampling = if for_cpu { SAMPLING_KNOWN } else { 0 };
         let low_bits = u64::from(alignment.max(8) - 1);
-        let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED;
+        let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED | DWORDS_ALIGNED;
         for (index, descriptor) in self.descriptors.iter().enumerate() {
             let words = descriptor.words.map(|slot| slots[slot as usize]);
             descriptors[index] = (words, descriptor.kind);
@@ -132,7 +132,7 @@ impl Plan {
             };
             let skew = address & low_bits;
             if skew != 0 && size != 0 {
-                flags &= !aligned;
+                flags &= !(aligned | if skew % 4 == 0 { 0 } else { DWORDS_ALIGNED });
             }
             ranges[index] = BufferRange { address: address - skew, size: (skew + u64::from(size)).next_multiple_of(4) };
             runtime_words[index] = [skew as u32, words[2]];

@@ -111,6 +111,7 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
         push_constant_offset: options.push_constant_offset,
         push_constants,
         overflow,
+        vertex_attributes: Vec::new(),
         notes,
         interface: stage.interface.clone(),
     };

@@ -29,6 +29,9 @@ pub struct SpirvOptions {
     pub color_types: [ColorType; 8],
     /// Whether `mrt1` is the second source of a dual-source blend into target 0.
     pub dual_source: bool,
+    /// Whether a vertex shader's fetches become [vertex attributes](crate::Reflection::vertex_attributes) where they
+    /// can. The device needs `robustBufferAccess` unless every index is inside its buffer.
+    pub vertex_attributes: bool,
     /// Whether it carries the guest's disassembly in `OpSource`, with an `OpLine` for each guest instruction, so that
     /// a debugger such as RenderDoc steps through guest code.
     pub with_source: bool,
@@ -59,6 +62,7 @@ impl SpirvOptions {
             report_heap_misses: false,
             color_types: [ColorType::Any; 8],
             dual_source: false,
+            vertex_attributes: false,
             with_source: false,
             source: None,
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::ir::stage::Interface;
 use crate::ir::view::{ImageView, SamplerUsage};
 use crate::profile::FloatMode;
+use crate::resources::VertexAttribute;
 
 /// All that is needed to build a pipeline around a module, whose entry point is `main`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub struct Reflection {
     pub push_constants: Vec<RuntimeWord>,
     /// The dwords that did not fit, in the order that the [`Resource::Overflow`] buffer holds them.
     pub overflow: Vec<RuntimeWord>,
+    /// The attributes to supply, if [they were asked for](crate::SpirvOptions::vertex_attributes).
+    pub vertex_attributes: Vec<VertexAttribute>,
     /// Every assumption made.
     pub notes: Vec<Note>,
     /// The inputs and outputs of a vertex or pixel shader.

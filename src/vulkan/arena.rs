@@ -79,7 +79,7 @@ impl<'s> Arena<'s> {
             (reserve(size_of_val(&heap_words[..]) as u64), reserve(HeapEntry::MISSES_BYTES as u64));
         let overflows = modules.iter().map(|module| reserve(size_of_val(&module.overflow[..]) as u64)).collect();
 
-        let mut usage = vk::BufferUsageFlags::STORAGE_BUFFER;
+        let mut usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::VERTEX_BUFFER;
         let has_addresses = session.device.profile().device_addresses;
         if has_addresses {
             usage |= vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
@@ -134,6 +134,13 @@ impl<'s> Arena<'s> {
     /// Where in the buffer an address inside one of the job's regions is.
     pub fn offset_of(&self, address: u64) -> u64 {
         self.span_of(address).map_or(0, |span| span.offset + (address - span.guest.start))
+    }
+
+    /// The same for `bytes` from any address, if the buffer holds them.
+    pub fn find(&self, address: u64, bytes: u64) -> Option<u64> {
+        self.span_of(address)
+            .filter(|span| span.guest.end.saturating_sub(address) > bytes)
+            .map(|_| self.offset_of(address))
     }
 
     /// The part of the buffer for the binding at `index` in the reflection of the module at `number`.

@@ -6,6 +6,7 @@ use ash::vk;
 
 use super::session::{LAYOUT, Session, wait};
 use super::{Bound, Device, failure};
+use crate::VertexAttribute;
 use crate::job::{ColorFormat, Draw, Job, Run};
 use crate::{ColorType, Feature, Result, SpirvOptions, Stage, StageOutput};
 
@@ -56,6 +57,13 @@ impl Device {
             let pipeline = session.graphics_pipeline(modules, draw, bindings.layout, pass)?;
             let pipeline_time = start.elapsed();
 
+            let attributes = modules[0].reflection.vertex_attributes.iter().zip(&modules[0].attributes);
+            let starts = attributes.map(|(attribute, &address)| {
+                let count = if attribute.per_instance { draw.instances } else { draw.vertices };
+                let last = u64::from(count.saturating_sub(1)) * u64::from(attribute.stride);
+                arena.find(address, last).ok_or_else(|| failure("a vertex attribute lies outside guest memory"))
+            });
+            let starts = starts.collect::<Result<Vec<_>>>()?;
             let begin =
                 vk::RenderPassBeginInfo::default().render_pass(pass).framebuffer(framebuffer).render_area(size.into());
             // SAFETY: the pipeline has the bindings' layout, and the framebuffer its render pass. Each target's bytes
@@ -64,6 +72,9 @@ impl Device {
                 transfer(raw, commands, arena.buffer, &targets, size, Direction::ToImages);
                 raw.cmd_begin_render_pass(commands, &begin, vk::SubpassContents::INLINE);
                 bindings.bind(commands, vk::PipelineBindPoint::GRAPHICS, pipeline);
+                for (binding, start) in (0..).zip(starts) {
+                    raw.cmd_bind_vertex_buffers(commands, binding, &[arena.buffer], &[start]);
+                }
                 raw.cmd_draw(commands, draw.vertices - draw.vertices % 3, draw.instances, 0, 0);
                 raw.cmd_end_render_pass(commands);
                 transfer(raw, commands, arena.buffer, &targets, size, Direction::ToArena);
@@ -192,7 +203,17 @@ impl Session<'_> {
             Ok(vk::PipelineShaderStageCreateInfo::default().stage(STAGES[number]).module(code).name(c"main"))
         };
         let (stages, pixel) = ([stage(0)?, stage(1)?], &modules[1].reflection);
-        let vertices = vk::PipelineVertexInputStateCreateInfo::default();
+        let describe_input = |&VertexAttribute { location, vulkan_format, stride, per_instance, .. }| {
+            let input_rate = if per_instance { vk::VertexInputRate::INSTANCE } else { vk::VertexInputRate::VERTEX };
+            let (binding, format) = (location, vk::Format::from_raw(vulkan_format as i32));
+            let attribute = vk::VertexInputAttributeDescription { location, binding, format, offset: 0 };
+            (vk::VertexInputBindingDescription { binding, stride, input_rate }, attribute)
+        };
+        let (buffers, attributes): (Vec<_>, Vec<_>) =
+            modules[0].reflection.vertex_attributes.iter().map(describe_input).unzip();
+        let vertices = vk::PipelineVertexInputStateCreateInfo::default()
+            .vertex_binding_descriptions(&buffers)
+            .vertex_attribute_descriptions(&attributes);
         let assembly =
             vk::PipelineInputAssemblyStateCreateInfo::default().topology(vk::PrimitiveTopology::TRIANGLE_LIST);
         let viewports = [vk::Viewport::default().width(draw.width as f32).height(draw.height as f32).max_depth(1.0)];

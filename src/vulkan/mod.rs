@@ -19,6 +19,7 @@ use std::time::Instant;
 
 use ash::vk;
 
+use crate::VertexAttribute;
 use crate::job::{self, Job, Run, Work};
 use crate::{BufferRange, Error, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
 
@@ -30,6 +31,8 @@ pub(crate) struct Bound {
     pub overflow: Vec<u32>,
     /// For each of the reflection's bindings, its guest memory if it is a traced buffer.
     pub ranges: Vec<Option<BufferRange>>,
+    /// The guest address of each vertex attribute.
+    pub attributes: Vec<u64>,
     pub resolved: Resolved,
 }
 
@@ -61,10 +64,12 @@ impl Device {
             Resource::Buffer(index) => resolved.buffer(index),
             _ => None,
         });
+        let address = |attribute: &VertexAttribute| attribute.address(&launch.user_data, &resolved);
         Ok(Bound {
             push_constants: module.push_constants(&launch, &resolved).collect(),
             overflow: module.overflow(&launch, &resolved).collect(),
             ranges: ranges.collect(),
+            attributes: module.reflection.vertex_attributes.iter().map(address).collect(),
             resolved,
             words: module.words,
             reflection: module.reflection,

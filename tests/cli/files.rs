@@ -58,7 +58,7 @@ fn bare_code_of_the_corpus_converts_and_shows_its_stage() {
 
 #[test]
 fn the_corpus_elf_files_convert() {
-    let names: Vec<_> = corpus().into_iter().filter(|name| name.starts_with("llvm/")).collect();
+    let names: Vec<_> = corpus().into_iter().filter(|name| job_path(name).join("kernel.elf").exists()).collect();
     check_all(&names, |name| {
         let bytes = fs::read(job_path(name).join("kernel.elf")).unwrap();
         assert_eq!(read(&bytes)[0].source().wave, load(name).shaders().next().unwrap().1.wave_size, "{name}");

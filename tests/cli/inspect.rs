@@ -14,7 +14,7 @@ fn each_view_shows_its_subject() {
         (SAXPY, "cfg", "digraph"),
         (SAXPY, "narrowing", "narrowed"),
         ("llvm/wave-dpp-w64", "narrowing", "not narrowed: pc 0x"),
-        ("aco/triangle-w32", "resources", "buffer_load_format"),
+        ("aco/triangle-w32", "resources", "buffer (V#) from"),
         (SAXPY, "spirv --pcs", "OpLine"),
     ];
     if cfg!(target_arch = "x86_64") {

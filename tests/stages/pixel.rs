@@ -24,6 +24,7 @@ fn slanted(scene: Scene) -> (Scene, impl Fn(f32, f32) -> [f32; 3]) {
 #[test]
 fn every_kind_of_barycentrics_interpolates() {
     for bit in [0, 1, 2, 4, 5, 6] {
+        println!("bit {bit}");
         let (scene, weights) = slanted(attribute_scene().inputs(1 << bit));
         scene.expect(|x, y| {
             let [i, j, _] = weights(x, y);

@@ -10,7 +10,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import compile_time
 import cpu
+import growth
+import spirv_speed
 from harness import CommandError, Report, Settings, markdown, output_of, pinned, say
 from suites import GLSL, OPENCL
 
@@ -21,6 +24,9 @@ ROWS: dict[str, Callable[[Settings], Report]] = {
     "opencl-avx2": cpu.speed(OPENCL, "avx2"),
     "threads": cpu.threads,
     "x86-compile": cpu.compile_time,
+    "spirv-compile": compile_time.measure,
+    "spirv-speed": spirv_speed.measure,
+    "growth": growth.measure,
     "latency": cpu.latency,
 }
 

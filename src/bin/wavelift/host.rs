@@ -56,6 +56,9 @@ pub struct VulkanHost {
     /// End a thread once its loops have repeated N times, so that a bad shader cannot hang the GPU
     #[arg(long, value_name = "N")]
     loop_bound: Option<u32>,
+    /// Turn a vertex shader's fetches into vertex attributes, where a job gives their descriptors
+    #[arg(long)]
+    vertex_attributes: bool,
     #[command(flatten)]
     changes: ProfileChanges,
 }
@@ -91,6 +94,7 @@ impl VulkanHost {
     pub fn options(&self) -> Result<SpirvOptions> {
         let profile = self.subgroup_size.map_or(self.profile, |lanes| self.profile.with_subgroup_size(lanes));
         let mut options = SpirvOptions::new(self.changes.apply(profile)?, self.float.into());
+        options.vertex_attributes = self.vertex_attributes;
         options.loop_bound = self.loop_bound;
         options.color_types.iter_mut().zip(&self.color_types).for_each(|(ty, given)| *ty = *given);
         Ok(options)

@@ -40,6 +40,9 @@ pub struct Arguments {
     /// For vulkan: how closely floats follow the guest
     #[arg(long, value_enum, default_value = "exact", ignore_case = true)]
     float: Float,
+    /// For vulkan: turn a vertex shader's fetches into vertex attributes
+    #[arg(long)]
+    vertex_attributes: bool,
     #[command(flatten)]
     changes: ProfileChanges,
     /// Stop a dispatch that runs longer than this on the CPU
@@ -183,6 +186,7 @@ fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(Strin
 
 fn run_on_vulkan(job: &Job, arguments: &Arguments) -> Result<(String, Run)> {
     let device = wavelift::vulkan::Device::open()?;
-    let options = wavelift::SpirvOptions::new(arguments.changes.apply(device.profile())?, arguments.float.into());
+    let mut options = wavelift::SpirvOptions::new(arguments.changes.apply(device.profile())?, arguments.float.into());
+    options.vertex_attributes = arguments.vertex_attributes;
     Ok((device.name().to_owned(), device.run(job, &options, arguments.repeat.get())?))
 }

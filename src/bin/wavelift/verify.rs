@@ -15,7 +15,9 @@ use crate::run::seconds;
 
 /// Check every pass and back end against the unoptimized IR, and name the first that differs
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  wavelift verify shaders/llvm/saxpy-w64")]
+#[command(after_help = "Examples:
+  wavelift verify shaders/llvm/saxpy-w64
+  wavelift verify captured-draw --no-vulkan --json")]
 pub struct Arguments {
     /// A job file, or the folder that holds job.toml
     job: PathBuf,

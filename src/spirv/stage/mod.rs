@@ -221,6 +221,9 @@ impl<'w> Emitter<'w> {
                 self.read(Place::BuiltIn(BuiltIn::SampleMask), Kind::Uint, Shape::Array(1), &[0], None)
             }
             StageInput::PointCoord(component) => vector(BuiltIn::PointCoord, 2, component),
+            StageInput::Attribute { location, component } => {
+                self.read(Place::Location(location), Kind::Uint, Shape::Vector(4), &[component], None)
+            }
             StageInput::FragCoord(component) => {
                 // Using the sample's index is what makes the position the sample's.
                 self.stage.interface.pixel.at_sample.then(|| self.read_scalar(BuiltIn::SampleId, Kind::Uint));

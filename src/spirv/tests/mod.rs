@@ -90,6 +90,7 @@ fn on_device(function: &Function, options: &SpirvOptions, groups: u32, regions: 
         _ => None,
     });
     let bound = Bound {
+        attributes: Vec::new(),
         words,
         push_constants: reflection.push_constants.iter().map(value).collect(),
         overflow: reflection.overflow.iter().map(value).collect(),

@@ -182,7 +182,8 @@ fn compressed_formats_are_loaded() {
         let mut data = Bytes::data();
         data.0[256 + bytes..][..bytes].copy_from_slice(&block.to_le_bytes()[..bytes]);
         let image = Image::plane(format, bytes as u32, [8, 8], 0);
-        let tolerance = if matches!(format, 179 | 180) { 0.0 } else { 2e-3 };
+        // Decoders may round an interpolated value either way, by a step of 8 bits.
+        let tolerance = if matches!(format, 179 | 180) { 0.0 } else { 5e-3 };
         println!("format {format}");
         let given = kernel.given(image.descriptor(), [0; 4], &data, |lane| vec![4 + lane % 4, 4 + lane / 4 % 4]);
         given.within(tolerance).check(|lane, _| {

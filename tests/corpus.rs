@@ -33,9 +33,11 @@ fn run_on_vulkan(names: &[String], lanes: u32, flags: &str, is_checked: bool) {
     check_all(names, |name| {
         let mut command = wavelift("run", job_path(name), &format!("--backend vulkan {flags}"));
         command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string());
+        // Its cache gives the code of one width to the other.
+        command.env("MESA_SHADER_CACHE_DISABLE", "true");
         if is_checked {
             command.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation");
-        } else if lanes == 8 {
+        } else {
             command.env_remove("GALLIVM_PERF");
         }
         let output = output_of(&mut command)?;

@@ -54,6 +54,12 @@ impl Lanes {
                 let mask = arg(0);
                 return if self.occupancy.holds_lane(masks, mask, function.block(user)) { mask } else { Set::ALL };
             }
+            // If a lane is in a mask of whole quads, so is any that it reads.
+            Op::QuadShuffle => {
+                let mask = function.matches(function.arg(user, 0), Op::Select).map(|[mask, _, _]| mask);
+                let quads = mask.filter(|&mask| function.op(mask) == Op::QuadAny).map(|mask| masks.of(mask));
+                return quads.filter(|&quads| masks.sets.within(demand, quads)).unwrap_or(Set::ALL);
+            }
             Op::AnyLocal => return Set::ALL,
             Op::WriteLane if index == 2 => return Set::ALL,
             op => match op.class() {

@@ -154,6 +154,8 @@ impl Writer {
             Op::SToF => nearest || ty == Type::B64,
             Op::FToHalf => nearest && lenient,
             Op::HalfToF => lenient,
+            // lavapipe with 16 lanes rounds an f64 as if it had 24 bits.
+            Op::FIntegral => ty == Type::B32 || !self.is_wide_lavapipe(),
             _ => true,
         }
     }

@@ -163,6 +163,7 @@ impl<'w> Interface<'w> {
         let writer = self.writer;
         writer.require(Capability::PhysicalStorageBufferAddresses, Feature::DeviceAddresses);
         let ty = writer.pointer_type(StorageClass::PhysicalStorageBuffer, pointee);
+        let address = address.cast(writer.integer(address.ty()));
         writer.typed(if address.kind() == Kind::Long { Spv::ConvertUToPtr } else { Spv::Bitcast }, ty, &[address.id()])
     }
 

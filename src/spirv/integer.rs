@@ -10,7 +10,9 @@ impl Writer {
     /// Any arithmetic op, on operands that are not all constants.
     pub(super) fn arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
         let (a, b) = (args[0], args[args.len().min(2) - 1]);
-        let kind = self.integer(a.ty());
+        // lavapipe turns bit logic on 64 bits into logic on the halves, and a cast.
+        let by_halves = ty == Type::B64 && matches!(op, Op::And | Op::Or | Op::Xor) && self.is_wide_lavapipe();
+        let kind = if by_halves { Kind::Pair } else { self.integer(a.ty()) };
         let id = |value: Val| value.cast(kind).id();
         let binary = |op| self.op(op, kind, &[id(a), id(b)]);
         let glsl = |op| self.glsl(op, kind, &[id(a), id(b)]);

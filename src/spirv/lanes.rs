@@ -291,7 +291,9 @@ impl<'w> Emitter<'w> {
             chosen = (1..).zip(&copies[1..]).fold(chosen, |rest, (copy, &val)| wanted.eq(copy).select(val, rest));
         }
         let invocation = if self.lanes.copies > 1 { lane.remainder(span) } else { lane };
-        self.exchange(Spv::GroupNonUniformBroadcast, chosen, invocation)
+        // A broadcast from an invocation that is not a constant would need `subgroupBroadcastDynamicId`.
+        let op = if invocation.is_constant() { Spv::GroupNonUniformBroadcast } else { Spv::GroupNonUniformShuffle };
+        self.exchange(op, chosen, invocation)
     }
 
     fn shuffle(&mut self, value: Value) {

@@ -155,6 +155,11 @@ impl Writer {
         }
     }
 
+    /// lavapipe has faults with 64-bit values at 16 lanes. `docs/spirv.md` lists them.
+    pub fn is_wide_lavapipe(&self) -> bool {
+        self.profile.subgroups_take_turns && self.profile.subgroup_size > 8 && self.profile.int64
+    }
+
     /// One to four b32s as one value.
     pub fn vector<'w>(&'w self, dwords: &[Val<'w>]) -> Val<'w> {
         if let &[only] = dwords {
@@ -249,10 +254,22 @@ impl Val<'_> {
         if remembered & KIND == kind as u32 {
             return Self { packed: remembered, ..self };
         }
-        let cast = self.writer.op(Spv::Bitcast, kind, &[self.id()]);
+        let cast = match self.kind() {
+            Kind::Pair if self.writer.is_wide_lavapipe() => self.join_pair(kind),
+            _ => self.writer.op(Spv::Bitcast, kind, &[self.id()]),
+        };
         self.remember(0, cast);
         self.writer.values.borrow_mut().casts[cast.index()][0] = self.packed;
         cast
+    }
+
+    /// A pair as a 64-bit scalar, with no cast from two dwords.
+    fn join_pair(self, kind: Kind) -> Self {
+        let writer = self.writer;
+        let [low, high] = [0, 1].map(|half| writer.op(Spv::UConvert, Kind::Long, &[self.component(half).id()]).id());
+        let high = writer.op(Spv::ShiftLeftLogical, Kind::Long, &[high, writer.uint(32).id()]);
+        let whole = writer.op(Spv::IAdd, Kind::Long, &[low, high.id()]);
+        if kind == Kind::Long { whole } else { writer.op(Spv::Bitcast, kind, &[whole.id()]) }
     }
 
     fn remembered(self) -> [u32; 2] {

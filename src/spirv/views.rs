@@ -130,6 +130,11 @@ impl Interface<'_> {
             if is_storage {
                 self.decorate_writable(variable);
             }
+            // Such an image is never read, and Vulkan wants that said.
+            let is_formatless = view.is_some_and(|view| storage_format(&writer.profile, view).is_none());
+            if is_storage && is_formatless && !writer.profile.formatless_reads {
+                writer.decorate(variable, Decoration::NonReadable, &[]);
+            }
             (variable, ty)
         });
         let Some(index) = index else { return Handle { pointer: variable, ty, varies: false } };

@@ -23,13 +23,15 @@ fn slanted(scene: Scene) -> (Scene, impl Fn(f32, f32) -> [f32; 3]) {
 
 #[test]
 fn every_kind_of_barycentrics_interpolates() {
-    for bit in [0, 1, 2, 4, 5, 6] {
-        println!("bit {bit}");
+    for bit in [0, 1, 2] {
         let (scene, weights) = slanted(attribute_scene().inputs(1 << bit));
-        scene.expect(|x, y| {
-            let [i, j, _] = weights(x, y);
-            Some(if bit < 4 { [16.0 * i, 16.0 * j, 3.0, 4.0] } else { [x, y, 3.0, 4.0] })
-        });
+        scene.expect(|x, y| Some([16.0 * weights(x, y)[0], 16.0 * weights(x, y)[1], 3.0, 4.0]));
+    }
+    // lavapipe gives NaN for a `noperspective` input, also from GLSL, if it clips an edge that lies on the viewport's.
+    let corners = [[-1.0, -2.0, 1.0], [20.0, -1.0, 2.0], [-2.0, 21.0, 4.0]];
+    let corners = corners.map(|[x, y, w]| corner(x, y, 0.25, w, [x, y, 3.0, 4.0]));
+    for bit in [4, 5, 6] {
+        Scene { corners: corners.to_vec(), ..attribute_scene().inputs(1 << bit) }.expect(|x, y| Some([x, y, 3.0, 4.0]));
     }
 }
 

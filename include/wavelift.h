@@ -19,6 +19,9 @@
 // Stands for a guest pc where there is none.
 #define WAVELIFT_NO_PC 4294967295
 
+// The size of the `WAVELIFT_RESOURCE_HEAP_MISSES` buffer.
+#define WAVELIFT_HEAP_MISSES_BYTES 12288
+
 // Modules that have been emitted before. Threads may share one, and processes its folder.
 typedef struct WaveliftCache WaveliftCache;
 
@@ -210,6 +213,16 @@ typedef struct WaveliftSamplerDescriptor {
     uint32_t border_color;
 } WaveliftSamplerDescriptor;
 
+// A guest descriptor, and its place in a heap.
+typedef struct WaveliftHeapEntry {
+    // The `heap` of the heap's binding.
+    uint32_t heap;
+    // A T#, or an S# and four zeros.
+    uint32_t words[8];
+    // The array element that holds its view or sampler.
+    uint32_t index;
+} WaveliftHeapEntry;
+
 // How closely a module follows the guest's floating point.
 typedef uint32_t WaveliftFloatMode;
 
@@ -238,6 +251,14 @@ typedef struct WaveliftSpirvOptions {
     uint32_t dual_source;
     // What each colour target holds.
     WaveliftColorType color_types[8];
+    // Whether the module lists the descriptors that the heaps lack. Any value but 0 says so. That is a store, so it
+    // may keep a host from testing depth before a pixel shader runs.
+    uint32_t report_heap_misses;
+    // Whether a vertex shader's fetches become vertex attributes where they can. Any value but 0 says so. The device
+    // needs `robustBufferAccess` unless every index is inside its buffer.
+    uint32_t vertex_attributes;
+    // Whether it carries the guest's disassembly, for a debugger such as RenderDoc. Any value but 0 says so.
+    uint32_t with_source;
 } WaveliftSpirvOptions;
 
 // A module's code and sizes.
@@ -271,10 +292,37 @@ typedef struct WaveliftReflection {
     uint32_t input_count;
     // For `wavelift_module_output`.
     uint32_t output_count;
+    // For `wavelift_module_attribute`.
+    uint32_t attribute_count;
 } WaveliftReflection;
 
 // What a binding holds.
 typedef uint32_t WaveliftResource;
+
+// How a module uses a view. All but `WAVELIFT_IMAGE_STORAGE` are sampled images.
+typedef uint32_t WaveliftImageUsage;
+
+// The type of a view's texels.
+typedef uint32_t WaveliftTexelType;
+
+// What a binding needs of a `VkImageView` of the levels and slices that a T# selects.
+typedef struct WaveliftImageView {
+    // A `VkImageViewType`.
+    uint32_t view_type;
+    // Whether the image has several samples.
+    bool multisampled;
+    // How the module uses it.
+    WaveliftImageUsage usage;
+    // The type that the module takes its texels to have.
+    WaveliftTexelType texels;
+    // The number of the GFX10 format to view it as, or 0 for whichever its T# has.
+    uint32_t format;
+    // The `VkFormat` with the bits of that format, or 0 if there is none or it is not known.
+    uint32_t vulkan_format;
+} WaveliftImageView;
+
+// What a binding needs of the `VkSampler` for an S#.
+typedef uint32_t WaveliftSamplerUsage;
 
 // One Vulkan descriptor of a module.
 typedef struct WaveliftBinding {
@@ -288,6 +336,12 @@ typedef struct WaveliftBinding {
     uint32_t descriptor;
     // Whether the module may write to it; for the region table, to the memory that the table points at.
     bool written;
+    // For a heap, its number in a `WaveliftHeapEntry`, and otherwise 0.
+    uint32_t heap;
+    // For an image or a heap of them, the view to make.
+    struct WaveliftImageView view;
+    // For a sampler or a heap of them, the sampler to make.
+    WaveliftSamplerUsage sampler_usage;
 } WaveliftBinding;
 
 // One dword of a vertex's or a pixel's inputs or outputs. Fields that its kind does not use are 0.
@@ -301,6 +355,22 @@ typedef struct WaveliftSlot {
     // As its kind says.
     uint8_t variant;
 } WaveliftSlot;
+
+// A vertex attribute. Give each a vertex binding of its own, with an attribute offset of 0.
+typedef struct WaveliftAttribute {
+    // `sizeof(WaveliftAttribute)`.
+    uint32_t size;
+    // Its location.
+    uint32_t location;
+    // Its `VkFormat`.
+    uint32_t vulkan_format;
+    // The binding's stride.
+    uint32_t stride;
+    // Whether the binding's input rate is the instance.
+    bool per_instance;
+    // The guest address to bind for this draw. The other fields are the same for all draws.
+    uint64_t address;
+} WaveliftAttribute;
 
 // A device feature that a module needs.
 typedef struct WaveliftFeature {
@@ -446,6 +516,48 @@ typedef uint8_t WaveliftOutput;
 // A pixel shader.
 #define WAVELIFT_STAGE_PIXEL 2
 
+// With a sampler. The view has the T#'s `DST_SEL` and `MIN_LOD`.
+#define WAVELIFT_IMAGE_SAMPLED 0
+
+// With a sampler that compares. The view has a depth format and the T#'s `MIN_LOD`.
+#define WAVELIFT_IMAGE_COMPARED 1
+
+// Without a sampler. The view has the T#'s `DST_SEL`.
+#define WAVELIFT_IMAGE_FETCHED 2
+
+// Without a sampler and with no swizzle.
+#define WAVELIFT_IMAGE_CHANNELS 3
+
+// A storage image of the T#'s `BASE_LEVEL`.
+#define WAVELIFT_IMAGE_STORAGE 4
+
+// Any format that is read as floats.
+#define WAVELIFT_TEXEL_FLOAT 0
+
+// A `UINT` format.
+#define WAVELIFT_TEXEL_UINT 1
+
+// A `SINT` format.
+#define WAVELIFT_TEXEL_SINT 2
+
+// Whichever of `R8_UINT`, `R16_UINT` and `R32_UINT` to `R32G32B32A32_UINT` has the size of the image's format.
+#define WAVELIFT_TEXEL_BITS 3
+
+// `R32_UINT`, whatever the image's format.
+#define WAVELIFT_TEXEL_ATOMIC32 4
+
+// `R64_UINT`, whatever the image's format.
+#define WAVELIFT_TEXEL_ATOMIC64 5
+
+// It does not compare.
+#define WAVELIFT_SAMPLER_FLOAT 0
+
+// It does not compare, its filters are nearest and its border is an integer.
+#define WAVELIFT_SAMPLER_INTEGER 1
+
+// It compares.
+#define WAVELIFT_SAMPLER_COMPARE 2
+
 // The host's own denormals, minimum, maximum, division and transcendentals.
 #define WAVELIFT_FLOAT_HOST 0
 
@@ -475,6 +587,24 @@ typedef uint8_t WaveliftOutput;
 
 // A storage buffer of 64 KiB: the global data share.
 #define WAVELIFT_RESOURCE_GDS 3
+
+// A sampled or a storage image: a view of the T# that `wavelift_resolved_descriptor` gives.
+#define WAVELIFT_RESOURCE_IMAGE 4
+
+// A sampler for the S# that `wavelift_resolved_descriptor` gives.
+#define WAVELIFT_RESOURCE_SAMPLER 5
+
+// An array of views, of any length, for T#s that could not be traced. Only those that the heap table names are used.
+#define WAVELIFT_RESOURCE_IMAGE_HEAP 6
+
+// The same for samplers.
+#define WAVELIFT_RESOURCE_SAMPLER_HEAP 7
+
+// A storage buffer that holds what `wavelift_heap_table` gives.
+#define WAVELIFT_RESOURCE_HEAP_TABLE 8
+
+// A storage buffer of `WAVELIFT_HEAP_MISSES_BYTES` zeros, for `wavelift_heap_misses` to read afterwards.
+#define WAVELIFT_RESOURCE_HEAP_MISSES 9
 
 // The fastest of the others that this processor can run.
 #define WAVELIFT_ENGINE_BEST 0
@@ -527,6 +657,9 @@ typedef uint8_t WaveliftOutput;
 
 // The f32 position within a point.
 #define WAVELIFT_INPUT_POINT_COORD 12
+
+// A dword of the vertex attribute at location `index`. Only SPIR-V modules have these.
+#define WAVELIFT_INPUT_ATTRIBUTE 13
 
 // 1 if the pixel survives. On the CPU it is a pixel shader's first output.
 #define WAVELIFT_OUTPUT_KEEP 0
@@ -680,6 +813,21 @@ WaveliftStatus wavelift_profile_set(struct WaveliftProfile *profile, const char 
 // Frees a profile.
 void wavelift_profile_free(struct WaveliftProfile *profile);
 
+// The contents of the `WAVELIFT_RESOURCE_HEAP_TABLE` buffer. `length` gets the dwords that it takes. They are copied
+// unless `capacity` is 0.
+WaveliftStatus wavelift_heap_table(const struct WaveliftHeapEntry *entries,
+                                   size_t entry_count,
+                                   uint32_t *words,
+                                   size_t capacity,
+                                   size_t *length);
+
+// The descriptors that modules have reported in a `WAVELIFT_RESOURCE_HEAP_MISSES` buffer. `length` gets their
+// number. They are copied unless `capacity` is 0. One miss can hide another until it has been served.
+WaveliftStatus wavelift_heap_misses(const uint32_t *buffer,
+                                    struct WaveliftHeapEntry *entries,
+                                    size_t capacity,
+                                    size_t *length);
+
 // Translates a shader to SPIR-V, for the key that `resolved` holds.
 WaveliftStatus wavelift_shader_emit(const struct WaveliftShader *shader,
                                     const struct WaveliftResolved *resolved,
@@ -699,6 +847,13 @@ WaveliftStatus wavelift_module_input(const struct WaveliftModule *module, uint32
 
 // One of a vertex or pixel module's outputs.
 WaveliftStatus wavelift_module_output(const struct WaveliftModule *module, uint32_t index, struct WaveliftSlot *out);
+
+// One of a module's vertex attributes, in one draw.
+WaveliftStatus wavelift_module_attribute(const struct WaveliftModule *module,
+                                         uint32_t index,
+                                         const struct WaveliftLaunch *launch,
+                                         const struct WaveliftResolved *resolved,
+                                         struct WaveliftAttribute *out);
 
 // One of the features that must be enabled for a module.
 WaveliftStatus wavelift_module_feature(const struct WaveliftModule *module,

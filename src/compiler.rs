@@ -124,9 +124,12 @@ pub fn watched(source: &Source) -> Result<Function> {
 }
 
 #[cfg(test)]
+type Damage = fn(&mut Function);
+
+#[cfg(test)]
 thread_local! {
     /// Makes a pass wrong, for the tests of verifying: the pass's name, and what it does wrong.
-    pub static WRONG_PASS: std::cell::Cell<Option<(&'static str, fn(&mut Function))>> = const { std::cell::Cell::new(None) };
+    pub static WRONG_PASS: std::cell::Cell<Option<(&'static str, Damage)>> = const { std::cell::Cell::new(None) };
 }
 
 struct Pipeline<'o> {

@@ -86,11 +86,13 @@ limits! {
 #[cfg(test)]
 #[test]
 fn the_manual_lists_every_limit() {
-    let amount =
-        |most: u64| match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|unit| most % (1 << unit.0) == 0) {
-            Some((shift, unit)) => format!("{} {unit}", most >> shift),
-            None => most.to_string(),
-        };
+    let amount = |most: u64| match [(30, "GiB"), (20, "MiB"), (10, "KiB")]
+        .into_iter()
+        .find(|unit| most.is_multiple_of(1 << unit.0))
+    {
+        Some((shift, unit)) => format!("{} {unit}", most >> shift),
+        None => most.to_string(),
+    };
     let row = |(scope, Limit { what, most }): &(&str, Limit)| {
         format!("| {scope} | {what} | {} |\n", if what.starts_with("bytes") { amount(*most) } else { most.to_string() })
     };

@@ -30,7 +30,9 @@ fn validate(module: &Module) -> Result<(), String> {
 /// Each field that lavapipe has, with the value that switches it off.
 fn switches() -> Vec<(String, &'static str)> {
     let serde_json::Value::Object(fields) = serde_json::to_value(Profile::LAVAPIPE).unwrap() else { unreachable!() };
-    let flags = fields.into_iter().filter(|(_, value)| *value == true).map(|(field, _)| (field, "false"));
+    // That subgroups take turns is a restriction, which lavapipe has whatever the profile says.
+    let features = fields.into_iter().filter(|(field, value)| *value == true && field != "subgroups_take_turns");
+    let flags = features.map(|(field, _)| (field, "false"));
     let others = [("subgroup_size_range", "null"), ("denormals32", "unknown"), ("denormals64", "unknown")];
     flags.chain(others.map(|(field, value)| (field.to_owned(), value))).collect()
 }

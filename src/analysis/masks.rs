@@ -273,9 +273,9 @@ impl Masks {
     pub fn before_edge(&mut self, function: &Function, set: Set, block: Block, edge: usize) -> Set {
         let Self { sets, of, variables, first, .. } = self;
         let own = first[block]..first[Block::new(block.index() + 1)];
-        let replacement = |variable: u32| match variables.get(variable as usize).filter(|_| own.contains(&variable))? {
-            &Variable::Edge(other) => Some(if other == edge { Set::ALL } else { Set::NONE }),
-            &Variable::Bool(value) => (function.op(value) == Op::Phi).then(|| of[function.arg(value, edge)]),
+        let replacement = |variable: u32| match *variables.get(variable as usize).filter(|_| own.contains(&variable))? {
+            Variable::Edge(other) => Some(if other == edge { Set::ALL } else { Set::NONE }),
+            Variable::Bool(value) => (function.op(value) == Op::Phi).then(|| of[function.arg(value, edge)]),
         };
         let set = sets.substitute(set, own.start, &replacement).unwrap_or(Set::ALL);
         let possible = self.possible_on_edge(function, block, edge);

@@ -85,9 +85,8 @@ impl Program {
                     rows.iter_mut().zip(inputs).for_each(|(row, &input)| row.as_chunks_mut().0[quad] = input);
                 }
                 run(wave, rows)?;
-                for lane in 0..64 {
-                    rows[reads][lane] &= u32::from(rows[0][lane] != 0);
-                }
+                let coverage = rows[0];
+                rows[reads].iter_mut().zip(coverage).for_each(|(keep, covered)| *keep &= u32::from(covered != 0));
                 for (quad, outputs) in outputs.chunks_exact_mut(writes).enumerate() {
                     outputs.iter_mut().zip(&rows[reads..]).for_each(|(output, row)| *output = row.as_chunks().0[quad]);
                 }

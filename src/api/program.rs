@@ -203,6 +203,7 @@ pub struct Dispatch<'d> {
 
 type Task<'d> = Box<dyn FnOnce() -> Result<()> + Send + 'd>;
 
+#[allow(clippy::large_enum_variant, reason = "a box would make every dispatch allocate")]
 enum Work<'d> {
     /// The first thread to come takes all of it.
     Whole(Mutex<Option<Task<'d>>>),

@@ -116,7 +116,7 @@ fn interpret(job: &Job, mut interpreter: Interpreter) -> Result<Vec<Region>> {
 fn run(job: &Job, work: impl FnOnce(&Launch, [u32; 3], &mut Memory) -> Result<()>) -> Result<Vec<Region>> {
     let (Dispatch { shader, groups }, mut regions) = (dispatch(job), job.regions.clone());
     let launch = shader.launch(Some(Instant::now() + Duration::from_secs(300)));
-    work(&launch, *groups, &mut job.memory(&mut regions)?)?;
+    work(&launch, *groups, &mut job.memory(regions.iter_mut().map(|region| &mut region.bytes[..]))?)?;
     Ok(regions)
 }
 

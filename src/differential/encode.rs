@@ -134,7 +134,7 @@ impl Generator {
         let (opcode_number, [data, second]) = (u32::from(row.number), transfer.data.map(number));
         let [dst, address, base, soffset] =
             [transfer.dst, transfer.address, transfer.base, transfer.soffset].map(number);
-        let buffer = address | dst << 8 | base / 4 << 16 | soffset << 24;
+        let buffer = address | dst << 8 | (base / 4) << 16 | soffset << 24;
         let flat = |segment: u32| {
             let first = 0xdc00_0000 | opcode_number << 18 | segment << 14 | offset & 0xfff;
             [first, address | data << 8 | base << 16 | dst << 24]

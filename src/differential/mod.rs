@@ -107,15 +107,15 @@ fn random_programs_agree_on_vulkan() {
     }));
 }
 
-/// Programs that together run every opcode, `batch` at a time.
-fn every_opcode(batch: usize, paths: &[Path]) {
+/// Programs that together run every opcode, `batch` at a time. One in `period` is wave64.
+fn every_opcode(batch: usize, period: usize, paths: &[Path]) {
     let mut missing: HashSet<_> = Opcode::ALL.iter().copied().filter(|&opcode| is_generated(opcode)).collect();
     let mut programs = Vec::new();
     for target in [Target::Gfx1030, Target::Gfx1013] {
         let is_due = |opcode: &Opcode| opcode.exists_on(target) && missing.contains(opcode);
         for opcodes in Opcode::ALL.iter().copied().filter(is_due).collect::<Vec<_>>().chunks(batch) {
             let needs_halves = opcodes.iter().any(|opcode| opcode.name().contains("subvector"));
-            let wave = if needs_halves || programs.len() % 2 == 0 { WaveSize::Wave64 } else { WaveSize::Wave32 };
+            let wave = if needs_halves || programs.len() % period == 0 { WaveSize::Wave64 } else { WaveSize::Wave32 };
             let program = program_of(programs.len() as u64, target, wave, opcodes);
             program.opcodes().filter(|opcode| opcodes.contains(opcode)).for_each(|opcode| _ = missing.remove(&opcode));
             programs.push((format!("from-{}", opcodes[0].name()), program, paths.to_vec()));
@@ -127,13 +127,14 @@ fn every_opcode(batch: usize, paths: &[Path]) {
 
 #[test]
 fn every_opcode_agrees_on_the_cpu() {
-    every_opcode(3, &cpu_paths());
+    every_opcode(3, 2, &cpu_paths());
 }
 
 #[test]
 fn every_opcode_agrees_on_vulkan() {
     let Some(device) = device() else { return };
-    every_opcode(10, &[Path::Validator(32), Path::Vulkan(&device)]);
+    // lavapipe takes several times as long to compile a wave64 program.
+    every_opcode(10, 12, &[Path::Validator(32), Path::Vulkan(&device)]);
 }
 
 #[test]

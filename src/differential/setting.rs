@@ -240,7 +240,7 @@ pub fn edge_value(rng: &mut Rng) -> u32 {
         6 | 7 => bits & 0x8000_8000 | HALVES[pick % 10] | HALVES[pick / 10 % 10] << 16,
         8 => bits % 70,
         9 => ((bits % 64) as f32 / 4.0 - 8.0).to_bits(),
-        10 | 11 => bits & 0x87ff_ffff | 0x3c00_0000 + (bits & 0x0400_0000),
+        10 | 11 => bits & 0x87ff_ffff | (0x3c00_0000 + (bits & 0x0400_0000)),
         12 => bits >> (pick % 32),
         _ => bits,
     }

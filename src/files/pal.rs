@@ -110,8 +110,9 @@ fn named_registers(pipeline: &Value) -> Registers {
         (".pos_x_float_ena", 8), (".pos_y_float_ena", 9), (".pos_z_float_ena", 10), (".pos_w_float_ena", 11),
         (".front_face_ena", 12), (".ancillary_ena", 13), (".sample_coverage_ena", 14), (".pos_fixed_pt_ena", 15),
     ];
+    type Shifts = &'static [(&'static str, u32)];
     #[rustfmt::skip]
-    const FIELDS: &[(Register, &str, &[(&str, u32)])] = &[
+    const FIELDS: &[(Register, &str, Shifts)] = &[
         (SpiPsInputEna, ".spi_ps_input_ena", PIXEL_INPUTS),
         (SpiPsInputAddr, ".spi_ps_input_addr", PIXEL_INPUTS),
         (SpiPsInControl, ".spi_ps_in_control", &[(".num_interps", 0), (".ps_w32_en", 15)]),

@@ -58,7 +58,7 @@ impl Job {
     /// # Errors
     /// If regions overlap.
     pub fn initial_memory(&self) -> Result<Memory<'_>> {
-        let mut memory = self.memory(&mut [])?;
+        let mut memory = self.memory([])?;
         self.regions.iter().try_for_each(|region| memory.map_read_only(region.address, &region.bytes))?;
         Ok(memory)
     }
@@ -92,8 +92,8 @@ impl Job {
     ) -> Result<Run> {
         let start = Instant::now();
         let program = compile(Stage::Compute, shader)?;
-        self.run_repeatedly(start.elapsed(), options, |regions, deadline| {
-            program.dispatch(&shader.launch(deadline), *groups, &mut self.memory(regions)?, options.threads)
+        self.run_repeatedly(start.elapsed(), options, |contents, deadline| {
+            program.dispatch(&shader.launch(deadline), *groups, &mut self.memory(contents)?, options.threads)
         })
     }
 
@@ -107,35 +107,57 @@ impl Job {
         analysed.compile(resolved.key(), engine)
     }
 
-    /// Times each call of `run`, which is given the initial memory and a deadline.
+    /// Times each call of `run`, which is given the initial contents of the regions and a deadline.
     pub(super) fn run_repeatedly(
         &self,
         compile_time: Duration,
         options: &CpuOptions,
-        mut run: impl FnMut(&mut [Region], Option<Instant>) -> Result<()>,
+        mut run: impl FnMut(Vec<&mut [u8]>, Option<Instant>) -> Result<()>,
     ) -> Result<Run> {
-        let mut regions = self.regions.clone();
+        let mut copies: Vec<AlignedCopy> = self.regions.iter().map(AlignedCopy::new).collect();
         let mut run_seconds = Vec::new();
         for _ in 0..options.repeat {
+            let mut contents: Vec<_> = copies.iter_mut().map(|copy| &mut copy.bytes[copy.start..]).collect();
             if !run_seconds.is_empty() {
-                for (region, initial) in regions.iter_mut().zip(&self.regions) {
-                    region.bytes.copy_from_slice(&initial.bytes);
-                }
+                contents.iter_mut().zip(&self.regions).for_each(|(bytes, region)| bytes.copy_from_slice(&region.bytes));
             }
             let _span = tracing::info_span!("run").entered();
             let start = Instant::now();
-            run(&mut regions, start.checked_add(options.timeout))?;
+            run(contents, start.checked_add(options.timeout))?;
             run_seconds.push(start.elapsed().as_secs_f64());
         }
+        let finish = |(AlignedCopy { mut bytes, start }, region): (_, &Region)| {
+            bytes.drain(..start);
+            Region { name: region.name.clone(), address: region.address, bytes }
+        };
+        let regions = copies.into_iter().zip(&self.regions).map(finish).collect();
         Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
     }
 
-    /// The code, and `regions` to read and write.
-    pub(crate) fn memory<'m>(&'m self, regions: &'m mut [Region]) -> Result<Memory<'m>> {
+    /// The code, and the job's regions with these contents, to read and write.
+    pub(crate) fn memory<'m>(&'m self, contents: impl IntoIterator<Item = &'m mut [u8]>) -> Result<Memory<'m>> {
         let mut memory = Memory::new();
         self.code_regions().try_for_each(|(address, code)| memory.map_read_only(address, code))?;
-        regions.iter_mut().try_for_each(|region| memory.map(region.address, &mut region.bytes))?;
+        self.regions.iter().zip(contents).try_for_each(|(region, bytes)| memory.map(region.address, bytes))?;
         Ok(memory)
+    }
+}
+
+/// A region's bytes from `start` on, placed in the host's cache lines as they are in the guest's. An emulator's pages
+/// are like that too, and otherwise every vector access would touch two lines.
+struct AlignedCopy {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl AlignedCopy {
+    fn new(region: &Region) -> Self {
+        const LINE: usize = 64;
+        let mut bytes: Vec<u8> = Vec::with_capacity(LINE + region.bytes.len());
+        let start = (region.address as usize).wrapping_sub(bytes.as_ptr().addr()) % LINE;
+        bytes.resize(start, 0);
+        bytes.extend_from_slice(&region.bytes);
+        Self { bytes, start }
     }
 }
 

@@ -43,10 +43,8 @@ pub struct VertexAttribute {
 impl VertexAttribute {
     /// The guest address to bind for one draw. `user_data` is that of its [`Launch`](crate::Launch).
     pub fn address(&self, user_data: &[u32], resolved: &Resolved) -> u64 {
-        let base = resolved
-            .descriptor(self.descriptor)
-            .and_then(|words| words.first_chunk::<4>())
-            .map_or(0, |words| base_address(words));
+        let base =
+            resolved.descriptor(self.descriptor).and_then(|words| words.first_chunk::<4>()).map_or(0, base_address);
         let first =
             self.first_index_sgpr.and_then(|sgpr| user_data.get(sgpr as usize)).map_or(0, |&first| first as i32);
         (base + u64::from(self.offset)).wrapping_add_signed(i64::from(first) * i64::from(self.stride))

@@ -153,6 +153,9 @@ pub enum Kind {
     },
     /// `Def` = the dwords at the pointer, picked by a vector of indices that are known to be in range.
     Gather,
+    /// Runs this instruction for each lane in turn, on the dword at `Mem` plus the lane's entry in `Context::offsets`.
+    /// Its other operand is the `Imm`, or else the lane's in `ATOMIC_C`. An `xadd` fills `ATOMIC_OLD`.
+    UpdateLanes(Code),
     /// `Def` = a pointer to a site's data. Then come its base, index, high halves and mask.
     Locate(u32),
     /// Finishes a site's store or atomic if the pointer is staging. The other operands are those of `Locate`.
@@ -311,6 +314,7 @@ impl fmt::Display for Kind {
             Self::LoadRow { step } => write!(f, "load_row step={step}"),
             Self::StoreRow { step, bytes } => write!(f, "store_row step={step} bytes={bytes}"),
             Self::Gather => f.write_str("gather"),
+            Self::UpdateLanes(code) => write!(f, "update_lanes {}", name(code)),
             Self::Locate(site) => write!(f, "locate site={site}"),
             Self::Commit(site) => write!(f, "commit site={site}"),
             Self::SetMode(mode) => write!(f, "set_mode {}", mode.attr()),

@@ -27,11 +27,12 @@ fn every_kind_of_barycentrics_interpolates() {
         let (scene, weights) = slanted(attribute_scene().inputs(1 << bit));
         scene.expect(|x, y| Some([16.0 * weights(x, y)[0], 16.0 * weights(x, y)[1], 3.0, 4.0]));
     }
-    // lavapipe gives NaN for a `noperspective` input, also from GLSL, if it clips an edge that lies on the viewport's.
-    let corners = [[-1.0, -2.0, 1.0], [20.0, -1.0, 2.0], [-2.0, 21.0, 4.0]];
+    // This triangle is inside the viewport: lavapipe's clipper can turn a `noperspective` input to NaN, also from GLSL.
+    let corners = [[0.0, 0.0, 1.0], [7.75, 0.0, 2.0], [0.0, 7.75, 4.0]];
     let corners = corners.map(|[x, y, w]| corner(x, y, 0.25, w, [x, y, 3.0, 4.0]));
     for bit in [4, 5, 6] {
-        Scene { corners: corners.to_vec(), ..attribute_scene().inputs(1 << bit) }.expect(|x, y| Some([x, y, 3.0, 4.0]));
+        let scene = Scene { corners: corners.to_vec(), ..attribute_scene().inputs(1 << bit) };
+        scene.expect(|x, y| (x + y < 7.75).then_some([x, y, 3.0, 4.0]));
     }
 }
 

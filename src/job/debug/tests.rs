@@ -109,7 +109,7 @@ fn a_pixel_exports_what_the_target_gets_and_a_vertex_its_position() {
     let [x, y] = [draw.width / 2, draw.height / 2];
     let last = |trace: &Trace, place: &str| {
         let changes = trace.invocations.last().unwrap().steps.iter().flat_map(|step| &step.changes);
-        changes.filter(|change| change.place == place).last().map(|change| f32::from_bits(change.bits))
+        changes.rev().find(|change| change.place == place).map(|change| f32::from_bits(change.bits))
     };
     let trace = job.trace(&following(Subject::Pixel([x, y]))).unwrap();
     let target = &job.run(&CpuOptions::new(Engine::Reference)).unwrap().regions[draw.colors[0].region];

@@ -13,12 +13,14 @@ use crate::ir::Function;
 use crate::job::{Job, Mismatch, Region, Run, Shader};
 use crate::{Engine, Error, Resolved, Result, Stage, resources};
 
+type Runner<'v> = &'v dyn Fn(&Job) -> Result<Run>;
+
 /// What to verify, beyond the passes and the CPU's engines.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct VerifyOptions<'v> {
     /// Runs the job on a Vulkan device, as `vulkan::Device::run` does.
-    pub device: Option<&'v dyn Fn(&Job) -> Result<Run>>,
+    pub device: Option<Runner<'v>>,
     /// How long each run on the CPU may take. The default is a minute.
     pub timeout: Duration,
 }

@@ -9,7 +9,7 @@ mod triangle;
 use std::time::Instant;
 
 use super::run::Compile;
-use super::{CpuOptions, Draw, Job, Region, Run};
+use super::{CpuOptions, Draw, Job, Run};
 use crate::{Error, Fault, FaultKind, Launch, Memory, Program, Quad, Result, Stage, StageOutput, Vertex};
 use targets::Targets;
 pub(super) use targets::unorm8;
@@ -23,8 +23,8 @@ impl Job {
         let start = Instant::now();
         let vertex = compile(Stage::Vertex, &draw.vertex)?;
         let pixel = compile(Stage::Pixel, &draw.pixel)?;
-        self.run_repeatedly(start.elapsed(), options, |regions, deadline| {
-            self.draw(draw, [&vertex, &pixel], regions, deadline)
+        self.run_repeatedly(start.elapsed(), options, |mut regions, deadline| {
+            self.draw(draw, [&vertex, &pixel], &mut regions, deadline)
         })
     }
 
@@ -32,11 +32,11 @@ impl Job {
         &self,
         draw: &Draw,
         [vertex, pixel]: [&Program; 2],
-        regions: &mut [Region],
+        regions: &mut [&mut [u8]],
         deadline: Option<Instant>,
     ) -> Result<()> {
         let targets = Targets::new(draw, pixel.interface(), regions)?;
-        let mut memory = self.memory(regions)?;
+        let mut memory = self.memory(regions.iter_mut().map(|bytes| &mut **bytes))?;
         let mut pixels =
             Pixels { program: pixel, launch: draw.pixel.launch(deadline), targets, queue: Queue::default() };
         let (launch, outputs) = (draw.vertex.launch(deadline), &vertex.interface().outputs);

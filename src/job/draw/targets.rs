@@ -1,6 +1,6 @@
 //! A draw's colour and depth targets, while it runs.
 
-use crate::job::{ColorFormat, DEPTH_PIXEL_SIZE, Draw, Region};
+use crate::job::{ColorFormat, DEPTH_PIXEL_SIZE, Draw};
 use crate::{Error, Interface, Result, StageOutput};
 
 /// A copy of a region's pixels.
@@ -17,10 +17,10 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn new(draw: &Draw, interface: &Interface, regions: &[Region]) -> Result<Self> {
+    pub fn new(draw: &Draw, interface: &Interface, regions: &[&mut [u8]]) -> Result<Self> {
         let copy = |region: usize, pixel_size: usize| {
             let size = (draw.width as usize).saturating_mul(draw.height as usize).saturating_mul(pixel_size);
-            let bytes = regions.get(region).and_then(|region| region.bytes.get(..size));
+            let bytes = regions.get(region).and_then(|region| region.get(..size));
             let too_small = || Error::Usage { cause: format!("region {region} does not hold a target's {size} bytes") };
             Ok(Target { region, bytes: bytes.ok_or_else(too_small)?.to_vec() })
         };
@@ -75,9 +75,9 @@ impl Targets {
         }
     }
 
-    pub fn store(self, regions: &mut [Region]) {
+    pub fn store(self, regions: &mut [&mut [u8]]) {
         for Target { region, bytes } in self.colors.into_iter().map(|(target, _)| target).chain(self.depth) {
-            regions[region].bytes[..bytes.len()].copy_from_slice(&bytes);
+            regions[region][..bytes.len()].copy_from_slice(&bytes);
         }
     }
 }

@@ -29,7 +29,7 @@ use crate::target::{Target, WaveSize};
 
 /// Follows control flow from `entry`, where the MODE register holds `mode`.
 pub fn discover(code: &[u8], entry: u32, target: Target, wave: WaveSize, mode: u32) -> Result<Flow> {
-    discover_with(code, entry, target, wave, mode, |nodes, instructions| tails::merge(nodes, instructions))
+    discover_with(code, entry, target, wave, mode, tails::merge)
 }
 
 /// Like `discover`, but equal instructions at two pcs stay apart, as a debugger needs.

@@ -193,7 +193,8 @@ fn every_op_is_valid_on_every_profile() {
 #[test]
 fn host_floats_are_close() {
     let Some(device) = device() else { return };
-    let cases: [(&str, fn(f32) -> f32); 11] = [
+    type Model = fn(f32) -> f32;
+    let cases: [(&str, Model); 11] = [
         ("frcp.b32 %x", f32::recip),
         ("frsq.b32 %x", |x| x.sqrt().recip()),
         ("fexp2.b32 %x", f32::exp2),

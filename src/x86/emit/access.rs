@@ -2,14 +2,14 @@
 //!
 //! The check gives a pointer into memory only if all of `Site::span` is inside, whatever the operands hold.
 
-use iced_x86::Code::*;
+use iced_x86::Code::{self, *};
 use iced_x86::Register::*;
 use regalloc2::RegClass;
 
 use super::assembler::{Label, Operand, asm, imm8, imm32, imm32_wide, in_context, in_frame, in_pool};
 use super::{Emitter, Placed};
 use crate::ir::attr::Space;
-use crate::x86::layout::{Direction, Indices, Request, Shape, Site, Window, context};
+use crate::x86::layout::{ATOMIC_C, ATOMIC_OLD, Direction, Indices, Request, Shape, Site, Window, context};
 use crate::x86::lir::{Condition, Size};
 use crate::x86::{Isa, codes};
 
@@ -135,6 +135,20 @@ impl Emitter<'_> {
         asm!(self.a, Cmp_r64_rm64, RBX, pointer);
         self.a.branch(Condition::EQUAL, cold);
         self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), pointer: Option::None });
+    }
+
+    pub fn update_in_place(&mut self, code: Code, memory: Operand, immediate: Option<Operand>) {
+        for lane in 0..self.a.isa.lanes() {
+            let own = |row: i32| in_context(row).plus(4 * lane);
+            asm!(self.a, Mov_r32_rm32, EAX, own(context!(offsets)));
+            if immediate.is_none() {
+                asm!(self.a, Mov_r32_rm32, ECX, own(ATOMIC_C));
+            }
+            asm!(self.a, code, memory.indexed(RAX, 0), immediate.unwrap_or(ECX.into()));
+            if code == Xadd_rm32_r32 {
+                asm!(self.a, Mov_rm32_r32, own(ATOMIC_OLD), ECX);
+            }
+        }
     }
 
     pub fn stubs(&mut self) {

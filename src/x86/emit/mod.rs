@@ -239,6 +239,7 @@ impl Emitter<'_> {
                 asm!(self.a, codes::EQUAL, first, second, second);
                 asm!(self.a, VEX_Vpgatherdd_ymm_vm32y_ymm, operands[0], operands[1].indexed(second, 2), first);
             }
+            Kind::UpdateLanes(code) => self.update_in_place(code, operands[0], operands.get(1).copied()),
             Kind::Locate(site) => self.locate(site, placed[0], [placed[1], placed[2], placed[3], placed[4]]),
             Kind::Commit(site) => self.commit(site, placed[0], [placed[1], placed[2], placed[3], placed[4]]),
             Kind::SetMode(mode) => asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * mode.attr())),

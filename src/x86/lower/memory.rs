@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::Lowering;
 use super::term::{Address, Index, Linear, Term, full};
-use crate::ir::attr::{Access, Space};
+use crate::ir::attr::{Access, AtomicOp, Space};
 use crate::ir::{Op, Type, Word};
 use crate::x86::codes;
 use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Direction, Indices, MAX_PITCH, Shape, Site, context};
@@ -92,6 +92,9 @@ impl Lowering<'_> {
             }
             return;
         }
+        let unmasked =
+            |&dword: &Term| self.matches(dword, Op::Select).filter(|[of, _]| *of == mask).map_or(dword, |[_, new]| new);
+        let data = &data.iter().map(unmasked).collect::<Dwords>();
         let Place { pointer, pitch, site } = self.place(Direction::Store, access, mask, address);
         match access.bytes {
             bytes if !is_packed(bytes, pitch) => self.store_rows(pointer, pitch, data),
@@ -111,7 +114,10 @@ impl Lowering<'_> {
         self.commit(pointer, site);
     }
 
-    pub fn atomic(&mut self, access: Access, [mask, address, c, d]: [Term; 4]) -> Term {
+    pub fn atomic(&mut self, access: Access, [mask, address, c, d]: [Term; 4], is_read: bool) -> Term {
+        if let Some(old) = self.update_lds(access, [mask, address, c], is_read) {
+            return old;
+        }
         let (ty, all) = (self.ty(c), self.constant(Type::Bool, 1));
         let row = |first: i32, half: u32| Mem::new(Base::Context, first).plus(64 * half);
         for (operand, first) in [(c, ATOMIC_C), (d, ATOMIC_D)] {
@@ -124,6 +130,39 @@ impl Lowering<'_> {
         let old: Dwords = (0..ty.bits() / 32).map(|half| self.load_dwords(row(ATOMIC_OLD, half))).collect();
         let old = self.join(ty, &old);
         self.masked(mask, old)
+    }
+
+    /// An LDS atomic that is one instruction for each lane, with no branch. Lanes that are idle or outside apply an
+    /// operand that changes nothing, to the first dword.
+    fn update_lds(&mut self, access: Access, [mask, address, c]: [Term; 3], is_read: bool) -> Option<Term> {
+        use Code::*;
+        let lds_bytes = self.slicing.info.lds_bytes;
+        let (by_register, by_immediate, neutral) = match access.atomic {
+            _ if access.space != Space::Lds || access.bytes != 4 || lds_bytes == 0 => return None,
+            AtomicOp::Add if is_read => (Xadd_rm32_r32, None, 0),
+            _ if is_read => return None,
+            AtomicOp::Add => (Add_rm32_r32, Some(Add_rm32_imm32), 0),
+            AtomicOp::Sub => (Sub_rm32_r32, Some(Sub_rm32_imm32), 0),
+            AtomicOp::And => (And_rm32_r32, Some(And_rm32_imm32), u32::MAX),
+            AtomicOp::Or => (Or_rm32_r32, Some(Or_rm32_imm32), 0),
+            AtomicOp::Xor => (Xor_rm32_r32, Some(Xor_rm32_imm32), 0),
+            _ => return None,
+        };
+        let (all, neutral) = (self.constant(Type::Bool, 1), self.b32(neutral));
+        let inside = self.compute(&[address], |w| w[0].ult(lds_bytes));
+        let offset = self.compute(&[inside, address], |w| w[0].select(w[1].and(!3), w[1].b32(0)));
+        let active = self.compute(&[mask, inside], |w| w[0].and(w[1]));
+        let operand = self.select(active, c, neutral);
+        let (row, lds) = (|offset| Mem::new(Base::Context, offset), self.slicing.lds_offset());
+        self.store_dwords(row(context!(offsets)), all, offset);
+        if let Some((code, bits)) = by_immediate.zip(self.bits(operand)) {
+            self.push(Kind::UpdateLanes(code), &[Arg::Mem(row(lds)), Arg::imm32(bits as u32)]);
+        } else {
+            self.store_dwords(row(ATOMIC_C), all, operand);
+            self.push(Kind::UpdateLanes(by_register), &[Arg::Mem(row(lds))]);
+        }
+        let old = self.load_dwords(row(ATOMIC_OLD));
+        Some(self.masked(active, old))
     }
 
     /// An image op that was not expanded.
@@ -324,14 +363,18 @@ impl Lowering<'_> {
         });
         let columns = self.transpose(rows);
         let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
+        self.rows.insert((columns, is_dense), rows);
         columns[..dwords].iter().map(|&column| self.vector_term(Type::B32, column)).collect()
     }
 
     fn store_rows(&mut self, to: Mem, pitch: u32, data: &[Term]) {
         let is_dense = self.has_dense_rows(pitch) && data.len() == 4;
         let columns = [0, 1, 2, 3].map(|column| self.vector(data[column % data.len()]));
-        let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
-        for (index, row) in (0..).zip(self.transpose(columns)) {
+        let rows = self.rows.get(&(columns, is_dense)).copied().unwrap_or_else(|| {
+            let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
+            self.transpose(columns)
+        });
+        for (index, row) in (0..).zip(rows) {
             let (kind, offset) = match is_dense {
                 true => (Kind::Plain(self.code(codes::STORE)), 64 * index),
                 false => (Kind::StoreRow { step: 4 * pitch, bytes: 4 * data.len() as u32 }, index * pitch),

@@ -20,7 +20,7 @@ use super::Isa;
 use super::layout::Status;
 use super::lir::{Arg, BlockData, Inst, Kind, Lir, Needs, Pool, Size};
 use super::slicing::{MAX_PARTS, Slicing};
-use crate::analysis::{Loops, Uniformity};
+use crate::analysis::{Loops, Uniformity, Uses};
 use crate::entity::{Entity, Table};
 use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Float, Space, TrapCause};
@@ -56,6 +56,10 @@ pub struct Lowering<'f> {
     values: Table<Value, Parts>,
     /// The dwords of each load that gives a tuple, and of each part.
     tuples: HashMap<(Value, usize), Dwords>,
+    /// The rows that loaded columns came from, and whether they are dense, so that a copy is never transposed.
+    rows: HashMap<([VReg; 4], bool), [VReg; 4]>,
+    /// Made for the first atomic.
+    uses: Option<Uses>,
     constants: HashMap<(Type, u64), Term>,
     scalars: HashMap<(Op, [Term; 3]), Term>,
     tests: Vec<Test>,
@@ -102,6 +106,8 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
         terms: Table::with_capacity(size),
         values: function.table(Parts::default()),
         tuples: HashMap::new(),
+        rows: HashMap::new(),
+        uses: None,
         constants: HashMap::new(),
         scalars: HashMap::new(),
         tests: Vec::new(),
@@ -241,7 +247,10 @@ impl Lowering<'_> {
                         last = dwords[0];
                     }
                     Op::Store => this.store(access, terms[0], terms[1], &terms[2..]),
-                    Op::Atomic => last = this.atomic(access, [terms[0], terms[1], terms[2], terms[3]]),
+                    Op::Atomic => {
+                        let is_read = !this.uses.get_or_insert_with(|| Uses::new(function)).of(value).is_empty();
+                        last = this.atomic(access, [terms[0], terms[1], terms[2], terms[3]], is_read);
+                    }
                     _ => last = this.apply(op, ty, attr, &terms),
                 }
             }

@@ -47,7 +47,7 @@ fn access(text: &mut String, rng: &mut Rng, space: &str, bytes: u32) {
             _ => writeln!(text, "%both = atomic.b64 [{attr} {name}] %mask, %address, %c, %d\n%old = hi.b32 %both"),
         }
         .unwrap();
-        *text += "write_slot true, %old\n";
+        *text += ["write_slot true, %old\n", ""][usize::from(rng.u8(..3) == 0)];
     } else if kind == 1 {
         let data: String = (1..=dwords).map(|slot| format!(", %data{slot}")).collect();
         writeln!(text, "store [{attr}] %mask, %address{data}").unwrap();
@@ -133,6 +133,38 @@ fn on_chip_accesses_agree() {
         let mut worlds = [0, 3, 4, 28, 30, 260, 500, 0xfff0, 0xffff_fff8].map(|first| world(&mut rng, 0, first));
         worlds.iter_mut().for_each(|world| world.slots.resize(14, [0; 64]));
         compare(&(text + "return"), &worlds, World::eq);
+    }
+}
+
+#[test]
+fn lds_atomics_with_no_branch_agree() {
+    let mut rng = Rng::with_seed(5);
+    for name in ["add", "sub", "and", "or", "xor"].repeat(12) {
+        let mut text = String::from("shader lds=256\n%data = read_slot.b32 [index=1]\n");
+        index_and_mask(&mut text, &mut rng, 4);
+        text += "%own = shl.b32 %lane, 2\nstore [lds bytes=4] true, %own, %noise\nwave_sync\n";
+        let (operand, is_read) = (["%data", "77"][rng.usize(..2)], rng.bool());
+        writeln!(text, "%old = atomic.b32 [lds bytes=4 {name}] %mask, %index, {operand}, 0").unwrap();
+        text += if is_read { "write_slot [index=1] true, %old\n" } else { "" };
+        text += "wave_sync\n%end = load.b32 [lds bytes=4] true, %own\nwrite_slot true, %end\nreturn";
+        compare(&text, &[0, 3, 200, 0xffff_fff8].map(|first| world(&mut rng, 0, first)), World::eq);
+    }
+}
+
+#[test]
+fn copies_of_rows_agree() {
+    let mut rng = Rng::with_seed(6);
+    for (from, to, mask) in [(16, 16, "true"), (16, 16, "%some"), (16, 32, "%some"), (48, 16, "true"), (32, 48, "true")]
+    {
+        let mut text = String::from("%lane = input.b32 [lane_id]\n%some = ult.bool %lane, 37\n");
+        for (name, pitch, start) in [("from", from, START), ("to", to, START + 0x1000)] {
+            writeln!(text, "%{name}32 = mul.b32 %lane, {pitch}\n%{name}64 = pack.b64 %{name}32, 0").unwrap();
+            writeln!(text, "%{name} = add.b64 %{name}64, {start:#x}L").unwrap();
+        }
+        writeln!(text, "%row = load.tuple [global bytes=16] {mask}, %from").unwrap();
+        (0..4).for_each(|dword| writeln!(text, "%d{dword} = extract.b32 [index={dword}] %row").unwrap());
+        writeln!(text, "store [global bytes=16] {mask}, %to, %d0, %d1, %d2, %d3\nreturn").unwrap();
+        assert!(compare(&text, &[world(&mut rng, 0, 0)], World::eq)[0].is_ok());
     }
 }
 

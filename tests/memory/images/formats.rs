@@ -128,11 +128,11 @@ fn block(fields: impl IntoIterator<Item = (u32, u32)>) -> u128 {
 /// A block, and its texels by index. Worked from the Khronos Data Format Specification.
 fn compressed(format: u32) -> (u128, Vec<[f32; 4]>) {
     let indices = |width: u32| (0..16).map(move |texel| (texel % (1 << width), width));
-    // From red to blue.
-    let colours = block([(0xf800, 16), (0x001f, 16)].into_iter().chain(indices(2)));
+    // From red to blue, at half brightness: above that, the sRGB curve magnifies a decoder's rounding.
+    let colours = block([(0x8000, 16), (0x0010, 16)].into_iter().chain(indices(2)));
     let colour = |texel: usize, alpha| {
         let blue = [0.0, 1.0, 1.0 / 3.0, 2.0 / 3.0][texel % 4];
-        [1.0 - blue, 0.0, blue, alpha]
+        [(1.0 - blue) * 132.0 / 255.0, 0.0, blue * 132.0 / 255.0, alpha]
     };
     let ramp_block = |first, last| block([(first, 8), (last, 8)].into_iter().chain(indices(3)));
     let ramp =

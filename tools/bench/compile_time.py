@@ -33,7 +33,9 @@ def figures(shaders: list[dict[str, Any]], counted: int) -> tuple[float, float, 
         geometric_mean(1e6 * shader["seconds"] / shader["guest_instructions"] for shader in shaders),
         1e6 * sum(shader["seconds"] for shader in shaders) / instructions,
         counted / instructions,
-        geometric_mean(shader["spirv_words"] / shader["guest_instructions"] for shader in shaders if shader["narrowed"]),
+        geometric_mean(
+            shader["spirv_words"] / shader["guest_instructions"] for shader in shaders if shader["narrowed"]
+        ),
     )
 
 

@@ -26,4 +26,6 @@ def measure(settings: Settings) -> Report:
     if not numbers:
         return Report()
     table, means, _ = summarize(["On lavapipe", "GLSL (ms)", *per_wave("(ms)"), *per_wave("ratio")], numbers)
-    return Report([Row("Time of the SPIR-V, against the GLSL", times(means), "at most 1.25×", max(means) <= 1.25)], [table])
+    return Report(
+        [Row("Time of the SPIR-V, against the GLSL", times(means), "at most 1.25×", max(means) <= 1.25)], [table]
+    )

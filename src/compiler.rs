@@ -51,6 +51,7 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
         pipeline.run("ngg_prologue", passes::fold_ngg_prologue)?;
     }
     pipeline.run("dead_code", passes::remove_dead_code)?;
+    pipeline.function.compact();
     let plan = pipeline.run("trace", resources::trace)?;
     let mut notes = lifted.notes;
     notes.extend(plan.assumption().map(str::to_owned));

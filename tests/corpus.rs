@@ -37,8 +37,6 @@ fn run_on_vulkan(names: &[String], lanes: u32, flags: &str, is_checked: bool) {
         command.env("MESA_SHADER_CACHE_DISABLE", "true");
         if is_checked {
             command.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation");
-        } else {
-            command.env_remove("GALLIVM_PERF");
         }
         let output = output_of(&mut command)?;
         if output.contains("Validation") { Err(output) } else { Ok(()) }

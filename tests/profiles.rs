@@ -59,6 +59,8 @@ fn switch_each_feature_off(most: usize) {
         let capability = LOWERED.iter().find(|(lowered, _)| lowered == field).map(|&(_, capability)| capability);
         let translate = |name: &String| match (emit(name, profile), &usual[name]) {
             (Err(Error::HostLacks { .. }), _) if capability.is_none() => None,
+            // Two 32-bit atomics do not make one of 64 bits.
+            (Err(Error::HostLacks { what, .. }), _) if field == "int64" && what.contains("Int64Atomics") => None,
             (Err(error), _) => Some(Err(error.to_string())),
             (Ok(modules), _) if modules.iter().any(|module| capability.is_some_and(|it| declares(module, it))) => {
                 Some(Err("a module still needs it".to_owned()))

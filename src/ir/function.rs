@@ -427,6 +427,29 @@ impl Function {
         self.blocks.values().iter().flat_map(|block| block.phis.iter().chain(&block.insts)).copied()
     }
 
+    /// Drops the values that no block lists, if they are most, so that side tables shrink. The rest keep their order.
+    pub fn compact(&mut self) {
+        let listed: usize = self.blocks.values().iter().map(|block| block.phis.len() + block.insts.len()).sum();
+        if 2 * (listed + self.constants.len()) > self.nodes.len() {
+            return;
+        }
+        let mut number = self.table(None);
+        self.values().chain(self.constants.values().copied()).for_each(|value| number[value] = Some(value));
+        number.values_mut().iter_mut().flatten().zip(0..).for_each(|(value, index)| *value = Value(index));
+        let renumber = |value: &mut Value| *value = number[*value].unwrap_or_default();
+        let room = 2 * listed + self.constants.len();
+        let (mut nodes, mut operands) = (Table::with_capacity(room), Vec::with_capacity(3 * room));
+        for value in number.keys().filter(|&value| number[value].is_some()) {
+            let (node, start) = (self.nodes[value], operands.len() as u32);
+            operands.extend_from_slice(self.args(value));
+            nodes.push(if node.op == Op::Const { node } else { Node { start, ..node } });
+        }
+        let lists = self.blocks.values_mut().iter_mut().flat_map(|block| [&mut block.phis, &mut block.insts]);
+        lists.chain([&mut operands]).for_each(|list| list.iter_mut().for_each(renumber));
+        self.constants.values_mut().chain(self.small.as_flattened_mut()).for_each(renumber);
+        (self.nodes, self.operands) = (nodes, operands);
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint(self.clone())
     }

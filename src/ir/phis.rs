@@ -8,9 +8,9 @@ const END: u32 = u32::MAX;
 const LINKS_PER_PHI: usize = 16;
 
 impl Function {
-    /// The one value besides itself that a phi's operands stand for.
+    /// The one value besides itself that a phi's operands are. They have been resolved.
     pub fn only_operand(&self, phi: Value) -> Option<Value> {
-        let mut others = self.args(phi).iter().map(|&arg| self.resolve(arg)).filter(|&arg| arg != phi);
+        let mut others = self.args(phi).iter().copied().filter(|&arg| arg != phi);
         others.next().filter(|&first| others.all(|other| other == first))
     }
 
@@ -18,7 +18,11 @@ impl Function {
     /// reducible graph no redundant phi remains (Braun et al., 2013). Returns whether there were any.
     pub fn replace_trivial_phis(&mut self) -> bool {
         let mut work: Vec<Value> = self.blocks.values().iter().flat_map(|block| &block.phis).rev().copied().collect();
-        if !work.iter().any(|&phi| self.op(phi) == Op::Phi && self.only_operand(phi).is_some()) {
+        let is_trivial = |&phi: &Value| {
+            self.resolve_args(phi);
+            self.op(phi) == Op::Phi && self.only_operand(phi).is_some()
+        };
+        if !work.iter().any(is_trivial) {
             return false;
         }
         // For each phi, a linked list of the phis that wait for it to be replaced, and whether it waits itself.

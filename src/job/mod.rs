@@ -9,6 +9,7 @@ mod debug;
 mod draw;
 mod expect;
 mod load;
+mod pages;
 mod picture;
 mod run;
 mod save;

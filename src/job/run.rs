@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
+use super::pages::Pages;
 use super::{Dispatch, Job, Region, Shader, Work};
 use crate::{Engine, Launch, Memory, Program, Resolved, Result, Source, Stage};
 
@@ -114,23 +115,20 @@ impl Job {
         options: &CpuOptions,
         mut run: impl FnMut(Vec<&mut [u8]>, Option<Instant>) -> Result<()>,
     ) -> Result<Run> {
-        let mut copies: Vec<AlignedCopy> = self.regions.iter().map(AlignedCopy::new).collect();
+        let mut pages = Pages::new(&self.regions)?;
         let mut run_seconds = Vec::new();
         for _ in 0..options.repeat {
-            let mut contents: Vec<_> = copies.iter_mut().map(|copy| &mut copy.bytes[copy.start..]).collect();
-            if !run_seconds.is_empty() {
-                contents.iter_mut().zip(&self.regions).for_each(|(bytes, region)| bytes.copy_from_slice(&region.bytes));
-            }
+            let mut contents = pages.contents();
+            contents.iter_mut().zip(&self.regions).for_each(|(bytes, region)| bytes.copy_from_slice(&region.bytes));
             let _span = tracing::info_span!("run").entered();
             let start = Instant::now();
             run(contents, start.checked_add(options.timeout))?;
             run_seconds.push(start.elapsed().as_secs_f64());
         }
-        let finish = |(AlignedCopy { mut bytes, start }, region): (_, &Region)| {
-            bytes.drain(..start);
-            Region { name: region.name.clone(), address: region.address, bytes }
-        };
-        let regions = copies.into_iter().zip(&self.regions).map(finish).collect();
+        let mut regions = self.regions.clone();
+        if !run_seconds.is_empty() {
+            regions.iter_mut().zip(pages.contents()).for_each(|(region, bytes)| region.bytes.copy_from_slice(bytes));
+        }
         Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
     }
 
@@ -140,24 +138,6 @@ impl Job {
         self.code_regions().try_for_each(|(address, code)| memory.map_read_only(address, code))?;
         self.regions.iter().zip(contents).try_for_each(|(region, bytes)| memory.map(region.address, bytes))?;
         Ok(memory)
-    }
-}
-
-/// A region's bytes from `start` on, placed in the host's cache lines as they are in the guest's. An emulator's pages
-/// are like that too, and otherwise every vector access would touch two lines.
-struct AlignedCopy {
-    bytes: Vec<u8>,
-    start: usize,
-}
-
-impl AlignedCopy {
-    fn new(region: &Region) -> Self {
-        const LINE: usize = 64;
-        let mut bytes: Vec<u8> = Vec::with_capacity(LINE + region.bytes.len());
-        let start = (region.address as usize).wrapping_sub(bytes.as_ptr().addr()) % LINE;
-        bytes.resize(start, 0);
-        bytes.extend_from_slice(&region.bytes);
-        Self { bytes, start }
     }
 }
 

@@ -31,6 +31,14 @@ fn check<T>(pass: impl FnOnce(&mut Function) -> T, before: &str, after: &str) {
 }
 
 #[test]
+fn a_count_that_wraps_at_the_greatest_number_is_a_sum() {
+    let count = |name, c| format!("%old = atomic.b32 [lds bytes=4 {name}] %c, %x, {c}, 0 \n return");
+    check(simplify, &count("increment", "0xffffffff"), &count("add", "1"));
+    check(simplify, &count("decrement", "0xffffffff"), &count("add", "0xffffffff"));
+    check(simplify, &count("increment", "255"), &count("increment", "255"));
+}
+
+#[test]
 fn dead_code_includes_cycles_but_not_loads_that_can_fault() {
     let mut function = function(
         "%p = pack.b64 %u, %w \n %l = load.b32 [global bytes=4] true, %p \n jump loop

@@ -63,7 +63,7 @@ impl Writer {
             };
             if self.profile.preserves_special_floats {
                 ask(Capability::SignedZeroInfNanPreserve, ExecutionMode::SignedZeroInfNanPreserve);
-            } else {
+            } else if !self.floats.exact {
                 self.note(Note::SpecialFloats);
             }
             if !self.floats.exact {
@@ -148,10 +148,12 @@ impl Writer {
     fn host_rounds_alike(&self, op: Op, ty: Type, mode: Float) -> bool {
         let (nearest, lenient) = (mode.round == Round::NearestEven, !self.floats.exact);
         match op {
+            Op::SToF => nearest || ty == Type::B64,
+            // Its compiler may fold `x + 0` and `x == x`.
+            _ if !lenient && !self.profile.preserves_special_floats => false,
             Op::FAdd | Op::FSub | Op::FMul | Op::FNarrow => nearest,
             Op::Fma => nearest && (lenient || self.profile.fused_multiply_add),
             Op::FDiv | Op::FSqrt => lenient || self.profile.exact_division,
-            Op::SToF => nearest || ty == Type::B64,
             Op::FToHalf => nearest && lenient,
             Op::HalfToF => lenient,
             // lavapipe with 16 lanes rounds an f64 as if it had 24 bits.

@@ -186,7 +186,8 @@ impl<'w> Interface<'w> {
         let writer = self.writer;
         let (ty, value) = if bytes >= 4 {
             (writer.type_of(data.kind()), data.id())
-        } else if writer.can_store(bytes) {
+        } else if writer.can_store(bytes) && writer.profile.int64 {
+            // Older validators take a pair of dwords that is cast to such a pointer for narrow arithmetic.
             (self.element_type(bytes), writer.typed(Spv::UConvert, self.element_type(bytes), &[data.id()]))
         } else {
             let pointer = self.device_pointer(address.and(address.b64(!3)), writer.type_of(Kind::Uint));

@@ -151,6 +151,8 @@ pub enum Kind {
         step: u32,
         bytes: u32,
     },
+    /// AVX2's store of the lanes of a mask, which is slow on AMD's processors and so is left out if all are active.
+    StoreMasked,
     /// `Def` = the dwords at the pointer, picked by a vector of indices that are known to be in range.
     Gather,
     /// Runs this instruction for each lane in turn, on the dword at `Mem` plus the lane's entry in `Context::offsets`.
@@ -313,6 +315,7 @@ impl fmt::Display for Kind {
             Self::Fma(..) => f.write_str("fma"),
             Self::LoadRow { step } => write!(f, "load_row step={step}"),
             Self::StoreRow { step, bytes } => write!(f, "store_row step={step} bytes={bytes}"),
+            Self::StoreMasked => f.write_str("store_masked"),
             Self::Gather => f.write_str("gather"),
             Self::UpdateLanes(code) => write!(f, "update_lanes {}", name(code)),
             Self::Locate(site) => write!(f, "locate site={site}"),

@@ -67,7 +67,10 @@ impl Isa {
 
 /// Compiles a verified function. Any `isa` compiles anywhere; running it without support is an error.
 pub fn compile(function: Function, isa: Isa) -> Result<Program> {
-    Program::new(build_lir(&function, isa, None)?)
+    let lir = build_lir(&function, isa, None)?;
+    // Allocating registers takes the most memory.
+    drop(function);
+    Program::new(lir)
 }
 
 /// The LIR that `compile` would allocate and encode.

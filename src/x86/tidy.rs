@@ -268,7 +268,9 @@ impl Tidy<'_> {
         let home = (0..8_u8).rev().max_by_key(|&mode| votes[usize::from(mode)]).unwrap_or(0);
         lir.home = Float::from_attr(home.into());
         let mut mode = home;
-        let mut kept = Vec::with_capacity(lir.insts.len());
+        let count = live.iter().filter(|&&live| live).count();
+        let (mut kept, args) =
+            (Vec::with_capacity(count + 16), std::mem::replace(&mut lir.args, Vec::with_capacity(3 * count)));
         for (inst, _) in std::mem::take(&mut lir.insts).into_iter().zip(live).filter(|(_, live)| *live) {
             let Needs { care, bits } = match inst.kind {
                 Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Yield { .. } => {
@@ -284,7 +286,7 @@ impl Tidy<'_> {
             if matches!(inst.kind, Kind::Trap(_)) {
                 mode = home;
             }
-            kept.push(inst);
+            kept.push(Inst { args: lir.add_args(&args[inst.args.start as usize..inst.args.end as usize]), ..inst });
         }
         lir.insts = kept;
     }

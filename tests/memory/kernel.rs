@@ -4,7 +4,6 @@
 //! in s[4:5]. `put` writes VGPRs to the next columns of the lane's row of results, and `puts` does so for SGPRs.
 
 use std::fmt::Write;
-use std::sync::{LazyLock, Mutex};
 
 use wavelift::job::{CpuOptions, Dispatch, Job, Region, Shader, Work};
 use wavelift::vulkan::Device;
@@ -45,8 +44,9 @@ const PROLOGUE: &str = r"
     v_lshlrev_b32 v63, 10, v0
 ";
 
-static DEVICE: LazyLock<Mutex<Option<Device>>> =
-    LazyLock::new(|| Mutex::new(tools::have_vulkan().then(|| Device::open().unwrap())));
+thread_local! {
+    static DEVICE: Option<Device> = tools::have_vulkan().then(|| Device::open().unwrap());
+}
 
 /// The name of every opcode that LLVM knows.
 pub fn mnemonics() -> impl Iterator<Item = &'static str> {
@@ -152,10 +152,9 @@ impl Kernel {
         let engines = [Engine::Reference, Engine::Interpreter, Engine::Avx2, Engine::Avx512];
         let run = |engine: Engine| (engine.name(), self.job.run(&CpuOptions::new(engine)).map(|run| run.regions));
         let mut results: Vec<_> = engines.into_iter().filter(|engine| engine.is_supported()).map(run).collect();
-        if let Some(device) = DEVICE.lock().unwrap().as_ref() {
-            let run = device.run(&self.job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1);
-            results.push(("vulkan", run.map(|run| run.regions)));
-        }
+        let run = |device: &Device| device.run(&self.job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1);
+        results
+            .extend(DEVICE.with(|device| device.as_ref().map(|device| ("vulkan", run(device).map(|run| run.regions)))));
         results
     }
 

@@ -11,6 +11,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use smallvec::SmallVec;
 
+use crate::ir::attr::{Access, AtomicOp};
 use crate::ir::{Block, Class, Dominators, Function, Op, OpSet, Type, Value};
 use pattern::{BY_OP, Bindings, Rule, Tree, features, fixed_type};
 
@@ -161,6 +162,19 @@ impl Simplifier<'_> {
             (Op::Ballot, &[Function::FALSE]) | (Op::Load, &[Function::FALSE, _]) => self.zero(value),
             (Op::Ballot, &[Function::TRUE]) if function.attr(value) * 32 < function.info.wave.lanes() => {
                 Some(self.function.constant(Type::B32, u64::MAX))
+            }
+            // A count that wraps at the greatest number is a plain sum, which hosts have an instruction for.
+            (Op::Atomic, &[mask, address, limit, d]) if function.bits(limit) == Some(function.ty(limit).ones()) => {
+                let access = Access::from_attr(function.attr(value));
+                let step = match access.atomic {
+                    AtomicOp::Increment => 1,
+                    AtomicOp::Decrement => u64::MAX,
+                    _ => return None,
+                };
+                let (step, sum) =
+                    (self.function.constant(self.function.ty(limit), step), Access { atomic: AtomicOp::Add, ..access });
+                self.function.redefine(value, Op::Atomic, sum.attr(), &[mask, address, step, d]);
+                None
             }
             (Op::Extract, &[tuple]) if matches!(function.matches(tuple, Op::Load), Some([Function::FALSE, _])) => {
                 Some(Function::ZERO)

@@ -137,6 +137,18 @@ impl Emitter<'_> {
         self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), pointer: Option::None });
     }
 
+    pub fn store_masked(&mut self, to: Operand, mask: Operand, data: Operand) {
+        let (some, done) = (self.a.label(), self.a.label());
+        asm!(self.a, codes::SIGNS, EAX, mask);
+        asm!(self.a, Inc_rm8, AL);
+        self.a.branch(Condition::NOT_EQUAL, some);
+        asm!(self.a, codes::STORE, to, data);
+        self.a.jump(done);
+        self.a.bind(some);
+        asm!(self.a, VEX_Vpmaskmovd_m256_ymm_ymm, to, mask, data);
+        self.a.bind(done);
+    }
+
     pub fn update_in_place(&mut self, code: Code, memory: Operand, immediate: Option<Operand>) {
         for lane in 0..self.a.isa.lanes() {
             let own = |row: i32| in_context(row).plus(4 * lane);

@@ -234,6 +234,7 @@ impl Emitter<'_> {
                     }
                 }
             }
+            Kind::StoreMasked => self.store_masked(operands[0], operands[1], operands[2]),
             Kind::Gather => {
                 asm!(self.a, codes::LOAD, second, operands[2]);
                 asm!(self.a, codes::EQUAL, first, second, second);

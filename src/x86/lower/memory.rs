@@ -313,7 +313,7 @@ impl Lowering<'_> {
         match (self.bits(mask) != Some(1)).then(|| self.vector(mask)) {
             None => self.push(store, &[to, data]),
             Some(mask) if self.is_avx512() => self.push(store, &[to, data, Arg::Merging(mask)]),
-            Some(mask) => self.push(Kind::Plain(Code::VEX_Vpmaskmovd_m256_ymm_ymm), &[to, full(mask), data]),
+            Some(mask) => self.push(Kind::StoreMasked, &[to, full(mask), data]),
         }
     }
 

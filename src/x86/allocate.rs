@@ -47,11 +47,11 @@ pub fn allocate(lir: &Lir) -> Result<Output> {
         fixed_stack_slots: Vec::new(),
     };
     let failed = |detail| Error::Internal { phase: "register allocation", detail };
-    let options =
-        RegallocOptions { verbose_log: false, validate_ssa: cfg!(debug_assertions), algorithm: Algorithm::Ion };
-    let output = regalloc2::run(&problem, &machine, &options).map_err(|error| failed(error.to_string()))?;
     // The checker keeps a state for each block, which a huge shader has no memory for.
-    if cfg!(debug_assertions) && lir.blocks.len() <= MOST_CHECKED_BLOCKS {
+    let checked = cfg!(debug_assertions) && lir.blocks.len() <= MOST_CHECKED_BLOCKS;
+    let options = RegallocOptions { verbose_log: false, validate_ssa: checked, algorithm: Algorithm::Ion };
+    let output = regalloc2::run(&problem, &machine, &options).map_err(|error| failed(error.to_string()))?;
+    if checked {
         let mut checker = regalloc2::checker::Checker::new(&problem, &machine);
         checker.prepare(&output);
         checker.run().map_err(|errors| failed(format!("{errors:?}")))?;

@@ -30,6 +30,8 @@ pub struct Style {
     pub has_scratch: bool,
     /// Waves may end early, so there are no barriers.
     pub ends_early: bool,
+    /// Results are stored through a pointer, and not a V#. lavapipe takes far longer to compile that.
+    pub outputs_by_address: bool,
 }
 
 impl Style {
@@ -43,6 +45,7 @@ impl Style {
             has_lds: rng.u8(..4) == 0,
             has_scratch: rng.u8(..6) == 0,
             ends_early: rng.u8(..6) == 0,
+            outputs_by_address: rng.u8(..8) == 0,
         }
     }
 
@@ -100,6 +103,7 @@ pub fn program_of(seed: u64, target: Target, wave: WaveSize, opcodes: &[Opcode])
     let style = Style::random(&mut rng);
     let style =
         Style { crosses_lanes: true, hostility: 0, has_lds: true, has_scratch: true, ends_early: false, ..style };
+    let style = Style { outputs_by_address: false, ..style };
     Generator::new(rng, target, wave, style).program(|this| {
         for &opcode in opcodes {
             this.snippet(|this| this.instruction(opcode));
@@ -319,24 +323,21 @@ impl Generator {
 
     /// Mixes all data into the last word of the output, so that nothing is lost by being overwritten.
     fn add_to_checksum(&mut self) {
-        let (sum, address) = (LEVEL_VECTORS.dword(4), SPARE_VECTORS);
+        let sum = LEVEL_VECTORS.dword(4);
         for index in 0..POOL {
             self.op(v_alignbit_b32, sum, &[sum, sum, Int(5)]);
             self.op(v_xad_u32, sum, &[sum, SCALARS.dword(index), VECTORS.dword(index)]);
         }
-        self.op(v_lshlrev_b32, address, &[constant(OUTPUT_SLOT.ilog2()), SLOT]);
-        self.transfer(global_store_dword, Transfer::at(OUTPUT, address, OUTPUT_SLOT - 4).of(sum));
+        self.output(1, (OUTPUT_SLOT / 4 - 1) as u8, sum);
     }
 
     /// Stores some of the registers. The rest are dead, which the analyses should see and must not overdo.
     fn epilogue(&mut self) {
-        let (address, value) = (SPARE_VECTORS, SPARE_VECTORS.dword(1));
+        let value = SPARE_VECTORS.dword(1);
         if self.chance(70) {
             let lanes = if self.is_hostile() { Int(-1) } else { LAUNCH_MASK };
             self.snippet(|this| this.mask_op(MOV, Operand::EXEC, &[lanes]));
         }
-        self.op(v_lshlrev_b32, address, &[constant(OUTPUT_SLOT.ilog2()), SLOT]);
-        let output = |word: u8, from| Transfer::at(OUTPUT, address, 4 * u32::from(word)).of(from);
         let share = self.pick(&[30, 70, 100, 100]);
         for word in 0..2 * POOL + 3 {
             if !self.chance(if word < POOL { share } else { share / 3 }) {
@@ -344,11 +345,11 @@ impl Generator {
             }
             self.snippet(|this| {
                 match word / POOL {
-                    0 => return this.transfer(global_store_dword, output(word, VECTORS.dword(word))),
+                    0 => return this.output(1, word, VECTORS.dword(word)),
                     1 => this.op(v_mov_b32, value, &[SCALARS.dword(word % POOL)]),
                     _ => this.op(v_cndmask_b32, value, &[Int(0), Int(1), MASKS.dword(word % POOL * 2)]),
                 }
-                this.transfer(global_store_dword, output(word, value));
+                this.output(1, word, value);
             });
         }
         for half in 0..2 {
@@ -363,7 +364,7 @@ impl Generator {
                 } else {
                     return;
                 }
-                this.transfer(global_store_dwordx4, output(word, value));
+                this.output(4, word, value);
             });
         }
         self.immediate(s_endpgm, Operand::None, 0);

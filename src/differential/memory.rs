@@ -348,6 +348,18 @@ impl Generator {
         self.through_buffer(opcode, place);
     }
 
+    /// Stores one dword or four at `word` of each lane's slot of the output.
+    pub fn output(&mut self, dwords: u8, word: u8, from: Operand) {
+        self.op(v_lshlrev_b32, SPARE_VECTORS, &[constant(OUTPUT_SLOT.ilog2()), SLOT]);
+        let place = Transfer::at(OUTPUT, SPARE_VECTORS, 4 * u32::from(word)).of(from);
+        if self.style.outputs_by_address {
+            self.transfer(if dwords == 1 { global_store_dword } else { global_store_dwordx4 }, place);
+        } else {
+            let place = Transfer { base: self.load_descriptor(descriptor::OUTPUT), flags: OFFEN, ..place };
+            self.transfer(if dwords == 1 { buffer_store_dword } else { buffer_store_dwordx4 }, place);
+        }
+    }
+
     /// Loads through one of the V#s over the table, at an index and offset that keep within the table.
     pub fn read_through(&mut self, opcode: Opcode, descriptor: Operand) {
         let flags = self.rng.u32(..) & (OFFEN | IDXEN);

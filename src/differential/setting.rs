@@ -66,6 +66,7 @@ pub mod descriptor {
     pub const SWIZZLED: u32 = RECORDS + 16;
     pub const SCALAR: u32 = SWIZZLED + 16;
     pub const SCRATCH: u32 = SCALAR + 16;
+    pub const OUTPUT: u32 = SCRATCH + 16;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -147,6 +148,7 @@ impl Setting {
         table_words.extend(buffer(rng, swizzled, records, &interleaved));
         table_words.extend(buffer(rng, work + u64::from(self.scalar_slots()), scalar_bytes, &raw));
         table_words.extend(buffer(rng, 0, u32::MAX, &[(v_sharp::SWIZZLE_ENABLE, 1), (v_sharp::ADD_TID_ENABLE, 1)]));
+        table_words.extend(buffer(rng, output, slots * OUTPUT_SLOT, &raw));
 
         let mut shader = Shader::new(Vec::new(), code, self.wave);
         shader.user_data.extend(buffer(rng, work, work_bytes, &raw));

@@ -156,8 +156,11 @@ impl Writer {
             Op::FDiv | Op::FSqrt => lenient || self.profile.exact_division,
             Op::FToHalf => nearest && lenient,
             Op::HalfToF => lenient,
-            // lavapipe with 16 lanes rounds an f64 as if it had 24 bits.
-            Op::FIntegral => ty == Type::B32 || !self.is_wide_lavapipe(),
+            // Where a subgroup's values may not fit in one register, lavapipe rounds ties away from zero, and an f64 as
+            // if it had 24 bits.
+            Op::FIntegral if self.profile.subgroups_take_turns => {
+                ty == Type::B32 && (self.profile.subgroup_size <= 8 || lenient && !nearest)
+            }
             _ => true,
         }
     }

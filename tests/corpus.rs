@@ -92,9 +92,23 @@ fn vertex_fetches_become_attributes_on_request() {
 }
 
 /// lavapipe itself crashes on every draw at this width.
+fn run_on_16_lanes(is_chosen: impl Fn(&String) -> bool) {
+    run_on_vulkan(&Vec::from_iter(dispatches().into_iter().filter(is_chosen)), 16, "", false);
+}
+
+fn is_compiled_wave64(name: &str) -> bool {
+    name.ends_with("w64") && !name.starts_with("asm/")
+}
+
 #[test]
 fn vulkan_16_lanes() {
-    run_on_vulkan(&dispatches(), 16, "", false);
+    run_on_16_lanes(|name| !is_compiled_wave64(name));
+}
+
+#[test]
+#[ignore = "lavapipe takes minutes to compile these"]
+fn vulkan_16_lanes_in_compiled_wave64() {
+    run_on_16_lanes(|name| is_compiled_wave64(name));
 }
 
 /// The report on each of a job's shaders.

@@ -30,8 +30,8 @@ pub struct Style {
     pub has_scratch: bool,
     /// Waves may end early, so there are no barriers.
     pub ends_early: bool,
-    /// Results are stored through a pointer, and not a V#. lavapipe takes far longer to compile that.
-    pub outputs_by_address: bool,
+    /// Inputs and results go through pointers, and not V#s. lavapipe takes far longer to compile that.
+    pub uses_addresses: bool,
 }
 
 impl Style {
@@ -45,7 +45,7 @@ impl Style {
             has_lds: rng.u8(..4) == 0,
             has_scratch: rng.u8(..6) == 0,
             ends_early: rng.u8(..6) == 0,
-            outputs_by_address: rng.u8(..8) == 0,
+            uses_addresses: rng.u8(..6) == 0,
         }
     }
 
@@ -103,7 +103,7 @@ pub fn program_of(seed: u64, target: Target, wave: WaveSize, opcodes: &[Opcode])
     let style = Style::random(&mut rng);
     let style =
         Style { crosses_lanes: true, hostility: 0, has_lds: true, has_scratch: true, ends_early: false, ..style };
-    let style = Style { outputs_by_address: false, ..style };
+    let style = Style { uses_addresses: false, ..style };
     Generator::new(rng, target, wave, style).program(|this| {
         for &opcode in opcodes {
             this.snippet(|this| this.instruction(opcode));
@@ -294,10 +294,9 @@ impl Generator {
         self.op(v_lshlrev_b32, LDS_OFFSET, &[constant(SHARE_SLOT.ilog2()), LDS_OFFSET]);
 
         // The thread's ids may stay.
-        for (opcode, first, percent) in [(global_load_dwordx4, 0, 85), (global_load_dwordx4, 4, 100)] {
-            let transfer = Transfer::at(TABLE, WORK_OFFSET, 4 * u32::from(first)).of(VECTORS.dword(first));
+        for (first, percent) in [(0, 85), (4, 100)] {
             if self.chance(percent) {
-                self.snippet(|this| this.transfer(opcode, transfer));
+                self.snippet(|this| this.input(first));
             }
         }
         for half in 0..2 {

@@ -348,11 +348,22 @@ impl Generator {
         self.through_buffer(opcode, place);
     }
 
+    /// Fills four VGPRs of the pool from the table.
+    pub fn input(&mut self, first: u8) {
+        let place = Transfer::at(TABLE, WORK_OFFSET, 4 * u32::from(first)).of(VECTORS.dword(first));
+        if self.style.uses_addresses {
+            self.transfer(global_load_dwordx4, place);
+        } else {
+            let place = Transfer { base: self.load_descriptor(descriptor::VALUES), flags: OFFEN, ..place };
+            self.transfer(buffer_load_dwordx4, place);
+        }
+    }
+
     /// Stores one dword or four at `word` of each lane's slot of the output.
     pub fn output(&mut self, dwords: u8, word: u8, from: Operand) {
         self.op(v_lshlrev_b32, SPARE_VECTORS, &[constant(OUTPUT_SLOT.ilog2()), SLOT]);
         let place = Transfer::at(OUTPUT, SPARE_VECTORS, 4 * u32::from(word)).of(from);
-        if self.style.outputs_by_address {
+        if self.style.uses_addresses {
             self.transfer(if dwords == 1 { global_store_dword } else { global_store_dwordx4 }, place);
         } else {
             let place = Transfer { base: self.load_descriptor(descriptor::OUTPUT), flags: OFFEN, ..place };

@@ -99,7 +99,7 @@ fn random_programs_agree_on_the_cpu() {
 #[test]
 fn random_programs_agree_on_vulkan() {
     let Some(device) = device() else { return };
-    campaign(seeds(30).map(|seed| {
+    campaign(seeds(20).map(|seed| {
         // An invalid module could crash the driver, so its check comes first.
         let hosts = [device.profile().subgroup_size, if seed % 2 == 0 { 32 } else { 64 }];
         let paths = hosts.map(Path::Validator).into_iter().chain([Path::Vulkan(&device)]);

@@ -66,7 +66,9 @@ pub mod descriptor {
     pub const SWIZZLED: u32 = RECORDS + 16;
     pub const SCALAR: u32 = SWIZZLED + 16;
     pub const SCRATCH: u32 = SCALAR + 16;
+    /// Raw ones over all of the output, and all of the table's values.
     pub const OUTPUT: u32 = SCRATCH + 16;
+    pub const VALUES: u32 = OUTPUT + 16;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -149,6 +151,7 @@ impl Setting {
         table_words.extend(buffer(rng, work + u64::from(self.scalar_slots()), scalar_bytes, &raw));
         table_words.extend(buffer(rng, 0, u32::MAX, &[(v_sharp::SWIZZLE_ENABLE, 1), (v_sharp::ADD_TID_ENABLE, 1)]));
         table_words.extend(buffer(rng, output, slots * OUTPUT_SLOT, &raw));
+        table_words.extend(buffer(rng, table, TABLE_VALUES, &raw));
 
         let mut shader = Shader::new(Vec::new(), code, self.wave);
         shader.user_data.extend(buffer(rng, work, work_bytes, &raw));

@@ -37,20 +37,28 @@ fn nest(depth: usize, loops: bool) -> Vec<u32> {
     [&outside[..], &level.repeat(depth), &[by(S_BRANCH, -4)]].concat()
 }
 
-#[test]
-fn deep_nests_compile_or_meet_a_limit_on_a_small_stack() {
-    let translate = |depth, loops| {
+fn compiles_or_meets_a_limit_on_a_small_stack(depth: usize, loops: bool) {
+    let translate = move || {
         let shader = analyse(&nest(depth, loops))?;
         assert!(shader.guest_instructions() > 5 * depth);
         let programs = engines().take(1).map(|engine| shader.compile(&Key::default(), engine).map(drop));
         Ok(programs.chain([shader.emit(&Key::default(), &SpirvOptions::default()).map(drop)]).collect::<Vec<_>>())
     };
-    for (depth, loops) in [(100_000, false), (100_000, true), (400, true)] {
-        let thread = thread::Builder::new().stack_size(256 << 10).spawn(move || translate(depth, loops));
-        for result in thread.unwrap().join().unwrap().unwrap_or_else(|error| vec![Err(error)]) {
-            assert!(result.is_ok() || depth > 400 && matches!(result, Err(Error::Limit { .. })), "{result:?}");
-        }
+    let thread = thread::Builder::new().stack_size(256 << 10).spawn(translate);
+    for result in thread.unwrap().join().unwrap().unwrap_or_else(|error| vec![Err(error)]) {
+        assert!(result.is_ok() || depth > 400 && matches!(result, Err(Error::Limit { .. })), "{result:?}");
     }
+}
+
+#[test]
+fn deeply_nested_branches() {
+    compiles_or_meets_a_limit_on_a_small_stack(100_000, false);
+}
+
+#[test]
+fn deeply_nested_loops() {
+    compiles_or_meets_a_limit_on_a_small_stack(100_000, true);
+    compiles_or_meets_a_limit_on_a_small_stack(400, true);
 }
 
 #[test]

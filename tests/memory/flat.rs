@@ -160,8 +160,11 @@ pub fn operand_table(bits: u32) -> Vec<u32> {
 #[test]
 fn every_atomic() {
     let names = "swap cmpswap add sub smin umin smax umax and or xor inc dec fcmpswap fmin fmax csub";
-    for (family, bits) in [("global", 32), ("global", 64), ("buffer", 32), ("buffer", 64)] {
-        let names: Vec<&str> = names.split(' ').filter(|&name| bits == 32 || name != "csub").collect();
+    let names: Vec<&str> = names.split(' ').collect();
+    let forms = [("global", 32), ("global", 64), ("buffer", 32), ("buffer", 64)];
+    // lavapipe compiles several short kernels sooner than one long one.
+    for ((family, bits), names) in forms.into_iter().flat_map(|form| names.chunks(3).map(move |names| (form, names))) {
+        let names: Vec<&str> = names.iter().copied().filter(|&name| bits == 32 || name != "csub").collect();
         let (suffix, dwords) = if bits == 32 { ("", 1) } else { ("_x2", 2) };
         let mut text = String::from("v_lshlrev_b32 v2, 5, v0; v_lshlrev_b32 v3, 8, v0\n");
         for (index, name) in names.iter().enumerate() {

@@ -7,5 +7,6 @@ long_test() {
     SEEDS=$2 FIRST_SEED=$3 cargo test --quiet --release --lib \
         --config profile.release.package.wavelift.debug-assertions=true \
         --config profile.release.package.wavelift.overflow-checks=true \
+        --config profile.release.package.wavelift.codegen-units=16 \
         "${@:4}" -- --exact --nocapture "$1"
 }

@@ -117,8 +117,8 @@ impl<'a> Code<'a> {
     }
 
     /// Explores from a guess, and says whether it is code: outside known instructions, and leading to nothing but
-    /// valid ones. Otherwise nothing is kept.
-    pub fn try_explore(&mut self, pc: u32) -> Result<bool> {
+    /// valid ones. Otherwise nothing is kept. An address that `is_traced` may branch to an illegal instruction.
+    pub fn try_explore(&mut self, pc: u32, is_traced: bool) -> Result<bool> {
         let covers = |earlier: u32| {
             let index = pc.checked_sub(4 * earlier).and_then(|start| self.index(start));
             index.is_some_and(|index| self.instructions[index as usize].next_pc() > pc)
@@ -128,8 +128,11 @@ impl<'a> Code<'a> {
         }
         let known = self.instructions.len();
         let filler = |instruction: &Instruction| instruction.meaning() == Meaning::Control(Control::Illegal);
-        if self.explore(pc).is_ok() && !self.instructions[known..].iter().any(filler) {
-            return Ok(true);
+        if self.explore(pc).is_ok() {
+            let suspect = if is_traced { self.block(pc) } else { known..self.instructions.len() };
+            if !self.instructions[suspect].iter().any(filler) {
+                return Ok(true);
+            }
         }
         self.wasted += self.instructions.len() - known;
         self.starts_block.truncate(known);

@@ -214,7 +214,7 @@ impl Tracer<'_, '_> {
         certain.iter().try_for_each(|&pc| self.code.explore(pc))?;
         guesses.sort_unstable();
         for pc in guesses {
-            if self.code.try_explore(pc)? {
+            if self.code.try_explore(pc, address.is_traced())? {
                 certain.push(pc);
             }
         }

@@ -319,6 +319,18 @@ fn jump_tables_are_read_as_far_as_the_index_goes() {
 }
 
 #[test]
+fn a_case_of_a_jump_table_may_guard_an_illegal_instruction() {
+    let Some(flow) = flow_of(
+        "s_and_b32 s0, s0, 4; s_getpc_b64 s[4:5]; here: s_add_u32 s4, s4, table-here; s_add_u32 s4, s4, s0
+         s_setpc_b64 s[4:5]; table: s_branch a; s_branch b
+         a: v_mov_b32 v0, 1; s_cbranch_scc1 b; .long 0; b: v_mov_b32 v0, 2; s_endpgm",
+    ) else {
+        return;
+    };
+    assert_eq!(marks(&flow), [1, 2]);
+}
+
+#[test]
 fn the_mode_is_known_where_all_paths_agree() {
     let Some(flow) = flow_of(
         "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 8, 2), 3; s_cbranch_scc1 join

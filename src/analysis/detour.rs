@@ -124,7 +124,8 @@ impl<'a> Detours<'a> {
         let mut joined = false;
         for _ in 0..MAX_CHAIN {
             let data = &function.blocks[to];
-            if !joined {
+            // What the chain computes is compared only through the goal's phis, so it must be one way in of several.
+            if !joined && (from == branch || !self.lanes.dominators.dominates(from, to)) {
                 goals.push(Goal::Join { from, to });
             }
             joined |= data.preds.len() > 1;

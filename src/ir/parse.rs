@@ -98,6 +98,9 @@ impl<'t> Parser<'t> {
         let ty = *Type::ALL.iter().find(|known| known.name() == ty).ok_or(format!("unknown type `{ty}`"))?;
         let (words, operands) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).unwrap_or(("", rest));
         let attr = words.split_whitespace().try_fold(0, |attr, word| attribute(op, word).map(|bits| attr | bits))?;
+        if op.info().fields.iter().any(|field| (1..=field.get(attr) as usize).contains(&field.names.len())) {
+            return Err(format!("the attributes `{words}` conflict"));
+        }
         let value = self.function.create(op, ty, attr, &[], block, number(pc)? as u32);
         let data = &mut self.function.blocks[block];
         if op == Op::Phi { &mut data.phis } else { &mut data.insts }.push(value);

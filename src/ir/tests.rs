@@ -34,6 +34,7 @@ fn the_verifier_names_what_is_broken() {
         ("b0:0, b1:%4", "b0:0", "does not have one operand for each predecessor"),
         ("%5, b1, b2", "%5, b2, b2", "is not a predecessor"),
         ("  return @0x1c", "  barrier", "does not end in an exit"),
+        ("  return @0x1c", "  store [global bytes=4294967295] true, 0L, 0", "conflict"),
         ("fadd", "fad", "line 9: unknown op `fad`"),
     ] {
         let error = parse(&LOOP.replace(right, wrong)).err().unwrap();

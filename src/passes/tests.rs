@@ -246,16 +246,27 @@ fn a_branch_narrows_only_if_a_detour_leaves_no_trace() {
 
 #[test]
 fn a_loop_narrows_unless_its_scalar_counter_is_read_afterwards() {
-    let narrows = |result: &str| {
+    let narrows = |inside: &str, after: &str| {
         narrow(&mut function(&format!(
             "jump loop
             loop: \n %e = phi.bool entry:true, loop:%next \n %i = phi.b32 entry:0, loop:%n \n %old = phi.b32 entry:0, loop:%own
                 %n = add.b32 %i, 1 \n %own = select.b32 %e, %n, %old \n %t = ult.bool %n, %y \n %next = and.bool %e, %t
-                %more = any.bool %next \n branch %more, loop, end
-            end: \n write_slot true, {result} \n return"
+                {inside} \n %more = any.bool %next \n branch %more, loop, end
+            end: \n {after} \n return"
         )))
         .is_none()
     };
-    assert!(narrows("%own"));
-    assert!(!narrows("%n"));
+    assert!(narrows("", "write_slot true, %own"));
+    assert!(!narrows("", "write_slot true, %n"));
+    assert!(!narrows("", "%sum = add.b32 %n, %x \n jump last \n last: \n write_slot true, %sum"));
+    assert!(!narrows("%time = clock.b64", "write_slot true, %own"));
+}
+
+#[test]
+fn an_image_atomic_in_no_lane_keeps_its_results_defined() {
+    let body = format!(
+        "%t = image_atomic.tuple [atomic 2d add] false, %u{} \n %r = extract.b32 %t \n write_slot true, %r \n return",
+        ", 0".repeat(13)
+    );
+    check(simplify, &body, &body);
 }

@@ -1,5 +1,6 @@
 //! Pixel inputs, interpolation, exports and kills.
 
+use crate::common::{output_of, wavelift};
 use crate::scene::{BLANK, Scene, corner};
 use crate::{EXPORT_COLOR, INTERPOLATE, attribute_scene};
 
@@ -285,6 +286,13 @@ fn a_wave_reduction_counts_every_covered_pixel_once() {
     scene.corners = [[0.0, 0.0], [6.25, 0.0], [0.0, 6.25]].map(|[x, y]| corner(x, y, 0.25, 1.0, [0.0; 4])).to_vec();
     // Column x has 6 - x pixels.
     scene.frames().iter().for_each(|frame| frame.expect_counters(&[5 + 8 + 9 + 8 + 5, 21]));
+}
+
+#[test]
+fn an_lds_atomic_has_no_spirv() {
+    let Some(folder) = Scene::new("ds_max_i64 v0, v[0:1]").save() else { return };
+    let message = output_of(wavelift("convert", folder.path(), "--out").arg(folder.path().join("out"))).unwrap_err();
+    assert!(message.contains("LDS in a pixel shader"), "{message}");
 }
 
 #[test]

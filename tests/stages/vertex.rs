@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::attribute_scene;
+use crate::common::{output_of, wavelift};
 use crate::scene::{EXPORT, FETCH, Scene};
 
 const PASSTHROUGH: u32 = 0x0200_2010;
@@ -119,6 +120,13 @@ fn point_size_layer_and_viewport_come_before_the_distances() {
         let outputs = &vertex["interface"]["outputs"].as_array().unwrap()[4..8];
         assert_eq!(outputs, [json!("point_size"), json!("layer"), json!("viewport"), json!({ "clip_distance": 0 })]);
     }
+}
+
+#[test]
+fn a_vertex_shader_that_exports_nothing_can_still_fault() {
+    let Some(folder) = Scene { vertex: "s_trap 2".into(), ..attribute_scene() }.save() else { return };
+    let message = output_of(&mut wavelift("run", folder.path(), "--backend interp --optimized")).unwrap_err();
+    assert!(message.contains("raised an exception"), "{message}");
 }
 
 #[test]

@@ -42,8 +42,7 @@ impl Job {
         let (launch, outputs) = (draw.vertex.launch(deadline), &vertex.interface().outputs);
 
         let count = draw.vertices - draw.vertices % 3;
-        let instances =
-            if count == 0 || outputs.is_empty() && !vertex.interface().writes_memory { 0 } else { draw.instances };
+        let instances = if count == 0 { 0 } else { draw.instances };
         let mut vertices = (0..instances).flat_map(|instance| (0..count).map(move |index| Vertex { index, instance }));
         let mut shaded = Vec::new();
         loop {

@@ -100,6 +100,8 @@ impl Simplifier<'_> {
         let op = self.function.op(value);
         let simpler = match op.class() {
             Class::Primitive | Class::Composite => self.arithmetic(value, depth),
+            // A tuple has no zero that its readers could take instead.
+            Class::Effect if self.function.ty(value) == Type::Tuple => self.other(value),
             Class::Effect if self.function.args(value).first() == Some(&Function::FALSE) => {
                 return self.zero(value).unwrap_or(value);
             }

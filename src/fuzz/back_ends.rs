@@ -44,7 +44,8 @@ fn shorten(job: &mut Job) {
 impl Fuzzer<'_> {
     pub(super) fn back_ends(&mut self, mut job: Job) -> Verdict {
         shorten(&mut job);
-        self.job = Some(job.clone());
+        let is_large = job.regions.iter().map(|region| region.bytes.len()).sum::<usize>() > MAX_MEMORY;
+        self.job = (!is_large).then(|| job.clone());
         let Some(memory) = unless_refused(job.initial_memory())? else { return Ok("refused") };
         let mut shaders = Vec::new();
         for (stage, guest) in job.shaders() {
@@ -60,7 +61,7 @@ impl Fuzzer<'_> {
         for (shader, resolved) in &shaders {
             self.check_spirv(shader, resolved.key())?;
         }
-        if job.regions.iter().map(|region| region.bytes.len()).sum::<usize>() > MAX_MEMORY {
+        if is_large {
             return Ok("too large to run");
         }
         check_cpu(&job)

@@ -25,6 +25,9 @@ use samples::Samples;
 /// An input that takes longer has hung. Most take milliseconds; the rest is room for a busy machine.
 const PATIENCE: Duration = Duration::from_secs(600);
 
+/// Seeds that are always tried: code that reads more VGPRs than a pixel has inputs, and a cube that is not square.
+const KNOWN_SEEDS: [u64; 2] = [217_231, 373_404];
+
 /// Makes one damaged input and tries it.
 type Target = fn(&mut Fuzzer) -> Verdict;
 
@@ -107,7 +110,7 @@ fn damaged_inputs_are_refused_or_translated_rightly() {
     let mut counts = BTreeMap::<_, BTreeMap<_, u64>>::new();
     let mut causes = BTreeMap::new();
     let turns: Vec<_> = TARGETS.iter().flat_map(|target| (0..target.1).map(move |_| target)).collect();
-    for (done, seed) in (0_u64..).zip(seeds(1000)) {
+    for (done, seed) in (0_u64..).zip(seeds(1000).chain(KNOWN_SEEDS)) {
         if done % 100 == 0 {
             watchdog.send(seed).expect("a watchdog");
         }

@@ -9,9 +9,10 @@ use hashbrown::HashMap;
 use super::back_ends::{MAX_STEPS, run};
 use crate::interp::watch::{self, Step};
 use crate::ir::attr::{Access, Space};
-use crate::ir::{Block, Op, Type};
-use crate::job::{Job, Region};
-use crate::{Engine, Result};
+use crate::ir::image::{ImageAccess, ImageOperands};
+use crate::ir::{Block, Class, Op, Type};
+use crate::job::{Job, Region, Work};
+use crate::{Engine, Result, Stage};
 
 /// Why a back end may differ from `expected`, if it may.
 pub fn excuse(job: &Job, expected: &Result<Vec<Region>>) -> Option<&'static str> {
@@ -21,7 +22,12 @@ pub fn excuse(job: &Job, expected: &Result<Vec<Region>>) -> Option<&'static str>
     _ = watched(Box::new(move |step| writer.borrow_mut().record(&step)));
     let payloads = [0, u64::MAX, 1 << 63, u64::MAX >> 1, 0x5aa5_c33c_9669_0ff0];
     let shows = |payload| watched(Box::new(move |step| replace_nans(step, payload))) != *expected;
-    log.take().excuse().or_else(|| payloads.into_iter().any(shows).then_some("shows a NaN's bits"))
+    let log = log.take();
+    let has_depth = matches!(&job.work, Work::Draw(draw) if draw.depth.is_some());
+    if expected.is_err() && log.is_in_pixel && has_depth {
+        return Some("faults in a pixel that may be hidden");
+    }
+    log.excuse().or_else(|| payloads.into_iter().any(shows).then_some("shows a NaN's bits"))
 }
 
 /// Gives each NaN that arithmetic made the sign and the payload that start `bits`, quiet if that leaves none.
@@ -66,6 +72,9 @@ struct Log {
     /// By each wave's first thread, its number in this run and its barriers so far.
     waves: HashMap<u32, (u32, u32)>,
     reads_clock: bool,
+    stores_nan_texel: bool,
+    /// Whether the last step was a pixel shader's.
+    is_in_pixel: bool,
 }
 
 impl Log {
@@ -78,12 +87,33 @@ impl Log {
         let (op, (wave, barriers)) = (function.op(value), self.waves.entry(first_thread).or_default());
         *barriers += u32::from(op == Op::Barrier);
         self.reads_clock |= op == Op::Clock;
-        if !matches!(op, Op::Load | Op::Store | Op::Atomic) {
+        self.is_in_pixel = function.info.stage == Stage::Pixel;
+        if !matches!(op, Op::Load | Op::Store | Op::Atomic) && !op.is_image() {
             return;
         }
-        let (access, width) = (Access::from_attr(function.attr(value)), layout.width(value));
+        let width = layout.width(value);
         let get = |arg, lane| step.cells[layout.cell(function.arg(value, arg), 0, lane)];
         for lane in (0..width).filter(|&lane| get(0, lane) != 0) {
+            let touch = |place| Touch {
+                place,
+                step: self.steps,
+                wave: *wave,
+                lane: (width > 1).then_some(lane as u8),
+                barriers: *barriers,
+                reads: !matches!(op, Op::Store | Op::ImageStore),
+                writes: op.class() == Class::Effect,
+            };
+            if op.is_image() {
+                let args = (0..function.args(value).len()).map(|arg| get(arg, lane));
+                let texel = ImageOperands::parse(ImageAccess::from_attr(function.attr(value)), 0, args);
+                let [x, y, z, _] = texel.coordinates;
+                self.stores_nan_texel |=
+                    op == Op::ImageStore && texel.data.iter().any(|&bits| f32::from_bits(bits as u32).is_nan());
+                // A texel stands for its bytes, under the address of its image.
+                self.touches.push(touch((Space::Global as u8, texel.image[0] as u32, x ^ y << 20 ^ z << 40)));
+                continue;
+            }
+            let access = Access::from_attr(function.attr(value));
             let (owner, size) = match access.space {
                 Space::Scratch => (first_thread + lane as u32, function.info.scratch_bytes.into()),
                 Space::Lds => (0, function.info.lds_bytes.into()),
@@ -91,15 +121,7 @@ impl Log {
             };
             let start = get(1, lane) & if op == Op::Atomic { !u64::from(access.bytes - 1) } else { !0 };
             for address in (start..start.saturating_add(access.bytes.into())).take_while(|&address| address < size) {
-                self.touches.push(Touch {
-                    place: (access.space as u8, owner, address),
-                    step: self.steps,
-                    wave: *wave,
-                    lane: (width > 1).then_some(lane as u8),
-                    barriers: *barriers,
-                    reads: op != Op::Store,
-                    writes: op != Op::Load,
-                });
+                self.touches.push(touch((access.space as u8, owner, address)));
             }
         }
     }
@@ -121,7 +143,8 @@ impl Log {
             }
             (touches[0].reads && (is_in(Space::Lds) || is_in(Space::Scratch))).then_some("reads what was never written")
         };
-        let clock = self.reads_clock.then_some("reads a clock");
-        clock.or_else(|| self.touches.chunk_by(|a, b| a.place == b.place).find_map(of_byte))
+        let plain =
+            self.reads_clock.then_some("reads a clock").or(self.stores_nan_texel.then_some("shows a NaN's bits"));
+        plain.or_else(|| self.touches.chunk_by(|a, b| a.place == b.place).find_map(of_byte))
     }
 }

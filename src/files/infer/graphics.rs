@@ -148,7 +148,7 @@ impl Inference<'_> {
             };
             next = next.max(least);
             facing_is_integer |= next == FACING && is_integer;
-            bits |= 1 << next & 0xffff;
+            bits |= 1 << next.min(16) & 0xffff;
             next += 1;
         }
 

@@ -250,14 +250,15 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         let (mut is_border, mut is_corner) = (either(either(past_x, past_y), past_z), never);
         if let (Dim::Cube, [Some(across), Some(down), _]) = (self.work.access.dim, spans) {
             let mut face = self.face;
-            if self.is_seamless.and(is_border).bits() != Some(0) && self.is_seamless.bits() != Some(0) {
+            let crosses = self.is_seamless.and(is_border);
+            if crosses.bits() != Some(0) && self.is_seamless.bits() != Some(0) {
                 let beyond = |span: &Span<W>, step: i32| span.first.add(step as u32).smin(span.size).smax(u32::MAX);
                 let place = [past_x.select(beyond(across, steps[0]), x), past_y.select(beyond(down, steps[1]), y)];
                 let (next_face, [next_x, next_y]) = cube::cross_edge(face, place, across.size);
                 let inside = |index: W, span: &Span<W>| index.umin(span.size.sub(1));
-                face = self.is_seamless.select(next_face, face);
-                x = self.is_seamless.select(inside(next_x, across), x);
-                y = self.is_seamless.select(inside(next_y, down), y);
+                face = crosses.select(next_face, face);
+                x = crosses.select(inside(next_x, across), x);
+                y = crosses.select(inside(next_y, down), y);
                 is_corner = self.is_seamless.and(past_x.and(past_y)).and(self.has_floats);
                 is_border = self.is_seamless.select(never, is_border);
             }

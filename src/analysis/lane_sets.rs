@@ -98,9 +98,8 @@ impl LaneSets {
 
     fn split(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
         let slot = mix(condition.0, a.0, b.0) as usize & (self.cache.len() - 1);
-        if let [x, y, z, result] = self.cache[slot]
-            && (x, y, z) == (condition, a, b)
-        {
+        let [x, y, z, result] = self.cache[slot];
+        if (x, y, z) == (condition, a, b) {
             return Some(result);
         }
         self.step()?;

@@ -105,6 +105,7 @@ impl Program {
     #[cfg(feature = "job")]
     pub(crate) fn probed(source: &Source, function: Function, probe: &Probe) -> Result<Self> {
         let mut program = Self::new(Guest::new(source), function, Engine::Interpreter)?;
+        #[cfg_attr(not(target_arch = "x86_64"), expect(irrefutable_let_patterns))]
         if let Code::Interpreted(_, own) = &mut program.code {
             own.clone_from(probe);
         }

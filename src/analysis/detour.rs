@@ -130,7 +130,8 @@ impl<'a> Detours<'a> {
             }
             joined |= data.preds.len() > 1;
             let mut is_idle = |&value: &Value| {
-                function.op(value).class() != Class::Effect
+                !function.must_run(value)
+                    || function.op(value).class() == Class::Exit
                     || function.args(value).first().is_some_and(|&lanes| {
                         let lanes = self.lanes.masks.of(lanes);
                         self.lanes.masks.sets.within(lanes, mask)

@@ -245,6 +245,18 @@ fn a_branch_narrows_only_if_a_detour_leaves_no_trace() {
 }
 
 #[test]
+fn no_lane_is_sent_alone_to_a_load_that_may_fault() {
+    for loads_fault in [false, true] {
+        let mut function = function(
+            "%a = any.bool %c \n branch %a, some, none \n some: \n write_slot %c, 1 \n jump end
+            none: \n %l = load.b32 [global bytes=4] true, 64L \n jump end \n end: \n return",
+        );
+        function.info.loads_fault = loads_fault;
+        assert_eq!(narrow(&mut function).is_some(), loads_fault);
+    }
+}
+
+#[test]
 fn a_loop_narrows_unless_its_scalar_counter_is_read_afterwards() {
     let narrows = |inside: &str, after: &str| {
         narrow(&mut function(&format!(

@@ -25,8 +25,9 @@ use samples::Samples;
 /// An input that takes longer has hung. Most take milliseconds; the rest is room for a busy machine.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// Seeds that are always tried: code that reads more VGPRs than a pixel has inputs, and a cube that is not square.
-const KNOWN_SEEDS: [u64; 2] = [217_231, 373_404];
+/// Seeds that are always tried: code that reads more VGPRs than a pixel has inputs, a cube that is not square, and a
+/// phi of masks that stands for its own conjunction.
+const KNOWN_SEEDS: [u64; 3] = [217_231, 373_404, 694_201];
 
 /// Makes one damaged input and tries it.
 type Target = fn(&mut Fuzzer) -> Verdict;

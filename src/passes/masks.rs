@@ -79,7 +79,13 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes, demand: &Demand) {
                 // A mask that is computed in full anyway is no cheaper in part, and `narrow` needs to recognise it.
                 let is_whole = |mask: Value| demand.of(mask) == Set::ALL;
                 let part = (among != Set::NONE).then(|| lanes.masks.strip_except(function, arg, among, is_whole));
-                if part != Some(arg) {
+                // A bool that matters in fewer lanes than its user may be about to change in the others.
+                let may_differ = |part: Value| {
+                    function.ty(part) == Type::Bool
+                        && function.op(part) != Op::Const
+                        && !lanes.masks.sets.within(among, demand.of(part))
+                };
+                if part != Some(arg) && !part.is_some_and(may_differ) {
                     changes.push((user, index, part));
                 }
             }

@@ -117,6 +117,8 @@ fn check_cpu(job: &Job) -> Verdict {
             _ if is_stopped(&expected) => None,
             (Ok(expected), Ok(actual)) => difference(expected, &actual),
             (Err(_), actual @ Err(Error::Fault(_))) if !is_stopped(&actual) => None,
+            // Lanes that run apart may loop for ever before the one that faults has its turn.
+            (Err(_), Err(Error::Fault(_))) => return Ok("looped where another lane faults"),
             (Err(fault), Ok(_)) => Some(format!("it misses a fault: {fault}")),
             (_, Err(error)) => Some(format!("only it fails: {error}")),
         };

@@ -11,7 +11,7 @@ mod unspecified;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use fastrand::Rng;
@@ -24,6 +24,8 @@ use samples::Samples;
 
 /// An input that takes longer has hung. Most take milliseconds; the rest is room for a busy machine.
 const PATIENCE: Duration = Duration::from_secs(600);
+
+const SHRINKING_TIME: Duration = Duration::from_secs(20);
 
 /// Seeds that are always tried: code that reads more VGPRs than a pixel has inputs, a cube that is not square, and a
 /// phi of masks that stands for its own conjunction.
@@ -64,7 +66,12 @@ impl Fuzzer<'_> {
     fn report(&mut self, seed: u64, problem: &str) {
         println!("seed {seed}: {problem}");
         if let Some(job) = self.job.take() {
+            // A failure that takes a timeout to show would take hours to shrink.
+            let start = Instant::now();
             let job = shaders::shrink(job, |smaller| {
+                if start.elapsed() > SHRINKING_TIME {
+                    return false;
+                }
                 self.rng.seed(seed);
                 let again = self.attempt(|this| this.back_ends(smaller.clone()));
                 again.is_err_and(|again| cause(&again) == cause(problem))

@@ -27,6 +27,9 @@ pub fn excuse(job: &Job, expected: &Result<Vec<Region>>) -> Option<&'static str>
     if expected.is_err() && log.is_in_pixel && has_depth {
         return Some("faults in a pixel that may be hidden");
     }
+    if log.leaves_a_target_undefined() {
+        return Some("leaves a target undefined");
+    }
     log.excuse().or_else(|| payloads.into_iter().any(shows).then_some("shows a NaN's bits"))
 }
 
@@ -75,6 +78,8 @@ struct Log {
     stores_nan_texel: bool,
     /// Whether the last step was a pixel shader's.
     is_in_pixel: bool,
+    /// The slots of a pixel shader's outputs, and whether each was ever written.
+    outputs: HashMap<u32, bool>,
 }
 
 impl Log {
@@ -88,6 +93,13 @@ impl Log {
         *barriers += u32::from(op == Op::Barrier);
         self.reads_clock |= op == Op::Clock;
         self.is_in_pixel = function.info.stage == Stage::Pixel;
+        if self.is_in_pixel && self.outputs.is_empty() {
+            let outputs = function.values().filter(|&value| function.op(value) == Op::WriteSlot);
+            self.outputs.extend(outputs.map(|output| (function.attr(output), false)));
+        }
+        if self.is_in_pixel && op == Op::WriteSlot {
+            self.outputs.insert(function.attr(value), true);
+        }
         if !matches!(op, Op::Load | Op::Store | Op::Atomic) && !op.is_image() {
             return;
         }
@@ -124,6 +136,11 @@ impl Log {
                 self.touches.push(touch((access.space as u8, owner, address)));
             }
         }
+    }
+
+    /// An export that never runs leaves its target either zero or untouched.
+    fn leaves_a_target_undefined(&self) -> bool {
+        self.outputs.values().any(|&is_written| !is_written)
     }
 
     fn excuse(mut self) -> Option<&'static str> {

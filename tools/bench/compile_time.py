@@ -41,8 +41,9 @@ def figures(shaders: list[dict[str, Any]], counted: int) -> tuple[float, float, 
 
 def measure(settings: Settings) -> Report:
     say("converting the corpus")
-    shaders = {part: convert([CORPUS / part], 5 * settings.repeat, settings) for part in PARTS}
-    counts = {part: host_instructions([CORPUS / part], settings) for part in PARTS}
+    jobs = {part: sorted(job.parent for job in (CORPUS / part).glob("*/job.toml")) for part in PARTS}
+    shaders = {part: convert(jobs[part], 5 * settings.repeat, settings) for part in PARTS}
+    counts = {part: host_instructions(jobs[part], settings) for part in PARTS}
     results = {f"`{part}`": figures(shaders[part], counts[part]) for part in PARTS}
     results["All"] = figures([shader for part in PARTS for shader in shaders[part]], sum(counts.values()))
     mean, _, counted, words = results["All"]

@@ -4,6 +4,8 @@
 //! any two pointers may be equal, so the answer is "yes" only where the code shows it: a coherent load, or accesses
 //! through one pointer that are not each lane's own. Guest compilers put a fence between all others.
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -33,11 +35,14 @@ pub struct Overlap<'f> {
     known: Option<KnownBits>,
     /// By address, and whether it is in LDS or GDS.
     sums: HashMap<(Value, bool), Sum>,
+    /// The first pointer that was computed in each way. Two branches may each compute the same one.
+    pointers: HashMap<u64, Value>,
 }
 
 impl<'f> Overlap<'f> {
     pub fn new(function: &'f Function) -> Self {
-        Self { function, uniformity: Uniformity::new(function), known: None, sums: HashMap::new() }
+        let (sums, pointers) = Default::default();
+        Self { function, uniformity: Uniformity::new(function), known: None, sums, pointers }
     }
 
     /// Accesses in different places need no order, unless one is a coherent load.
@@ -63,6 +68,11 @@ impl<'f> Overlap<'f> {
         if !self.sums.contains_key(&(address, on_chip)) {
             let mut sum = Sum::default();
             self.expand(&mut sum, address, 1, !on_chip, MAX_DEPTH);
+            for (pointer, _) in &mut sum.pointers {
+                let mut hasher = self.pointers.hasher().build_hasher();
+                hash_computation(self.function, *pointer, MAX_DEPTH, &mut hasher);
+                *pointer = *self.pointers.entry(hasher.finish()).or_insert(*pointer);
+            }
             [&mut sum.pointers, &mut sum.uniform, &mut sum.varying].into_iter().for_each(|terms| terms.sort_unstable());
             self.sums.insert((address, on_chip), sum);
         }
@@ -171,6 +181,16 @@ impl<'f> Overlap<'f> {
             }
         }
     }
+}
+
+/// Values that are computed alike from the same sources hash alike.
+fn hash_computation(function: &Function, value: Value, depth: u32, hasher: &mut impl Hasher) {
+    let op = function.op(value);
+    if depth == 0 || !op.is_arithmetic() {
+        return value.hash(hasher);
+    }
+    (op, function.attr(value)).hash(hasher);
+    function.args(value).iter().for_each(|&arg| hash_computation(function, arg, depth - 1, hasher));
 }
 
 /// The op and the attribute of an access; for an image op, those of the access to guest memory that it is most like.

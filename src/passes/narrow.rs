@@ -71,10 +71,7 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
     }
 
     // A wave reads the clock as one.
-    if function.may_have(OpSet::of(&[Op::Clock])) {
-        let clocks = function.values().filter(|&value| function.op(value) == Op::Clock);
-        clocks.for_each(|clock| together[function.block(clock)] = true);
-    }
+    function.find(OpSet::of(&[Op::Clock])).into_iter().for_each(|clock| together[function.block(clock)] = true);
 
     let mut votes: Vec<Block> = function.blocks.keys().filter(|&block| function.vote(block).is_some()).collect();
     let is_partial =

@@ -214,6 +214,18 @@ fn lanes_sync_only_where_they_can_meet_in_lds() {
 }
 
 #[test]
+fn a_pointer_that_is_computed_twice_is_one_pointer() {
+    let accesses = |between: &str| {
+        format!(
+            "%low = and.b32 %u, 0xfffffffc \n %p = pack.b64 %low, %w \n %l = load.b32 [global bytes=4] true, %p
+            %again = and.b32 %u, 0xfffffffc \n %q = pack.b64 %again, %w \n {between}
+            store [global bytes=4] %c, %q, %y \n write_slot true, %l \n return"
+        )
+    };
+    check(order_accesses, &accesses(""), &accesses("wave_sync"));
+}
+
+#[test]
 fn a_save_and_its_restore_cancel() {
     check(
         |function| remove_saves(function, &[8, 16]),

@@ -176,9 +176,21 @@ impl<'w> Interface<'w> {
     fn read_device(&self, access: Access, address: Val<'w>, bytes: u32) -> Val<'w> {
         let (writer, kind) = (self.writer, Kind::dwords(bytes.div_ceil(4) as usize));
         let start = if bytes < 4 { address.and(address.b64(!3)) } else { address };
-        let pointer = self.device_pointer(start, writer.type_of(kind));
+        let pointer = self.device_pointer(self.keep_branch(start), writer.type_of(kind));
         let loaded = writer.op(Spv::Load, kind, &[pointer, self.memory_operand(access), 4]);
         if bytes < 4 { loaded.bit_field(address.lo().and(3).shl(3), 8 * bytes) } else { loaded }
+    }
+
+    /// Gives `address` back. lavapipe runs a short branch even if no lane takes it, and does not mask a load from a
+    /// uniform device address there. It does skip a branch that holds another, so this adds one that is never taken.
+    fn keep_branch(&self, address: Val<'w>) -> Val<'w> {
+        let writer = self.writer;
+        if !writer.profile.subgroups_take_turns {
+            return address;
+        }
+        let table = self.storage(Resource::RegionTable, 16, false);
+        let count = || writer.load(Kind::Quad, table.at(writer.uint(0))).component(0);
+        address.add(writer.when_or_zero(address.eq(address.b64(0)), count).pack(0))
     }
 
     /// The counterpart of `read_device`.

@@ -197,6 +197,14 @@ fn nothing_outside_a_region_or_buffer_is_read_or_written() {
 }
 
 #[test]
+fn a_uniform_load_far_from_its_base_reads_nothing() {
+    let Some(device) = device() else { return };
+    let body = "%far = add.b64 %base, 0x400000000000L\n%l = load.b32 [global bytes=4] true, %far";
+    let function = kernel("narrowed", 1, &(prologue("global") + body), &["%l"]);
+    assert_eq!(on_device(&function, &exact(device.profile()), 1, &region(&[9; 4096]))[..2], [9, 0]);
+}
+
+#[test]
 fn accesses_under_one_mask_share_an_if() {
     let Some(device) = device() else { return };
     let body = "%m = slt.bool %x, 0

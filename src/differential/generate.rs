@@ -100,10 +100,15 @@ pub fn random_program(seed: u64) -> Program {
 /// A program that runs each of `opcodes`, and shows what each gave.
 pub fn program_of(seed: u64, target: Target, wave: WaveSize, opcodes: &[Opcode]) -> Program {
     let mut rng = Rng::with_seed(seed);
-    let style = Style::random(&mut rng);
-    let style =
-        Style { crosses_lanes: true, hostility: 0, has_lds: true, has_scratch: true, ends_early: false, ..style };
-    let style = Style { uses_addresses: false, ..style };
+    let style = Style {
+        crosses_lanes: true,
+        hostility: 0,
+        has_lds: true,
+        has_scratch: true,
+        ends_early: false,
+        uses_addresses: false,
+        ..Style::random(&mut rng)
+    };
     Generator::new(rng, target, wave, style).program(|this| {
         for &opcode in opcodes {
             this.snippet(|this| this.instruction(opcode));

@@ -175,7 +175,7 @@ named! {
 
 impl Watched {
     /// What is shown, and its index.
-    #[cfg(feature = "job")]
+    #[cfg_attr(not(feature = "job"), expect(dead_code, reason = "only the debugger reads a `watch`"))]
     pub fn from_attr(attr: u32) -> (Self, u8) {
         (Self::from_bits(attr & 0xff), (attr >> 8) as u8)
     }

@@ -25,7 +25,7 @@ impl DescriptorField {
         (descriptor[self.dword] & self.mask()) >> self.shift
     }
 
-    #[inline]
+    #[cfg(any(test, feature = "vulkan"))]
     pub fn set(self, descriptor: &mut [u32], value: u32) {
         descriptor[self.dword] = descriptor[self.dword] & !self.mask() | (value << self.shift) & self.mask();
     }

@@ -87,7 +87,8 @@ impl Demand {
         } else if guard.is_some() && !counted {
             let space = Access::from_attr(function.attr(user)).space;
             self.writes_memory |= op != Op::Load && !matches!(space, Space::Lds | Space::Scratch);
-            self.needs_lock |= op == Op::Atomic && space == Space::Lds && function.ty(user) == Type::B64;
+            let is_in_lds = space == Space::Lds && function.info.lds_bytes != 0;
+            self.needs_lock |= op == Op::Atomic && is_in_lds && function.ty(user) == Type::B64;
             self.global_accesses.extend((space == Space::Global).then_some(user));
         }
         self.has_late_barrier |= op == Op::Barrier && function.block(user) != Block(0);

@@ -1,6 +1,5 @@
 //! Pixel inputs, interpolation, exports and kills.
 
-use crate::common::{output_of, wavelift};
 use crate::scene::{BLANK, Scene, corner};
 use crate::{EXPORT_COLOR, INTERPOLATE, attribute_scene};
 
@@ -289,10 +288,10 @@ fn a_wave_reduction_counts_every_covered_pixel_once() {
 }
 
 #[test]
-fn an_lds_atomic_has_no_spirv() {
-    let Some(folder) = Scene::new("ds_max_i64 v0, v[0:1]").save() else { return };
-    let message = output_of(wavelift("convert", folder.path(), "--out").arg(folder.path().join("out"))).unwrap_err();
-    assert!(message.contains("LDS in a pixel shader"), "{message}");
+fn an_lds_atomic_with_no_lds_does_nothing() {
+    let pixel =
+        "v_mov_b32 v0, 8 \n v_mov_b32 v1, 0 \n ds_max_rtn_i64 v[0:1], v0, v[0:1] \n exp mrt0 v0, v1, v0, v1 done vm";
+    Scene::new(pixel).expect(|_, _| Some([0.0; 4]));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::analysis::Loops;
 use crate::error::{Error, Result};
 use crate::ir::attr::Space;
 use crate::ir::stage::{Interpolation, StageInput, StageOutput};
-use crate::ir::{Class, Dominators, Function, Op, OpSet, Type, Value};
+use crate::ir::{Class, Dominators, Function, Op, Type, Value};
 use crate::passes;
 use crate::profile::FloatMode;
 use crate::target::Stage;
@@ -31,13 +31,10 @@ pub fn prepare(function: &mut Function, mode: FloatMode) -> Result<Prepared> {
     if function.info.stage == Stage::Compute {
         return Ok(Prepared::default());
     }
-    // With no LDS an access does nothing, but a wide atomic would still take its lock.
-    let uses_lds = |&value: &Value| {
-        space_of(function, value) == Some(Space::Lds)
-            && (function.info.lds_bytes != 0 || function.op(value) == Op::Atomic)
-    };
-    let may_use_lds = function.info.lds_bytes != 0 || function.may_have(OpSet::of(&[Op::Atomic]));
-    if let Some(access) = function.values().take_while(|_| may_use_lds).find(uses_lds) {
+    // With no LDS an access does nothing.
+    if function.info.lds_bytes != 0
+        && let Some(access) = function.values().find(|&value| space_of(function, value) == Some(Space::Lds))
+    {
         return Err(Error::HostLacks { pc: Some(function.pc(access)), what: "LDS in a pixel shader".into() });
     }
     let is_partial = !function.info.narrowed;

@@ -60,6 +60,9 @@ limits! {
         JUMP_TARGETS 16_383, "targets of one jump";
         SPIRV_IDS 4_194_303, "SPIR-V ids";
     }
+    "x86-64" {
+        SPILL_BYTES 16 << 20, "bytes of values that one slice keeps outside registers";
+    }
     "The interpreter" {
         INTERPRETER_BYTES 1 << 30, "bytes of values in one workgroup";
     }

@@ -1,0 +1,64 @@
+//! The machine's registers under one numbering, and what each holds at some point.
+
+use regalloc2::{PReg, RegClass, VReg};
+
+const COUNT: usize = 56;
+
+/// Where the general, the mask and the vector registers start.
+const FIRST: [u8; 3] = [0, 16, 24];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Register(u8);
+
+impl Register {
+    pub fn new(reg: PReg) -> Self {
+        Self(FIRST[reg.class() as usize] + reg.hw_enc() as u8)
+    }
+
+    pub fn physical(self, class: RegClass) -> PReg {
+        PReg::new(usize::from(self.0 - FIRST[class as usize]), class)
+    }
+
+    /// The set that has only this register.
+    pub fn bit(self) -> u64 {
+        1 << self.0
+    }
+
+    /// The members of a set.
+    pub fn each(mut set: u64) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let lowest = Self(set.trailing_zeros() as u8);
+            set = set.checked_sub(1)? & set;
+            Some(lowest)
+        })
+    }
+}
+
+/// A value is in at most one register.
+#[derive(Clone, Copy)]
+pub struct Contents {
+    values: [VReg; COUNT],
+    pub occupied: u64,
+}
+
+impl Contents {
+    pub const EMPTY: Self = Self { values: [VReg::invalid(); COUNT], occupied: 0 };
+
+    /// What an occupied register holds.
+    pub fn value(&self, register: Register) -> VReg {
+        self.values[usize::from(register.0)]
+    }
+
+    pub fn put(&mut self, register: Register, value: VReg) {
+        self.values[usize::from(register.0)] = value;
+        self.occupied |= register.bit();
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Register, VReg)> + '_ {
+        Register::each(self.occupied).map(|register| (register, self.value(register)))
+    }
+
+    pub fn find(&self, value: VReg) -> Option<Register> {
+        self.iter().find_map(|(register, held)| (held == value).then_some(register))
+    }
+}

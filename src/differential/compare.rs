@@ -18,6 +18,8 @@ pub enum Path<'d> {
     Cpu(Engine),
     /// The interpreter on one lane at a time, if the shader is narrowed. That tries the proof harder than any host.
     LoneLanes,
+    /// Only compiling, which checks the registers, for an instruction set that this processor lacks.
+    Compiler(Engine),
     Vulkan(&'d Device),
     /// Only `spirv-val`, on the module for a host with this many lanes.
     Validator(u32),
@@ -27,6 +29,7 @@ impl Path<'_> {
     pub fn name(self) -> String {
         match self {
             Self::Cpu(engine) => engine.name().into(),
+            Self::Compiler(engine) => format!("compile-{}", engine.name()),
             Self::LoneLanes => "lone-lanes".into(),
             Self::Vulkan(device) => format!("vulkan-{}", device.profile().subgroup_size),
             Self::Validator(lanes) => format!("spirv-val-{lanes}"),
@@ -48,6 +51,10 @@ pub fn compare<'d>(job: &Job, paths: &[Path<'d>]) -> Result<bool, Failure<'d>> {
     for &path in paths {
         let actual = match path {
             Path::Cpu(engine) => attempt(path, || on_cpu(job, &function, engine))?,
+            Path::Compiler(engine) => {
+                attempt(path, || only_compile(&function, engine))?;
+                continue;
+            }
             Path::LoneLanes if !function.info.narrowed => continue,
             Path::LoneLanes => attempt(path, || interpret(job, Interpreter::in_runs_of(&function, 1)))?,
             Path::Vulkan(device) => {
@@ -107,6 +114,13 @@ fn on_cpu(job: &Job, function: &Function, engine: Engine) -> Result<Vec<Region>>
         return run(job, |launch, groups, memory| program.dispatch(launch, groups, memory, 1));
     }
     interpret(job, Interpreter::new(function))
+}
+
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn only_compile(function: &Function, engine: Engine) -> Result<()> {
+    #[cfg(target_arch = "x86_64")]
+    engine.isa().map(|isa| crate::x86::compile(function.clone(), isa)).transpose()?;
+    Ok(())
 }
 
 fn interpret(job: &Job, mut interpreter: Interpreter) -> Result<Vec<Region>> {

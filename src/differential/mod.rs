@@ -35,8 +35,9 @@ const MAX_FAILURES: usize = 8;
 fn cpu_paths() -> Vec<Path<'static>> {
     let (engines, missing): (Vec<_>, _) =
         [Engine::Interpreter, Engine::Avx512, Engine::Avx2].into_iter().partition(|engine| engine.is_supported());
-    missing.into_iter().for_each(|engine| skip(&format!("{} for that part", engine.name())));
-    std::iter::once(Path::LoneLanes).chain(engines.into_iter().map(Path::Cpu)).collect()
+    missing.iter().for_each(|engine| skip(&format!("{} for that part", engine.name())));
+    let paths = engines.into_iter().map(Path::Cpu).chain(missing.into_iter().map(Path::Compiler));
+    std::iter::once(Path::LoneLanes).chain(paths).collect()
 }
 
 fn device() -> Option<Device> {

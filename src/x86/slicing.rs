@@ -66,11 +66,13 @@ impl Slicing {
         let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
         let wanted = parts.unwrap_or_else(|| {
             let (vectors, masks) = pressure(function, uniformity, loops);
+            let carried = most_carried(function, uniformity, loops);
             let fits = |parts: &usize| {
                 size * parts <= MAX_UNROLLED
                     && match isa {
                         Isa::Avx512 => vectors * parts <= 40 && masks * parts <= 10,
-                        Isa::Avx2 => (vectors + masks) * parts <= 24,
+                        // An operand in memory costs little, unless each turn of a loop waits for it.
+                        Isa::Avx2 => (vectors + masks) * parts <= 80 && carried * parts <= 16,
                     }
             };
             [4, 2].into_iter().find(fits).unwrap_or(1) as u32
@@ -96,6 +98,14 @@ impl Slicing {
             Axis::Thread => thread,
         }
     }
+}
+
+/// The most vectors and lane masks that an innermost loop passes from one turn to the next.
+fn most_carried(function: &Function, uniformity: &Uniformity, loops: &Loops) -> usize {
+    let headers: Vec<_> = function.blocks.keys().filter_map(|block| Some((block, loops.last(block)?))).collect();
+    let is_innermost = |index: &usize| headers.get(index + 1).is_none_or(|&(next, _)| next > headers[*index].1);
+    let phis = (0..headers.len()).filter(is_innermost).map(|index| &function.blocks[headers[index].0].phis);
+    phis.map(|phis| phis.iter().filter(|&&phi| !uniformity.is_uniform(phi)).count()).max().unwrap_or(0)
 }
 
 /// Estimates how many vectors and lane masks are live at once, in the loops if there are any.

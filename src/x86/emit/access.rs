@@ -6,7 +6,7 @@ use iced_x86::Code::{self, *};
 use iced_x86::Register::*;
 use regalloc2::RegClass;
 
-use super::assembler::{Label, Operand, asm, imm8, imm32, imm32_wide, in_context, in_frame, in_pool};
+use super::assembler::{Label, Operand, asm, at, imm8, imm32, imm32_wide, in_context, in_frame, in_pool};
 use super::{Emitter, Placed};
 use crate::ir::attr::Space;
 use crate::x86::layout::{ATOMIC_C, ATOMIC_OLD, Direction, Indices, Request, Shape, Site, Window, context};
@@ -65,27 +65,36 @@ impl Emitter<'_> {
                 Option::None => asm!(self.a, Xor_r32_rm32, narrow, narrow),
             },
             Some(first) => {
-                match shape.indices {
-                    Indices::Linear => asm!(self.a, Mov_r32_rm32, narrow, first),
-                    _ => self.check_steps(index, Some(shape.steps), narrow, cold),
+                let first = if shape.indices == Indices::Linear { first } else { narrow };
+                if shape.indices != Indices::Linear {
+                    self.check_steps(index, Some(shape.steps), narrow, cold);
                 }
                 if shape.stride != 0 && shape.access.space == Space::Global {
                     let last = (u32::MAX >> u32::from(shape.signed)) - shape.stride * (lanes - 1);
-                    asm!(self.a, Cmp_rm32_imm32, narrow, imm32(last));
+                    asm!(self.a, Cmp_rm32_imm32, first, imm32(last));
                     self.a.branch(if shape.signed { Condition::GREATER } else { Condition::ABOVE }, cold);
                 }
                 if shape.signed {
-                    asm!(self.a, Movsxd_r64_rm32, wide, narrow);
+                    asm!(self.a, Movsxd_r64_rm32, wide, first);
+                } else if shape.indices == Indices::Linear {
+                    asm!(self.a, Mov_r32_rm32, narrow, first);
                 }
-                if shape.shift != 0 {
-                    asm!(self.a, Shl_rm64_imm8, wide, imm8(shape.shift));
+                match (base, wide) {
+                    (Some(Operand::Reg(base)), Operand::Reg(index)) if shape.shift <= 3 => {
+                        asm!(self.a, Lea_r64_m, wide, at(base, 0).indexed(index, shape.shift as u8));
+                    }
+                    _ => {
+                        if shape.shift != 0 {
+                            asm!(self.a, Shl_rm64_imm8, wide, imm8(shape.shift));
+                        }
+                        base.inspect(|&base| asm!(self.a, Add_r64_rm64, wide, base));
+                    }
                 }
                 if shape.indices == Indices::Wide {
                     self.check_steps(high, Option::None, EAX.into(), cold);
                     asm!(self.a, Shl_rm64_imm8, RAX, imm8(32));
                     asm!(self.a, Add_r64_rm64, wide, RAX);
                 }
-                base.inspect(|&base| asm!(self.a, Add_r64_rm64, wide, base));
             }
         }
         if shape.access.space == Space::Scratch {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::Lowering;
-use super::term::{Address, Index, Linear, Term};
+use super::term::{Address, Floor, Index, Linear, Term};
 use crate::ir::{Class, Known, Op, Type, Word, eval, expand};
 
 /// A term that the IR's expansions can compute with.
@@ -228,6 +228,11 @@ impl<'f> Lowering<'f> {
         if term >= first_new && self.terms[term].op == Op::Phi && self.bits(term).is_none() {
             let data = &mut self.terms[term];
             (data.op, data.attr, data.args) = (op, attr, [args[0], args[1 % args.len()]]);
+        }
+        if ty == Type::B32 {
+            let floor = self.floor(op, args);
+            let data = &mut self.terms[term];
+            (data.floor, data.flushed) = (data.floor.max(floor), data.flushed || floor == Floor::Normal);
         }
         if ty == Type::B32 && matches!(op, Op::Select | Op::FNeg | Op::FAbs) {
             let sources = &args[usize::from(op == Op::Select)..];

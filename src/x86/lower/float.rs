@@ -2,16 +2,19 @@
 
 use iced_x86::Code;
 use regalloc2::{RegClass, VReg};
+use smallvec::SmallVec;
 
 use super::Lowering;
-use super::term::{Term, full};
+use super::term::{Floor, Term, full};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Op, Type};
 use crate::x86::codes::{self, Pair};
 use crate::x86::lir::{Arg, Kind, Needs, Size};
 
 const ALL: u8 = Needs::ROUND | Needs::FLUSH;
+const EQUAL: u32 = 0;
 const UNORDERED: u32 = 3;
+const NOT_EQUAL: u32 = 4;
 
 /// The immediate that names a rounding direction.
 fn rounding(round: Round) -> Arg {
@@ -28,7 +31,17 @@ impl Lowering<'_> {
     pub fn float_op(&mut self, op: Op, ty: Type, attr: u32, args: &[Term]) -> Option<Term> {
         let (a, mode) = (args[0], Float::from_attr(attr));
         let is_f32 = self.ty(a) == Type::B32 && ty != Type::B64;
-        let nearest = Needs::new(mode.nearest().attr(), ALL);
+        let is_reciprocal = op == Op::FDiv && self.bits(a) == Some(1_f32.to_bits().into());
+        // A square root is far from the denormals, and so is its reciprocal.
+        let meets_no_denormal = is_f32
+            && match op {
+                Op::FSqrt => self.terms[a].flushed,
+                _ => is_reciprocal && self.matches(args[1], Op::FSqrt).is_some(),
+            };
+        if is_f32 && (is_reciprocal || op == Op::FSqrt) && mode.flush && self.keeps_denormals && !meets_no_denormal {
+            return Some(self.flush_around(op, mode, args));
+        }
+        let nearest = Needs::new(mode.nearest().attr(), if meets_no_denormal { Needs::ROUND } else { ALL });
         // Only directed rounding tells a denormal operand from zero.
         let directed =
             if matches!(mode.round, Round::Up | Round::Down) && !self.terms[a].flushed { Needs::FLUSH } else { 0 };
@@ -93,12 +106,42 @@ impl Lowering<'_> {
             let never_tiny =
                 matches!(op, Op::SToF | Op::UToF | Op::HalfToF | Op::FIntegral | Op::FSqrt | Op::FSaturate);
             let picks = matches!(op, Op::FMin | Op::FMax);
-            let flushed = never_tiny || mode.flush || (picks && args.iter().all(|&arg| self.terms[arg].flushed));
+            let flushed = never_tiny
+                || meets_no_denormal
+                || mode.flush
+                || (picks && args.iter().all(|&arg| self.terms[arg].flushed));
             // The minimum of two signaling NaNs may be one of them.
             let quiet = !picks || self.is_avx512() || args.iter().all(|&arg| self.terms[arg].quiet);
             (self.terms[term].quiet, self.terms[term].flushed) = (quiet, flushed);
         }
         Some(term)
+    }
+
+    /// The hardware's reciprocals and roots flush in every mode. Doing that by hand is faster than changing MXCSR.
+    fn flush_around(&mut self, op: Op, mode: Float, args: &[Term]) -> Term {
+        let flush = |this: &mut Self, term| {
+            let flushed = this.apply(Op::FFlush, Type::B32, 0, &[term]);
+            this.terms[flushed].flushed = true;
+            flushed
+        };
+        let args: SmallVec<[Term; 2]> = args.iter().map(|&arg| flush(self, arg)).collect();
+        let result = self.apply(op, Type::B32, Float { flush: false, ..mode }.attr(), &args);
+        flush(self, result)
+    }
+
+    /// What is known of a b32 result as an f32.
+    pub fn floor(&self, op: Op, args: &[Term]) -> Floor {
+        let of = |index: usize| self.terms[args[index]].floor;
+        let product = || if args[0] == args[1] { Floor::Zero } else { of(0).min(of(1)).min(Floor::Zero) };
+        let sum = |a: Floor, b: Floor| if a.min(b) == Floor::None { Floor::None } else { a.max(b) };
+        match op {
+            Op::FMul => product(),
+            Op::Fma => sum(product(), of(2)),
+            Op::FAdd => sum(of(0), of(1)),
+            Op::FSqrt => of(0),
+            Op::FAbs | Op::FSaturate | Op::UToF => Floor::Zero,
+            _ => Floor::None,
+        }
     }
 
     /// Says what the last instruction needs of MXCSR.
@@ -227,17 +270,30 @@ impl Lowering<'_> {
             let args = [self.register(a), self.source(b), pick];
             return self.single(range, &args, needs);
         }
-        let (a, b) = (self.register(a), self.register(b));
-        let mut unless_nan = |own, other| {
-            let is_nan = full(self.lanes(codes::COMPARE_PS, &[own, own, Arg::imm8(UNORDERED)]));
-            full(self.lanes_code(Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[own, other, is_nan]))
+        // `a` stands in for a `b` that is a NaN, so it must be what the instruction would make of it.
+        let (a, b) = if self.terms[a].flushed { (a, b) } else { (b, a) };
+        let ties_are_right = self.terms[if is_min { a } else { b }].floor != Floor::None;
+        let a = match self.register(a) {
+            a_raw if !self.terms[a].flushed && Float::from_attr(attr).flush => {
+                let flushed = self.single(self.code(pair), &[a_raw; 2], needs);
+                self.register(flushed)
+            }
+            a => a,
         };
-        // Two NaNs become the same one, since the bits that they share may be an infinity.
-        let a = unless_nan(a, b);
-        let b = unless_nan(b, a);
-        let [first, second] = [[a, b], [b, a]].map(|args| self.single(self.code(pair), &args, needs));
-        let joined = self.two(if is_min { codes::OR } else { codes::AND }, first, second);
-        self.vector_term(Type::B32, joined)
+        let b = self.register(b);
+        let picked = self.single(self.code(pair), &[a, b], needs);
+        let args = [self.register(picked), a, full(self.lanes(codes::COMPARE_PS, &[b, b, Arg::imm8(UNORDERED)]))];
+        let mut result = self.lanes_code(Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &args);
+        if !ties_are_right {
+            // Of two zeros, the minimum has the bits of either and the maximum those of both.
+            let (predicate, keep, join) =
+                if is_min { (EQUAL, codes::AND, codes::OR) } else { (NOT_EQUAL, codes::OR, codes::AND) };
+            let tie = full(self.lanes(codes::COMPARE_PS, &[a, b, Arg::imm8(predicate)]));
+            self.needs(needs);
+            let bits = full(self.lanes(keep, &[a, tie]));
+            result = self.lanes(join, &[full(result), bits]);
+        }
+        self.vector_term(Type::B32, result)
     }
 
     fn widen(&mut self, convert: Pair, a: Term, needs: Needs) -> Term {

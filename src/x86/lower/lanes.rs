@@ -10,16 +10,35 @@ use smallvec::SmallVec;
 use super::term::{Linear, Term, Test, full};
 use super::{Lowering, Parts};
 use crate::ir::attr::Input;
-use crate::ir::{Op, Type, Value, Word};
+use crate::ir::eval::eval;
+use crate::ir::{Function, Known, Op, Type, Value, Word};
 use crate::launch::Row;
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_BITS, EXCHANGE_HALF, context, frame};
 use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
 use crate::x86::slicing::Axis;
 
+/// How many ops deep the pattern of a shuffle is followed.
+const MAX_PATTERN_DEPTH: u32 = 5;
+
 /// Where a lane's id is in the frame.
 fn id_offset(axis: Axis, lane: usize) -> i32 {
     frame!(ids) + (axis as usize * size_of::<Row>() + 4 * lane) as i32
+}
+
+/// What a value is in one lane, if it depends on nothing but the lane's id.
+fn in_lane(function: &Function, value: Value, lane: u32, depth: u32) -> Option<Known> {
+    let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
+    let bits = match op {
+        Op::Const => function.bits(value)?,
+        Op::Input if Input::from_attr(attr).0 == Input::LaneId => lane.into(),
+        _ if op.is_arithmetic() => {
+            let args = function.args(value).iter().map(|&arg| in_lane(function, arg, lane, depth.checked_sub(1)?));
+            eval(op, ty, attr, &args.collect::<Option<SmallVec<[Known; 3]>>>()?)
+        }
+        _ => return None,
+    };
+    Some(Known::new(ty, bits))
 }
 
 impl Lowering<'_> {
@@ -156,7 +175,7 @@ impl Lowering<'_> {
                 Parts::all(self.read_lane(buffer, args[1][0]))
             }
             Op::Shuffle if self.uniformity.is_uniform(value) => args[0],
-            Op::Shuffle => self.shuffle(args[0], args[1]),
+            Op::Shuffle => self.fixed_shuffle(args[0], value).unwrap_or_else(|| self.shuffle(args[0], args[1])),
             _ => Parts::all(self.clock()),
         }
     }
@@ -330,6 +349,34 @@ impl Lowering<'_> {
         let lane = self.wrap_lane(lane);
         let place = self.indexed(buffer, lane, 2);
         self.load_uniform(place, 4)
+    }
+
+    /// A shuffle of b32s whose pattern is known now, and stays within each slice, needs no exchange.
+    fn fixed_shuffle(&mut self, terms: Parts, shuffle: Value) -> Option<Parts> {
+        let (function, lanes, width) = (self.function, self.slicing.lanes(), self.width());
+        let source = |lane| {
+            let from = in_lane(function, function.arg(shuffle, 1), lane, MAX_PATTERN_DEPTH)?.bits as u32;
+            (from % function.info.wave.lanes()).checked_sub(lane - lane % lanes).filter(|&from| from < lanes)
+        };
+        let sources: Vec<u32> = (0..function.info.wave.lanes()).map(source).collect::<Option<_>>()?;
+        let repeats = sources.chunks(lanes as usize).all(|slice| sources.starts_with(slice));
+        (repeats && function.ty(shuffle) == Type::B32).then(|| {
+            self.each_part(|this, part| {
+                let source = |lane: u32| sources[part * width as usize + lane as usize];
+                let mut result = None;
+                for from in (0..lanes / width).filter(|&from| (0..width).any(|lane| source(lane) / width == from)) {
+                    let vector = this.vector(terms[from as usize]);
+                    let [moved] = this.permute([vector], |lane| source(lane) % width);
+                    let moved = this.vector_term(Type::B32, moved);
+                    result = Some(result.map_or(moved, |others| {
+                        let parts = this.table(|lane| source(lane) / width);
+                        let parts = this.load_dwords(parts);
+                        this.compute(&[parts, moved, others], |w| w[0].eq(from).select(w[1], w[2]))
+                    }));
+                }
+                result.unwrap_or(terms[part])
+            })
+        })
     }
 
     fn shuffle(&mut self, terms: Parts, lanes: Parts) -> Parts {

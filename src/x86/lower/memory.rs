@@ -364,19 +364,24 @@ impl Lowering<'_> {
         let columns = self.transpose(rows);
         let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
         self.rows.insert((columns, is_dense), rows);
+        if pitch == 16 && !is_dense {
+            let dense = [0, 1, 2, 3].map(|row| self.lanes(codes::LOAD, &[Arg::Mem(from.plus(4 * self.width() * row))]));
+            self.rows.insert((columns, true), dense);
+        }
         columns[..dwords].iter().map(|&column| self.vector_term(Type::B32, column)).collect()
     }
 
     fn store_rows(&mut self, to: Mem, pitch: u32, data: &[Term]) {
-        let is_dense = self.has_dense_rows(pitch) && data.len() == 4;
         let columns = [0, 1, 2, 3].map(|column| self.vector(data[column % data.len()]));
+        let is_copy = pitch == 16 && self.rows.contains_key(&(columns, true));
+        let is_dense = (is_copy || self.has_dense_rows(pitch)) && data.len() == 4;
         let rows = self.rows.get(&(columns, is_dense)).copied().unwrap_or_else(|| {
             let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
             self.transpose(columns)
         });
         for (index, row) in (0..).zip(rows) {
             let (kind, offset) = match is_dense {
-                true => (Kind::Plain(self.code(codes::STORE)), 64 * index),
+                true => (Kind::Plain(self.code(codes::STORE)), 4 * self.width() * index),
                 false => (Kind::StoreRow { step: 4 * pitch, bytes: 4 * data.len() as u32 }, index * pitch),
             };
             self.push(kind, &[Arg::Mem(to.plus(offset)), full(row)]);

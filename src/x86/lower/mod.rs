@@ -51,6 +51,8 @@ pub struct Lowering<'f> {
     uniformity: Uniformity,
     loops: Loops,
     slicing: Slicing,
+    /// Whether some of its f32 arithmetic does.
+    keeps_denormals: bool,
     lir: Lir,
     terms: Table<Term, TermData>,
     values: Table<Value, Parts>,
@@ -97,11 +99,16 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
         sites: Vec::new(),
         home: Float::IEEE,
     };
+    let keeps_denormals = function.values().any(|value| {
+        matches!((function.op(value), function.ty(value)), (Op::FAdd | Op::FMul | Op::Fma, Type::B32))
+            && !Float::from_attr(function.attr(value)).flush
+    });
     let mut lowering = Lowering {
         function,
         uniformity,
         loops,
         slicing,
+        keeps_denormals,
         lir,
         terms: Table::with_capacity(size),
         values: function.table(Parts::default()),

@@ -51,6 +51,16 @@ pub struct Test {
     pub condition: Condition,
 }
 
+/// What is known of an f32, unless it is a NaN. Each implies the ones before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Floor {
+    None,
+    /// Its sign bit is clear.
+    Zero,
+    /// It is no less than the least normal number.
+    Normal,
+}
+
 #[derive(Clone, Copy)]
 pub struct TermData {
     pub ty: Type,
@@ -64,6 +74,7 @@ pub struct TermData {
     /// As an f32, it is never a signaling NaN, or never a denormal.
     pub quiet: bool,
     pub flushed: bool,
+    pub floor: Floor,
     /// How it was computed, for fusing it into a user. `Op::Phi` if there is nothing to say.
     pub op: Op,
     pub attr: u32,
@@ -111,6 +122,7 @@ impl Lowering<'_> {
             max: ty.ones(),
             quiet: false,
             flushed: false,
+            floor: Floor::None,
             op: Op::Phi,
             attr: 0,
             args: [Term(0); 2],
@@ -161,6 +173,9 @@ impl Lowering<'_> {
         (data.ones, data.max) = (bits, bits);
         if ty == Type::B32 {
             (data.quiet, data.flushed) = (!float.is_nan(), !float.is_subnormal());
+            if float.is_sign_positive() {
+                data.floor = if float >= f32::MIN_POSITIVE { Floor::Normal } else { Floor::Zero };
+            }
         }
         self.constants.insert((ty, bits), term);
         term

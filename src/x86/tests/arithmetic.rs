@@ -142,6 +142,29 @@ fn random_integer_expressions_agree() {
 }
 
 #[test]
+fn what_is_known_of_floats_changes_no_result() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..400 {
+        let mut text = "%f0 = read_slot.b32\n%f1 = read_slot.b32 [index=1]\n%f2 = read_slot.b32 [index=2]\n".to_owned();
+        for count in 3..10 {
+            use Op::*;
+            let op = [FAdd, FMul, Fma, FSqrt, FRcp, FRsq, FMin, FMax, FSaturate][rng.usize(..9)];
+            let operand = |_| match rng.u8(..8) {
+                0 => [0, 1 << 31, 1, 0x80_0000, 0x3c23_d70a_u32][rng.usize(..5)].to_string(),
+                _ => format!("%f{}", rng.usize(..count).max(rng.usize(..count))),
+            };
+            let args: Vec<String> = op.info().signature.chars().take_while(|&c| c != '>').map(operand).collect();
+            let mode = if op == FSaturate { "" } else { ["", "[flush]", "[flush]", "[down]"][rng.usize(..4)] };
+            writeln!(text, "%f{count} = {}.b32 {mode} {}", op.info().name, args.join(", ")).unwrap();
+            writeln!(text, "write_slot [index={count}] true, %f{count}").unwrap();
+        }
+        let same = |(&a, &b): (&u32, &u32)| a == b || (f32::from_bits(a).is_nan() && f32::from_bits(b).is_nan());
+        let worlds = [(); 3].map(|()| world(&mut rng, 10));
+        compare(&(text + "return"), &worlds, |a, b| a.slots.iter().flatten().zip(b.slots.iter().flatten()).all(same));
+    }
+}
+
+#[test]
 fn float_modes_switch_within_a_block_and_stay_inside() {
     let text = "%a = read_slot.b32
         %flushed = fadd.b32 [flush] %a, %a

@@ -182,6 +182,20 @@ fn a_fault_names_its_pc_thread_and_address() {
 }
 
 #[test]
+fn loads_that_sink_keep_their_order_and_stay_before_stores() {
+    let text = "%a = load.b32 [global bytes=4] true, 0x10L @4\n%b = load.b32 [global bytes=4] true, 0x20L @8
+        %c = add.b32 %b, 1\n%d = add.b32 %c, %a\nwrite_slot true, %d\nreturn";
+    let Err(Error::Fault(fault)) = agree(text, World::default()) else { panic!("no fault") };
+    assert_eq!(fault.pc, 4);
+
+    let text = "shader x=1\n%old = load.b32 [global bytes=4] true, 0x1000L\nstore [global bytes=4] true, 0x1000L, 5
+        %sum = add.b32 %old, 1\nwrite_slot true, %sum\nreturn";
+    let world = World { slots: vec![[0; 64]], ..World::with_region(4) };
+    let first_lane = |a: &World, b: &World| a.slots[0][0] == b.slots[0][0];
+    assert_eq!(compare(text, &[world], first_lane).remove(0).unwrap().slots[0][0], 1);
+}
+
+#[test]
 fn missing_slots_read_zero_and_drop_writes() {
     let text = "write_slot [index=1] true, 7\n%a = read_slot.b32 [index=1]\nwrite_slot true, %a\nreturn";
     assert_eq!(agree(text, World { slots: vec![[9; 64]], ..World::default() }).unwrap().slots, [[0; 64]]);

@@ -1,5 +1,6 @@
 //! Generated code against the interpreter, on each instruction set and with each width of slice.
 
+mod allocation;
 mod arithmetic;
 mod memory;
 mod waves;
@@ -45,17 +46,15 @@ fn function(text: &str) -> Function {
 }
 
 fn programs(function: &Function) -> Vec<Program> {
-    let has = |isa: &Isa| {
-        isa.is_supported() || {
-            eprintln!("skipped: the processor lacks {}", isa.name());
-            false
-        }
-    };
-    let isas = [Isa::Avx512, Isa::Avx2].into_iter().filter(has);
-    let mut lirs: Vec<_> =
-        isas.flat_map(|isa| [1, 2, 4].map(|parts| build_lir(function, isa, Some(parts)).unwrap())).collect();
+    let widths = |isa| [1, 2, 4].map(|parts| build_lir(function.clone(), isa, Some(parts)).unwrap());
+    let mut lirs: Vec<_> = [Isa::Avx512, Isa::Avx2].into_iter().flat_map(widths).collect();
     lirs.dedup_by_key(|lir| (lir.slicing.isa, lir.slicing.parts));
-    lirs.into_iter().map(|lir| Program::new(lir).unwrap()).collect()
+    // Code that this processor cannot run still has its registers checked, and is encoded.
+    let mut programs: Vec<_> = lirs.into_iter().map(|lir| Program::new(lir).unwrap()).collect();
+    for missing in programs.extract_if(.., |program| !program.slicing.isa.is_supported()) {
+        eprintln!("skipped: the processor lacks {}", missing.slicing.isa.name());
+    }
+    programs
 }
 
 /// Runs a group in each world. `same` compares the interpreter's result with that of generated code.

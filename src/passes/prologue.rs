@@ -119,6 +119,8 @@ impl Folder<'_> {
             (Op::StageInput, _) => first_lanes(count),
             (Op::LaneBit, &[low, high]) => self.get(low, count, 0) | self.get(high, count, 0) << 32,
             (Op::And, &[a, b]) => self.mask(a, count) & self.mask(b, count),
+            (Op::Or, &[a, b]) => self.mask(a, count) | self.mask(b, count),
+            (Op::Not, &[a]) => !self.mask(a, count),
             (Op::Select, &[condition, a, b]) => {
                 let condition = self.mask(condition, count);
                 self.mask(a, count) & condition | self.mask(b, count) & !condition

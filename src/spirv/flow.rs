@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use rspirv::spirv::Op as Spv;
 use smallvec::SmallVec;
 
@@ -15,6 +15,7 @@ use super::emitter::Emitter;
 use super::structure::{Step, Way};
 use super::value::{Kind, Scope, Val};
 use super::writer::Id;
+use crate::entity::Table;
 use crate::error::Result;
 use crate::ir::{Block, Op, Value, Word};
 use crate::limits;
@@ -55,8 +56,8 @@ pub struct Flow<'e, 'w> {
     loops: Vec<Loop<'w>>,
     /// The variable that names the block to go to.
     next: Option<Id>,
-    /// The variables for the phis of routed blocks, by phi and copy.
-    variables: HashMap<(Value, usize), Id>,
+    /// The variables for the phis of routed blocks, by copy and phi, or 0 until one is needed.
+    variables: Vec<Table<Value, Id>>,
     /// The variable that counts loop iterations.
     iterations: Option<Id>,
 }
@@ -72,7 +73,7 @@ impl<'e, 'w> Flow<'e, 'w> {
             forks: Vec::new(),
             loops: Vec::new(),
             next: None,
-            variables: HashMap::new(),
+            variables: Vec::new(),
             iterations: None,
         };
         for &step in &structure.steps {
@@ -110,7 +111,14 @@ impl<'e, 'w> Flow<'e, 'w> {
     }
 
     fn variable(&mut self, phi: Value, copy: usize, kind: Kind) -> Id {
-        *self.variables.entry((phi, copy)).or_insert_with(|| self.emitter.writer.local(kind))
+        while self.variables.len() <= copy {
+            self.variables.push(self.emitter.function.table(0));
+        }
+        let variable = &mut self.variables[copy][phi];
+        if *variable == 0 {
+            *variable = self.emitter.writer.local(kind);
+        }
+        *variable
     }
 
     fn block(&mut self, block: Block) -> Result<()> {

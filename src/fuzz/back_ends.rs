@@ -111,19 +111,21 @@ fn check_cpu(job: &Job) -> Verdict {
     };
     for engine in [Engine::Avx512, Engine::Avx2].into_iter().filter(|engine| engine.is_supported()) {
         let timeout = if is_stopped(&expected) { Duration::from_micros(300) } else { Duration::from_secs(5) };
-        let problem = match (&expected, run(job, engine, timeout)) {
+        let actual = run(job, engine, timeout);
+        let problem = match (&expected, &actual) {
             (_, Err(error @ Error::Internal { .. })) => return Err(format!("{}: {error}", engine.name())),
             (_, Err(Error::Limit { .. })) => return Ok("refused"),
             _ if is_stopped(&expected) => None,
-            (Ok(expected), Ok(actual)) => difference(expected, &actual),
-            (Err(_), actual @ Err(Error::Fault(_))) if !is_stopped(&actual) => None,
+            (Ok(expected), Ok(actual)) => difference(expected, actual),
+            (Err(_), Err(Error::Fault(_))) if !is_stopped(&actual) => None,
             // Lanes that run apart may loop for ever before the one that faults has its turn.
             (Err(_), Err(Error::Fault(_))) => return Ok("looped where another lane faults"),
             (Err(fault), Ok(_)) => Some(format!("it misses a fault: {fault}")),
             (_, Err(error)) => Some(format!("only it fails: {error}")),
         };
         if let Some(problem) = problem {
-            outcome = unspecified::excuse(job, &expected).ok_or_else(|| format!("{}: {problem}", engine.name()))?;
+            outcome =
+                unspecified::excuse(job, &expected, &actual).ok_or_else(|| format!("{}: {problem}", engine.name()))?;
         }
     }
     Ok(outcome)

@@ -27,10 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 const SHRINKING_TIME: Duration = Duration::from_secs(20);
 
-/// Seeds that are always tried: code that reads more VGPRs than a pixel has inputs, a cube that is not square, and a
-/// phi of masks that stands for its own conjunction.
-const KNOWN_SEEDS: [u64; 3] = [217_231, 373_404, 694_201];
-
 /// Makes one damaged input and tries it.
 type Target = fn(&mut Fuzzer) -> Verdict;
 
@@ -118,7 +114,7 @@ fn damaged_inputs_are_refused_or_translated_rightly() {
     let mut counts = BTreeMap::<_, BTreeMap<_, u64>>::new();
     let mut causes = BTreeMap::new();
     let turns: Vec<_> = TARGETS.iter().flat_map(|target| (0..target.1).map(move |_| target)).collect();
-    for (done, seed) in (0_u64..).zip(seeds(1000).chain(KNOWN_SEEDS)) {
+    for (done, seed) in (0_u64..).zip(seeds(1000)) {
         if done % 100 == 0 {
             watchdog.send(seed).expect("a watchdog");
         }

@@ -14,8 +14,8 @@ use crate::ir::{Block, Class, Op, Type};
 use crate::job::{Job, Region, Work};
 use crate::{Engine, Result, Stage};
 
-/// Why a back end may differ from `expected`, if it may.
-pub fn excuse(job: &Job, expected: &Result<Vec<Region>>) -> Option<&'static str> {
+/// Why a back end may give `actual` for `expected`, if it may.
+pub fn excuse(job: &Job, expected: &Result<Vec<Region>>, actual: &Result<Vec<Region>>) -> Option<&'static str> {
     let watched = |watcher| watch::run(MAX_STEPS, Some(watcher), || run(job, Engine::Reference, Duration::MAX));
     let log = Rc::new(RefCell::new(Log::default()));
     let writer = Rc::clone(&log);
@@ -27,10 +27,18 @@ pub fn excuse(job: &Job, expected: &Result<Vec<Region>>) -> Option<&'static str>
     if expected.is_err() && log.is_in_pixel && has_depth {
         return Some("faults in a pixel that may be hidden");
     }
-    if log.leaves_a_target_undefined() {
+    if log.leaves_a_target_undefined() && differ_only_where_untouched(job, expected, actual) {
         return Some("leaves a target undefined");
     }
     log.excuse().or_else(|| payloads.into_iter().any(shows).then_some("shows a NaN's bits"))
+}
+
+/// Whether each byte that differs is as it was at the start in one of the results.
+fn differ_only_where_untouched(job: &Job, expected: &Result<Vec<Region>>, actual: &Result<Vec<Region>>) -> bool {
+    let (Ok(expected), Ok(actual)) = (expected, actual) else { return false };
+    let [initial, expected, actual] =
+        [&job.regions, expected, actual].map(|regions| regions.iter().flat_map(|region| &region.bytes));
+    initial.zip(expected.zip(actual)).all(|(initial, (a, b))| a == b || a == initial || b == initial)
 }
 
 /// Gives each NaN that arithmetic made the sign and the payload that start `bits`, quiet if that leaves none.

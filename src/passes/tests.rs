@@ -1,6 +1,7 @@
 //! Each pass on a few lines of IR, before and after.
 
 use super::*;
+use crate::interp::Interpreter;
 use crate::ir::parse::parse;
 use crate::ir::verify::verify;
 use crate::ir::{Function, Op};
@@ -156,6 +157,29 @@ fn exec_is_back_after_a_divergent_loop() {
             %stay = not.bool %t \n %next = and.bool %e, %stay \n %more = any.bool %next \n branch %more, loop, end
         end: \n write_slot %c, 1 \n return",
     );
+}
+
+#[test]
+fn a_conjunction_stays_if_its_operand_may_change_outside_it() {
+    // Where `%v` matters, `%m` equals `%p`. But `%p` matters only inside `%in`, so the pass may change it elsewhere.
+    let mut function = function(
+        "%out = not.bool %c \n %z = eq.bool %y, 8 \n %idle = and.bool %out, %z \n %nz = not.bool %z
+            %in = and.bool %out, %nz \n %a = any.bool %in \n branch %a, then, end
+        then: \n %k = and.bool %in, %d \n %nk = not.bool %k \n %rest = not.bool %in \n %old = and.bool %idle, %rest
+            %new = and.bool %in, %nk \n %both = or.bool %old, %new \n jump end
+        end: \n %p = phi.bool entry:%idle, then:%both \n %m = and.bool %in, %p \n %v = select.b32 %m, 100, 200
+            %writes = or.bool %c, %in \n write_slot %writes, %v \n return",
+    );
+    function.info.group_size = [32, 1, 1];
+    let results = |function: &Function| {
+        let mut slots = [std::array::from_fn(|lane| lane as u32 % 11)];
+        let launch = crate::Launch::new(&[0, 0], 0);
+        Interpreter::new(function).run_group(&launch, [0; 3], &mut crate::Memory::new(), &mut slots).unwrap();
+        slots
+    };
+    let before = results(&function);
+    resolve_masks(&mut function);
+    assert_eq!(results(&function), before, "{function}");
 }
 
 #[test]

@@ -140,6 +140,22 @@ fn a_name_hints_at_the_stage_and_the_code_decides() {
 }
 
 #[test]
+fn a_pixel_shader_may_read_more_vgprs_than_it_has_inputs() {
+    // `v_add_f32 v0, v23, v23`, `v_add_nc_u32 v0, v2, v0`, `exp mrt0 v0, v0, v0, v0 done vm` and `s_endpgm`.
+    let converted = convert("x", b"06002f17 4a000102 f800180f 00000000 bf810000", "--profile amd").unwrap();
+    assert_eq!(converted[0].0["stage"], "pixel");
+}
+
+#[test]
+fn notes_in_a_folder_are_not_taken_for_shaders() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("x.bin"), CODE).unwrap();
+    fs::write(folder.path().join("README.md"), "Dumped in the first level.").unwrap();
+    output_of(wavelift("convert", ".", "--out out").current_dir(&folder)).unwrap();
+    assert_eq!(files_in(&folder.path().join("out")), ["x.json", "x.spv"]);
+}
+
+#[test]
 fn a_ps5_file_gives_its_stage_and_registers() {
     let Some(bytes) = tools::elf_file("ps5.s", "gfx1013") else { return };
     let shaders = read(&bytes);

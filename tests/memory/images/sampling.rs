@@ -348,3 +348,19 @@ fn descriptors_that_cannot_be_traced_come_from_the_heap() {
     let Some(kernel) = kernel(&(reload.to_owned() + &name.text())) else { return };
     check_names(&kernel, &[name]);
 }
+
+#[test]
+fn a_cube_that_is_not_square_is_sampled_alike_or_refused() {
+    let image = Image { shape: Shape::Cube, size: [4, 8, 6], last: 0, ..pyramid() };
+    let text = format!("image_sample_lz v[4:7], v[10:12], s[16:23], s[24:27] dmask:15 {}", image.shape.dim());
+    let Some(kernel) = kernel(&(text + "; put v4, v5, v6, v7")) else { return };
+    let place = |lane: u32| [lane % 4, lane / 4].map(|step| 0.25 + step as f32 / 16.0);
+    let operands = |lane: u32| bits([place(lane)[0] + 1.0, place(lane)[1] + 1.0, (lane % 6) as f32]);
+    let results = kernel.given(image.descriptor(), TRILINEAR.descriptor(), &float_data(), operands).run_everywhere();
+    for (back_end, result) in &results {
+        match result {
+            Err(error) if *back_end == "vulkan" => assert!(error.to_string().contains("used as a cube"), "{error}"),
+            _ => assert!(result.is_ok() && *result == results[0].1, "{back_end}"),
+        }
+    }
+}

@@ -83,7 +83,7 @@ impl Tasks {
     }
 }
 
-/// Finds the jobs and files under `root`, without hidden ones and what an earlier run wrote.
+/// Finds the jobs and files under `root`, without hidden ones, Markdown notes and what an earlier run wrote.
 fn walk(root: &Path, out: &Path, paths: &mut Vec<PathBuf>, failures: &mut Vec<Failure>) {
     let out = out.canonicalize().ok();
     let is_out = |folder: &Path| out.is_some() && folder.canonicalize().ok() == out;
@@ -101,6 +101,7 @@ fn walk(root: &Path, out: &Path, paths: &mut Vec<PathBuf>, failures: &mut Vec<Fa
     });
     while let Some(entry) = entries.next() {
         match entry {
+            Ok(entry) if entry.file_type().is_file() && entry.path().extension().is_some_and(|end| end == "md") => {}
             Ok(entry) if entry.file_type().is_file() => paths.push(entry.into_path()),
             Ok(entry) if input::is_job_folder(entry.path()) => {
                 entries.skip_current_dir();

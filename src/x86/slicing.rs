@@ -67,12 +67,13 @@ impl Slicing {
         let wanted = parts.unwrap_or_else(|| {
             let (vectors, masks) = pressure(function, uniformity, loops);
             let carried = most_carried(function, uniformity, loops);
+            // An operand in memory costs little, unless each turn of a loop waits for it.
             let fits = |parts: &usize| {
                 size * parts <= MAX_UNROLLED
+                    && carried * parts <= isa.vector_registers()
                     && match isa {
-                        Isa::Avx512 => vectors * parts <= 40 && masks * parts <= 10,
-                        // An operand in memory costs little, unless each turn of a loop waits for it.
-                        Isa::Avx2 => (vectors + masks) * parts <= 80 && carried * parts <= 16,
+                        Isa::Avx512 => vectors * parts <= 60 && masks * parts <= 10,
+                        Isa::Avx2 => (vectors + masks) * parts <= 80,
                     }
             };
             [4, 2].into_iter().find(fits).unwrap_or(1) as u32

@@ -1,124 +1,20 @@
-//! Inputs, and the ops that depend on a lane's position or on other lanes.
+//! The ops that depend on a lane's position or on other lanes.
 //!
 //! For a wave op, each slice writes its lanes to the wave's exchange buffer, yields, and reads. The buffer's two
 //! halves take turns, so a slice that runs ahead to the next op overwrites nothing that another has yet to read.
 
 use iced_x86::Code;
-use regalloc2::RegClass;
 use smallvec::SmallVec;
 
-use super::term::{Linear, Term, Test, full};
+use super::term::{Term, Test, full};
 use super::{Lowering, Parts};
-use crate::ir::attr::Input;
-use crate::ir::eval::eval;
-use crate::ir::{Function, Known, Op, Type, Value, Word};
+use crate::ir::{Op, Type, Value, Word};
 use crate::launch::Row;
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_BITS, EXCHANGE_HALF, context, frame};
 use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
-use crate::x86::slicing::Axis;
-
-/// How many ops deep the pattern of a shuffle is followed.
-const MAX_PATTERN_DEPTH: u32 = 5;
-
-/// Where a lane's id is in the frame.
-fn id_offset(axis: Axis, lane: usize) -> i32 {
-    frame!(ids) + (axis as usize * size_of::<Row>() + 4 * lane) as i32
-}
-
-/// What a value is in one lane, if it depends on nothing but the lane's id.
-fn in_lane(function: &Function, value: Value, lane: u32, depth: u32) -> Option<Known> {
-    let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
-    let bits = match op {
-        Op::Const => function.bits(value)?,
-        Op::Input if Input::from_attr(attr).0 == Input::LaneId => lane.into(),
-        _ if op.is_arithmetic() => {
-            let args = function.args(value).iter().map(|&arg| in_lane(function, arg, lane, depth.checked_sub(1)?));
-            eval(op, ty, attr, &args.collect::<Option<SmallVec<[Known; 3]>>>()?)
-        }
-        _ => return None,
-    };
-    Some(Known::new(ty, bits))
-}
 
 impl Lowering<'_> {
-    pub fn input(&mut self, attr: u32) -> Parts {
-        let (input, index) = Input::from_attr(attr);
-        let offset = match input {
-            Input::UserData => context!(user_data) + index as i32 % 32 * 4,
-            Input::CodeAddress => context!(code_address),
-            Input::GroupId => context!(group) + index as i32 % 3 * 4,
-            Input::Resolved => return Parts::all(self.b32(0)),
-            Input::WaveIndex => return Parts::all(self.ids(Axis::Wave)[0]),
-            Input::LaneId => return self.lane_ids(),
-            Input::LocalId => return self.ids(Axis::ALL[index as usize % 3]),
-            Input::HasThread => {
-                let (threads, count) = (self.ids(Axis::Thread), self.slicing.info.threads());
-                return self.each_part(|this, part| this.compute(&[threads[part]], |w| w[0].ult(count)));
-            }
-        };
-        Parts::all(self.input_term(input.ty(), Base::Context, offset))
-    }
-
-    /// Looks at the ids of every slice, for what they have in common.
-    fn ids(&mut self, axis: Axis) -> Parts {
-        let (slicing, width) = (self.slicing, self.width() as usize);
-        let ids: Vec<u32> = (0..slicing.slices * slicing.lanes()).map(|thread| slicing.id(axis, thread)).collect();
-        let slices = || ids.chunks(slicing.lanes() as usize);
-        let bound = |this: &mut Self, term, lanes: std::ops::Range<usize>| {
-            let ids = || slices().flat_map(|slice| &slice[lanes.clone()]).map(|&id| u64::from(id));
-            this.bound(term, ids().fold(0, |ones, id| ones | id), ids().max().unwrap_or(0));
-            term
-        };
-        let base = |this: &mut Self, lane: usize| {
-            if slices().all(|slice| slice[lane] == ids[lane]) {
-                return this.b32(ids[lane]);
-            }
-            let term = this.input_term(Type::B32, Base::Frame, id_offset(axis, lane));
-            bound(this, term, lane..lane + 1)
-        };
-        let first_base = base(self, 0);
-        self.each_part(|this, part| {
-            let (first, lanes) = (part * width, part * width..(part + 1) * width);
-            let steps = |stride: &u32| {
-                slices()
-                    .all(|slice| (0..).zip(&slice[lanes.clone()]).all(|(lane, &id)| id == slice[first] + stride * lane))
-            };
-            let term = if let Some(stride) = [0, 1].into_iter().find(steps) {
-                let distance = |slice: &[u32]| slice[first].wrapping_sub(slice[0]);
-                let shared = slices().all(|slice| distance(slice) == distance(&ids));
-                let (base, offset) = if shared { (first_base, distance(&ids)) } else { (base(this, first), 0) };
-                this.linear_term(Type::B32, Linear { base: Some(base), offset: offset.into(), stride: stride.into() })
-            } else {
-                this.load_dwords(Mem::new(Base::Frame, id_offset(axis, first)))
-            };
-            bound(this, term, lanes)
-        })
-    }
-
-    /// The first lane of each part in its wave.
-    fn first_lanes(&mut self) -> Parts {
-        let last = self.slicing.info.wave.lanes().saturating_sub(self.slicing.lanes());
-        let first =
-            if last == 0 { self.b32(0) } else { self.input_term(Type::B32, Base::Frame, id_offset(Axis::Lane, 0)) };
-        self.bound(first, last.into(), last.into());
-        self.each_part(|this, part| {
-            let distance = part as u32 * this.width();
-            this.compute(&[first], |w| w[0].add(distance))
-        })
-    }
-
-    fn lane_ids(&mut self) -> Parts {
-        let firsts = self.first_lanes();
-        self.each_part(|this, part| {
-            let first = this.terms[firsts[part]];
-            let term = this.linear_term(Type::B32, Linear { stride: 1, ..first.linear.unwrap_or(Linear::ZERO) });
-            let within = u64::from(this.width() - 1);
-            this.bound(term, first.ones | within, first.max + within);
-            term
-        })
-    }
-
     pub fn lane_op(&mut self, value: Value) -> Parts {
         let (op, attr) = (self.function.op(value), self.function.attr(value));
         let args: SmallVec<[Parts; 3]> = self.function.args(value).iter().map(|&arg| self.parts(arg)).collect();
@@ -240,19 +136,6 @@ impl Lowering<'_> {
         }
     }
 
-    fn quad_shuffle(&mut self, term: Term, picks: u32) -> Term {
-        if self.is_uniform(term) {
-            return term;
-        }
-        let mut dwords = self.split(term);
-        for dword in &mut dwords {
-            let source = self.source(*dword);
-            let shuffled = self.lanes(codes::SHUFFLE, &[source, Arg::imm8(picks)]);
-            *dword = self.vector_term(Type::B32, shuffled);
-        }
-        self.join(self.ty(term), &dwords)
-    }
-
     fn any_in_slice(&mut self, masks: Parts) -> Term {
         let masks = &masks[..self.slicing.parts as usize];
         let union = |this: &mut Self, masks: &[Term]| {
@@ -293,7 +176,7 @@ impl Lowering<'_> {
     }
 
     /// Shows the slice's dwords and mask to the rest of the wave. Gives the buffer, in which theirs now are.
-    fn exchange(&mut self, dwords: Option<Parts>, masks: Option<Parts>) -> Mem {
+    pub fn exchange(&mut self, dwords: Option<Parts>, masks: Option<Parts>) -> Mem {
         let (turn, is_alone) = (Arg::Mem(Mem::new(Base::Frame, frame!(exchange))), self.slicing.team == 1);
         let buffer = |this: &mut Self| {
             if is_alone {
@@ -340,7 +223,7 @@ impl Lowering<'_> {
     }
 
     /// A lane number that is safe to index the exchange buffer with.
-    fn wrap_lane(&mut self, lane: Term) -> Term {
+    pub fn wrap_lane(&mut self, lane: Term) -> Term {
         let last = self.slicing.info.wave.lanes() - 1;
         self.compute(&[lane], |w| w[0].and(last))
     }
@@ -349,71 +232,6 @@ impl Lowering<'_> {
         let lane = self.wrap_lane(lane);
         let place = self.indexed(buffer, lane, 2);
         self.load_uniform(place, 4)
-    }
-
-    /// A shuffle of b32s whose pattern is known now, and stays within each slice, needs no exchange.
-    fn fixed_shuffle(&mut self, terms: Parts, shuffle: Value) -> Option<Parts> {
-        let (function, lanes, width) = (self.function, self.slicing.lanes(), self.width());
-        let source = |lane| {
-            let from = in_lane(function, function.arg(shuffle, 1), lane, MAX_PATTERN_DEPTH)?.bits as u32;
-            (from % function.info.wave.lanes()).checked_sub(lane - lane % lanes).filter(|&from| from < lanes)
-        };
-        let sources: Vec<u32> = (0..function.info.wave.lanes()).map(source).collect::<Option<_>>()?;
-        let repeats = sources.chunks(lanes as usize).all(|slice| sources.starts_with(slice));
-        (repeats && function.ty(shuffle) == Type::B32).then(|| {
-            self.each_part(|this, part| {
-                let source = |lane: u32| sources[part * width as usize + lane as usize];
-                let mut result = None;
-                for from in (0..lanes / width).filter(|&from| (0..width).any(|lane| source(lane) / width == from)) {
-                    let vector = this.vector(terms[from as usize]);
-                    let [moved] = this.permute([vector], |lane| source(lane) % width);
-                    let moved = this.vector_term(Type::B32, moved);
-                    result = Some(result.map_or(moved, |others| {
-                        let parts = this.table(|lane| source(lane) / width);
-                        let parts = this.load_dwords(parts);
-                        this.compute(&[parts, moved, others], |w| w[0].eq(from).select(w[1], w[2]))
-                    }));
-                }
-                result.unwrap_or(terms[part])
-            })
-        })
-    }
-
-    fn shuffle(&mut self, terms: Parts, lanes: Parts) -> Parts {
-        let ty = self.ty(terms[0]);
-        let dwords: SmallVec<[_; 4]> = (0..self.slicing.parts as usize).map(|part| self.split(terms[part])).collect();
-        let shuffled: SmallVec<[Parts; 2]> = (0..dwords[0].len())
-            .map(|dword| {
-                let own = self.each_part(|_, part| dwords[part][dword]);
-                let buffer = self.exchange(Some(own), None);
-                self.each_part(|this, part| this.gather_lanes(buffer, lanes[part]))
-            })
-            .collect();
-        self.each_part(|this, part| {
-            this.join(ty, &shuffled.iter().map(|dword| dword[part]).collect::<SmallVec<[_; 2]>>())
-        })
-    }
-
-    fn gather_lanes(&mut self, buffer: Mem, lanes: Term) -> Term {
-        if !self.is_avx512() {
-            let lanes = self.wrap_lane(lanes);
-            let lanes = self.register(lanes);
-            let picked = self.define(Kind::Gather, RegClass::Vector, Size::Full, &[Arg::Mem(buffer), lanes]);
-            return self.vector_term(Type::B32, picked);
-        }
-        let pick = |this: &mut Self, half: u32| {
-            let first = this.lanes(codes::LOAD, &[Arg::Mem(buffer.plus(128 * half))]);
-            let args = [Arg::Tied(first), this.register(lanes), Arg::Mem(buffer.plus(128 * half + 64))];
-            let code = Code::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32;
-            let picked = this.define(Kind::Plain(code), RegClass::Vector, Size::Full, &args);
-            this.vector_term(Type::B32, picked)
-        };
-        let low = pick(self, 0);
-        if self.slicing.info.wave.lanes() == 32 {
-            return low;
-        }
-        let high = pick(self, 1);
-        self.compute(&[lanes, high, low], |w| w[0].bit(5).select(w[1], w[2]))
     }
 
     /// Every slice advances the clock, and then all read the same time.

@@ -4,9 +4,11 @@
 
 mod apply;
 mod float;
+mod inputs;
 mod lanes;
 mod memory;
 mod scalar;
+mod shuffle;
 mod term;
 mod vector;
 

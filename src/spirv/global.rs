@@ -134,10 +134,10 @@ impl<'w> Window<'w> {
 impl<'w> Interface<'w> {
     /// The window around a guest address.
     fn find_region(&self, address: Val<'w>, write: bool) -> Val<'w> {
-        let writer = self.writer;
-        writer.evaluate(("find region", write.into()), &[address], &|args| {
+        let (writer, table) = (self.writer, self.storage(Resource::RegionTable, 16, write));
+        writer.evaluate(("find region", 0), &[address, writer.uint(2 + u32::from(write))], &|args| {
             writer.note(Note::OutsideRegions);
-            let (address, table) = (args[0], self.storage(Resource::RegionTable, 16, write));
+            let (address, size_column) = (args[0], args[1]);
             // A row of the table is two vectors, and the count comes before the first.
             let read = |row: Val<'w>, half: u32| writer.load(Kind::Quad, table.at(row.shl(1).add(1 + half)));
             let guest_address = |row: Val<'w>| row.component(0).pack(row.component(1));
@@ -148,7 +148,8 @@ impl<'w> Interface<'w> {
                 ([address.ult(guest_address(read(middle, 0))).select(first, middle), count], count.ugt(1))
             });
             let (guest, device) = (read(row, 0), read(row, 1));
-            let (offset, size) = (address.sub(guest_address(guest)), guest.component(2 + u32::from(write)));
+            let offset = address.sub(guest_address(guest));
+            let size = writer.op(Spv::VectorExtractDynamic, Kind::Uint, &[guest.id(), size_column.id()]);
             let inside = offset.ult(size.pack(0));
             writer.vector(&[
                 device.component(0),

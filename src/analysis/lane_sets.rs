@@ -22,7 +22,8 @@ struct Node {
     height: u32,
 }
 
-const MAX_HEIGHT: u32 = 64;
+/// An unrolled loop with an early exit adds one for each turn.
+const MAX_HEIGHT: u32 = 256;
 const MAX_STEPS: u32 = 600;
 
 #[inline]

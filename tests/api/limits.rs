@@ -62,6 +62,19 @@ fn deeply_nested_loops() {
 }
 
 #[test]
+fn an_unrolled_loop_with_240_early_exits_narrows_on_a_small_stack() {
+    // `v_mul_u32_u24 v1, 3, v1`, `v_cmpx_ne_u32 7, v1`, and `s_cbranch_execz` to the end.
+    let turn = |left: u32| [0x1602_0283, 0x7daa_0287, 0xbf88_0000 | (3 * left)];
+    // `v_mov_b32 v1, v0` and `s_mov_b32 s4, exec_lo` come first, and `s_mov_b32 exec_lo, s4` after.
+    let mut words = vec![0x7e02_0300, 0xbe84_037e];
+    words.extend((0..240).rev().flat_map(turn));
+    words.extend([0xbefe_0304, STORE[1], STORE[2], S_ENDPGM]);
+    let translate = move || analyse(&words)?.emit(&Key::default(), &SpirvOptions::default());
+    let module = thread::Builder::new().stack_size(256 << 10).spawn(translate).unwrap().join().unwrap().unwrap();
+    assert!(module.reflection.narrowed);
+}
+
+#[test]
 fn too_much_code_is_refused_with_the_limit() {
     let message = |words: usize| analyse(&vec![ADD; words]).unwrap_err().to_string();
     assert!(message(17 << 20).contains("bytes of code"));

@@ -23,6 +23,7 @@ pub(crate) enum Bytes<'m> {
 }
 
 impl Region<'_> {
+    #[inline]
     fn len(&self) -> usize {
         match &self.bytes {
             Bytes::ReadOnly(bytes) => bytes.len(),
@@ -31,6 +32,7 @@ impl Region<'_> {
         }
     }
 
+    #[inline]
     fn end(&self) -> u64 {
         self.address + self.len() as u64
     }
@@ -84,16 +86,29 @@ impl<'m> Memory<'m> {
     }
 
     /// The region that holds an address, and the offset in it.
+    #[inline]
     fn find(&self, address: u64) -> Result<(usize, usize), FaultKind> {
-        let index = self.regions.partition_point(|region| region.end() <= address);
+        let index = self.regions.partition_point(|region| region.address <= address).wrapping_sub(1);
         match self.regions.get(index) {
-            Some(region) if region.address <= address => Ok((index, (address - region.address) as usize)),
+            Some(region) if address < region.end() => Ok((index, (address - region.address) as usize)),
             _ => Err(FaultKind::Access(address)),
         }
     }
 
     /// Fills `into`, which may span adjacent regions. A fault names the first byte that is missing.
-    pub(crate) fn read(&self, mut address: u64, mut into: &mut [u8]) -> Result<(), FaultKind> {
+    #[inline]
+    pub(crate) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
+        let whole = self.find(address).ok().and_then(|(index, offset)| match &self.regions[index].bytes {
+            Bytes::ReadOnly(bytes) => bytes[offset..].get(..into.len()),
+            Bytes::Writable(bytes) => bytes[offset..].get(..into.len()),
+            Bytes::Shared { .. } => None,
+        });
+        let Some(whole) = whole else { return self.read_parts(address, into) };
+        into.copy_from_slice(whole);
+        Ok(())
+    }
+
+    fn read_parts(&self, mut address: u64, mut into: &mut [u8]) -> Result<(), FaultKind> {
         while !into.is_empty() {
             let (index, offset) = self.find(address)?;
             let region = &self.regions[index];

@@ -168,14 +168,21 @@ impl Plan {
     pub(super) fn run(&self, slots: &mut [u32], memory: &mut impl GuestMemory) {
         let join =
             |slots: &[u32], [low, high]: Halves| u64::from(slots[high as usize]) << 32 | u64::from(slots[low as usize]);
+        let split = |slots: &mut [u32], first: usize, bits: u64| {
+            slots[first..first + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
+        };
         for &(ref step, first) in &self.steps {
             let first = first as usize;
             match *step {
+                // Every scalar load aligns its pointer like this.
+                Step::Compute { op: Op::And, args: [Some((_, a)), Some((_, b)), _], .. } => {
+                    let bits = join(slots, a) & join(slots, b);
+                    split(slots, first, bits);
+                }
                 Step::Compute { op, ty, attr, ref args } => {
                     let known = |&(ty, halves)| Known::new(ty, join(slots, halves));
                     let args: SmallVec<[Known; 3]> = args.iter().flatten().map(known).collect();
-                    let bits = eval::eval(op, ty, attr, &args) & ty.ones();
-                    slots[first..first + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
+                    split(slots, first, eval::eval(op, ty, attr, &args) & ty.ones());
                 }
                 Step::Load { base, offset, dwords } => {
                     let address = join(slots, base).wrapping_add_signed(offset.into());

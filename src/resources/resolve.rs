@@ -2,7 +2,7 @@
 
 use super::image::{image_key, sampler_key};
 use super::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape};
-use super::plan::{self, BufferUses, CODE_ADDRESS, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
+use super::plan::{self, BufferUses, CODE_ADDRESS, Descriptor, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
 use crate::isa::v_sharp::{self, bounds};
 use crate::memory::Memory;
 
@@ -42,10 +42,17 @@ pub struct BufferRange {
 pub struct Resolved {
     slots: Vec<u32>,
     key: Key,
-    /// These three have an entry for each of the plan's descriptors.
-    descriptors: Vec<([u32; MOST_WORDS], Kind)>,
-    ranges: Vec<BufferRange>,
+    /// These two have an entry for each of the plan's descriptors.
+    found: Vec<Found>,
     words: Vec<[u32; 2]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Found {
+    kind: Kind,
+    /// Only as many are valid as its kind has.
+    words: [u32; MOST_WORDS],
+    range: BufferRange,
 }
 
 /// The index in `Resolved::words` of how far into its range a buffer starts.
@@ -66,12 +73,12 @@ impl Resolved {
 
     /// The words of the descriptor with this index.
     pub fn descriptor(&self, index: u32) -> Option<&[u32]> {
-        self.descriptors.get(index as usize).map(|(words, kind)| &words[..kind.words()])
+        self.found.get(index as usize).map(|found| &found.words[..found.kind.words()])
     }
 
     /// What to bind for [`Resource::Buffer`](crate::Resource::Buffer) with this index.
     pub fn buffer(&self, index: u32) -> Option<BufferRange> {
-        self.ranges.get(index as usize).copied()
+        self.found.get(index as usize).map(|found| found.range)
     }
 
     /// The values of [`RuntimeWord::Resolved`](crate::RuntimeWord::Resolved).
@@ -91,54 +98,62 @@ impl Plan {
         mut memory: impl GuestMemory,
         resolved: &mut Resolved,
     ) {
-        let Resolved { slots, key: Key { words: key }, descriptors, ranges, words: runtime_words } = resolved;
+        let slots = &mut resolved.slots;
         slots.clone_from(&self.slots);
         let user_data = &user_data[..user_data.len().min(USER_DATA_SLOTS)];
         slots[..user_data.len()].copy_from_slice(user_data);
         slots[CODE_ADDRESS[0] as usize] = code_address as u32;
         slots[CODE_ADDRESS[1] as usize] = (code_address >> 32) as u32;
         self.run(slots, &mut memory);
+        self.classify(alignment, resolved);
+    }
 
+    /// Finds the key and the ranges, once the slots hold the descriptors.
+    fn classify(&self, alignment: u32, resolved: &mut Resolved) {
+        let Resolved { slots, key: Key { words: key }, found, words: runtime_words } = resolved;
         key.resize(self.key_words, 0);
-        descriptors.resize(self.descriptors.len(), ([0; MOST_WORDS], Kind::Buffer));
-        ranges.resize(self.descriptors.len(), BufferRange::default());
+        let nothing = Found { kind: Kind::Buffer, words: [0; MOST_WORDS], range: BufferRange::default() };
+        found.resize(self.descriptors.len(), nothing);
         runtime_words.resize(self.descriptors.len(), [0; 2]);
-        let for_cpu = alignment == 1;
-        let sampling = if for_cpu { SAMPLING_KNOWN } else { 0 };
-        let low_bits = u64::from(alignment.max(8) - 1);
+        let (slots, key, low_bits) = (&slots[..], &mut key[..], u64::from(alignment.max(8) - 1));
         let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED | DWORDS_ALIGNED;
-        for (index, descriptor) in self.descriptors.iter().enumerate() {
-            let words = descriptor.words.map(|slot| slots[slot as usize]);
-            descriptors[index] = (words, descriptor.kind);
-            let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
-            let (address, size, aligned) = match descriptor.kind {
-                Kind::Buffer => {
-                    let words = [words[0], words[1], words[2], words[3]];
-                    key.copy_from_slice(&Shape::new(&words, &descriptor.uses).0);
-                    (plan::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
-                }
-                Kind::Image => {
-                    key.copy_from_slice(&image_key(&words, for_cpu));
-                    flags |= sampling;
-                    continue;
-                }
-                Kind::Sampler => {
-                    key.copy_from_slice(&sampler_key(&words, for_cpu));
-                    continue;
-                }
-                Kind::Pointer => {
-                    (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)
-                }
+        for ((descriptor, found), runtime_words) in self.descriptors.iter().zip(found).zip(runtime_words) {
+            let words: [u32; 4] = std::array::from_fn(|index| slots[descriptor.words[index] as usize]);
+            found.kind = descriptor.kind;
+            found.words[..4].copy_from_slice(&words);
+            let (address, size, aligned) = if descriptor.kind == Kind::Buffer {
+                key[descriptor.key_start..][..2].copy_from_slice(&Shape::new(&words, &descriptor.uses).0);
+                (plan::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
+            } else if descriptor.kind == Kind::Pointer {
+                (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)
+            } else {
+                flags |= classify_texture(descriptor, slots, alignment == 1, found, key);
+                *runtime_words = [0; 2];
+                continue;
             };
             let skew = address & low_bits;
             if skew != 0 && size != 0 {
                 flags &= !(aligned | if skew % 4 == 0 { 0 } else { DWORDS_ALIGNED });
             }
-            ranges[index] = BufferRange { address: address - skew, size: (skew + u64::from(size)).next_multiple_of(4) };
-            runtime_words[index] = [skew as u32, words[2]];
+            found.range = BufferRange { address: address - skew, size: (skew + u64::from(size) + 3) & !3 };
+            *runtime_words = [skew as u32, words[2]];
         }
         key[0] = flags;
     }
+}
+
+/// Writes the words of a T# or an S#, and its part of the key. Gives the flags that it adds.
+#[inline(never)]
+fn classify_texture(descriptor: &Descriptor, slots: &[u32], for_cpu: bool, found: &mut Found, key: &mut [u32]) -> u32 {
+    found.words = descriptor.words.map(|slot| slots[slot as usize]);
+    found.range = BufferRange::default();
+    let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
+    if descriptor.kind == Kind::Sampler {
+        key.copy_from_slice(&sampler_key(&found.words, for_cpu));
+        return 0;
+    }
+    key.copy_from_slice(&image_key(&found.words, for_cpu));
+    if for_cpu { SAMPLING_KNOWN } else { 0 }
 }
 
 /// How many bytes from its base the shader can reach through a V#.

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from harness import CORES, WAVE_SIZES, Report, Row, Settings, markdown, output_of, pinned, say
-from suites import GLSL, OPENCL, Suite, baseline_times
+from harness import CORES, WAVE_SIZES, Report, Row, Settings, best_of_rounds, markdown, output_of, pinned, say
+from suites import GLSL, OPENCL, Suite, baseline_ms
 
 HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text().split()
 BEST_ISA = "avx512" if HAS_AVX512 else "avx2"
@@ -25,6 +26,10 @@ def run(job: Path, settings: Settings, isa: str, threads: int, repeat: int) -> A
 
 def run_ms(job: Path, settings: Settings, isa: str, threads: int = 1) -> float:
     return 1000 * float(min(run(job, settings, isa, threads, settings.repeat)["run_seconds"]))
+
+
+def compile_ms(job: Path, settings: Settings) -> float:
+    return 1000 * float(run(job, settings, BEST_ISA, 1, 1)["compile_seconds"])
 
 
 def per_wave(text: str) -> list[str]:
@@ -45,15 +50,14 @@ def times(ratios: list[float], digits: int = 2) -> str:
 
 
 def speed(suite: Suite, isa: str) -> Callable[[Settings], Report]:
-    """Each kernel is timed on all sides in a row, so that they see the same load on the machine."""
-
     def measure(settings: Settings) -> Report:
         baselines, numbers = suite.baselines(isa), {}
         for kernel in suite.chosen(settings):
             jobs = [suite.job(kernel, wave, settings) for wave in WAVE_SIZES]
             say(f"timing {kernel} with {isa}")
-            theirs = [baseline_times(suite, baseline, kernel, settings.repeat)["dispatch_ms"] for baseline in baselines]
-            ours = [run_ms(job, settings, isa) for job in jobs]
+            sides = [partial(baseline_ms, suite, baseline, kernel, settings.repeat) for baseline in baselines]
+            best = best_of_rounds(sides + [partial(run_ms, job, settings, isa) for job in jobs])
+            theirs, ours = best[: len(sides)], best[len(sides) :]
             numbers[kernel] = [*theirs, *ours, *(min(theirs) / ms for ms in ours)]
         if not numbers:
             return Report()
@@ -81,7 +85,8 @@ def threads(settings: Settings) -> Report:
             jobs = [suite.job(kernel, wave, settings) for wave in WAVE_SIZES]
             say(f"timing {kernel} on two threads")
             with pinned(2):
-                one, two = ([run_ms(job, settings, BEST_ISA, count) for job in jobs] for count in (1, 2))
+                best = best_of_rounds([partial(run_ms, job, settings, BEST_ISA, n) for n in (1, 2) for job in jobs])
+            one, two = best[: len(jobs)], best[len(jobs) :]
             numbers[kernel] = [*one, *two, *(alone / together for alone, together in zip(one, two, strict=True))]
     if not numbers:
         return Report()
@@ -98,9 +103,9 @@ def compile_time(settings: Settings) -> Report:
     for kernel in GLSL.chosen(settings):
         jobs = [GLSL.job(kernel, wave, settings, "--shrink", "16") for wave in WAVE_SIZES]
         say(f"compiling {kernel}")
-        baselines = GLSL.baselines(BEST_ISA)
-        theirs = min(baseline_times(GLSL, baseline, kernel, settings.repeat)["compile_ms"] for baseline in baselines)
-        ours = [1000 * min(run(job, settings, BEST_ISA, 1, 1)["compile_seconds"] for _ in range(3)) for job in jobs]
+        sides = [partial(baseline_ms, GLSL, baseline, kernel, 1, "compile") for baseline in GLSL.baselines(BEST_ISA)]
+        best = best_of_rounds(sides + [partial(compile_ms, job, settings) for job in jobs])
+        theirs, ours = min(best[: len(sides)]), best[len(sides) :]
         numbers[kernel] = [theirs, *ours, *(theirs / ms for ms in ours)]
     if not numbers:
         return Report()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
-from harness import CommandError, Report, Row, Settings, markdown, output_of, say
+from harness import ROUNDS, CommandError, Report, Row, Settings, markdown, output_of, say
 
 SIZES = (1_000, 10_000, 100_000)
 # A branch reaches 32,767 dwords, so a nest holds at most this many levels, and longer shaders repeat it.
@@ -137,7 +137,7 @@ def measure(settings: Settings) -> Report:
         growths, memories = [], []
         for shape, sizes in jobs.items():
             say(f"growth: {shape}, {back_end}")
-            best = [min(compile_job(job, settings) for _ in range(3 if size < 50_000 else 1)) for job, size in sizes]
+            best = [min(compile_job(job, settings) for _ in range(ROUNDS)) for job, _ in sizes]
             times = [1e6 * seconds / size for (seconds, _), (_, size) in zip(best, sizes, strict=True)]
             growths.append(max(times) / times[0])
             memories.append(best[-1][1] / sizes[-1][1] / 1000)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 WAVE_SIZES = (32, 64)
 CORES = sorted(os.sched_getaffinity(0))
+# A neighbour can slow a core by half for seconds, which is longer than one side's repeats take.
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,12 @@ def pinned(cores: int) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+def best_of_rounds(sides: Sequence[Callable[[], float]]) -> list[float]:
+    """Each side's least time, when all take turns."""
+    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def say(message: object) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cpu import BEST_ISA, per_wave, summarize, times
 from harness import WAVE_SIZES, Report, Row, Settings, output_of, say
-from suites import GLSL, Baseline, baseline_times
+from suites import GLSL, Baseline, baseline_ms
 
 
 def run_ms(job: Path, baseline: Baseline, settings: Settings) -> float:
@@ -20,7 +20,7 @@ def measure(settings: Settings) -> Report:
     for kernel in GLSL.chosen(settings):
         jobs = [GLSL.job(kernel, wave, settings) for wave in WAVE_SIZES]
         say(f"timing {kernel} on lavapipe")
-        theirs = min(baseline_times(GLSL, width, kernel, settings.repeat)["dispatch_ms"] for width in widths)
+        theirs = min(baseline_ms(GLSL, width, kernel, settings.repeat) for width in widths)
         ours = [min(run_ms(job, width, settings) for width in widths) for job in jobs]
         numbers[kernel] = [theirs, *ours, *(ms / theirs for ms in ours)]
     if not numbers:

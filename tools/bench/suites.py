@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from harness import HERE, WAVE_SIZES, Settings, output_of, say
@@ -85,10 +84,8 @@ GLSL = Suite("glsl", ".comp", lavapipe)
 OPENCL = Suite("opencl", ".cl", opencl_runtimes)
 
 
-@cache
-def baseline_times(suite: Suite, baseline: Baseline, kernel: str, repeat: int) -> dict[str, float]:
-    """`dispatch_ms`, and for lavapipe also `compile_ms`."""
+def baseline_ms(suite: Suite, baseline: Baseline, kernel: str, repeat: int, phase: str = "dispatch") -> float:
+    """For lavapipe, `phase` may also be "compile"."""
     arguments = ["--only", kernel, "time", "--repeats", repeat, *baseline.arguments]
     report = output_of(sys.executable, suite.script, *arguments, environment=dict(baseline.environment))
-    times: dict[str, float] = json.loads(report)["shaders"][kernel]
-    return times
+    return float(json.loads(report)["shaders"][kernel][f"{phase}_ms"])

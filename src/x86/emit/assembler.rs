@@ -1,7 +1,9 @@
 //! Machine instructions to bytes, with labels. Every address is an offset from the start of the constant pool.
 
-use iced_x86::{Code, Encoder, IcedError, Instruction, OpKind, Register};
+use iced_x86::{Code, OpKind, Register};
 
+use super::check::check;
+use super::encode::encode;
 use crate::entity::{Table, entity};
 use crate::error::{Error, Result};
 use crate::x86::Isa;
@@ -113,24 +115,21 @@ impl Opcode for Pair {
 
 pub struct Assembler {
     pub isa: Isa,
-    encoder: Encoder,
-    offset: u32,
+    bytes: Vec<u8>,
     labels: Table<Label, u32>,
     /// The ends of instructions whose last four bytes are the distance to a label.
     fixups: Vec<(u32, Label)>,
-    error: Option<(Code, IcedError)>,
+    error: Option<(Code, String)>,
 }
 
 impl Assembler {
     /// Appends to `bytes`.
     pub fn new(isa: Isa, bytes: Vec<u8>) -> Self {
-        let (mut encoder, offset) = (Encoder::new(64), bytes.len() as u32);
-        encoder.set_buffer(bytes);
-        Self { isa, encoder, offset, labels: Table::default(), fixups: Vec::new(), error: None }
+        Self { isa, bytes, labels: Table::default(), fixups: Vec::new(), error: None }
     }
 
     pub fn offset(&self) -> u32 {
-        self.offset
+        self.bytes.len() as u32
     }
 
     pub fn label(&mut self) -> Label {
@@ -138,11 +137,11 @@ impl Assembler {
     }
 
     pub fn bind(&mut self, label: Label) {
-        self.labels[label] = self.offset;
+        self.labels[label] = self.offset();
     }
 
     pub fn label_here(&mut self) -> Label {
-        self.labels.push(self.offset)
+        self.labels.push(self.offset())
     }
 
     /// Vector register `number` at a size.
@@ -161,13 +160,13 @@ impl Assembler {
     }
 
     pub fn emit(&mut self, opcode: impl Opcode, operands: &[Operand]) {
-        self.encode(&instruction(opcode.code(self.isa), operands));
+        self.append(opcode.code(self.isa), operands);
     }
 
     pub fn emit_locked(&mut self, code: Code, operands: &[Operand]) {
-        let mut instruction = instruction(code, operands);
-        instruction.set_has_lock_prefix(true);
-        self.encode(&instruction);
+        const LOCK: u8 = 0xf0;
+        self.bytes.push(LOCK);
+        self.append(code, operands);
     }
 
     pub fn jump(&mut self, target: Label) {
@@ -183,66 +182,36 @@ impl Assembler {
     }
 
     fn transfer(&mut self, code: Code, target: Label) {
-        let mut instruction = instruction(code, &[]);
-        instruction.set_op0_kind(OpKind::NearBranch64);
-        self.encode(&instruction);
-        self.fixups.push((self.offset, target));
+        self.append(code, &[Operand::Imm(0, OpKind::NearBranch64)]);
+        self.fixups.push((self.offset(), target));
     }
 
     /// Stores a label's address, by way of `rax`.
     pub fn store_label(&mut self, to: Operand, label: Label) {
         asm!(self, Code::Lea_r64_m, Register::RAX, in_pool(0));
-        self.fixups.push((self.offset, label));
+        self.fixups.push((self.offset(), label));
         asm!(self, Code::Mov_rm64_r64, to, Register::RAX);
     }
 
-    fn encode(&mut self, instruction: &Instruction) {
-        match self.encoder.encode(instruction, self.offset.into()) {
-            Ok(length) => self.offset += length as u32,
-            Err(error) => self.error = Some((instruction.code(), error)),
+    fn append(&mut self, code: Code, operands: &[Operand]) {
+        let start = self.bytes.len();
+        if encode(code, operands, &mut self.bytes).is_none() {
+            self.error = Some((code, "it has no such operands".into()));
+        } else if cfg!(debug_assertions)
+            && let Err(error) = check(code, operands, &self.bytes, start)
+        {
+            self.error = Some((code, error));
         }
     }
 
-    pub fn finish(mut self) -> Result<Vec<u8>> {
+    pub fn finish(self) -> Result<Vec<u8>> {
         if let Some((code, error)) = self.error {
             return Err(Error::Internal { phase: "encoding", detail: format!("{code:?}: {error}") });
         }
-        let mut bytes = self.encoder.take_buffer();
+        let mut bytes = self.bytes;
         for (end, label) in self.fixups {
             bytes[end as usize - 4..end as usize].copy_from_slice(&self.labels[label].wrapping_sub(end).to_le_bytes());
         }
         Ok(bytes)
     }
-}
-
-fn instruction(code: Code, operands: &[Operand]) -> Instruction {
-    let mut instruction = Instruction::default();
-    instruction.set_code(code);
-    for (index, &operand) in (0..).zip(operands) {
-        match operand {
-            Operand::Reg(reg) => instruction.set_op_register(index, reg),
-            Operand::Mem(address) => {
-                instruction.set_op_kind(index, OpKind::Memory);
-                instruction.set_memory_base(address.base);
-                instruction.set_memory_index(address.index);
-                instruction.set_memory_index_scale(1 << address.shift);
-                instruction.set_memory_displacement64(i64::from(address.offset) as u64);
-                instruction.set_memory_displ_size(if address.base == Register::RIP {
-                    8
-                } else {
-                    (address.offset != 0).into()
-                });
-                instruction.set_is_broadcast(address.broadcast);
-            }
-            Operand::Imm(value, kind) => {
-                instruction.set_op_kind(index, kind);
-                instruction.set_immediate_i64(index, value);
-            }
-            Operand::Mask(reg, zeroes) => {
-                instruction.set_op_mask(reg);
-                instruction.set_zeroing_masking(zeroes);
-            }
-        }
-    }
-    instruction
 }

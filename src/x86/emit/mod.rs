@@ -2,6 +2,9 @@
 
 mod access;
 mod assembler;
+mod check;
+mod encode;
+mod form;
 mod routines;
 mod scheduling;
 

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::{fs, io};
 
-fn main() -> io::Result<()> {
+pub fn hash() -> io::Result<u64> {
     let mut hasher = DefaultHasher::new();
     let mut pending = vec![PathBuf::from("src")];
     while let Some(path) = pending.pop() {
@@ -17,7 +17,5 @@ fn main() -> io::Result<()> {
             fs::read(path)?.hash(&mut hasher);
         }
     }
-    println!("cargo::rerun-if-changed=src");
-    println!("cargo::rustc-env=WAVELIFT_SOURCE_HASH={:016x}", hasher.finish());
-    Ok(())
+    Ok(hasher.finish())
 }

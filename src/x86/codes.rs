@@ -95,7 +95,7 @@ pairs! {
 }
 
 /// The 213, 132 and 231 forms of a fused multiply-add.
-pub fn fma(isa: Isa, is_f64: bool, negate_product: bool, negate_addend: bool) -> &'static [Code; 3] {
+pub fn fma(isa: Isa, is_f64: bool, negate_product: bool, negate_addend: bool) -> [Code; 3] {
     #[rustfmt::skip]
     static FORMS: [[Code; 3]; 10] = [
         [EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd132ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er],
@@ -110,5 +110,5 @@ pub fn fma(isa: Isa, is_f64: bool, negate_product: bool, negate_addend: bool) ->
         [VEX_Vfmadd213pd_ymm_ymm_ymmm256, VEX_Vfmadd132pd_ymm_ymm_ymmm256, VEX_Vfmadd231pd_ymm_ymm_ymmm256],
     ];
     let form = if is_f64 { 4 } else { 2 * usize::from(negate_product) + usize::from(negate_addend) };
-    &FORMS[5 * usize::from(isa == Isa::Avx2) + form]
+    FORMS[5 * usize::from(isa == Isa::Avx2) + form]
 }

@@ -141,7 +141,7 @@ pub enum Kind {
     /// `Def` = -1 if the condition holds, else 0.
     Set(Condition),
     /// `Def = ±(a × b) ± c`, until `tidy` picks the operand to overwrite. These are the 213, 132 and 231 forms.
-    Fma(&'static [Code; 3], Size),
+    Fma([Code; 3], Size),
     /// `Def` = 16 bytes from `Mem`, 16 from `step` bytes further on, and so on.
     LoadRow {
         step: u32,

@@ -224,7 +224,7 @@ impl Tidy<'_> {
             for index in range.clone().filter(|&index| self.live[index]) {
                 let inst = &self.lir.insts[index];
                 self.lir.args(inst).iter().flat_map(|arg| arg.uses()).for_each(|reg| self.uses[reg.vreg()] -= 1);
-                let Kind::Fma(&[code213, code132, code231], _) = inst.kind else { continue };
+                let Kind::Fma([code213, code132, code231], _) = inst.kind else { continue };
                 let mut args = Args::from_slice(self.lir.args(inst));
                 let rank = |position: &usize| match args[*position] {
                     Arg::Tied(_) => 4,
@@ -268,10 +268,11 @@ impl Tidy<'_> {
         let home = (0..8_u8).rev().max_by_key(|&mode| votes[usize::from(mode)]).unwrap_or(0);
         lir.home = Float::from_attr(home.into());
         let mut mode = home;
-        let count = live.iter().filter(|&&live| live).count();
-        let (mut kept, args) =
-            (Vec::with_capacity(count + 16), std::mem::replace(&mut lir.args, Vec::with_capacity(3 * count)));
-        for (inst, _) in std::mem::take(&mut lir.insts).into_iter().zip(live).filter(|(_, live)| *live) {
+        // In place, since touching new pages is much of the time of a first compile.
+        let mut live = live.into_iter();
+        lir.insts.retain(|_| live.next() == Some(true));
+        let mut switches = Vec::new();
+        for (index, inst) in lir.insts.iter().enumerate() {
             let Needs { care, bits } = match inst.kind {
                 Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Yield { .. } => {
                     Needs { care: 7, bits: home }
@@ -280,14 +281,25 @@ impl Tidy<'_> {
             };
             if mode & care != bits {
                 mode = home & !care | bits;
-                kept.push(Inst { kind: Kind::SetMode(Float::from_attr(mode.into())), args: 0..0, ..inst });
+                switches
+                    .push((index, Inst { kind: Kind::SetMode(Float::from_attr(mode.into())), args: 0..0, ..*inst }));
             }
             // Nothing runs after a trap, and the next block starts at home.
             if matches!(inst.kind, Kind::Trap(_)) {
                 mode = home;
             }
-            kept.push(Inst { args: lir.add_args(&args[inst.args.start as usize..inst.args.end as usize]), ..inst });
         }
-        lir.insts = kept;
+        insert_all(&mut lir.insts, switches);
+    }
+}
+
+/// Puts each new instruction before the old one at its index. The indices ascend.
+fn insert_all(insts: &mut Vec<Inst>, new: Vec<(usize, Inst)>) {
+    let mut end = insts.len();
+    // This only makes room.
+    insts.extend(new.iter().map(|(_, inst)| inst.clone()));
+    for (earlier, (index, inst)) in new.into_iter().enumerate().rev() {
+        (index..end).rev().for_each(|old| insts[old + earlier + 1] = insts[old].clone());
+        (insts[index + earlier], end) = (inst, index);
     }
 }

@@ -157,13 +157,14 @@ impl Emitter<'_> {
         asm!(self.a, if matches!(to, Operand::Reg(_)) { load } else { store }, to, from);
     }
 
-    fn place(&self, args: &[Arg], allocations: &[Allocation]) -> SmallVec<[Placed; 6]> {
+    #[inline]
+    fn place(&self, args: &[Arg], allocations: &[Allocation]) -> impl Iterator<Item = Placed> {
         let mut allocations = allocations.iter().copied();
-        let mut next = || allocations.next().unwrap_or(Allocation::none());
+        let mut next = move || allocations.next().unwrap_or(Allocation::none());
         let pointer =
             |allocation: Allocation| allocation.as_reg().map_or(Register::None, |reg| self.register(reg, Size::Qword));
         let value = |reg: VReg, allocation, size| Placed::Value(reg.class(), allocation, size);
-        let place = |&arg: &Arg| match arg {
+        let place = move |&arg: &Arg| match arg {
             Arg::Def(reg, size) | Arg::Use(reg, size) | Arg::Any(reg, size) => value(reg, next(), size),
             Arg::Tied(_) => {
                 next();
@@ -190,7 +191,7 @@ impl Emitter<'_> {
             Arg::Imm(value, kind) => Placed::Fixed(Operand::Imm(value, kind)),
             Arg::Absent => Placed::Absent,
         };
-        args.iter().map(place).collect()
+        args.iter().map(place)
     }
 
     fn go(&mut self, target: Label, next: Label) {
@@ -202,10 +203,13 @@ impl Emitter<'_> {
     fn instruction(&mut self, inst: &Inst, allocations: &[Allocation], succs: &[Block], next: Label) {
         self.mark(Some(inst.pc));
         let args = if inst.kind == Kind::Jump { &[] } else { self.lir.args(inst) };
-        let placed = self.place(args, allocations);
-        let operand =
-            |&placed: &Placed| self.sized(placed, if let Placed::Value(.., size) = placed { size } else { Size::Full });
-        let operands: SmallVec<[Operand; 6]> = placed.iter().filter_map(operand).collect();
+        let mut operands = SmallVec::<[Operand; 6]>::new();
+        for placed in self.place(args, allocations) {
+            let size = if let Placed::Value(.., size) = placed { size } else { Size::Full };
+            if let Some(operand) = self.sized(placed, size) {
+                operands.push(operand);
+            }
+        }
         let target = |this: &Self, index: usize| this.labels[succs[index].index()];
         let ([first, second], [low, _]) = (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
         let rows = self.a.isa.lanes() / 4;
@@ -244,8 +248,11 @@ impl Emitter<'_> {
                 asm!(self.a, VEX_Vpgatherdd_ymm_vm32y_ymm, operands[0], operands[1].indexed(second, 2), first);
             }
             Kind::UpdateLanes(code) => self.update_in_place(code, operands[0], operands.get(1).copied()),
-            Kind::Locate(site) => self.locate(site, placed[0], [placed[1], placed[2], placed[3], placed[4]]),
-            Kind::Commit(site) => self.commit(site, placed[0], [placed[1], placed[2], placed[3], placed[4]]),
+            Kind::Locate(site) | Kind::Commit(site) => {
+                let placed: SmallVec<[Placed; 5]> = self.place(args, allocations).collect();
+                let emit = if inst.kind == Kind::Locate(site) { Self::locate } else { Self::commit };
+                emit(self, site, placed[0], [placed[1], placed[2], placed[3], placed[4]]);
+            }
             Kind::SetMode(mode) => asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * mode.attr())),
             Kind::Poll(weight) => {
                 let cold = self.a.label();

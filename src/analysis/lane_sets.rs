@@ -37,6 +37,9 @@ pub struct LaneSets {
     /// Results of `choose`, by a hash of its operands.
     cache: Vec<[Set; 4]>,
     steps: u32,
+    /// For each node, the last substitution that reached it, and what that made of it.
+    replaced: Vec<(u32, Set)>,
+    substitutions: u32,
 }
 
 impl LaneSets {
@@ -46,7 +49,14 @@ impl LaneSets {
         let mut nodes = Vec::with_capacity(2 + 4 * masks);
         nodes.extend([leaf(Set::NONE), leaf(Set::ALL)]);
         let cache = vec![[Set::NONE; 4]; (16 * masks).next_power_of_two().min(1 << 12)];
-        Self { nodes, unique: HashTable::with_capacity(4 * masks), cache, steps: 0 }
+        Self {
+            nodes,
+            unique: HashTable::with_capacity(4 * masks),
+            cache,
+            steps: 0,
+            replaced: Vec::new(),
+            substitutions: 0,
+        }
     }
 
     /// The lanes in which a variable, from 1 up, holds.
@@ -166,6 +176,8 @@ impl LaneSets {
     /// has the lanes that are in `set` for either value of the variable.
     pub fn substitute(&mut self, set: Set, first: u32, replacement: &impl Fn(u32) -> Option<Set>) -> Option<Set> {
         self.steps = 0;
+        self.substitutions += 1;
+        self.replaced.resize(self.nodes.len(), (0, Set::NONE));
         self.replace(set, first, replacement)
     }
 
@@ -174,11 +186,17 @@ impl LaneSets {
         if node.variable < first {
             return Some(whole);
         }
+        let (last, result) = self.replaced[whole.0 as usize];
+        if last == self.substitutions {
+            return Some(result);
+        }
         self.step()?;
         let (unset, set) = (self.replace(node.unset, first, replacement)?, self.replace(node.set, first, replacement)?);
-        match replacement(node.variable) {
+        let result = match replacement(node.variable) {
             Some(condition) => self.choose(condition, set, unset),
             None => self.choose(set, Set::ALL, unset),
-        }
+        }?;
+        self.replaced[whole.0 as usize] = (self.substitutions, result);
+        Some(result)
     }
 }

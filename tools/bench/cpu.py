@@ -29,7 +29,8 @@ def run_ms(job: Path, settings: Settings, isa: str, threads: int = 1) -> float:
 
 
 def compile_ms(job: Path, settings: Settings) -> float:
-    return 1000 * float(run(job, settings, BEST_ISA, 1, 1)["compile_seconds"])
+    """The best of three new processes, as `bench.py` takes for lavapipe."""
+    return 1000 * min(float(run(job, settings, BEST_ISA, 1, 1)["compile_seconds"]) for _ in range(3))
 
 
 def per_wave(text: str) -> list[str]:

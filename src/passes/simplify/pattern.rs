@@ -65,7 +65,7 @@ pub static BY_OP: LazyLock<Vec<Vec<Rule>>> = LazyLock::new(|| {
 impl Rule {
     pub fn parse(text: &str) -> Option<Self> {
         let spaced = text.replace('(', "( ").replace(')', " )");
-        let mut tokens = spaced.split(' ').peekable();
+        let mut tokens = spaced.split_ascii_whitespace().peekable();
         let pattern = Tree::parse(&mut tokens)?;
         tokens.next_if_eq(&"=>")?;
         let result = Tree::parse(&mut tokens)?;

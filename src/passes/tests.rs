@@ -223,6 +223,26 @@ fn a_waterfall_serves_every_lane_at_once() {
 }
 
 #[test]
+fn a_waterfall_stays_where_its_turns_meet_in_memory() {
+    let is_flattened = |body: &str| {
+        flatten_waterfalls(&mut function(&format!(
+            "%own = shl.b32 %x, 2 \n jump loop
+            loop: \n %e = phi.bool entry:true, loop:%rest
+                %f = read_first.b32 %e, %y \n %t = eq.bool %f, %y \n %now = and.bool %e, %t \n {body}
+                %rest = xor.bool %e, %now \n %more = any.bool %rest \n branch %more, loop, end
+            end: \n return"
+        )))
+    };
+    let (store, least) = ("store [lds bytes=4] %now, %own, %f", "%a = atomic.b32 [lds bytes=4 umin] %now, %y, 0, 0");
+    assert!(is_flattened(store) && is_flattened(least));
+    assert!(!is_flattened(&format!("{store} \n {least}")));
+    // The last turn's store is the one that stays.
+    assert!(!is_flattened("store [lds bytes=4] %now, %u, %f"));
+    assert!(!is_flattened("%p = pack.b64 %u, %w \n store [global bytes=4] %now, %p, %f"));
+    assert!(is_flattened("%p = pack.b64 %f, %w \n store [global bytes=4] %now, %p, %f"));
+}
+
+#[test]
 fn lanes_sync_only_where_they_can_meet_in_lds() {
     let exchange = |between: &str, address: &str| {
         format!(

@@ -2,13 +2,17 @@
 //! first lane's, serves the lanes that have the same, and repeats for the rest. Each lane is served once, with its own
 //! value, so the loop is its body on varying values.
 
+use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::insert::Insertions;
-use crate::analysis::{Lanes, Set, Uses};
+use crate::analysis::{Lanes, Overlap, Set, Uses, as_plain, commute};
 use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 
 const MAX_BLOCKS: u32 = 8;
+
+/// In a loop that writes, since they are compared in pairs.
+const MAX_ACCESSES: usize = 64;
 
 struct Waterfall {
     /// The phi of the lanes that are still to be served.
@@ -32,7 +36,11 @@ pub fn flatten_waterfalls(function: &mut Function) -> bool {
     masks.sort_unstable();
     masks.dedup();
     let (mut lanes, uses) = (Lanes::new(function), Uses::new(function));
-    let found: Vec<Waterfall> = masks.into_iter().filter_map(|mask| find(function, &mut lanes, &uses, mask)).collect();
+    let mut found: Vec<Waterfall> =
+        masks.into_iter().filter_map(|mask| find(function, &mut lanes, &uses, mask)).collect();
+    let mut overlap = None;
+    found.retain(|waterfall| !order_of_turns_shows(function, &mut overlap, &uses, waterfall));
+    drop(overlap);
 
     let mut insertions = Insertions::new(function);
     for waterfall in &found {
@@ -144,4 +152,37 @@ fn is_served_once(
         let is_result = function.blocks[header].phis.iter().any(|&phi| next(phi) == value);
         acts_rightly && (is_result || uses.of(value).iter().all(|&user| waterfall.contains(function.block(user))))
     })
+}
+
+/// Whether a lane can meet in memory one that is served in another turn.
+fn order_of_turns_shows<'f>(
+    function: &'f Function,
+    overlap: &mut Option<Overlap<'f>>,
+    uses: &Uses,
+    waterfall: &Waterfall,
+) -> bool {
+    use Op::{Atomic, ImageAtomic, ImageRead, ImageStore, Load, Store};
+    let ops = OpSet::of(&[Load, Store, Atomic, ImageRead, ImageStore, ImageAtomic]);
+    let accesses: Vec<Value> = waterfall.values(function).filter(|&value| ops.contains(function.op(value))).collect();
+    let kind = |access: Value| as_plain(function, access).0;
+    if accesses.iter().all(|&access| kind(access) == Load) {
+        return false;
+    }
+    let mut picked = HashSet::new();
+    for value in waterfall.values(function) {
+        if function.op(value) == Op::ReadFirst || function.args(value).iter().any(|arg| picked.contains(arg)) {
+            picked.insert(value);
+        }
+    }
+    let overlap = overlap.get_or_insert_with(|| Overlap::new(function));
+    let is_blind = |access: Value| kind(access) == Atomic && uses.of(access).is_empty();
+    let mut pairs = accesses.iter().flat_map(|&first| accesses.iter().map(move |&second| (first, second)));
+    accesses.len() > MAX_ACCESSES
+        || pairs.any(|(first, second)| {
+            // A pointer that the loop picks is another in each turn, and only a coherent load orders two pointers.
+            let is_apart = overlap.place(first).2.is_some_and(|pointer| picked.contains(&pointer))
+                && !(kind(second) == Load && as_plain(function, second).1.coherent);
+            let commutes = is_blind(first) && is_blind(second) && commute(function, first, second);
+            !is_apart && !commutes && overlap.needs_order(first, second, true)
+        })
 }

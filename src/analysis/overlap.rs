@@ -87,8 +87,14 @@ impl<'f> Overlap<'f> {
         if ops == (Op::Load, Op::Load) || a.space == Space::Scratch || b.space == Space::Scratch {
             return false;
         }
-        if !on_chip && !matches!(b.space, Space::Lds | Space::Gds) && ops.1 == Op::Load && b.coherent {
-            return true;
+        if !on_chip && !matches!(b.space, Space::Lds | Space::Gds) {
+            // One lane makes a scalar write, and may not overtake a scalar load in the others.
+            let is_scalar =
+                |access| !function.op(access).is_image() && self.uniformity.is_uniform(function.arg(access, 1));
+            let overtakes = ops.0 == Op::Load && a.coherent && is_scalar(first) && is_scalar(second);
+            if overtakes || (ops.1 == Op::Load && b.coherent) {
+                return true;
+            }
         }
         match [first, second].map(|access| image_operands(function, access)) {
             [None, None] if (a.space, a.binding) == (b.space, b.binding) => {}

@@ -258,6 +258,17 @@ fn lanes_sync_only_where_they_can_meet_in_lds() {
 }
 
 #[test]
+fn a_scalar_write_waits_for_a_scalar_load_through_any_pointer() {
+    let accesses = |between: &str| {
+        format!(
+            "%p = pack.b64 %u, %w \n %l = load.b32 [global bytes=4 coherent] true, %p
+            %q = pack.b64 %w, %u \n {between} \n store [global bytes=4] %d, %q, %l \n write_slot true, %l \n return"
+        )
+    };
+    check(order_accesses, &accesses(""), &accesses("wave_sync"));
+}
+
+#[test]
 fn a_pointer_that_is_computed_twice_is_one_pointer() {
     let accesses = |between: &str| {
         format!(

@@ -18,6 +18,6 @@ pub use lane_sets::Set;
 pub use loops::Loops;
 pub use masks::Masks;
 pub use occupancy::Occupancy;
-pub use overlap::{Overlap, as_plain, commute};
+pub use overlap::{Overlap, as_plain};
 pub use uniformity::Uniformity;
 pub use uses::Uses;

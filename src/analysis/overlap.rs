@@ -79,12 +79,16 @@ impl<'f> Overlap<'f> {
     }
 
     /// `second` runs after `first`; in a later iteration of a loop if `carried`. Both are loads, stores or atomics.
-    pub fn needs_order(&mut self, first: Value, second: Value, carried: bool) -> bool {
+    /// `is_read` says whether an atomic's result is used.
+    pub fn needs_order(&mut self, first: Value, second: Value, carried: bool, is_read: impl Fn(Value) -> bool) -> bool {
         let function = self.function;
         let [(first_op, a), (second_op, b)] = [first, second].map(|access| as_plain(function, access));
         let ops = (first_op, second_op);
         let on_chip = matches!(a.space, Space::Lds | Space::Gds);
         if ops == (Op::Load, Op::Load) || a.space == Space::Scratch || b.space == Space::Scratch {
+            return false;
+        }
+        if ops == (Op::Atomic, Op::Atomic) && !is_read(first) && !is_read(second) && commute(a, b) {
             return false;
         }
         if !on_chip && !matches!(b.space, Space::Lds | Space::Gds) {
@@ -222,9 +226,8 @@ fn image_identity(operands: &ImageOperands<Value>) -> Value {
 }
 
 /// Whether the order of two atomics changes nothing but their results.
-pub fn commute(function: &Function, first: Value, second: Value) -> bool {
+fn commute(a: Access, b: Access) -> bool {
     use AtomicOp::*;
-    let [a, b] = [first, second].map(|access| as_plain(function, access).1);
     (a.atomic, a.bytes) == (b.atomic, b.bytes)
         && matches!(a.atomic, Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor)
 }

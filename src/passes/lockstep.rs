@@ -3,7 +3,7 @@
 
 use hashbrown::HashSet;
 
-use crate::analysis::{Overlap, as_plain, commute};
+use crate::analysis::{Overlap, as_plain};
 use crate::entity::Table;
 use crate::ir::attr::Space;
 use crate::ir::{Block, Function, Op, OpSet, Type, Value};
@@ -117,7 +117,9 @@ impl<'a> Finder<'a> {
             _ => {
                 let on_chip = pending.iter().filter(|&&(access, _)| is_on_chip(function, access));
                 (is_on_chip(function, event) && on_chip.count() >= 8 * MAX_PENDING)
-                    || pending.iter().any(|&(access, carried)| self.conflicts(access, event, carried))
+                    || pending.iter().any(|&(access, carried)| {
+                        self.overlap.needs_order(access, event, carried, |atomic| self.used[atomic])
+                    })
             }
         };
         if self.synced[event] || function.op(event) == Op::Barrier {
@@ -142,18 +144,6 @@ impl<'a> Finder<'a> {
                 excess -= usize::from(goes);
                 !goes
             });
-        }
-    }
-
-    fn conflicts(&mut self, first: Value, second: Value, carried: bool) -> bool {
-        match (kind(self.function, first), kind(self.function, second)) {
-            (Op::Load, Op::Load) => false,
-            (Op::Atomic, Op::Atomic)
-                if !self.used[first] && !self.used[second] && commute(self.function, first, second) =>
-            {
-                false
-            }
-            _ => self.overlap.needs_order(first, second, carried),
         }
     }
 }

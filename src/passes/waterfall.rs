@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::insert::Insertions;
-use crate::analysis::{Lanes, Overlap, Set, Uses, as_plain, commute};
+use crate::analysis::{Lanes, Overlap, Set, Uses, as_plain};
 use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 
 const MAX_BLOCKS: u32 = 8;
@@ -175,14 +175,12 @@ fn order_of_turns_shows<'f>(
         }
     }
     let overlap = overlap.get_or_insert_with(|| Overlap::new(function));
-    let is_blind = |access: Value| kind(access) == Atomic && uses.of(access).is_empty();
     let mut pairs = accesses.iter().flat_map(|&first| accesses.iter().map(move |&second| (first, second)));
     accesses.len() > MAX_ACCESSES
         || pairs.any(|(first, second)| {
             // A pointer that the loop picks is another in each turn, and only a coherent load orders two pointers.
             let is_apart = overlap.place(first).2.is_some_and(|pointer| picked.contains(&pointer))
                 && !(kind(second) == Load && as_plain(function, second).1.coherent);
-            let commutes = is_blind(first) && is_blind(second) && commute(function, first, second);
-            !is_apart && !commutes && overlap.needs_order(first, second, true)
+            !is_apart && overlap.needs_order(first, second, true, |atomic| !uses.of(atomic).is_empty())
         })
 }

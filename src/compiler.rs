@@ -43,11 +43,11 @@ pub struct Specialized {
 }
 
 pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
-    let lifted = crate::lift::lift(source)?;
+    let lifted = lift(source)?;
     let mut pipeline = Pipeline { function: lifted.function, observer };
     pipeline.check("lift")?;
     pipeline.untangle_sgprs()?;
-    if crate::lift::is_ngg(source) {
+    if source.is_ngg() {
         pipeline.run("ngg_prologue", passes::fold_ngg_prologue)?;
     }
     pipeline.run("dead_code", passes::remove_dead_code)?;
@@ -109,9 +109,17 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
     Ok(Specialized { function: pipeline.function, obstacle, notes })
 }
 
+/// Lifts a shader that observes no start value which we cannot provide.
+fn lift(source: &Source) -> Result<crate::lift::Lifted> {
+    let mut lifted = crate::lift::lift(source)?;
+    passes::refuse_unknowns(&lifted.function, &lifted.unknowns, source.is_ngg())?;
+    passes::clear_unknowns(&mut lifted.function);
+    Ok(lifted)
+}
+
 /// The shader with no optimization, for the interpreter: the reference for everything else.
 pub fn reference(source: &Source) -> Result<Function> {
-    let mut function = crate::lift::lift(source)?.function;
+    let mut function = lift(source)?.function;
     resources::lower_general(&mut function);
     Ok(function)
 }
@@ -119,7 +127,10 @@ pub fn reference(source: &Source) -> Result<Function> {
 /// The reference, with `watch` ops for a debugger.
 #[cfg(feature = "job")]
 pub fn watched(source: &Source) -> Result<Function> {
+    // A debugger observes every register, so only the plain function shows whether the shader is refused.
+    lift(source)?;
     let mut function = crate::lift::lift_watched(source)?.function;
+    passes::clear_unknowns(&mut function);
     resources::lower_general(&mut function);
     Ok(function)
 }

@@ -1,6 +1,8 @@
 //! A shader as the hardware is given it.
 
-use crate::registers::Registers;
+use crate::error::Result;
+use crate::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
+use crate::registers::{Register, Registers, Scope};
 use crate::target::{Stage, Target, WaveSize};
 
 /// Machine code, and the state that decides what it means.
@@ -15,7 +17,7 @@ pub struct Source<'s> {
     pub target: Target,
     /// The stage that it runs in.
     pub stage: Stage,
-    /// The lanes in each of its waves.
+    /// The lanes in each of its waves. A register that also gives them must agree.
     pub wave: WaveSize,
     /// The hardware registers. Those of other stages are ignored.
     pub registers: &'s Registers,
@@ -25,5 +27,40 @@ impl<'s> Source<'s> {
     /// A shader that starts at the first byte of `code`.
     pub fn new(code: &'s [u8], target: Target, stage: Stage, wave: WaveSize, registers: &'s Registers) -> Self {
         Self { code, entry: 0, target, stage, wave, registers }
+    }
+
+    pub(crate) fn is_ngg(&self) -> bool {
+        let stages = self.registers.get(Register::VgtShaderStagesEn);
+        self.stage == Stage::Vertex && shader_stages_en::PRIMGEN_EN.is_set(stages)
+    }
+
+    /// Refuses the registers that no code can be translated under.
+    pub(crate) fn check_registers(&self) -> Result<()> {
+        for (register, value) in self.registers.iter() {
+            let applies = match register.scope() {
+                Scope::LegacyVertex => self.stage == Stage::Vertex && !self.is_ngg(),
+                Scope::Ngg => self.is_ngg(),
+                // It is checked when the shader reads its attribute.
+                Scope::Attribute => false,
+                _ => register.matters_to(self.stage),
+            };
+            if applies {
+                register.check(value)?;
+            }
+        }
+        self.check_wave_size()
+    }
+
+    fn check_wave_size(&self) -> Result<()> {
+        let (register, field) = match self.stage {
+            Stage::Compute => (Register::ComputeDispatchInitiator, dispatch_initiator::CS_W32_EN),
+            Stage::Vertex if self.is_ngg() => (Register::VgtShaderStagesEn, shader_stages_en::GS_W32_EN),
+            Stage::Vertex => (Register::VgtShaderStagesEn, shader_stages_en::VS_W32_EN),
+            Stage::Pixel => (Register::SpiPsInControl, ps_in_control::PS_W32_EN),
+        };
+        match self.registers.given(register) {
+            Some(value) if field.is_set(value) != (self.wave == WaveSize::Wave32) => Err(field.refusal(register)),
+            _ => Ok(()),
+        }
     }
 }

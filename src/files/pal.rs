@@ -11,7 +11,8 @@ use super::{Facts, Found, refused, wave_size};
 use crate::error::Result;
 use crate::registers::Register::{self, *};
 use crate::registers::Registers;
-use crate::target::Stage;
+use crate::registers::fields::{ps_in_control, shader_stages_en};
+use crate::target::{Stage, WaveSize};
 
 /// Each hardware stage that may be translated, with its `RSRC1` and `RSRC2`.
 const STAGES: [(&str, Stage, [Register; 2]); 4] = [
@@ -48,6 +49,9 @@ pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
         if let Some(&(_, _, resources)) = known {
             add_resources(&mut facts.registers, resources, about, pipeline);
         }
+        if pipeline[".graphics_registers"].is_map() && facts.wave_size == Some(WaveSize::Wave32) {
+            mark_wave_32(&mut facts.registers, name);
+        }
         let mut shader = image.shader(Some(name), facts);
         if known.is_none() {
             shader.refusal = Some(refused("tessellation and geometry stages are not translated", ""));
@@ -55,6 +59,17 @@ pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
         shaders.push(shader);
     }
     Ok(shaders)
+}
+
+/// Version 3 gives the wave size with the stage, and leaves the register's bit to the driver.
+fn mark_wave_32(registers: &mut Registers, stage: &str) {
+    let (register, field) = match stage {
+        "gs" => (VgtShaderStagesEn, shader_stages_en::GS_W32_EN),
+        "vs" => (VgtShaderStagesEn, shader_stages_en::VS_W32_EN),
+        "ps" => (SpiPsInControl, ps_in_control::PS_W32_EN),
+        _ => return,
+    };
+    registers.set(register, registers.get(register) | field.mask());
 }
 
 /// The fields of a map, each shifted to its place. `fields` pairs names with shifts.

@@ -9,6 +9,7 @@ use toml::Spanned;
 use super::schema::{DrawTable, ExpectTable, JobFile, MemoryTable, Problem, ShaderTable, unknown};
 use super::{ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Expectation, Job, Region, Shader, Work};
 use crate::limits::{CODE_BYTES, COLOR_TARGETS, NAME_BYTES, REGION_BYTES, REGIONS, TARGET_EXTENT, THREADS, USER_SGPRS};
+use crate::registers::fields::num_thread::NUM_THREAD_FULL;
 use crate::{Register, Registers, Stage};
 
 /// A valid job whose code, regions and expectations are still empty, and what belongs in each of them.
@@ -65,8 +66,7 @@ fn registers(file: &JobFile) -> Result<Registers, Problem> {
         require!(!registers.is_set(register), value, "register `{register}` is given twice");
         registers.set(register, *value.get_ref());
         if matches!(register, Register::ComputeNumThreadX | Register::ComputeNumThreadY | Register::ComputeNumThreadZ) {
-            // The upper half is the size of a partial group.
-            threads *= u64::from(value.get_ref() & 0xffff);
+            threads *= u64::from(NUM_THREAD_FULL.of(*value.get_ref()).max(1));
             require!(
                 THREADS.allows(threads),
                 value,

@@ -1,18 +1,65 @@
-//! The state that a wave starts with.
+//! The state that a wave starts with. `docs/registers.md` is the manual.
+
+use std::ops::Range;
 
 use super::Lifter;
 use super::ssa::Slot;
 use crate::error::{Error, Result};
 use crate::ir::attr::Input;
-use crate::ir::{Info, Word};
+use crate::ir::{Info, Op, Sym, Type, Word};
 use crate::limits;
-use crate::registers::Register;
+use crate::registers::fields::{
+    self, compute_rsrc1, compute_rsrc2, compute_rsrc3, dispatch_initiator, num_thread, tmpring_size,
+};
+use crate::registers::{Field, Register};
 use crate::source::Source;
 use crate::target::{Target, WaveSize};
 
-/// `width` bits of a register, from bit `offset`.
-pub fn field(register: u32, offset: u32, width: u32) -> u32 {
-    register >> offset & ((1 << width) - 1)
+/// Where a stage keeps the fields that every stage has.
+pub struct Program {
+    pub rsrc1: Register,
+    pub rsrc2: Register,
+    /// In `rsrc1`.
+    pub fp16_overflow: Field,
+    /// The fields of `rsrc2` that make up MODE's nine exception enables, lowest first.
+    pub exceptions: &'static [Field],
+}
+
+const COMPUTE: Program = Program {
+    rsrc1: Register::ComputePgmRsrc1,
+    rsrc2: Register::ComputePgmRsrc2,
+    fp16_overflow: compute_rsrc1::FP16_OVFL,
+    exceptions: &[compute_rsrc2::EXCP_EN, compute_rsrc2::EXCP_EN_MSB],
+};
+
+impl Program {
+    /// The MODE register. Refuses one that would call a trap handler.
+    fn mode(&self, source: &Source) -> Result<u32> {
+        use fields::rsrc1::{DEBUG_MODE, DX10_CLAMP, FLOAT_MODE, IEEE_MODE};
+        /// This exception ends the shader with or without a handler.
+        const MEMORY_VIOLATION: u32 = 1 << 20;
+        let (rsrc1, rsrc2) = (source.registers.get(self.rsrc1), source.registers.get(self.rsrc2));
+        let has_handler = fields::rsrc2::TRAP_PRESENT.is_set(rsrc2);
+        if has_handler && DEBUG_MODE.is_set(rsrc1) {
+            return Err(DEBUG_MODE.refusal(self.rsrc1));
+        }
+        let mut mode = 0;
+        for (field, place) in
+            [(FLOAT_MODE, 0), (DX10_CLAMP, 8), (IEEE_MODE, 9), (DEBUG_MODE, 11), (self.fp16_overflow, 23)]
+        {
+            mode |= field.of(rsrc1) << place;
+        }
+        let mut place = 12;
+        for field in self.exceptions {
+            let enabled = field.of(rsrc2) << place;
+            if has_handler && enabled & !MEMORY_VIOLATION != 0 {
+                return Err(field.refusal(self.rsrc2));
+            }
+            mode |= enabled;
+            place += field.width;
+        }
+        Ok(mode)
+    }
 }
 
 /// What the registers say before any code is read.
@@ -20,6 +67,8 @@ pub struct Setup {
     pub info: Info,
     /// The MODE register.
     pub mode: u32,
+    /// The bits of STATUS that the registers give.
+    pub status: u32,
     /// The VGPRs that a relative index can reach.
     pub vgprs: u32,
     /// VGPRs from this one on are shared by the two halves of a wave64.
@@ -27,12 +76,13 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// The parts that all stages take from their `RSRC1` and their scratch ring's size.
-    pub fn new(source: &Source, rsrc1: u32, tmpring_size: u32, shared_vgprs: u32) -> Result<Self> {
+    /// The parts that all stages have, given the value of the stage's `TMPRING_SIZE` and its `SHARED_VGPR_CNT`.
+    pub fn new(source: &Source, program: &Program, ring_size: u32, shared_vgprs: u32) -> Result<Self> {
+        let (rsrc1, rsrc2) = (source.registers.get(program.rsrc1), source.registers.get(program.rsrc2));
         let lanes = source.wave.lanes();
-        let scratch_bytes = field(tmpring_size, 12, 13) * 1024 / lanes;
+        let scratch_bytes = tmpring_size::WAVESIZE.of(ring_size) * 1024 / lanes;
         limits::SCRATCH_BYTES.check(scratch_bytes)?;
-        let private = ((field(rsrc1, 0, 6) + 1) * 256 / lanes).min(256);
+        let private = ((fields::rsrc1::VGPRS.of(rsrc1) + 1) * 256 / lanes).min(256);
         let shared = if source.wave == WaveSize::Wave64 { 8 * shared_vgprs } else { 0 };
         Ok(Self {
             info: Info {
@@ -42,7 +92,8 @@ impl Setup {
                 scratch_bytes,
                 ..Info::default()
             },
-            mode: field(rsrc1, 12, 8) | field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9,
+            mode: program.mode(source)?,
+            status: fields::rsrc1::PRIORITY.of(rsrc1) << 1 | fields::rsrc2::TRAP_PRESENT.of(rsrc2) << 6,
             vgprs: (private + shared).min(256),
             first_shared_vgpr: if shared == 0 { 256 } else { private },
         })
@@ -50,25 +101,49 @@ impl Setup {
 
     pub fn compute(source: &Source) -> Result<Self> {
         let get = |register| source.registers.get(register);
-        let rsrc1 = get(Register::ComputePgmRsrc1);
-        let shared_vgprs = field(get(Register::ComputePgmRsrc3), 0, 4);
-        let mut setup = Self::new(source, rsrc1, get(Register::ComputeTmpringSize), shared_vgprs)?;
-        setup.mode |= field(rsrc1, 26, 1) << 23;
+        let shared_vgprs = compute_rsrc3::SHARED_VGPR_CNT.of(get(Register::ComputePgmRsrc3));
+        let mut setup = Self::new(source, &COMPUTE, get(Register::ComputeTmpringSize), shared_vgprs)?;
 
         let sizes = [Register::ComputeNumThreadX, Register::ComputeNumThreadY, Register::ComputeNumThreadZ];
-        let [x, y, z] = sizes.map(|register| field(get(register), 0, 16));
+        let [x, y, z] = sizes.map(|register| num_thread::NUM_THREAD_FULL.of(get(register)));
         if x == 0 {
             return Err(Error::Register { register: "COMPUTE_NUM_THREAD_X", reason: "a workgroup needs a thread" });
         }
         setup.info.group_size = [x, y.max(1), z.max(1)];
         limits::THREADS.check(setup.info.group_size.map(u64::from).iter().product::<u64>())?;
-        setup.info.lds_bytes = field(get(Register::ComputePgmRsrc2), 15, 9) * 512;
+        setup.info.lds_bytes = compute_rsrc2::LDS_SIZE.of(get(COMPUTE.rsrc2)) * 512;
         limits::LDS_BYTES.check(setup.info.lds_bytes)?;
+        check_first_group(source)?;
         Ok(setup)
     }
 }
 
-impl Lifter<'_> {
+const STARTS: [Register; 3] = [Register::ComputeStartX, Register::ComputeStartY, Register::ComputeStartZ];
+
+/// The id of the dispatch's first workgroup.
+fn first_group(source: &Source) -> [u32; 3] {
+    let initiator = source.registers.get(Register::ComputeDispatchInitiator);
+    if dispatch_initiator::FORCE_START_AT_000.is_set(initiator) {
+        return [0; 3];
+    }
+    STARTS.map(|register| source.registers.get(register))
+}
+
+/// Refuses a start other than 0 where its meaning is open. Drivers leave an old start in its registers, and rely on
+/// `FORCE_START_AT_000`.
+fn check_first_group(source: &Source) -> Result<()> {
+    let Some(axis) = first_group(source).iter().position(|&start| start != 0) else { return Ok(()) };
+    let reason = match source.registers.given(Register::ComputeDispatchInitiator) {
+        None => "START: it is not 0, so give COMPUTE_DISPATCH_INITIATOR too, which says whether it counts",
+        Some(initiator) if dispatch_initiator::USE_THREAD_DIMENSIONS.is_set(initiator) => {
+            "START: it is not 0, and its unit under USE_THREAD_DIMENSIONS is not documented"
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Error::Register { register: STARTS[axis].name(), reason })
+}
+
+impl<'b> Lifter<'b> {
     /// Fills `count` SGPRs from `first` on with the user data.
     pub fn load_user_data(&mut self, first: u8, count: u8) {
         for index in 0..count {
@@ -76,27 +151,66 @@ impl Lifter<'_> {
         }
     }
 
+    /// A dword that the hardware loads and we cannot provide. It is a `read_slot` until `passes::refuse_unknowns` has
+    /// given `refusal` or shown that the shader cannot observe it.
+    pub fn unknown(&mut self, refusal: Error) -> Sym<'b> {
+        let index = self.unknowns.len() as u32;
+        self.unknowns.push(refusal);
+        self.b.push(Op::ReadSlot, Type::B32, index, &[])
+    }
+
+    /// An `unknown` that the hardware loads only in the lanes of EXEC.
+    pub fn unknown_in_lanes(&mut self, refusal: Error) -> Sym<'b> {
+        let value = self.unknown(refusal);
+        self.exec().select(value, 0)
+    }
+
+    pub fn load_unknown_sgprs(&mut self, numbers: Range<u8>, refusal: Error) {
+        // Each gets a value of its own, or the optimizer would take them to be equal.
+        for number in numbers {
+            let value = self.unknown(refusal.clone());
+            self.set_sgpr(number, value);
+        }
+    }
+
     pub(super) fn enter_compute(&mut self) {
         let (b, info) = (self.b, self.b.function().info);
-        let rsrc2 = self.source.registers.get(Register::ComputePgmRsrc2);
-        let mut next = field(rsrc2, 1, 5) as u8;
+        let rsrc2 = self.source.registers.get(COMPUTE.rsrc2);
+        let mut next = fields::rsrc2::USER_SGPR.of(rsrc2) as u8;
         self.load_user_data(0, next);
-        for axis in (0..3).filter(|axis| field(rsrc2, 7 + axis, 1) != 0) {
-            self.set_sgpr(next, b.input(Input::GroupId, axis));
-            next += 1;
+        let enables = [compute_rsrc2::TGID_X_EN, compute_rsrc2::TGID_Y_EN, compute_rsrc2::TGID_Z_EN];
+        for ((axis, enable), start) in (0..).zip(enables).zip(first_group(self.source)) {
+            if enable.is_set(rsrc2) {
+                let id = b.input(Input::GroupId, axis);
+                self.set_sgpr(next, if start == 0 { id } else { id.add(start) });
+                next += 1;
+            }
         }
-        if field(rsrc2, 10, 1) != 0 {
-            let wave = b.input(Input::WaveIndex, 0);
-            let group_info = wave.shl(6).or(info.waves()).or(wave.eq(0).to_b32().shl(31));
-            let repeats_index = self.source.target == Target::Gfx1030;
-            self.set_sgpr(next, if repeats_index { group_info.or(wave.shl(20)) } else { group_info });
+        if compute_rsrc2::TG_SIZE_EN.is_set(rsrc2) {
+            let group_info = self.group_info();
+            self.set_sgpr(next, group_info);
         }
         // The scratch offset that may follow is 0.
 
         let is_full = info.threads().is_multiple_of(info.wave.lanes());
         self.set_exec(if is_full { b.bool(true) } else { b.input(Input::HasThread, 0) });
-        for axis in 0..=field(rsrc2, 11, 2).min(2) {
+        for axis in 0..=compute_rsrc2::TIDIG_COMP_CNT.of(rsrc2).min(2) {
             self.set(Slot::vgpr(axis as u8), b.input(Input::LocalId, axis));
         }
+    }
+
+    /// The SGPR that `TG_SIZE_EN` loads.
+    fn group_info(&mut self) -> Sym<'b> {
+        let (b, waves) = (self.b, self.b.function().info.waves());
+        let wave = b.input(Input::WaveIndex, 0);
+        let ordered = dispatch_initiator::ORDERED_APPEND_ENBL;
+        let term = if ordered.is_set(self.source.registers.get(Register::ComputeDispatchInitiator)) {
+            self.unknown(ordered.refusal(Register::ComputeDispatchInitiator)).field(0, 12)
+        } else {
+            wave
+        };
+        let group_info = term.shl(6).or(waves).or(wave.eq(0).to_b32().shl(31));
+        let repeats_index = self.source.target == Target::Gfx1030;
+        if repeats_index { group_info.or(wave.shl(20)) } else { group_info }
     }
 }

@@ -28,8 +28,6 @@ use entry::Setup;
 use flow::{Exit, Flow, KnownMode, Node};
 use ssa::{Slot, Ssa};
 
-pub use stage::is_ngg;
-
 /// A lifted shader.
 pub struct Lifted {
     pub function: Function,
@@ -39,6 +37,8 @@ pub struct Lifted {
     pub notes: Vec<String>,
     /// The sorted pcs of the accesses that save and restore spill VGPRs around calls.
     pub saves: Vec<u32>,
+    /// For each `read_slot` index, the error if the shader observes it. See `Lifter::unknown`.
+    pub unknowns: Vec<Error>,
 }
 
 /// The state of lifting. `registers.rs` has the methods that translators use.
@@ -51,6 +51,9 @@ struct Lifter<'b> {
     /// The VGPRs that a relative index can reach.
     vgprs: u32,
     first_shared_vgpr: u32,
+    /// The bits of STATUS that the registers give.
+    status: u32,
+    unknowns: Vec<Error>,
     /// Whether a scalar load may read what the shader itself has stored.
     rereads_scalars: bool,
     /// Whether to make `watch` ops.
@@ -69,6 +72,7 @@ pub fn lift_watched(source: &Source) -> Result<Lifted> {
 }
 
 fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
+    source.check_registers()?;
     let setup = match source.stage {
         Stage::Compute => Setup::compute(source)?,
         Stage::Vertex | Stage::Pixel => stage::setup(source)?,
@@ -92,16 +96,24 @@ fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
         mode: KnownMode::default(),
         vgprs: setup.vgprs,
         first_shared_vgpr: setup.first_shared_vgpr,
+        status: setup.status,
+        unknowns: Vec::new(),
         rereads_scalars: flow.instructions.iter().any(memory::updates_scalar_cache),
         is_watched,
         notes: Vec::new(),
     };
     lifter.shader(&flow, setup.mode)?;
-    let Lifter { ssa, notes, .. } = lifter;
+    let Lifter { ssa, notes, unknowns, .. } = lifter;
     let mut function = builder.finish();
     ssa.finish(&mut function);
     stage::finish(&mut function, source, &flow.instructions)?;
-    Ok(Lifted { function, guest_instructions: flow.instructions.len(), saves: saves::find(&flow.instructions), notes })
+    Ok(Lifted {
+        function,
+        guest_instructions: flow.instructions.len(),
+        saves: saves::find(&flow.instructions),
+        notes,
+        unknowns,
+    })
 }
 
 /// The error for an instruction with no exact translation.

@@ -16,6 +16,7 @@ mod slots;
 mod spills;
 #[cfg(test)]
 mod tests;
+mod unknowns;
 mod waterfall;
 
 pub use constants::propagate_constants;
@@ -30,4 +31,5 @@ pub use saves::{SAVES_NOTE, remove_saves};
 pub use simplify::simplify;
 pub use slots::lower_to_slots;
 pub use spills::fold_spills;
+pub use unknowns::{clear_unknowns, refuse_unknowns};
 pub use waterfall::flatten_waterfalls;

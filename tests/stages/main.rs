@@ -5,6 +5,7 @@
 mod common;
 mod pixel;
 mod raster;
+mod registers;
 mod scene;
 mod vertex;
 

@@ -5,6 +5,7 @@ use super::{Inference, PRIMGEN_EN};
 use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Opcode, Operand};
 use crate::registers::Register::{self, *};
 use crate::registers::Registers;
+use crate::registers::fields::shader_stages_en;
 
 const MAX_USER_SGPRS: u32 = 32;
 /// The SGPRs before an NGG shader's user data.
@@ -29,7 +30,8 @@ impl Inference<'_> {
     pub(super) fn vertex(&mut self, is_ngg: bool) {
         const PASSTHROUGH: u32 = 2 << 3 | PRIMGEN_EN | 1 << 25;
         if is_ngg && self.get(VgtShaderStagesEn) & PRIMGEN_EN == 0 {
-            self.add_bits(VgtShaderStagesEn, PASSTHROUGH);
+            let wave_32 = if self.wave.lanes() == 32 { shader_stages_en::GS_W32_EN.mask() } else { 0 };
+            self.add_bits(VgtShaderStagesEn, PASSTHROUGH | wave_32);
             self.assume(VgtShaderStagesEn.name(), "It is an NGG passthrough shader, since it exports its primitives.");
         }
         let (rsrc1, rsrc2, first) = match is_ngg {
@@ -52,7 +54,12 @@ impl Inference<'_> {
         let read = self.user_data_end(MAX_USER_SGPRS + 1);
         let token = (0..read).rfind(|&number| self.survey.sgpr(number) & usage::M0 != 0);
         let interpolates = self.instructions.iter().any(|instruction| instruction.meaning() == Meaning::Interpolate);
-        self.user_sgprs(SpiShaderPgmRsrc2Ps, 1, read, token.filter(|_| interpolates).unwrap_or(read));
+        self.user_sgprs(
+            SpiShaderPgmRsrc2Ps,
+            token.is_some().into(),
+            read,
+            token.filter(|_| interpolates).unwrap_or(read),
+        );
         self.pixel_inputs();
         self.attributes();
         self.colors();

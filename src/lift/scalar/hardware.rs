@@ -49,7 +49,7 @@ fn status<'b>(lifter: &mut Lifter<'b>, wanted: u32) -> Sym<'b> {
     const IN_WORKGROUP: u32 = 1 << 11;
     const VALID: u32 = 1 << 16;
     let has_company = lifter.b.function().info.waves() > 1;
-    let mut status = lifter.b.b32(if has_company { VALID | IN_WORKGROUP } else { VALID });
+    let mut status = lifter.b.b32(lifter.status | if has_company { VALID | IN_WORKGROUP } else { VALID });
     for (bit, flag) in [(0_u32, Special::Scc), (9, Special::Execz), (10, Special::Vccz)] {
         if wanted >> bit & 1 != 0 {
             status = status.or(lifter.read(Operand::Special(flag), Type::B32).shl(bit));

@@ -1,15 +1,14 @@
 //! `exp`: each enabled component becomes an `output`, in the form that the host's blender or rasterizer takes.
 
-use super::is_ngg;
 use crate::error::Result;
 use crate::ir::attr::Float;
 use crate::ir::stage::{ColorType, StageOutput};
 use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::{Export, ExportTarget, Fields, Instruction};
-use crate::lift::entry::field;
 use crate::lift::ssa::Slot;
 use crate::lift::{Lifter, unsupported};
-use crate::registers::{Register, Registers};
+use crate::registers::fields::{col_format, pos_format, shader_control, shader_mask, vs_out_cntl, z_format};
+use crate::registers::{Field, Register, Registers};
 use crate::target::Stage;
 
 /// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
@@ -38,13 +37,13 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
             return refuse("only a pixel shader exports colour or depth");
         }
         (Stage::Vertex, _) if export.compressed => return refuse("a vertex shader's exports cannot be compressed"),
-        (Stage::Vertex, ExportTarget::Primitive) if is_ngg(lifter.source) => {
+        (Stage::Vertex, ExportTarget::Primitive) if lifter.source.is_ngg() => {
             b.push(Op::WriteSlot, Type::Void, 0, &[exec.value, lifter.vgpr(export.vgprs[0]).value]);
         }
         (Stage::Vertex, ExportTarget::Primitive) => {
             return refuse("only an NGG shader exports primitives, and the registers do not describe one");
         }
-        (Stage::Vertex, ExportTarget::Position(index)) => position(lifter, export, index),
+        (Stage::Vertex, ExportTarget::Position(index)) => position(lifter, export, index)?,
         (Stage::Vertex, ExportTarget::Parameter(parameter)) => {
             for (component, value) in (0..).zip(dwords(lifter, export)) {
                 value.inspect(|&value| b.output(StageOutput::Parameter { parameter, component }, exec, value));
@@ -52,7 +51,7 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
         }
         (Stage::Pixel, ExportTarget::Null) => {}
         (Stage::Pixel, ExportTarget::Color(index)) => color(lifter, export, index).or_else(refuse)?,
-        (Stage::Pixel, ExportTarget::Depth) => depth(lifter, export).or_else(refuse)?,
+        (Stage::Pixel, ExportTarget::Depth) => depth(lifter, instruction, export)?,
         (Stage::Pixel, _) => return refuse("only a vertex shader exports positions, parameters or primitives"),
     }
     if lifter.source.stage == Stage::Pixel {
@@ -84,39 +83,56 @@ fn dwords<'b>(lifter: &mut Lifter<'b>, export: Export) -> Components<'b> {
     [0, 1, 2, 3].map(|index| (export.enable >> index & 1 != 0).then(|| lifter.vgpr(export.vgprs[index])))
 }
 
-fn position(lifter: &mut Lifter, export: Export, index: u8) {
-    const MISC: u32 = 21;
-    let (b, exec, control) = (lifter.b, lifter.exec(), lifter.source.registers.get(Register::PaClVsOutCntl));
+fn position(lifter: &mut Lifter, export: Export, index: u8) -> Result<()> {
+    use vs_out_cntl::*;
+    const FOUR_DWORDS: u32 = 4;
+    let (b, exec, registers) = (lifter.b, lifter.exec(), lifter.source.registers);
+    let format = pos_format::POS_EXPORT_FORMAT.nibble(index);
+    if !matches!(format.of(registers.get(Register::SpiShaderPosFormat)), 0 | FOUR_DWORDS) {
+        return Err(format.refusal(Register::SpiShaderPosFormat));
+    }
     let mut values = dwords(lifter, export);
-    let write = |output, value: Option<Sym>| value.into_iter().for_each(|value| b.output(output, exec, value));
-    let enabled = |bit| field(control, bit, 1) != 0;
+    let write = |output, value: Option<Sym>| {
+        if let Some(value) = value {
+            b.output(output, exec, value);
+        }
+    };
     let Some(skipped) = index.checked_sub(1) else {
         values[3] = values[3].or(Some(b.b32(1f32.to_bits())));
-        return (0..).zip(values).for_each(|(component, value)| write(StageOutput::Position(component), value));
+        for (component, value) in (0..).zip(values) {
+            write(StageOutput::Position(component), value);
+        }
+        return Ok(());
     };
+
     // The vectors that are enabled take the exports after the first, in order.
-    match (MISC..MISC + 3).filter(|&bit| enabled(bit)).nth(skipped.into()) {
-        Some(MISC) => {
-            write(StageOutput::PointSize, values[0].filter(|_| enabled(16)));
-            write(StageOutput::Layer, values[2].filter(|_| enabled(18)).map(|both| both.field(0, 13)));
-            write(StageOutput::Viewport, values[2].filter(|_| enabled(19)).map(|both| both.field(16, 4)));
-            if enabled(17) || enabled(28) {
-                lifter.note("The vertex's edge flag and shading rate are dropped.");
-            }
+    let control = registers.get(Register::PaClVsOutCntl);
+    let vectors = [VS_OUT_MISC_VEC_ENA, VS_OUT_CCDIST0_VEC_ENA, VS_OUT_CCDIST1_VEC_ENA];
+    match vectors.into_iter().filter(|vector| vector.is_set(control)).nth(skipped.into()) {
+        Some(VS_OUT_MISC_VEC_ENA) => {
+            let used = |component: usize, field: Field| values[component].filter(|_| field.is_set(control));
+            write(StageOutput::PointSize, used(0, USE_VTX_POINT_SIZE));
+            write(StageOutput::Layer, used(2, USE_VTX_RENDER_TARGET_INDX).map(|both| both.field(0, 13)));
+            write(StageOutput::Viewport, used(2, USE_VTX_VIEWPORT_INDX).map(|both| both.field(16, 4)));
         }
         Some(vector) => {
             // Clipping against a distance also culls by it.
-            let clipped = field(control, 0, 8);
-            let culled = field(control, 8, 8) & !clipped;
-            for (distance, value) in (4 * (vector - MISC - 1)..).zip(values) {
-                let rank = |set: u32| (set >> distance & 1 != 0).then(|| field(set, 0, distance).count_ones() as u8);
-                let output =
-                    rank(clipped).map(StageOutput::ClipDistance).or(rank(culled).map(StageOutput::CullDistance));
-                output.inspect(|&output| write(output, value));
+            let clipped = CLIP_DIST_ENA.of(control);
+            let culled = CULL_DIST_ENA.of(control) & !clipped;
+            let first = if vector == VS_OUT_CCDIST0_VEC_ENA { 0 } else { 4 };
+            for (distance, value) in (first..).zip(values) {
+                let bit = 1u32 << distance;
+                let rank = |set: u32| (set & (bit - 1)).count_ones() as u8;
+                if clipped & bit != 0 {
+                    write(StageOutput::ClipDistance(rank(clipped)), value);
+                } else if culled & bit != 0 {
+                    write(StageOutput::CullDistance(rank(culled)), value);
+                }
             }
         }
         None => {}
     }
+    Ok(())
 }
 
 /// The red, green, blue and alpha of an export in a format, each widened to a dword.
@@ -158,8 +174,10 @@ fn unpack<'b>(lifter: &mut Lifter<'b>, export: Export, format: u32) -> Result<Co
 /// The colour target that `mrt<index>` reaches: the exports that have a format go to the targets that
 /// `CB_SHADER_MASK` enables, in order.
 fn color_target(registers: &Registers, index: u8) -> u8 {
-    let used = |register| (0..8).filter(move |&target| field(registers.get(register), 4 * u32::from(target), 4) != 0);
-    let (exports, targets) = (used(Register::SpiShaderColFormat), used(Register::CbShaderMask));
+    let used =
+        |register, field: Field| (0..8).filter(move |&index| field.nibble(index).is_set(registers.get(register)));
+    let exports = used(Register::SpiShaderColFormat, col_format::COL_EXPORT_FORMAT);
+    let targets = used(Register::CbShaderMask, shader_mask::OUTPUT_ENABLE);
     if exports.clone().count() != targets.clone().count() {
         return index;
     }
@@ -168,7 +186,7 @@ fn color_target(registers: &Registers, index: u8) -> u8 {
 
 fn color(lifter: &mut Lifter, export: Export, index: u8) -> Result<(), &'static str> {
     let (exec, registers) = (lifter.exec(), lifter.source.registers);
-    let format = field(registers.get(Register::SpiShaderColFormat), 4 * u32::from(index), 4);
+    let format = col_format::COL_EXPORT_FORMAT.nibble(index).of(registers.get(Register::SpiShaderColFormat));
     let ty = match format {
         format::FP16 | format::UNORM16 | format::SNORM16 => ColorType::Float,
         format::UINT16 => ColorType::Uint,
@@ -176,29 +194,37 @@ fn color(lifter: &mut Lifter, export: Export, index: u8) -> Result<(), &'static 
         _ => ColorType::Any,
     };
     let target = color_target(registers, index);
+    let written = shader_mask::OUTPUT_ENABLE.nibble(target).of(registers.given(Register::CbShaderMask).unwrap_or(!0));
     for (component, value) in (0..).zip(unpack(lifter, export, format)?) {
-        value.inspect(|&value| lifter.b.output(StageOutput::Color { target, component, ty }, exec, value));
+        if let Some(value) = value.filter(|_| written >> component & 1 != 0) {
+            lifter.b.output(StageOutput::Color { target, component, ty }, exec, value);
+        }
     }
     Ok(())
 }
 
-fn depth(lifter: &mut Lifter, export: Export) -> Result<(), &'static str> {
+fn depth(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> Result<()> {
+    use shader_control::*;
     let (exec, registers) = (lifter.exec(), lifter.source.registers);
-    let enabled = |bit| field(registers.get(Register::DbShaderControl), bit, 1) != 0;
-    let [depth, stencil, mask, alpha] = unpack(lifter, export, field(registers.get(Register::SpiShaderZFormat), 0, 4))?;
-    if stencil.is_some() && enabled(2) {
-        return Err("Vulkan has no separate value for the stencil operation");
-    }
-    if alpha.is_some() {
-        lifter.note("Alpha to coverage takes the alpha of target 0, and not the one that is exported with depth.");
+    let control = registers.get(Register::DbShaderControl);
+    let format = z_format::Z_EXPORT_FORMAT.of(registers.get(Register::SpiShaderZFormat));
+    let [depth, stencil, mask, alpha] =
+        unpack(lifter, export, format).map_err(|reason| unsupported(instruction, reason))?;
+    // Vulkan has one stencil reference, and takes coverage from the alpha of target 0.
+    for (field, value) in [(STENCIL_OP_VAL_EXPORT_ENABLE, stencil), (COVERAGE_TO_MASK_ENABLE, alpha)] {
+        if field.is_set(control) && value.is_some() {
+            return Err(field.refusal(Register::DbShaderControl));
+        }
     }
     let outputs = [
-        (StageOutput::Depth, depth.filter(|_| enabled(0))),
-        (StageOutput::Stencil, stencil.filter(|_| enabled(1)).map(|stencil| stencil.and(0xff))),
-        (StageOutput::SampleMask, mask.filter(|_| enabled(8))),
+        (Z_EXPORT_ENABLE, StageOutput::Depth, depth),
+        (STENCIL_TEST_VAL_EXPORT_ENABLE, StageOutput::Stencil, stencil.map(|stencil| stencil.and(0xff))),
+        (MASK_EXPORT_ENABLE, StageOutput::SampleMask, mask),
     ];
-    for (output, value) in outputs {
-        value.inspect(|&value| lifter.b.output(output, exec, value));
+    for (field, output, value) in outputs {
+        if let Some(value) = value.filter(|_| field.is_set(control)) {
+            lifter.b.output(output, exec, value);
+        }
     }
     Ok(())
 }

@@ -5,58 +5,127 @@ use crate::ir::attr::Float;
 use crate::ir::stage::StageInput;
 use crate::ir::{Builder, Op, Sym, Type, Word};
 use crate::isa::{self, Instruction, Interpolation, Opcode, Operand};
-use crate::lift::entry::field;
 use crate::lift::vector::{mode, operands::Operands};
 use crate::lift::{Lifter, unsupported};
-use crate::registers::Register;
+use crate::registers::fields::{interp_control, ps_in_control, ps_input_cntl};
+use crate::registers::{Field, Register, Registers};
 use crate::target::Stage;
 
-/// One channel of an attribute, as `SPI_PS_INPUT_CNTL` describes it.
+/// `SPI_INTERP_CONTROL_0` where it is left out, as Vulkan's drivers set it: flat shading and point coordinates are on,
+/// and a point coordinate is (s, t, 0, 1).
+const USUAL_INTERP_CONTROL: u32 = 0x86b;
+
+/// The bit of `OFFSET` which says that the attribute is no export.
+const UNLINKED: u32 = 1 << 5;
+
+/// One channel of an attribute.
 #[derive(Clone, Copy)]
 struct Channel<'b> {
     b: &'b Builder,
+    /// Its `SPI_PS_INPUT_CNTL`, without the fields that `shared_control` turns off.
     control: u32,
+    /// `SPI_INTERP_CONTROL_0`.
+    shared_control: u32,
     component: u8,
 }
 
 impl<'b> Channel<'b> {
-    fn flag(self, bit: u32) -> bool {
-        field(self.control, bit, 1) != 0
+    fn new(lifter: &Lifter<'b>, register: Register, component: u8) -> Result<Self> {
+        let registers = lifter.source.registers;
+        let shared_control = registers.given(Register::SpiInterpControl0).unwrap_or(USUAL_INTERP_CONTROL);
+        let mut control = registers.get(register);
+        if !interp_control::FLAT_SHADE_ENA.is_set(shared_control) {
+            control &= !ps_input_cntl::FLAT_SHADE.mask();
+        }
+        if !interp_control::PNT_SPRITE_ENA.is_set(shared_control) {
+            control &= !(ps_input_cntl::PT_SPRITE_TEX.mask() | ps_input_cntl::PT_SPRITE_TEX_ATTR1.mask());
+        }
+        register.check(control)?;
+        let channel = Self { b: lifter.b, control, shared_control, component };
+        // The hardware would choose between the export and the point coordinate by the kind of primitive.
+        if ps_input_cntl::PT_SPRITE_TEX.is_set(control) && (!channel.is_unlinked() || channel.is_flat()) {
+            return Err(ps_input_cntl::PT_SPRITE_TEX.refusal(register));
+        }
+        Ok(channel)
+    }
+
+    fn parameter(self) -> u8 {
+        (ps_input_cntl::OFFSET.of(self.control) & !UNLINKED) as u8
     }
 
     fn is_unlinked(self) -> bool {
-        self.flag(5)
+        ps_input_cntl::OFFSET.of(self.control) & UNLINKED != 0
     }
 
     fn is_flat(self) -> bool {
-        self.flag(10)
+        ps_input_cntl::FLAT_SHADE.is_set(self.control)
     }
 
     /// The dword holds two f16, and each has its own differences.
     fn has_halves(self) -> bool {
-        self.flag(19)
+        ps_input_cntl::FP16_INTERP_MODE.is_set(self.control)
+    }
+
+    /// Whether `DEFAULT_VAL` or `DEFAULT_VAL_ATTR1` makes this channel 1, and not 0.
+    fn defaults_to_one(self, field: Field) -> bool {
+        field.of(self.control) >> u32::from(self.component < 3) & 1 != 0
+    }
+
+    /// The default of the high f16, in its place.
+    fn high_default(self) -> u32 {
+        if self.defaults_to_one(ps_input_cntl::DEFAULT_VAL_ATTR1) { 0x3c00 << 16 } else { 0 }
     }
 
     /// Its value, if that does not depend on the barycentrics.
     fn fixed(self) -> Option<Sym<'b>> {
-        let Self { b, control, component } = self;
-        let is_one = |default: u32| default >> u32::from(component < 3) & 1 != 0;
-        let half = |offset| if is_one(field(control, offset, 2)) { 0x3c00 } else { 0 };
-        Some(match (self.is_unlinked(), self.is_flat()) {
-            (false, true) => b.stage_input(StageInput::Flat { parameter: field(control, 0, 5) as u8, component }),
-            (true, false) if self.flag(17) => match component {
-                0 | 1 => b.stage_input(StageInput::PointCoord(component)),
-                _ => b.b32(f32::from(component - 2).to_bits()),
-            },
-            (true, false) if self.has_halves() => b.b32(half(8) | half(21) << 16),
-            (true, false) => b.b32(f32::from(is_one(field(control, 8, 2))).to_bits()),
-            _ => return None,
-        })
+        let Self { b, component, .. } = self;
+        match (self.is_unlinked(), self.is_flat()) {
+            (false, true) => Some(self.exported(StageInput::Flat { parameter: self.parameter(), component })),
+            (true, false) => {
+                let default = b.b32(f32::from(self.defaults_to_one(ps_input_cntl::DEFAULT_VAL)).to_bits());
+                let value = self.point_coordinate().unwrap_or(default);
+                if self.has_halves() {
+                    Some(value.convert(Op::FToHalf, Type::B32, Float::IEEE).or(self.high_default()))
+                } else {
+                    Some(value)
+                }
+            }
+            _ => None,
+        }
+    }
+
+    /// The f32 that takes this channel's place in a point, if one does.
+    fn point_coordinate(self) -> Option<Sym<'b>> {
+        use interp_control::*;
+        if !ps_input_cntl::PT_SPRITE_TEX.is_set(self.control) {
+            return None;
+        }
+        let (b, one) = (self.b, self.b.b32(1f32.to_bits()));
+        let choices = [PNT_SPRITE_OVRD_X, PNT_SPRITE_OVRD_Y, PNT_SPRITE_OVRD_Z, PNT_SPRITE_OVRD_W];
+        match choices[usize::from(self.component)].of(self.shared_control) {
+            0 => Some(b.b32(0)),
+            1 => Some(one),
+            2 => Some(b.stage_input(StageInput::PointCoord(0))),
+            3 => {
+                let down = b.stage_input(StageInput::PointCoord(1));
+                Some(if PNT_SPRITE_TOP_1.is_set(self.shared_control) { one.fsub(down, Float::FLUSH) } else { down })
+            }
+            _ => None,
+        }
+    }
+
+    /// A dword that the vertex shader exported, whose high f16 may give way to its default.
+    fn exported(self, input: StageInput) -> Sym<'b> {
+        let value = self.b.stage_input(input);
+        if self.has_halves() && ps_input_cntl::USE_DEFAULT_ATTR1.is_set(self.control) {
+            value.and(0xffff).or(self.high_default())
+        } else {
+            value
+        }
     }
 
     fn at_vertex(self, vertex: u8) -> Sym<'b> {
-        let parameter = field(self.control, 0, 5) as u8;
-        self.b.stage_input(StageInput::PerVertex { parameter, component: self.component, vertex })
+        self.exported(StageInput::PerVertex { parameter: self.parameter(), component: self.component, vertex })
     }
 
     /// P0, P10 or P20, for `vertex` 0, 1 or 2.
@@ -85,6 +154,21 @@ fn widen(halves: Sym<'_>, high: bool) -> Sym<'_> {
     if high { halves.shr(16) } else { halves }.half_to_f()
 }
 
+/// Refuses the attributes that follow those of the vertices: first the primitive's, and then a generated one.
+fn check_kind(registers: &Registers, attribute: u32) -> Result<()> {
+    use ps_in_control::{NUM_INTERP, NUM_PRIM_INTERP, PARAM_GEN};
+    let control = registers.get(Register::SpiPsInControl);
+    let mut next = NUM_INTERP.of(control);
+    for field in [NUM_PRIM_INTERP, PARAM_GEN] {
+        let end = next + field.of(control);
+        if (next..end).contains(&attribute) {
+            return Err(field.refusal(Register::SpiPsInControl));
+        }
+        next = end;
+    }
+    Ok(())
+}
+
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpolation) -> Result<()> {
     if lifter.source.stage != Stage::Pixel {
         return Err(unsupported(instruction, "only a pixel shader has attributes to interpolate"));
@@ -92,7 +176,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
     let Some(register) = Register::spi_ps_input_cntl(attribute.attribute.into()) else {
         return Err(unsupported(instruction, "only attributes 0 to 31 come from the vertex shader"));
     };
-    let channel = Channel { b: lifter.b, control: lifter.source.registers.get(register), component: attribute.channel };
+    check_kind(lifter.source.registers, attribute.attribute.into())?;
+    let channel = Channel::new(lifter, register, attribute.channel)?;
     let operands = Operands::fetch(lifter, instruction);
     let [weight, earlier, _] = operands.sources;
     let (opcode, fixed) = (instruction.opcode, channel.fixed());

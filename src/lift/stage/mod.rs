@@ -8,15 +8,16 @@ mod interpolate;
 mod pixel;
 mod vertex;
 
-use super::entry::field;
+use super::entry::Program;
 use super::{Lifter, Setup, unsupported};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{Function, Op};
 use crate::isa::{Fields, Instruction, Meaning};
+use crate::limits;
+use crate::registers::Register;
+use crate::registers::fields::{graphics_rsrc2, rsrc2};
 use crate::source::Source;
 use crate::target::Stage;
-
-pub use vertex::is_ngg;
 
 pub fn setup(source: &Source) -> Result<Setup> {
     if source.stage == Stage::Pixel { pixel::setup(source) } else { vertex::setup(source) }
@@ -53,12 +54,23 @@ pub fn finish(function: &mut Function, source: &Source, instructions: &[Instruct
             function.op(value) != Op::Barrier
         });
     }
-    if is_ngg(source) { vertex::check_passthrough(function, instructions) } else { Ok(()) }
+    if source.is_ngg() { vertex::check_passthrough(function, source, instructions) } else { Ok(()) }
 }
 
-/// `RSRC2.USER_SGPR` with its sixth bit, which vertex and pixel shaders keep in one place.
-fn user_sgprs(rsrc2: u32) -> u8 {
-    (field(rsrc2, 1, 5) | field(rsrc2, 27, 1) << 5).min(32) as u8
+/// How many user SGPRs the `RSRC2` of a vertex or pixel shader asks for.
+fn user_sgprs(value: u32) -> u8 {
+    (rsrc2::USER_SGPR.of(value) | graphics_rsrc2::USER_SGPR_MSB.of(value) << 5) as u8
+}
+
+/// The part of `setup` that vertex and pixel shaders have in common.
+fn setup_program(source: &Source, program: &Program) -> Result<Setup> {
+    let value = source.registers.get(program.rsrc2);
+    if !limits::USER_SGPRS.allows(user_sgprs(value)) {
+        let reason = "USER_SGPR and USER_SGPR_MSB ask for more than 32 user SGPRs";
+        return Err(Error::Register { register: program.rsrc2.name(), reason });
+    }
+    let tmpring_size = source.registers.get(Register::SpiTmpringSize);
+    Setup::new(source, program, tmpring_size, graphics_rsrc2::SHARED_VGPR_CNT.of(value))
 }
 
 fn message(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
@@ -73,7 +85,7 @@ fn message(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
             return Ok(());
         }
         // The host allocates the space for outputs itself.
-        GS_ALLOC_REQ if is_ngg(lifter.source) => return Ok(()),
+        GS_ALLOC_REQ if lifter.source.is_ngg() => return Ok(()),
         GS_ALLOC_REQ => "only an NGG shader can ask for export space, and the registers do not describe one",
         GS | GS_DONE => "geometry shaders are not translated",
         ORDERED_PS_DONE => "primitive-ordered pixel shading is not translated",

@@ -5,85 +5,179 @@
 
 use hashbrown::HashSet;
 
-use super::user_sgprs;
+use super::{setup_program, user_sgprs};
 use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Space};
 use crate::ir::stage::StageInput;
-use crate::ir::{Function, Op, Type, Value, Word};
-use crate::isa::{Family, Instruction};
-use crate::lift::entry::field;
+use crate::ir::{Function, Op, Value, Word};
+use crate::isa::{Family, Instruction, Operand, Special};
+use crate::lift::entry::Program;
 use crate::lift::ssa::Slot;
 use crate::lift::{Lifter, Setup, unsupported};
 use crate::registers::Register;
+use crate::registers::fields::{
+    primitiveid_en, rsrc1_gs, rsrc1_vs, rsrc2_gs, rsrc2_vs, shader_stages_en, strmout_config, user_vgpr_en,
+};
 use crate::source::Source;
-use crate::target::Stage;
 
-pub fn is_ngg(source: &Source) -> bool {
-    source.stage == Stage::Vertex && field(source.registers.get(Register::VgtShaderStagesEn), 13, 1) != 0
-}
+const LEGACY: Program = Program {
+    rsrc1: Register::SpiShaderPgmRsrc1Vs,
+    rsrc2: Register::SpiShaderPgmRsrc2Vs,
+    fp16_overflow: rsrc1_vs::FP16_OVFL,
+    exceptions: &[rsrc2_vs::EXCP_EN],
+};
 
-fn resources(source: &Source) -> [u32; 2] {
-    let legacy = [Register::SpiShaderPgmRsrc1Vs, Register::SpiShaderPgmRsrc2Vs];
-    let ngg = [Register::SpiShaderPgmRsrc1Gs, Register::SpiShaderPgmRsrc2Gs];
-    if is_ngg(source) { ngg } else { legacy }.map(|register| source.registers.get(register))
-}
+const NGG: Program = Program {
+    rsrc1: Register::SpiShaderPgmRsrc1Gs,
+    rsrc2: Register::SpiShaderPgmRsrc2Gs,
+    fp16_overflow: rsrc1_gs::FP16_OVFL,
+    exceptions: &[rsrc2_gs::EXCP_EN],
+};
+
+/// The primitive is the first unknown of an NGG shader.
+const PRIMITIVE: u32 = 0;
 
 pub fn setup(source: &Source) -> Result<Setup> {
     let stages = source.registers.get(Register::VgtShaderStagesEn);
-    let (es, vs) = (field(stages, 3, 2), field(stages, 6, 2));
-    let refusals = [
-        (field(stages, 0, 3) != 0 || es == 1 || vs == 1, "tessellation is not translated"),
-        (field(stages, 19, 2) != 0, "mesh shaders (GS_FAST_LAUNCH) are not translated"),
-        (field(stages, 5, 1) != 0 || vs == 2, "geometry shaders are not translated"),
-        (
-            is_ngg(source) && field(stages, 25, 1) == 0,
-            "NGG culling is not translated: PRIMGEN_EN is set without PRIMGEN_PASSTHRU_EN",
-        ),
-    ];
-    if let Some(&(_, reason)) = refusals.iter().find(|(applies, _)| *applies) {
-        return Err(Error::Register { register: Register::VgtShaderStagesEn.name(), reason });
+    if !matches!(shader_stages_en::ES_EN.of(stages), 0 | 2) {
+        return Err(shader_stages_en::ES_EN.refusal(Register::VgtShaderStagesEn));
     }
-    let [rsrc1, rsrc2] = resources(source);
-    let mut setup = Setup::new(source, rsrc1, source.registers.get(Register::SpiTmpringSize), field(rsrc2, 28, 4))?;
-    setup.mode |= field(rsrc1, 31, 1) << 23;
-    Ok(setup)
+    if source.is_ngg() && !shader_stages_en::PRIMGEN_PASSTHRU_EN.is_set(stages) {
+        return Err(shader_stages_en::PRIMGEN_PASSTHRU_EN.refusal(Register::VgtShaderStagesEn));
+    }
+    setup_program(source, if source.is_ngg() { &NGG } else { &LEGACY })
 }
 
 pub fn enter(lifter: &mut Lifter) {
-    let (b, [rsrc1, rsrc2]) = (lifter.b, resources(lifter.source));
-    let live = b.stage_input(StageInput::Live);
-    lifter.set_exec(live);
-    let (vertex, instance, last_component) = if is_ngg(lifter.source) {
-        lifter.load_user_data(8, user_sgprs(rsrc2));
-        let low = live.ballot(0).pop_count();
-        let count = if lifter.is_wave64() { low.add(live.ballot(1).pop_count()) } else { low };
-        lifter.set_sgpr(2, count.mul(1 << 12 | 1 << 22));
-        lifter.set_sgpr(3, count.mul(1 | 1 << 8).or(1 << 28));
-        let primitive = b.push(Op::ReadSlot, Type::B32, 0, &[]);
-        lifter.set(Slot::vgpr(0), primitive);
-        (5, 8, field(rsrc2, 16, 2))
+    lifter.set_exec(lifter.b.stage_input(StageInput::Live));
+    if lifter.source.is_ngg() {
+        load_primitive(lifter);
+        load_ngg_sgprs(lifter);
+        let last = rsrc2_gs::ES_VGPR_COMP_CNT.of(lifter.source.registers.get(NGG.rsrc2));
+        load_vertex(lifter, 5, last);
     } else {
-        lifter.load_user_data(0, user_sgprs(rsrc2));
-        if field(rsrc2, 12, 1) != 0 {
-            lifter.note("Stream output is off: the shader is told that there is room for no vertex.");
+        load_legacy_sgprs(lifter);
+        let last = rsrc1_vs::VGPR_COMP_CNT.of(lifter.source.registers.get(LEGACY.rsrc1));
+        load_vertex(lifter, 0, last);
+        if last >= 2 {
+            load_primitive_id(lifter);
         }
-        (0, 3, field(rsrc1, 24, 2))
-    };
-    lifter.set(Slot::vgpr(vertex), b.stage_input(StageInput::VertexIndex));
-    if last_component == 3 {
-        lifter.set(Slot::vgpr(instance), b.stage_input(StageInput::InstanceIndex));
     }
 }
 
-/// Checks that an NGG shader's threads keep to themselves, and takes its primitive out of the function. Until now
-/// `read_slot` has stood for the primitive, and `write_slot` for its export.
-pub fn check_passthrough(function: &mut Function, instructions: &[Instruction]) -> Result<()> {
+/// Fills the vertex's VGPRs, from `first` to `first + last`.
+fn load_vertex(lifter: &mut Lifter, first: u8, last: u32) {
+    let (b, registers) = (lifter.b, lifter.source.registers);
+    lifter.set(Slot::vgpr(first), b.stage_input(StageInput::VertexIndex));
+    if last == 3 {
+        lifter.set(Slot::vgpr(first + 3), b.stage_input(StageInput::InstanceIndex));
+    }
+    let user_vgprs = [
+        (user_vgpr_en::EN_USER_VGPR1, Register::GeUserVgpr1),
+        (user_vgpr_en::EN_USER_VGPR2, Register::GeUserVgpr2),
+        (user_vgpr_en::EN_USER_VGPR3, Register::GeUserVgpr3),
+    ];
+    for (number, (enable, data)) in (first + 1..).zip(user_vgprs).take(last as usize) {
+        if enable.is_set(registers.get(Register::GeUserVgprEn)) {
+            lifter.set(Slot::vgpr(number), b.b32(registers.get(data)));
+        }
+    }
+}
+
+/// A legacy shader's v2 may be the primitive id, unless a register shows that it is not.
+fn load_primitive_id(lifter: &mut Lifter) {
+    let registers = lifter.source.registers;
+    let may_be_id = match registers.given(Register::VgtPrimitiveidEn) {
+        Some(value) => primitiveid_en::PRIMITIVEID_EN.is_set(value),
+        None => !user_vgpr_en::EN_USER_VGPR2.is_set(registers.get(Register::GeUserVgprEn)),
+    };
+    if may_be_id {
+        let id = lifter.unknown_in_lanes(primitiveid_en::PRIMITIVEID_EN.refusal(Register::VgtPrimitiveidEn));
+        lifter.set(Slot::vgpr(2), id);
+    }
+}
+
+fn load_legacy_sgprs(lifter: &mut Lifter) {
+    use rsrc2_vs::{DISPATCH_DRAW_EN, OC_LDS_EN, PC_BASE_EN, SO_BASE_EN, SO_EN};
+    let registers = lifter.source.registers;
+    let rsrc2 = registers.get(LEGACY.rsrc2);
+    let mut next = user_sgprs(rsrc2);
+    lifter.load_user_data(0, next);
+
+    // With every stream off there is room for no vertex, which is what zeros say.
+    let config = registers.given(Register::VgtStrmoutConfig);
+    let streams_are_off = config.is_some_and(|config| !strmout_config::STREAMOUT_EN.is_set(config));
+    // Each row is a field, how many SGPRs it loads, and whether 0 is right for them. The first SGPR is shared by
+    // stream output and tessellation. The scratch offset that may follow them all is 0.
+    let loads = [
+        if OC_LDS_EN.is_set(rsrc2) { (OC_LDS_EN, 1, false) } else { (SO_EN, SO_EN.of(rsrc2), streams_are_off) },
+        (SO_EN, SO_EN.of(rsrc2), streams_are_off),
+        (SO_BASE_EN, SO_BASE_EN.of(rsrc2).count_ones(), streams_are_off),
+        (OC_LDS_EN, OC_LDS_EN.of(rsrc2), false),
+        (DISPATCH_DRAW_EN, DISPATCH_DRAW_EN.of(rsrc2), false),
+        (PC_BASE_EN, PC_BASE_EN.of(rsrc2), false),
+    ];
+    for (field, count, is_zero) in loads {
+        let end = next + count as u8;
+        if !is_zero {
+            lifter.load_unknown_sgprs(next..end, field.refusal(LEGACY.rsrc2));
+        }
+        next = end;
+    }
+}
+
+/// Fills v0 and up. The host assembles primitives only after the shader has run, so none of this is known.
+fn load_primitive(lifter: &mut Lifter) {
+    let reason = "PRIMGEN_PASSTHRU_EN: the shader reads its primitive in v0, which it may only export";
+    let primitive = lifter.unknown_in_lanes(Error::Register { register: Register::VgtShaderStagesEn.name(), reason });
+    lifter.set(Slot::vgpr(0), primitive);
+    for number in 1..=rsrc1_gs::GS_VGPR_COMP_CNT.of(lifter.source.registers.get(NGG.rsrc1)) {
+        let value = lifter.unknown_in_lanes(rsrc1_gs::GS_VGPR_COMP_CNT.refusal(NGG.rsrc1));
+        lifter.set(Slot::vgpr(number as u8), value);
+    }
+}
+
+/// The scratch offset in s5 is 0.
+fn load_ngg_sgprs(lifter: &mut Lifter) {
+    let registers = lifter.source.registers;
+    let rsrc2 = registers.get(NGG.rsrc2);
+    let reason = "the shader reads this address from s[0:1], and it is not provided";
+    lifter.load_unknown_sgprs(0..2, Error::Register { register: "SPI_SHADER_USER_DATA_ADDR_LO_GS", reason });
+
+    let live = lifter.exec();
+    let low = live.ballot(0).pop_count();
+    let count = if lifter.is_wave64() { low.add(live.ballot(1).pop_count()) } else { low };
+    let mut group_info = count.mul(1 << 12 | 1 << 22);
+    if shader_stages_en::NGG_WAVE_ID_EN.is_set(registers.get(Register::VgtShaderStagesEn)) {
+        let ordered_id = lifter.unknown(shader_stages_en::NGG_WAVE_ID_EN.refusal(Register::VgtShaderStagesEn));
+        group_info = group_info.or(ordered_id.and(0xfff));
+    }
+    lifter.set_sgpr(2, group_info);
+    lifter.set_sgpr(3, count.mul(1 | 1 << 8).or(1 << 28));
+
+    if rsrc2_gs::OC_LDS_EN.is_set(rsrc2) {
+        lifter.load_unknown_sgprs(4..5, rsrc2_gs::OC_LDS_EN.refusal(NGG.rsrc2));
+    }
+    let reason = "the shader reads the address of its second half from s[6:7], and a split shader is not translated";
+    lifter.load_unknown_sgprs(6..8, Error::Register { register: "SPI_SHADER_PGM_LO_GS", reason });
+    lifter.load_user_data(8, user_sgprs(rsrc2));
+}
+
+/// Checks that an NGG shader's threads keep to themselves, and takes the export of its primitive out of the function.
+/// Until now `write_slot` has stood for that.
+pub fn check_passthrough(function: &mut Function, source: &Source, instructions: &[Instruction]) -> Result<()> {
+    // The function has no LDS, so it does not show the ways to LDS that go around DS instructions.
+    let reaches_lds = |operand: &Operand| matches!(operand, Operand::Special(Special::SharedBase | Special::LdsDirect));
+    if rsrc2_gs::LDS_SIZE.is_set(source.registers.get(NGG.rsrc2))
+        && instructions.iter().any(|instruction| instruction.src.iter().any(reaches_lds))
+    {
+        return Err(rsrc2_gs::LDS_SIZE.refusal(NGG.rsrc2));
+    }
     let at = |value| instructions.iter().find(|instruction| instruction.pc == function.pc(value));
-    let (mut primitive, mut exports) = (None, Vec::new());
+    let mut exports = Vec::new();
     let has_ds = instructions.iter().any(|instruction| instruction.row().family == Family::Ds);
     for value in function.values() {
         match function.op(value) {
-            Op::ReadSlot => primitive = Some(value),
             Op::WriteSlot => exports.push(value),
             Op::Load | Op::Store | Op::Atomic
                 if has_ds && Access::from_attr(function.attr(value)).space == Space::Lds =>
@@ -106,9 +200,7 @@ pub fn check_passthrough(function: &mut Function, instructions: &[Instruction]) 
             return Err(unsupported(instruction, "NGG culling is not translated: the shader changes its primitive"));
         }
     }
-    primitive.inspect(|&primitive| function.replace_all_uses(primitive, Function::ZERO));
     function.retain(|function, value| function.op(value) != Op::WriteSlot);
-    function.resolve_identities();
     Ok(())
 }
 
@@ -118,7 +210,7 @@ fn is_primitive(function: &Function, value: Value, seen: &mut HashSet<Value>) ->
     while let Some(value) = work.pop() {
         match function.op(value) {
             _ if !seen.insert(value) => {}
-            Op::ReadSlot => {}
+            Op::ReadSlot if function.attr(value) == PRIMITIVE => {}
             Op::Select => work.push(function.arg(value, 1)),
             Op::Phi => work.extend(function.args(value).iter().filter(|&&arg| arg != Function::ZERO)),
             _ => return false,

@@ -197,7 +197,10 @@ class Writer:
             f"{variable} = atomicCompSwap({own}, {self.rng.choice(VARYING)}, {value});",
         ]
         # What an atomic returns to a helper invocation is undefined.
-        return [self.rng.choice(atomics if not self.is_pixel and self.chance(0.15) else plain)]
+        if self.is_pixel or not self.chance(0.15):
+            return [self.rng.choice(plain)]
+        # Without a fence, Mesa 22.3 drops a store that only an atomic reads.
+        return ["memoryBarrierShared();" if array == "lds" else "memoryBarrierBuffer();", self.rng.choice(atomics)]
 
     def barrier(self) -> str:
         return "memoryBarrierBuffer(); barrier();" if "work" in self.phases else "barrier();"
@@ -401,6 +404,10 @@ class Writer:
             variables.append(f"own[{self.private_size}]")
             start.append(f"for (uint i = 0u; i < {self.private_size}u; i++) own[i] = v0 + i;")
             finish.append(f"v3 += own[v0 % {self.private_size}u];")
+        if self.has_alias:
+            # This never runs. Mesa takes a binding that the shader does not write to be constant, even across barriers.
+            stores = [f"{self.element(binding, 'slot')} = 0u;" for binding in ("work", "alias")]
+            start += block("if (push.x == push.y && push.z == push.w)", stores)
         if "lds" in self.phases:
             declarations.append(f"shared uint lds[{self.threads}];")
             start.append("lds[slot] = v1;")

@@ -2,15 +2,22 @@
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::{Command, Stdio};
+use std::process::{self, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
+use super::save::{failure_folder, save_job};
 use crate::compiler::{self, Host};
 use crate::interp::Interpreter;
 use crate::ir::Function;
 use crate::job::{Dispatch, Job, Region, Work};
 use crate::vulkan::Device;
-use crate::{Engine, FloatMode, Launch, Memory, Profile, Resolved, Result, Shader, SpirvOptions, Stage};
+use crate::{Engine, Error, FaultKind, FloatMode, Launch, Memory, Profile, Resolved, Result};
+use crate::{Shader, SpirvOptions, Stage};
+
+/// A Vulkan driver that takes longer to compile and run a program has hung.
+const DRIVER_PATIENCE: Duration = Duration::from_secs(300);
 
 /// A way of running a job.
 #[derive(Clone, Copy)]
@@ -37,45 +44,55 @@ impl Path<'_> {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Symptom {
+    WrongResult,
+    Hang,
+    Error,
+}
+
 pub struct Failure<'d> {
     pub path: Path<'d>,
-    /// Whether it ran to its end, with a wrong result.
-    pub differs: bool,
+    pub symptom: Symptom,
     pub detail: String,
 }
 
-/// Returns whether the shader was narrowed for the CPU.
-pub fn compare<'d>(job: &Job, paths: &[Path<'d>]) -> Result<bool, Failure<'d>> {
-    let expected = attempt(Path::Cpu(Engine::Reference), || reference(job))?;
+/// Returns whether the shader was narrowed for the CPU. A run there that outlasts `patience` has hung.
+pub fn compare<'d>(job: &Job, paths: &[Path<'d>], patience: Duration) -> Result<bool, Failure<'d>> {
+    let expected = attempt(Path::Cpu(Engine::Reference), || reference(job, patience))?;
     let function = attempt(Path::Cpu(Engine::Interpreter), || optimized(job))?;
     for &path in paths {
         let actual = match path {
-            Path::Cpu(engine) => attempt(path, || on_cpu(job, &function, engine))?,
+            Path::Cpu(engine) => attempt(path, || on_cpu(job, &function, engine, patience))?,
             Path::Compiler(engine) => {
                 attempt(path, || only_compile(&function, engine))?;
                 continue;
             }
             Path::LoneLanes if !function.info.narrowed => continue,
-            Path::LoneLanes => attempt(path, || interpret(job, Interpreter::in_runs_of(&function, 1)))?,
-            Path::Vulkan(device) => {
-                attempt(path, || device.run(job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1))?.regions
-            }
+            Path::LoneLanes => attempt(path, || interpret(job, Interpreter::in_runs_of(&function, 1), patience))?,
+            Path::Vulkan(device) => attempt(path, || on_vulkan(job, device))?,
             Path::Validator(lanes) => match attempt(path, || complaint(job, lanes))? {
-                Some(detail) => return Err(Failure { path, differs: false, detail }),
+                Some(detail) => return Err(Failure { path, symptom: Symptom::Error, detail }),
                 None => continue,
             },
         };
         if let Some(detail) = difference(&expected, &actual) {
-            return Err(Failure { path, differs: true, detail });
+            return Err(Failure { path, symptom: Symptom::WrongResult, detail });
         }
     }
     Ok(function.info.narrowed)
 }
 
 fn attempt<'d, T>(path: Path<'d>, work: impl FnOnce() -> Result<T>) -> Result<T, Failure<'d>> {
-    let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|_| "it panicked".to_owned());
-    let outcome = outcome.and_then(|result| result.map_err(|error| error.to_string()));
-    outcome.map_err(|detail| Failure { path, differs: false, detail })
+    let (symptom, detail) = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(Error::Fault(fault))) if fault.kind == FaultKind::Cancelled => {
+            (Symptom::Hang, format!("it hangs, at pc {:#x}", fault.pc))
+        }
+        Ok(Err(error)) => (Symptom::Error, error.to_string()),
+        Err(_) => (Symptom::Error, "it panicked".to_owned()),
+    };
+    Err(Failure { path, symptom, detail })
 }
 
 pub fn difference(expected: &[Region], actual: &[Region]) -> Option<String> {
@@ -95,9 +112,9 @@ pub fn dispatch(job: &Job) -> &Dispatch {
 }
 
 /// Memory after the unoptimized interpreter has run.
-pub fn reference(job: &Job) -> Result<Vec<Region>> {
+pub fn reference(job: &Job, patience: Duration) -> Result<Vec<Region>> {
     let function = compiler::reference(&job.source(Stage::Compute, &dispatch(job).shader))?;
-    interpret(job, Interpreter::new(&function))
+    interpret(job, Interpreter::new(&function), patience)
 }
 
 fn optimized(job: &Job) -> Result<Function> {
@@ -107,13 +124,30 @@ fn optimized(job: &Job) -> Result<Function> {
     Ok(compiler::specialize(&analysis, resolved.key(), Host::Cpu, &mut |_, _| {})?.function)
 }
 
-fn on_cpu(job: &Job, function: &Function, engine: Engine) -> Result<Vec<Region>> {
+fn on_cpu(job: &Job, function: &Function, engine: Engine, patience: Duration) -> Result<Vec<Region>> {
     #[cfg(target_arch = "x86_64")]
     if let Some(isa) = engine.isa() {
         let program = crate::x86::compile(function.clone(), isa)?;
-        return run(job, |launch, groups, memory| program.dispatch(launch, groups, memory, 1));
+        return run(job, patience, |launch, groups, memory| program.dispatch(launch, groups, memory, 1));
     }
-    interpret(job, Interpreter::new(function))
+    interpret(job, Interpreter::new(function), patience)
+}
+
+/// Nothing can stop a device that hangs, so then this saves the job and ends the process.
+fn on_vulkan(job: &Job, device: &Device) -> Result<Vec<Region>> {
+    thread::scope(|scope| {
+        // The channel closes when the run is over.
+        let (_running, watched) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if watched.recv_timeout(DRIVER_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                let saved = save_job(&failure_folder("differential").join("vulkan-hang"), job.clone());
+                // The harness would lose what `eprintln!` writes.
+                _ = writeln!(std::io::stderr(), "a program hangs on Vulkan ({saved})");
+                process::exit(1);
+            }
+        });
+        Ok(device.run(job, &SpirvOptions::new(device.profile(), FloatMode::Exact), 1)?.regions)
+    })
 }
 
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
@@ -123,13 +157,17 @@ fn only_compile(function: &Function, engine: Engine) -> Result<()> {
     Ok(())
 }
 
-fn interpret(job: &Job, mut interpreter: Interpreter) -> Result<Vec<Region>> {
-    run(job, |launch, groups, memory| interpreter.dispatch(launch, groups, memory))
+fn interpret(job: &Job, mut interpreter: Interpreter, patience: Duration) -> Result<Vec<Region>> {
+    run(job, patience, |launch, groups, memory| interpreter.dispatch(launch, groups, memory))
 }
 
-fn run(job: &Job, work: impl FnOnce(&Launch, [u32; 3], &mut Memory) -> Result<()>) -> Result<Vec<Region>> {
+fn run(
+    job: &Job,
+    patience: Duration,
+    work: impl FnOnce(&Launch, [u32; 3], &mut Memory) -> Result<()>,
+) -> Result<Vec<Region>> {
     let (Dispatch { shader, groups }, mut regions) = (dispatch(job), job.regions.clone());
-    let launch = shader.launch(Some(Instant::now() + Duration::from_secs(300)));
+    let launch = shader.launch(Some(Instant::now() + patience));
     work(&launch, *groups, &mut job.memory(regions.iter_mut().map(|region| &mut region.bytes[..]))?)?;
     Ok(regions)
 }

@@ -52,8 +52,9 @@ impl Generator {
         match self.rng.u8(..40) {
             0..9 => self.divergent_if(false),
             9..15 => self.divergent_if(true),
-            15..20 => self.loop_as_llvm(),
-            20..25 => self.loop_as_aco(),
+            15..18 => self.loop_as_llvm(),
+            18..21 => self.loop_as_aco(),
+            21..25 => self.loop_without_a_test(),
             25..29 => {
                 let opcode = self.pick(&[s_cbranch_scc0, s_cbranch_scc1, s_cbranch_vccz, s_cbranch_vccnz]);
                 self.uniform_if(opcode);
@@ -322,6 +323,56 @@ impl Generator {
         }
         self.place(next);
         self.mask_op(MOV, EXEC, &[looping]);
+        self.branch(s_branch, head);
+        self.place(exit);
+        self.restore(MOV, saved);
+    }
+
+    /// The only way out lies in code that the wave skips unless some lane is done, as in ACO's `for (;;)`. Any part of
+    /// the wave that went through it on its own, with no live lane, would never leave.
+    fn loop_without_a_test(&mut self) {
+        let Level { saved, lanes: looping, inner: done, .. } = self.level();
+        let (rest, exit) = (self.label(), self.label());
+        // Only tame code is sure to leave EXEC as it found it.
+        let is_tame = !self.style.uses_whole_wave() && !self.style.ends_early;
+        self.start_counts();
+        self.mask_op(MOV, saved, &[EXEC]);
+        self.mask_op(MOV, looping, &[EXEC]);
+        if !is_tame || self.nesting.is_divergent {
+            // The whole wave would not leave either.
+            self.branch(s_cbranch_execz, exit);
+        }
+
+        let head = self.here();
+        if self.chance(40) {
+            self.divergent_body();
+        }
+        if !is_tame {
+            self.mask_op(MOV, EXEC, &[looping]);
+        }
+        self.count_down();
+        self.mask_op(AND, done, &[VCC, EXEC]);
+        let skip = self.pick(&[s_cbranch_execz, s_cbranch_execz, s_cbranch_vccz, s_cbranch_scc0]);
+        self.mask_op(MOV, EXEC, &[done]);
+        self.branch(skip, rest);
+
+        // The lanes that are done run this, and leave.
+        if self.chance(60) {
+            self.divergent_body();
+        }
+        self.mask_op(ANDN2, looping, &[looping, if is_tame { EXEC } else { done }]);
+        if self.chance(70) {
+            self.branch(s_cbranch_scc0, exit);
+        } else {
+            self.mask_op(MOV, EXEC, &[looping]);
+            self.branch(s_cbranch_execz, exit);
+        }
+
+        self.place(rest);
+        self.mask_op(MOV, EXEC, &[looping]);
+        if self.chance(60) {
+            self.divergent_body();
+        }
         self.branch(s_branch, head);
         self.place(exit);
         self.restore(MOV, saved);

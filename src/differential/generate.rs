@@ -2,7 +2,7 @@
 //!
 //! No wave touches what another writes, but between barriers or through atomics that commute. No two lanes of one
 //! instruction write one address, with the same exception. A NaN that arithmetic made is canonical before its bits are
-//! read. Lanes exchange data through guest memory only as `analysis::overlap` allows.
+//! read. Lanes of one wave need no fence to exchange data, since the wave finishes each access before its next.
 
 use fastrand::Rng;
 
@@ -24,6 +24,8 @@ pub struct Style {
     /// How many statements in 100 are control flow, and how many accesses.
     pub flow: u8,
     pub accesses: u8,
+    /// How many statements in 100 let lanes exchange data through guest memory. That is no bar to narrowing.
+    pub exchanges: u8,
     /// How many ALU instructions in 100 come from the whole table, rather than the commonest few.
     pub variety: u8,
     pub has_lds: bool,
@@ -41,6 +43,7 @@ impl Style {
             hostility: [0, 0, 3, 3, 8, 25][rng.usize(..6)],
             flow: [0, 15, 25, 40][rng.usize(..4)],
             accesses: [0, 10, 10, 40][rng.usize(..4)],
+            exchanges: [0, 0, 10, 25][rng.usize(..4)],
             variety: [5, 30, 90][rng.usize(..3)],
             has_lds: rng.u8(..4) == 0,
             has_scratch: rng.u8(..6) == 0,
@@ -241,10 +244,11 @@ impl Generator {
     pub fn statement(&mut self) {
         self.budget = self.budget.saturating_sub(1);
         self.snippet(|this| {
-            let Style { flow, accesses, variety, .. } = this.style;
+            let Style { flow, accesses, exchanges, variety, .. } = this.style;
             let kind = match () {
                 () if this.nesting.depth < 4 && this.chance(flow) => return this.control_flow(),
                 () if this.is_hostile() => return this.mischief(),
+                () if this.chance(exchanges) => return this.exchange(),
                 () if this.chance(accesses) => 2,
                 () if this.chance(variety) => usize::from(this.chance(35)),
                 () => return this.common_statement(),

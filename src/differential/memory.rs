@@ -12,13 +12,13 @@ use crate::isa::{Addressing, AtomicOp, D16, Data, Family, Meaning, Operand, Oper
 pub const NO_ADDRESS: Operand = Operand::Sgpr(sgpr::EXEC_HI);
 
 const ADDRESS: Operand = SPARE_VECTORS;
-const FLAT_GLC: u32 = 1 << 16;
+pub const FLAT_GLC: u32 = 1 << 16;
 const FLAT_LDS: u32 = 1 << 13;
-const SCALAR_GLC: u32 = 1 << 16;
+pub const SCALAR_GLC: u32 = 1 << 16;
 const GDS: u32 = 1 << 17;
-const OFFEN: u32 = 1 << 12;
+pub const OFFEN: u32 = 1 << 12;
 const IDXEN: u32 = 1 << 13;
-const BUFFER_GLC: u32 = 1 << 14;
+pub const BUFFER_GLC: u32 = 1 << 14;
 const BUFFER_LDS: u32 = 1 << 16;
 
 /// The most bytes that an access touches at one address.
@@ -63,7 +63,7 @@ impl Generator {
         Transfer { dst: self.vectors(dst), data: [self.vectors(first), self.vectors(second)], ..place }
     }
 
-    fn access(&mut self, opcode: Opcode, place: Transfer) {
+    pub fn access(&mut self, opcode: Opcode, place: Transfer) {
         let transfer = self.with_data(opcode, place);
         self.transfer(opcode, transfer);
     }
@@ -81,12 +81,15 @@ impl Generator {
         }
     }
 
-    fn flag(&mut self, flag: u32, percent: u8) -> u32 {
+    pub fn flag(&mut self, flag: u32, percent: u8) -> u32 {
         if self.chance(percent) { flag } else { 0 }
     }
 
-    fn fence(&mut self) {
-        self.transfer(buffer_gl0_inv, Transfer::at(Operand::None, Operand::None, 0));
+    /// A fence changes no result within a wave, so most places that could have one go without.
+    fn maybe_fence(&mut self) {
+        if self.chance(20) {
+            self.transfer(buffer_gl0_inv, Transfer::at(Operand::None, Operand::None, 0));
+        }
     }
 
     /// Sets `ADDRESS` to the slot of another lane of the wave: any for a load, and otherwise one that no other takes.
@@ -111,7 +114,7 @@ impl Generator {
         self.op(s_add_u32, M0, &[M0, constant(extra)]);
     }
 
-    fn load_descriptor(&mut self, offset: u32) -> Operand {
+    pub fn load_descriptor(&mut self, offset: u32) -> Operand {
         let descriptor = SPARE_SCALARS.dword(4);
         self.transfer(s_load_dwordx4, Transfer::at(TABLE, Operand::None, offset).of(descriptor));
         descriptor
@@ -219,13 +222,29 @@ impl Generator {
         }
     }
 
+    /// A barrier, at which odd and even waves now and then wait in different instructions.
+    fn barrier(&mut self) {
+        if self.chance(15) {
+            let (odd, end) = (self.label(), self.label());
+            self.op(s_bitcmp1_b32, Operand::None, &[WAVE_IN_GROUP, Int(0)]);
+            self.branch(s_cbranch_scc1, odd);
+            self.immediate(s_barrier, Operand::None, 0);
+            self.branch(s_branch, end);
+            self.place(odd);
+            self.immediate(s_barrier, Operand::None, 0);
+            self.place(end);
+        } else {
+            self.immediate(s_barrier, Operand::None, 0);
+        }
+    }
+
     /// Between two barriers, reads the slot of any thread of the group, or adds to it.
     pub fn across_barriers(&mut self) {
         if self.nesting.waves_differ || self.style.ends_early {
             return;
         }
         let vector = self.vector();
-        self.immediate(s_barrier, Operand::None, 0);
+        self.barrier();
         self.op(v_mul_hi_u32, ADDRESS, &[vector, constant(self.setting.threads())]);
         if self.style.has_lds {
             let opcode = self.pick(&[ds_read_b32, ds_read_b64, ds_read_u8, ds_add_u32, ds_max_i32, ds_xor_b64]);
@@ -237,7 +256,7 @@ impl Generator {
             self.op(v_lshlrev_b32, ADDRESS, &[constant(WORK_SLOT.ilog2()), ADDRESS]);
             self.access(global_load_dword, Transfer { flags: FLAT_GLC, ..Transfer::at(WORK, ADDRESS, 0) });
         }
-        self.immediate(s_barrier, Operand::None, 0);
+        self.barrier();
     }
 
     pub fn flat_access(&mut self, opcode: Opcode) {
@@ -245,14 +264,12 @@ impl Generator {
         let (offset, flags) =
             (self.offset_within(opcode, WORK_SLOT), self.flag(FLAT_GLC, if is_load(opcode) { 5 } else { 60 }));
         let mut place = Transfer { flags, ..Transfer::at(WORK, WORK_OFFSET, offset) };
-        let mut is_fenced = false;
         if family == Family::Scratch {
             return self.scratch_access(opcode, place);
         } else if addressing(opcode) == Addressing::ThreadId {
             self.wave_pointer(SPARE_SCALARS, WORK, self.setting.wave.lanes() * WORK_SLOT);
-            self.fence();
-            self.access(opcode, Transfer { base: SPARE_SCALARS, offset: offset & !3, ..place });
-            return self.fence();
+            self.maybe_fence();
+            return self.access(opcode, Transfer { base: SPARE_SCALARS, offset: offset & !3, ..place });
         } else if is_load(opcode) && self.chance(40) {
             // Scattered, the same for all lanes, or in a row.
             let (scalar, bits) = (self.scalar(), self.pick(&[0xffc, 0xff0, 0xfff]));
@@ -268,8 +285,8 @@ impl Generator {
             place = Transfer::at(COUNTERS, ADDRESS, 64 * op as u32 + 8 * (bytes(opcode) - 4));
         } else if self.style.crosses_lanes && self.chance(40) {
             self.other_slot(opcode, WORK_OFFSET, WORK_SLOT);
-            (place.address, is_fenced) = (ADDRESS, true);
-            if is_load(opcode) && self.rng.bool() { place.flags = FLAT_GLC } else { self.fence() }
+            place.address = ADDRESS;
+            self.maybe_fence();
         }
         if family == Family::Flat || self.rng.bool() {
             self.op(v_add_co_u32, ADDRESS, &[place.base, place.address]);
@@ -284,9 +301,6 @@ impl Generator {
             place = Transfer { flags: place.flags | FLAT_LDS, offset: place.offset & !3, ..place };
         }
         self.access(opcode, place);
-        if is_fenced {
-            self.fence();
-        }
     }
 
     /// Whether to send a load to LDS, for which it sets M0.

@@ -4,6 +4,7 @@
 mod alu;
 mod compare;
 mod encode;
+mod exchange;
 mod flow;
 mod generate;
 mod memory;
@@ -12,6 +13,7 @@ mod save;
 mod setting;
 
 use std::env;
+use std::time::Duration;
 
 use hashbrown::HashSet;
 
@@ -19,7 +21,7 @@ use crate::isa::Opcode;
 use crate::test_tools::{have_program, have_vulkan, skip};
 use crate::vulkan::Device;
 use crate::{Engine, Target, WaveSize};
-use compare::{Failure, Path, compare};
+use compare::{Failure, Path, Symptom, compare};
 use generate::{is_generated, program_of};
 use program::Program;
 pub use {
@@ -31,6 +33,11 @@ pub use {
 
 /// A run stops after this many failures, since most would have one cause.
 const MAX_FAILURES: usize = 8;
+
+/// A run on the CPU that takes longer has hung. Most take under a millisecond; the rest is room for a busy machine.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Shrinking a hang meets it dozens of times.
+const SHRINKING_PATIENCE: Duration = Duration::from_millis(200);
 
 fn cpu_paths() -> Vec<Path<'static>> {
     let (engines, missing): (Vec<_>, _) =
@@ -49,7 +56,7 @@ fn campaign<'d>(programs: impl Iterator<Item = (String, Program, Vec<Path<'d>>)>
     let (mut agreed, mut narrowed, mut instructions, mut failures) = (0, 0, 0, 0);
     let mut runs = std::collections::BTreeMap::new();
     for (name, program, paths) in programs {
-        match compare(&program.job(), &paths) {
+        match compare(&program.job(), &paths, PATIENCE) {
             Ok(is_narrowed) => {
                 (agreed, narrowed) = (agreed + 1, narrowed + usize::from(is_narrowed));
                 instructions += program.opcodes().count();
@@ -74,10 +81,11 @@ fn campaign<'d>(programs: impl Iterator<Item = (String, Program, Vec<Path<'d>>)>
 
 /// Shrinks a program that fails, and saves it.
 fn report(name: &str, program: Program, mut failure: Failure) -> String {
-    let (path, differs) = (failure.path, failure.differs);
+    let Failure { path, symptom, .. } = failure;
+    let patience = if symptom == Symptom::Hang { SHRINKING_PATIENCE } else { PATIENCE };
     let program = program.shrink(|smaller| {
-        let again = compare(&smaller.job(), &[path]).err();
-        let same = again.filter(|again| again.path.name() == path.name() && again.differs == differs);
+        let again = compare(&smaller.job(), &[path], patience).err();
+        let same = again.filter(|again| again.path.name() == path.name() && again.symptom == symptom);
         same.map(|same| failure = same).is_some()
     });
     let saved = save_job(&failure_folder("differential").join(name), program.job());
@@ -101,9 +109,9 @@ fn random_programs_agree_on_the_cpu() {
 fn random_programs_agree_on_vulkan() {
     let Some(device) = device() else { return };
     campaign(seeds(20).map(|seed| {
-        // An invalid module could crash the driver, so its check comes first.
+        // An invalid module could crash the driver, and an endless loop would hang it, so those checks come first.
         let hosts = [device.profile().subgroup_size, if seed % 2 == 0 { 32 } else { 64 }];
-        let paths = hosts.map(Path::Validator).into_iter().chain([Path::Vulkan(&device)]);
+        let paths = hosts.map(Path::Validator).into_iter().chain([Path::LoneLanes, Path::Vulkan(&device)]);
         (format!("seed-{seed}"), random_program(seed), paths.collect())
     }));
 }
@@ -155,11 +163,20 @@ fn instructions_decode_as_what_was_asked_for() {
 }
 
 #[test]
+fn a_hang_is_a_failure() {
+    let mut program = program_of(1, Target::Gfx1030, WaveSize::Wave32, &[]);
+    let branch_to_itself = program::Item::Start(Opcode::s_branch, 0xbf82_ffff);
+    program.items.insert(0, (program::FIXED, branch_to_itself));
+    let failure = compare(&program.job(), &[], Duration::from_millis(1)).err();
+    assert_eq!(failure.map(|failure| failure.symptom), Some(Symptom::Hang));
+}
+
+#[test]
 fn a_failure_shrinks_to_its_cause() {
     use Opcode::*;
     let program = program_of(1, Target::Gfx1030, WaveSize::Wave32, &[s_call_b64, v_sad_u8, ds_read_b96, v_sin_f32]);
     let shrunk = program.shrink(|program| program.opcodes().any(|opcode| opcode == v_sad_u8));
     let left: HashSet<_> = shrunk.opcodes().collect();
     assert!(left.contains(&v_sad_u8) && [s_call_b64, ds_read_b96, v_sin_f32].iter().all(|gone| !left.contains(gone)));
-    assert!(compare::reference(&shrunk.job()).is_ok());
+    assert!(compare::reference(&shrunk.job(), PATIENCE).is_ok());
 }

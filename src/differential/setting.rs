@@ -69,6 +69,9 @@ pub mod descriptor {
     /// Raw ones over all of the output, and all of the table's values.
     pub const OUTPUT: u32 = SCRATCH + 16;
     pub const VALUES: u32 = OUTPUT + 16;
+    /// A raw one over all slots of the work memory, and one that starts a dword later. Each also serves as a pointer.
+    pub const WORK: u32 = VALUES + 16;
+    pub const SHIFTED_WORK: u32 = WORK + 16;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -83,8 +86,10 @@ impl Setting {
     pub fn random(rng: &mut Rng, target: Target, wave: WaveSize) -> Self {
         let lanes = wave.lanes();
         let group_size = match rng.u8(..16) {
-            0..6 => [lanes, 1, 1],
-            6..9 => [rng.u32(1..lanes), 1, 1],
+            0..5 => [lanes, 1, 1],
+            5..8 => [rng.u32(1..lanes), 1, 1],
+            // The lanes end at or just past the end of a slice, or of a host's subgroup.
+            8 => [(4 << rng.u32(..3)) + rng.u32(..2), 1, 1],
             9 => [2 * lanes, 1, 1],
             10 => [rng.u32(lanes..3 * lanes), 1, 1],
             11 | 12 => [8, lanes / 8, 1],
@@ -152,6 +157,8 @@ impl Setting {
         table_words.extend(buffer(rng, 0, u32::MAX, &[(v_sharp::SWIZZLE_ENABLE, 1), (v_sharp::ADD_TID_ENABLE, 1)]));
         table_words.extend(buffer(rng, output, slots * OUTPUT_SLOT, &raw));
         table_words.extend(buffer(rng, table, TABLE_VALUES, &raw));
+        table_words.extend(buffer(rng, work, slots * WORK_SLOT, &raw));
+        table_words.extend(buffer(rng, work + 4, slots * WORK_SLOT - 4, &raw));
 
         let mut shader = Shader::new(Vec::new(), code, self.wave);
         shader.user_data.extend(buffer(rng, work, work_bytes, &raw));

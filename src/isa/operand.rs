@@ -39,7 +39,7 @@ impl Operand {
     pub const NULL: Self = Self::Sgpr(sgpr::NULL);
 
     /// The register that holds dword `index` of this operand. Anything else, `null` included, stays as it is.
-    pub fn dword(self, index: u8) -> Self {
+    pub const fn dword(self, index: u8) -> Self {
         match self {
             Self::Sgpr(first) if first != sgpr::NULL => Self::Sgpr(first + index),
             Self::Vgpr(first) => Self::Vgpr(first + index),

@@ -16,6 +16,9 @@ pub const MAX_STEPS: u32 = 12_000;
 /// Each run copies the job's memory, so a job with more is only compiled.
 const MAX_MEMORY: usize = 16 << 20;
 
+/// The outcome of a job that changed memory, and did so alike on all engines.
+pub const AGREED: &str = "agreed";
+
 /// Gives `None` for a refusal. An internal error is a failure, and so is a panic, which has become one.
 pub fn unless_refused<T>(result: Result<T>) -> Result<Option<T>, String> {
     match result {
@@ -70,11 +73,9 @@ impl Fuzzer<'_> {
     /// Validates the module for some host.
     pub(super) fn check_spirv(&mut self, shader: &Shader, key: &Key) -> Result<(), String> {
         let rng = &mut self.rng;
-        let (host, mut profile) = Profile::NAMED[rng.usize(..Profile::NAMED.len())];
+        let (host, profile) = Profile::NAMED[rng.usize(..Profile::NAMED.len())];
         let lanes = if rng.bool() { profile.subgroup_size } else { 8 << rng.u32(..4) };
         let floats = if rng.u8(..3) == 0 { FloatMode::Exact } else { FloatMode::Host };
-        // SPIRV-Tools from before 2024 does not know this extension.
-        profile.maximal_reconvergence = false;
         let mut options = SpirvOptions::new(profile.with_subgroup_size(lanes), floats);
         options.loop_bound = (rng.u8(..4) == 0).then_some(1000);
         let (general, is_general) = (Key::default(), rng.u8(..8) == 0);
@@ -95,7 +96,7 @@ impl Fuzzer<'_> {
     }
 }
 
-fn is_stopped<T>(result: &Result<T>) -> bool {
+pub fn is_stopped<T>(result: &Result<T>) -> bool {
     matches!(result, Err(Error::Fault(fault)) if fault.kind == FaultKind::Cancelled)
 }
 
@@ -104,7 +105,8 @@ fn is_stopped<T>(result: &Result<T>) -> bool {
 fn check_cpu(job: &Job) -> Verdict {
     let expected = watch::run(MAX_STEPS, None, || run(job, Engine::Reference, Duration::MAX));
     let mut outcome = match &expected {
-        Ok(_) => "agreed",
+        Ok(regions) if *regions == job.regions => "wrote nothing alike",
+        Ok(_) => AGREED,
         _ if is_stopped(&expected) => "stopped",
         Err(Error::Fault(_)) => "faulted alike",
         Err(_) => return unless_refused(expected).map(|_| "refused"),
@@ -118,8 +120,7 @@ fn check_cpu(job: &Job) -> Verdict {
             _ if is_stopped(&expected) => None,
             (Ok(expected), Ok(actual)) => difference(expected, actual),
             (Err(_), Err(Error::Fault(_))) if !is_stopped(&actual) => None,
-            // Lanes that run apart may loop for ever before the one that faults has its turn.
-            (Err(_), Err(Error::Fault(_))) => return Ok("looped where another lane faults"),
+            (Err(fault), Err(Error::Fault(_))) => Some(format!("it hangs, and misses a fault: {fault}")),
             (Err(fault), Ok(_)) => Some(format!("it misses a fault: {fault}")),
             (_, Err(error)) => Some(format!("only it fails: {error}")),
         };

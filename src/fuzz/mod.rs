@@ -19,7 +19,8 @@ use hashbrown::HashSet;
 
 use crate::differential::{failure_folder, save_job, seeds};
 use crate::job::Job;
-use crate::test_tools::have_program;
+use crate::test_tools::have_recent_spirv_val;
+use back_ends::AGREED;
 use samples::Samples;
 
 /// An input that takes longer has hung. Most take milliseconds; the rest is room for a busy machine.
@@ -40,6 +41,12 @@ const TARGETS: &[(&str, u64, Target)] = &[
     ("IR text", 3, |fuzzer| fuzzer.ir_text()),
     ("cache entries", 2, |fuzzer| fuzzer.cache_entry()),
 ];
+
+/// Of 100 inputs of each kind, at least so many must run and agree with no excuse. Otherwise a change that refused or
+/// excused everything would pass. Each is about two thirds of the usual number.
+const FLOORS: &[(&str, u64)] = &[("machine code", 20), ("registers and descriptors", 25)];
+/// Fewer inputs of a kind say too little about its share.
+const FLOOR_SAMPLE: u64 = 50;
 
 /// What became of an input, or what went wrong.
 type Verdict = Result<&'static str, String>;
@@ -109,7 +116,7 @@ fn watchdog() -> mpsc::SyncSender<u64> {
 #[test]
 fn damaged_inputs_are_refused_or_translated_rightly() {
     let (samples, watchdog) = (Samples::load(), watchdog());
-    let valid = have_program("spirv-val").then(HashSet::new);
+    let valid = have_recent_spirv_val().then(HashSet::new);
     let mut fuzzer = Fuzzer { rng: Rng::with_seed(0), samples: &samples, job: None, valid };
     let mut counts = BTreeMap::<_, BTreeMap<_, u64>>::new();
     let mut causes = BTreeMap::new();
@@ -141,4 +148,10 @@ fn damaged_inputs_are_refused_or_translated_rightly() {
     }
     println!("{} distinct modules are valid", fuzzer.valid.map_or(0, |valid| valid.len()));
     assert!(causes.is_empty(), "{} inputs failed", causes.values().sum::<u32>());
+    for &(name, percent) in FLOORS {
+        let outcomes = counts.remove(name).unwrap_or_default();
+        let inputs: u64 = outcomes.values().sum();
+        let agreed = outcomes.get(AGREED).copied().unwrap_or(0);
+        assert!(inputs < FLOOR_SAMPLE || 100 * agreed >= percent * inputs, "{name}: only {agreed} of {inputs} agreed");
+    }
 }

@@ -19,6 +19,7 @@ pub type Watcher = Box<dyn FnMut(Step)>;
 thread_local! {
     static STEPS_LEFT: Cell<Option<u32>> = const { Cell::new(None) };
     static WATCHER: RefCell<Option<Watcher>> = const { RefCell::new(None) };
+    static IGNORES_FAULTS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// During `work`, the interpreter shows each step to `watcher`, and is cancelled after `steps`.
@@ -29,6 +30,18 @@ pub fn run<T>(steps: u32, watcher: Option<Watcher>, work: impl FnOnce() -> T) ->
     STEPS_LEFT.set(None);
     WATCHER.set(None);
     result
+}
+
+/// During `work`, a wave goes on after an access that faults.
+pub fn past_faults<T>(work: impl FnOnce() -> T) -> T {
+    IGNORES_FAULTS.set(true);
+    let result = work();
+    IGNORES_FAULTS.set(false);
+    result
+}
+
+pub(super) fn ignores_faults() -> bool {
+    IGNORES_FAULTS.get()
 }
 
 /// Returns whether the wave may go on.

@@ -21,6 +21,13 @@ pub fn have_program(name: &str) -> bool {
     have(name, env::split_paths(&path).any(|folder| folder.join(&file).is_file()))
 }
 
+/// Whether `spirv-val` knows every extension that a named profile has. Maximal reconvergence came in 2024.
+pub fn have_recent_spirv_val() -> bool {
+    let output = Command::new("spirv-val").arg("--version").output().map(|output| output.stdout).unwrap_or_default();
+    let year = String::from_utf8_lossy(&output).split(|c: char| !c.is_ascii_digit()).find_map(|word| word.parse().ok());
+    have("spirv-val from 2024 or later", year >= Some(2024))
+}
+
 /// Whether a Vulkan driver was chosen for the tests. The system's own is not taken unasked, since older versions of
 /// lavapipe give wrong results.
 pub fn have_vulkan() -> bool {

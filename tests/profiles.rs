@@ -1,4 +1,5 @@
-//! The corpus on hosts that lack things. Each job passes, or is refused with the name of what is missing.
+//! The corpus on the named hosts, and on hosts that lack things. Each job gives a module that the host can run, or is
+//! refused with the name of what is missing.
 #![cfg(feature = "cli")]
 
 mod common;
@@ -6,11 +7,13 @@ mod common;
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
+use std::sync::Mutex;
 
 use common::{check_all, corpus, job_path, load, output_of, prepare, tools, wavelift};
 use rayon::prelude::*;
-use rspirv::spirv::{Capability, Op};
-use wavelift::{Error, FloatMode, Module, Profile, SpirvOptions};
+use rspirv::dr::Operand;
+use rspirv::spirv::{Capability, ExecutionMode, Op};
+use wavelift::{Denormals, Error, Feature, FloatMode, Module, Profile, SpirvOptions};
 
 /// Fields whose lack must always be lowered, each with the capability that may then not appear.
 const LOWERED: [(&str, Capability); 5] = [
@@ -21,6 +24,7 @@ const LOWERED: [(&str, Capability); 5] = [
     ("storage16", Capability::StorageBuffer16BitAccess),
 ];
 
+/// Every profile describes a Vulkan 1.2 device.
 fn validate(module: &Module) -> Result<(), String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytemuck::cast_slice(&module.words)).unwrap();
@@ -99,28 +103,169 @@ fn all_jobs_pass_with_each_feature_switched_off() {
     switch_each_feature_off(usize::MAX);
 }
 
+/// Whether a profile offers a feature. Those that it has no field for are taken to be on every host.
+fn offers(profile: &Profile, feature: Feature) -> bool {
+    use Feature::*;
+    match feature {
+        Float16 => profile.float16,
+        Float64 => profile.float64,
+        Int64 => profile.int64,
+        Storage8 => profile.storage8,
+        Storage16 => profile.storage16,
+        Int64Atomics => profile.int64_atomics,
+        DeviceAddresses => profile.device_addresses,
+        RobustBuffers => profile.robust_buffers,
+        RobustImages => profile.robust_images,
+        SubgroupSizeControl | FullSubgroups => profile.subgroup_size_range.is_some(),
+        MaximalReconvergence => profile.maximal_reconvergence,
+        Clock => profile.clock,
+        Barycentrics => profile.barycentrics,
+        MinLod => profile.min_lod,
+        FormatlessReads => profile.formatless_reads,
+        MultisampledStorage => profile.multisampled_storage,
+        Int64ImageAtomics => profile.int64_image_atomics,
+        DescriptorArrays | SampledImageIndexing | StorageImageIndexing => profile.descriptor_indexing,
+        StencilExport => profile.stencil_export,
+        VertexStores | FragmentStores | ClipDistance | CullDistance | Layer | ViewportIndex | SampleShading => true,
+        DualSource | CubeArrays | GatherExtended | FormatlessWrites => true,
+        _ => panic!("say here which profiles have {feature:?}"),
+    }
+}
+
+/// The feature that Vulkan asks a device to enable for a capability, if any.
+fn feature_for(capability: Capability) -> Option<Feature> {
+    use Capability::*;
+    Some(match capability {
+        Float16 => Feature::Float16,
+        Float64 => Feature::Float64,
+        Int64 => Feature::Int64,
+        StorageBuffer8BitAccess => Feature::Storage8,
+        StorageBuffer16BitAccess => Feature::Storage16,
+        Int64Atomics => Feature::Int64Atomics,
+        PhysicalStorageBufferAddresses => Feature::DeviceAddresses,
+        ShaderClockKHR => Feature::Clock,
+        ClipDistance => Feature::ClipDistance,
+        CullDistance => Feature::CullDistance,
+        ShaderLayer => Feature::Layer,
+        ShaderViewportIndex => Feature::ViewportIndex,
+        SampleRateShading | InterpolationFunction => Feature::SampleShading,
+        FragmentBarycentricKHR => Feature::Barycentrics,
+        StencilExportEXT => Feature::StencilExport,
+        SampledCubeArray => Feature::CubeArrays,
+        MinLod => Feature::MinLod,
+        ImageGatherExtended => Feature::GatherExtended,
+        StorageImageReadWithoutFormat => Feature::FormatlessReads,
+        StorageImageWriteWithoutFormat => Feature::FormatlessWrites,
+        StorageImageMultisample | ImageMSArray => Feature::MultisampledStorage,
+        Int64ImageEXT => Feature::Int64ImageAtomics,
+        RuntimeDescriptorArray => Feature::DescriptorArrays,
+        SampledImageArrayNonUniformIndexing => Feature::SampledImageIndexing,
+        StorageImageArrayNonUniformIndexing => Feature::StorageImageIndexing,
+        Shader | Sampled1D | Image1D | ImageQuery | DerivativeControl | StorageImageExtendedFormats => return None,
+        ShaderNonUniform | GroupNonUniform | GroupNonUniformVote | GroupNonUniformBallot => return None,
+        GroupNonUniformShuffle | GroupNonUniformQuad => return None,
+        // These go with execution modes, which are checked for each width.
+        SignedZeroInfNanPreserve | RoundingModeRTE | DenormPreserve | DenormFlushToZero => return None,
+        _ => panic!("say here what {capability:?} needs"),
+    })
+}
+
+/// Whether a host can run a module with the execution mode that has these operands.
+fn has_mode(profile: &Profile, module: &Module, operands: &[Operand]) -> bool {
+    let denormals = match operands.last() {
+        Some(Operand::LiteralBit32(32)) => profile.denormals32,
+        Some(Operand::LiteralBit32(64)) => profile.denormals64,
+        _ => Denormals::Unknown,
+    };
+    match operands[1].unwrap_execution_mode() {
+        ExecutionMode::SignedZeroInfNanPreserve => profile.preserves_special_floats,
+        ExecutionMode::RoundingModeRTE => profile.rounds_to_nearest,
+        ExecutionMode::DenormPreserve => matches!(denormals, Denormals::CanKeep | Denormals::CanKeepOrFlush),
+        ExecutionMode::DenormFlushToZero => matches!(denormals, Denormals::CanFlush | Denormals::CanKeepOrFlush),
+        ExecutionMode::MaximallyReconvergesKHR => module.reflection.features.contains(&Feature::MaximalReconvergence),
+        _ => true,
+    }
+}
+
+/// All that a module asks for and its host lacks, or that its reflection leaves out.
+fn excesses(profile: &Profile, module: &Module) -> Vec<String> {
+    let (reflection, parsed) = (&module.reflection, rspirv::dr::load_words(&module.words).unwrap());
+    let mut found = Vec::new();
+    for feature in reflection.features.iter().filter(|&&feature| !offers(profile, feature)) {
+        found.push(format!("the feature {}", feature.name()));
+    }
+    for capability in parsed.capabilities.iter().map(|instruction| instruction.operands[0].unwrap_capability()) {
+        if feature_for(capability).is_some_and(|feature| !reflection.features.contains(&feature)) {
+            found.push(format!("the capability {capability:?}, without its feature"));
+        }
+    }
+    for mode in parsed.execution_modes.iter().filter(|mode| !has_mode(profile, module, &mode.operands)) {
+        found.push(format!("the execution mode {:?}", &mode.operands[1..]));
+    }
+
+    let size = reflection.workgroup_size;
+    let invocations: u32 = size.iter().product();
+    if invocations > profile.max_invocations || (0..3).any(|axis| size[axis] > profile.max_workgroup_size[axis]) {
+        found.push(format!("a workgroup of {size:?}"));
+    }
+    if reflection.shared_bytes > profile.max_shared_bytes {
+        found.push(format!("{} bytes of workgroup memory", reflection.shared_bytes));
+    }
+    if let Some(lanes) = reflection.subgroup_size {
+        let (least, most) = profile.subgroup_size_range.unwrap_or((profile.subgroup_size, profile.subgroup_size));
+        let is_required = reflection.features.contains(&Feature::SubgroupSizeControl);
+        if !(least..=most).contains(&lanes) || (is_required && invocations > lanes * profile.max_subgroups) {
+            found.push(format!("{invocations} invocations in subgroups of {lanes}"));
+        }
+    }
+    found
+}
+
 #[test]
-fn each_named_profile_gives_valid_modules() {
-    if !tools::have_program("spirv-val") {
+fn each_named_profile_gives_valid_modules_that_its_host_can_run() {
+    if !tools::have_recent_spirv_val() {
         return;
     }
-    check_all(&corpus(), |name| {
+    let names = corpus();
+    let refused = Mutex::new(Vec::new());
+    check_all(&names, |name| {
         for (shader, _, resolved) in prepare(&load(name)) {
-            let mut seen = Vec::new();
-            for &(host, mut profile) in Profile::NAMED {
-                // SPIRV-Tools from before 2024 does not know this extension.
-                profile.maximal_reconvergence = false;
-                match shader.emit(resolved.key(), &SpirvOptions::new(profile, FloatMode::Host)) {
-                    Ok(module) if seen.contains(&module.words) => {}
-                    Ok(module) => {
-                        validate(&module).map_err(|why| format!("{host}: {why}"))?;
-                        seen.push(module.words);
+            let mut validated = Vec::new();
+            for (host, profile) in Profile::NAMED {
+                for floats in [FloatMode::Host, FloatMode::Exact] {
+                    let named = |problem: String| format!("{host}, {floats:?} floats: {problem}");
+                    let module = match shader.emit(resolved.key(), &SpirvOptions::new(*profile, floats)) {
+                        Err(Error::HostLacks { .. }) => {
+                            refused.lock().unwrap().push((*host, floats));
+                            continue;
+                        }
+                        module => module.map_err(|error| named(error.to_string()))?,
+                    };
+                    let excesses = excesses(profile, &module);
+                    if !excesses.is_empty() {
+                        return Err(named(format!("it asks for {}", excesses.join("; "))));
                     }
-                    Err(Error::HostLacks { .. }) => {}
-                    Err(error) => return Err(format!("{host}: {error}")),
+                    if !validated.contains(&module.words) {
+                        validate(&module).map_err(named)?;
+                        validated.push(module.words);
+                    }
                 }
             }
         }
         Ok(())
     });
+    // A profile that refused everything would pass the checks above.
+    let refused = refused.into_inner().unwrap();
+    for options in &refused {
+        let count = refused.iter().filter(|&other| other == options).count();
+        assert!(10 * count <= names.len(), "{options:?} refuses {count} shaders");
+    }
+}
+
+#[test]
+fn a_module_for_one_host_exceeds_a_lesser_one() {
+    let (shader, _, resolved) = &prepare(&load("llvm/double-math-w64"))[0];
+    let module = shader.emit(resolved.key(), &SpirvOptions::new(Profile::AMD, FloatMode::Exact)).unwrap();
+    let excesses = excesses(&Profile::MOLTENVK, &module).join("; ");
+    assert!(excesses.contains("shaderFloat64") && excesses.contains("RoundingModeRTE"), "{excesses}");
 }

@@ -61,6 +61,12 @@ need_lavapipe() {
     need_package libvulkan1 has_library libvulkan.so.1 && need_conda_package mesa-lavapipe=26.2 "$prefix"
 }
 
+# Puts SPIRV-Tools 2026.4 first on the PATH. Debian 12's does not know maximal reconvergence.
+need_spirv_tools() {
+    local prefix=$cache/spirv-tools-2026.4
+    need_conda_package spirv-tools=2026.4 "$prefix" && PATH=$prefix/bin:$PATH
+}
+
 # Installs Intel's OpenCL runtime for CPUs, and exports its prefix.
 need_intel_opencl() {
     export INTEL_OPENCL=$cache/intel-opencl-2026.2

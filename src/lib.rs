@@ -13,16 +13,12 @@ mod analysis;
 mod api;
 mod cache;
 mod compiler;
-#[cfg(all(test, feature = "vulkan"))]
-mod differential;
 mod entity;
 mod error;
 #[cfg(feature = "ffi")]
 mod ffi;
 #[cfg(feature = "files")]
 pub mod files;
-#[cfg(all(test, feature = "vulkan", feature = "files"))]
-mod fuzz;
 mod interp;
 mod ir;
 mod isa;
@@ -42,6 +38,8 @@ mod target;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
 mod test_tools;
+#[cfg(all(test, feature = "vulkan"))]
+mod testing;
 #[cfg(feature = "vulkan")]
 pub mod vulkan;
 #[cfg(target_arch = "x86_64")]

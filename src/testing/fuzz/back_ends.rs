@@ -5,9 +5,9 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Fuzzer, Verdict, unspecified};
-use crate::differential::{difference, spirv_complaint};
 use crate::interp::watch;
 use crate::job::{CpuOptions, Job, Region, Work};
+use crate::testing::differential::{difference, spirv_complaint};
 use crate::{Engine, Error, FaultKind, FloatMode, Key, Profile, Resolved, Result, Shader, SpirvOptions};
 use crate::{Walk, disassemble};
 

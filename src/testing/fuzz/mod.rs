@@ -17,9 +17,9 @@ use std::{fs, thread};
 use fastrand::Rng;
 use hashbrown::HashSet;
 
-use crate::differential::{failure_folder, save_job, seeds};
 use crate::job::Job;
 use crate::test_tools::have_recent_spirv_val;
+use crate::testing::differential::{failure_folder, save_job, seeds};
 use back_ends::AGREED;
 use samples::Samples;
 

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 
 use super::{Fuzzer, Verdict, damage};
-use crate::differential::{edge_value, random_program};
 use crate::isa::decode;
 use crate::job::{Job, Shader, Work};
+use crate::testing::differential::{edge_value, random_program};
 use crate::{Register, Stage, Target, WaveSize};
 
 const S_NOP: u32 = 0xbf80_0000;

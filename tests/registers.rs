@@ -122,7 +122,6 @@ fn a_start_value_that_is_not_provided_is_refused_only_where_it_is_read() {
         (Stage::Vertex, &[NGG], "s6", "SPI_SHADER_PGM_LO_GS"),
         (Stage::Vertex, &[NGG], "v0", "its primitive in v0"),
         (Stage::Vertex, &[NGG, (SpiShaderPgmRsrc1Gs, 2 << 29)], "v2", "GS_VGPR_COMP_CNT"),
-        (Stage::Vertex, &[(VgtShaderStagesEn, NGG.1 | 1 << 24)], "s2", "NGG_WAVE_ID_EN"),
         (Stage::Pixel, &[(pixel, 4)], "s2", "the primitive mask"),
         (Stage::Pixel, &[(pixel, 0x84)], "s3", "WAVE_CNT_EN"),
         (Stage::Pixel, &[(pixel, 0x600_0080)], "s3", "LOAD_INTRAWAVE_COLLISION"),
@@ -148,8 +147,10 @@ fn the_provided_bits_of_an_sgpr_can_be_read() {
     ] {
         assert_accepted(Stage::Pixel, &format!("{read}; {}", exporting(Stage::Pixel, "s9")), &pixel);
     }
-    let count = format!("s_bfe_u32 s9, s2, 0x9000c; {}", exporting(Stage::Vertex, "s9"));
-    assert_accepted(Stage::Vertex, &count, &[(VgtShaderStagesEn, NGG.1 | 1 << 24)]);
+    let group_info = |field| format!("s_bfe_u32 s9, s2, {field}; {}", exporting(Stage::Vertex, "s9"));
+    let with_id = [(VgtShaderStagesEn, NGG.1 | 1 << 24)];
+    assert_accepted(Stage::Vertex, &group_info(0x9_000c), &with_id);
+    assert_refused(Stage::Vertex, &group_info(0xc_0000), &with_id, "NGG_WAVE_ID_EN");
 
     let ordered = [(ComputeDispatchInitiator, 9), (ComputePgmRsrc2, 0x404)];
     let storing = |mask| format!("v_and_b32 v1, s2, {mask}; global_store_dword v0, v1, s[0:1]");
@@ -175,6 +176,20 @@ fn a_vgpr_is_read_only_in_the_lanes_that_no_branch_overwrites() {
     };
     assert_accepted(Stage::Vertex, &shader("v_mov_b32 v2, 2.0"), &values);
     assert_refused(Stage::Vertex, &shader("s_nop 0"), &values, "GS_VGPR_COMP_CNT");
+}
+
+#[test]
+fn the_count_of_primitives_only_serves_to_export_them() {
+    let shader = |for_primitives, for_vertices| {
+        let primitives = "s_bfe_u32 s20, s3, 0x80008; s_bfm_b64 exec, s20, 0; s_cbranch_execz vertices";
+        let vertices = "vertices: s_sub_i32 s20, 64, s3; s_lshr_b64 exec, -1, s20";
+        format!("{primitives}; exp prim v0, off, off, off done; {for_primitives}; {vertices}; {for_vertices}")
+    };
+    let count = "v_mov_b32 v9, 0; v_mov_b32 v10, 1; global_atomic_add v9, v10, s[8:9]";
+    let values = [NGG, (SpiShaderPgmRsrc2Gs, 4)];
+    assert_accepted(Stage::Vertex, &shader("", count), &values);
+    assert_refused(Stage::Vertex, &shader(count, ""), &values, "its count of primitives");
+    assert_refused(Stage::Vertex, &exporting(Stage::Vertex, "s2"), &values, "its count of primitives");
 }
 
 #[test]

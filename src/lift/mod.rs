@@ -28,6 +28,8 @@ use entry::Setup;
 use flow::{Exit, Flow, KnownMode, Node};
 use ssa::{Slot, Ssa};
 
+pub use stage::PRIMITIVE_COUNT;
+
 /// A lifted shader.
 pub struct Lifted {
     pub function: Function,

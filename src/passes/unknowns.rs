@@ -5,11 +5,12 @@
 
 use crate::entity::Table;
 use crate::error::{Error, Result};
-use crate::ir::{Function, Op, OpSet, Type, Value};
+use crate::ir::{Class, Function, Op, OpSet, Type, Value};
+use crate::lift::PRIMITIVE_COUNT;
 
 /// Gives the error of an unknown that the function observes. `refusals` has one for each `read_slot` index.
 pub fn refuse_unknowns(function: &Function, refusals: &[Error], is_ngg: bool) -> Result<()> {
-    if unknowns(function).is_empty() || observed(function).is_empty() {
+    if unknowns(function).is_empty() || observed(function, Function::must_run).is_empty() {
         return Ok(());
     }
     let mut copy = function.clone();
@@ -17,19 +18,18 @@ pub fn refuse_unknowns(function: &Function, refusals: &[Error], is_ngg: bool) ->
     super::recover_masks(&mut copy);
     super::simplify(&mut copy);
     if is_ngg {
-        // The prologue folds only once no unknown shares an SGPR with the counts.
-        let kept = observed(&copy);
-        clear(&mut copy, |value| !kept.contains(&value));
+        if acts_on_primitive_count(&copy) {
+            return Err(refusals[PRIMITIVE_COUNT as usize].clone());
+        }
+        // The prologue folds only once no unknown shares an SGPR with the vertex count.
+        let kept = observed(&copy, Function::must_run);
+        clear(&mut copy, |index| index == PRIMITIVE_COUNT || !kept.contains(&index));
         super::simplify(&mut copy);
         super::fold_ngg_prologue(&mut copy);
     }
-    super::remove_dead_code(&mut copy);
-    super::propagate_constants(&mut copy);
-    super::simplify(&mut copy);
-    super::resolve_masks(&mut copy);
-    super::simplify(&mut copy);
-    match observed(&copy).iter().map(|&value| copy.attr(value)).min() {
-        Some(index) => Err(refusals[index as usize].clone()),
+    drop_unseen_lanes(&mut copy);
+    match observed(&copy, Function::must_run).iter().min() {
+        Some(&index) => Err(refusals[index as usize].clone()),
         None => Ok(()),
     }
 }
@@ -39,13 +39,35 @@ pub fn clear_unknowns(function: &mut Function) {
     clear(function, |_| true);
 }
 
+/// Whether an NGG shader's count of primitives reaches an output or an access. Branches do not count, since every such
+/// shader branches around the export of its primitives, and vector code behind a branch has the count in its mask.
+fn acts_on_primitive_count(function: &Function) -> bool {
+    let acts = |function: &Function, value| function.must_run(value) && function.op(value).class() != Class::Exit;
+    if !observed(function, acts).contains(&PRIMITIVE_COUNT) {
+        return false;
+    }
+    let mut copy = function.clone();
+    drop_unseen_lanes(&mut copy);
+    observed(&copy, acts).contains(&PRIMITIVE_COUNT)
+}
+
+/// Removes the old values of VGPRs from the lanes in which nothing reads them.
+fn drop_unseen_lanes(function: &mut Function) {
+    super::remove_dead_code(function);
+    super::propagate_constants(function);
+    super::simplify(function);
+    super::resolve_masks(function);
+    super::simplify(function);
+}
+
 fn unknowns(function: &Function) -> Vec<Value> {
     function.find(OpSet::of(&[Op::ReadSlot]))
 }
 
-fn clear(function: &mut Function, is_chosen: impl Fn(Value) -> bool) {
+/// Makes 0 of the unknowns whose index is chosen.
+fn clear(function: &mut Function, is_chosen: impl Fn(u32) -> bool) {
     let mut chosen = unknowns(function);
-    chosen.retain(|&value| is_chosen(value));
+    chosen.retain(|&value| is_chosen(function.attr(value)));
     for &value in &chosen {
         function.replace_all_uses(value, Function::ZERO);
     }
@@ -54,24 +76,24 @@ fn clear(function: &mut Function, is_chosen: impl Fn(Value) -> bool) {
     }
 }
 
-fn observed(function: &Function) -> Vec<Value> {
-    let bits = bits_that_matter(function);
-    let mut observed = unknowns(function);
-    observed.retain(|&value| bits[value] != 0);
-    observed
+/// The indices of the unknowns that an observer depends on.
+fn observed(function: &Function, is_observer: impl Fn(&Function, Value) -> bool) -> Vec<u32> {
+    let observers = function.values().filter(|&value| is_observer(function, value)).collect();
+    let bits = bits_that_matter(function, observers);
+    unknowns(function).into_iter().filter(|&value| bits[value] != 0).map(|value| function.attr(value)).collect()
 }
 
-/// For each value, the bits that an instruction which must run can depend on. Only those of a b32 are told apart.
-fn bits_that_matter(function: &Function) -> Table<Value, u32> {
+/// For each value, the bits that the instructions in `work` can depend on.
+fn bits_that_matter(function: &Function, mut work: Vec<Value>) -> Table<Value, u64> {
     let mut bits = function.table(0);
-    let mut work: Vec<Value> = function.values().filter(|&value| function.must_run(value)).collect();
     for &value in &work {
-        bits[value] = u32::MAX;
+        bits[value] = u64::MAX;
     }
     // A value is visited again only when it gains a bit.
     while let Some(user) = work.pop() {
         for (index, &arg) in function.args(user).iter().enumerate() {
-            let more = bits_of_operand(function, user, index, bits[user]);
+            let all = if function.ty(arg) == Type::Tuple { u64::MAX } else { function.ty(arg).ones() };
+            let more = bits_of_operand(function, user, index, bits[user]) & all;
             if more & !bits[arg] != 0 {
                 bits[arg] |= more;
                 work.push(arg);
@@ -81,18 +103,24 @@ fn bits_that_matter(function: &Function) -> Table<Value, u32> {
     bits
 }
 
-/// The bits of an operand that decide the `wanted` bits of its user.
-fn bits_of_operand(function: &Function, user: Value, index: usize, wanted: u32) -> u32 {
-    if function.ty(user) != Type::B32 {
-        return u32::MAX;
-    }
-    let other = || function.bits(function.arg(user, 1 - index)).map(|bits| bits as u32);
+/// The bits of an operand that decide the `wanted` bits of its user, of which there is at least one.
+fn bits_of_operand(function: &Function, user: Value, index: usize, wanted: u64) -> u64 {
+    let other = || function.bits(function.arg(user, 1 - index));
+    let count_mask = u64::from(function.ty(user).bits().saturating_sub(1));
+    // Carries and left shifts move bits only upwards.
+    let up_to_highest = u64::MAX >> wanted.leading_zeros();
     match function.op(user) {
-        Op::Phi | Op::Or | Op::Xor | Op::Not => wanted,
+        Op::Phi | Op::Or | Op::Xor | Op::Not | Op::Lo => wanted,
         Op::Select if index != 0 => wanted,
-        Op::And => wanted & other().unwrap_or(u32::MAX),
-        Op::Shl if index == 0 => other().map_or(u32::MAX, |count| wanted.wrapping_shr(count)),
-        Op::Shr if index == 0 => other().map_or(u32::MAX, |count| wanted.wrapping_shl(count)),
-        _ => u32::MAX,
+        Op::And => wanted & other().unwrap_or(u64::MAX),
+        Op::Add | Op::Sub | Op::Mul => up_to_highest,
+        Op::Shl | Op::Shr | Op::Sar if index == 1 => count_mask,
+        Op::Shl => other().map_or(up_to_highest, |count| wanted >> (count & count_mask)),
+        Op::Shr => other().map_or(u64::MAX, |count| wanted << (count & count_mask)),
+        // The sign bit fills the top.
+        Op::Sar => other().map_or(u64::MAX, |count| wanted << (count & count_mask) | 1 << count_mask),
+        Op::Hi => wanted << 32,
+        Op::Pack => wanted >> (32 * index),
+        _ => u64::MAX,
     }
 }

@@ -19,6 +19,8 @@ use crate::registers::fields::{graphics_rsrc2, rsrc2};
 use crate::source::Source;
 use crate::target::Stage;
 
+pub use vertex::PRIMITIVE_COUNT;
+
 pub fn setup(source: &Source) -> Result<Setup> {
     if source.stage == Stage::Pixel { pixel::setup(source) } else { vertex::setup(source) }
 }

@@ -34,8 +34,9 @@ const NGG: Program = Program {
     exceptions: &[rsrc2_gs::EXCP_EN],
 };
 
-/// The primitive is the first unknown of an NGG shader.
+/// The first two unknowns of an NGG shader: its primitive, and how its count of primitives differs from that of vertices.
 const PRIMITIVE: u32 = 0;
+pub const PRIMITIVE_COUNT: u32 = 1;
 
 pub fn setup(source: &Source) -> Result<Setup> {
     let stages = source.registers.get(Register::VgtShaderStagesEn);
@@ -53,6 +54,7 @@ pub fn enter(lifter: &mut Lifter) {
     if lifter.source.is_ngg() {
         load_primitive(lifter);
         load_ngg_sgprs(lifter);
+        load_primitive_data(lifter);
         let last = rsrc2_gs::ES_VGPR_COMP_CNT.of(lifter.source.registers.get(NGG.rsrc2));
         load_vertex(lifter, 5, last);
     } else {
@@ -126,11 +128,14 @@ fn load_legacy_sgprs(lifter: &mut Lifter) {
     }
 }
 
-/// Fills v0 and up. The host assembles primitives only after the shader has run, so none of this is known.
+/// The host assembles primitives only after the shader has run, so nothing about them is known.
 fn load_primitive(lifter: &mut Lifter) {
     let reason = "PRIMGEN_PASSTHRU_EN: the shader reads its primitive in v0, which it may only export";
     let primitive = lifter.unknown_in_lanes(Error::Register { register: Register::VgtShaderStagesEn.name(), reason });
     lifter.set(Slot::vgpr(0), primitive);
+}
+
+fn load_primitive_data(lifter: &mut Lifter) {
     for number in 1..=rsrc1_gs::GS_VGPR_COMP_CNT.of(lifter.source.registers.get(NGG.rsrc1)) {
         let value = lifter.unknown_in_lanes(rsrc1_gs::GS_VGPR_COMP_CNT.refusal(NGG.rsrc1));
         lifter.set(Slot::vgpr(number as u8), value);
@@ -141,19 +146,21 @@ fn load_primitive(lifter: &mut Lifter) {
 fn load_ngg_sgprs(lifter: &mut Lifter) {
     let registers = lifter.source.registers;
     let rsrc2 = registers.get(NGG.rsrc2);
+    let reason = "PRIMGEN_PASSTHRU_EN: the shader uses its count of primitives for more than exporting them";
+    let difference = lifter.unknown(Error::Register { register: Register::VgtShaderStagesEn.name(), reason });
     let reason = "the shader reads this address from s[0:1], and it is not provided";
     lifter.load_unknown_sgprs(0..2, Error::Register { register: "SPI_SHADER_USER_DATA_ADDR_LO_GS", reason });
 
     let live = lifter.exec();
     let low = live.ballot(0).pop_count();
     let count = if lifter.is_wave64() { low.add(live.ballot(1).pop_count()) } else { low };
-    let mut group_info = count.mul(1 << 12 | 1 << 22);
+    let mut group_info = count.mul(1 << 12 | 1 << 22).xor(difference.field(0, 9).shl(22));
     if shader_stages_en::NGG_WAVE_ID_EN.is_set(registers.get(Register::VgtShaderStagesEn)) {
         let ordered_id = lifter.unknown(shader_stages_en::NGG_WAVE_ID_EN.refusal(Register::VgtShaderStagesEn));
         group_info = group_info.or(ordered_id.and(0xfff));
     }
     lifter.set_sgpr(2, group_info);
-    lifter.set_sgpr(3, count.mul(1 | 1 << 8).or(1 << 28));
+    lifter.set_sgpr(3, count.mul(1 | 1 << 8).or(1 << 28).xor(difference.field(0, 8).shl(8)));
 
     if rsrc2_gs::OC_LDS_EN.is_set(rsrc2) {
         lifter.load_unknown_sgprs(4..5, rsrc2_gs::OC_LDS_EN.refusal(NGG.rsrc2));

@@ -814,7 +814,7 @@ WaveliftStatus wavelift_profile_set(struct WaveliftProfile *profile, const char 
 void wavelift_profile_free(struct WaveliftProfile *profile);
 
 // The contents of the `WAVELIFT_RESOURCE_HEAP_TABLE` buffer. `length` gets the dwords that it takes. They are copied
-// unless `capacity` is 0.
+// unless `capacity` is 0. A sampler that is more than a `VkSampler` can express is an error.
 WaveliftStatus wavelift_heap_table(const struct WaveliftHeapEntry *entries,
                                    size_t entry_count,
                                    uint32_t *words,

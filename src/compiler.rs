@@ -80,7 +80,7 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
     if analysis.plan.has_images {
         // By now a constant offset or level is an immediate.
         let lower = |function: &mut Function| resources::lower_images(function, &analysis.plan, key, addressing);
-        image_notes = pipeline.run("images", lower)?;
+        image_notes = pipeline.run("images", lower)??;
         pipeline.run("simplify", passes::simplify)?;
         pipeline.run("dead_code", passes::remove_dead_code)?;
     }

@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 pub enum FloatMode {
     /// The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
     Exact,
-    /// The host's own denormals, minimum, maximum, division and transcendentals.
+    /// The host's own instructions, guarded so that a result differs from the guest's only in its last bits and in
+    /// denormals. `docs/arithmetic.md` states the bounds.
     Host,
 }
 
@@ -42,6 +43,10 @@ pub struct Profile {
     pub subgroup_size_range: Option<(u32, u32)>,
     /// `shaderFloat16`.
     pub float16: bool,
+    /// `shaderRoundingModeRTEFloat16`, `shaderDenormPreserveFloat16` and `shaderSignedZeroInfNanPreserveFloat16`, with a
+    /// denormal mode for f32 that is independent of that for f16.
+    #[serde(default)]
+    pub float16_controls: bool,
     /// `shaderFloat64`.
     pub float64: bool,
     /// `shaderInt64`.
@@ -56,6 +61,10 @@ pub struct Profile {
     pub fused_multiply_add: bool,
     /// Division and square root are correctly rounded. Vulkan does not promise it.
     pub exact_division: bool,
+    /// Roots, powers, logarithms, sines, minima and maxima are AMD's instructions, and so give the guest's results even
+    /// for the operands where Vulkan leaves them undefined.
+    #[serde(default)]
+    pub rdna_functions: bool,
     /// `shaderSignedZeroInfNanPreserveFloat32`, and the same for f64 if the host has that.
     pub preserves_special_floats: bool,
     /// `shaderRoundingModeRTEFloat32`, and the same for f64 if the host has that.
@@ -85,6 +94,9 @@ pub struct Profile {
     /// Subgroups take turns, changing at any control barrier, and a workgroup stops soon after its first subgroup
     /// ends. lavapipe works like that.
     pub subgroups_take_turns: bool,
+    /// The driver has SPIRV-Cross make Metal of a module, as MoltenVK does.
+    #[serde(default)]
+    pub translates_to_metal: bool,
     /// `fragmentShaderBarycentric`.
     pub barycentrics: bool,
     /// `VK_EXT_shader_stencil_export`.
@@ -107,6 +119,7 @@ impl Profile {
         subgroup_size: 32,
         subgroup_size_range: Some((32, 32)),
         float16: true,
+        float16_controls: true,
         float64: true,
         int64: true,
         storage8: true,
@@ -114,6 +127,7 @@ impl Profile {
         int64_atomics: true,
         fused_multiply_add: true,
         exact_division: false,
+        rdna_functions: false,
         preserves_special_floats: true,
         rounds_to_nearest: true,
         denormals32: Denormals::Unknown,
@@ -128,6 +142,7 @@ impl Profile {
         int64_image_atomics: true,
         maximal_reconvergence: false,
         subgroups_take_turns: false,
+        translates_to_metal: false,
         barycentrics: true,
         stencil_export: true,
         clock: true,
@@ -145,6 +160,7 @@ impl Profile {
     pub const AMD: Self = Self {
         subgroup_size: 64,
         subgroup_size_range: Some((32, 64)),
+        rdna_functions: true,
         denormals32: Denormals::CanKeepOrFlush,
         denormals64: Denormals::CanKeepOrFlush,
         maximal_reconvergence: true,
@@ -169,6 +185,8 @@ impl Profile {
     /// MoltenVK on Apple silicon.
     pub const MOLTENVK: Self = Self {
         subgroup_size_range: None,
+        translates_to_metal: true,
+        float16_controls: false,
         float64: false,
         int64_atomics: false,
         rounds_to_nearest: false,
@@ -187,6 +205,7 @@ impl Profile {
     pub const LAVAPIPE: Self = Self {
         subgroup_size: 8,
         subgroup_size_range: Some((8, 8)),
+        float16_controls: false,
         exact_division: true,
         subgroups_take_turns: true,
         denormals32: Denormals::Flushes,

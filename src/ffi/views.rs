@@ -100,7 +100,7 @@ pub struct WaveliftHeapEntry {
 }
 
 /// The contents of the `WAVELIFT_RESOURCE_HEAP_TABLE` buffer. `length` gets the dwords that it takes. They are copied
-/// unless `capacity` is 0.
+/// unless `capacity` is 0. A sampler that is more than a `VkSampler` can express is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_heap_table(
     entries: *const WaveliftHeapEntry,
@@ -114,7 +114,9 @@ pub unsafe extern "C" fn wavelift_heap_table(
         let (entries, room) =
             unsafe { (array(entries, entry_count, "entries")?, array_mut(words, capacity, "words")?) };
         let entries = entries.iter().map(|entry| HeapEntry::new(entry.heap, entry.words, entry.index));
-        let table = HeapEntry::table(&entries.collect::<Vec<_>>());
+        let entries: Vec<_> = entries.collect();
+        entries.iter().try_for_each(HeapEntry::check)?;
+        let table = HeapEntry::table(&entries);
         required(length, "length")?.write(table.len());
         if capacity == 0 { Ok(()) } else { fill(room, table) }
     })

@@ -146,8 +146,12 @@ impl ImageAccess {
 
     /// Whether its filter may take several samples with this S#.
     pub fn may_be_anisotropic(self, sampler: &[u32; 4]) -> bool {
-        let asks = s_sharp::MIN_FILTER.get(sampler) > 1 && s_sharp::MAX_ANISOTROPY.get(sampler) != 0;
-        asks && self.action == Action::Sample && matches!(self.lod, Lod::Gradients | Lod::Quad)
+        self.has_footprint() && s_sharp::is_anisotropic(sampler)
+    }
+
+    /// Whether it filters over an area that gradients give.
+    pub fn has_footprint(self) -> bool {
+        self.action == Action::Sample && matches!(self.lod, Lod::Gradients | Lod::Quad)
     }
 
     /// How many of the coordinates run along the image: 1 to 3.

@@ -170,7 +170,6 @@ impl Format {
         }
     }
 
-    #[cfg(feature = "vulkan")]
     pub fn is_integer(self) -> bool {
         matches!(self.numeric, Numeric::Uint | Numeric::Sint)
     }

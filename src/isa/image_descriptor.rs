@@ -109,4 +109,9 @@ pub mod s_sharp {
     pub const BORDER_INDEX: Field = Field::new(107, 96);
     /// 0 is transparent black, 1 opaque black, 2 white, and 3 an entry of the border colour table.
     pub const BORDER: Field = Field::new(127, 126);
+
+    /// Whether its filter may take several samples.
+    pub fn is_anisotropic(words: &[u32; 4]) -> bool {
+        MIN_FILTER.get(words) > 1 && MAX_ANISOTROPY.get(words) != 0
+    }
 }

@@ -12,12 +12,14 @@ use smallvec::SmallVec;
 use super::key::{Key, SAMPLING_KNOWN};
 use super::lower::{Addressing, strip_traces};
 use super::plan::Plan;
-use super::views::{Binder, Source, needs_software};
+use super::views::{Binder, Source, TextureUses};
+use crate::error::Result;
 use crate::ir::attr::Access;
 use crate::ir::expand::image::{IMAGE_KEY, ImageWork, SAMPLER_KEY, Storage, misuse, refusal};
 use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
 use crate::isa::{Layout, t_sharp};
+use crate::limits;
 
 /// The most pairs of an image and a sampler that one op is specialized for.
 const MOST_PAIRS: usize = 8;
@@ -39,18 +41,24 @@ pub fn image_key(words: &[u32; 8], for_cpu: bool) -> [u32; 3] {
 }
 
 #[inline]
-pub fn sampler_key(words: &[u32], for_cpu: bool) -> [u32; 4] {
+pub fn sampler_key(words: &[u32], uses: &TextureUses, for_cpu: bool) -> [u32; 4] {
     let key = from_fn(|index| words[index] & SAMPLER_KEY[index]);
-    if for_cpu || needs_software(&key, None) { key } else { [0; 4] }
+    if for_cpu || uses.needs_sampler_key(&key) { key } else { [0; 4] }
 }
 
 /// Replaces image ops with plain accesses for the CPU, as far as the key allows, or binds them for Vulkan. Gives
 /// what it assumed.
-pub fn lower_images(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) -> Vec<&'static str> {
+pub fn lower_images(
+    function: &mut Function,
+    plan: &Plan,
+    key: &Key,
+    addressing: Addressing,
+) -> Result<Vec<&'static str>> {
     let mut binder = (addressing == Addressing::Bindings).then(|| Binder::new(function, plan));
     let count = function.value_count();
     let is_guest_op = |function: &Function, value: Value| function.op(value).is_image() && (value.0 as usize) < count;
     let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
+    let mut outcome = Ok(());
     function.rewrite(
         |function, value| match function.op(value) {
             Op::Extract => is_guest_op(function, function.arg(value, 0)),
@@ -65,7 +73,19 @@ pub fn lower_images(function: &mut Function, plan: &Plan, key: &Key, addressing:
             let operands = ImageOperands::parse(access, b.b32(0), site.args().into_iter());
             let cases = cases(plan, key, access, &operands);
             let results = match &mut binder {
-                Some(binder) => merge(&cases, operands, |case, operands| binder.bind(access, operands, case.sources)),
+                // After a refusal the function only has to stay well formed.
+                _ if outcome.is_err() => [b.b32(0); 4],
+                Some(binder) => {
+                    let pc = b.function().pc(site.value);
+                    // A filter in the shader takes thousands of values.
+                    outcome = limits::VALUES.check(b.function().value_count());
+                    merge(&cases, operands, |case, operands| {
+                        binder.bind(pc, access, operands, case.sources).unwrap_or_else(|error| {
+                            outcome = Err(error);
+                            [b.b32(0); 4]
+                        })
+                    })
+                }
                 None if key.has(SAMPLING_KNOWN) && cases.iter().all(|case| case.can_expand(access)) => {
                     merge(&distinct(cases), operands, |case, operands| case.expand(access, operands))
                 }
@@ -75,8 +95,9 @@ pub fn lower_images(function: &mut Function, plan: &Plan, key: &Key, addressing:
             Some(results[0])
         },
     );
+    outcome?;
     strip_traces(function);
-    binder.map(|binder| binder.notes).unwrap_or_default()
+    Ok(binder.map(|binder| binder.notes).unwrap_or_default())
 }
 
 /// One pair of descriptors that an op may be given.

@@ -14,6 +14,7 @@ mod key;
 mod lower;
 mod plan;
 mod resolve;
+pub mod samplers;
 mod trace;
 mod views;
 

@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::GuestMemory;
+use super::views::TextureUses;
 use crate::ir::{Known, Op, Type, Value, eval};
 use crate::isa::v_sharp::{BASE_HIGH, NUM_RECORDS, STRIDE};
 
@@ -102,6 +103,7 @@ pub struct Descriptor {
     /// Where its part of the key starts.
     pub key_start: usize,
     pub uses: BufferUses,
+    pub texture_uses: TextureUses,
 }
 
 /// What the shader does with a buffer, which decides what its key and its range must say.

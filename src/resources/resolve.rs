@@ -149,7 +149,7 @@ fn classify_texture(descriptor: &Descriptor, slots: &[u32], for_cpu: bool, found
     found.range = BufferRange::default();
     let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
     if descriptor.kind == Kind::Sampler {
-        key.copy_from_slice(&sampler_key(&found.words, for_cpu));
+        key.copy_from_slice(&sampler_key(&found.words, &descriptor.texture_uses, for_cpu));
         return 0;
     }
     key.copy_from_slice(&image_key(&found.words, for_cpu));

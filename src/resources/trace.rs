@@ -120,6 +120,11 @@ impl Tracer<'_> {
             for &descriptor in &choice.set {
                 add_use(&mut self.plan.descriptors[descriptor as usize].uses, self.function, site);
             }
+        } else {
+            let access = ImageAccess::from_attr(self.function.attr(site));
+            for &descriptor in &choice.set {
+                self.plan.descriptors[descriptor as usize].texture_uses.add(access);
+            }
         }
         let traced = self.insert(site, Op::Traced, self.plan.sets.len() as u32, &[words[0], number]);
         self.plan.sets.push(choice.set);
@@ -184,7 +189,13 @@ impl Tracer<'_> {
     fn descriptor_in(&mut self, kind: Kind, words: [Slot; MOST_WORDS]) -> u32 {
         let plan = &mut self.plan;
         *self.descriptors.entry((kind, words)).or_insert_with(|| {
-            plan.descriptors.push(Descriptor { kind, words, key_start: plan.key_words, uses: BufferUses::default() });
+            plan.descriptors.push(Descriptor {
+                kind,
+                words,
+                key_start: plan.key_words,
+                uses: BufferUses::default(),
+                texture_uses: Default::default(),
+            });
             plan.key_words += kind.key_words();
             plan.descriptors.len() as u32 - 1
         })

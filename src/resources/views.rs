@@ -8,20 +8,20 @@ use std::array::from_fn;
 use hashbrown::HashSet;
 
 use super::plan::Plan;
+use super::samplers::{changes_gamma, needs_software};
+use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Float, Space};
 use crate::ir::expand::image::{ImageWork, Position, Storage, Texels, sample};
 use crate::ir::expand::texel::{Texel, choose};
 use crate::ir::image::{Action, IMAGE_WORDS, ImageAccess, ImageOperands, Lod, QUAD_CORNERS};
 use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
 use crate::ir::{Function, Known, Op, Sym, Type, Value, Word};
-use crate::isa::{Dim, Format, Numeric, s_sharp, t_sharp};
+use crate::isa::{Dim, Format, Layout, Numeric, s_sharp, t_sharp};
 use crate::target::Stage;
 
 const HOST_NOTE: &str = "Filtering, the level of detail and the rounding of stored texels are the host's own.";
-const KIND_NOTE: &str = "With no descriptors at hand, each image is taken to have the instruction's dimensions, and \
-    to hold floats unless the access is atomic or packed.";
-const SAMPLER_NOTE: &str = "A sampler that the key does not hold is taken to be one that a VkSampler can express.";
-const SOFTWARE_NOTE: &str = "A sample that Vulkan cannot express is filtered in the shader, without anisotropy.";
+const GENERAL_NOTE: &str = "With the general key, each image must hold floats unless the access is atomic or packed, \
+    and each sampler must be one that a VkSampler can express. Binding any other is an error.";
 
 /// What is known of a descriptor.
 #[derive(Clone, Copy)]
@@ -31,18 +31,58 @@ pub struct Source<const N: usize> {
     pub key: Option<[u32; N]>,
 }
 
-/// Whether no `VkSampler` is like this S#, for images of that shape or else of some shape.
-#[inline]
-pub fn needs_software(words: &[u32; 4], dim: Option<Dim>) -> bool {
-    use s_sharp::*;
-    let modes = CLAMP.map(|field| field.get(words));
-    let modes = &modes[..dim.map_or(3, |dim| dim.gradient_components().into())];
-    let z_filter = Z_FILTER.get(words);
-    let differs = |filter: crate::isa::DescriptorField| filter.get(words) & 1 != z_filter >> 1;
-    words[0] & (UNNORMALIZED.mask() | FORCE_DEGAMMA.mask() | SKIP_DEGAMMA.mask() | REDUCTION.mask()) != 0
-        || modes.iter().any(|&mode| matches!(mode, 4 | 5 | 7) || (mode == 6 && BORDER.get(words) == 3))
-        || (dim.is_none_or(|dim| dim == Dim::Cube) && DISABLE_CUBE_WRAP.get(words) != 0)
-        || (dim.is_none_or(|dim| dim == Dim::D3) && z_filter != 0 && (differs(MIN_FILTER) || differs(MAG_FILTER)))
+/// What the shader does with a T# or an S#, which decides what Vulkan's key must say of it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct TextureUses {
+    /// Whether it is used for a 1D image, a 2D one, a 3D one and a cube.
+    shapes: [bool; 4],
+    /// An op converts its texels, and so needs a view of their type.
+    converts: bool,
+    /// A sample that has a footprint may have to be filtered in the shader, whatever its sampler is.
+    filters_footprints: bool,
+}
+
+impl TextureUses {
+    const SHAPES: [Dim; 4] = [Dim::D1, Dim::D2, Dim::D3, Dim::Cube];
+
+    pub fn add(&mut self, access: ImageAccess) {
+        self.shapes[if access.dim == Dim::Cube { 3 } else { access.axes() - 1 }] = true;
+        self.converts |= !access.packed && access.action != Action::Atomic;
+        // Whether an offset is a small constant is not known until the shader has been optimized.
+        self.filters_footprints |= access.has_footprint() && (access.offset || !has_instruction(access));
+    }
+
+    /// Whether the module has to know this S#, and cannot just leave it to a `VkSampler`.
+    #[inline]
+    pub fn needs_sampler_key(&self, words: &[u32; 4]) -> bool {
+        let mut shapes = Self::SHAPES.into_iter().zip(self.shapes);
+        changes_gamma(words)
+            || shapes.any(|(dim, is_used)| is_used && needs_software(words, dim))
+            || self.filters_footprints && s_sharp::is_anisotropic(words)
+    }
+}
+
+/// Why a module for the general key cannot take this T# or S#, if it cannot.
+#[expect(dead_code, reason = "nothing runs the general key on Vulkan yet")]
+pub(super) fn general_refusal(words: &[u32], uses: &TextureUses) -> Option<&'static str> {
+    if let Ok(sampler) = words.try_into() {
+        return uses.needs_sampler_key(sampler).then_some("a sampler that is more than a VkSampler can express");
+    }
+    match t_sharp::format(words.try_into().ok()?) {
+        None => Some("a T# that describes no image"),
+        Some(format) => (uses.converts && format.is_integer()).then_some("an image of integers"),
+    }
+}
+
+/// Whether Vulkan has an instruction for a sample or a gather, if its offset is small.
+fn has_instruction(access: ImageAccess) -> bool {
+    let action_fits = match (access.action, access.dim) {
+        (_, Dim::D2Msaa | Dim::D2MsaaArray) => false,
+        (Action::Sample, dim) => !access.compare || dim != Dim::D3,
+        (Action::Gather, Dim::D2 | Dim::D2Array | Dim::Cube) => access.lod == Lod::Zero,
+        _ => false,
+    };
+    action_fits && !(access.offset && access.dim == Dim::Cube) && !access.unnormalized
 }
 
 pub struct Binder {
@@ -71,20 +111,24 @@ impl Binder {
 
     pub fn bind<'b>(
         &mut self,
+        pc: u32,
         access: ImageAccess,
         operands: ImageOperands<Sym<'b>>,
         (image, sampler): (Source<8>, Source<4>),
-    ) -> [Sym<'b>; 4] {
-        // Vulkan's key has no more of a sampler than whether it is special.
-        let special = sampler.key.filter(|key| needs_software(key, Some(access.dim)));
-        let work = ImageWork::new(access, operands, None, special);
+    ) -> Result<[Sym<'b>; 4]> {
+        // Vulkan's key has zeros for a sampler that is left to the host, whose fields are then read at run time.
+        let sampler_key = sampler.key.filter(|key| *key != [0; 4]);
+        let work = ImageWork::new(access, operands, None, sampler_key);
         let format = match image.key.as_ref().map(t_sharp::format) {
-            Some(None) => return [work.zero(); 4],
+            Some(None) => return Ok([work.zero(); 4]),
             format => format.flatten().map(|format| work.sampler.degamma(format)),
         };
-        if image.descriptor.is_some() && image.key.is_none() {
-            self.note(KIND_NOTE);
+        if image.descriptor.is_some() && image.key.is_none() || sampler.descriptor.is_some() && sampler.key.is_none() {
+            self.note(GENERAL_NOTE);
         }
+        // A view in another format changes the gamma, but only if the image's own format is known.
+        let is_special =
+            sampler_key.is_some_and(|key| needs_software(&key, access.dim) || format.is_none() && changes_gamma(&key));
         let dst_sel =
             image.key.map_or(work.image.field(t_sharp::DST_SEL), |key| work.zero().b32(t_sharp::DST_SEL.get(&key)));
         let site = Site { work, format, image: image.descriptor, sampler: sampler.descriptor, dst_sel };
@@ -93,17 +137,18 @@ impl Binder {
                 || self.written.1.contains(&operands.image[0].value)
                 || (access.coherent && !self.written.1.is_empty());
             if is_written { site.storage() } else { site.fetch() }
-        } else if special.is_some() || !site.fits_one_instruction() {
-            self.note(SOFTWARE_NOTE);
-            sample(&work, &site.texel(), &mut Fetcher(&site))
-        } else {
-            if sampler.key.is_none() {
-                self.note(SAMPLER_NOTE);
+        } else if is_special || !site.fits_one_instruction() {
+            if sampler.descriptor.is_none() && access.has_footprint() {
+                let what = "a way to do this `image_sample`: no Vulkan instruction is like it, and its sampler, which \
+                    may be anisotropic, could not be traced";
+                return Err(Error::HostLacks { pc: Some(pc), what: what.into() });
             }
+            sample(&work, &site.texel(), &mut Fetcher::new(&site))
+        } else {
             site.sample(self.has_derivatives)
         };
         let exists = if image.descriptor.is_some() { operands.mask.bool(true) } else { work.image.exists() };
-        work.finish(&site.texel(), components).map(|component| exists.select(component, 0))
+        Ok(work.finish(&site.texel(), components).map(|component| exists.select(component, 0)))
     }
 }
 
@@ -119,12 +164,11 @@ struct Site<'b> {
 }
 
 impl<'b> Site<'b> {
-    /// Whether the image's format has a property. With a general key, a traced image holds four floats.
+    /// Whether the image's format has a property. If the key lacks the format, the code reads it from the T#.
     fn has(&self, property: impl Fn(Format) -> bool) -> Sym<'b> {
-        const FOUR_FLOATS: u32 = 77;
         let zero = self.work.zero();
-        if self.format.is_some() || self.image.is_some() {
-            return zero.bool(self.format.or(Format::new(FOUR_FLOATS)).is_some_and(property));
+        if let Some(format) = self.format {
+            return zero.bool(property(format));
         }
         let mut sets = [0u32; 8];
         Format::all().filter(|&format| property(format)).for_each(|format| {
@@ -137,16 +181,25 @@ impl<'b> Site<'b> {
         set.shr(number).bit(0)
     }
 
+    /// Whether the image holds integers of this kind.
     fn is(&self, numeric: Numeric) -> Sym<'b> {
+        // A traced image has one view, so with the general key it holds floats. `general_refusal` checks that.
+        if self.format.is_none() && self.image.is_some() {
+            return self.work.zero().bool(false);
+        }
         self.has(|format| format.numeric == numeric)
     }
 
     fn texel(&self) -> Texel<Sym<'b>> {
         let zero = self.work.zero();
         self.format.map(|format| Texel::new(format, zero)).unwrap_or_else(|| {
-            let numerics = [Numeric::Unorm, Numeric::Uint, Numeric::Sint];
+            // Of the formats that are read as floats, only a comparison tells any apart.
+            let clamps =
+                || self.has(|format| Texel::new(format, Known::new(Type::B32, 0)).clamps_comparand().bits != 0);
+            let is_unorm = if self.work.access.compare { clamps() } else { zero.bool(false) };
+            let floats = is_unorm.select(zero.b32(Numeric::Unorm as u32), Numeric::Float as u32);
             let pick = |other, numeric| self.is(numeric).select(zero.b32(numeric as u32), other);
-            Texel::of_numeric(numerics.into_iter().fold(zero.b32(Numeric::Float as u32), pick))
+            Texel::of_numeric([Numeric::Uint, Numeric::Sint].into_iter().fold(floats, pick))
         })
     }
 
@@ -250,15 +303,9 @@ impl<'b> Site<'b> {
 
     fn fits_one_instruction(&self) -> bool {
         let ImageWork { access, operands, .. } = self.work;
+        // Every host has offsets from -8 to 7. Only constants are known to be among them.
         let is_small = |offset: u64| (0..access.axes()).all(|axis| ((offset >> (8 * axis)) + 8) & 0x30 == 0);
-        let offset_fits = operands.offset.bits().is_some_and(is_small) || access.action == Action::Gather;
-        let action_fits = match (access.action, access.dim) {
-            (_, Dim::D2Msaa | Dim::D2MsaaArray) => false,
-            (Action::Sample, dim) => !access.compare || dim != Dim::D3,
-            (Action::Gather, Dim::D2 | Dim::D2Array | Dim::Cube) => access.lod == Lod::Zero,
-            _ => false,
-        };
-        action_fits && offset_fits && !(access.offset && access.dim == Dim::Cube) && !access.unnormalized
+        has_instruction(access) && operands.offset.bits().is_some_and(is_small)
     }
 
     /// The coordinates in all lanes of the quad, if the host's own derivatives of them are the op's.
@@ -305,15 +352,47 @@ impl<'b> Site<'b> {
 }
 
 /// Texels for a filter in the shader.
-struct Fetcher<'s, 'b>(&'s Site<'b>);
+struct Fetcher<'s, 'b> {
+    site: &'s Site<'b>,
+    /// Whether the sampler reads the view's `Unorm` channels as `Srgb`, and whether it does the reverse.
+    forces_degamma: Sym<'b>,
+    skips_degamma: Sym<'b>,
+}
+
+impl<'s, 'b> Fetcher<'s, 'b> {
+    fn new(site: &'s Site<'b>) -> Self {
+        let (sampler, never) = (site.work.sampler, site.work.zero().bool(false));
+        // A traced sampler that changes the gamma is in the key, or else `general_refusal` stops it.
+        if site.sampler.is_some() && sampler.key.is_none() {
+            return Self { site, forces_degamma: never, skips_degamma: never };
+        }
+        let can_change = |from, to| site.has(|format| format.numeric == from && format.with_numeric(to).is_some());
+        let skips = sampler.flag(s_sharp::SKIP_DEGAMMA);
+        let forces = sampler.flag(s_sharp::FORCE_DEGAMMA).and(skips.not());
+        Self {
+            site,
+            forces_degamma: choose(forces, || can_change(Numeric::Unorm, Numeric::Srgb), || never),
+            skips_degamma: choose(skips, || can_change(Numeric::Srgb, Numeric::Unorm), || never),
+        }
+    }
+}
+
+/// Where `applies` holds, the channels that the same bytes are if they are read as `to` and not as `from`.
+fn reinterpret<'b>(applies: Sym<'b>, channels: [Sym<'b>; 4], from: Numeric, to: Numeric) -> [Sym<'b>; 4] {
+    if applies.bits() == Some(0) {
+        return channels;
+    }
+    let bytes = |numeric| Texel::new(Format { number: 0, layout: Layout::Plain([8; 4]), numeric }, channels[0]);
+    let changed = bytes(to).decode(bytes(from).encode(channels));
+    from_fn(|channel| applies.select(changed[channel], channels[channel]))
+}
 
 impl<'b> Texels<Sym<'b>> for Fetcher<'_, 'b> {
     /// Counted from the view's first.
     type Level = Sym<'b>;
-    const ANISOTROPIC: bool = false;
 
     fn level(&mut self, index: Sym<'b>) -> Sym<'b> {
-        index.sub(self.0.work.image.levels()[0])
+        index.sub(self.site.work.image.levels()[0])
     }
 
     fn divisor(&self, _: usize) -> Option<Sym<'b>> {
@@ -321,10 +400,12 @@ impl<'b> Texels<Sym<'b>> for Fetcher<'_, 'b> {
     }
 
     fn fetch(&mut self, mask: Sym<'b>, level: &Sym<'b>, position: Position<Sym<'b>>) -> [Sym<'b>; 4] {
-        let ImageWork { access, operands, .. } = self.0.work;
+        let ImageWork { access, operands, .. } = self.site.work;
         let access = ImageAccess { lod: Lod::Level, ..ImageAccess::new(Action::Load, access.dim) };
         let operands = ImageOperands { mask, level: *level, coordinates: position.coordinates(access.dim), ..operands };
-        self.0.emit(Op::ImageRead, access, operands, ImageUsage::Channels)
+        let channels = self.site.emit(Op::ImageRead, access, operands, ImageUsage::Channels);
+        let channels = reinterpret(self.forces_degamma, channels, Numeric::Unorm, Numeric::Srgb);
+        reinterpret(self.skips_degamma, channels, Numeric::Srgb, Numeric::Unorm)
     }
 
     fn border(&mut self, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {

@@ -2,13 +2,12 @@
 //! function of the module built from the op's definition.
 
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op as Spv};
-use smallvec::SmallVec;
 
 use super::Note;
 use super::value::{Kind, Val};
 use super::writer::Writer;
 use crate::ir::attr::{Float, Round};
-use crate::ir::{Arg, Class, Function, Op, Type, Word, expand};
+use crate::ir::{Arg, Class, Function, Op, Type, Value, Word, expand};
 use crate::profile::{Denormals, FloatMode, Profile};
 
 /// How a module treats floats.
@@ -17,28 +16,54 @@ pub struct Floats {
     exact: bool,
     /// Whether the host will flush f32 and f64 denormals, where that is certain.
     flushes: [Option<bool>; 2],
+    /// Whether it converts halves with the host's f16 type.
+    has_halves: bool,
 }
 
 impl Floats {
     /// Where the host can keep or flush, it is asked for what most of the function's ops want.
     pub fn new(function: &Function, profile: &Profile, mode: FloatMode) -> Self {
-        if mode == FloatMode::Host {
-            return Self { exact: false, flushes: [None; 2] };
-        }
-        let mostly_flushed = |ty| {
-            let sums = function.values().filter(|&value| {
-                matches!(function.op(value), Op::FAdd | Op::FSub | Op::FMul | Op::Fma) && function.ty(value) == ty
-            });
-            sums.map(|value| if Float::from_attr(function.attr(value)).flush { 1 } else { -1 }).sum::<i64>() > 0
-        };
         let choose = |denormals, ty| match denormals {
             Denormals::Unknown => None,
             Denormals::CanKeep => Some(false),
             Denormals::CanFlush | Denormals::Flushes => Some(true),
-            Denormals::CanKeepOrFlush => Some(mostly_flushed(ty)),
+            Denormals::CanKeepOrFlush => Some(mostly_flushes(function, ty)),
         };
-        Self { exact: true, flushes: [choose(profile.denormals32, Type::B32), choose(profile.denormals64, Type::B64)] }
+        let exact = mode == FloatMode::Exact;
+        let flushes = [choose(profile.denormals32, Type::B32), choose(profile.denormals64, Type::B64)];
+        let is_conversion = |value: Value| match function.op(value) {
+            Op::FToHalf => Float::from_attr(function.attr(value)).round == Round::NearestEven,
+            op => op == Op::HalfToF,
+        };
+        // Many hosts have one denormal mode for f16 and f64, and the conversions need denormals kept.
+        let can_convert = profile.float16 && profile.float16_controls && flushes[1] != Some(true);
+        Self { exact, flushes, has_halves: !exact && can_convert && function.values().any(is_conversion) }
     }
+
+    pub fn surely_flushes(self, ty: Type) -> bool {
+        self.flushes[usize::from(ty == Type::B64)] == Some(true)
+    }
+}
+
+/// Whether most of the function's ops on floats of that width flush denormals.
+fn mostly_flushes(function: &Function, ty: Type) -> bool {
+    use Op::*;
+    // Sums and products follow the guest's MODE. Some of the rest flush in any mode, so they only break a tie.
+    let (mut arithmetic, mut others) = (0_i64, 0_i64);
+    for value in function.values() {
+        let votes = match function.op(value) {
+            FAdd | FSub | FMul | Fma => &mut arithmetic,
+            FDiv | FSqrt | FIntegral | FEq | FLt | FLe | FLg | FWiden | FMin | FMax | FMulLegacy | FFract => {
+                &mut others
+            }
+            FRcp | FRsq | FExp2 | FLog2 | FSin | FCos | FLdexp | FMantissa | FExponent => &mut others,
+            _ => continue,
+        };
+        if function.ty(function.arg(value, 0)) == ty {
+            *votes += if Float::from_attr(function.attr(value)).flush { 1 } else { -1 };
+        }
+    }
+    (arithmetic, others) > (0, 0)
 }
 
 /// Whether the op's result is a float.
@@ -52,6 +77,17 @@ pub fn gives_float(op: Op) -> bool {
 impl Writer {
     /// Asks for the float behaviour that the code written so far relies on.
     pub fn declare_float_modes(&self) {
+        if self.floats.has_halves {
+            let modes = [
+                (Capability::SignedZeroInfNanPreserve, ExecutionMode::SignedZeroInfNanPreserve),
+                (Capability::RoundingModeRTE, ExecutionMode::RoundingModeRTE),
+                (Capability::DenormPreserve, ExecutionMode::DenormPreserve),
+            ];
+            for (capability, mode) in modes {
+                self.capability(capability);
+                self.execution_mode(mode, &[16]);
+            }
+        }
         let widths = [(Kind::Float, self.profile.denormals32), (Kind::Double, self.profile.denormals64)];
         for ((kind, denormals), flushes) in widths.into_iter().zip(self.floats.flushes) {
             if !self.has_type(kind) {
@@ -68,7 +104,8 @@ impl Writer {
             }
             if !self.floats.exact {
                 self.note(Note::HostFloats);
-            } else if self.profile.rounds_to_nearest {
+            }
+            if self.profile.rounds_to_nearest {
                 ask(Capability::RoundingModeRTE, ExecutionMode::RoundingModeRTE);
             } else {
                 self.note(Note::Rounding);
@@ -106,12 +143,22 @@ impl Writer {
             self.outline("soft float", op, ty, attr, args, &|args| expand::soft_float(op, ty, attr, args))
         };
         let mode = Float::from_attr(attr);
+        if matches!(op, Op::FToHalf | Op::HalfToF) {
+            return self.half_conversion(op, mode, args[0]).unwrap_or_else(|| soft(args));
+        }
         // lavapipe folds a quotient with a constant zero on either side to zero.
         let is_zero = |arg: &Val| arg.is_constant() && arg.fabs().bits() == Some(0);
         if !available || !self.host_rounds_alike(op, ty, mode) || (op == Op::FDiv && args.iter().any(is_zero)) {
             return soft(args);
         }
-        if !self.floats.exact || self.denormals_agree(op, ty, mode, args) {
+        if !self.floats.exact {
+            return match op {
+                Op::FDiv if !self.profile.exact_division => self.host_quotient(args[0], args[1]),
+                Op::FSqrt if !self.profile.exact_division => self.host_root(args[0]),
+                _ => self.native(op, ty, mode, args),
+            };
+        }
+        if self.denormals_agree(op, ty, mode, args) {
             return self.native(op, ty, mode, args);
         }
         let always_flushes = [self.profile.denormals32, self.profile.denormals64] == [Denormals::Flushes; 2];
@@ -127,8 +174,24 @@ impl Writer {
         })
     }
 
+    /// `f_to_half` or `half_to_f`, if there is a shorter way than integer ops alone.
+    fn half_conversion<'w>(&'w self, op: Op, mode: Float, a: Val<'w>) -> Option<Val<'w>> {
+        // Under the execution mode that flushes, Vulkan has `UnpackHalf2x16` flush too.
+        let asks_to_flush = self.floats.surely_flushes(Type::B32) && self.profile.denormals32 != Denormals::Flushes;
+        match (op, mode.round) {
+            (Op::HalfToF, _) if self.floats.has_halves => Some(self.convert_from_half(a)),
+            (Op::HalfToF, _) if !self.floats.exact && !asks_to_flush => Some(self.unpack_half(a)),
+            (Op::FToHalf, Round::NearestEven) if self.floats.has_halves => Some(self.convert_to_half(a)),
+            (Op::FToHalf, Round::NearestEven | Round::Zero) => {
+                let define = |args: &[Val<'w>]| self.round_to_half(args[0], mode.round);
+                Some(self.outline("half", op, Type::B32, mode.attr(), &[a], &define))
+            }
+            _ => None,
+        }
+    }
+
     /// Calls a function that `define` writes once for each op, width and mode.
-    fn outline<'w>(
+    pub(super) fn outline<'w>(
         &'w self,
         purpose: &'static str,
         op: Op,
@@ -152,10 +215,8 @@ impl Writer {
             // Its compiler may fold `x + 0` and `x == x`.
             _ if !lenient && !self.profile.preserves_special_floats => false,
             Op::FAdd | Op::FSub | Op::FMul | Op::FNarrow => nearest,
-            Op::Fma => nearest && (lenient || self.profile.fused_multiply_add),
+            Op::Fma => nearest && self.profile.fused_multiply_add,
             Op::FDiv | Op::FSqrt => lenient || self.profile.exact_division,
-            Op::FToHalf => nearest && lenient,
-            Op::HalfToF => lenient,
             // Where a subgroup's values may not fit in one register, lavapipe rounds ties away from zero, and an f64 as
             // if it had 24 bits.
             Op::FIntegral if self.profile.subgroups_take_turns => {
@@ -183,7 +244,7 @@ impl Writer {
     }
 
     #[inline]
-    fn uncontracted<'w>(&'w self, result: Val<'w>) -> Val<'w> {
+    pub(super) fn uncontracted<'w>(&'w self, result: Val<'w>) -> Val<'w> {
         self.decorate(result.id(), Decoration::NoContraction, &[]);
         result
     }
@@ -193,10 +254,13 @@ impl Writer {
         let (kind, source) = (Kind::float(ty), Kind::float(args[0].ty()));
         let id = |index: usize| args[index].cast(source).id();
         let binary = |op| self.uncontracted(self.op(op, kind, &[id(0), id(1)]));
-        let halves = || self.intern(Spv::TypeVector, &[self.type_of(Kind::Float), 2]);
         match op {
             Op::FAdd => binary(Spv::FAdd),
             Op::FSub => binary(Spv::FSub),
+            // SPIRV-Cross writes a product that may not be contracted as `fma(a, b, 0)`, which turns -0 into +0.
+            Op::FMul if self.profile.translates_to_metal => {
+                self.native(Op::Fma, ty, mode, &[args[0], args[1], (-0.0).beside(args[0])])
+            }
             Op::FMul => binary(Spv::FMul),
             Op::FDiv => binary(Spv::FDiv),
             Op::Fma => self.uncontracted(self.glsl(Glsl::Fma, kind, &[id(0), id(1), id(2)])),
@@ -215,49 +279,17 @@ impl Writer {
             }
             Op::SToF => self.op(Spv::ConvertSToF, kind, &[args[0].uint_id()]),
             Op::FToSInRange => self.op(Spv::ConvertFToS, Kind::Uint, &[id(0)]),
-            Op::HalfToF => {
-                let both = self.glsl_typed(Glsl::UnpackHalf2x16, halves(), &[args[0].uint_id()]);
-                self.op(Spv::CompositeExtract, kind, &[both, 0])
-            }
-            Op::FToHalf => {
-                let both = self.typed(Spv::CompositeConstruct, halves(), &[id(0), self.zero(source).id()]);
-                self.glsl(Glsl::PackHalf2x16, Kind::Uint, &[both])
-            }
             _ => self.uncontracted(self.op(Spv::FConvert, kind, &[id(0)])),
         }
     }
 
-    /// A composite op in one or two of the host's instructions, if the mode allows that.
+    /// A composite op in a few of the host's instructions, if the mode allows that.
     fn direct_composite<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Option<Val<'w>> {
         let (a, kind) = (args[0], Kind::float(ty));
         if op == Op::UToF && (ty == Type::B64 || Float::from_attr(attr).round == Round::NearestEven) {
             return Some(self.op(Spv::ConvertUToF, kind, &[a.uint_id()]));
         }
-        if self.floats.exact {
-            return None;
-        }
-        let glsl = |op, args: &[Val<'w>]| {
-            self.glsl(op, kind, &args.iter().map(|arg| arg.cast(kind).id()).collect::<SmallVec<[_; 3]>>())
-        };
-        let literal = |value: f64| value.beside(a);
-        let radians = || a.fmul(std::f64::consts::TAU, Float::IEEE);
-        Some(match op {
-            // Bits that are not known to be a float keep their integer op, which no host may canonicalize.
-            Op::FNeg if a.kind() == kind => self.op(Spv::FNegate, kind, &[a.id()]),
-            Op::FAbs if a.kind() == kind => glsl(Glsl::FAbs, args),
-            Op::FMin => glsl(Glsl::NMin, args),
-            Op::FMax => glsl(Glsl::NMax, args),
-            Op::FSaturate => glsl(Glsl::NClamp, &[a, literal(0.0), literal(1.0)]),
-            Op::FIsSignaling => self.bool(false),
-            Op::FFract => glsl(Glsl::Fract, args),
-            Op::FRcp => literal(1.0).fdiv(a, Float::IEEE),
-            Op::FRsq => glsl(Glsl::InverseSqrt, args),
-            Op::FExp2 => glsl(Glsl::Exp2, args),
-            Op::FLog2 => glsl(Glsl::Log2, args),
-            Op::FSin => glsl(Glsl::Sin, &[radians()]),
-            Op::FCos => glsl(Glsl::Cos, &[radians()]),
-            _ => return None,
-        })
+        if self.floats.exact { None } else { self.host_composite(op, ty, args) }
     }
 }
 

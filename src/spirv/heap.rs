@@ -8,8 +8,12 @@ use rspirv::spirv::{Op as Spv, Scope};
 use super::Resource;
 use super::interface::Interface;
 use super::value::{Kind, Val};
+use crate::error::{Error, Result};
 use crate::ir::attr::AtomicOp;
+use crate::ir::view::SamplerUsage;
 use crate::ir::{Known, Type, Word};
+use crate::isa::Dim;
+use crate::resources::samplers::{changes_gamma, needs_software};
 
 const ROW_WORDS: usize = 12;
 
@@ -22,7 +26,7 @@ pub const MISSING: u32 = u32::MAX;
 pub struct HeapEntry {
     /// Which heap: see [`Resource::heap`].
     pub heap: u32,
-    /// A T#, or an S# and four zeros.
+    /// A T#, or an S# and four zeros. A miss has a 1 after its S# if no `VkSampler` is like that for its image.
     pub words: [u32; 8],
     /// The array element that holds its view or sampler.
     pub index: u32,
@@ -37,13 +41,35 @@ impl HeapEntry {
         Self { heap, words, index }
     }
 
-    /// The contents of the [`Resource::HeapTable`] buffer. One table can serve all modules.
+    /// Checks that a heap can hold the descriptor.
+    ///
+    /// # Errors
+    /// If it is a sampler that is more than a `VkSampler` can express. A module applies such a sampler itself, which it
+    /// can do only if the sampler is traced and in its key.
+    pub fn check(&self) -> Result<()> {
+        let usages = [SamplerUsage::Float, SamplerUsage::Integer, SamplerUsage::Compare];
+        let is_sampler = usages.into_iter().any(|usage| Resource::SamplerHeap(usage).heap() == Some(self.heap));
+        let [sampler @ .., mark, _, _, _] = self.words;
+        if is_sampler && (mark != 0 || changes_gamma(&sampler) || needs_software(&sampler, Dim::D2)) {
+            let what =
+                format!("a VkSampler like the S# {sampler:08x?}, which a heap needs since it could not be traced");
+            return Err(Error::HostLacks { pc: None, what });
+        }
+        Ok(())
+    }
+
+    /// The contents of the [`Resource::HeapTable`] buffer. One table can serve all modules. An entry that fails
+    /// [`check`](Self::check) is logged as an error and left out, so it stays a miss.
     pub fn table(entries: &[Self]) -> Vec<u32> {
         let last = (2 * entries.len()).next_power_of_two() - 1;
         let mut words = vec![0; 4 + ROW_WORDS * (last + 1)];
         words[0] = last as u32;
         let (rows, _) = words[4..].as_chunks_mut::<ROW_WORDS>();
         for entry in entries.iter().filter(|entry| entry.heap != 0) {
+            if let Err(error) = entry.check() {
+                tracing::error!("{error}");
+                continue;
+            }
             let known = |word: u32| Known::new(Type::B32, word.into());
             let mut slot = hash(known(entry.heap), &entry.words.map(known)).bits as usize & last;
             while rows[slot][0] != 0 {

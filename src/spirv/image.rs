@@ -21,6 +21,7 @@ use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
 use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
 use crate::ir::{Function, Value, Word};
 use crate::profile::Profile;
+use crate::resources::samplers::misfits_shape;
 
 /// An instruction's operands, of which the optional ones come last and by rising bit.
 struct Operands {
@@ -104,9 +105,13 @@ impl Emitter<'_> {
             writer.when_or_zeros(if writes { mask.and(this.lanes.is_active) } else { mask }, || {
                 let find = |resource: Resource, words| resource.heap().map(|_| interface.find_in_heap(resource, words));
                 let [a, b, c, d] = operands.sampler;
+                // No table has a sampler with this mark, so one that does not suit the image is a miss.
+                let mark = || misfits_shape(operands.sampler, access.dim).to_b32();
                 let indices = [
                     find(image, operands.image),
-                    sampler.and_then(|sampler| find(sampler, [a, b, c, d, zero, zero, zero, zero])),
+                    sampler
+                        .filter(|sampler| sampler.heap().is_some())
+                        .and_then(|heap| find(heap, [a, b, c, d, mark(), zero, zero, zero])),
                 ];
                 let found = indices.iter().flatten().fold(writer.bool(true), |all, index| all.and(index.ne(MISSING)));
                 writer.when_or_zeros(found, || {
@@ -183,6 +188,7 @@ impl<'w> Site<'_, 'w> {
         (writer.floats(&[x, y, z, to_float(layer)]), gradients.map(|both| both.map(on_face)))
     }
 
+    /// The offset is a constant from -8 to 7.
     fn add_offset(&self, operands: &mut Operands) {
         let (writer, offset) = (self.writer(), self.operands.offset);
         if offset.bits() == Some(0) {
@@ -190,21 +196,14 @@ impl<'w> Site<'_, 'w> {
         }
         let signed = writer.component_type(TexelType::Sint);
         let axis = |axis: usize| {
-            let field = offset.signed_field(8 * axis as u32, 6);
-            match field.bits() {
-                Some(bits) => writer.intern_constant(Spv::Constant, signed, &[bits as u32]),
-                None => writer.typed(Spv::Bitcast, signed, &[field.id()]),
-            }
+            let field = offset.signed_field(8 * axis as u32, 6).bits().unwrap_or_default();
+            writer.intern_constant(Spv::Constant, signed, &[field as u32])
         };
         let ids: SmallVec<[Id; 3]> = (0..self.access.axes()).map(axis).collect();
-        if offset.is_constant() {
-            operands.add(Optional::CONST_OFFSET, &[writer.composite(signed, Spv::ConstantComposite, &ids)]);
-        } else {
-            writer.require(Capability::ImageGatherExtended, Feature::GatherExtended);
-            operands.add(Optional::OFFSET, &[writer.composite(signed, Spv::CompositeConstruct, &ids)]);
-        }
+        operands.add(Optional::CONST_OFFSET, &[writer.composite(signed, Spv::ConstantComposite, &ids)]);
         if self.access.action == Action::Gather {
-            writer.note(Note::GatherOffsets);
+            // Without this feature a host's limits on a gather's offsets may be zero.
+            writer.feature(Feature::GatherExtended);
         }
     }
 

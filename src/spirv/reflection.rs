@@ -244,12 +244,12 @@ features! {
 
 /// Declares [`Note`] from each one's sentence.
 macro_rules! notes {
-    ($($note:ident $text:literal;)*) => {
+    ($($(#[$attribute:meta])* $note:ident $text:literal;)*) => {
         /// An assumption that a module makes, or a way in which it may differ from the guest. It prints as a sentence.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Note {
-            $(#[doc = $text] #[serde(rename = $text)] $note,)*
+            $(#[doc = $text] #[serde(rename = $text)] $(#[$attribute])* $note,)*
         }
 
         impl fmt::Display for Note {
@@ -262,6 +262,7 @@ macro_rules! notes {
     };
 }
 
+// No module gets the hidden ones, but stored reflections have them.
 notes! {
     HostFloats "Denormals, fused multiply-add, minimum, maximum, division and transcendentals are the host's own.";
     SpecialFloats "The host cannot be asked to preserve signed zeros, infinities and NaNs, and is assumed to.";
@@ -276,8 +277,11 @@ notes! {
     Clock "The host has no clock, so the shader's clock counts its own readings.";
     Interpolation "The host interpolates, with its own rounding. The first vertex of a primitive is assumed to provoke.";
     PartialWave "Each vertex, or each quad of pixels, runs as a wave of its own whose other lanes are idle.";
+    #[doc(hidden)]
     HelperStores "Helper pixels write no memory, even where the guest has them in EXEC.";
     HeapMisses "Through a descriptor that the heap table lacks, a read gives zeros and a write is dropped.";
+    #[doc(hidden)]
     GatherOffsets "A gather's offsets are assumed to lie within the host's limits, which may be as narrow as -8 to 7.";
+    #[doc(hidden)]
     WholeColors "A colour that the guest packs to f16 only to export it keeps its f32 precision and range.";
 }

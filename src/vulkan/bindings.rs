@@ -47,6 +47,7 @@ impl Device {
             let run_seconds = bindings.run(work, repeat)?;
             let known = heaps.len();
             for mut miss in HeapEntry::misses(&bindings.arena.misses()) {
+                miss.check()?;
                 miss.index = heaps.iter().filter(|entry| entry.heap == miss.heap).count() as u32;
                 heaps.push(miss);
             }

@@ -16,6 +16,9 @@ const HOW_TO_INSTALL: &str = "install the Vulkan loader and your GPU's driver, o
 /// The first major version of Mesa whose lavapipe is known to fuse `Fma`.
 const FUSING_LAVAPIPE: u32 = 26;
 
+const AMD_DRIVERS: [vk::DriverId; 3] =
+    [vk::DriverId::AMD_PROPRIETARY, vk::DriverId::AMD_OPEN_SOURCE, vk::DriverId::MESA_RADV];
+
 /// An open Vulkan 1.2 device.
 pub struct Device {
     pub(super) raw: ash::Device,
@@ -269,6 +272,10 @@ fn profile(
         subgroup_size: v11.subgroup_size,
         subgroup_size_range: can_pin.then_some((size_control.min_subgroup_size, size_control.max_subgroup_size)),
         float16: has(features.v12.shader_float16),
+        float16_controls: has(v12.shader_rounding_mode_rte_float16)
+            && has(v12.shader_denorm_preserve_float16)
+            && has(v12.shader_signed_zero_inf_nan_preserve_float16)
+            && !widths_are_tied,
         float64,
         int64: has(features.core.shader_int64),
         storage8: has(features.v12.storage_buffer8_bit_access),
@@ -280,7 +287,9 @@ fn profile(
             core.device_type != vk::PhysicalDeviceType::CPU
         },
         exact_division: is_lavapipe,
+        rdna_functions: AMD_DRIVERS.contains(&v12.driver_id),
         subgroups_take_turns: is_lavapipe,
+        translates_to_metal: v12.driver_id == vk::DriverId::MOLTENVK,
         preserves_special_floats: both_widths(
             v12.shader_signed_zero_inf_nan_preserve_float32,
             v12.shader_signed_zero_inf_nan_preserve_float64,

@@ -15,7 +15,10 @@ impl Session<'_> {
         if [u, v, w].contains(&vk::SamplerAddressMode::MIRROR_CLAMP_TO_EDGE) && !self.device.mirrors_once {
             return Err(failure("a sampler mirrors once, which needs samplerMirrorClampToEdge"));
         }
-        let is_anisotropic = filters && guest.max_anisotropy > 1.0 && self.device.features.sampler_anisotropy != 0;
+        let is_anisotropic = filters && guest.max_anisotropy > 1.0;
+        if is_anisotropic && self.device.features.sampler_anisotropy == 0 {
+            return Err(failure("a sampler is anisotropic, which needs samplerAnisotropy"));
+        }
         let info = vk::SamplerCreateInfo::default()
             .mag_filter(vk::Filter::from_raw(filter(guest.mag_filter)))
             .min_filter(vk::Filter::from_raw(filter(guest.min_filter)))

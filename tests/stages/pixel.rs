@@ -1,5 +1,6 @@
 //! Pixel inputs, interpolation, exports and kills.
 
+use crate::common::{output_of, tools, wavelift};
 use crate::scene::{BLANK, Scene, corner};
 use crate::{EXPORT_COLOR, INTERPOLATE, attribute_scene};
 
@@ -157,6 +158,25 @@ fn eight_targets_in_every_export_format() {
     for frame in scene.frames() {
         colors.iter().enumerate().for_each(|(index, &color)| frame.expect(&format!("color{index}"), |_, _| color));
     }
+}
+
+#[test]
+fn a_colour_is_truncated_to_f16_with_host_floats() {
+    let pixel = "
+        v_add_f32 v4, 0x3f801fff, v0
+        v_add_f32 v5, 0xc9000000, v0
+        v_add_f32 v6, 0x7f800000, v0
+        v_mul_f32 v7, 0x80000000, v0
+        v_cvt_pkrtz_f16_f32 v4, v4, v5
+        v_cvt_pkrtz_f16_f32 v6, v6, v7
+        exp mrt0 v4, v4, v6, v6 done compr vm
+    ";
+    let scene = Scene::new(pixel).inputs(0x100).set("SPI_SHADER_COL_FORMAT", 4);
+    let Some(job) = scene.save().filter(|_| tools::have_vulkan()) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    output_of(wavelift("run", job.path(), "--backend vulkan --float host --out").arg(folder.path())).unwrap();
+    let first_pixel = [1.5, -65504.0, f32::INFINITY, -0.0].map(f32::to_le_bytes);
+    assert_eq!(&std::fs::read(folder.path().join("color0.bin")).unwrap()[..16], first_pixel.as_flattened());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Parameter `n` is a `vec4` at location `n`, and colour target `n` is at location `n`. A killed pixel runs on as it
 //! would on the guest, and `OpKill` comes at the end.
 
+mod helpers;
 mod partial_wave;
 mod prepare;
 
@@ -49,7 +50,7 @@ pub struct Variables {
 impl Variables {
     /// Declares the execution modes. `function` is prepared.
     pub fn new(writer: &Writer, function: &Function, options: &SpirvOptions, prepared: Prepared) -> Self {
-        let Prepared { kills, is_partial, skips_halves } = prepared;
+        let Prepared { kills, is_partial } = prepared;
         let mut interface = Interface::of(function);
         interface.outputs.retain(|&output| kills || output != StageOutput::Keep);
         for output in &mut interface.outputs {
@@ -64,16 +65,15 @@ impl Variables {
         if interface.writes_memory {
             allow_stores(writer, function.info.stage);
         }
-        let notes = [
-            (is_pixel && interface.writes_memory, Note::HelperStores),
-            (is_partial, Note::PartialWave),
-            (skips_halves, Note::WholeColors),
-            (
-                interface.inputs.iter().any(|input| matches!(input, StageInput::Interpolated { .. })),
-                Note::Interpolation,
-            ),
-        ];
-        notes.into_iter().filter(|(applies, _)| *applies).for_each(|(_, note)| writer.note(note));
+        if is_partial {
+            writer.note(Note::PartialWave);
+        }
+        let is_parameter = |input: &StageInput| {
+            matches!(input, StageInput::Interpolated { .. } | StageInput::Flat { .. } | StageInput::PerVertex { .. })
+        };
+        if interface.inputs.iter().any(is_parameter) {
+            writer.note(Note::Interpolation);
+        }
         Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(Kind::Bool)) }
     }
 }

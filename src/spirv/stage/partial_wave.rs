@@ -313,7 +313,7 @@ impl<'b> Spreader<'b> {
     }
 }
 
-fn quad_shuffle(value: Sym<'_>, lanes: [u32; 4]) -> Sym<'_> {
+pub fn quad_shuffle(value: Sym<'_>, lanes: [u32; 4]) -> Sym<'_> {
     if lanes == [0, 1, 2, 3] {
         return value;
     }

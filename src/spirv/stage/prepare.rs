@@ -6,12 +6,14 @@
 use hashbrown::HashMap;
 use rspirv::spirv::Op as Spv;
 
+use super::helpers::write_for_helpers;
 use super::partial_wave::{run_as_partial_wave, space_of};
 use crate::analysis::Loops;
 use crate::error::{Error, Result};
-use crate::ir::attr::Space;
+use crate::ir::attr::{Float, Round, Space};
+use crate::ir::expand::Layout;
 use crate::ir::stage::{Interpolation, StageInput, StageOutput};
-use crate::ir::{Class, Dominators, Function, Op, Type, Value};
+use crate::ir::{Class, Dominators, Function, Op, Sym, Type, Value, Word};
 use crate::passes;
 use crate::profile::FloatMode;
 use crate::target::Stage;
@@ -23,8 +25,6 @@ pub struct Prepared {
     pub kills: bool,
     /// It runs as a partly filled wave.
     pub is_partial: bool,
-    /// A colour skips its rounding to f16.
-    pub skips_halves: bool,
 }
 
 pub fn prepare(function: &mut Function, mode: FloatMode) -> Result<Prepared> {
@@ -50,17 +50,22 @@ pub fn prepare(function: &mut Function, mode: FloatMode) -> Result<Prepared> {
         prepared.kills = !always_keeps(function);
         function.retain(|function, value| {
             use_host_derivative(function, value, mode);
-            prepared.skips_halves |= unpack_color(function, value, mode);
+            unpack_color(function, value);
             prepared.kills || function.stage_output(value) != Some(StageOutput::Keep)
         });
+        if mode == FloatMode::Host {
+            truncate_colors_in_place(function);
+        }
         use_host_interpolation(function);
+        write_for_helpers(function);
     }
     drop_output_masks(function);
     passes::remove_dead_code(function);
     Ok(prepared)
 }
 
-/// A difference across the quad is the host's derivative. Vulkan leaves it open which row a coarse one takes.
+/// A difference along a pixel's own row or column is the host's fine derivative. A coarse one stays as it is, since
+/// Vulkan leaves it open which row the host's takes.
 fn use_host_derivative(function: &mut Function, value: Value, mode: FloatMode) {
     let Some([to, from]) = function.matches(value, Op::FSub) else { return };
     let (Some([source]), Some([same])) =
@@ -71,8 +76,6 @@ fn use_host_derivative(function: &mut Function, value: Value, mode: FloatMode) {
     let derivative = match (function.attr(to), function.attr(from)) {
         (0b11_11_01_01, 0b10_10_00_00) => Spv::DPdxFine,
         (0b11_10_11_10, 0b01_00_01_00) => Spv::DPdyFine,
-        (0b01_01_01_01, 0) => Spv::DPdxCoarse,
-        (0b10_10_10_10, 0) => Spv::DPdyCoarse,
         _ => return,
     };
     // Its rounding and denormals are the host's.
@@ -81,12 +84,11 @@ fn use_host_derivative(function: &mut Function, value: Value, mode: FloatMode) {
     }
 }
 
-/// Takes a colour from where it was before two halves were packed. With the host's floats it skips the f16 as well,
-/// which is what this returns.
-fn unpack_color(function: &mut Function, output: Value, mode: FloatMode) -> bool {
-    let Some(StageOutput::Color { .. }) = function.stage_output(output) else { return false };
+/// Takes a colour from where it was before two halves were packed.
+fn unpack_color(function: &mut Function, output: Value) {
+    let Some(StageOutput::Color { .. }) = function.stage_output(output) else { return };
     let widened = function.arg(output, 1);
-    let Some([mut half]) = function.matches(widened, Op::HalfToF) else { return false };
+    let Some([mut half]) = function.matches(widened, Op::HalfToF) else { return };
     let by_half = |value, op| {
         function.matches(value, op).filter(|&[_, count]| function.bits(count) == Some(16)).map(|[inner, _]| inner)
     };
@@ -102,8 +104,29 @@ fn unpack_color(function: &mut Function, output: Value, mode: FloatMode) -> bool
         }
     }
     function.args_mut(widened)[0] = half;
-    let whole = function.matches(half, Op::FToHalf).filter(|_| mode == FloatMode::Host);
-    whole.inspect(|&[whole]| function.args_mut(output)[1] = whole).is_some()
+}
+
+/// Rounds a colour that is packed toward zero, and widened again for the blender, without leaving f32.
+fn truncate_colors_in_place(function: &mut Function) {
+    let is_round_trip = |function: &Function, value| {
+        function.matches(value, Op::HalfToF).is_some_and(|[half]| {
+            function.op(half) == Op::FToHalf && Float::from_attr(function.attr(half)).round == Round::Zero
+        })
+    };
+    let is_color = |&value: &Value| matches!(function.stage_output(value), Some(StageOutput::Color { .. }));
+    let colors: Vec<Value> = function.values().filter(is_color).map(|output| function.arg(output, 1)).collect();
+    function.rewrite(
+        |function, value| is_round_trip(function, value) && colors.contains(&value),
+        |widened| Some(truncate_to_half(widened.arg(0).arg(0))),
+    );
+}
+
+/// The f16 next toward zero, as an f32. One that would be a denormal keeps eleven bits.
+fn truncate_to_half(value: Sym<'_>) -> Sym<'_> {
+    const LARGEST: f64 = 65504.0;
+    const KEPT_BITS: u32 = u32::MAX << (Layout::F32.fraction_bits - Layout::F16.fraction_bits);
+    let truncated = value.fmax(-LARGEST, Float::FLUSH).fmin(LARGEST, Float::FLUSH).and(KEPT_BITS);
+    value.fabs().flt(f64::INFINITY, Float::FLUSH).select(truncated, value)
 }
 
 /// Makes `true` of `live` where the host makes it so, or where nothing can tell helpers from other pixels.

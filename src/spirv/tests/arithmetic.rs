@@ -117,6 +117,32 @@ fn function(cases: &[Case], constant: Option<f64>) -> Function {
     b.finish()
 }
 
+/// Whether host floats may give `actual`, by the bounds in `docs/arithmetic.md`.
+fn is_within_bound(case: &Case, operands: &[Known], actual: u64, expected: u64) -> bool {
+    let is_denormal = |value: &Known| value.fflush().bits != value.bits;
+    if case.op != Op::FToHalf && operands.iter().any(is_denormal) {
+        return true;
+    }
+    let float = |bits: u64| f32::from_bits(bits as u32);
+    let layout = Layout::of(case.result);
+    let is_finite = |bits: u64| bits & layout.infinity() != layout.infinity();
+    if !is_finite(actual) || !is_finite(expected) || (actual ^ expected) & layout.sign() != 0 {
+        return false;
+    }
+    // The guest's own result is up to one unit from the true one.
+    let is_within = |units: f32| actual.abs_diff(expected) as f32 <= units + 1.0;
+    let operand = float(operands[0].bits);
+    match case.op {
+        Op::FDiv | Op::FRcp => is_within(2.5),
+        Op::FRsq => is_within(2.0),
+        Op::FSqrt => is_within(4.5),
+        Op::FExp2 => is_within(3.0 + 2.0 * operand.abs().min(128.0)),
+        Op::FLog2 if (0.5..=2.0).contains(&operand) => (float(actual) - float(expected)).abs() < 2_f32.powi(-21),
+        Op::FLog2 => is_within(3.0),
+        _ => false,
+    }
+}
+
 fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
     let mut random = Rng::with_seed(5);
     let mut memory = vec![0; THREADS as usize * (OPERANDS as usize + 2 * CASES_PER_MODULE)];
@@ -144,7 +170,9 @@ fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
                 };
                 let is_free =
                     case.op == Op::FToSInRange && operands[0].fabs().flt(2_147_483_648.0, Float::IEEE).bits == 0;
-                (actual != expected && !(is_nan(actual) && is_nan(expected)) && !is_free)
+                let is_close =
+                    options.float_mode == FloatMode::Host && is_within_bound(case, &operands, actual, expected);
+                (actual != expected && !(is_nan(actual) && is_nan(expected)) && !is_free && !is_close)
                     .then(|| format!("{case:?} of {operands:x?} is {actual:#x}, not {expected:#x}"))
             }));
         }
@@ -188,6 +216,90 @@ fn every_op_is_valid_on_every_profile() {
             validated(&function, &SpirvOptions::new(*profile, mode));
         }
     }
+}
+
+#[test]
+fn host_floats_keep_range_finiteness_and_sign() {
+    let Some(device) = device() else { return };
+    // lavapipe flushes, and a composite op that keeps denormals may meet one on the way.
+    let is_tried = |case: &Case| match case.op {
+        Op::FToHalf | Op::FIntegral => true,
+        Op::FDivScale | Op::FDivIsScaled | Op::FmaUnscale => false,
+        op => case.attr == Float::FLUSH.attr() || op.info().fields.is_empty() && op.info().name.contains('f'),
+    };
+    let cases: Vec<_> = cases().into_iter().filter(is_tried).collect();
+    let options = SpirvOptions::new(Profile { exact_division: false, ..device.profile() }, FloatMode::Host);
+    compare(&cases, None, &options);
+
+    let is_extreme = |case: &&Case| matches!(case.op, Op::FMin | Op::FMax);
+    let extremes: Vec<_> = cases.iter().filter(is_extreme).flat_map(|case| [case.clone(), case.clone()]).collect();
+    for constant in [0.0, -0.0, 1.0] {
+        compare(&extremes, Some(constant), &options);
+    }
+}
+
+#[test]
+fn every_half_is_rounded_to_from_both_sides() {
+    let Some(device) = device() else { return };
+    let body = "%nearest = f_to_half.b32 %x\n%truncated = f_to_half.b32 [zero] %x";
+    let function = kernel("narrowed", 1024, body, &["%nearest", "%truncated"]);
+    // Halves at the ends of each range, and the f32s around the midpoint that follows each.
+    let halves = (0..32).chain(0x3e0..0x420).chain(0x3bf0..0x3c10).chain(0x7be0..0x7c00).take(160);
+    let around = |half: u16| {
+        let [low, high] = [half, half + 1].map(|half| half::f16::from_bits(half).to_f32().min(65536.0));
+        let middle = f32::midpoint(low, high).to_bits();
+        [low.to_bits(), middle - 1, middle, middle + 1, high.to_bits() - 1, middle | 1 << 31]
+    };
+    let mut memory: Vec<u32> = halves.flat_map(around).collect();
+    memory.resize(3 * 1024, 0);
+    for mode in [FloatMode::Exact, FloatMode::Host] {
+        check(&function, &SpirvOptions::new(device.profile(), mode), &region(&memory));
+    }
+}
+
+/// The host-mode module for one instruction, which gives `%y` from the floats `%x` and `%w`.
+fn host_text(profile: Profile, instruction: &str) -> String {
+    let function = kernel("narrowed", 32, &format!("%w = not.b32 %x\n%y = {instruction}"), &["%y"]);
+    text(&emit(function, &SpirvOptions::new(profile, FloatMode::Host)).unwrap())
+}
+
+#[test]
+fn what_vulkan_leaves_undefined_is_guarded_unless_the_host_is_amds() {
+    for op in ["frsq", "fsqrt", "fexp2", "flog2"] {
+        let instruction = format!("{op}.b32 [flush] %x");
+        assert!(host_text(Profile::DESKTOP, &instruction).contains("OpSelect"), "{op}");
+        assert!(!host_text(Profile::AMD, &instruction).contains("OpSelect"), "{op}");
+    }
+    assert!(host_text(Profile::AMD, "fdiv.b32 %x, %w").contains("OpSelect"));
+    assert!(!host_text(Profile::AMD, "fdiv.b32 %x, 0x40400000").contains("OpSelect"));
+    assert!(!host_text(Profile::DESKTOP, "fsin.b32 %x").contains("Sin"));
+    assert!(host_text(Profile::AMD, "fsin.b32 %x").contains("RoundEven"));
+}
+
+#[test]
+fn host_floats_ask_for_the_guests_rounding_and_denormals() {
+    for (mode, asked) in [("[flush]", "DenormFlushToZero 32"), ("", "DenormPreserve 32")] {
+        for op in ["fmul", "fmin"] {
+            let text = host_text(Profile::AMD, &format!("{op}.b32 {mode} %x, %w"));
+            assert!(text.contains(asked) && text.contains("RoundingModeRTE 32"), "{text}");
+        }
+    }
+    for (name, profile) in Profile::NAMED {
+        let text = host_text(*profile, "f_to_half.b32 %x");
+        assert!(!text.contains("PackHalf2x16"), "{name}");
+        for needed in ["OpFConvert", "RoundingModeRTE 16", "DenormPreserve 16"] {
+            assert_eq!(text.contains(needed), profile.float16_controls, "{name}: {needed}");
+        }
+    }
+}
+
+#[test]
+fn a_product_for_metal_keeps_its_negative_zero() {
+    let text = host_text(Profile::MOLTENVK, "fmul.b32 %x, %w");
+    assert!(!text.contains("OpFMul") && text.contains("Fma") && text.contains(" -0"), "{text}");
+    let Some(device) = device() else { return };
+    let products: Vec<_> = cases().into_iter().filter(|case| case.op == Op::FMul).collect();
+    compare(&products, None, &exact(Profile { translates_to_metal: true, ..device.profile() }));
 }
 
 #[test]

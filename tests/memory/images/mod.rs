@@ -2,6 +2,7 @@
 
 mod access;
 mod formats;
+mod samplers;
 mod sampling;
 
 use wavelift::{Target, WaveSize};

@@ -22,9 +22,6 @@ const BORDER_ORDERS: [[usize; 4]; 6] =
 pub trait Texels<W> {
     type Level;
 
-    /// Whether a filter may take several samples. Their number then has to be known.
-    const ANISOTROPIC: bool;
-
     /// One of the view's levels, by its number in the image.
     fn level(&mut self, index: W) -> Self::Level;
 
@@ -38,12 +35,14 @@ pub trait Texels<W> {
     fn border(&mut self, mask: W, address: W) -> [W; 4];
 }
 
-/// The four components of a sample or a gather.
+/// The four components of a sample or a gather. A sampler whose `MAX_ANISOTROPY` is not known must not be anisotropic.
 pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texels: &mut T) -> [W; 4] {
     let (access, zero) = (work.access, work.zero());
     let filters = access.action == Action::Sample;
     let blends = zero.bool(filters).and(texel.is_integer().not());
-    let detail = work.detail(work.is_anisotropic().and(blends).and(zero.bool(T::ANISOTROPIC)));
+    let most_probes = work.sampler.field(s_sharp::MAX_ANISOTROPY).bits().map_or(1, |ratio| 1 << ratio.min(4));
+    let is_anisotropic = if most_probes > 1 { work.is_anisotropic() } else { zero.bool(false) };
+    let detail = work.detail(choose(is_anisotropic, || blends, || is_anisotropic));
     let mips = work.mips(detail.lod, blends);
 
     let [magnifies, minifies] =
@@ -57,21 +56,8 @@ pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texe
         return filter.gather(mips.first).map(|channels| texel.select(|index| channels[index], selector));
     }
 
-    let channels = match detail.anisotropy.and_then(|(count, along)| Some((count.bits()?, along))) {
-        Some((count, along)) => {
-            let centre = filter.axes;
-            let probes = (0..count).map(|probe| {
-                let distance = (probe as f64 + 0.5) / count as f64 - 0.5;
-                for axis in 0..access.axes() {
-                    filter.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, IEEE);
-                }
-                filter.between_levels(&mips)
-            });
-            let probes: smallvec::SmallVec<[[W; 4]; 16]> = probes.collect();
-            (1..).zip(&probes[1..]).fold(probes[0], |mean, (earlier, &probe)| {
-                filter.blend(mean, probe, zero.b32((1.0 / (earlier as f32 + 1.0)).to_bits()))
-            })
-        }
+    let channels = match detail.anisotropy {
+        Some((count, along)) => filter.along_gradient(&mips, count, most_probes, along),
         None => filter.between_levels(&mips),
     };
     texel.swizzle(filter.divide(channels), dst_sel)
@@ -159,6 +145,26 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         from_fn(|index| {
             self.texels.divisor(index).map_or(channels[index], |divisor| channels[index].fdiv(divisor, IEEE))
         })
+    }
+
+    /// The mean of `count` probes, spread evenly along a gradient. If that is not known, there is code for `most`.
+    fn along_gradient(&mut self, mips: &super::lod::Mips<W>, count: W, most: u64, along: [W; 3]) -> [W; 4] {
+        let centre = self.axes;
+        let mut mean = [self.work.zero(); 4];
+        for probe in 0..count.bits().unwrap_or(most) as u32 {
+            let distance = to_float(count.b32(2 * probe + 1).sub(count)).fdiv(to_float(count.add(count)), IEEE);
+            for axis in 0..self.work.access.axes() {
+                self.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, IEEE);
+            }
+            let channels = self.between_levels(mips);
+            mean = if probe == 0 {
+                channels
+            } else {
+                let blended = self.blend(mean, channels, count.b32((1.0 / (probe as f32 + 1.0)).to_bits()));
+                from_fn(|channel| count.ugt(probe).select(blended[channel], mean[channel]))
+            };
+        }
+        mean
     }
 
     fn between_levels(&mut self, mips: &super::lod::Mips<W>) -> [W; 4] {

@@ -134,7 +134,6 @@ impl<W: Word, S: Storage<W>> Linear<'_, W, S> {
 
 impl<W: Word, S: Storage<W>> Texels<W> for Linear<'_, W, S> {
     type Level = Level<W>;
-    const ANISOTROPIC: bool = true;
 
     fn level(&mut self, index: W) -> Level<W> {
         self.surface.level(index)

@@ -1,0 +1,177 @@
+//! `FloatMode::Host`: the host's own instructions, with guards where Vulkan promises too little.
+//!
+//! Vulkan defines roots and logarithms only for some operands, division only for some divisors, and f64 only to the
+//! precision of f32. It lets `Fract` reach 1, a sine pass 1, and a minimum of two zeros be either. The guards leave the
+//! host nothing to choose but last bits and denormals. `docs/arithmetic.md` states the bounds.
+
+use std::f64::consts::{LOG2_E, TAU};
+
+use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
+use smallvec::SmallVec;
+
+use super::value::{Kind, Val};
+use super::writer::Writer;
+use crate::ir::attr::Float;
+use crate::ir::expand::{Bits, Layout};
+use crate::ir::{Arg, Op, Type, Word};
+
+/// The ops here leave denormals to the host, whatever mode they name.
+const MODE: Float = Float::IEEE;
+
+const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
+/// Vulkan bounds the error of a quotient for divisors from `LEAST_NORMAL` up to this.
+const GREATEST_DIVISOR: f64 = 1.0 / LEAST_NORMAL;
+
+impl Writer {
+    /// A `GLSL.std.450` instruction on floats, which the driver may not merge with its neighbours.
+    fn function<'w>(&'w self, op: Glsl, args: &[Val<'w>]) -> Val<'w> {
+        let kind = Kind::float(args[0].ty());
+        let ids: SmallVec<[_; 3]> = args.iter().map(|arg| arg.cast(kind).id()).collect();
+        self.uncontracted(self.glsl(op, kind, &ids))
+    }
+
+    fn plain_quotient<'w>(&'w self, dividend: Val<'w>, divisor: Val<'w>) -> Val<'w> {
+        self.native(Op::FDiv, divisor.ty(), MODE, &[dividend, divisor])
+    }
+
+    /// A composite op, unless its definition is as short as a guarded instruction would be.
+    pub(super) fn host_composite<'w>(&'w self, op: Op, ty: Type, args: &[Val<'w>]) -> Option<Val<'w>> {
+        let (a, kind) = (args[0], Kind::float(ty));
+        let literal = |value: f64| value.beside(a);
+        let is_rdna = self.profile.rdna_functions;
+        let guarded = |define: &dyn Fn(Val<'w>) -> Val<'w>| {
+            self.outline("guarded float", op, ty, 0, &[a.cast(kind)], &|args| define(args[0]))
+        };
+        Some(match op {
+            // Bits that are not known to be a float keep their integer op, which no host may canonicalize.
+            Op::FNeg if a.kind() == kind => self.op(Spv::FNegate, kind, &[a.id()]),
+            Op::FAbs if a.kind() == kind => self.glsl(Glsl::FAbs, kind, &[a.id()]),
+            // lavapipe gives +0 for a constant -0 that wins.
+            Op::FMin | Op::FMax if args.iter().any(|arg| arg.bits() == Some(Layout::of(ty).sign())) => return None,
+            Op::FMin | Op::FMax => self.extreme(op, a, args[1]),
+            Op::FSaturate => {
+                let clamped = self.function(Glsl::NClamp, &[a, literal(0.0), literal(1.0)]);
+                // The clamp may let -0 through.
+                if is_rdna { clamped } else { clamped.fabs() }
+            }
+            _ if ty != Type::B32 => return None,
+            Op::FFract => {
+                let fraction = self.function(Glsl::Fract, args);
+                fraction.feq(1.0, MODE).select(a.b32(1f32.to_bits() - 1), fraction)
+            }
+            Op::FRcp => self.plain_quotient(literal(1.0), a),
+            Op::FRsq if is_rdna => self.function(Glsl::InverseSqrt, args),
+            Op::FExp2 if is_rdna => self.function(Glsl::Exp2, args),
+            Op::FLog2 if is_rdna => self.function(Glsl::Log2, args),
+            Op::FSin if is_rdna => self.function(Glsl::Sin, &[radians(a)]),
+            Op::FCos if is_rdna => self.function(Glsl::Cos, &[radians(a)]),
+            Op::FRsq => guarded(&|a| self.inverse_root(a)),
+            Op::FExp2 => guarded(&|a| self.power(a)),
+            Op::FLog2 => guarded(&|a| self.logarithm(a)),
+            _ => return None,
+        })
+    }
+
+    /// `fmin` or `fmax`.
+    fn extreme<'w>(&'w self, op: Op, a: Val<'w>, b: Val<'w>) -> Val<'w> {
+        let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
+        let result = self.function(if op == Op::FMin { Glsl::NMin } else { Glsl::NMax }, &[a, b]);
+        let has_nonzero_bound = b.is_constant() && b.fabs().bits() != Some(0);
+        if self.profile.rdna_functions || has_nonzero_bound {
+            return result;
+        }
+        if op == Op::FMax && b.bits() == Some(0) {
+            return result.fabs();
+        }
+        // Equal operands differ at most in the sign of a zero, and -0 is the lesser.
+        let tie = if op == Op::FMin { a.or(b) } else { a.and(b) };
+        a.feq(b, MODE).select(tie, result)
+    }
+
+    fn inverse_root<'w>(&'w self, a: Val<'w>) -> Val<'w> {
+        let infinity = a.and(Bits(Layout::F32.sign())).or(Bits(Layout::F32.infinity()));
+        only_if_positive(a, self.function(Glsl::InverseSqrt, &[a]), infinity)
+    }
+
+    /// The host's error could take a result across the largest finite number, in either direction.
+    fn power<'w>(&'w self, a: Val<'w>) -> Val<'w> {
+        let finite = self.function(Glsl::Exp2, &[a]).fmin(f64::from(f32::MAX), MODE);
+        a.flt(128.0, MODE).select(finite, a.fadd(f64::INFINITY, MODE))
+    }
+
+    fn logarithm<'w>(&'w self, a: Val<'w>) -> Val<'w> {
+        // Near 1 the host's error is absolute, and could change the sign. There the tangent is as close.
+        const NEAR: f64 = 1.0 / 4096.0;
+        let distance = a.fsub(1.0, MODE);
+        let tangent = distance.fmul(LOG2_E, MODE);
+        let logarithm = distance.fabs().flt(NEAR, MODE).select(tangent, self.function(Glsl::Log2, &[a]));
+        only_if_positive(a, logarithm, f64::NEG_INFINITY.beside(a))
+    }
+
+    /// `fdiv` on a host whose division is not exact.
+    pub(super) fn host_quotient<'w>(&'w self, dividend: Val<'w>, divisor: Val<'w>) -> Val<'w> {
+        let ty = divisor.ty();
+        let is_moderate =
+            |bits: u64| (LEAST_NORMAL..=GREATEST_DIVISOR).contains(&f32::from_bits(bits as u32).abs().into());
+        if ty == Type::B32 && divisor.bits().is_some_and(is_moderate) {
+            return self.plain_quotient(dividend, divisor);
+        }
+        let args = [dividend, divisor].map(|arg| arg.cast(Kind::float(ty)));
+        self.outline("guarded float", Op::FDiv, ty, 0, &args, &|args| {
+            // Scaling both operands brings the divisor into range. Where it loses the dividend, the quotient is out of
+            // range too.
+            let layout = Layout::of(ty);
+            let power = |exponent| args[0].constant(ty, layout.power(exponent)).cast(Kind::float(ty));
+            let (size, limit) = (args[1].fabs(), layout.bias() as i32 - 1);
+            let mut scale = power(limit).flt(size, MODE).select(power(-2), power(0));
+            if !self.floats.surely_flushes(ty) {
+                scale = size.flt(power(-limit), MODE).select(power(64), scale);
+            }
+            let [dividend, divisor] = [args[0], args[1]].map(|arg| arg.fmul(scale, MODE));
+            let quotient = self.plain_quotient(dividend, divisor);
+            if ty == Type::B32 {
+                return quotient;
+            }
+            let slope = self.plain_quotient(power(0), divisor);
+            refine(quotient, slope, |quotient| quotient.fneg().fma(divisor, dividend, MODE))
+        })
+    }
+
+    /// `fsqrt` on a host whose roots are not exact.
+    pub(super) fn host_root<'w>(&'w self, a: Val<'w>) -> Val<'w> {
+        let ty = a.ty();
+        if ty == Type::B32 && self.profile.rdna_functions {
+            return self.function(Glsl::Sqrt, &[a]);
+        }
+        self.outline("guarded float", Op::FSqrt, ty, 0, &[a.cast(Kind::float(ty))], &|args| {
+            let a = args[0];
+            let mut root = self.function(Glsl::Sqrt, &[a]);
+            if ty == Type::B64 {
+                let slope = self.plain_quotient(0.5.beside(a), root);
+                root = refine(root, slope, |root| root.fneg().fma(root, a, MODE));
+            }
+            a.flt(0.0, MODE).select(a.constant(ty, Layout::of(ty).nan()), root)
+        })
+    }
+}
+
+/// An angle in turns, as radians from -π to π. Taking off the whole turns first is exact.
+fn radians(turns: Val) -> Val {
+    // Adding zero keeps the difference at -0 when the angle is -0.
+    let whole = turns.float_op(Op::FIntegral, MODE).fadd(0.0, MODE);
+    turns.fsub(whole, MODE).fmul(TAU, MODE)
+}
+
+/// `result` for a positive f32, `at_zero` for a zero or a denormal, and otherwise NaN.
+fn only_if_positive<'w>(a: Val<'w>, result: Val<'w>, at_zero: Val<'w>) -> Val<'w> {
+    let special = a.fabs().flt(LEAST_NORMAL, MODE).select(at_zero, Bits(Layout::F32.nan()));
+    LEAST_NORMAL.beside(a).fle(a, MODE).select(result, special)
+}
+
+/// Two of Newton's steps take an estimate with the precision of an f32 to that of an f64.
+fn refine<'w>(estimate: Val<'w>, slope: Val<'w>, residual: impl Fn(Val<'w>) -> Val<'w>) -> Val<'w> {
+    let step = |value: Val<'w>| residual(value).fma(slope, value, MODE);
+    let refined = step(step(estimate));
+    // The steps make NaN of an infinity, and may lose the sign of a zero. There the estimate was right.
+    refined.flg(0.0, MODE).select(refined, estimate)
+}

@@ -28,6 +28,7 @@ pub struct Analysis {
     pub function: Function,
     pub plan: Plan,
     pub guest_instructions: usize,
+    pub unproven_jumps: Vec<Error>,
     pub notes: Vec<String>,
     /// See `passes::remove_saves`.
     saves: Vec<u32>,
@@ -59,6 +60,7 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
         function: pipeline.function,
         plan,
         guest_instructions: lifted.guest_instructions,
+        unproven_jumps: lifted.unproven_jumps,
         notes,
         saves: lifted.saves,
     })

@@ -99,6 +99,7 @@ impl Shader {
             let vertex_attributes = if options.vertex_attributes { fetch(analysis.to_mut()) } else { Vec::new() };
             let Specialized { function, obstacle, notes } =
                 compiler::specialize(&analysis, key, Host::Vulkan, &mut |_, _| {})?;
+            crate::lift::refuse_unproven_jumps(&function, &analysis.unproven_jumps)?;
             let spirv::Module { words, reflection } = if options.with_source {
                 spirv::emit(function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
             } else {

@@ -4,10 +4,25 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::flow::{Condition, Exit};
+use crate::error::{Error, Result};
 use crate::ir::attr::{Input, TrapCause};
-use crate::ir::{Block, Op, Sym, Value, Word};
+use crate::ir::{Block, Function, Op, OpSet, Sym, Value, Word};
 use crate::isa::{self, Control, Instruction, Meaning, Operand, sgpr};
 use crate::lift::ssa::Slot;
+
+/// Refuses a function that can still miss the targets of one of the `unproven` jumps, for a host where that would end
+/// the wave in silence. Optimizing may have found the address, and then the way to the fault is gone.
+pub fn refuse_unproven_jumps(function: &Function, unproven: &[Error]) -> Result<()> {
+    if unproven.is_empty() {
+        return Ok(());
+    }
+    for trap in function.find(OpSet::of(&[Op::Trap])) {
+        if let Ok(index) = unproven.binary_search_by_key(&Some(function.pc(trap)), Error::pc) {
+            return Err(unproven[index].clone());
+        }
+    }
+    Ok(())
+}
 
 impl<'b> Lifter<'b> {
     /// The guest address of an offset in the code.
@@ -70,7 +85,7 @@ impl<'b> Lifter<'b> {
                 b.exit(Op::Branch, 0, &[condition.value], &[block(taken), block(not_taken)]);
             }
             (&Exit::Jump(node) | &Exit::Branch { taken: node, .. }, _) => b.exit(Op::Jump, 0, &[], &[block(node)]),
-            (Exit::Indirect { targets }, Some(offset)) => {
+            (Exit::Indirect { targets, .. }, Some(offset)) => {
                 self.switch(offset, None, targets.iter().map(|&(pc, node)| (pc, block(node))));
             }
             (Exit::Dispatch(nodes), Some(selector)) => {

@@ -28,6 +28,7 @@ use entry::Setup;
 use flow::{Exit, Flow, KnownMode, Node};
 use ssa::{Slot, Ssa};
 
+pub use control::refuse_unproven_jumps;
 pub use stage::PRIMITIVE_COUNT;
 
 /// A lifted shader.
@@ -35,6 +36,8 @@ pub struct Lifted {
     pub function: Function,
     /// How many reachable instructions the guest code has.
     pub guest_instructions: usize,
+    /// See [`refuse_unproven_jumps`].
+    pub unproven_jumps: Vec<Error>,
     /// What was assumed, for the reflection.
     pub notes: Vec<String>,
     /// The sorted pcs of the accesses that save and restore spill VGPRs around calls.
@@ -115,6 +118,7 @@ fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
         saves: saves::find(&flow.instructions),
         notes,
         unknowns,
+        unproven_jumps: flow.unproven_jumps(),
     })
 }
 

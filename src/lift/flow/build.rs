@@ -15,6 +15,7 @@ pub(super) fn build(code: &Code, entry: u32, targets: &Targets) -> Result<Vec<No
     let mut numbering = Numbering { code, places: Vec::new(), outermost, inner: HashMap::new(), edges: 0 };
     let mut nodes = vec![Node::empty(Exit::Jump(numbering.node(Place { frame: 0, pc: entry })), entry)];
     let mut instructions = 0;
+    // Naming a successor gives it the next number, so this goes on until every named place has its node.
     while let Some(&Place { frame, pc }) = numbering.places.get(nodes.len() - 1) {
         let block = code.block(pc);
         let last = &code.instructions[block.end - 1];
@@ -29,12 +30,15 @@ pub(super) fn build(code: &Code, entry: u32, targets: &Targets) -> Result<Vec<No
             }
             Transfer::End => Exit::End,
             Transfer::Trap => Exit::Trap,
-            transfer => match (transfer, &targets[&Place { frame, pc: last.pc }][..]) {
-                (Transfer::Call(_), &[callee]) => Exit::Jump(numbering.node(callee)),
-                (_, places) => {
-                    Exit::Indirect { targets: places.iter().map(|&place| (place.pc, numbering.node(place))).collect() }
+            Transfer::Call(_) => Exit::Jump(numbering.node(targets[&Place { frame, pc: last.pc }].places[0])),
+            Transfer::IndirectJump | Transfer::IndirectCall => {
+                let jump = &targets[&Place { frame, pc: last.pc }];
+                let mut targets = Vec::with_capacity(jump.places.len());
+                for &place in &jump.places {
+                    targets.push((place.pc, numbering.node(place)));
                 }
-            },
+                Exit::Indirect { targets, is_proven: !jump.is_guess }
+            }
         };
         instructions += block.len();
         limits::INSTRUCTIONS.check(instructions)?;

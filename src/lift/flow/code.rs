@@ -103,8 +103,14 @@ impl<'a> Code<'a> {
         };
         if let Transfer::Jump(target) | Transfer::Branch { target, .. } | Transfer::Call(target) = transfer {
             if !self.contains(target) {
-                let pc = self.instructions[self.instructions.len() - 1].pc;
-                return Err(Error::BranchOutside { pc, target: target as i32 });
+                let last = &self.instructions[self.instructions.len() - 1];
+                return Err(match transfer {
+                    Transfer::Call(_) => {
+                        let reason = "it calls a function that is outside the code";
+                        Error::Unsupported { pc: last.pc, instruction: last.to_string(), reason }
+                    }
+                    _ => Error::BranchOutside { pc: last.pc, target: target as i32 },
+                });
             }
             pending.push(target);
         }
@@ -119,6 +125,7 @@ impl<'a> Code<'a> {
     /// Explores from a guess, and says whether it is code: outside known instructions, and leading to nothing but
     /// valid ones. Otherwise nothing is kept. An address that `is_traced` may branch to an illegal instruction.
     pub fn try_explore(&mut self, pc: u32, is_traced: bool) -> Result<bool> {
+        // An instruction has at most five dwords, so only one that starts in the four before `pc` can cover it.
         let covers = |earlier: u32| {
             let index = pc.checked_sub(4 * earlier).and_then(|start| self.index(start));
             index.is_some_and(|index| self.instructions[index as usize].next_pc() > pc)
@@ -134,6 +141,7 @@ impl<'a> Code<'a> {
                 return Ok(true);
             }
         }
+        // The guess was wrong. What it decoded is at the end of the list, and is taken off again.
         self.wasted += self.instructions.len() - known;
         self.starts_block.truncate(known);
         for instruction in self.instructions.drain(known..) {

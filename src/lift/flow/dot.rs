@@ -17,7 +17,7 @@ impl Display for Flow {
             for (slot, next) in node.exit.successors().enumerate() {
                 let label = match &node.exit {
                     Exit::Branch { condition, .. } => sides(*condition)[slot].to_owned(),
-                    Exit::Indirect { targets } => format!("{:#x}", targets[slot].0),
+                    Exit::Indirect { targets, .. } => format!("{:#x}", targets[slot].0),
                     Exit::Dispatch(_) => format!("selector == {slot}"),
                     Exit::Jump(_) | Exit::End | Exit::Trap => String::new(),
                 };

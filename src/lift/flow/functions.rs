@@ -6,7 +6,7 @@ use super::code::Code;
 use crate::isa::{Opcode, Operand, Transfer, sgpr};
 
 /// Sweeps the whole file for the addresses that its code forms, and for code that nothing falls or branches into and
-/// that ends in a computed jump. The guesses are in order, and may be wrong.
+/// that ends in a computed jump. The guesses are in order, and may be wrong or too few, so no proof uses them.
 pub(super) fn guess_starts(code: &Code, entry: u32) -> Vec<u32> {
     let mut starts = Vec::new();
     let mut branch_targets = HashSet::new();
@@ -24,6 +24,7 @@ pub(super) fn guess_starts(code: &Code, entry: u32) -> Vec<u32> {
             in_gap = false;
         }
         pc = instruction.next_pc();
+        // Code forms a function's address by adding a constant to what `s_getpc_b64` gave.
         match (instruction.opcode, instruction.dst, instruction.src) {
             (Opcode::s_getpc_b64, Operand::Sgpr(register), _) => saved_pcs[usize::from(register)] = Some(pc),
             (
@@ -41,7 +42,9 @@ pub(super) fn guess_starts(code: &Code, entry: u32) -> Vec<u32> {
         }
         let transfer = instruction.transfer();
         match (transfer, stretches.last_mut()) {
-            (Transfer::Jump(target) | Transfer::Branch { target, .. }, _) => drop(branch_targets.insert(target)),
+            (Transfer::Jump(target) | Transfer::Branch { target, .. }, _) => {
+                branch_targets.insert(target);
+            }
             (Transfer::Call(target), _) => starts.push(target),
             (Transfer::IndirectJump, Some((_, returns))) => *returns = true,
             _ => {}

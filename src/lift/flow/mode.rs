@@ -52,7 +52,10 @@ pub(super) fn propagate(nodes: &mut [Node], instructions: &[Instruction], value:
         mode.step(instruction);
         mode
     };
-    nodes.iter_mut().for_each(|node| node.mode = initial);
+    for node in nodes.iter_mut() {
+        node.mode = initial;
+    }
+    // Most shaders never change the mode.
     if instructions.iter().all(|instruction| after(initial, instruction) == initial) {
         return;
     }

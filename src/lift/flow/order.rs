@@ -57,11 +57,13 @@ pub(super) fn sort(nodes: &mut Vec<Node>) {
             postorder.pop();
         }
     }
+    // A node's new number is its place in the postorder, counted from the end.
     let last = postorder.len() as u32 - 1;
-    let take = |&index: &u32| {
+    let mut sorted = Vec::with_capacity(postorder.len());
+    for &index in postorder.iter().rev() {
         let mut node = std::mem::replace(&mut nodes[index as usize], Node::empty(Exit::Trap, 0));
         node.exit.redirect(|next| last - spans[next as usize].1);
-        node
-    };
-    *nodes = postorder.iter().rev().map(take).collect();
+        sorted.push(node);
+    }
+    *nodes = sorted;
 }

@@ -21,7 +21,9 @@ pub(super) fn make_reducible(nodes: &mut Vec<Node>) {
     let budget = 2 * graph.edges.len();
     let mut parents: Vec<u32> = (0..nodes.len() as u32).collect();
     let (mut pending, mut side_entries, mut irreducible) = (Vec::new(), Vec::new(), Vec::new());
+    // In postorder an inner loop's header comes before that of the loop around it.
     for &header in &search.postorder {
+        // The body is what reaches a back edge without passing the header. An inner loop counts as its header alone.
         pending.extend(graph.back_edges(header).map(|edge| edge.from));
         while let Some(node) = pending.pop() {
             let member = find(&mut parents, node);
@@ -36,10 +38,12 @@ pub(super) fn make_reducible(nodes: &mut Vec<Node>) {
         if !side_entries.is_empty() {
             irreducible.push(header);
         }
+        // A side entry will come in through this loop's dispatcher, so outer loops must see it as an edge to the header.
         for edge in side_entries.drain(..).take(budget - graph.edges.len()) {
             graph.add(edge.from, edge.slot, header, false);
         }
     }
+    // With the budget spent some side entries were dropped, and the loops that were found cannot be trusted.
     if graph.edges.len() == budget {
         return flatten_components(nodes, &search, &irreducible);
     }
@@ -97,7 +101,9 @@ impl Iterator for EdgeList<'_> {
     type Item = Edge;
 
     fn next(&mut self) -> Option<Edge> {
-        self.edges.get(self.next as usize).copied().inspect(|edge| self.next = edge.next)
+        let edge = *self.edges.get(self.next as usize)?;
+        self.next = edge.next;
+        Some(edge)
     }
 }
 
@@ -106,10 +112,15 @@ impl Iterator for EdgeList<'_> {
 fn flatten_components(nodes: &mut Vec<Node>, search: &Search, headers: &[u32]) {
     let graph = Predecessors::new(nodes, search);
     let mut is_header = vec![false; nodes.len()];
-    headers.iter().for_each(|&header| is_header[header as usize] = true);
+    for &header in headers {
+        is_header[header as usize] = true;
+    }
     let mut component = vec![NONE; nodes.len()];
+    // In reverse postorder, a root's component is all that reaches it and that no earlier root has taken.
     for &root in search.postorder.iter().rev() {
-        let (mut pending, mut entries, mut back_edges, mut irreducible) = (vec![root], Vec::new(), Vec::new(), false);
+        let mut pending = vec![root];
+        let (mut entries, mut back_edges) = (Vec::new(), Vec::new());
+        let mut irreducible = false;
         while let Some(node) = pending.pop() {
             if component[node as usize] != NONE {
                 continue;
@@ -134,6 +145,8 @@ fn add_dispatcher(nodes: &mut Vec<Node>, header: u32, groups: [impl Iterator<Ite
     let (mut destinations, mut selectors) = (Vec::new(), HashMap::new());
     for group in groups {
         let mut setters = HashMap::new();
+        // Each edge goes instead to a node that sets the selector to its destination's number. Edges to one destination
+        // share that node, which is made for the first of them.
         for edge in group {
             let fresh = nodes.len() as u32;
             let Some(slot) = nodes[edge.from as usize].exit.successor_mut(edge.slot as usize) else { continue };

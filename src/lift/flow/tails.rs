@@ -23,6 +23,7 @@ pub(super) fn merge(nodes: &mut Vec<Node>, instructions: &[Instruction]) {
     }
 }
 
+/// Sends every path that ends to one `s_endpgm`, so that tails before it have the same exit.
 fn share_end(nodes: &mut Vec<Node>) {
     let shared = nodes.len() as u32;
     if nodes.iter().filter(|node| node.exit == Exit::End).count() < 2 {
@@ -48,6 +49,7 @@ fn is_inert(instruction: &Instruction) -> bool {
     }
 }
 
+/// Points each edge past the nodes that only jump on, so that exits to the same place compare equal.
 fn bypass_empty_nodes(nodes: &mut [Node], instructions: &[Instruction]) {
     let mut forward: Vec<u32> = (0..nodes.len() as u32).collect();
     for (index, node) in nodes.iter().enumerate().skip(1) {
@@ -81,6 +83,7 @@ fn merge_copies(nodes: &mut [Node], instructions: &[Instruction]) -> bool {
             _ => Some(u64::from(side(0)?) << 32 | u64::from(side(1).unwrap_or(0))),
         }
     };
+    // Sorting puts the nodes with one exit side by side, from the shortest to the longest.
     let mut sorted: Vec<_> = (search.postorder.iter())
         .filter_map(|&index| Some((key(index)?, nodes[index as usize].instructions.len() as u32, index)))
         .collect();
@@ -88,6 +91,7 @@ fn merge_copies(nodes: &mut [Node], instructions: &[Instruction]) -> bool {
     let mut changed = false;
     for group in sorted.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
         let originals = group.iter().take(MAX_ORIGINALS).filter(|entry| entry.1 as usize <= MAX_ORIGINAL_INSTRUCTIONS);
+        // Each node is matched with the longest original that it ends in.
         for &(.., copy) in group.iter().rev() {
             let found = originals.clone().rev().filter(|entry| entry.2 != copy).find_map(|&(.., original)| {
                 Some((original, start_of_copy(&nodes[copy as usize], &nodes[original as usize], instructions)?))
@@ -107,6 +111,7 @@ fn start_of_copy(node: &Node, original: &Node, instructions: &[Instruction]) -> 
     if node.exit != original.exit {
         return None;
     }
+    // The two are compared from their ends, without the instructions that do nothing.
     let significant = |node: &Node| node.range().rev().filter(|&index| !is_inert(&instructions[index]));
     let mut own = significant(node);
     let mut start = node.range().end;
@@ -117,6 +122,7 @@ fn start_of_copy(node: &Node, original: &Node, instructions: &[Instruction]) -> 
             return None;
         }
     }
+    // The copy also takes in the inert instructions just before it.
     Some(own.next().map_or(node.instructions.start, |before| before as u32 + 1).min(start as u32))
 }
 

@@ -3,6 +3,9 @@
 //! A frame is one expansion of a function: each call site opens its own, so its return has one place to go. A call that
 //! cannot (it recurses, or the expansion would be too large) is *flat*: it stays in the caller's frame, and adds its
 //! return site to that frame's. No frame has two return sites with one pc, so a return can choose by address.
+//!
+//! States flow along exactly the edges that the graph will have. So a jump is proven if, each time that it is visited,
+//! its address is certain and every value of it has become an edge. Any other jump is a guess.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::{HashMap, HashSet};
 
 use super::code::Code;
-use super::values::{State, Value};
+use super::state::State;
+use super::values::Value;
 use super::{Condition, functions};
 use crate::error::{Error, Result};
 use crate::isa::{Instruction, Operand, Transfer};
@@ -39,8 +43,17 @@ impl Place {
 
 type Rank = (Reverse<u32>, u32);
 
-/// The targets of each reachable call and computed jump, in the order of their pcs.
-pub(super) type Targets = HashMap<Place, Vec<Place>>;
+/// Where one call or computed jump may go.
+#[derive(Default)]
+pub(super) struct Jump {
+    /// In the order of their pcs.
+    pub places: Vec<Place>,
+    /// Whether it may go elsewhere too.
+    pub is_guess: bool,
+}
+
+/// Each reachable call and computed jump.
+pub(super) type Targets = HashMap<Place, Jump>;
 
 /// Explores all code that `entry` reaches.
 pub(super) fn find(code: &mut Code, entry: u32) -> Result<Targets> {
@@ -50,6 +63,7 @@ pub(super) fn find(code: &mut Code, entry: u32) -> Result<Targets> {
     }
     let mut plan = Plan::default();
     let mut restarts = 0;
+    // Finding that a call must be flat makes the frames so far wrong, so the search starts again with that knowledge.
     loop {
         let root = Frame { entry, ..Frame::default() };
         let mut tracer = Tracer {
@@ -130,6 +144,7 @@ impl Tracer<'_, '_> {
     fn run(&mut self, entry: u32) -> Result<(), Stop> {
         let start = Place { frame: 0, pc: entry };
         self.flow(entry, start, &State::default());
+        // A callee is finished before its caller goes on, so that most blocks are visited only once.
         while let Some((Reverse(frame), pc)) = self.pending.pop_first() {
             self.visit(Place { frame, pc })?;
             limits::SEARCH_STEPS.check(self.plan.steps)?;
@@ -170,7 +185,9 @@ impl Tracer<'_, '_> {
         }
         let last = self.code.instructions[block.end - 1];
         let transfer = last.transfer();
+        // A call may put its return address where its target was, so the target is read first.
         let address = state.read(last.src[0]);
+        let is_certain = state.points_inside(last.src[0], self.code.bytes.len());
         state.step(&last, frame, self.code.bytes);
         let mut go = |pc, state: &State| self.flow(last.pc, Place { frame, pc }, state);
         match transfer {
@@ -181,22 +198,29 @@ impl Tracer<'_, '_> {
                 go(target, &state.given(when));
                 go(last.next_pc(), &state.given(!when));
             }
-            Transfer::Branch { target, .. } => [target, last.next_pc()].into_iter().for_each(|pc| go(pc, &state)),
+            Transfer::Branch { target, .. } => {
+                go(target, &state);
+                go(last.next_pc(), &state);
+            }
             Transfer::Call(target) => self.leave_block(frame, &last, vec![target], true, &state)?,
             Transfer::IndirectJump | Transfer::IndirectCall => {
                 if !address.is_traced() && !is_call(&last) {
                     self.untraced_jump(frame, last.pc, &state)?;
                 }
                 let pcs = self.candidates(frame, &last, &address)?;
+                let is_proven = is_certain && address.set.all(|pc| pcs.binary_search(&pc).is_ok());
+                self.targets.entry(Place { frame, pc: last.pc }).or_default().is_guess |= !is_proven;
                 self.leave_block(frame, &last, pcs, address.is_traced(), &state)?;
             }
         }
         Ok(())
     }
 
-    /// The explored pcs that a computed jump to `address` may reach, untraced returns aside.
+    /// The sorted, explored pcs that a computed jump to `address` may reach, untraced returns aside.
     fn candidates(&mut self, frame: u32, jump: &Instruction, address: &Value) -> Result<Vec<u32>> {
         let Frame { return_sites, links, .. } = &self.frames[frame as usize];
+        // A lone target and a return site must be code, so a fault in them is the shader's. Anything else may be data,
+        // as when an index is bounded less tightly than its table, and is dropped if it does not decode.
         let mut certain: Vec<u32> = address.exact_offset().filter(|&pc| self.code.contains(pc)).into_iter().collect();
         let mut guesses = Vec::new();
         if certain.is_empty() && (address.is_traced() || !is_call(jump)) {
@@ -204,7 +228,7 @@ impl Tracer<'_, '_> {
         }
         certain.extend(guesses.extract_if(.., |pc| return_sites.contains_key(pc)));
         let may_return = !address.is_traced() && !is_call(jump) && !return_sites.is_empty();
-        // A jump through the register that the call wrote is nothing but a return.
+        // A lost address may be any function's, unless it is in the register that the call wrote.
         let only_returns = may_return && links.contains(&jump.src[0]);
         if !address.is_traced() && !only_returns {
             let guess = || functions::guess_starts(self.code, self.frames[0].entry);
@@ -222,6 +246,7 @@ impl Tracer<'_, '_> {
             let reason = "it jumps to an address that is outside the code, or that cannot be found from the code";
             return Err(Error::Unsupported { pc: jump.pc, instruction: jump.to_string(), reason });
         }
+        certain.sort_unstable();
         Ok(certain)
     }
 
@@ -235,9 +260,10 @@ impl Tracer<'_, '_> {
         state: &State,
     ) -> Result<(), Stop> {
         let here = Place { frame, pc: jump.pc };
-        let mut targets = self.targets.remove(&here).unwrap_or_default();
+        let Jump { places: mut targets, is_guess } = self.targets.remove(&here).unwrap_or_default();
         for pc in pcs {
             let known = targets.binary_search_by_key(&pc, |target| target.pc);
+            // An edge keeps the frame that it first got. A new one is a return, a call, or a jump within the frame.
             let to = match (self.returning_to(frame, pc), known) {
                 (_, Ok(index)) => targets[index].frame,
                 (Some(caller), _) if !is_call(jump) || traced && caller != frame => caller,
@@ -251,7 +277,7 @@ impl Tracer<'_, '_> {
             }
             self.flow_between_frames(here, target, state.clone());
         }
-        self.targets.insert(here, targets);
+        self.targets.insert(here, Jump { places: targets, is_guess });
         Ok(())
     }
 
@@ -262,6 +288,7 @@ impl Tracer<'_, '_> {
         self.flow(from.pc, to, &state);
     }
 
+    /// Notes a jump whose address is lost. If that adds to what the frame may return with, follows it to each site.
     fn untraced_jump(&mut self, index: u32, pc: u32, state: &State) -> Result<()> {
         let frame = &mut self.frames[index as usize];
         frame.untraced_jumps.insert(pc);
@@ -288,7 +315,7 @@ impl Tracer<'_, '_> {
             self.edges += frame.untraced_jumps.len() * frame.return_sites.len();
             limits::EDGES.check(self.edges)?;
             for &pc in &frame.untraced_jumps {
-                let targets = self.targets.entry(Place { frame: index, pc }).or_default();
+                let targets = &mut self.targets.entry(Place { frame: index, pc }).or_default().places;
                 targets.extend(frame.return_sites.iter().map(|(&pc, &frame)| Place { frame, pc }));
                 targets.sort_by_key(|target| target.pc);
                 targets.dedup_by_key(|target| target.pc);
@@ -314,7 +341,10 @@ impl Tracer<'_, '_> {
         let depth = caller.depth + 1;
         // Guessed callees may all guess each other.
         let flat = self.plan.all_flat || self.plan.flat.contains(&here.pc) || !traced && here.frame != 0;
+        // A callee that is running already is recursion. The whole cycle must share one frame, so the calls that opened
+        // the frames in between become flat.
         let reentered = self.active(here.frame).position(|frame| frame.entry == callee);
+        // So does this frame's own call, if a return to the next instruction would have two frames to choose from.
         let conflict = caller.return_sites.get(&call.next_pc()).is_some_and(|&frame| frame != here.frame);
         let to_flatten = if flat { 0 } else { reentered.unwrap_or(0) }.max(conflict.into());
         if to_flatten > 0 {
@@ -328,6 +358,7 @@ impl Tracer<'_, '_> {
             self.frames.push(Frame { entry: callee, call: Some(here), depth, ..Frame::default() });
             self.frames.len() as u32 - 1
         };
+        // The callee's frame learns where to return. Its lost returns that were seen before may go there too.
         let frame = &mut self.frames[index as usize];
         if !frame.links.contains(&call.dst) {
             frame.links.push(call.dst);

@@ -36,7 +36,7 @@ fn check_invariants(flow: &Flow) {
         for to in node.exit.successors().filter(|&to| to <= from) {
             assert!(to != 0 && !reached_without(flow, Some(to))[from as usize], "{from} -> {to} in {:#?}", flow.nodes);
         }
-        if let Exit::Indirect { targets } = &node.exit {
+        if let Exit::Indirect { targets, .. } = &node.exit {
             assert!(targets.is_sorted_by(|a, b| a.0 < b.0) && !targets.is_empty());
         }
     }
@@ -45,7 +45,7 @@ fn check_invariants(flow: &Flow) {
 
 /// The number of targets of each computed jump.
 fn fan_outs(flow: &Flow) -> Vec<usize> {
-    let count = |node: &Node| if let Exit::Indirect { targets } = &node.exit { Some(targets.len()) } else { None };
+    let count = |node: &Node| if let Exit::Indirect { targets, .. } = &node.exit { Some(targets.len()) } else { None };
     flow.nodes.iter().filter_map(count).collect()
 }
 
@@ -82,6 +82,7 @@ fn every_shader_of_the_corpus_is_discovered() {
             let flow = discover(&shader.code, shader.entry, job.target, shader.wave_size, 0)
                 .unwrap_or_else(|error| panic!("{name}: {error}"));
             check_invariants(&flow);
+            assert_eq!(flow.unproven_jumps(), [], "{name}");
             if name.contains("function-call") {
                 assert!(fan_outs(&flow).iter().all(|&targets| targets == 1), "{name}");
             } else if name.contains("jump-table") {
@@ -254,6 +255,7 @@ fn recursion_reenters_the_active_clone() {
     };
     assert_eq!(marks(&flow), [1, 1, 2, 2]);
     assert!(fan_outs(&flow).iter().all(|&targets| targets == 4));
+    assert!(!flow.unproven_jumps().is_empty());
 }
 
 #[test]
@@ -294,6 +296,7 @@ fn a_function_pointer_may_reach_any_function() {
     };
     // The two returns are the same instruction with the same target, and so one node.
     assert_eq!((marks(&flow), fan_outs(&flow)), (vec![1, 2], vec![2, 1]));
+    assert_eq!(flow.unproven_jumps().iter().map(Error::pc).collect::<Vec<_>>(), [Some(8)]);
 }
 
 #[test]
@@ -303,6 +306,9 @@ fn jump_tables_are_read_as_far_as_the_index_goes() {
         ("s_cmp_gt_u32 s0, 2; s_cbranch_scc1 end", &[1, 2, 3]),
         ("s_cmp_lt_u32 s0, 2; s_cselect_b32 s0, s0, 0", &[1, 2]),
         ("s_bfe_u32 s0, s0, 0x10008; s_add_i32 s0, s0, 2", &[3, 4]),
+        ("s_max_i32 s0, s0, 1; s_min_i32 s0, s0, 2", &[2, 3]),
+        ("s_cmp_lt_i32 s0, 0; s_cbranch_scc1 end; s_cmpk_gt_i32 s0, 1; s_cbranch_scc1 end", &[1, 2]),
+        ("s_and_b32 s0, s0, 3; s_cmp_eq_u32 s0, 3; s_cbranch_scc1 end", &[1, 2, 3]),
         ("s_mov_b32 s0, 0; again: s_add_u32 s0, s0, 1; s_cbranch_vccz again", &[1, 2, 3, 4]),
         ("", &[1, 2, 3, 4]),
     ] {
@@ -315,6 +321,8 @@ fn jump_tables_are_read_as_far_as_the_index_goes() {
             return;
         };
         assert_eq!((&marks(&flow)[..], fan_outs(&flow)), (cases, vec![cases.len()]), "{bound}");
+        // An index with no bound may run past the table.
+        assert_eq!(flow.unproven_jumps().is_empty(), cases.len() < 4, "{bound}");
     }
 }
 
@@ -328,6 +336,133 @@ fn a_case_of_a_jump_table_may_guard_an_illegal_instruction() {
         return;
     };
     assert_eq!(marks(&flow), [1, 2]);
+}
+
+/// Whether every jump is proven, in both wave sizes. `{}` in the source stands for the width of a lane mask.
+fn is_proven(source: &str) -> Option<bool> {
+    let in_wave = |wave: WaveSize| {
+        let exec = if wave == WaveSize::Wave32 { "exec_lo" } else { "exec" };
+        let saved = if wave == WaveSize::Wave32 { "s10" } else { "s[10:11]" };
+        let source = source.replace("{}", &wave.lanes().to_string()).replace("EXEC", exec).replace("SAVED", saved);
+        let code = crate::test_tools::assemble(&source, TARGET.name(), wave.lanes())?;
+        Some(
+            discover(&code, 0, TARGET, wave, 0).inspect(check_invariants).is_ok_and(|flow| flow.unproven_jumps() == []),
+        )
+    };
+    let verdict = in_wave(WaveSize::Wave32)?;
+    assert_eq!(in_wave(WaveSize::Wave64)?, verdict, "{source}");
+    Some(verdict)
+}
+
+#[track_caller]
+fn assert_proven(source: &str, expected: bool) {
+    assert!(is_proven(source).is_none_or(|verdict| verdict == expected), "not {expected}: {source}");
+}
+
+#[test]
+fn flags_may_ride_in_the_low_bits_of_an_address() {
+    let additions = [
+        "s_addc_u32 s8, s8, to-here",
+        "s_addc_u32 s8, to-here, s8; s_addc_u32 s9, s9, HIGH",
+        "s_subb_u32 s8, s8, here-to-1",
+        "s_cselect_b32 s2, 3, 0; s_add_u32 s8, s8, to-here; s_addc_u32 s9, s9, HIGH; s_and_b32 s2, s2, 1; s_or_b32 s8, s2, s8",
+    ];
+    let clearings =
+        ["s_bitset0_b32 s8, 0", "s_bitset0_b64 s[8:9], 0", "s_andn2_b32 s8, s8, 3", "s_and_b64 s[8:9], -2, s[8:9]"];
+    for (index, addition) in additions.into_iter().enumerate() {
+        for (target, high, clearing) in [("ahead", "0", clearings[index]), ("behind", "-1", clearings[3 - index])] {
+            let addition = addition.replace("to", target).replace("HIGH", high);
+            let source = |clearing| {
+                format!(
+                    "s_branch start; behind: s_endpgm; start: s_cmp_lg_u32 s2, s3; s_getpc_b64 s[8:9]; here: {addition}
+                     s_bitcmp1_b32 s8, 0; {clearing}; s_setpc_b64 s[8:9]; s_nop 0; ahead: s_endpgm"
+                )
+            };
+            assert_proven(&source(clearing), true);
+            // With the flag left in, or with a bit cleared that the code's address may have, the target is unknown.
+            assert_proven(&source(if index < 2 { "" } else { "s_and_b32 s8, s8, -8" }), false);
+        }
+    }
+}
+
+#[test]
+fn a_jump_that_may_leave_the_code_is_not_proven() {
+    let call = |address: &str, body: &str| {
+        format!(
+            "s_getpc_b64 s[4:5]; here: s_add_u32 s4, s4, f-here; s_addc_u32 s5, s5, 0; {address}
+             s_swappc_b64 s[30:31], s[4:5]; s_endpgm; f: {body}; s_setpc_b64 s[30:31]"
+        )
+    };
+    assert_proven(&call("", ""), true);
+    for address in [
+        "s_mov_b64 s[4:5], s[0:1]",
+        "s_mov_b32 s5, s1",
+        "s_add_u32 s5, s5, 1",
+        "s_addc_u32 s5, s5, 0",
+        "s_add_u32 s4, s4, s0",
+        "s_cmp_eq_u32 s0, 0; s_cselect_b32 s0, 0, 0x1000; s_add_u32 s4, s4, s0",
+        "s_cmp_eq_u32 s0, 0; s_cmov_b64 s[4:5], s[2:3]",
+        "s_load_dwordx2 s[4:5], s[0:1], 0",
+        "s_mov_b32 m0, s0; s_movreld_b32 s2, s1",
+    ] {
+        assert_proven(&call(address, ""), false);
+    }
+    let spilled = |between| format!("v_writelane_b32 v9, s30, 0; {between}; v_readlane_b32 s30, v9, 0");
+    assert_proven(&call("", &spilled("v_writelane_b32 v9, s0, 1")), true);
+    assert_proven(&call("", &spilled("s_and_b32 m0, s0, 0x30003; v_swaprel_b32 v0, v4")), true);
+    for body in [
+        "s_mov_b64 s[30:31], s[0:1]".to_owned(),
+        "s_load_dword s31, s[0:1], 0".to_owned(),
+        spilled("v_swap_b32 v0, v9"),
+        spilled("v_movreld_b32 v0, v1"),
+        spilled("v_writelane_b32 v9, s0, s1"),
+    ] {
+        assert_proven(&call("", &body), false);
+    }
+}
+
+#[test]
+fn a_table_may_have_offsets_of_both_signs() {
+    let switch = |load: &str, entries: &str| {
+        format!(
+            "s_branch start; behind: s_endpgm; start: s_and_b32 s0, s0, 8; s_getpc_b64 s[4:5]
+             here: s_add_u32 s4, s4, table-here; s_addc_u32 s5, s5, 0; {load}
+             s_add_u32 s6, s4, s6; s_addc_u32 s7, s5, s7; s_setpc_b64 s[6:7]; table: .quad {entries}; ahead: s_endpgm"
+        )
+    };
+    let (wide, narrow) = ("s_load_dwordx2 s[6:7], s[4:5], s0", "s_load_dword s6, s[4:5], s0; s_ashr_i32 s7, s6, 31");
+    assert_proven(&switch(wide, "behind-table, ahead-table"), true);
+    assert_proven(&switch(narrow, "behind-table, ahead-table"), true);
+    assert_proven(&switch(wide, "behind-table, 0x1000"), false);
+    assert_proven(&switch(wide, "behind-table, ahead-table+0x100000000"), false);
+}
+
+#[test]
+fn a_return_address_is_followed_through_a_callee_that_saves_its_vgpr() {
+    let forms = [
+        ["scratch_store_dword off, v40, s32", "scratch_load_dword v40, off, s32", "scratch_store_dword v0, v1, off"],
+        [
+            "buffer_store_dword v40, off, s[0:3], s32",
+            "buffer_load_dword v40, off, s[0:3], s32",
+            "buffer_store_dword v1, v0, s[0:3], 0 offen",
+        ],
+    ];
+    for [save, restore, indexed_store] in forms {
+        let nested = |lanes: &str, between: &str| {
+            format!(
+                "s_movk_i32 s32, 0x400; s_call_b64 s[30:31], f; s_endpgm
+                 f: v_writelane_b32 v40, s30, 0; v_writelane_b32 v40, s31, 1; s_call_b64 s[30:31], g
+                 v_readlane_b32 s30, v40, 0; v_readlane_b32 s31, v40, 1; s_setpc_b64 s[30:31]
+                 g: s_or_saveexec_b{{}} SAVED, {lanes}; {save}; s_mov_b{{}} EXEC, SAVED; v_writelane_b32 v40, s30, 0
+                 {between}; s_or_saveexec_b{{}} SAVED, -1; {restore}; s_mov_b{{}} EXEC, SAVED; s_setpc_b64 s[30:31]"
+            )
+        };
+        assert_proven(&nested("-1", &format!("{save} offset:4; global_store_dword v[0:1], v2, off")), true);
+        assert_proven(&nested("1", ""), false);
+        for between in [save, indexed_store, "s_addk_i32 s32, 0x100", "flat_store_dword v[0:1], v2"] {
+            assert_proven(&nested("-1", between), false);
+        }
+    }
 }
 
 #[test]
@@ -349,6 +484,7 @@ fn bad_flow_is_refused_with_its_place() {
     assert!(message(&[0xbf80_0000]).starts_with("pc 0x4: the code is truncated"));
     assert!(message(&[0xbf82_fff0]).starts_with("pc 0x0: branch to byte -60"));
     assert!(message(&[0xbe80_2004]).starts_with("pc 0x0: cannot translate `s_setpc_b64 s[4:5]`"));
+    assert!(message(&[0xbb1e_0010]).starts_with("pc 0x0: cannot translate `s_call_b64 s[30:31], 16`"));
     assert_eq!(discover(&[0; 8], 2, TARGET, WAVE, 0).unwrap_err(), Error::Misaligned { pc: 2 });
 }
 

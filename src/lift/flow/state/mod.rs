@@ -1,0 +1,179 @@
+//! What is known at one point of the program, and how each instruction changes that.
+//!
+//! A value that is not marked as a guess is certain: the register holds one of its set, on every path. Proofs of jump
+//! targets rest on that, so every instruction must forget or mark whatever it may overwrite.
+
+mod lanes;
+mod scalar;
+
+use super::set::Interval;
+use super::values::{Base, Value};
+use crate::isa::{Instruction, Operand, Type, sgpr};
+
+/// The most numbers that are followed through the lanes of VGPRs.
+const MAX_LANES: usize = 128;
+
+/// One lane of a VGPR, as one frame wrote it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Lane {
+    frame: u32,
+    vgpr: u8,
+    lane: u8,
+}
+
+/// A dword of each lane's scratch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Slot {
+    /// Whether it is reached through the V# in s[0:3], and not by `scratch_` instructions.
+    is_in_buffer: bool,
+    offset: u32,
+}
+
+/// Where a value is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Location {
+    Sgpr(u8),
+    Lane(Lane),
+    /// The copy of a lane that a store of its whole VGPR made.
+    Saved(Slot, Lane),
+}
+
+/// What SCC tells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+enum Scc {
+    #[default]
+    Unknown,
+    /// It is set exactly if the register lies in the interval.
+    Test { register: u8, interval: Interval },
+    /// It is the carry, or the borrow, out of the low half of an address that was in the code and still is. `value` is
+    /// that bit, if it is always the same. `sign` is the SGPR with the sign extension of what was added or taken away.
+    Carry { value: Option<bool>, is_borrow: bool, sign: Option<u8> },
+}
+
+/// The values known at one point of the program.
+#[derive(Debug, Clone, Default)]
+pub(super) struct State {
+    /// Sorted by location.
+    known: Vec<(Location, Value)>,
+    scc: Scc,
+    /// Pairs of SGPRs, of which the second holds the sign extension of the first.
+    signs: Vec<[u8; 2]>,
+    /// Whether EXEC has every lane.
+    has_all_lanes: bool,
+}
+
+impl State {
+    pub fn len(&self) -> usize {
+        self.known.len()
+    }
+
+    fn get(&self, location: Location) -> Value {
+        let found = self.known.binary_search_by_key(&location, |entry| entry.0);
+        found.map_or(Value::UNKNOWN, |index| self.known[index].1.clone())
+    }
+
+    fn set(&mut self, location: Location, value: Value) {
+        let untracked = match location {
+            Location::Sgpr(register) => register >= sgpr::NULL,
+            _ => value.is_number() && self.known.len() > MAX_LANES,
+        };
+        match (self.known.binary_search_by_key(&location, |entry| entry.0), untracked || value.is_unknown()) {
+            (Ok(index), true) => drop(self.known.remove(index)),
+            (Ok(index), false) => self.known[index].1 = value,
+            (Err(_), true) => {}
+            (Err(index), false) => self.known.insert(index, (location, value)),
+        }
+    }
+
+    /// Gives an SGPR a new value, and forgets each fact that spoke of its old one.
+    fn write(&mut self, register: u8, value: Value) {
+        self.set(Location::Sgpr(register), value);
+        self.signs.retain(|pair| !pair.contains(&register));
+        match &mut self.scc {
+            Scc::Test { register: tested, .. } if *tested == register => self.scc = Scc::Unknown,
+            Scc::Carry { sign, .. } if *sign == Some(register) => *sign = None,
+            _ => {}
+        }
+        self.has_all_lanes &= register < sgpr::EXEC_LO;
+        if register < 4 {
+            self.forget_slots(|slot| slot.is_in_buffer);
+        }
+    }
+
+    fn forget_slots(&mut self, is_lost: impl Fn(Slot) -> bool) {
+        self.known.retain(|(location, _)| !matches!(*location, Location::Saved(slot, _) if is_lost(slot)));
+    }
+
+    pub fn read(&self, operand: Operand) -> Value {
+        self.read_dword(operand, Type::B32, 0)
+    }
+
+    /// One dword of an operand of type `ty`.
+    fn read_dword(&self, operand: Operand, ty: Type, dword: u8) -> Value {
+        match (operand.dword(dword), operand.constant(ty)) {
+            (_, Some(constant)) => Value::of((constant >> (32 * dword.min(1))) as u32),
+            (Operand::Sgpr(register), _) => self.get(Location::Sgpr(register)),
+            _ => Value::UNKNOWN,
+        }
+    }
+
+    /// Whether a 64-bit operand is certain to point at a dword of the code, below the offset `end`.
+    pub fn points_inside(&self, pair: Operand, end: usize) -> bool {
+        self.read(pair).is_inside(end) && self.read(pair.dword(1)) == Value::CODE_HIGH
+    }
+
+    /// Narrows the `value` of an operand, for a path where SCC is `scc`.
+    fn narrow(&self, operand: Operand, mut value: Value, scc: bool) -> Value {
+        if let Scc::Test { register, interval } = self.scc
+            && operand == Operand::Sgpr(register)
+            && value.base == Base::Zero
+        {
+            value.set = value.set.within(if scc { interval } else { interval.complement() });
+        }
+        value
+    }
+
+    /// The state on the side of a branch where SCC is `scc`.
+    pub fn given(&self, scc: bool) -> Self {
+        let mut state = self.clone();
+        if let Scc::Test { register, .. } = self.scc {
+            let operand = Operand::Sgpr(register);
+            state.set(Location::Sgpr(register), self.narrow(operand, self.read(operand), scc));
+        }
+        state
+    }
+
+    /// Takes in another path's state, and returns whether this one changed. `widen` gives up numbers that still grow.
+    pub fn join(&mut self, other: &Self, widen: bool) -> bool {
+        let before = (self.scc, self.signs.len(), self.has_all_lanes);
+        if self.scc != other.scc {
+            self.scc = Scc::Unknown;
+        }
+        self.signs.retain(|pair| other.signs.contains(pair));
+        self.has_all_lanes &= other.has_all_lanes;
+        let mut changed = before != (self.scc, self.signs.len(), self.has_all_lanes);
+        self.known.retain_mut(|(location, value)| {
+            let joined = value.union(&other.get(*location));
+            if joined != *value {
+                changed = true;
+                *value = if widen && joined.is_number() { Value::UNKNOWN } else { joined };
+            }
+            !value.is_unknown()
+        });
+        changed
+    }
+
+    /// Forgets the lanes of a frame that has returned.
+    pub fn leave(&mut self, frame: u32) {
+        self.known.retain(|(location, _)| match location {
+            Location::Sgpr(_) => true,
+            Location::Lane(lane) | Location::Saved(_, lane) => lane.frame != frame,
+        });
+    }
+
+    /// Moves past an instruction that runs in `frame`.
+    pub fn step(&mut self, instruction: &Instruction, frame: u32, code: &[u8]) {
+        self.step_lanes(instruction, frame);
+        self.step_scalar(instruction, frame, code);
+    }
+}

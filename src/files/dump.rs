@@ -1,6 +1,7 @@
 //! Raw dumps of machine code, and the files that are taken for them by mistake.
 
-use super::{Facts, Found, S_CODE_END, refused, word_at};
+use super::facts::Facts;
+use super::found::{Found, S_CODE_END, refused, word_at};
 use crate::error::Result;
 use crate::target::Target;
 
@@ -30,7 +31,6 @@ fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
 pub fn refuse_foreign(bytes: &[u8]) -> Result<()> {
     let kind = match bytes {
         [] => "the file is empty",
-        [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] => "this is UTF-16 text; save it as UTF-8",
         [0xff, 0x03, 0xeb, 0xbe, ..] if find(bytes, b"OrbShdr").is_some() => {
             "this is a PS4 (GCN) shader, and only RDNA2 is translated"
         }
@@ -44,7 +44,7 @@ pub fn refuse_foreign(bytes: &[u8]) -> Result<()> {
 
 /// Takes the code, without the PS5's metadata and trailer if it has them.
 pub fn read(bytes: &[u8]) -> Result<Found> {
-    let Some(trailer) = find(bytes, TRAILER) else { return Ok(Found::new(bytes, Facts::default())) };
+    let Some(trailer) = find(bytes, TRAILER) else { return Ok(Found::bare(bytes, Facts::default())) };
     let length = word_at(bytes, trailer + TRAILER_LENGTH_FIELD).map_or(trailer, |length| length as usize);
     let Some(rest) = bytes[..trailer].get(length..) else {
         let detail = format!("it gives {length} bytes of code, but only {trailer} come before it");
@@ -54,5 +54,5 @@ pub fn read(bytes: &[u8]) -> Result<Found> {
     let is_padding = |word: &[u8]| word.iter().all(|&byte| byte == 0) || word == S_CODE_END.to_le_bytes();
     let ends_there = length > 0 && rest.chunks(4).find(|word| !is_padding(word)).is_none_or(|word| word == METADATA);
     let code = &bytes[..if ends_there { length } else { trailer }];
-    Ok(Found::new(code, Facts { target: Some(Target::Gfx1013), ..Facts::default() }))
+    Ok(Found::bare(code, Facts { target: Some(Target::Gfx1013), ..Facts::default() }))
 }

@@ -94,7 +94,6 @@ fn hex_in_each_form_and_however_it_is_saved() {
     }
     assert_refused(b"7e0002f2\nbf81000", "line 2");
     assert_refused(b"7e0002f2\nv_mov_b32 v0, 1.0", "line 2");
-    assert_refused(b"\xff\xfe7\0e\0", "UTF-16");
 }
 
 #[test]

@@ -5,7 +5,9 @@
 mod common;
 mod debugging;
 mod files;
+mod hex;
 mod inspect;
+mod refusals;
 
 use std::fs;
 use std::path::Path;

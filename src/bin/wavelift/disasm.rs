@@ -35,6 +35,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         if shaders.len() > 1 {
             output::print(format_args!("// {}\n", shader.title()))?;
         }
+        output::note_guesses(&path, &shader.guesses_of(&["wave_size", "entry"]));
         let walk = if arguments.linear { Walk::Linear } else { Walk::From(entry) };
         let listing = disassemble(code, walk, target, wave).with_context(|| path.to_string())?;
         output::print(&listing)?;

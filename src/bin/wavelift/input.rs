@@ -147,17 +147,31 @@ impl InputShader<'_> {
         options
     }
 
+    /// The guesses that a user must hear of, since a wrong one gives a module that looks right and is not.
+    pub fn guesses(&self) -> Vec<String> {
+        self.guesses_of(&["wave_size", "workgroup_size", "entry"])
+    }
+
+    /// What was guessed for these settings, each with the flag that overrides it.
+    pub fn guesses_of(&self, settings: &[&str]) -> Vec<String> {
+        let Origin::File(shader) = self.origin else { return Vec::new() };
+        let is_wanted = |guess: &&Assumption| guess.setting.is_some_and(|setting| settings.contains(&setting));
+        shader.assumptions.iter().filter(is_wanted).map(with_flag).collect()
+    }
+
     /// Puts what the input did not say first among the module's assumptions, each with the flag that overrides it.
     pub fn add_assumptions(&self, module: &mut Module) {
         let Origin::File(shader) = self.origin else { return };
-        let with_flag = |Assumption { text, setting, .. }: &Assumption| match setting {
-            Some(register) if register.starts_with(char::is_uppercase) => {
-                format!("{text} (--register {register}=VALUE)")
-            }
-            Some(field) => format!("{text} (--{})", field.replace('_', "-")),
-            None => text.clone(),
-        };
         let general = "The descriptors are unknown, so resources have their most general types. (A job gives them.)";
         module.assumptions.splice(0..0, shader.assumptions.iter().map(with_flag).chain([general.to_owned()]));
+    }
+}
+
+/// The assumption's text, and the flag that overrides it.
+fn with_flag(Assumption { text, setting, .. }: &Assumption) -> String {
+    match setting {
+        Some(register) if register.starts_with(char::is_uppercase) => format!("{text} (--register {register}=VALUE)"),
+        Some(field) => format!("{text} (--{})", field.replace('_', "-")),
+        None => text.clone(),
     }
 }

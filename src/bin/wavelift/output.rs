@@ -43,6 +43,13 @@ pub fn note(text: impl Display) {
     message("note", AnsiColor::Cyan, text);
 }
 
+/// Says what was guessed of a shader, if anything was.
+pub fn note_guesses(shader: impl Display, guesses: &[String]) {
+    if !guesses.is_empty() {
+        note(format_args!("{}: guessed: {}", printable(&shader.to_string()), guesses.join(" ")));
+    }
+}
+
 fn message(level: &str, colour: AnsiColor, text: impl Display) {
     let (style, text) = (style(&io::stderr(), colour), text.to_string());
     let lines: Vec<_> = text.lines().map(printable).collect();

@@ -3,10 +3,13 @@
 //! Its SGPRs start as user data, the workgroup's ids, the workgroup's information and the scratch offset, in that order
 //! and each only if it is enabled. So they are told apart from the last that is read.
 
-use super::Inference;
+use super::inference::Inference;
 use super::survey::usage;
+use crate::files::found::place;
 use crate::isa::{Opcode, Operand};
 use crate::registers::Register::*;
+use crate::registers::fields::compute_rsrc2::{LDS_SIZE, TG_SIZE_EN, TGID_X_EN, TGID_Y_EN, TGID_Z_EN, TIDIG_COMP_CNT};
+use crate::registers::fields::rsrc2::{SCRATCH_EN, USER_SGPR};
 use crate::target::WaveSize;
 
 const MAX_USER_SGPRS: u32 = 16;
@@ -16,8 +19,9 @@ const DEFAULT_LDS_BYTES: u32 = 32 << 10;
 const LDS_GRANULE: u32 = 512;
 
 /// The bits of `COMPUTE_PGM_RSRC2` that each hand out an SGPR.
-const SYSTEM_SGPRS: u32 = 0xf << 7 | 1;
-const ALL_THREAD_IDS: u32 = 2 << 11;
+const SYSTEM_SGPRS: u32 =
+    TGID_X_EN.mask() | TGID_Y_EN.mask() | TGID_Z_EN.mask() | TG_SIZE_EN.mask() | SCRATCH_EN.mask();
+const ALL_THREAD_IDS: u32 = place(TIDIG_COMP_CNT, 2);
 
 impl Inference<'_> {
     pub(super) fn compute(&mut self) {
@@ -29,7 +33,9 @@ impl Inference<'_> {
             self.survey.sgprs_read(MAX_USER_SGPRS),
         ) {
             let layout = self.sgpr_layout();
-            self.facts.registers.set(ComputePgmRsrc2, rsrc2 & !(SYSTEM_SGPRS | 3 << 11) | layout | ALL_THREAD_IDS);
+            self.facts
+                .registers
+                .set(ComputePgmRsrc2, rsrc2 & !(SYSTEM_SGPRS | TIDIG_COMP_CNT.mask()) | layout | ALL_THREAD_IDS);
         }
         self.workgroup_size();
         self.lds();
@@ -89,7 +95,11 @@ impl Inference<'_> {
         if self.facts.user_sgprs.is_none() {
             self.assume("user_sgprs", format_args!("There are {user_sgprs} user SGPRs."));
         }
-        let layout = u32::from(has_scratch) | user_sgprs << 1 | ((1 << ids) - 1) << 7 | u32::from(has_info) << 10;
+        let mut layout =
+            place(SCRATCH_EN, has_scratch.into()) | place(USER_SGPR, user_sgprs) | place(TG_SIZE_EN, has_info.into());
+        for id in &[TGID_X_EN, TGID_Y_EN, TGID_Z_EN][..ids as usize] {
+            layout |= id.mask();
+        }
         let mut system = ["the workgroup's x", "its y", "its z"][..ids as usize].to_vec();
         system.extend(has_info.then_some("the wave's index"));
         system.extend(has_scratch.then_some("the scratch offset"));
@@ -120,8 +130,7 @@ impl Inference<'_> {
     }
 
     fn lds(&mut self) {
-        const FIELD: u32 = 0x1ff;
-        if self.get(ComputePgmRsrc2) >> 15 & FIELD != 0 {
+        if LDS_SIZE.is_set(self.get(ComputePgmRsrc2)) {
             return;
         }
         let bytes = self.facts.lds_bytes.unwrap_or_else(|| {
@@ -130,6 +139,6 @@ impl Inference<'_> {
             self.assume("lds_bytes", format_args!("A workgroup has {bytes} bytes of LDS."));
             bytes
         });
-        self.add_bits(ComputePgmRsrc2, bytes.div_ceil(LDS_GRANULE).min(FIELD) << 15);
+        self.add_bits(ComputePgmRsrc2, place(LDS_SIZE, bytes.div_ceil(LDS_GRANULE).min(LDS_SIZE.of(u32::MAX))));
     }
 }

@@ -1,11 +1,13 @@
 //! The registers of vertex and pixel shaders.
 
+use super::inference::Inference;
 use super::survey::usage;
-use super::{Inference, PRIMGEN_EN};
+use crate::files::found::{place, user_sgpr_bits};
 use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Opcode, Operand};
 use crate::registers::Register::{self, *};
-use crate::registers::Registers;
-use crate::registers::fields::shader_stages_en;
+use crate::registers::fields::shader_stages_en::{ES_EN, GS_W32_EN, PRIMGEN_EN, PRIMGEN_PASSTHRU_EN};
+use crate::registers::fields::{baryc_cntl, ps_input, ps_input_cntl, rsrc1_vs, rsrc2_gs, shader_control, vs_out_cntl};
+use crate::registers::{Field, Registers};
 
 const MAX_USER_SGPRS: u32 = 32;
 /// The SGPRs before an NGG shader's user data.
@@ -21,16 +23,16 @@ fn exports(instructions: &[Instruction]) -> impl Iterator<Item = Export> {
 pub fn is_ngg(registers: &Registers, instructions: &[Instruction]) -> bool {
     const GS_ALLOC_REQ: u16 = 9;
     let allocates = |at: &Instruction| at.meaning() == Meaning::Message && at.immediate() & 15 == GS_ALLOC_REQ;
-    registers.get(VgtShaderStagesEn) & PRIMGEN_EN != 0
+    PRIMGEN_EN.is_set(registers.get(VgtShaderStagesEn))
         || instructions.iter().any(allocates)
         || exports(instructions).any(|export| export.target == ExportTarget::Primitive)
 }
 
 impl Inference<'_> {
     pub(super) fn vertex(&mut self, is_ngg: bool) {
-        const PASSTHROUGH: u32 = 2 << 3 | PRIMGEN_EN | 1 << 25;
-        if is_ngg && self.get(VgtShaderStagesEn) & PRIMGEN_EN == 0 {
-            let wave_32 = if self.wave.lanes() == 32 { shader_stages_en::GS_W32_EN.mask() } else { 0 };
+        const PASSTHROUGH: u32 = place(ES_EN, 2) | PRIMGEN_EN.mask() | PRIMGEN_PASSTHRU_EN.mask();
+        if is_ngg && !PRIMGEN_EN.is_set(self.get(VgtShaderStagesEn)) {
+            let wave_32 = if self.wave.lanes() == 32 { GS_W32_EN.mask() } else { 0 };
             self.add_bits(VgtShaderStagesEn, PASSTHROUGH | wave_32);
             self.assume(VgtShaderStagesEn.name(), "It is an NGG passthrough shader, since it exports its primitives.");
         }
@@ -39,8 +41,8 @@ impl Inference<'_> {
             false => (SpiShaderPgmRsrc1Vs, SpiShaderPgmRsrc2Vs, 0),
         };
         // Asking for all of the vertex's VGPRs gives the instance index, and moves nothing.
-        self.float_mode(rsrc1, 256, if is_ngg { 0 } else { 3 << 24 });
-        let instance_index = if is_ngg && !self.is_set(rsrc2) { 3 << 16 } else { 0 };
+        self.float_mode(rsrc1, 256, if is_ngg { 0 } else { place(rsrc1_vs::VGPR_COMP_CNT, 3) });
+        let instance_index = if is_ngg && !self.is_set(rsrc2) { place(rsrc2_gs::ES_VGPR_COMP_CNT, 3) } else { 0 };
         let read = self.user_data_end(first + MAX_USER_SGPRS).saturating_sub(first);
         self.user_sgprs(rsrc2, 0, read, read);
         self.add_bits(rsrc2, instance_index);
@@ -80,7 +82,7 @@ impl Inference<'_> {
             if self.facts.user_sgprs.is_none() {
                 self.assume("user_sgprs", format_args!("There are {count} user SGPRs."));
             }
-            self.add_bits(rsrc2, (count & 31) << 1 | count >> 5 << 27);
+            self.add_bits(rsrc2, user_sgpr_bits(count));
         }
     }
 
@@ -96,12 +98,15 @@ impl Inference<'_> {
         // Distances fill a vector from x on, and an edge flag in y is rare.
         if first & 2 == 0 || vectors.len() == 3 {
             vectors.remove(0);
-            control |= 1 << 21 | (first & 1) << 16 | (first >> 2 & 1) << 18;
+            control |= vs_out_cntl::VS_OUT_MISC_VEC_ENA.mask()
+                | place(vs_out_cntl::USE_VTX_POINT_SIZE, first)
+                | place(vs_out_cntl::USE_VTX_RENDER_TARGET_INDX, first >> 2);
             parts.extend((first & 1 != 0).then_some("a point size"));
             parts.extend((first & 4 != 0).then_some("a layer"));
         }
-        for (index, enable) in (0..).zip(&vectors) {
-            control |= 1 << (22 + index) | enable << (4 * index);
+        let presences = [vs_out_cntl::VS_OUT_CCDIST0_VEC_ENA, vs_out_cntl::VS_OUT_CCDIST1_VEC_ENA];
+        for ((index, presence), &enable) in (0..).zip(presences).zip(&vectors) {
+            control |= presence.mask() | place(vs_out_cntl::CLIP_DIST_ENA.nibble(index), enable);
         }
         parts.extend((!vectors.is_empty()).then_some("clip distances"));
         self.default_to(PaClVsOutCntl, control, format_args!("the position is followed by {}", parts.join(" and ")));
@@ -128,30 +133,35 @@ impl Inference<'_> {
             "the coverage",
             "the integer position",
         ];
-        const FACING: u32 = 12;
+        const FACING: u32 = ps_input::FRONT_FACE_ENA.offset;
         let survey = &self.survey;
         let last_weight = (0..12).rfind(|&vgpr| survey.vgpr(vgpr) & usage::WEIGHT != 0);
         let pairs = last_weight.map_or(1, |vgpr| vgpr / 2 + 1);
         let is_first_unused = pairs > 1 && survey.vgpr(0) | survey.vgpr(1) == 0;
+        // The barycentrics that compilers most often ask for, by the number of pairs.
+        let [sample, centre, centroid] =
+            [ps_input::PERSP_SAMPLE_ENA, ps_input::PERSP_CENTER_ENA, ps_input::PERSP_CENTROID_ENA].map(Field::mask);
+        let [linear_sample, linear_centre, linear_centroid] =
+            [ps_input::LINEAR_SAMPLE_ENA, ps_input::LINEAR_CENTER_ENA, ps_input::LINEAR_CENTROID_ENA].map(Field::mask);
         let mut bits = match pairs {
-            1 => 0x02,
-            2 if is_first_unused => 0x03,
-            2 => 0x22,
-            3 if !is_first_unused => 0x26,
-            3 => 0x07,
-            4 => 0x66,
-            5 => 0x67,
-            _ => 0x77,
+            1 => centre,
+            2 if is_first_unused => sample | centre,
+            2 => centre | linear_centre,
+            3 if !is_first_unused => centre | centroid | linear_centre,
+            3 => sample | centre | centroid,
+            4 => centre | centroid | linear_centre | linear_centroid,
+            5 => sample | centre | centroid | linear_centre | linear_centroid,
+            _ => sample | centre | centroid | linear_sample | linear_centre | linear_centroid,
         };
         let end = (2 * pairs..MAX_VGPRS).rfind(|&vgpr| survey.vgpr(vgpr) != 0).map_or(0, |last| last + 1);
-        let (mut next, mut facing_is_integer) = (8, false);
+        let (mut next, mut facing_is_integer) = (ps_input::POS_X_FLOAT_ENA.offset, false);
         for how in (2 * pairs..end).map(|vgpr| survey.vgpr(vgpr)) {
             let is_integer = how & (usage::INTEGER | usage::FLOAT) == usage::INTEGER;
             let least = match how & (usage::SIGN | usage::NUMBER) {
                 usage::SIGN => FACING,
-                _ if is_integer && how & usage::FIELD != 0 => 13,
-                _ if is_integer => 14,
-                _ => 8,
+                _ if is_integer && how & usage::FIELD != 0 => ps_input::ANCILLARY_ENA.offset,
+                _ if is_integer => ps_input::SAMPLE_COVERAGE_ENA.offset,
+                _ => ps_input::POS_X_FLOAT_ENA.offset,
             };
             next = next.max(least);
             facing_is_integer |= next == FACING && is_integer;
@@ -166,17 +176,17 @@ impl Inference<'_> {
         } else if !self.is_set(placed) {
             let names: Vec<_> = (0..16).filter(|bit| bits >> bit & 1 != 0).map(|bit| NAMES[bit]).collect();
             self.default_to(placed, bits, format_args!("the VGPRs start with {}", names.join(", ")));
-            self.facts.registers.set(loaded, if is_first_unused { bits & !1 } else { bits });
+            self.facts.registers.set(loaded, if is_first_unused { bits & !sample } else { bits });
         }
-        if self.get(loaded) >> FACING & 1 != 0 {
+        if ps_input::FRONT_FACE_ENA.is_set(self.get(loaded)) {
             let meaning = if facing_is_integer { "the facing is 1 or 0" } else { "the facing is 1.0 or -1.0" };
-            self.default_to(SpiBarycCntl, u32::from(facing_is_integer) << 24, meaning);
+            self.default_to(SpiBarycCntl, place(baryc_cntl::FRONT_FACE_ALL_BITS, facing_is_integer.into()), meaning);
         }
     }
 
     fn attributes(&mut self) {
-        const FLAT_SHADE: u32 = 1 << 10;
-        const FP16_INTERP_MODE: u32 = 1 << 19;
+        const FLAT_SHADE: u32 = ps_input_cntl::FLAT_SHADE.mask();
+        const FP16_INTERP_MODE: u32 = ps_input_cntl::FP16_INTERP_MODE.mask();
         const P0: Operand = Operand::Int(2);
         let mut modes = [None; 32];
         for instruction in self.instructions {
@@ -225,10 +235,13 @@ impl Inference<'_> {
             return self.default_to(DbShaderControl, 0, "depth is tested after the shader runs");
         };
         let enabled = |components| u32::from(export.enable & components != 0);
-        let (format, control) = match export.compressed {
-            true => (UINT16, enabled(3) << 1 | enabled(12) << 8),
-            false => (ABGR32, enabled(1) | enabled(2) << 1 | enabled(4) << 8),
+        let (format, [depth, stencil, mask]) = match export.compressed {
+            true => (UINT16, [0, enabled(3), enabled(12)]),
+            false => (ABGR32, [enabled(1), enabled(2), enabled(4)]),
         };
+        let control = place(shader_control::Z_EXPORT_ENABLE, depth)
+            | place(shader_control::STENCIL_TEST_VAL_EXPORT_ENABLE, stencil)
+            | place(shader_control::MASK_EXPORT_ENABLE, mask);
         self.default_to(SpiShaderZFormat, format, "`mrtz` holds depth, stencil and the sample mask, in that order");
         self.default_to(DbShaderControl, control, "all that `mrtz` exports is used");
     }

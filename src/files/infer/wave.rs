@@ -1,6 +1,6 @@
 //! Tells the wave size from the width that the code gives its lane masks.
 
-use crate::isa::{Family, Instruction, Operand, Type, sgpr};
+use crate::isa::{Family, Instruction, Opcode, Operand, Type, sgpr};
 use crate::target::WaveSize::{self, Wave32, Wave64};
 
 /// What the code shows, from the weakest sign to the strongest.
@@ -8,6 +8,7 @@ use crate::target::WaveSize::{self, Wave32, Wave64};
 enum Sign {
     Nothing,
     NeighbourIsData,
+    LowLaneCount,
     NarrowLogic,
     WideLogic,
     NarrowExec,
@@ -19,6 +20,11 @@ enum Sign {
 pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
     // One bit for each SGPR that a vector instruction wrote a mask to last, and for the one after it.
     let (mut masks, mut neighbours, mut strongest) = (0u128, 0u128, Sign::Nothing);
+    // A wave64 needs both of these to number its lanes.
+    let has = |opcode| instructions.iter().any(|instruction| instruction.opcode == opcode);
+    if has(Opcode::v_mbcnt_lo_u32_b32) && !has(Opcode::v_mbcnt_hi_u32_b32) {
+        strongest = Sign::LowLaneCount;
+    }
     for instruction in instructions {
         let (row, mut sign) = (instruction.row(), |sign| strongest = strongest.max(sign));
         let is_scalar = matches!(row.family, Family::Sop1 | Family::Sop2 | Family::Sopc);
@@ -56,6 +62,7 @@ pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
     match strongest {
         Sign::Nothing => (Wave64, "nothing in the code shows otherwise"),
         Sign::NeighbourIsData => (Wave32, "the code keeps data in the SGPR after a lane mask"),
+        Sign::LowLaneCount => (Wave32, "the code counts lanes with `v_mbcnt_lo` alone"),
         Sign::NarrowLogic => (Wave32, "the code treats a lane mask as 32 bits"),
         Sign::WideLogic => (Wave64, "the code treats a lane mask as 64 bits"),
         Sign::NarrowExec => (Wave32, "the code uses only the low half of EXEC"),

@@ -3,6 +3,7 @@
 //! A thread holds one input at a time, and only a line of the report outlives it.
 
 mod report;
+mod stale;
 mod tasks;
 
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -71,11 +72,20 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     drop(progress);
 
     let mut shaders = Vec::new();
-    for result in results.into_iter().flatten() {
-        match result {
-            Ok(converted) => shaders.push(converted),
-            Err(failure) => failures.push(failure),
+    let mut failed_tasks = Vec::new();
+    for (task, results) in tasks.list.iter().zip(results) {
+        for result in results {
+            match result {
+                Ok(converted) => shaders.push(converted),
+                Err(failure) => {
+                    failures.push(failure);
+                    failed_tasks.push(task);
+                }
+            }
         }
+    }
+    if let Err(error) = stale::remove(&arguments.out, &tasks, &failed_tasks, &shaders) {
+        output::error(format_args!("{error:#}"));
     }
     report::print(&shaders, &failures, arguments.json)?;
     Ok(output::status(failures.is_empty()))
@@ -131,6 +141,7 @@ impl Batch<'_> {
             spirv_words: module.words.len(),
             narrowed: module.reflection.narrowed,
             obstacle: module.obstacle,
+            guesses: input.guesses(),
             seconds,
         })
     }

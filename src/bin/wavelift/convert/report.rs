@@ -24,6 +24,7 @@ pub struct Converted {
     pub spirv_words: usize,
     pub narrowed: bool,
     pub obstacle: Option<Obstacle>,
+    pub guesses: Vec<String>,
     pub seconds: f64,
 }
 
@@ -86,6 +87,9 @@ pub fn print(shaders: &[Converted], failures: &[Failure], as_json: bool) -> Resu
     let (converted, failed, causes) = (shaders.len(), failures.len(), groups(failures));
     let print_errors =
         || failures.iter().filter_map(|failure| failure.error["message"].as_str()).for_each(output::error);
+    for shader in shaders {
+        output::note_guesses(&shader.output, &shader.guesses);
+    }
     if as_json {
         print_errors();
         return output::print_json(json!({

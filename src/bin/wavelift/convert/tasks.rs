@@ -16,7 +16,7 @@ const MAX_LABEL_BYTES: usize = 64;
 /// An input, and the name that its outputs start with.
 pub struct Task {
     pub path: PathBuf,
-    stem: String,
+    pub stem: String,
 }
 
 pub struct Tasks {
@@ -67,6 +67,11 @@ impl Tasks {
             Task { stem: stems.claim(&stem, &Names::default()), path }
         });
         Ok((Self { list: tasks.collect(), stems }, failures))
+    }
+
+    /// Whether an input's outputs start with this name.
+    pub fn has_stem(&self, name: &str) -> bool {
+        self.stems.has(name)
     }
 
     /// `STEM` for an input's only shader, and otherwise `STEM.LABEL`. A label has no dot, so those of two inputs differ.

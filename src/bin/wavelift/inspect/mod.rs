@@ -89,6 +89,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.input.display();
     let input = Input::load(&arguments.input, &arguments.guest)?;
     let shaders = choose(input.shaders()?, arguments).with_context(|| path.to_string())?;
+    for shader in &shaders {
+        output::note_guesses(&path, &shader.guesses());
+    }
     if let Some(page) = &arguments.html {
         let (text, errors) = html::page(&path.to_string(), &shaders, arguments);
         output::write_files(&[(page, text.as_bytes())])?;

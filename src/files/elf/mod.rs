@@ -1,17 +1,20 @@
-//! Tells the kinds of ELF file apart, and reads what they share.
+//! Tells the kinds of ELF file apart.
 
-use object::LittleEndian;
-use object::read::elf::{ElfFile64, SectionHeader};
+mod file;
+mod hsa;
+mod image;
+mod pal;
+mod ps5;
+
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
-use rmpv::Value;
 
-use super::image::Image;
-use super::{Facts, Found, bytes_at, hsa, pal, ps5, refused, word_at};
-use crate::error::{Error, Result};
+use super::facts::Facts;
+use super::found::{Found, bytes_at, refused, word_at};
+use crate::error::Result;
 use crate::limits;
 use crate::target::Target;
-
-pub type Elf<'f> = ElfFile64<'f, LittleEndian>;
+use file::{Elf, damaged};
+use image::Image;
 
 const OS_ABI_FIELD: usize = 7;
 const MACHINE_FIELD: usize = 18;
@@ -19,10 +22,6 @@ const FLAGS_FIELD: usize = 48;
 const EM_AMDGPU: u16 = 224;
 const HSA: u8 = 64;
 const PAL: u8 = 65;
-
-pub fn damaged(detail: impl ToString) -> Error {
-    refused("the ELF file is damaged", detail)
-}
 
 pub fn read(bytes: &[u8]) -> Result<Vec<Found>> {
     let machine = bytes_at(bytes, MACHINE_FIELD).map(u16::from_le_bytes).ok_or_else(|| damaged("it is truncated"))?;
@@ -116,33 +115,4 @@ fn functions(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
         shaders.push(image.shader(None, Facts { entry: Some(entry), ..Facts::default() }));
     }
     Ok(shaders)
-}
-
-/// The MessagePack document in the file's note, or nil.
-pub fn metadata(elf: &Elf) -> Result<Value> {
-    const NT_AMDGPU_METADATA: u32 = 32;
-    const MAX_DEPTH: usize = 64;
-    let mut searched = 0;
-    for section in elf.elf_section_table().iter() {
-        let Some(mut notes) = section.notes(LittleEndian, elf.data()).map_err(damaged)? else { continue };
-        searched += section.sh_size(LittleEndian) as usize;
-        limits::NOTE_BYTES.check(searched)?;
-        while let Some(note) = notes.next().map_err(damaged)? {
-            if note.name().starts_with(b"AMD") && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
-                return rmpv::decode::read_value_with_max_depth(&mut note.desc(), MAX_DEPTH)
-                    .map_err(|error| damaged(format_args!("its metadata is not MessagePack: {error}")));
-            }
-        }
-    }
-    Ok(Value::Nil)
-}
-
-/// A number or a flag of the metadata.
-pub fn number(value: &Value) -> Option<u32> {
-    value.as_bool().map(u32::from).or_else(|| value.as_u64()?.try_into().ok())
-}
-
-/// A workgroup's size in the metadata.
-pub fn dimensions(value: &Value) -> Option<[u32; 3]> {
-    Some([number(&value[0]).filter(|&x| x != 0)?, number(&value[1])?, number(&value[2])?])
 }

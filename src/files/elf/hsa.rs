@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use object::{Object, ObjectSymbol};
 use rmpv::Value;
 
-use super::elf::{self, Elf, damaged};
+use super::file::{self, Elf, damaged};
 use super::image::Image;
-use super::{Facts, Found, bytes_at, wave_size, word_at};
 use crate::error::Result;
+use crate::files::facts::Facts;
+use crate::files::found::{Found, bytes_at, wave_size, word_at};
 use crate::limits;
 use crate::registers::{Register, Registers};
 use crate::target::Stage;
 
 pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
-    let metadata = elf::metadata(elf)?;
+    let metadata = file::metadata(elf)?;
     let listed = metadata["amdhsa.kernels"].as_array().into_iter().flatten();
     let listed: HashMap<&str, &Value> =
         listed.filter_map(|kernel| Some((kernel[".symbol"].as_str()?, kernel))).collect();
@@ -48,7 +49,7 @@ fn describe(image: &[u8], place: u32, metadata: &Value) -> Option<Facts> {
         stage: Some(Stage::Compute),
         wave_size: Some(wave_size(properties & WAVE_32 != 0)),
         entry: Some(u32::try_from(entry).ok().filter(|&entry| (entry as usize) < image.len())?),
-        workgroup_size: elf::dimensions(&metadata[".reqd_workgroup_size"]),
+        workgroup_size: file::dimensions(&metadata[".reqd_workgroup_size"]),
         // HIP's `extern __shared__` arrays leave no trace but a size of 0.
         lds_bytes: Some(word(0)).filter(|&bytes| bytes != 0 && !has_dynamic_lds),
         scratch_bytes: (properties & DYNAMIC_STACK == 0).then(|| word(4)),

@@ -1,7 +1,9 @@
 //! PS5 shader files: code, and a header with the stage and the registers.
 
-use super::{Facts, Found, bytes_at, dump, refused, word_at};
 use crate::error::{Error, Result};
+use crate::files::dump;
+use crate::files::facts::Facts;
+use crate::files::found::{Found, bytes_at, refused, word_at};
 use crate::registers::Register;
 use crate::target::{Stage, Target};
 

@@ -8,9 +8,10 @@ use object::read::elf::SectionHeader;
 use object::{LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol};
 use object::{Relocation, RelocationFlags, RelocationTarget, SectionIndex, SectionKind};
 
-use super::elf::{Elf, damaged};
-use super::{Assumption, Facts, Found, MAX_BYTES, refused, word_at};
+use super::file::{Elf, damaged};
 use crate::error::{Error, Result};
+use crate::files::facts::{Assumption, Facts};
+use crate::files::found::{Found, MAX_BYTES, refused, word_at};
 
 const SHF_ALLOC: u64 = 2;
 const SECTION_ALIGNMENT: u64 = 256;

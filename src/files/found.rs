@@ -1,0 +1,65 @@
+//! What every reader gives, and the few things that they all need.
+
+use std::sync::Arc;
+
+use super::facts::{Assumption, Facts};
+use crate::error::Error;
+use crate::limits;
+use crate::registers::Field;
+use crate::registers::fields::{graphics_rsrc2, rsrc2};
+use crate::target::WaveSize;
+
+/// The size of the largest file that [`read`](crate::files::read) takes.
+pub const MAX_BYTES: usize = limits::FILE_BYTES.most as usize;
+
+pub const S_ENDPGM: u32 = 0xbf81_0000;
+pub const S_CODE_END: u32 = 0xbf9f_0000;
+
+/// A shader, and what its file says of it.
+#[derive(Debug)]
+pub struct Found {
+    pub name: Option<String>,
+    pub code: Arc<[u8]>,
+    pub facts: Facts,
+    pub assumptions: Vec<Assumption>,
+    pub refusal: Option<Error>,
+    /// Whether nothing but the bytes themselves says that they are code.
+    pub is_bare: bool,
+}
+
+impl Found {
+    pub fn new(code: impl Into<Arc<[u8]>>, facts: Facts) -> Self {
+        Self { name: None, code: code.into(), facts, assumptions: Vec::new(), refusal: None, is_bare: false }
+    }
+
+    pub fn bare(code: impl Into<Arc<[u8]>>, facts: Facts) -> Self {
+        Self { is_bare: true, ..Self::new(code, facts) }
+    }
+}
+
+pub fn refused(kind: &'static str, detail: impl ToString) -> Error {
+    Error::File { kind, detail: detail.to_string() }
+}
+
+/// The `N` bytes at `offset`.
+pub fn bytes_at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
+}
+
+pub fn word_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    bytes_at(bytes, offset).map(u32::from_le_bytes)
+}
+
+/// The bits of a register in which only `field` is set, to as much of `value` as fits.
+pub const fn place(field: Field, value: u32) -> u32 {
+    value << field.offset & field.mask()
+}
+
+/// The bits of `RSRC2` that give a number of user SGPRs.
+pub fn user_sgpr_bits(count: u32) -> u32 {
+    place(rsrc2::USER_SGPR, count) | place(graphics_rsrc2::USER_SGPR_MSB, count >> rsrc2::USER_SGPR.width)
+}
+
+pub fn wave_size(is_32: bool) -> WaveSize {
+    if is_32 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+}

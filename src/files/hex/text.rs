@@ -1,0 +1,67 @@
+//! Text, its comments, and the hex numbers in it.
+
+use crate::error::{Error, Result};
+use crate::files::found::refused;
+
+pub const COMMENT_MARKS: [&str; 3] = ["//", ";", "#"];
+/// What C and Rust allow after a number.
+const SUFFIXES: [&str; 7] = ["u32", "u8", "ull", "ul", "lu", "u", "l"];
+
+/// The bytes as lines of text without colours, unless they look like machine code, whose `s_endpgm` alone has two NULs.
+pub fn as_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.trim_end_matches('\0');
+    let has_controls = text.bytes().any(|byte| byte < b' ' && !byte.is_ascii_whitespace() && byte != 0x1b);
+    // A few instructions can lack control characters, but are then hardly ever UTF-8.
+    if has_controls || text.is_empty() || is_malformed && bytes.len() <= 16 {
+        return None;
+    }
+    Some(anstream::adapter::strip_str(text).to_string().replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The text without what is between `/*` and `*/`. Every line keeps its number.
+pub fn without_block_comments(text: &str) -> Result<String> {
+    let mut kept = String::with_capacity(text.len());
+    let mut opened_in = None;
+    for (number, mut rest) in (1..).zip(text.lines()) {
+        loop {
+            if opened_in.is_some() {
+                let Some((_, after)) = rest.split_once("*/") else { break };
+                (opened_in, rest) = (None, after);
+            }
+            match rest.split_once("/*") {
+                // Inside a line's own comment it starts nothing.
+                Some((before, after)) if !before.contains("//") && !before.contains('#') => {
+                    kept.extend([before, " "]);
+                    (opened_in, rest) = (Some(number), after);
+                }
+                _ => {
+                    kept.push_str(rest);
+                    break;
+                }
+            }
+        }
+        kept.push('\n');
+    }
+    opened_in.map_or(Ok(kept), |line| Err(wrong("a comment is never closed", line, "/*")))
+}
+
+pub fn is_hex(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A token's digits, and whether `0x` came before them. A string's `\x` has lost its backslash by now.
+pub fn digits(token: &str) -> Option<(&str, bool)> {
+    let Some(number) = ["0x", "0X", "x"].iter().find_map(|prefix| token.strip_prefix(prefix)) else {
+        return is_hex(token).then_some((token, false));
+    };
+    let (digits, suffix) =
+        number.split_at(number.find(|letter: char| !letter.is_ascii_hexdigit()).unwrap_or(number.len()));
+    let is_known = suffix.is_empty() || SUFFIXES.iter().any(|known| suffix.eq_ignore_ascii_case(known));
+    (is_known && !digits.is_empty()).then_some((digits, true))
+}
+
+pub fn wrong(kind: &'static str, line: usize, text: &str) -> Error {
+    let shown: String = text.chars().take(60).flat_map(char::escape_debug).collect();
+    refused(kind, format_args!("line {line}: `{shown}`"))
+}

@@ -159,6 +159,14 @@ fn the_provided_bits_of_an_sgpr_can_be_read() {
 }
 
 #[test]
+fn a_branch_or_an_address_observes_a_start_value() {
+    let values = [(SpiShaderColFormat, 9), (SpiShaderPgmRsrc2Ps, 0x80)];
+    let branch = format!("s_cmp_eq_u32 s1, 3; s_cbranch_scc1 end; {}; end:", exporting(Stage::Pixel, "1.0"));
+    assert_refused(Stage::Pixel, &branch, &values, "WAVE_CNT_EN");
+    assert_refused(Stage::Pixel, "s_load_dword s8, s[2:3], s1", &values, "WAVE_CNT_EN");
+}
+
+#[test]
 fn a_register_can_show_that_a_start_value_is_zero_or_undefined() {
     let streams = [(SpiShaderPgmRsrc2Vs, 0x1100), (VgtStrmoutConfig, 0)];
     assert_accepted(Stage::Vertex, &exporting(Stage::Vertex, "s0"), &streams);
@@ -243,4 +251,27 @@ fn mode_and_status_show_the_registers() {
         let Some(out) = dispatch(text, &[(ComputePgmRsrc1, rsrc1), (ComputePgmRsrc2, rsrc2)]) else { return };
         assert_eq!(out[..2], expected);
     }
+}
+
+/// The wave size of the one shader in a file, whose registers have to agree with it.
+fn wave_size_of(bytes: &[u8]) -> WaveSize {
+    let shaders = wavelift::files::read(bytes, "x.bin", &Default::default()).unwrap();
+    Shader::analyse(&shaders[0].source()).unwrap().source().wave
+}
+
+#[test]
+fn registers_that_are_inferred_agree_with_the_wave_size() {
+    let job = common::load("aco/triangle-ngg-w32");
+    assert_eq!(wave_size_of(&job.shaders().next().unwrap().1.code), WaveSize::Wave32);
+}
+
+#[test]
+fn registers_from_named_pal_metadata_agree_with_the_wave_size() {
+    if !tools::have_program("llvm-mc-22") {
+        return;
+    }
+    let mut assembler = std::process::Command::new("llvm-mc-22");
+    assembler.args(["--triple=amdgcn--amdpal", "--mcpu=gfx1030", "--filetype=obj", "-o", "-"]);
+    let output = assembler.arg(common::path("tests/data/files/pal3.s")).output().unwrap();
+    assert_eq!(wave_size_of(&output.stdout), WaveSize::Wave32);
 }

@@ -233,7 +233,8 @@ impl<'b> Spreader<'b> {
             Op::QuadShuffle | Op::QuadAny if arg(0).bits().is_some() => arg(0),
             Op::Extract if arg(0).bits().is_some() => arg(0),
             Op::And if args.contains(&Function::FALSE) => b.bool(false),
-            Op::WaveSync => b.b32(0),
+            // An invocation's own accesses stay in order, so only a quad or a fence needs the instruction.
+            Op::WaveSync if copy > 0 || self.group == 1 && old.attr() == 0 => b.b32(0),
             _ if is_masked && args[0] == Function::FALSE => self.zero(old.ty()),
             op => {
                 let mut args = SmallVec::<[Value; 4]>::from_slice(args);

@@ -558,7 +558,7 @@ typedef uint8_t WaveliftOutput;
 // It compares.
 #define WAVELIFT_SAMPLER_COMPARE 2
 
-// The host's own denormals, minimum, maximum, division and transcendentals.
+// The host's own instructions. Results differ from the guest's only in their last bits and in denormals.
 #define WAVELIFT_FLOAT_HOST 0
 
 // The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.

@@ -15,7 +15,7 @@ use crate::{ColorType, DeviceRegion, FloatMode, Module, Resource, Result, SpirvO
 
 /// How closely a module follows the guest's floating point.
 pub type WaveliftFloatMode = u32;
-/// The host's own denormals, minimum, maximum, division and transcendentals.
+/// The host's own instructions. Results differ from the guest's only in their last bits and in denormals.
 pub const WAVELIFT_FLOAT_HOST: WaveliftFloatMode = 0;
 /// The guest's denormals, rounding, NaN rules and accuracy, with code added where the host differs.
 pub const WAVELIFT_FLOAT_EXACT: WaveliftFloatMode = 1;

@@ -33,7 +33,8 @@ const REFUSED: u32 = 1 << 31;
 pub fn image_key(words: &[u32; 8], for_cpu: bool) -> [u32; 3] {
     let Some(format) = t_sharp::format(words) else { return [0; 3] };
     if !for_cpu {
-        return [words[1] & t_sharp::FORMAT.mask(), words[3] & (t_sharp::TYPE.mask() | t_sharp::DST_SEL.mask()), 0];
+        let swizzles = t_sharp::DST_SEL.mask() | t_sharp::BORDER_SWIZZLE.mask();
+        return [words[1] & t_sharp::FORMAT.mask(), words[3] & (t_sharp::TYPE.mask() | swizzles), 0];
     }
     let mut key = KEYED_WORDS.map(|index| words[index] & IMAGE_KEY[index]);
     key[2] |= if refusal(words, format).is_some() { REFUSED } else { 0 };

@@ -3,6 +3,8 @@
 use super::image::{image_key, sampler_key};
 use super::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape};
 use super::plan::{self, BufferUses, CODE_ADDRESS, Descriptor, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
+use super::views::{TextureUses, general_refusal};
+use crate::error::{Error, Result};
 use crate::isa::v_sharp::{self, bounds};
 use crate::memory::Memory;
 
@@ -53,6 +55,7 @@ struct Found {
     /// Only as many are valid as its kind has.
     words: [u32; MOST_WORDS],
     range: BufferRange,
+    texture_uses: TextureUses,
 }
 
 /// The index in `Resolved::words` of how far into its range a buffer starts.
@@ -85,6 +88,22 @@ impl Resolved {
     pub fn words(&self) -> &[u32] {
         self.words.as_flattened()
     }
+
+    /// Checks that a SPIR-V module for the general key can take these images and samplers.
+    #[allow(dead_code, reason = "nothing runs the general key on Vulkan yet")]
+    pub(crate) fn check_general(&self) -> Result<()> {
+        for (index, found) in self.found.iter().enumerate() {
+            if matches!(found.kind, Kind::Image | Kind::Sampler)
+                && let Some(what) = general_refusal(&found.words[..found.kind.words()], &found.texture_uses)
+            {
+                let cause = format!(
+                    "a module for the general key cannot take resource {index}, {what}: emit one for the resolved key"
+                );
+                return Err(Error::Usage { cause });
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Plan {
@@ -112,7 +131,12 @@ impl Plan {
     fn classify(&self, alignment: u32, resolved: &mut Resolved) {
         let Resolved { slots, key: Key { words: key }, found, words: runtime_words } = resolved;
         key.resize(self.key_words, 0);
-        let nothing = Found { kind: Kind::Buffer, words: [0; MOST_WORDS], range: BufferRange::default() };
+        let nothing = Found {
+            kind: Kind::Buffer,
+            words: [0; MOST_WORDS],
+            range: BufferRange::default(),
+            texture_uses: TextureUses::default(),
+        };
         found.resize(self.descriptors.len(), nothing);
         runtime_words.resize(self.descriptors.len(), [0; 2]);
         let (slots, key, low_bits) = (&slots[..], &mut key[..], u64::from(alignment.max(8) - 1));
@@ -147,6 +171,7 @@ impl Plan {
 fn classify_texture(descriptor: &Descriptor, slots: &[u32], for_cpu: bool, found: &mut Found, key: &mut [u32]) -> u32 {
     found.words = descriptor.words.map(|slot| slots[slot as usize]);
     found.range = BufferRange::default();
+    found.texture_uses = descriptor.texture_uses;
     let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
     if descriptor.kind == Kind::Sampler {
         key.copy_from_slice(&sampler_key(&found.words, &descriptor.texture_uses, for_cpu));

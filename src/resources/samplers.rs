@@ -9,6 +9,7 @@ use crate::isa::{DescriptorField, Dim};
 /// once before it.
 const FOREIGN_MODES: u32 = 1 << 4 | 1 << 5 | 1 << 7;
 const CLAMP_TO_BORDER: u32 = 6;
+const OPAQUE_BLACK: u32 = 1;
 const BORDER_FROM_TABLE: u32 = 3;
 
 /// Whether it may read an image in another format than the image's own.
@@ -30,6 +31,13 @@ pub fn needs_software(words: &[u32; 4], dim: Dim) -> bool {
         || CLAMP[..dim.gradient_components().into()].iter().any(is_foreign)
         || (dim == Dim::Cube && DISABLE_CUBE_WRAP.get(words) != 0)
         || (dim == Dim::D3 && z_filter != 0 && (differs(MIN_FILTER) || differs(MAG_FILTER)))
+}
+
+/// Whether it may give an opaque black border, which Vulkan leaves undefined for a view with a swizzle.
+#[inline]
+pub fn has_black_border(words: &[u32; 4], dim: Dim) -> bool {
+    let axes = &CLAMP[..dim.gradient_components().into()];
+    BORDER.get(words) == OPAQUE_BLACK && axes.iter().any(|axis| axis.get(words) == CLAMP_TO_BORDER)
 }
 
 /// The part of `needs_software` that a 2D image does not have, for words that are known only at run time.

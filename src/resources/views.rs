@@ -8,7 +8,7 @@ use std::array::from_fn;
 use hashbrown::HashSet;
 
 use super::plan::Plan;
-use super::samplers::{changes_gamma, needs_software};
+use super::samplers::{changes_gamma, has_black_border, needs_software};
 use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Float, Space};
 use crate::ir::expand::image::{ImageWork, Position, Storage, Texels, sample};
@@ -22,6 +22,9 @@ use crate::target::Stage;
 const HOST_NOTE: &str = "Filtering, the level of detail and the rounding of stored texels are the host's own.";
 const GENERAL_NOTE: &str = "With the general key, each image must hold floats unless the access is atomic or packed, \
     and each sampler must be one that a VkSampler can express. Binding any other is an error.";
+
+/// The `DST_SEL` that gives each component its own channel.
+const NO_SWIZZLE: u32 = 0o7654;
 
 /// What is known of a descriptor.
 #[derive(Clone, Copy)]
@@ -57,16 +60,15 @@ impl TextureUses {
     pub fn needs_sampler_key(&self, words: &[u32; 4]) -> bool {
         let mut shapes = Self::SHAPES.into_iter().zip(self.shapes);
         changes_gamma(words)
-            || shapes.any(|(dim, is_used)| is_used && needs_software(words, dim))
+            || shapes.any(|(dim, is_used)| is_used && (needs_software(words, dim) || has_black_border(words, dim)))
             || self.filters_footprints && s_sharp::is_anisotropic(words)
     }
 }
 
 /// Why a module for the general key cannot take this T# or S#, if it cannot.
-#[expect(dead_code, reason = "nothing runs the general key on Vulkan yet")]
 pub(super) fn general_refusal(words: &[u32], uses: &TextureUses) -> Option<&'static str> {
     if let Ok(sampler) = words.try_into() {
-        return uses.needs_sampler_key(sampler).then_some("a sampler that is more than a VkSampler can express");
+        return uses.needs_sampler_key(sampler).then_some("a sampler that may be more than a VkSampler can express");
     }
     match t_sharp::format(words.try_into().ok()?) {
         None => Some("a T# that describes no image"),
@@ -126,9 +128,15 @@ impl Binder {
         if image.descriptor.is_some() && image.key.is_none() || sampler.descriptor.is_some() && sampler.key.is_none() {
             self.note(GENERAL_NOTE);
         }
-        // A view in another format changes the gamma, but only if the image's own format is known.
-        let is_special =
-            sampler_key.is_some_and(|key| needs_software(&key, access.dim) || format.is_none() && changes_gamma(&key));
+        let is_unswizzled = image
+            .key
+            .is_some_and(|key| t_sharp::DST_SEL.get(&key) == NO_SWIZZLE && t_sharp::BORDER_SWIZZLE.get(&key) == 0);
+        let is_special = sampler_key.is_some_and(|key| {
+            // A view in another format changes the gamma, but only if the image's own format is known.
+            let loses_gamma = format.is_none() && changes_gamma(&key);
+            let loses_border = !is_unswizzled && has_black_border(&key, access.dim);
+            needs_software(&key, access.dim) || loses_gamma || loses_border
+        });
         let dst_sel =
             image.key.map_or(work.image.field(t_sharp::DST_SEL), |key| work.zero().b32(t_sharp::DST_SEL.get(&key)));
         let site = Site { work, format, image: image.descriptor, sampler: sampler.descriptor, dst_sel };

@@ -1,7 +1,7 @@
 //! Samples that Vulkan cannot do by itself. On it they agree with the reference, or are refused.
 
 use wavelift::job::CpuOptions;
-use wavelift::{Engine, HeapEntry, Resource, SamplerUsage};
+use wavelift::{Engine, HeapEntry, Resolved, Resource, SamplerUsage, Shader};
 
 use super::*;
 
@@ -40,6 +40,16 @@ fn sampling(prologue: &str, instruction: &str, format: u32, sampler: [u32; 4]) -
     Some(kernel.given(image.descriptor(), sampler, &Bytes::data(), operands))
 }
 
+/// Whether the module for the kernel's own key leaves a sample to the host.
+fn binds_a_sampler(kernel: &Kernel) -> bool {
+    let (stage, guest) = kernel.job.shaders().next().unwrap();
+    let shader = Shader::analyse(&kernel.job.source(stage, guest)).unwrap();
+    let mut resolved = Resolved::default();
+    shader.resolve(&guest.launch(None), 16, &kernel.job.initial_memory().unwrap(), &mut resolved).unwrap();
+    let module = shader.emit(resolved.key(), &Default::default()).unwrap();
+    module.reflection.bindings.iter().any(|binding| matches!(binding.resource, Resource::Sampler { .. }))
+}
+
 #[track_caller]
 fn check_against_reference(kernel: Kernel, tolerance: f32) {
     let results = Bytes(kernel.job.run(&CpuOptions::new(Engine::Reference)).unwrap().regions[0].bytes.clone());
@@ -72,10 +82,7 @@ fn a_gather_takes_offsets_past_the_hosts_limits() {
     else {
         return;
     };
-    let (stage, guest) = kernel.job.shaders().next().unwrap();
-    let shader = wavelift::Shader::analyse(&kernel.job.source(stage, guest)).unwrap();
-    let module = shader.emit(&Default::default(), &Default::default()).unwrap();
-    assert!(!module.reflection.bindings.iter().any(|binding| matches!(binding.resource, Resource::Sampler { .. })));
+    assert!(!binds_a_sampler(&kernel));
     check_against_reference(kernel, 1e-6);
 }
 
@@ -91,6 +98,20 @@ fn a_sampler_changes_the_gamma_of_any_image() {
             // The host decodes sRGB with its own precision.
             check_against_reference(kernel, 4e-3);
         }
+    }
+}
+
+#[test]
+fn the_module_supplies_an_opaque_black_border_under_a_swizzle() {
+    let mut sampler = bilinear(0o666);
+    sampler[3] = 1 << 30;
+    for (swizzle, has_sampler) in [(0o7654, true), (0o4567, false)] {
+        let Some(mut kernel) = sampling("", "image_sample_lz v[4:7], v[15:16]", UNORM, sampler) else { return };
+        let mut input = Bytes(kernel.job.regions[2].bytes.clone());
+        input.set(12, 4, input.dword(12) & !0xfff | swizzle);
+        kernel.job.regions[2].bytes = input.0;
+        assert_eq!(binds_a_sampler(&kernel), has_sampler);
+        check_against_reference(kernel, 1e-2);
     }
 }
 

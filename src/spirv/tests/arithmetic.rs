@@ -172,7 +172,8 @@ fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
                     case.op == Op::FToSInRange && operands[0].fabs().flt(2_147_483_648.0, Float::IEEE).bits == 0;
                 let is_close =
                     options.float_mode == FloatMode::Host && is_within_bound(case, &operands, actual, expected);
-                (actual != expected && !(is_nan(actual) && is_nan(expected)) && !is_free && !is_close)
+                let is_same = actual == expected || is_nan(actual) && is_nan(expected);
+                (!is_same && !is_free && !is_close)
                     .then(|| format!("{case:?} of {operands:x?} is {actual:#x}, not {expected:#x}"))
             }));
         }

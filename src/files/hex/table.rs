@@ -181,7 +181,7 @@ fn order(rows: &[Row]) -> Result<Order> {
         (true, false, ..) | (.., 2) => Ok(Order::Memory),
         (false, true, ..) => Ok(Order::Number),
         (true, true, Some(order), _) => Ok(order),
-        // With no evidence, eight digits are a word as they are in a list, and pairs after a colon are what `xxd` prints.
+        // With no evidence, eight digits are a word as in a list, and four after a colon are what `xxd` prints.
         (true, true, None, 8) => Ok(Order::Number),
         (true, true, None, 4) if rows[0].has_colon => Ok(Order::Memory),
         _ => Err(groups::unknown_order()),

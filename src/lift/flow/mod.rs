@@ -25,7 +25,8 @@
 //! 1. `code` decodes what the entry reaches directly: 0x00, and `f`. It cannot tell yet whether `f` returns.
 //! 2. `targets` runs the program over sets of values (`set`, `values`, `state`). The first call opens a frame in which
 //!    s[30:31] can only be the address of 0x04. That proves the return's one target, and 0x04 is decoded. The second
-//!    call opens another frame. Where an address is lost, `functions` guesses what it may be.
+//!    call opens another frame. Where an address is lost, `functions` guesses what it may be, and `returns` tries to
+//!    prove the guess.
 //! 3. `build` makes a node of each block in each frame, so `f` becomes both n1 and n3.
 //! 4. `tails` merges equal tails, and `reduce` gives each loop one header. Neither has anything to do here.
 //! 5. `order` sorts the nodes, and `mode` finds what each knows of the MODE register.
@@ -38,6 +39,7 @@ mod listing;
 mod mode;
 mod order;
 mod reduce;
+mod returns;
 mod set;
 mod state;
 mod tails;

@@ -38,7 +38,7 @@ pub(super) fn make_reducible(nodes: &mut Vec<Node>) {
         if !side_entries.is_empty() {
             irreducible.push(header);
         }
-        // A side entry will come in through this loop's dispatcher, so outer loops must see it as an edge to the header.
+        // A side entry will pass this loop's dispatcher, so outer loops must see it as an edge to the header.
         for edge in side_entries.drain(..).take(budget - graph.edges.len()) {
             graph.add(edge.from, edge.slot, header, false);
         }

@@ -154,7 +154,7 @@ impl Set {
             _ if !self.iter().any(|value| interval.contains(value)) => return self.clone(),
             _ => return Self::collect(self.iter().filter(|&value| interval.contains(value))),
         };
-        // A run of neighbours is an interval itself. Two intervals meet in one piece unless each holds the other's start.
+        // A run of neighbours is an interval too. Intervals meet in one piece unless each holds the other's start.
         let own = Interval { first, last: first.wrapping_add(count - 1) };
         let from = |start: u32| {
             let width = own.last.wrapping_sub(start).min(interval.last.wrapping_sub(start));

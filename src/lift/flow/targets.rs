@@ -5,7 +5,8 @@
 //! return site to that frame's. No frame has two return sites with one pc, so a return can choose by address.
 //!
 //! States flow along exactly the edges that the graph will have. So a jump is proven if, each time that it is visited,
-//! its address is certain and every value of it has become an edge. Any other jump is a guess.
+//! its address is certain and every value of it has become an edge. Any other jump is a guess, unless `returns`
+//! shows that it has all the edges that it needs.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +16,7 @@ use hashbrown::{HashMap, HashSet};
 use super::code::Code;
 use super::state::State;
 use super::values::Value;
-use super::{Condition, functions};
+use super::{Condition, functions, returns};
 use crate::error::{Error, Result};
 use crate::isa::{Instruction, Operand, Transfer};
 use crate::limits;
@@ -321,7 +322,32 @@ impl Tracer<'_, '_> {
                 targets.dedup_by_key(|target| target.pc);
             }
         }
+        if self.targets.values().any(|jump| jump.is_guess) {
+            self.confirm_guesses();
+        }
         Ok(self.targets)
+    }
+
+    /// Clears the mark of each guess that is proven to have left out no target.
+    fn confirm_guesses(&mut self) {
+        let Some(proofs) = returns::prove(self.code, self.frames[0].entry) else { return };
+        // Here any jump to a return site leaves its frame, so the frames match the calls only if each is a return.
+        let sites: HashSet<u32> = self.frames.iter().flat_map(|frame| frame.return_sites.keys()).copied().collect();
+        if proofs.values().flat_map(|proof| &proof.targets).any(|pc| sites.contains(pc)) {
+            return;
+        }
+        for (place, jump) in &mut self.targets {
+            // A jump with no proof never runs: only a wrong guess leads to it.
+            let Some(proof) = proofs.get(&place.pc) else {
+                jump.is_guess = false;
+                continue;
+            };
+            let has_edge = |pc: &u32| jump.places.binary_search_by_key(pc, |target| target.pc).is_ok();
+            // Whichever call is running in a frame has made the next instruction one of the frame's return sites.
+            let mut sites = self.frames[place.frame as usize].return_sites.keys();
+            let is_complete = proof.targets.iter().all(has_edge) && (!proof.returns || sites.all(has_edge));
+            jump.is_guess &= !is_complete;
+        }
     }
 
     /// `frame` and its callers, from the inside out.

@@ -346,7 +346,9 @@ fn is_proven(source: &str) -> Option<bool> {
         let source = source.replace("{}", &wave.lanes().to_string()).replace("EXEC", exec).replace("SAVED", saved);
         let code = crate::test_tools::assemble(&source, TARGET.name(), wave.lanes())?;
         Some(
-            discover(&code, 0, TARGET, wave, 0).inspect(check_invariants).is_ok_and(|flow| flow.unproven_jumps() == []),
+            discover(&code, 0, TARGET, wave, 0)
+                .inspect(check_invariants)
+                .is_ok_and(|flow| flow.unproven_jumps().is_empty()),
         )
     };
     let verdict = in_wave(WaveSize::Wave32)?;
@@ -461,6 +463,41 @@ fn a_return_address_is_followed_through_a_callee_that_saves_its_vgpr() {
         assert_proven(&nested("1", ""), false);
         for between in [save, indexed_store, "s_addk_i32 s32, 0x100", "flat_store_dword v[0:1], v2"] {
             assert_proven(&nested("-1", between), false);
+        }
+    }
+}
+
+#[test]
+fn recursion_is_proven_if_it_keeps_the_calling_convention() {
+    let forms = [
+        ("scratch_store_dword off, v40, s33", "scratch_load_dword v40, off, s33"),
+        ("buffer_store_dword v40, off, s[0:3], s33", "buffer_load_dword v40, off, s[0:3], s33"),
+    ];
+    for (save, restore) in forms {
+        let sound = format!(
+            "s_mov_b32 s32, 0; s_call_b64 s[30:31], f; s_endpgm
+             f: s_mov_b32 s16, s33; s_mov_b32 s33, s32; s_or_saveexec_b{{}} SAVED, -1; {save}; s_mov_b{{}} EXEC, SAVED
+             v_writelane_b32 v40, s30, 0; v_writelane_b32 v40, s31, 1; v_writelane_b32 v40, s16, 2
+             v_writelane_b32 v40, s34, 3; v_writelane_b32 v40, s35, 4; s_addk_i32 s32, 0x400; s_cbranch_vccz done
+             s_getpc_b64 s[34:35]; here: s_add_u32 s34, s34, f-here; s_addc_u32 s35, s35, -1
+             s_swappc_b64 s[30:31], s[34:35]; s_nop 1; s_swappc_b64 s[30:31], s[34:35]
+             done: v_readlane_b32 s30, v40, 0; v_readlane_b32 s31, v40, 1; v_readlane_b32 s16, v40, 2
+             v_readlane_b32 s34, v40, 3; v_readlane_b32 s35, v40, 4; s_mov_b32 s32, s33
+             s_or_saveexec_b{{}} SAVED, -1; {restore}; s_mov_b{{}} EXEC, SAVED; s_mov_b32 s33, s16; s_setpc_b64 s[30:31]"
+        );
+        assert_proven(&sound, true);
+        assert_proven(&sound.replace("s_nop 1", "s_mov_b64 s[20:21], s[0:1]; s_mov_b64 s[0:1], s[20:21]"), true);
+        for (right, wrong) in [
+            ("s_addk_i32 s32, 0x400", ""),
+            ("s_mov_b32 s33, s16", ""),
+            ("v_readlane_b32 s35, v40, 4", "s_mov_b32 s35, s4"),
+            ("v_readlane_b32 s31, v40, 1", "v_readlane_b32 s31, v40, 2"),
+            (restore, ""),
+            ("s_nop 1", save),
+            ("s_nop 1", "flat_store_dword v[0:1], v2"),
+            ("s_mov_b32 s33, s16", &format!("s_mov_b32 s33, s16; {save}")),
+        ] {
+            assert_proven(&sound.replace(right, wrong), false);
         }
     }
 }

@@ -11,13 +11,15 @@ const MIN_UNTRACED: u32 = 1 << 24;
 const SIGN_BIT: u32 = 1 << 31;
 
 /// What a value's set counts from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Base {
     Zero,
     /// The low half of the code's address.
     CodeLow,
     /// Its high half. The set is always 0.
     CodeHigh,
+    /// What this SGPR held when the running function was called. Only `returns` has such values.
+    Entry(u8),
 }
 
 /// What a register may hold.
@@ -46,8 +48,17 @@ impl Value {
         Self { base: Base::CodeLow, set: Set::one(pc), is_guess: false }
     }
 
+    pub fn entry(register: u8) -> Self {
+        Self { base: Base::Entry(register), set: Set::one(0), is_guess: false }
+    }
+
     pub fn is_number(&self) -> bool {
         self.base == Base::Zero
+    }
+
+    /// Whether nothing ties it to the code's address.
+    pub fn is_data(&self) -> bool {
+        matches!(self.base, Base::Zero | Base::Entry(_))
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -79,8 +90,7 @@ impl Value {
 
     pub fn add(&self, other: &Self) -> Self {
         let base = match (self.base, other.base) {
-            (Base::Zero, Base::Zero) => Base::Zero,
-            (Base::CodeLow, Base::Zero) | (Base::Zero, Base::CodeLow) => Base::CodeLow,
+            (base, Base::Zero) | (Base::Zero, base) if base != Base::CodeHigh => base,
             _ => return Self::UNKNOWN,
         };
         Self { base, set: self.set.add(&other.set), is_guess: self.is_guess || other.is_guess }
@@ -88,8 +98,8 @@ impl Value {
 
     pub fn subtract(&self, other: &Self) -> Self {
         let base = match (self.base, other.base) {
-            (Base::Zero, Base::Zero) | (Base::CodeLow, Base::CodeLow) => Base::Zero,
-            (Base::CodeLow, Base::Zero) => Base::CodeLow,
+            (Base::CodeLow, Base::CodeLow) => Base::Zero,
+            (base, Base::Zero) if base != Base::CodeHigh => base,
             _ => return Self::UNKNOWN,
         };
         let set = self.set.add(&other.set.affine(u32::MAX, 0));
@@ -125,6 +135,8 @@ impl Value {
 pub(super) fn evaluate(opcode: Opcode, a: &Value, b: &Value) -> Value {
     use Opcode::*;
     let shifted = |count: u32| evaluate(s_lshl_b32, a, &Value::of(count));
+    // To anything but a sum, an entry value is just some number.
+    let plain = |value: &Value| if let Base::Entry(_) = value.base { Value::UNKNOWN } else { value.clone() };
     let result = match opcode {
         s_add_u32 | s_add_i32 | s_addk_i32 => return a.add(b),
         s_sub_u32 | s_sub_i32 => return a.subtract(b),
@@ -132,7 +144,7 @@ pub(super) fn evaluate(opcode: Opcode, a: &Value, b: &Value) -> Value {
         s_lshl2_add_u32 => return shifted(2).add(b),
         s_lshl3_add_u32 => return shifted(3).add(b),
         s_lshl4_add_u32 => return shifted(4).add(b),
-        _ if a.is_number() && b.is_number() => index_arithmetic(opcode, &a.set, &b.set).map(Value::number),
+        _ if a.is_data() && b.is_data() => index_arithmetic(opcode, &plain(a).set, &plain(b).set).map(Value::number),
         _ => flag_logic(opcode, a, b),
     };
     result.map_or(Value::UNKNOWN, |value| value.guessed_if(a.is_guess || b.is_guess))

@@ -2,10 +2,12 @@
 //!
 //! A lane belongs to the frame that wrote it. If a callee overwrites it, it lives on as a guess, since callees restore
 //! what they borrow. It is certain again if all lanes were stored to a known place in scratch, no store can have
-//! touched that place since, and they are all loaded back.
+//! touched that place since, and they are all loaded back. Scratch is the wave's own, so `global_` stores miss it.
 
-use super::{Lane, Location, Slot, State};
+use super::{Lane, Location, STACK_POINTER, Slot, State, WHOLE_VGPR};
 use crate::isa::{Family, Fields, Instruction, Meaning, Opcode, Operand};
+use crate::lift::flow::values::{Base, Value};
+use crate::target::WaveSize;
 
 /// The most bytes that one lane stores at once.
 const WIDEST_STORE: u32 = 16;
@@ -21,7 +23,7 @@ impl State {
         let other = instruction.src[0];
         match (instruction.opcode, self.selected_lane(instruction, first, frame)) {
             (v_writelane_b32, Some(written)) => {
-                self.overwrite(frame, |lane| (lane.vgpr, lane.lane) == (first, written.lane));
+                self.overwrite(frame, |lane| lane.vgpr == first && [written.lane, WHOLE_VGPR].contains(&lane.lane));
                 self.set(Location::Lane(written), self.read(other));
             }
             (v_movreld_b32 | v_movrelsd_b32 | v_movrelsd_2_b32 | v_swaprel_b32, _) => {
@@ -67,36 +69,58 @@ impl State {
         if instruction.src[0] != Operand::None {
             return None;
         }
-        match instruction.fields {
+        let (base, is_in_buffer, offset) = match instruction.fields {
             Fields::Flat(flat) if instruction.row().family == Family::Scratch => {
-                let base = if flat.saddr == Operand::None { 0 } else { self.read(flat.saddr).constant()? };
-                Some(Slot { is_in_buffer: false, offset: base.checked_add_signed(flat.offset.into())? })
+                let base = if flat.saddr == Operand::None { Value::of(0) } else { self.read(flat.saddr) };
+                (base, false, flat.offset.into())
             }
-            // In the calling convention, s[0:3] interleaves the lanes' dwords, and the SGPR counts the whole wave's bytes.
             Fields::Buffer(buffer) if buffer.resource == 0 && !buffer.lds => {
-                let (base, lanes) = (self.read(buffer.soffset).constant()?, instruction.wave.lanes());
-                let offset = base / lanes + u32::from(buffer.offset);
-                base.is_multiple_of(4 * lanes).then_some(Slot { is_in_buffer: true, offset })
+                (self.read(buffer.soffset), true, buffer.offset.into())
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        let slot = Self::slot_at(&base, is_in_buffer, instruction.wave)?;
+        Some(Slot { offset: slot.offset.checked_add_signed(offset)?, ..slot })
+    }
+
+    /// The slot that an SGPR's value points at. In the calling convention the V# in s[0:3] interleaves the lanes'
+    /// dwords, and an SGPR that goes with it counts the bytes of the whole wave.
+    pub(super) fn slot_at(pointer: &Value, is_in_buffer: bool, wave: WaveSize) -> Option<Slot> {
+        let scale = if is_in_buffer { wave.lanes() } else { 1 };
+        let offset = pointer.set.single().filter(|&offset| offset as i32 >= 0 && offset.is_multiple_of(4 * scale))?;
+        (pointer.is_data() && !pointer.is_guess).then_some(Slot {
+            is_in_buffer,
+            base: pointer.base,
+            offset: offset / scale,
+        })
     }
 
     /// Forgets the saved lanes that a store may hit. If it saves a whole VGPR, notes that VGPR's lanes.
     fn store(&mut self, instruction: &Instruction) {
-        let Some(slot) = self.slot(instruction) else {
-            match instruction.row().family {
-                Family::Ds | Family::Global => {}
-                Family::Mubuf | Family::Mtbuf => self.forget_slots(|slot| slot.is_in_buffer),
-                _ => self.forget_slots(|_| true),
+        let slot = self.slot(instruction);
+        for is_in_buffer in [false, true] {
+            // Slots that are reached in another way, or that count from another base, may lie anywhere.
+            let own = slot.filter(|slot| slot.is_in_buffer == is_in_buffer);
+            let may_reach = match instruction.row().family {
+                Family::Ds | Family::Global => false,
+                Family::Mubuf | Family::Mtbuf => is_in_buffer,
+                _ => true,
+            };
+            if may_reach {
+                self.forget_slots(|other| {
+                    other.is_in_buffer == is_in_buffer && own.is_none_or(|own| own.base != other.base)
+                });
+                let is_own_stack = own.is_some_and(|own| own.base == Base::Entry(STACK_POINTER));
+                self.stores_astray[usize::from(is_in_buffer)] |= !is_own_stack;
             }
-            return;
-        };
+        }
+        let Some(slot) = slot else { return };
         let is_dword = matches!(instruction.opcode, Opcode::buffer_store_dword | Opcode::scratch_store_dword);
         let end = slot.offset.saturating_add(if is_dword { 4 } else { WIDEST_STORE });
         self.forget_slots(|other| {
-            other.is_in_buffer != slot.is_in_buffer
-                || other.offset < end && slot.offset < other.offset.saturating_add(4)
+            other.is_in_buffer == slot.is_in_buffer
+                && other.offset < end
+                && slot.offset < other.offset.saturating_add(4)
         });
         if !is_dword || !self.has_all_lanes {
             return;

@@ -5,6 +5,9 @@
 
 mod lanes;
 mod scalar;
+mod summary;
+
+pub(super) use summary::Summary;
 
 use super::set::Interval;
 use super::values::{Base, Value};
@@ -12,6 +15,10 @@ use crate::isa::{Instruction, Operand, Type, sgpr};
 
 /// The most numbers that are followed through the lanes of VGPRs.
 const MAX_LANES: usize = 128;
+/// The SGPR above which a function keeps its own part of scratch, by the calling convention.
+const STACK_POINTER: u8 = 32;
+/// No real lane. It marks a VGPR that has in all lanes what it had when the running function was called.
+const WHOLE_VGPR: u8 = u8::MAX;
 
 /// One lane of a VGPR, as one frame wrote it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +33,8 @@ struct Lane {
 struct Slot {
     /// Whether it is reached through the V# in s[0:3], and not by `scratch_` instructions.
     is_in_buffer: bool,
+    /// What the offset counts from: the start of scratch, or an entry value.
+    base: Base,
     offset: u32,
 }
 
@@ -60,6 +69,8 @@ pub(super) struct State {
     signs: Vec<[u8; 2]>,
     /// Whether EXEC has every lane.
     has_all_lanes: bool,
+    /// Whether a store may have hit a slot below the entry value of the stack pointer, by [`Slot::is_in_buffer`].
+    stores_astray: [bool; 2],
 }
 
 impl State {
@@ -87,6 +98,9 @@ impl State {
 
     /// Gives an SGPR a new value, and forgets each fact that spoke of its old one.
     fn write(&mut self, register: u8, value: Value) {
+        if value == Value::entry(register) && value == self.get(Location::Sgpr(register)) {
+            return;
+        }
         self.set(Location::Sgpr(register), value);
         self.signs.retain(|pair| !pair.contains(&register));
         match &mut self.scc {
@@ -96,7 +110,9 @@ impl State {
         }
         self.has_all_lanes &= register < sgpr::EXEC_LO;
         if register < 4 {
+            // The V# may now reach the same bytes at other offsets.
             self.forget_slots(|slot| slot.is_in_buffer);
+            self.stores_astray[usize::from(true)] = true;
         }
     }
 
@@ -126,7 +142,7 @@ impl State {
     fn narrow(&self, operand: Operand, mut value: Value, scc: bool) -> Value {
         if let Scc::Test { register, interval } = self.scc
             && operand == Operand::Sgpr(register)
-            && value.base == Base::Zero
+            && value.is_number()
         {
             value.set = value.set.within(if scc { interval } else { interval.complement() });
         }
@@ -145,18 +161,19 @@ impl State {
 
     /// Takes in another path's state, and returns whether this one changed. `widen` gives up numbers that still grow.
     pub fn join(&mut self, other: &Self, widen: bool) -> bool {
-        let before = (self.scc, self.signs.len(), self.has_all_lanes);
+        let before = (self.scc, self.signs.len(), self.has_all_lanes, self.stores_astray);
         if self.scc != other.scc {
             self.scc = Scc::Unknown;
         }
         self.signs.retain(|pair| other.signs.contains(pair));
         self.has_all_lanes &= other.has_all_lanes;
-        let mut changed = before != (self.scc, self.signs.len(), self.has_all_lanes);
+        self.stores_astray = [0, 1].map(|kind| self.stores_astray[kind] || other.stores_astray[kind]);
+        let mut changed = before != (self.scc, self.signs.len(), self.has_all_lanes, self.stores_astray);
         self.known.retain_mut(|(location, value)| {
             let joined = value.union(&other.get(*location));
             if joined != *value {
                 changed = true;
-                *value = if widen && joined.is_number() { Value::UNKNOWN } else { joined };
+                *value = if widen && joined.is_data() { Value::UNKNOWN } else { joined };
             }
             !value.is_unknown()
         });

@@ -44,7 +44,7 @@ typedef struct WaveliftProfile WaveliftProfile;
 typedef struct WaveliftProgram WaveliftProgram;
 
 // A shader's resources in one dispatch or draw, and its specialization key. A new one holds the general key, whose
-// code is right for any resources, but larger and slower.
+// code assumes nothing of them, and is larger and slower.
 typedef struct WaveliftResolved WaveliftResolved;
 
 // A shader that has been decoded, lifted and optimized. Threads may share it.
@@ -97,13 +97,16 @@ typedef struct WaveliftSource {
     const struct WaveliftRegister *registers;
     // How many there are.
     size_t register_count;
+    // Not 0 to promise that pointers which the shader takes from different places never reach the same bytes, as with
+    // `restrict`. More kernels on raw pointers are then narrowed.
+    uint64_t distinct_pointers;
 } WaveliftSource;
 
 // What one dispatch or draw starts a shader with.
 typedef struct WaveliftLaunch {
     // `sizeof(WaveliftLaunch)`.
     uint32_t size;
-    // How many user SGPRs there are: at most 32.
+    // How many user SGPRs there are: at least as many as the shader reads, and at most 32.
     uint32_t user_data_count;
     // Their values.
     const uint32_t *user_data;
@@ -113,6 +116,9 @@ typedef struct WaveliftLaunch {
     uint64_t timeout_microseconds;
     // On the CPU, a flag that stops the work. It may be null.
     const struct WaveliftCancel *cancel;
+    // Null, or the threads along x, y and z of a dispatch whose last workgroups are cut short. A module needs them under
+    // `USE_THREAD_DIMENSIONS`. Under `PARTIAL_TG_EN` they take the place of `NUM_THREAD_PARTIAL`.
+    const uint32_t *threads;
 } WaveliftLaunch;
 
 // Copies `size` bytes from a guest address, or returns false if any is missing. That is no error, since the shader may
@@ -731,6 +737,10 @@ struct WaveliftError wavelift_last_error(void);
 // Does the work that is needed once for each shader. The code is copied.
 WaveliftStatus wavelift_shader_analyse(const struct WaveliftSource *source, struct WaveliftShader **out);
 
+// Turns the three counts of a guest's dispatch into the workgroups to dispatch on Vulkan. They stay as they are, unless
+// `USE_THREAD_DIMENSIONS` makes them counts of threads.
+WaveliftStatus wavelift_shader_workgroups(const struct WaveliftShader *shader, uint32_t *x, uint32_t *y, uint32_t *z);
+
 // Frees a shader. Modules and programs that were made from it stay valid.
 void wavelift_shader_free(struct WaveliftShader *shader);
 
@@ -745,6 +755,11 @@ WaveliftStatus wavelift_memory_map(struct WaveliftMemory *memory,
                                    const void *bytes,
                                    size_t size,
                                    bool writable);
+
+// Makes the caller's bytes the global data share (GDS), whose contents last from one dispatch or draw to the next. They
+// must be 65,536, and stay valid while calls use the table. Without this call, the table has a GDS of its own that
+// starts as zeros.
+WaveliftStatus wavelift_memory_map_gds(struct WaveliftMemory *memory, void *bytes, size_t size);
 
 // Removes the region that starts at `address`.
 WaveliftStatus wavelift_memory_unmap(struct WaveliftMemory *memory, uint64_t address);
@@ -862,6 +877,9 @@ WaveliftStatus wavelift_module_feature(const struct WaveliftModule *module,
 
 // The dwords that a module reads in one dispatch or draw: first its `push_constant_words`, and then its
 // `overflow_words`. `capacity` counts the dwords at `words`. It allocates nothing.
+//
+// It fails if the module is not right for this use: if `resolved` was never resolved or comes from another shader, key
+// or launch, or if a module for the general key cannot take one of the images or samplers.
 WaveliftStatus wavelift_module_runtime_words(const struct WaveliftModule *module,
                                              const struct WaveliftLaunch *launch,
                                              const struct WaveliftResolved *resolved,
@@ -914,7 +932,8 @@ WaveliftStatus wavelift_shader_compile(const struct WaveliftShader *shader,
 WaveliftStatus wavelift_program_info(const struct WaveliftProgram *program, struct WaveliftProgramInfo *out);
 
 // Runs a grid of workgroups on up to `threads` threads, the caller's among them. After a fault, memory keeps what was
-// stored until then, and the program can run again.
+// stored until then, and the program can run again. A launch that does not resolve to the program's key is refused.
+// Under `USE_THREAD_DIMENSIONS` the three counts are of threads, as in the guest's dispatch.
 WaveliftStatus wavelift_program_dispatch(const struct WaveliftProgram *program,
                                          const struct WaveliftLaunch *launch,
                                          uint32_t groups_x,

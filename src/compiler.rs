@@ -1,13 +1,17 @@
 //! The pipeline from machine code to a function that a back end takes.
 
+use crate::analysis::Aliasing;
 use crate::error::{Error, Result};
 use crate::ir::{Function, verify};
+use crate::limits;
 use crate::passes::{self, Obstacle};
 use crate::resources::{self, Addressing, Key, Plan};
 use crate::source::Source;
 
 /// Each round can uncover the stack pointer of one more level of calls.
 const MAX_SAVE_ROUNDS: usize = 8;
+
+const DISTINCT_POINTERS_NOTE: &str = "The embedder has said that different pointers never reach the same bytes.";
 
 /// Is shown the function after each pass, by the pass's name.
 pub type Observer<'o> = &'o mut dyn FnMut(&'static str, &Function);
@@ -32,6 +36,7 @@ pub struct Analysis {
     pub notes: Vec<String>,
     /// See `passes::remove_saves`.
     saves: Vec<u32>,
+    distinct_pointers: bool,
 }
 
 /// A function that is ready for a back end.
@@ -54,7 +59,9 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
     pipeline.run("dead_code", passes::remove_dead_code)?;
     pipeline.function.compact();
     let plan = pipeline.run("trace", resources::trace)?;
+    limits::DESCRIPTORS.check(plan.descriptor_count())?;
     let mut notes = lifted.notes;
+    notes.extend(source.distinct_pointers.then(|| DISTINCT_POINTERS_NOTE.to_owned()));
     notes.extend(plan.assumption().map(str::to_owned));
     Ok(Analysis {
         function: pipeline.function,
@@ -63,6 +70,7 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysis> {
         unproven_jumps: lifted.unproven_jumps,
         notes,
         saves: lifted.saves,
+        distinct_pointers: source.distinct_pointers,
     })
 }
 
@@ -72,10 +80,12 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
     }
     let mut pipeline = Pipeline { function: analysis.function.clone(), observer };
     pipeline.function.info.loads_fault = host == Host::Cpu;
+    let aliasing =
+        Aliasing { overlapping: analysis.plan.overlapping(key), distinct_pointers: analysis.distinct_pointers };
     let addressing = if host == Host::Cpu { Addressing::Addresses } else { Addressing::Bindings };
     pipeline.run("resources", |function| resources::lower(function, &analysis.plan, key, addressing))?;
     pipeline.optimize()?;
-    if pipeline.run("waterfall", passes::flatten_waterfalls)? {
+    if pipeline.run("waterfall", |function| passes::flatten_waterfalls(function, aliasing))? {
         pipeline.optimize()?;
     }
     let mut image_notes = Vec::new();
@@ -87,28 +97,22 @@ pub fn specialize(analysis: &Analysis, key: &Key, host: Host, observer: Observer
         pipeline.run("dead_code", passes::remove_dead_code)?;
     }
 
-    // Removing saves rests on an assumption, which is only worth making if the shader then narrows.
-    let mut notes = Vec::new();
-    if !analysis.saves.is_empty() {
-        let checkpoint = pipeline.function.checkpoint();
-        for _ in 0..MAX_SAVE_ROUNDS {
-            if !pipeline.run("saves", |function| passes::remove_saves(function, &analysis.saves))? {
-                break;
-            }
-            notes = vec![passes::SAVES_NOTE];
-            pipeline.run("simplify", passes::simplify)?;
-            pipeline.untangle_sgprs()?;
-            pipeline.optimize()?;
+    for _ in 0..if analysis.saves.is_empty() { 0 } else { MAX_SAVE_ROUNDS } {
+        if !pipeline.run("saves", |function| passes::remove_saves(function, &analysis.saves))? {
+            break;
         }
-        pipeline.fit_lanes()?;
-        if !pipeline.function.info.narrowed {
-            pipeline.function.rollback(checkpoint);
-            notes.clear();
-        }
+        pipeline.run("simplify", passes::simplify)?;
+        pipeline.untangle_sgprs()?;
+        pipeline.optimize()?;
     }
-    let obstacle = if pipeline.function.info.narrowed { None } else { pipeline.fit_lanes()? };
-    notes.extend(image_notes);
-    Ok(Specialized { function: pipeline.function, obstacle, notes })
+    // These come last: the passes before them may rely on what is true only of a whole wave.
+    pipeline.run("fences", passes::fences)?;
+    pipeline.run("lockstep", |function| passes::lockstep(function, aliasing))?;
+    let obstacle = pipeline.run("narrow", passes::narrow)?;
+    if host == Host::Vulkan {
+        pipeline.run("barriers", passes::barriers)??;
+    }
+    Ok(Specialized { function: pipeline.function, obstacle, notes: image_notes })
 }
 
 /// Lifts a shader that observes no start value which we cannot provide.
@@ -167,12 +171,6 @@ impl Pipeline<'_> {
         self.run("halves", passes::drop_high_halves)?;
         self.run("simplify", passes::simplify)?;
         self.run("dead_code", passes::remove_dead_code)
-    }
-
-    /// Comes last: the passes before it may rely on what is true only of a whole wave.
-    fn fit_lanes(&mut self) -> Result<Option<Obstacle>> {
-        self.run("lockstep", passes::order_accesses)?;
-        self.run("narrow", passes::narrow)
     }
 
     fn run<T>(&mut self, name: &'static str, pass: impl FnOnce(&mut Function) -> T) -> Result<T> {

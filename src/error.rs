@@ -60,8 +60,8 @@ pub enum Error {
     #[non_exhaustive]
     Overlap { address: u64 },
 
-    /// A key that resolving another shader gave.
-    #[error("the key is not one of this shader's")]
+    /// A key that resolving another shader gave, or another version of this library.
+    #[error("the key is not one of this shader's, or comes from another version of wavelift")]
     ForeignKey,
 
     /// Guest code failed while it ran.

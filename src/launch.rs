@@ -3,14 +3,16 @@
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-/// The size of the global data share.
+use crate::error::{Error, Result};
+
+/// The size of the global data share (GDS).
 pub const GDS_BYTES: usize = 64 << 10;
 
 /// One dword for each lane of a wave. A wave32 uses the first half.
 pub type Row = [u32; 64];
 
-/// The values that stay the same for a whole dispatch or draw. LDS, scratch and GDS start with any contents but
-/// another process's: zeros for GDS.
+/// The values that stay the same for a whole dispatch or draw. LDS and scratch start with any contents but another
+/// process's.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Launch<'l> {
@@ -18,17 +20,35 @@ pub struct Launch<'l> {
     pub user_data: [u32; 32],
     /// The guest address of the code's first byte.
     pub code_address: u64,
+    /// For a dispatch whose last workgroups are cut short, its threads along each axis. A SPIR-V module needs them under
+    /// `USE_THREAD_DIMENSIONS`. Under `PARTIAL_TG_EN` they take the place of `NUM_THREAD_PARTIAL`, so that one shader
+    /// serves every count.
+    pub threads: Option<[u32; 3]>,
     /// Work that is still running then stops with `FaultKind::Cancelled`.
     pub deadline: Option<Instant>,
     /// So does work that is running once this is set.
     pub cancel: Option<&'l AtomicBool>,
+    /// How many user SGPRs `new` was given.
+    pub(crate) given: usize,
 }
 
 impl Launch<'_> {
-    /// A launch with no time limit. The hardware has 32 user SGPRs: those that are left out are 0, and more are ignored.
+    /// A launch with no time limit. The hardware has 32 user SGPRs, and more are ignored. Using it with a shader that
+    /// reads one that is left out is an error.
     pub fn new(user_data: &[u32], code_address: u64) -> Self {
+        let given = user_data.len().min(32);
         let user_data = std::array::from_fn(|index| user_data.get(index).copied().unwrap_or(0));
-        Self { user_data, code_address, deadline: None, cancel: None }
+        Self { user_data, code_address, threads: None, deadline: None, cancel: None, given }
+    }
+
+    /// Refuses it for a shader that reads the first `needed` user SGPRs, if it has fewer.
+    #[inline]
+    pub(crate) fn check_user_data(&self, needed: usize) -> Result<()> {
+        // The caller may have filled in the rest since.
+        if needed <= self.given || self.user_data[self.given..].iter().any(|&word| word != 0) {
+            return Ok(());
+        }
+        Err(Error::Usage { cause: format!("the shader reads {needed} user SGPRs, but the launch has {}", self.given) })
     }
 
     /// Reads the clock, so call it once in many thousand instructions.

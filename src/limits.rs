@@ -49,7 +49,9 @@ limits! {
         SEARCH_INSTRUCTIONS 8_000_000, "instructions decoded in search of jump targets";
         // One instruction can make thousands, if it indexes registers or its float mode is not known.
         VALUES 8_000_000, "IR values";
+        DESCRIPTORS 65_536, "traced descriptors";
         THREADS 1024, "threads in a workgroup";
+        GRID_THREADS u32::MAX as u64, "threads along an axis of a dispatch with partial workgroups";
         LDS_BYTES 64 << 10, "bytes of LDS";
         SCRATCH_BYTES 64 << 10, "bytes of scratch for each lane";
     }

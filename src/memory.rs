@@ -3,12 +3,15 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use crate::error::{Error, FaultKind, Result};
+use crate::launch::GDS_BYTES;
 
-/// The guest's memory, as regions of the caller's own bytes. Nothing is copied.
+/// The guest's memory, as regions of the caller's own bytes, and its global data share. Nothing is copied.
 #[derive(Default)]
 pub struct Memory<'m> {
     /// Sorted, disjoint and not empty.
     regions: Vec<Region<'m>>,
+    /// Made at its first use, unless the caller has given one.
+    gds: Option<Bytes<'m>>,
 }
 
 pub(crate) struct Region<'m> {
@@ -20,16 +23,54 @@ pub(crate) enum Bytes<'m> {
     ReadOnly(&'m [u8]),
     Writable(&'m mut [u8]),
     Shared { bytes: &'m [AtomicU8], writable: bool },
+    Own(Vec<u8>),
+}
+
+impl Bytes<'_> {
+    #[inline]
+    fn len(&self) -> usize {
+        match self {
+            Self::ReadOnly(bytes) => bytes.len(),
+            Self::Writable(bytes) => bytes.len(),
+            Self::Shared { bytes, .. } => bytes.len(),
+            Self::Own(bytes) => bytes.len(),
+        }
+    }
+
+    /// Fills `into` from an offset, unless that would pass the end.
+    #[inline]
+    pub fn read(&self, offset: usize, into: &mut [u8]) -> Option<()> {
+        let range = offset..offset.checked_add(into.len())?;
+        match self {
+            Self::ReadOnly(bytes) => into.copy_from_slice(bytes.get(range)?),
+            Self::Writable(bytes) => into.copy_from_slice(bytes.get(range)?),
+            Self::Own(bytes) => into.copy_from_slice(bytes.get(range)?),
+            Self::Shared { bytes, .. } => {
+                into.iter_mut().zip(bytes.get(range)?).for_each(|(byte, cell)| *byte = cell.load(Ordering::Relaxed));
+            }
+        }
+        Some(())
+    }
+
+    /// The counterpart of `read`. It also fails if the bytes are read-only.
+    pub fn write(&mut self, offset: usize, from: &[u8]) -> Option<()> {
+        let range = offset..offset.checked_add(from.len())?;
+        match self {
+            Self::Writable(bytes) => bytes.get_mut(range)?.copy_from_slice(from),
+            Self::Own(bytes) => bytes.get_mut(range)?.copy_from_slice(from),
+            Self::Shared { bytes, writable: true } => {
+                bytes.get(range)?.iter().zip(from).for_each(|(cell, &byte)| cell.store(byte, Ordering::Relaxed));
+            }
+            Self::ReadOnly(_) | Self::Shared { .. } => return None,
+        }
+        Some(())
+    }
 }
 
 impl Region<'_> {
     #[inline]
     fn len(&self) -> usize {
-        match &self.bytes {
-            Bytes::ReadOnly(bytes) => bytes.len(),
-            Bytes::Writable(bytes) => bytes.len(),
-            Bytes::Shared { bytes, .. } => bytes.len(),
-        }
+        self.bytes.len()
     }
 
     #[inline]
@@ -69,6 +110,21 @@ impl<'m> Memory<'m> {
         self.insert(Region { address, bytes: Bytes::Shared { bytes, writable } })
     }
 
+    /// Makes `bytes` the global data share, whose contents last from one dispatch or draw to the next. Without this call
+    /// it starts as zeros, and lasts as long as this `Memory`.
+    pub fn map_gds(&mut self, bytes: &'m mut [u8; GDS_BYTES]) {
+        self.gds = Some(Bytes::Writable(bytes));
+    }
+
+    /// Like [`map_gds`](Self::map_gds), for bytes that other threads may use meanwhile.
+    pub fn map_shared_gds(&mut self, bytes: &'m [AtomicU8; GDS_BYTES]) {
+        self.gds = Some(Bytes::Shared { bytes, writable: true });
+    }
+
+    pub(crate) fn gds(&mut self) -> &mut Bytes<'m> {
+        self.gds.get_or_insert_with(|| Bytes::Own(vec![0; GDS_BYTES]))
+    }
+
     fn insert(&mut self, region: Region<'m>) -> Result<()> {
         let index = self.regions.partition_point(|other| other.end() <= region.address);
         let limit = self.regions.get(index).map_or(u64::MAX, |next| next.address);
@@ -98,14 +154,8 @@ impl<'m> Memory<'m> {
     /// Fills `into`, which may span adjacent regions. A fault names the first byte that is missing.
     #[inline]
     pub(crate) fn read(&self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
-        let whole = self.find(address).ok().and_then(|(index, offset)| match &self.regions[index].bytes {
-            Bytes::ReadOnly(bytes) => bytes[offset..].get(..into.len()),
-            Bytes::Writable(bytes) => bytes[offset..].get(..into.len()),
-            Bytes::Shared { .. } => None,
-        });
-        let Some(whole) = whole else { return self.read_parts(address, into) };
-        into.copy_from_slice(whole);
-        Ok(())
+        let whole = self.find(address).ok().and_then(|(index, offset)| self.regions[index].bytes.read(offset, into));
+        if whole.is_some() { Ok(()) } else { self.read_parts(address, into) }
     }
 
     fn read_parts(&self, mut address: u64, mut into: &mut [u8]) -> Result<(), FaultKind> {
@@ -113,13 +163,7 @@ impl<'m> Memory<'m> {
             let (index, offset) = self.find(address)?;
             let region = &self.regions[index];
             let (part, rest) = into.split_at_mut(into.len().min(region.len() - offset));
-            match &region.bytes {
-                Bytes::ReadOnly(bytes) => part.copy_from_slice(&bytes[offset..][..part.len()]),
-                Bytes::Writable(bytes) => part.copy_from_slice(&bytes[offset..][..part.len()]),
-                Bytes::Shared { bytes, .. } => {
-                    part.iter_mut().zip(&bytes[offset..]).for_each(|(byte, cell)| *byte = cell.load(Ordering::Relaxed));
-                }
-            }
+            region.bytes.read(offset, part);
             (address, into) = (address + part.len() as u64, rest);
         }
         Ok(())
@@ -131,13 +175,7 @@ impl<'m> Memory<'m> {
             let (index, offset) = self.find(address)?;
             let region = &mut self.regions[index];
             let (part, rest) = from.split_at(from.len().min(region.len() - offset));
-            match &mut region.bytes {
-                Bytes::Writable(bytes) => bytes[offset..][..part.len()].copy_from_slice(part),
-                Bytes::Shared { bytes, writable: true } => {
-                    bytes[offset..].iter().zip(part).for_each(|(cell, &byte)| cell.store(byte, Ordering::Relaxed));
-                }
-                _ => return Err(FaultKind::ReadOnly(address)),
-            }
+            region.bytes.write(offset, part).ok_or(FaultKind::ReadOnly(address))?;
             (address, from) = (address + part.len() as u64, rest);
         }
         Ok(())

@@ -21,12 +21,16 @@ pub struct Source<'s> {
     pub wave: WaveSize,
     /// The hardware registers. Those of other stages are ignored.
     pub registers: &'s Registers,
+    /// The embedder's word that pointers which the shader takes from different places never reach the same bytes, as
+    /// with C's `restrict`. Kernels on raw pointers then need less care for the order of their lanes, and more of them
+    /// are narrowed. It is off by default.
+    pub distinct_pointers: bool,
 }
 
 impl<'s> Source<'s> {
     /// A shader that starts at the first byte of `code`.
     pub fn new(code: &'s [u8], target: Target, stage: Stage, wave: WaveSize, registers: &'s Registers) -> Self {
-        Self { code, entry: 0, target, stage, wave, registers }
+        Self { code, entry: 0, target, stage, wave, registers, distinct_pointers: false }
     }
 
     pub(crate) fn is_ngg(&self) -> bool {

@@ -30,7 +30,9 @@ fn run_on_vulkan(names: &[String], lanes: u32, flags: &str, is_checked: bool) {
     if !tools::have_vulkan() || is_checked && !tools::have("vulkan-validationlayers", has_layers) {
         return;
     }
-    check_all(names, |name| {
+    // Vulkan does not promise that workgroups which wait for each other run at once.
+    let names = Vec::from_iter(names.iter().filter(|name| *name != "order/groups-that-wait").cloned());
+    check_all(&names, |name| {
         let mut command = wavelift("run", job_path(name), &format!("--backend vulkan {flags}"));
         command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string());
         // Its cache gives the code of one width to the other.
@@ -61,6 +63,17 @@ fn cpu_avx512() {
 #[test]
 fn cpu_avx2() {
     run_on_cpu(Engine::Avx2);
+}
+
+#[test]
+fn cpu_with_the_general_key() {
+    run_corpus("--general-key");
+}
+
+#[test]
+fn cpu_with_distinct_pointers() {
+    let names = Vec::from_iter(corpus().into_iter().filter(|name| name.starts_with("llvm/")));
+    check_all(&names, |name| output_of(&mut wavelift("run", job_path(name), "--distinct-pointers")).map(drop));
 }
 
 #[test]
@@ -140,9 +153,9 @@ fn every_module_validates() {
 }
 
 /// Fails for each shader of the jobs that is not narrowed, unless `is_exempt` says so of its job and stage.
-fn expect_narrowed(names: &[String], is_exempt: impl Fn(&str, &str) -> bool + Sync) {
+fn expect_narrowed(names: &[String], flags: &str, is_exempt: impl Fn(&str, &str) -> bool + Sync) {
     check_all(names, |name| {
-        for shader in convert(name, "", &tempfile::tempdir().unwrap())? {
+        for shader in convert(name, flags, &tempfile::tempdir().unwrap())? {
             let stage = shader["stage"].as_str().unwrap();
             if shader["narrowed"] != true && !is_exempt(name, stage) {
                 return Err(format!("the {stage} shader is not narrowed: {}", shader["obstacle"]));
@@ -158,7 +171,7 @@ fn source_mentions(name: &str, file: &str, words: &[&str]) -> bool {
 }
 
 #[test]
-fn kernels_with_no_wave_operation_lds_or_atomic_are_narrowed() {
+fn kernels_with_distinct_pointers_and_no_wave_operation_lds_or_atomic_are_narrowed() {
     let is_plain = |name: &String| {
         name.starts_with("llvm/")
             && !name.starts_with("llvm/wave-")
@@ -169,13 +182,14 @@ fn kernels_with_no_wave_operation_lds_or_atomic_are_narrowed() {
     for expected in ["llvm/sgpr-spill-w64", "llvm/function-call-w32", "llvm/int-divide-w64"] {
         assert!(names.iter().any(|name| name == expected), "{expected} is not checked");
     }
-    expect_narrowed(&names, |_, _| false);
+    // One of its stores chooses between two pointers, so it may reach what other lanes have yet to load.
+    expect_narrowed(&names, "--distinct-pointers", |name, _| name.starts_with("llvm/divergent-if-"));
 }
 
 #[test]
 fn graphics_shaders_with_no_subgroup_operation_or_atomic_are_narrowed() {
     let names: Vec<_> = corpus().into_iter().filter(|name| job_path(name).join("shader.frag").is_file()).collect();
-    expect_narrowed(&names, |name, stage| {
+    expect_narrowed(&names, "", |name, stage| {
         source_mentions(name, if stage == "vertex" { "shader.vert" } else { "shader.frag" }, &["subgroup", "atomic"])
     });
 }

@@ -1,9 +1,28 @@
-//! Proves that a branch on `any(m)` may be decided by each lane for itself.
+//! Proves that a branch on `any(m)`, a *vote*, may be decided by each lane for itself.
 //!
 //! A lane outside `m` takes a *detour* when other lanes pull it down the "some" edge. Take the last detour of an
 //! execution: from there on the lane decides every branch for itself. If that path has no effect, and ends where the
 //! "none" edge leads with the same values as far as they matter, the detour can be removed, and by induction all of
 //! them. So the proof follows one lane outside `m` symbolically, and skips nested code whose mask it is outside too.
+//!
+//! ```text
+//! b0: branch any(%m), b1, b2
+//! b1: %new = select %m, %a, %old     outside %m this is %old
+//!     store %m, ...                  and this does nothing,
+//! b2: %v = phi b0:%old, b1:%new      so such a lane has the same %v on both edges
+//! ```
+//!
+//! The induction needs the lane to get out by itself, and that fails where the way out lies on a detour:
+//!
+//! ```text
+//! loop: branch any(%breaks), b1, next
+//! b1:   branch any(%live & !%breaks), next, end
+//! next: jump loop
+//! ```
+//!
+//! A lane outside `%live` never asks for `b1`, so it would loop for ever. The first vote is a *gate*. Its proof gives a
+//! [`WayOut`], by which lanes also pass the gate once none of them is live, and all other proofs follow both of its
+//! edges. Lanes then stay in a loop only while one of them would have kept the whole wave there.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,6 +36,9 @@ const STEPS_PER_VALUE: usize = 48;
 
 /// How many blocks behind the "none" edge are looked at.
 const MAX_CHAIN: usize = 4;
+
+/// How many of the bools before a gate are tried as its live lanes.
+const MAX_LIVE_CANDIDATES: usize = 96;
 
 /// A value on the detour.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -49,13 +71,39 @@ pub enum Goal {
     End,
 }
 
+/// The terms on which a vote may be local.
+pub struct Proof {
+    /// Whole quads have to decide it together.
+    pub by_quad: bool,
+    pub way_out: Option<WayOut>,
+}
+
+/// What a gate needs.
+pub struct WayOut {
+    /// Lanes have to take the "some" edge if none of them is in this mask.
+    pub live: Value,
+    /// The loads behind that edge that may fault, and so must not run unless a lane asked for it.
+    pub loads: Vec<Value>,
+}
+
+/// What is known of the vote that ends a block.
+#[derive(Clone, Copy, Default)]
+struct Vote {
+    /// The goal of its proof, if it has one.
+    goal: Option<Goal>,
+    by_quad: bool,
+    is_gate: bool,
+    /// A proof has taken only its "none" edge.
+    was_skipped: bool,
+}
+
 pub struct Detours<'a> {
     function: &'a Function,
     lanes: &'a mut Lanes,
     demand: Demand,
     /// For a value in a loop, the lanes in which it matters behind that loop, and its last user's block.
     after_loop: Table<Value, (Set, Block)>,
-    proven: Table<Block, bool>,
+    votes: Table<Block, Vote>,
     /// The last proof that followed each block.
     visited: Table<Block, u32>,
     entries: Table<Value, Entry>,
@@ -74,6 +122,14 @@ pub struct Detours<'a> {
     again: BinaryHeap<Block>,
     /// Values that had been computed at the branch, and were again on the detour.
     recomputed: Vec<Value>,
+    /// The lanes of `outside` that keep the wave from leaving by a `break` or a discard, if the detour passes one.
+    staying: Option<Set>,
+    /// The loads on the detour that may fault.
+    loads: Vec<Value>,
+    /// The detour has gone round a loop.
+    has_looped: bool,
+    /// The detour has met a vote that whole quads decide.
+    needs_quads: bool,
 }
 
 impl<'a> Detours<'a> {
@@ -100,7 +156,7 @@ impl<'a> Detours<'a> {
             lanes,
             demand,
             after_loop,
-            proven: Table::filled(function.blocks.len(), false),
+            votes: Table::filled(function.blocks.len(), Vote::default()),
             visited: Table::filled(function.blocks.len(), 0),
             entries: function.table(Entry { proof: 0, term: None, incoming: None, widened: false }),
             steps: STEPS_PER_VALUE * function.value_count(),
@@ -112,6 +168,10 @@ impl<'a> Detours<'a> {
             forward: BinaryHeap::new(),
             again: BinaryHeap::new(),
             recomputed: Vec::new(),
+            staying: None,
+            loads: Vec::new(),
+            has_looped: false,
+            needs_quads: false,
         }
     }
 
@@ -161,15 +221,65 @@ impl<'a> Detours<'a> {
         (left.unwrap_or(Block(branch.0 + 1)), last)
     }
 
-    /// Whether the detours of the vote that ends `branch` are harmless.
-    pub fn prove(&mut self, branch: Block, goal: Goal, by_quad: bool) -> bool {
-        (self.proof, self.branch, self.goal, self.by_quad) = (self.proof + 1, branch, goal, by_quad);
+    /// Tries to show that the detours of the vote that ends `branch` are harmless.
+    pub fn prove(&mut self, branch: Block, goal: Goal, by_quad: bool) -> Option<Proof> {
+        self.proof += 1;
+        self.branch = branch;
+        self.goal = goal;
+        self.by_quad = by_quad;
         self.next_variable = self.lanes.masks.unused_variable();
         self.forward.clear();
         self.again.clear();
         self.recomputed.clear();
-        self.proven[branch] = self.follow().is_some();
-        self.proven[branch]
+        self.staying = None;
+        self.loads.clear();
+        self.has_looped = false;
+        self.needs_quads = false;
+        if self.follow().is_none() {
+            return if self.needs_quads { self.prove(branch, goal, true) } else { None };
+        }
+        let way_out = match self.staying {
+            Some(staying) => Some(self.way_out(staying)?),
+            None => None,
+        };
+        let vote = &mut self.votes[branch];
+        vote.goal = Some(goal);
+        vote.by_quad = by_quad;
+        vote.is_gate |= way_out.is_some();
+        Some(Proof { by_quad, way_out })
+    }
+
+    /// Forgets every proof if one has skipped a vote that turned out to be a gate. Says whether it did.
+    pub fn forget_outdated_proofs(&mut self) -> bool {
+        if !self.votes.values().iter().any(|vote| vote.is_gate && vote.was_skipped) {
+            return false;
+        }
+        for vote in self.votes.values_mut() {
+            *vote = Vote { is_gate: vote.is_gate, ..Vote::default() };
+        }
+        self.steps = STEPS_PER_VALUE * self.function.value_count();
+        true
+    }
+
+    /// Finds a bool that is at hand at the gate, and that outside the gate's own mask is `staying`.
+    fn way_out(&mut self, staying: Set) -> Option<WayOut> {
+        let function = self.function;
+        let Lanes { dominators, masks, .. } = &mut *self.lanes;
+        // Idle lanes now run this code where the wave may not have, so it must neither hang nor fault there.
+        let some = function.blocks[self.branch].succs[0];
+        let is_behind_gate =
+            |&load: &Value| function.blocks[some].preds.len() == 1 && dominators.dominates(some, function.block(load));
+        if self.has_looped || !self.loads.iter().all(is_behind_gate) {
+            return None;
+        }
+        let candidates: Vec<Value> = masks.bools_up_to(self.branch).rev().take(MAX_LIVE_CANDIDATES).collect();
+        let live = candidates.into_iter().find(|&live| {
+            // Other proofs keep a value right only in the lanes where it matters.
+            dominators.dominates(function.block(live), self.branch)
+                && masks.sets.and(masks.of(live), self.outside) == Some(staying)
+                && masks.sets.within(self.outside, self.demand.of(live))
+        })?;
+        Some(WayOut { live, loads: self.loads.clone() })
     }
 
     fn follow(&mut self) -> Option<()> {
@@ -207,7 +317,7 @@ impl<'a> Detours<'a> {
         let only = match (function.op(exit), function.vote(block)) {
             (Op::Return, _) => return matches!(self.goal, Goal::End).then_some(()),
             (Op::Trap, _) => return None,
-            (_, Some(mask)) => self.decide(mask)?.or(self.may_stay(block).then_some(true)),
+            (_, Some(mask)) => self.decide_vote(block, mask)?,
             (Op::Branch, _) => self.decide(function.arg(exit, 0))?,
             _ => None,
         };
@@ -217,11 +327,45 @@ impl<'a> Detours<'a> {
         }
     }
 
-    /// A lane may take the "some" edge of a vote that is proven, whatever its mask. That keeps it from leaving by a
-    /// `break` or a discard. It must not happen again and again, so the vote cannot be in a loop of the detour.
-    fn may_stay(&self, block: Block) -> bool {
-        let holds_goal = |header| matches!(self.goal, Goal::Join { to, .. } if self.lanes.loops.contains(header, to));
-        self.proven[block] && self.lanes.loops.innermost(block).is_none_or(holds_goal)
+    /// The one edge of a nested vote that has to be followed, if one is enough.
+    fn decide_vote(&mut self, block: Block, mask: Value) -> Option<Option<bool>> {
+        let vote = self.votes[block];
+        if vote.by_quad && !self.by_quad {
+            self.needs_quads = true;
+            return None;
+        }
+        match self.decide(mask)? {
+            Some(false) if vote.is_gate => return Some(None),
+            Some(truth) => {
+                self.votes[block].was_skipped |= !truth;
+                return Some(Some(truth));
+            }
+            None => {}
+        }
+        // A lane may take the "some" edge of a vote that is proven, whatever its mask. That keeps it from leaving by a
+        // `break` or a discard. It must not happen again and again, so the vote cannot be in a loop of the detour.
+        let loops = &self.lanes.loops;
+        let holds_goal = |header| matches!(self.goal, Goal::Join { to, .. } if loops.contains(header, to));
+        let Some(inner_goal) = vote.goal.filter(|_| loops.innermost(block).is_none_or(holds_goal)) else {
+            return Some(None);
+        };
+        if self.is_past_goal(block, inner_goal) {
+            let lanes = self.set(mask)?;
+            self.staying = Some(self.lanes.masks.sets.and(self.staying.unwrap_or(Set::ALL), lanes)?);
+        }
+        Some(Some(true))
+    }
+
+    /// Whether the "none" edge of the nested vote in `block`, which leads to `inner`, passes this proof's goal by.
+    fn is_past_goal(&self, block: Block, inner: Goal) -> bool {
+        match (self.goal, inner) {
+            (Goal::End, _) => false,
+            (Goal::Join { .. }, Goal::End) => true,
+            (Goal::Join { to: own, .. }, Goal::Join { to, .. }) => {
+                let (_, last) = self.span(self.branch, self.goal);
+                to != own && (to <= block || to > last)
+            }
+        }
     }
 
     fn evaluate(&mut self, value: Value, ran_before: bool) -> Option<Term> {
@@ -230,6 +374,7 @@ impl<'a> Detours<'a> {
         match op.class() {
             Class::Effect => return (self.decide(*args.first()?)? == Some(false)).then_some(Term::Unknown),
             Class::Quad if !self.by_quad => return None,
+            Class::Read if function.must_run(value) && self.decide(args[0])? != Some(false) => self.loads.push(value),
             _ => {}
         }
         let is_bool = function.ty(value) == Type::Bool;
@@ -292,6 +437,7 @@ impl<'a> Detours<'a> {
             }
             (to > from || !self.lanes.loops.contains(to, goal)).then_some(())?;
         }
+        self.has_looped |= to <= from;
         // A header that has been followed before stands for one more iteration only if no phi changes.
         let repeats = to <= from && self.visited[to] == self.proof;
         let mut changed = !repeats;

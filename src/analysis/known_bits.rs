@@ -4,8 +4,9 @@
 use smallvec::SmallVec;
 
 use super::Uses;
+use super::value_range::input_maximum;
 use crate::entity::Table;
-use crate::ir::attr::{Access, Input};
+use crate::ir::attr::Access;
 use crate::ir::{Block, Function, Known, Op, Type, Value, Word};
 
 /// The least and the greatest bit pattern that a value can have: bits of `min` are set, and bits outside `max` clear.
@@ -215,22 +216,8 @@ impl KnownBits {
             Op::Load if function.ty(value) == Type::B32 => {
                 Bits::up_to((1 << (8 * Access::from_attr(function.attr(value)).bytes)) - 1)
             }
-            Op::Input => Bits::up_to(input_limit(function, function.attr(value))?.into()),
+            Op::Input => Bits::up_to(input_maximum(function, function.attr(value))?.into()),
             _ => return None,
         })
-    }
-}
-
-/// The greatest value of an input.
-fn input_limit(function: &Function, attr: u32) -> Option<u32> {
-    let info = &function.info;
-    let [x, y, _] = info.group_size;
-    match Input::from_attr(attr) {
-        (Input::LaneId, _) => Some(info.wave.lanes() - 1),
-        (Input::WaveIndex, _) => Some(info.waves() - 1),
-        (Input::LocalId, 0) => Some(x - 1),
-        (Input::LocalId, 1) => Some(y - 1),
-        (Input::LocalId, _) => Some((info.waves() * info.wave.lanes() - 1) / (x * y)),
-        _ => None,
     }
 }

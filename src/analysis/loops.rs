@@ -48,6 +48,11 @@ impl Loops {
         self.last[block].map(|_| block).or(self.outer[block])
     }
 
+    /// The first block that can run after this one: the header of the outermost loop around it, or else itself.
+    pub fn earliest_after(&self, block: Block) -> Block {
+        std::iter::successors(self.innermost(block), |&header| self.parent(header)).last().unwrap_or(block)
+    }
+
     /// The header of the loop around the loop of `header`.
     #[inline]
     pub fn parent(&self, header: Block) -> Option<Block> {

@@ -112,7 +112,12 @@ impl Masks {
 
     /// The bools in program order.
     pub fn bools(&self) -> impl Iterator<Item = Value> + '_ {
-        self.variables
+        self.bools_up_to(Block::new(self.first.len() - 2))
+    }
+
+    /// The bools of `block` and of all blocks before it, in program order.
+    pub fn bools_up_to(&self, block: Block) -> impl DoubleEndedIterator<Item = Value> + '_ {
+        self.variables[..self.range(block, block).end as usize]
             .iter()
             .filter_map(|variable| if let Variable::Bool(value) = variable { Some(*value) } else { None })
     }

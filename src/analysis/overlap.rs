@@ -1,228 +1,292 @@
 //! Whether two accesses can touch the same bytes from different lanes of a wave, so that their order shows.
 //!
-//! For LDS and GDS the answer is "yes" unless it is proven otherwise. For guest memory nothing could be proven, since
-//! any two pointers may be equal, so the answer is "yes" only where the code shows it: a coherent load, or accesses
-//! through one pointer that are not each lane's own. Guest compilers put a fence between all others.
+//! The answer is "yes" unless one of these shows otherwise:
+//! - They go to memory that shares no bytes, by the key or by the embedder's word ([`Aliasing`]).
+//! - The distance between their addresses lies in a range that misses.
+//! - That distance is a lane's own: `4 × %x` in both gives another lane a distance of at least 4.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use hashbrown::{HashMap, HashSet};
 
-use hashbrown::HashMap;
-use smallvec::SmallVec;
-
-use super::{KnownBits, Uniformity};
+use super::address::{Addresses, Sum, Term};
+use super::aliasing::{ACCESSES, Aliasing, Extent, as_plain, image_operands};
+use super::{Loops, Masks, Set};
+use crate::entity::Table;
 use crate::ir::attr::{Access, AtomicOp, Input, Space};
 use crate::ir::image::{ImageAccess, ImageOperands};
-use crate::ir::{Function, Op, Type, Value};
+use crate::ir::{Block, Function, Info, Op, Type, Value};
 
-/// How deep an address is taken apart.
-const MAX_DEPTH: u32 = 8;
+/// Past this many extents that are written, all memory counts as written.
+const MAX_WRITTEN_EXTENTS: usize = 64;
 
-type Terms = SmallVec<[(Value, i64); 3]>;
+/// For accesses between which no loop has been repeated.
+pub const NO_LOOP: Block = Block(u32::MAX);
 
-/// An address as a sum of multiples of values.
-#[derive(Default)]
-struct Sum {
-    /// The b64 terms that are uniform.
-    pointers: Terms,
-    uniform: Terms,
-    varying: Terms,
-    offset: i64,
+/// The factors of a thread's x, y and z, and of its lane.
+type Strides = [u32; 4];
+const LANE: usize = 3;
+
+/// An access of which another has to know.
+struct Site {
+    op: Op,
+    access: Access,
+    extent: Extent,
+    /// Its first byte and how many it may touch, once they are needed.
+    bytes: Option<(Sum, u32)>,
 }
 
 pub struct Overlap<'f> {
     function: &'f Function,
-    uniformity: Uniformity,
-    known: Option<KnownBits>,
-    /// By address, and whether it is in LDS or GDS.
-    sums: HashMap<(Value, bool), Sum>,
-    /// The first pointer that was computed in each way. Two branches may each compute the same one.
-    pointers: HashMap<u64, Value>,
+    aliasing: Aliasing<'f>,
+    sites: Vec<Site>,
+    /// The index of each access's site, if its order can show at all.
+    indices: Table<Value, Option<u32>>,
+    constant_loads: Vec<Value>,
+    addresses: Option<Addresses<'f>>,
+    /// Whether each value is an operand. Empty if there is no atomic.
+    is_read: Table<Value, bool>,
+    /// In a workgroup that does not fill its last wave: its masks, and the lanes that hold a thread.
+    threads: Option<(Masks, Set)>,
+    /// The sorted distances between lanes: by strides, modulus, and whether only threads count.
+    distances: HashMap<(Strides, u32, bool), Vec<u32>>,
 }
 
 impl<'f> Overlap<'f> {
-    pub fn new(function: &'f Function) -> Self {
-        let (sums, pointers) = Default::default();
-        Self { function, uniformity: Uniformity::new(function), known: None, sums, pointers }
-    }
-
-    /// Accesses in different places need no order, unless one is a coherent load.
-    pub fn place(&mut self, access: Value) -> (Space, u32, Option<Value>) {
-        if let Some(operands) = image_operands(self.function, access) {
-            return (Space::Global, u32::MAX, Some(image_identity(&operands)));
-        }
-        let Access { space, binding, .. } = Access::from_attr(self.function.attr(access));
-        if space != Space::Global {
-            return (space, binding, None);
-        }
-        self.prepare(access);
-        (
-            space,
-            binding,
-            self.sums[&(self.function.arg(access, 1), false)].pointers.first().map(|&(pointer, _)| pointer),
-        )
-    }
-
-    fn prepare(&mut self, access: Value) {
-        let address = self.function.arg(access, 1);
-        let on_chip = matches!(Access::from_attr(self.function.attr(access)).space, Space::Lds | Space::Gds);
-        if !self.sums.contains_key(&(address, on_chip)) {
-            let mut sum = Sum::default();
-            self.expand(&mut sum, address, 1, !on_chip, MAX_DEPTH);
-            for (pointer, _) in &mut sum.pointers {
-                let mut hasher = self.pointers.hasher().build_hasher();
-                hash_computation(self.function, *pointer, MAX_DEPTH, &mut hasher);
-                *pointer = *self.pointers.entry(hasher.finish()).or_insert(*pointer);
-            }
-            [&mut sum.pointers, &mut sum.uniform, &mut sum.varying].into_iter().for_each(|terms| terms.sort_unstable());
-            self.sums.insert((address, on_chip), sum);
-        }
-    }
-
-    /// `second` runs after `first`; in a later iteration of a loop if `carried`. Both are loads, stores or atomics.
-    /// `is_read` says whether an atomic's result is used.
-    pub fn needs_order(&mut self, first: Value, second: Value, carried: bool, is_read: impl Fn(Value) -> bool) -> bool {
-        let function = self.function;
-        let [(first_op, a), (second_op, b)] = [first, second].map(|access| as_plain(function, access));
-        let ops = (first_op, second_op);
-        let on_chip = matches!(a.space, Space::Lds | Space::Gds);
-        if ops == (Op::Load, Op::Load) || a.space == Space::Scratch || b.space == Space::Scratch {
-            return false;
-        }
-        if ops == (Op::Atomic, Op::Atomic) && !is_read(first) && !is_read(second) && commute(a, b) {
-            return false;
-        }
-        if !on_chip && !matches!(b.space, Space::Lds | Space::Gds) {
-            // One lane makes a scalar write, and may not overtake a scalar load in the others.
-            let is_scalar =
-                |access| !function.op(access).is_image() && self.uniformity.is_uniform(function.arg(access, 1));
-            let overtakes = ops.0 == Op::Load && a.coherent && is_scalar(first) && is_scalar(second);
-            if overtakes || (ops.1 == Op::Load && b.coherent) {
-                return true;
+    pub fn new(function: &'f Function, aliasing: Aliasing<'f>) -> Self {
+        let mut all = Vec::new();
+        for value in function.find(ACCESSES) {
+            let (op, access) = as_plain(function, value);
+            if !access.space.is_private() {
+                all.push((value, Site { op, access, extent: aliasing.extent(function, value), bytes: None }));
             }
         }
-        match [first, second].map(|access| image_operands(function, access)) {
-            [None, None] if (a.space, a.binding) == (b.space, b.binding) => {}
-            [Some(x), Some(y)] if image_identity(&x) == image_identity(&y) => {
-                let is_shared = x.coordinates.iter().all(|&coordinate| self.uniformity.is_uniform(coordinate));
-                return match (x.coordinates, x.level) == (y.coordinates, y.level) {
-                    true => is_shared || ops.0 == Op::Atomic || ops.1 == Op::Atomic,
-                    false => ops != (Op::Store, Op::Store),
-                };
-            }
-            _ => return false,
-        }
-        let addresses = [first, second].map(|access| function.arg(access, 1));
-        [first, second].into_iter().for_each(|access| self.prepare(access));
-        let [x, y] = addresses.map(|address| &self.sums[&(address, on_chip)]);
-        let distance = y.offset.wrapping_sub(x.offset);
-        let span =
-            i128::from(distance).saturating_add(b.bytes.into()).max(a.bytes.into()) - i128::from(distance.min(0));
-        let apart = distance >= i64::from(a.bytes) || distance <= -i64::from(b.bytes);
-        if on_chip {
-            let known = self.known.get_or_insert_with(|| KnownBits::new(function));
-            let disjoint = match (range(function, known, x, a.bytes), range(function, known, y, b.bytes)) {
-                (Some(x), Some(y)) => x.end <= y.start || y.end <= x.start,
-                _ => false,
-            };
-            let same_base = x.uniform == y.uniform && (!carried || x.uniform.is_empty());
-            return !(disjoint || (same_base && x.varying == y.varying && is_own_slot(function, &x.varying, span)));
-        }
-        if x.pointers != y.pointers {
-            return false;
-        }
-        if x.varying != y.varying {
-            return ops != (Op::Store, Op::Store);
-        }
-        let stride = x.varying.iter().map(|&(_, factor)| i128::from(factor).abs()).min().unwrap_or(0);
-        match stride {
-            _ if x.uniform != y.uniform => false,
-            0 => !apart,
-            _ if distance == 0 => ops.0 == Op::Atomic || ops.1 == Op::Atomic,
-            // Some other lane of the wave is that far away.
-            _ => {
-                let nearest = -i128::from(distance).div_euclid(stride);
-                let reach = i128::from(function.info.wave.lanes());
-                (nearest - 2..=nearest + 1).filter(|lanes| (1..reach).contains(&lanes.abs())).any(|lanes| {
-                    (1 - i128::from(b.bytes)..a.bytes.into()).contains(&(i128::from(distance) + lanes * stride))
-                })
-            }
-        }
-    }
-
-    /// Adds `factor` times `value`. With `loosely`, 32-bit sums are taken not to wrap, and alignment to change nothing.
-    fn expand(&self, sum: &mut Sum, value: Value, factor: i64, loosely: bool, depth: u32) {
-        let function = self.function;
-        let signed = |value: Value| {
-            function
-                .bits(value)
-                .map(|bits| if function.ty(value) == Type::B32 { i64::from(bits as i32) } else { bits as i64 })
+        let writes = all.iter().filter(|(_, site)| site.op != Op::Load);
+        let written: HashSet<Extent> = writes.map(|(_, site)| site.extent).collect();
+        let is_written = |extent| {
+            written.len() > MAX_WRITTEN_EXTENTS || written.iter().any(|&other| aliasing.may_share(extent, other))
         };
-        if let Some(constant) = signed(value) {
-            sum.offset = sum.offset.wrapping_add(constant.wrapping_mul(factor));
-            return;
+
+        // Most loads are of what nothing writes.
+        let (mut sites, mut indices, mut constant_loads) = (Vec::new(), function.table(None), Vec::new());
+        for (value, site) in all {
+            if site.op != Op::Load || is_written(site.extent) {
+                indices[value] = Some(sites.len() as u32);
+                sites.push(site);
+            } else if !site.access.coherent {
+                constant_loads.push(value);
+            }
         }
-        let is_extension = |high: Value| high == Function::ZERO || function.op(high) == Op::Sar;
-        let parts: SmallVec<[(Value, i64); 2]> = match (function.op(value), function.args(value)) {
-            _ if depth == 0 => SmallVec::new(),
-            (Op::Add, &[a, b]) => [(a, 1), (b, 1)].into(),
-            (Op::Sub, &[a, b]) => [(a, 1), (b, -1)].into(),
-            (Op::Shl, &[a, b]) => {
-                signed(b).filter(|count| (0..32).contains(count)).map(|count| (a, 1 << count)).into_iter().collect()
+        constant_loads.sort_unstable();
+
+        let mut is_read = Table::default();
+        if sites.iter().any(|site| site.op == Op::Atomic) {
+            is_read = function.table(false);
+            function.values().flat_map(|user| function.args(user)).for_each(|&arg| is_read[arg] = true);
+        }
+        let (addresses, threads, distances) = Default::default();
+        Self { function, aliasing, sites, indices, constant_loads, addresses, is_read, threads, distances }
+    }
+
+    /// Whether the value is an access that writes, or that reads what another may write.
+    pub fn can_meet_any(&self, value: Value) -> bool {
+        self.indices[value].is_some()
+    }
+
+    /// Whether the order of `first` in one lane and `second` in another can show. `repeated` is the earliest loop
+    /// header to which the wave may have gone back between the two.
+    pub fn needs_order(&mut self, first: Value, second: Value, repeated: Block) -> bool {
+        let (Some(a), Some(b)) = (self.indices[first], self.indices[second]) else { return false };
+        let [a, b] = [a, b].map(|index| &self.sites[index as usize]);
+        if (a.op, b.op) == (Op::Load, Op::Load) || !self.aliasing.may_share(a.extent, b.extent) {
+            return false;
+        }
+        let are_atomics = (a.op, b.op) == (Op::Atomic, Op::Atomic);
+        if are_atomics && !self.is_read[first] && !self.is_read[second] && commute(a.access, b.access) {
+            return false;
+        }
+        let is_same_extent = a.extent == b.extent;
+        let share_origin = a.access.space == b.access.space && (a.access.space != Space::Buffer || is_same_extent);
+        let only_threads = self.is_in_threads(first) && self.is_in_threads(second);
+        if only_threads && self.function.info.threads() == 1 {
+            return false;
+        }
+        match [first, second].map(|access| image_operands(self.function, access)) {
+            [None, None] if share_origin => self.bytes_meet([first, second], repeated, only_threads),
+            [Some(a), Some(b)] if is_same_extent && only_threads => {
+                !self.is_own_texel([first, second], [a, b], repeated)
             }
-            (Op::Mul, &[a, b]) => signed(b).map(|times| (a, times)).into_iter().collect(),
-            (Op::Pack, &[low, high]) if is_extension(high) => std::iter::once((low, 1)).collect(),
-            (Op::And, &[a, b]) if loosely && matches!(signed(b), Some(-2 | -4 | -8)) => {
-                std::iter::once((a, 1)).collect()
+            _ => true,
+        }
+    }
+
+    fn addresses(&mut self) -> &mut Addresses<'f> {
+        self.addresses.get_or_insert_with(|| Addresses::new(self.function, std::mem::take(&mut self.constant_loads)))
+    }
+
+    /// Whether only lanes that hold a thread make the access. The others repeat the ids of threads.
+    fn is_in_threads(&mut self, access: Value) -> bool {
+        let function = self.function;
+        if function.info.threads().is_multiple_of(function.info.wave.lanes()) {
+            return true;
+        }
+        let (masks, threads) = self.threads.get_or_insert_with(|| {
+            let masks = Masks::new(function, &Loops::new(function));
+            let launch_mask = masks.bools().find(|&value| function.is_launch_mask(value));
+            let threads = launch_mask.map_or(Set::NONE, |mask| masks.of(mask));
+            (masks, threads)
+        });
+        masks.sets.within(masks.of(function.arg(access, 0)), *threads)
+    }
+
+    /// Finds the bytes of an access, and gives the index of its site.
+    fn locate(&mut self, access: Value) -> usize {
+        let index = self.indices[access].unwrap_or_default() as usize;
+        let Site { op, access: attr, ref bytes, .. } = self.sites[index];
+        if bytes.is_none() {
+            let address = self.function.arg(access, 1);
+            let addresses = self.addresses();
+            let (mut sum, mut bytes) = (addresses.sum(address), attr.bytes);
+            // An atomic ignores the address bits below its size. Through a descriptor, a dword is aligned already.
+            let is_aligned = || addresses.fixed_bits(&sum) >= bytes.ilog2() && sum.offset % bytes == 0;
+            if op == Op::Atomic && !(attr.range().is_some() && bytes == 4) && !is_aligned() {
+                sum.offset = sum.offset.wrapping_sub(bytes - 1);
+                bytes += bytes - 1;
             }
-            _ => SmallVec::new(),
+            self.sites[index].bytes = Some((sum, bytes));
+        }
+        index
+    }
+
+    fn bytes_meet(&mut self, accesses: [Value; 2], repeated: Block, only_threads: bool) -> bool {
+        let indices = accesses.map(|access| self.locate(access));
+        let [Some((a, a_bytes)), Some((b, b_bytes))] = indices.map(|index| self.sites[index].bytes.as_ref()) else {
+            return true;
         };
-        for &(part, times) in &parts {
-            self.expand(sum, part, factor.wrapping_mul(times), loosely, depth - 1);
+        let Some(addresses) = &self.addresses else { return true };
+        let Distance { least, spread, strides, fixed_bits } = Distance::new(self.function, addresses, [a, b], repeated);
+
+        // The two meet if the distance from the first to the second is one of `width` numbers. Counting from the
+        // lowest of them makes those the numbers below `width`.
+        let width = u64::from(a_bytes + b_bytes - 1);
+        let constant = b.offset.wrapping_sub(a.offset).wrapping_add(b_bytes - 1);
+        let modulus = 1u64 << a.bits.min(b.bits);
+        let start = u64::from(constant.wrapping_add(least)) % modulus;
+        if start >= width && start.saturating_add(spread) < modulus {
+            return false;
         }
-        if parts.is_empty() {
-            let terms = match (self.uniformity.is_uniform(value), function.ty(value)) {
-                (true, Type::B64) => &mut sum.pointers,
-                (true, _) => &mut sum.uniform,
-                (false, _) => &mut sum.varying,
-            };
-            match terms.iter_mut().find(|(term, _)| *term == value) {
-                Some((_, total)) => *total = total.wrapping_add(factor),
-                None => terms.push((value, factor)),
+
+        // In the low bits, only the constant and the lanes' own strides are left.
+        let modulus = 1u64 << fixed_bits;
+        let distances = self.distances.entry((strides, fixed_bits, only_threads)).or_insert_with(|| {
+            let all = lane_distances(&self.function.info, strides, only_threads);
+            let mut distances: Vec<u32> = all.into_iter().map(|far| (u64::from(far) % modulus) as u32).collect();
+            distances.sort_unstable();
+            distances
+        });
+        let lowest_hit = u64::from(constant.wrapping_neg()) % modulus;
+        let next = distances.partition_point(|&distance| u64::from(distance) < lowest_hit);
+        let nearest = distances.get(next).or(distances.first());
+        nearest.is_some_and(|&distance| (u64::from(distance) + modulus - lowest_hit) % modulus < width)
+    }
+
+    /// Whether both ops reach one texel of one view in each lane, and no other lane's.
+    fn is_own_texel(&mut self, accesses: [Value; 2], operands: [ImageOperands<Value>; 2], repeated: Block) -> bool {
+        let function = self.function;
+        let [a, b] = accesses.map(|access| ImageAccess::from_attr(function.attr(access)));
+        let is_traced = self.aliasing.extent(function, accesses[0]) != Extent::Anywhere;
+        if !is_traced || a.has_sampler() || b.has_sampler() || a.dim != b.dim {
+            return false;
+        }
+        // Lanes differ on some axis. For each that they can differ on, a coordinate has to follow it alone.
+        let addresses = self.addresses();
+        let mut is_followed = function.info.group_size.map(|size| size == 1);
+        for index in 0..a.dim.coordinates().into() {
+            let [first, second] = operands.map(|operands| addresses.sum(operands.coordinates[index]));
+            let is_fixed = |term: Term| addresses.is_uniform(term) && term.latest_source < repeated;
+            let mut moving = first.terms.iter().filter(|&&(term, _)| !is_fixed(term));
+            if let (Some(&(term, factor)), None) = (moving.next(), moving.next())
+                && let Some(axis) = id_index(function, term).filter(|&axis| axis != LANE)
+            {
+                is_followed[axis] |= first == second && factor < 1 << (first.bits - 10);
+            }
+        }
+        is_followed == [true; 3]
+    }
+}
+
+/// What is known of the second address less the first, without their offsets.
+struct Distance {
+    /// It lies between `least`, which wraps, and `spread` more.
+    least: u32,
+    spread: u64,
+    /// In its low `fixed_bits`, it is the distance between two lanes that these strides give.
+    strides: Strides,
+    fixed_bits: u32,
+}
+
+impl Distance {
+    fn new(function: &Function, addresses: &Addresses, [a, b]: [&Sum; 2], repeated: Block) -> Self {
+        let mut this = Self { least: 0, spread: 0, strides: [0; 4], fixed_bits: a.bits.min(b.bits) };
+        let only_in_b = b.terms.iter().filter(|&&(term, _)| a.factor(term) == 0);
+        for &(term, _) in a.terms.iter().chain(only_in_b) {
+            let (first, second) = (a.factor(term), b.factor(term));
+            // A term cancels only if it has one value for both lanes, at both times.
+            let is_one_value = addresses.is_uniform(term) && term.latest_source < repeated;
+            let factors = if is_one_value { [second.wrapping_sub(first), 0] } else { [first.wrapping_neg(), second] };
+            // A lane's number and its thread's ids are not independent, so only one of the two kinds can be a stride.
+            let stride = id_index(function, term).filter(|_| first == second).filter(|&index| match index {
+                LANE => this.strides == [0; 4],
+                _ => this.strides[LANE] == 0,
+            });
+            for factor in factors.into_iter().filter(|&factor| factor != 0) {
+                let [min, max] = addresses.bounds(term);
+                let signed = factor as i32;
+                this.least = this.least.wrapping_add(factor.wrapping_mul(if signed < 0 { max } else { min }));
+                this.spread = this.spread.saturating_add(u64::from(signed.unsigned_abs()) * u64::from(max - min));
+                match stride {
+                    Some(index) => this.strides[index] = second,
+                    None => this.fixed_bits = this.fixed_bits.min(addresses.zeros(term, factor)),
+                }
+            }
+        }
+        this
+    }
+}
+
+/// Which of the `Strides` a term is the id for.
+fn id_index(function: &Function, term: Term) -> Option<usize> {
+    if function.op(term.value) != Op::Input || function.ty(term.value) != Type::B32 {
+        return None;
+    }
+    match Input::from_attr(function.attr(term.value)) {
+        (Input::LocalId, axis) => Some(axis as usize % 3),
+        (Input::LaneId, _) => Some(LANE),
+        _ => None,
+    }
+}
+
+/// At least every distance that the strides put between two lanes of a wave.
+fn lane_distances(info: &Info, strides: Strides, only_threads: bool) -> Vec<u32> {
+    let threads = if only_threads { info.threads() } else { info.waves() * info.wave.lanes() };
+    let [width, height, _] = info.group_size;
+    let mut distances = Vec::new();
+    for lanes in 1..info.wave.lanes().min(threads) {
+        // Going `lanes` further may carry from x into y, and from y into z.
+        for (carries_x, carries_y) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            let rows = lanes / width + carries_x;
+            let layers = rows / height + carries_y;
+            let x = (lanes % width).wrapping_sub(carries_x * width);
+            let y = (rows % height).wrapping_sub(carries_y * height);
+            let is_possible = (carries_x == 0 || lanes % width != 0)
+                && (carries_y == 0 || rows % height != 0)
+                && layers < threads.div_ceil(width * height);
+            if is_possible {
+                let steps = [x, y, layers, lanes].into_iter().zip(strides);
+                let distance = steps.fold(0u32, |sum, (step, stride)| sum.wrapping_add(step.wrapping_mul(stride)));
+                distances.extend([distance, distance.wrapping_neg()]);
             }
         }
     }
-}
-
-/// Values that are computed alike from the same sources hash alike.
-fn hash_computation(function: &Function, value: Value, depth: u32, hasher: &mut impl Hasher) {
-    let op = function.op(value);
-    if depth == 0 || !op.is_arithmetic() {
-        return value.hash(hasher);
-    }
-    (op, function.attr(value)).hash(hasher);
-    function.args(value).iter().for_each(|&arg| hash_computation(function, arg, depth - 1, hasher));
-}
-
-/// The op and the attribute of an access; for an image op, those of the access to guest memory that it is most like.
-pub fn as_plain(function: &Function, access: Value) -> (Op, Access) {
-    let op = match function.op(access) {
-        Op::ImageRead => Op::Load,
-        Op::ImageStore => Op::Store,
-        Op::ImageAtomic => Op::Atomic,
-        op => return (op, Access::from_attr(function.attr(access))),
-    };
-    let ImageAccess { atomic, coherent, wide, .. } = ImageAccess::from_attr(function.attr(access));
-    (op, Access { atomic, coherent, ..Access::new(Space::Global, if wide { 8 } else { 4 }) })
-}
-
-fn image_operands(function: &Function, access: Value) -> Option<ImageOperands<Value>> {
-    let (attr, args) = (function.attr(access), function.args(access).iter().copied());
-    function.op(access).is_image().then(|| ImageOperands::parse(ImageAccess::from_attr(attr), Function::ZERO, args))
-}
-
-/// The T#'s first word, or its index if it is bound and so has none.
-fn image_identity(operands: &ImageOperands<Value>) -> Value {
-    if operands.image[0] == Function::ZERO { operands.binding[1] } else { operands.image[0] }
+    distances
 }
 
 /// Whether the order of two atomics changes nothing but their results.
@@ -230,37 +294,4 @@ fn commute(a: Access, b: Access) -> bool {
     use AtomicOp::*;
     (a.atomic, a.bytes) == (b.atomic, b.bytes)
         && matches!(a.atomic, Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor)
-}
-
-/// The bytes that a 32-bit address can reach, unless it can wrap.
-fn range(function: &Function, known: &KnownBits, sum: &Sum, bytes: u32) -> Option<std::ops::Range<i128>> {
-    let (mut start, mut end) = (i128::from(sum.offset), i128::from(sum.offset) + i128::from(bytes));
-    for &(term, factor) in sum.uniform.iter().chain(&sum.varying) {
-        let bits = known.of(function, term);
-        let [a, b] = [bits.min, bits.max].map(|bound| i128::from(bound) * i128::from(factor));
-        (start, end) = (start + a.min(b), end + a.max(b));
-    }
-    (start >= 0 && end <= 1 << 32).then_some(start..end)
-}
-
-/// Whether the terms give each lane of a wave `bytes` of its own.
-fn is_own_slot(function: &Function, terms: &Terms, bytes: i128) -> bool {
-    let info = &function.info;
-    let factor = |input: Input, index: u32| {
-        let is_input = |term: Value| function.op(term) == Op::Input && function.attr(term) == input.attr(index);
-        terms
-            .iter()
-            .find(|&&(term, _)| is_input(term))
-            .map(|&(_, factor)| i128::from(factor))
-            .filter(|&factor| factor < 1 << 20)
-    };
-    if terms.len() == 1 && factor(Input::LaneId, 0).is_some_and(|stride| stride >= bytes) {
-        return true;
-    }
-    let (mut used, mut needed) = (0, bytes);
-    for (axis, size) in (0..).zip(info.group_size).filter(|&(_, size)| size > 1) {
-        let Some(stride) = factor(Input::LocalId, axis).filter(|&stride| stride >= needed) else { return false };
-        (used, needed) = (used + 1, stride * i128::from(size));
-    }
-    used == terms.len() && info.threads().is_multiple_of(info.wave.lanes())
 }

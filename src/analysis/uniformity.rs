@@ -3,7 +3,7 @@
 
 use super::Uses;
 use crate::entity::Table;
-use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
+use crate::ir::attr::{Access, BufferAccess, BufferKind, Input};
 use crate::ir::{Function, Op, Value};
 
 pub struct Uniformity {
@@ -58,7 +58,7 @@ impl Uniformity {
             Op::BufferLoad if BufferAccess::from_attr(function.attr(value)).kind != BufferKind::Scalar => true,
             op if op.is_image() => true,
             Op::Input => !Input::from_attr(function.attr(value)).0.is_uniform(),
-            Op::Load | Op::Store if Access::from_attr(function.attr(value)).space == Space::Scratch => true,
+            Op::Load | Op::Store if Access::from_attr(function.attr(value)).space.is_private() => true,
             Op::Load if self.unmasked.binary_search(&value).is_ok() => !self.is_uniform(function.arg(value, 1)),
             _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),
         }
@@ -68,6 +68,7 @@ impl Uniformity {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ir::attr::Space;
     use crate::ir::{Builder, Info};
 
     #[test]

@@ -38,7 +38,7 @@ impl Program {
         outputs: &mut [u32],
         memory: &mut Memory,
     ) -> Result<()> {
-        self.expect_stage(Stage::Vertex)?;
+        self.check(Stage::Vertex, launch, memory)?;
         let (inputs, stride) = (&self.interface.inputs, self.interface.outputs.len());
         expect_length("outputs", outputs.len(), vertices.len(), stride)?;
         let lanes = self.guest.wave.lanes() as usize;
@@ -72,7 +72,7 @@ impl Program {
     /// # Errors
     /// If it is not a pixel shader or a slice has the wrong length, and as for [`dispatch`](Self::dispatch).
     pub fn run_quads(&self, launch: &Launch, inputs: &[Quad], outputs: &mut [Quad], memory: &mut Memory) -> Result<()> {
-        self.expect_stage(Stage::Pixel)?;
+        self.check(Stage::Pixel, launch, memory)?;
         let (reads, writes) = (self.interface.inputs.len(), self.interface.outputs.len());
         expect_length("inputs", inputs.len(), inputs.len().div_ceil(reads), reads)?;
         expect_length("outputs", outputs.len(), inputs.len() / reads, writes)?;

@@ -17,8 +17,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{Error, Result};
 
-/// The last defence: turns a panic, which is always a bug of ours, into an error.
+/// Does work in the default float mode. As the last defence, it turns a panic, which is always a bug of ours, into an
+/// error.
 pub(crate) fn guard<T>(phase: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    #[cfg(target_arch = "x86_64")]
+    let _floats = crate::x86::DefaultFloats::enter();
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::Internal { phase, detail: text.unwrap_or("a panic").to_owned() })

@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
 use crate::launch::Launch;
-use crate::resources::Resolved;
-use crate::spirv::{Reflection, RuntimeWord};
+use crate::resources::{Key, Resolved};
+use crate::spirv::{Reflection, Resource, RuntimeWord};
 use crate::target::Stage;
 
 /// The version in the `format` key of a module's JSON.
@@ -28,17 +29,85 @@ pub struct Module {
     pub obstacle: Option<Obstacle>,
     /// What it assumes of the guest, as sentences.
     pub assumptions: Vec<String>,
+    /// A module that was read from JSON has none.
+    #[serde(skip)]
+    pub(crate) origin: Option<Origin>,
+}
+
+/// The shader and the key that a module was made for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub tag: [u32; 2],
+    pub key: Key,
+    pub user_sgprs: usize,
 }
 
 impl Module {
-    /// The dwords to push for one dispatch or draw, from [`Reflection::push_constant_offset`] on.
-    pub fn push_constants(&self, launch: &Launch, resolved: &Resolved) -> impl ExactSizeIterator<Item = u32> {
-        self.reflection.push_constants.iter().map(|&word| value_of(word, launch, resolved))
+    /// Checks that it is right for one dispatch or draw. This allocates nothing unless it fails.
+    ///
+    /// # Errors
+    /// If `resolved` has never been resolved, or comes from another shader, key or launch. If the launch lacks user
+    /// SGPRs or [threads](Launch::threads) that the module reads. If the module is for the general key, and cannot take
+    /// one of the images or samplers.
+    pub fn check(&self, launch: &Launch, resolved: &Resolved) -> Result<()> {
+        if let Some(origin) = &self.origin {
+            launch.check_user_data(origin.user_sgprs)?;
+        }
+        match self.mismatch(launch, resolved) {
+            Some(cause) => Err(Error::Usage { cause: cause.into() }),
+            None if self.origin.as_ref().is_some_and(|origin| origin.key.is_general()) => resolved.check_general(),
+            None => Ok(()),
+        }
     }
 
-    /// The contents of the [`Resource::Overflow`](crate::Resource::Overflow) buffer for one dispatch or draw.
+    fn mismatch(&self, launch: &Launch, resolved: &Resolved) -> Option<&'static str> {
+        let Reflection { bindings, push_constants, overflow, .. } = &self.reflection;
+        let reads_group_size =
+            || push_constants.iter().chain(overflow).any(|word| matches!(word, RuntimeWord::LastGroupSize(_)));
+        let binds_descriptors = || {
+            let mut resources = bindings.iter().map(|binding| binding.resource);
+            resources.any(|it| matches!(it, Resource::Buffer(_) | Resource::Image { .. } | Resource::Sampler { .. }))
+        };
+        let own_key = self.origin.as_ref().map(|origin| &origin.key).filter(|key| !key.is_general());
+        let key = resolved.key();
+        if key.is_general() {
+            let needs_it = own_key.is_some() || binds_descriptors() || reads_group_size();
+            return needs_it.then_some("the resources have never been resolved");
+        }
+        if self.origin.as_ref().is_some_and(|origin| key.tag() != Some(&origin.tag)) {
+            Some("the resources were resolved for another shader than the module's")
+        } else if own_key.is_some_and(|own| own != key) {
+            Some("the resources resolve to another key than the module's")
+        } else if !resolved.is_of(launch) {
+            Some("the resources were resolved for another launch")
+        } else if resolved.last_group_size.is_none() && reads_group_size() {
+            Some("under USE_THREAD_DIMENSIONS, the launch has to give the dispatch's threads")
+        } else if key.is_untraced() && binds_descriptors() {
+            Some("the shader may overwrite its own descriptors, which a module for the general key cannot follow")
+        } else {
+            None
+        }
+    }
+
+    /// The dwords to push for one dispatch or draw, from [`Reflection::push_constant_offset`] on. There are none, and
+    /// an error is logged, if [`check`](Self::check) fails.
+    pub fn push_constants(&self, launch: &Launch, resolved: &Resolved) -> impl ExactSizeIterator<Item = u32> {
+        values_of(self.checked(&self.reflection.push_constants, launch, resolved), launch, resolved)
+    }
+
+    /// The contents of the [`Resource::Overflow`] buffer for one dispatch or draw, on the same terms.
     pub fn overflow(&self, launch: &Launch, resolved: &Resolved) -> impl ExactSizeIterator<Item = u32> {
-        self.reflection.overflow.iter().map(|&word| value_of(word, launch, resolved))
+        values_of(self.checked(&self.reflection.overflow, launch, resolved), launch, resolved)
+    }
+
+    fn checked<'w>(&self, words: &'w [RuntimeWord], launch: &Launch, resolved: &Resolved) -> &'w [RuntimeWord] {
+        if !words.is_empty()
+            && let Err(error) = self.check(launch, resolved)
+        {
+            tracing::error!("{error}");
+            return &[];
+        }
+        words
     }
 
     /// All but the words, as a JSON object with its version under `format`.
@@ -56,14 +125,15 @@ impl Module {
     }
 }
 
-fn value_of(word: RuntimeWord, launch: &Launch, resolved: &Resolved) -> u32 {
+fn values_of(words: &[RuntimeWord], launch: &Launch, resolved: &Resolved) -> impl ExactSizeIterator<Item = u32> {
     let at = |words: &[u32], index: u32| words.get(index as usize).copied().unwrap_or(0);
-    match word {
+    words.iter().map(move |&word| match word {
         RuntimeWord::UserData(index) => at(&launch.user_data, index),
         RuntimeWord::CodeAddressLow => launch.code_address as u32,
         RuntimeWord::CodeAddressHigh => (launch.code_address >> 32) as u32,
         RuntimeWord::Resolved(index) => at(resolved.words(), index),
-    }
+        RuntimeWord::LastGroupSize(axis) => at(&resolved.last_group_size.unwrap_or_default(), axis),
+    })
 }
 
 /// The instruction through which lanes may observe each other, so that the shader keeps the guest's whole wave.

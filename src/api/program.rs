@@ -1,5 +1,6 @@
 //! Shaders that run on the CPU, as generated code or in the interpreter.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -12,6 +13,7 @@ use crate::ir::Function;
 use crate::ir::stage::Interface;
 use crate::launch::Launch;
 use crate::memory::Memory;
+use crate::resources::{Key, Plan, Resolved};
 use crate::source::Source;
 use crate::target::Stage;
 #[cfg(target_arch = "x86_64")]
@@ -72,6 +74,20 @@ pub struct Program {
     pub(super) code: Code,
     pub(super) interface: Interface,
     engine: Engine,
+    /// How many user SGPRs a launch needs.
+    pub(super) user_sgprs: usize,
+    /// What the code assumes, unless it is right for any resources.
+    pub(super) resources: Option<Resources>,
+}
+
+pub(super) struct Resources {
+    pub plan: Plan,
+    pub key: Key,
+}
+
+thread_local! {
+    /// Room to check a launch in.
+    static RESOLVED: RefCell<Resolved> = RefCell::default();
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one for each program")]
@@ -81,15 +97,24 @@ pub(super) enum Code {
     Native(x86::Program),
 }
 
+impl Code {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    fn new(function: Function, engine: Engine) -> Result<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(isa) = engine.isa() {
+            return Ok(Self::Native(x86::compile(function, isa)?));
+        }
+        crate::interp::check_size(&function)?;
+        Ok(Self::Interpreted(function, Probe::default()))
+    }
+}
+
 impl Program {
     pub(super) fn new(guest: Arc<Guest>, mut function: Function, engine: Engine) -> Result<Self> {
         let interface = crate::passes::lower_to_slots(&mut function);
-        #[cfg(target_arch = "x86_64")]
-        if let Some(isa) = engine.isa() {
-            return Ok(Self { guest, code: Code::Native(x86::compile(function, isa)?), interface, engine });
-        }
-        crate::interp::check_size(&function)?;
-        Ok(Self { guest, code: Code::Interpreted(function, Probe::default()), interface, engine })
+        let user_sgprs = function.user_sgprs();
+        let code = Code::new(function, engine)?;
+        Ok(Self { guest, code, interface, engine, user_sgprs, resources: None })
     }
 
     /// A program for [`Engine::Reference`], made without running the optimizer at all.
@@ -141,13 +166,17 @@ impl Program {
         Ok(())
     }
 
-    /// Runs a grid of workgroups on up to `threads` threads, the caller's among them.
+    /// Runs a grid of workgroups on up to `threads` threads, the caller's among them. Under `USE_THREAD_DIMENSIONS`,
+    /// `groups` counts threads, as the guest's dispatch does.
     ///
     /// # Errors
     /// [`Error::Fault`] if the guest faults, runs out of time or is cancelled. Memory keeps what was stored until then,
-    /// and the program can run again.
+    /// and the program can run again. [`Error::Usage`], before anything runs, if the launch does not resolve to the
+    /// program's key or lacks a user SGPR that the shader reads.
     pub fn dispatch(&self, launch: &Launch, groups: [u32; 3], memory: &mut Memory, threads: usize) -> Result<()> {
-        self.expect_stage(Stage::Compute)?;
+        self.check(Stage::Compute, launch, memory)?;
+        let (launch, groups) = self.guest.grid.start(launch, groups)?;
+        let launch = &launch;
         tracing::debug!(?groups, threads, "dispatch");
         let result = guard("dispatch", || match &self.code {
             Code::Interpreted(function, probe) => {
@@ -163,28 +192,40 @@ impl Program {
     /// [`Dispatch::work`] or [`Dispatch::finish`].
     ///
     /// # Errors
-    /// If it is not a compute shader.
+    /// If it is not a compute shader, or the launch does not suit it.
     pub fn start<'d>(&'d self, launch: &Launch<'d>, groups: [u32; 3], memory: &'d mut Memory) -> Result<Dispatch<'d>> {
-        self.expect_stage(Stage::Compute)?;
+        self.check(Stage::Compute, launch, memory)?;
+        let (launch, groups) = self.guest.grid.start(launch, groups)?;
         let work = match &self.code {
             Code::Interpreted(function, probe) => {
-                let launch = *launch;
                 let run = move || Interpreter::new(function).with_probe(probe).dispatch(&launch, groups, memory);
                 Work::Whole(Mutex::new(Some(Box::new(run))))
             }
             #[cfg(target_arch = "x86_64")]
             Code::Native(program) => {
-                Work::Shared(guard("dispatch", move || Ok(program.start(launch, groups, memory)))?)
+                Work::Shared(guard("dispatch", move || Ok(program.start(&launch, groups, memory)))?)
             }
         };
         Ok(Dispatch { guest: &self.guest, work, failure: OnceLock::new() })
     }
 
-    pub(super) fn expect_stage(&self, stage: Stage) -> Result<()> {
-        if self.guest.stage == stage {
-            return Ok(());
+    /// Refuses a launch that the code is not right for.
+    pub(super) fn check(&self, stage: Stage, launch: &Launch, memory: &Memory) -> Result<()> {
+        if self.guest.stage != stage {
+            let cause = format!("this is a {} shader, not a {} one", self.guest.stage.name(), stage.name());
+            return Err(Error::Usage { cause });
         }
-        Err(Error::Usage { cause: format!("this is a {} shader, not a {} one", self.guest.stage.name(), stage.name()) })
+        launch.check_user_data(self.user_sgprs)?;
+        let Some(Resources { plan, key }) = &self.resources else { return Ok(()) };
+        guard("resolve", || {
+            RESOLVED.with_borrow_mut(|resolved| {
+                plan.resolve(&launch.user_data, launch.code_address, key.alignment(), memory, resolved);
+                if resolved.key() == key {
+                    return Ok(());
+                }
+                Err(Error::Usage { cause: "the launch resolves to another key than the program's".into() })
+            })
+        })
     }
 }
 

@@ -3,27 +3,35 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hash;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::module::Origin;
+use super::program::Resources;
 use super::{Engine, Module, Obstacle, Program, guard};
 use crate::compiler::{self, Analysis, Host, Observer, Specialized};
 use crate::error::{Error, Result};
+use crate::grid::{Grid, SIZE_REGISTERS};
 use crate::isa::decode;
 use crate::launch::Launch;
 use crate::lift::flow::{Walk, disassemble};
 use crate::registers::Registers;
+use crate::registers::fields::num_thread::NUM_THREAD_FULL;
 use crate::resources::{GuestMemory, Key, Resolved, fetch_attributes};
 use crate::source::Source;
 use crate::spirv::{self, Reflection, SourceText, SpirvOptions};
 use crate::target::{Stage, Target, WaveSize};
 
+const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SOURCE_HASH"));
+
 /// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
 pub struct Shader {
     pub(super) guest: Arc<Guest>,
     pub(super) analysis: Analysis,
-    hash: OnceLock<u128>,
+    hash: u128,
+    /// How many user SGPRs a launch needs.
+    user_sgprs: usize,
 }
 
 impl Shader {
@@ -38,9 +46,11 @@ impl Shader {
     pub(super) fn analyse_with(source: &Source, observer: Observer) -> Result<Self> {
         let _span = tracing::info_span!("analyse").entered();
         let guest = Guest::new(source);
-        let analysis = guard("analyse", || compiler::analyse(&guest.source(), observer))?;
+        let mut analysis = guard("analyse", || compiler::analyse(&guest.source(), observer))?;
         tracing::info!(instructions = analysis.guest_instructions, "analysed a {} shader", source.stage.name());
-        Ok(Self { guest, analysis, hash: OnceLock::new() })
+        let hash = guest.hash();
+        analysis.plan.tag = [hash as u32, (hash >> 32) as u32];
+        Ok(Self { guest, hash, user_sgprs: analysis.function.user_sgprs(), analysis })
     }
 
     /// What it was analysed from.
@@ -50,11 +60,19 @@ impl Shader {
 
     /// A hash of its code and of the registers that matter to it. It stays the same in one build of this library.
     pub fn hash(&self) -> u128 {
-        *self.hash.get_or_init(|| {
-            let mut hasher = Xxh3Default::new();
-            self.guest.hash(&mut hasher);
-            hasher.digest128()
-        })
+        self.hash
+    }
+
+    /// The workgroups to dispatch on Vulkan for the three counts of the guest's dispatch. They are those counts, unless
+    /// `USE_THREAD_DIMENSIONS` makes them counts of [threads](Launch::threads).
+    pub fn workgroups(&self, counts: [u32; 3]) -> [u32; 3] {
+        self.guest.grid.groups(counts)
+    }
+
+    /// Whether the guest's dispatch counts threads, and not workgroups.
+    #[cfg(feature = "vulkan")]
+    pub(crate) fn counts_threads(&self) -> bool {
+        self.guest.grid.counts_threads()
     }
 
     /// How many instructions control flow can reach.
@@ -69,7 +87,8 @@ impl Shader {
     /// samplers and the images' levels, which sampling in vector code needs.
     ///
     /// # Errors
-    /// If `alignment` is not a power of two. A pointer to missing memory is no error, since the shader may never follow it.
+    /// If `alignment` is not a power of two, or the launch lacks a user SGPR that the shader reads. A pointer to missing
+    /// memory is no error, since the shader may never follow it.
     pub fn resolve(
         &self,
         launch: &Launch,
@@ -80,6 +99,9 @@ impl Shader {
         if !alignment.is_power_of_two() {
             return Err(Error::Usage { cause: format!("the alignment {alignment} is not a power of two") });
         }
+        launch.check_user_data(self.user_sgprs)?;
+        resolved.threads = launch.threads;
+        resolved.last_group_size = self.guest.grid.last_size(launch.threads);
         guard("resolve", || {
             self.analysis.plan.resolve(&launch.user_data, launch.code_address, alignment, memory, resolved);
             Ok(())
@@ -89,10 +111,14 @@ impl Shader {
     /// Translates it to SPIR-V that is right for all resources that resolve to `key`.
     ///
     /// # Errors
-    /// If it needs something that the host lacks and that cannot be lowered, or an option is out of range.
+    /// If it needs something that the host lacks and that cannot be lowered, an option is out of range, or the key is
+    /// another shader's.
     pub fn emit(&self, key: &Key, options: &SpirvOptions) -> Result<Module> {
         let _span = tracing::info_span!("emit").entered();
         options.check()?;
+        if !self.analysis.plan.accepts(key) {
+            return Err(Error::ForeignKey);
+        }
         guard("emit", || {
             let mut analysis = Cow::Borrowed(&self.analysis);
             let fetch = |Analysis { function, plan, .. }: &mut Analysis| fetch_attributes(function, plan, key);
@@ -108,11 +134,16 @@ impl Shader {
             Ok(Module {
                 words,
                 stage: self.guest.stage,
+                origin: Some(self.origin(key)),
                 reflection: Reflection { vertex_attributes, ..reflection },
                 obstacle: obstacle.map(|obstacle| self.describe(obstacle)),
                 assumptions: self.analysis.notes.iter().cloned().chain(notes.into_iter().map(str::to_owned)).collect(),
             })
         })
+    }
+
+    pub(crate) fn origin(&self, key: &Key) -> Origin {
+        Origin { tag: self.analysis.plan.tag, key: key.clone(), user_sgprs: self.user_sgprs }
     }
 
     fn source_text(&self) -> Result<SourceText> {
@@ -124,7 +155,7 @@ impl Shader {
     /// Compiles it for the CPU, for launches whose resources resolve to `key`. [`Engine::best`] is the usual choice.
     ///
     /// # Errors
-    /// If this processor cannot run `engine`.
+    /// If this processor cannot run `engine`, or the key is another shader's.
     pub fn compile(&self, key: &Key, engine: Engine) -> Result<Program> {
         let _span = tracing::info_span!("compile").entered();
         if !engine.is_supported() {
@@ -135,7 +166,11 @@ impl Shader {
         }
         guard("compile", || {
             let function = self.specialize(key, Host::Cpu, &mut |_, _| {})?.function;
-            Program::new(Arc::clone(&self.guest), function, engine)
+            let mut program = Program::new(Arc::clone(&self.guest), function, engine)?;
+            program.user_sgprs = self.user_sgprs;
+            program.resources =
+                key.is_specific().then(|| Resources { plan: self.analysis.plan.clone(), key: key.clone() });
+            Ok(program)
         })
     }
 
@@ -157,7 +192,6 @@ impl fmt::Debug for Shader {
 }
 
 /// An owned [`Source`], without the registers of other stages.
-#[derive(Hash)]
 pub(super) struct Guest {
     code: Box<[u8]>,
     entry: u32,
@@ -165,17 +199,33 @@ pub(super) struct Guest {
     pub stage: Stage,
     pub wave: WaveSize,
     registers: Registers,
+    distinct_pointers: bool,
+    pub grid: Grid,
 }
 
 impl Guest {
     pub fn new(source: &Source) -> Arc<Self> {
-        let Source { code, entry, target, stage, wave, registers } = *source;
+        let Source { code, entry, target, stage, wave, registers, distinct_pointers } = *source;
         let registers = registers.iter().filter(|(register, _)| register.matters_to(stage)).collect();
-        Arc::new(Self { code: code.into(), entry, target, stage, wave, registers })
+        let grid = Grid::new(&registers);
+        Arc::new(Self { code: code.into(), entry, target, stage, wave, registers, distinct_pointers, grid })
+    }
+
+    fn hash(&self) -> u128 {
+        // The size of a partial workgroup is given at run time, so that every size shares a module.
+        let mut registers = self.registers.clone();
+        for register in SIZE_REGISTERS.into_iter().filter(|&register| self.registers.is_set(register)) {
+            registers.set(register, NUM_THREAD_FULL.of(self.registers.get(register)));
+        }
+        let Self { code, entry, target, stage, wave, distinct_pointers, .. } = self;
+        let mut hasher = Xxh3Default::new();
+        (REVISION, code, entry, target, stage, wave, registers, distinct_pointers).hash(&mut hasher);
+        hasher.digest128()
     }
 
     fn source(&self) -> Source<'_> {
-        Source { entry: self.entry, ..Source::new(&self.code, self.target, self.stage, self.wave, &self.registers) }
+        let Self { entry, target, stage, wave, distinct_pointers, .. } = *self;
+        Source { code: &self.code, entry, target, stage, wave, registers: &self.registers, distinct_pointers }
     }
 
     /// The text of the instruction at `pc`.

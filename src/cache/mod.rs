@@ -20,8 +20,6 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::{Error, Key, Module, Result, Shader, SpirvOptions};
 use disk::Disk;
 
-const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SOURCE_HASH"));
-
 /// Modules that have been emitted before. Any number of threads may share one, and any number of processes its folder.
 pub struct Cache {
     memory: quick_cache::sync::Cache<u128, Arc<Module>, ModuleBytes>,
@@ -86,14 +84,14 @@ impl Cache {
     /// As for [`Shader::emit`]. Errors are not cached.
     pub fn module(&self, shader: &Shader, key: &Key, options: &SpirvOptions) -> Result<Arc<Module>> {
         let mut hasher = Xxh3Default::new();
-        (REVISION, shader.hash(), key, options).hash(&mut hasher);
+        (shader.hash(), key, options).hash(&mut hasher);
         let id = hasher.digest128();
 
         let mut counter = &self.memory_hits;
         let module = self.memory.get_or_insert_with(&id, || {
             if let Some(module) = self.disk.as_ref().and_then(|disk| entry::decode(id, &disk.read(id)?)) {
                 counter = &self.disk_hits;
-                return Ok(Arc::new(module));
+                return Ok(Arc::new(Module { origin: Some(shader.origin(key)), ..module }));
             }
             counter = &self.misses;
             let module = shader.emit(key, options)?;

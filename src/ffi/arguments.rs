@@ -65,32 +65,44 @@ pub unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
     unsafe { CStr::from_ptr(text) }.to_str().map_err(|_| usage(format!("`{name}` is not UTF-8")))
 }
 
-/// The bytes of a struct that starts with its own size, past those that this version knows.
-///
-/// No struct has grown yet, so a smaller size is an error. Once one has, its new fields must be taken as 0.
+/// The size that a struct starts with, which must be at least `least`.
 ///
 /// # Safety
 /// Unless it is null, `pointer` points to a `u32`.
-unsafe fn extra_bytes<T>(pointer: *const T, name: &str) -> Result<usize> {
+unsafe fn tagged_size<T>(pointer: *const T, least: usize, name: &str) -> Result<usize> {
     check_array(pointer, 1, name)?;
     // SAFETY: it is aligned and not null, and the caller vouches for the rest.
     let size = unsafe { pointer.cast::<u32>().read() } as usize;
-    size.checked_sub(size_of::<T>())
-        .ok_or_else(|| usage(format!("`{name}->size` is {size}; set it to `sizeof *{name}`")))
+    if size < least {
+        return Err(usage(format!("`{name}->size` is {size}; set it to `sizeof *{name}`")));
+    }
+    Ok(size)
 }
 
 /// A struct that starts with its own size. A later header's fields are accepted as long as they are 0.
 ///
 /// # Safety
-/// Unless it is null, `pointer` points to as many bytes as its first `u32` says, which stay unchanged for `'a`.
-pub unsafe fn read_tagged<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
-    // SAFETY: the caller vouches for the size, which `extra_bytes` finds to cover a `T` and then the extra bytes.
+/// Unless it is null, `pointer` points to as many bytes as its first `u32` says, and all zeros is a valid `T`.
+pub unsafe fn read_tagged<T>(pointer: *const T, name: &str) -> Result<T> {
+    // SAFETY: as the caller says.
+    unsafe { read_grown(pointer, size_of::<T>(), name) }
+}
+
+/// Like `read_tagged`, for a struct that had `first_size` bytes in its first header. The fields that it lacks are 0.
+///
+/// # Safety
+/// As for `read_tagged`.
+pub unsafe fn read_grown<T>(pointer: *const T, first_size: usize, name: &str) -> Result<T> {
+    // SAFETY: the caller vouches for the size, and no more than a `T` is copied over the zeros.
     unsafe {
-        let extra = extra_bytes(pointer, name)?;
-        if array(pointer.add(1).cast::<u8>(), extra, name)?.iter().any(|&byte| byte != 0) {
+        let size = tagged_size(pointer, first_size, name)?;
+        let known = size.min(size_of::<T>());
+        if array(pointer.cast::<u8>().add(known), size - known, name)?.iter().any(|&byte| byte != 0) {
             return Err(usage(format!("`{name}` sets a field that this version of wavelift does not have")));
         }
-        Ok(&*pointer)
+        let mut copy = MaybeUninit::<T>::zeroed();
+        copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(pointer.cast(), known);
+        Ok(copy.assume_init())
     }
 }
 
@@ -99,9 +111,9 @@ pub unsafe fn read_tagged<'a, T>(pointer: *const T, name: &str) -> Result<&'a T>
 /// # Safety
 /// Unless it is null, `out` points to as many writable bytes as its first `u32` says.
 pub unsafe fn write_tagged<T>(out: *mut T, value: T) -> Result<()> {
-    // SAFETY: the caller vouches for the size, which `extra_bytes` finds to cover a `T` and then the extra bytes.
+    // SAFETY: the caller vouches for the size, which covers a `T` and then the extra bytes.
     unsafe {
-        let extra = extra_bytes(out, "out")?;
+        let extra = tagged_size(out, size_of::<T>(), "out")? - size_of::<T>();
         out.write(value);
         out.cast::<u32>().write((size_of::<T>() + extra) as u32);
         out.add(1).cast::<u8>().write_bytes(0, extra);

@@ -5,17 +5,23 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::slice;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::arguments::{check_array, create, required, usage};
 use super::error::{WaveliftStatus, call};
-use crate::{Error, GuestMemory, Memory, Result};
+use crate::{Error, GDS_BYTES, GuestMemory, Memory, Result};
 
 /// A table of the caller's memory at guest addresses. Threads may share it while none changes it.
 #[derive(Default)]
 pub struct WaveliftMemory {
     /// Sorted, disjoint and not empty.
     regions: Vec<Region>,
+    /// The caller's global data share, or else the table's own.
+    gds: Option<*const Gds>,
+    own_gds: OnceLock<Arc<Gds>>,
 }
+
+pub(super) type Gds = [AtomicU8; GDS_BYTES];
 
 struct Region {
     address: u64,
@@ -61,6 +67,26 @@ pub unsafe extern "C" fn wavelift_memory_map(
     })
 }
 
+/// Makes the caller's bytes the global data share (GDS), whose contents last from one dispatch or draw to the next. They
+/// must be 65,536, and stay valid while calls use the table. Without this call, the table has a GDS of its own that
+/// starts as zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_memory_map_gds(
+    memory: Option<&mut WaveliftMemory>,
+    bytes: *mut c_void,
+    size: usize,
+) -> WaveliftStatus {
+    call(|| {
+        let memory = required(memory, "memory")?;
+        check_array(bytes.cast::<Gds>(), 1, "bytes")?;
+        if size != GDS_BYTES {
+            return Err(usage(format!("`size` is {size}, and must be {GDS_BYTES}")));
+        }
+        memory.gds = Some(bytes.cast());
+        Ok(())
+    })
+}
+
 /// Removes the region that starts at `address`.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavelift_memory_unmap(memory: Option<&mut WaveliftMemory>, address: u64) -> WaveliftStatus {
@@ -81,7 +107,8 @@ pub unsafe extern "C" fn wavelift_memory_read(
     size: usize,
 ) -> bool {
     // SAFETY: the caller vouches that it is null or a table.
-    let Some(WaveliftMemory { regions }) = (unsafe { memory.cast_const().cast::<WaveliftMemory>().as_ref() }) else {
+    let Some(WaveliftMemory { regions, .. }) = (unsafe { memory.cast_const().cast::<WaveliftMemory>().as_ref() })
+    else {
         return false;
     };
     let mut done = 0;
@@ -109,10 +136,18 @@ pub extern "C" fn wavelift_memory_free(memory: Option<Box<WaveliftMemory>>) {
 }
 
 impl WaveliftMemory {
+    /// Keeps the table's own GDS valid, if `borrow` has used it.
+    pub(super) fn hold_gds(&self) -> Option<Arc<Gds>> {
+        self.own_gds.get().cloned()
+    }
+
     /// # Safety
-    /// The regions stay valid for `'m`.
+    /// The regions and the GDS stay valid for `'m`.
     pub(super) unsafe fn borrow<'m>(&self) -> Result<Memory<'m>> {
         let mut memory = Memory::new();
+        let own = || Arc::as_ptr(self.own_gds.get_or_init(|| Arc::new([const { AtomicU8::new(0) }; GDS_BYTES])));
+        // SAFETY: mapping checked the pointer, and the caller vouches for the rest.
+        memory.map_shared_gds(unsafe { &*self.gds.unwrap_or_else(own) });
         for &Region { address, bytes, size, writable } in &self.regions {
             // SAFETY: mapping checked the pointer and the size, and the caller vouches for the rest.
             memory.map_shared(address, unsafe { slice::from_raw_parts(bytes, size) }, writable)?;

@@ -70,7 +70,8 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
     // SAFETY: the caller vouches for both.
     let (given, profile) = unsafe {
         let given = read_tagged(options, "options")?;
-        (given, required(given.profile.as_ref(), "options->profile")?)
+        let profile = required(given.profile.as_ref(), "options->profile")?;
+        (given, profile)
     };
     let float_mode = choice(given.float_mode, "options->float_mode", &[FloatMode::Host, FloatMode::Exact])?;
     let mut color_types = [ColorType::Any; 8];
@@ -338,7 +339,9 @@ pub unsafe extern "C" fn wavelift_module_attribute(
         let (module, launch) = unsafe { (borrow(module)?, read_launch(launch)?) };
         let attribute = item(&module.reflection.vertex_attributes, index)?;
         let VertexAttribute { location, vulkan_format, stride, per_instance, .. } = *attribute;
-        let address = attribute.address(&launch.user_data, &required(resolved, "resolved")?.0);
+        let resolved = &required(resolved, "resolved")?.0;
+        module.check(&launch, resolved)?;
+        let address = attribute.address(&launch.user_data, resolved);
         // SAFETY: the caller vouches for the struct.
         unsafe {
             write_tagged(out, WaveliftAttribute { size: 0, location, vulkan_format, stride, per_instance, address })
@@ -374,6 +377,9 @@ pub unsafe extern "C" fn wavelift_module_feature(
 
 /// The dwords that a module reads in one dispatch or draw: first its `push_constant_words`, and then its
 /// `overflow_words`. `capacity` counts the dwords at `words`. It allocates nothing.
+///
+/// It fails if the module is not right for this use: if `resolved` was never resolved or comes from another shader, key
+/// or launch, or if a module for the general key cannot take one of the images or samplers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_module_runtime_words(
     module: *const WaveliftModule,
@@ -387,6 +393,7 @@ pub unsafe extern "C" fn wavelift_module_runtime_words(
         let (module, launch, room) =
             unsafe { (borrow(module)?, read_launch(launch)?, array_mut(words, capacity, "words")?) };
         let resolved = &required(resolved, "resolved")?.0;
+        module.check(&launch, resolved)?;
         fill(room, module.push_constants(&launch, resolved).chain(module.overflow(&launch, resolved)))
     })
 }

@@ -2,11 +2,12 @@
 
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::arguments::{choice, create, required, write_tagged};
 use super::error::{WaveliftStatus, call};
-use super::memory::WaveliftMemory;
+use super::memory::{Gds, WaveliftMemory};
 use super::resources::{WaveliftLaunch, WaveliftResolved, read_launch};
 use super::shader::WaveliftShader;
 use crate::{Dispatch, Engine, Memory, Program};
@@ -74,7 +75,8 @@ pub unsafe extern "C" fn wavelift_program_info(
 }
 
 /// Runs a grid of workgroups on up to `threads` threads, the caller's among them. After a fault, memory keeps what was
-/// stored until then, and the program can run again.
+/// stored until then, and the program can run again. A launch that does not resolve to the program's key is refused.
+/// Under `USE_THREAD_DIMENSIONS` the three counts are of threads, as in the guest's dispatch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_program_dispatch(
     program: Option<&WaveliftProgram>,
@@ -103,6 +105,7 @@ pub struct WaveliftDispatch {
     dispatch: Dispatch<'static>,
     /// What `dispatch` borrows, so it is dropped after it.
     memory: OwnedMemory,
+    gds: Option<Arc<Gds>>,
 }
 
 /// A box that may be moved while its contents are borrowed.
@@ -129,12 +132,13 @@ pub unsafe extern "C" fn wavelift_program_start(
 ) -> WaveliftStatus {
     let start = || {
         // SAFETY: the caller vouches for the flag and the regions until the dispatch is finished.
-        let (launch, memory) = unsafe { (read_launch(launch)?, required(memory, "memory")?.borrow()?) };
-        let mut memory = OwnedMemory(Box::leak(Box::new(memory)).into());
+        let (launch, borrowed) = unsafe { (read_launch(launch)?, required(memory, "memory")?.borrow()?) };
+        let gds = memory.and_then(WaveliftMemory::hold_gds);
+        let mut memory = OwnedMemory(Box::leak(Box::new(borrowed)).into());
         // SAFETY: this is the only reference, and the dispatch that holds it ends before `memory` does.
         let borrowed = unsafe { memory.0.as_mut() };
         let dispatch = required(program, "program")?.0.start(&launch, [groups_x, groups_y, groups_z], borrowed)?;
-        Ok(WaveliftDispatch { dispatch, memory })
+        Ok(WaveliftDispatch { dispatch, memory, gds })
     };
     call(|| create(out, start))
 }
@@ -149,9 +153,9 @@ pub extern "C" fn wavelift_dispatch_work(dispatch: Option<&WaveliftDispatch>) ->
 #[unsafe(no_mangle)]
 pub extern "C" fn wavelift_dispatch_finish(dispatch: Option<Box<WaveliftDispatch>>) -> WaveliftStatus {
     call(|| {
-        let WaveliftDispatch { dispatch, memory } = *required(dispatch, "dispatch")?;
+        let WaveliftDispatch { dispatch, memory, gds } = *required(dispatch, "dispatch")?;
         let result = dispatch.finish();
-        drop(memory);
+        drop((memory, gds));
         result
     })
 }

@@ -1,10 +1,10 @@
 //! Resolving a shader's resources for one dispatch or draw.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 use std::time::{Duration, Instant};
 
-use super::arguments::{array, create, read_tagged, required, usage};
+use super::arguments::{array, create, read_grown, required, usage};
 use super::error::{WaveliftStatus, call};
 use super::memory::{WaveliftRead, reader};
 use super::program::WaveliftCancel;
@@ -16,7 +16,7 @@ use crate::{Launch, Resolved, Result};
 pub struct WaveliftLaunch {
     /// `sizeof(WaveliftLaunch)`.
     pub size: u32,
-    /// How many user SGPRs there are: at most 32.
+    /// How many user SGPRs there are: at least as many as the shader reads, and at most 32.
     pub user_data_count: u32,
     /// Their values.
     pub user_data: *const u32,
@@ -26,20 +26,27 @@ pub struct WaveliftLaunch {
     pub timeout_microseconds: u64,
     /// On the CPU, a flag that stops the work. It may be null.
     pub cancel: *const WaveliftCancel,
+    /// Null, or the threads along x, y and z of a dispatch whose last workgroups are cut short. A module needs them under
+    /// `USE_THREAD_DIMENSIONS`. Under `PARTIAL_TG_EN` they take the place of `NUM_THREAD_PARTIAL`.
+    pub threads: *const u32,
 }
 
 /// # Safety
 /// Unless it is null, `launch` points to a launch whose flag lives for `'l`.
 pub(super) unsafe fn read_launch<'l>(launch: *const WaveliftLaunch) -> Result<Launch<'l>> {
     // SAFETY: the caller vouches for the struct and what it points to.
-    let (given, user_data, cancel) = unsafe {
-        let given = read_tagged(launch, "launch")?;
-        (given, array(given.user_data, given.user_data_count as usize, "launch->user_data")?, given.cancel.as_ref())
+    let (given, user_data, threads, cancel) = unsafe {
+        let given = read_grown(launch, offset_of!(WaveliftLaunch, threads), "launch")?;
+        let user_data = array(given.user_data, given.user_data_count as usize, "launch->user_data")?;
+        let threads = array(given.threads, if given.threads.is_null() { 0 } else { 3 }, "launch->threads")?;
+        let cancel = given.cancel.as_ref();
+        (given, user_data, threads, cancel)
     };
     let mut launch = Launch::new(user_data, given.code_address);
     if user_data.len() > launch.user_data.len() {
         return Err(usage(format!("`launch->user_data_count` is {}, and may be at most 32", user_data.len())));
     }
+    launch.threads = threads.try_into().ok();
     launch.cancel = cancel.map(|cancel| &cancel.0);
     if given.timeout_microseconds != 0 {
         launch.deadline = Instant::now().checked_add(Duration::from_micros(given.timeout_microseconds));
@@ -48,7 +55,7 @@ pub(super) unsafe fn read_launch<'l>(launch: *const WaveliftLaunch) -> Result<La
 }
 
 /// A shader's resources in one dispatch or draw, and its specialization key. A new one holds the general key, whose
-/// code is right for any resources, but larger and slower.
+/// code assumes nothing of them, and is larger and slower.
 #[derive(Default)]
 pub struct WaveliftResolved(pub(super) Resolved);
 

@@ -1,8 +1,8 @@
 //! Analysing a shader.
 
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 
-use super::arguments::{array, choice, create, read_tagged, usage};
+use super::arguments::{array, choice, create, read_grown, required, usage};
 use super::error::{WaveliftStatus, call};
 use crate::{Register, Registers, Result, Shader, Source, Stage, Target, WaveSize};
 
@@ -23,6 +23,9 @@ pub const WAVELIFT_STAGE_VERTEX: WaveliftStage = 1;
 pub const WAVELIFT_STAGE_PIXEL: WaveliftStage = 2;
 
 pub(super) const STAGES: [Stage; 3] = [Stage::Compute, Stage::Vertex, Stage::Pixel];
+
+/// The lowest address that a PM4 packet can set. A lower one is an offset that lacks its base.
+const FIRST_REGISTER_ADDRESS: u32 = 0x2000;
 
 /// A hardware register's value.
 #[repr(C)]
@@ -54,6 +57,9 @@ pub struct WaveliftSource {
     pub registers: *const WaveliftRegister,
     /// How many there are.
     pub register_count: usize,
+    /// Not 0 to promise that pointers which the shader takes from different places never reach the same bytes, as with
+    /// `restrict`. More kernels on raw pointers are then narrowed.
+    pub distinct_pointers: u64,
 }
 
 /// A shader that has been decoded, lifted and optimized. Threads may share it.
@@ -81,10 +87,14 @@ pub(super) unsafe fn read_source<'s>(
 ) -> Result<Source<'s>> {
     // SAFETY: the caller vouches for the struct and its arrays for `'s`.
     let (source, code, values) = unsafe {
-        let source = read_tagged(source, "source")?;
+        let source = read_grown(source, offset_of!(WaveliftSource, distinct_pointers), "source")?;
         let code = array(source.code.cast(), source.code_bytes, "source->code")?;
-        (source, code, array(source.registers, source.register_count, "source->registers")?)
+        let values = array(source.registers, source.register_count, "source->registers")?;
+        (source, code, values)
     };
+    if let Some(WaveliftRegister { address, .. }) = values.iter().find(|it| it.address < FIRST_REGISTER_ADDRESS) {
+        return Err(usage(format!("no register is at {address:#x}: add the base of its packet, 0x2c00 or 0xa000")));
+    }
     let known = |register: &WaveliftRegister| Some((Register::from_address(register.address)?, register.value));
     *registers = values.iter().filter_map(known).collect();
     let target = choice(source.target, "source->target", &[Target::Gfx1013, Target::Gfx1030])?;
@@ -95,7 +105,27 @@ pub(super) unsafe fn read_source<'s>(
         other => return Err(usage(format!("`source->wave_size` is {other}, and must be 32 or 64"))),
     };
     let entry = source.entry.try_into().map_err(|_| usage("`source->entry` is past the code".into()))?;
-    Ok(Source { entry, ..Source::new(code, target, stage, wave, registers) })
+    Ok(Source {
+        entry,
+        distinct_pointers: source.distinct_pointers != 0,
+        ..Source::new(code, target, stage, wave, registers)
+    })
+}
+
+/// Turns the three counts of a guest's dispatch into the workgroups to dispatch on Vulkan. They stay as they are, unless
+/// `USE_THREAD_DIMENSIONS` makes them counts of threads.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_shader_workgroups(
+    shader: Option<&WaveliftShader>,
+    x: Option<&mut u32>,
+    y: Option<&mut u32>,
+    z: Option<&mut u32>,
+) -> WaveliftStatus {
+    call(|| {
+        let (x, y, z) = (required(x, "x")?, required(y, "y")?, required(z, "z")?);
+        [*x, *y, *z] = required(shader, "shader")?.0.workgroups([*x, *y, *z]);
+        Ok(())
+    })
 }
 
 /// Frees a shader. Modules and programs that were made from it stay valid.

@@ -3,7 +3,7 @@
 use super::wave::{Shared, Wave};
 use crate::error::FaultKind;
 use crate::ir::attr::{Access, Space};
-use crate::ir::{Known, Op, Value, expand};
+use crate::ir::{Info, Known, Op, Value, expand};
 
 impl Wave {
     pub(super) fn access(&mut self, shared: &mut Shared, value: Value, lane: usize) -> Result<(), FaultKind> {
@@ -56,6 +56,8 @@ impl Wave {
         let mut bytes = [0; 8];
         if space == Space::Global {
             shared.memory.read(address, &mut bytes[..size])?;
+        } else if space == Space::Gds {
+            shared.memory.gds().read(address as usize, &mut bytes[..size]);
         } else if let Some(source) = self.on_chip(shared, space, lane, address, size) {
             bytes[..size].copy_from_slice(source);
         }
@@ -72,13 +74,15 @@ impl Wave {
     ) -> Result<(), FaultKind> {
         if space == Space::Global {
             shared.memory.write(address, bytes)?;
+        } else if space == Space::Gds {
+            shared.memory.gds().write(address as usize, bytes);
         } else if let Some(target) = self.on_chip(shared, space, lane, address, bytes.len()) {
             target.copy_from_slice(bytes);
         }
         Ok(())
     }
 
-    /// The bytes of LDS, GDS or scratch, if all are inside.
+    /// The bytes of LDS or of the lane's own memory, if all are inside.
     fn on_chip<'a>(
         &'a mut self,
         shared: &'a mut Shared,
@@ -87,10 +91,12 @@ impl Wave {
         address: u64,
         size: usize,
     ) -> Option<&'a mut [u8]> {
-        let per_lane = shared.function.info.scratch_bytes as usize;
+        let Info { scratch_bytes, register_bytes, .. } = shared.function.info;
+        let per_lane = (scratch_bytes + register_bytes) as usize;
+        let (scratch, registers) = self.private[lane * per_lane..][..per_lane].split_at_mut(scratch_bytes as usize);
         let all = match space {
-            Space::Scratch => &mut self.scratch[lane * per_lane..][..per_lane],
-            Space::Gds => &mut *shared.gds,
+            Space::Scratch => scratch,
+            Space::Registers => registers,
             _ => &mut *shared.lds,
         };
         all.get_mut(usize::try_from(address).ok()?..)?.get_mut(..size)

@@ -11,15 +11,20 @@ pub use probe::Probe;
 #[cfg(feature = "job")]
 pub use probe::{Executed, Next, Watcher};
 
+use crate::analysis::may_wait;
 use crate::error::{Error, Result};
 use crate::ir::Function;
-use crate::launch::{GDS_BYTES, Launch, Row};
+use crate::launch::{Launch, Row};
 use crate::limits;
 use crate::memory::Memory;
+use crate::residents::{Workgroups, run_workgroups};
 use wave::{Layout, Shared, Wave};
 
 /// Where the clock starts under `Probe::backwards`, so that both of its halves differ.
 const BACKWARDS_CLOCK: u64 = 0x1234_5678_9abc;
+
+/// How often a workgroup's waves use up their turns before other workgroups may start.
+const TURNS: u32 = 16;
 
 /// Refuses a function whose values would take more memory than a host can be expected to spare.
 pub fn check_size(function: &Function) -> Result<()> {
@@ -32,11 +37,17 @@ pub fn check_size(function: &Function) -> Result<()> {
 pub struct Interpreter<'f> {
     function: &'f Function,
     layout: Layout,
-    waves: Vec<Wave>,
-    lds: Vec<u8>,
-    gds: Vec<u8>,
+    /// The state of workgroups that have ended, to use again.
+    spare: Vec<Group>,
     clock: u64,
     probe: Probe,
+}
+
+/// A workgroup that has started.
+struct Group {
+    id: [u32; 3],
+    waves: Vec<Wave>,
+    lds: Vec<u8>,
 }
 
 impl<'f> Interpreter<'f> {
@@ -46,19 +57,11 @@ impl<'f> Interpreter<'f> {
 
     /// Runs `lanes` lanes together. Only a narrowed function may have fewer than its wave.
     pub fn in_runs_of(function: &'f Function, lanes: usize) -> Self {
-        let layout = Layout::new(function, lanes);
-        let firsts = (0..function.info.threads()).step_by(lanes);
-        let waves = firsts.map(|first_thread| Wave::new(function, &layout, first_thread)).collect();
-        let lds = vec![0; function.info.lds_bytes as usize];
-        Self { function, layout, waves, lds, gds: vec![0; GDS_BYTES], clock: 0, probe: Probe::default() }
+        Self { function, layout: Layout::new(function, lanes), spare: Vec::new(), clock: 0, probe: Probe::default() }
     }
 
-    pub fn with_probe(mut self, probe: &Probe) -> Self {
-        if probe.backwards {
-            self.waves.reverse();
-            self.clock = BACKWARDS_CLOCK;
-        }
-        Self { probe: probe.clone(), ..self }
+    pub fn with_probe(self, probe: &Probe) -> Self {
+        Self { probe: probe.clone(), clock: if probe.backwards { BACKWARDS_CLOCK } else { 0 }, ..self }
     }
 
     /// Runs every workgroup, x fastest.
@@ -66,31 +69,58 @@ impl<'f> Interpreter<'f> {
         if groups.contains(&0) {
             return Ok(());
         }
-        for z in 0..groups[2] {
-            for y in 0..groups[1] {
-                for x in 0..groups[0] {
-                    let mirrored = [groups[0] - 1 - x, groups[1] - 1 - y, groups[2] - 1 - z];
-                    self.run_group(launch, if self.probe.backwards { mirrored } else { [x, y, z] }, memory, &mut [])?;
-                }
-            }
+        let ([width, height, depth], backwards) = (groups, self.probe.backwards);
+        let ids = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
+        let ids =
+            ids.map(|[x, y, z]| if backwards { [width - 1 - x, height - 1 - y, depth - 1 - z] } else { [x, y, z] });
+        let info = &self.function.info;
+        let private_bytes = (info.scratch_bytes + info.register_bytes) as usize * info.wave.lanes() as usize;
+        let bytes = info.lds_bytes as usize + info.waves() as usize * (8 * self.layout.cells + private_bytes);
+        let may_wait = may_wait(self.function);
+        run_workgroups(&mut Dispatch { interpreter: self, launch, memory, ids }, may_wait, bytes)
+    }
+
+    /// Runs one workgroup, or one vertex or pixel wave with its input and output `slots`.
+    pub fn run_group(&mut self, launch: &Launch, id: [u32; 3], memory: &mut Memory, slots: &mut [Row]) -> Result<()> {
+        let mut running = Some(self.new_group(id));
+        while let Some(group) = running {
+            running = self.take_turn(group, launch, memory, slots)?;
         }
         Ok(())
     }
 
-    /// Runs one workgroup, or one vertex or pixel wave with its input and output `slots`.
-    pub fn run_group(
+    fn new_group(&mut self, id: [u32; 3]) -> Group {
+        let (function, layout) = (self.function, &self.layout);
+        let mut group = self.spare.pop().unwrap_or_else(|| {
+            let firsts = (0..function.info.threads()).step_by(layout.lanes);
+            let mut waves: Vec<Wave> = firsts.map(|first_thread| Wave::new(function, layout, first_thread)).collect();
+            if self.probe.backwards {
+                waves.reverse();
+            }
+            Group { id, waves, lds: vec![0; function.info.lds_bytes as usize] }
+        });
+        group.id = id;
+        group.lds.fill(0);
+        group.waves.iter_mut().for_each(Wave::restart);
+        group
+    }
+
+    /// Runs a workgroup for a while, and gives it back unless it has ended.
+    fn take_turn(
         &mut self,
+        mut group: Group,
         launch: &Launch,
-        group: [u32; 3],
         memory: &mut Memory,
         slots: &mut [Row],
-    ) -> Result<()> {
-        let Self { function, layout, waves, lds, gds, clock, probe } = self;
-        lds.fill(0);
-        waves.iter_mut().for_each(Wave::restart);
-        let mut shared = Shared { function, layout, launch, group, memory, lds, gds, slots, clock, probe };
-        // Each turn takes every wave to its next barrier, or lets the others run while it waits in a loop.
+    ) -> Result<Option<Group>> {
+        let (Self { function, layout, clock, probe, .. }, Group { id, waves, lds }) = (&mut *self, &mut group);
+        let pause_at = *clock + u64::from(TURNS) * wave::TURN * waves.len() as u64;
+        let mut shared = Shared { function, layout, launch, group: *id, memory, lds, slots, clock, probe };
+        // Each round takes every wave to its next barrier, or lets the others run while it waits in a loop.
         while waves.iter().any(|wave| !wave.has_ended()) {
+            if *shared.clock > pause_at {
+                return Ok(Some(group));
+            }
             if waves.iter().all(|wave| !wave.is_runnable()) {
                 waves.iter_mut().for_each(Wave::pass_barrier);
             }
@@ -98,6 +128,33 @@ impl<'f> Interpreter<'f> {
                 wave.run(&mut shared).map_err(Error::Fault)?;
             }
         }
-        Ok(())
+        self.spare.push(group);
+        Ok(None)
+    }
+}
+
+/// A dispatch under way, with the ids of the workgroups that have yet to start.
+struct Dispatch<'d, 'f, 'm, Ids> {
+    interpreter: &'d mut Interpreter<'f>,
+    launch: &'d Launch<'d>,
+    memory: &'d mut Memory<'m>,
+    ids: Ids,
+}
+
+impl<Ids: Iterator<Item = [u32; 3]>> Workgroups for Dispatch<'_, '_, '_, Ids> {
+    type Paused = Group;
+
+    fn start(&mut self) -> Result<Option<Group>> {
+        while let Some(id) = self.ids.next() {
+            let group = self.interpreter.new_group(id);
+            if let Some(paused) = self.resume(group)? {
+                return Ok(Some(paused));
+            }
+        }
+        Ok(None)
+    }
+
+    fn resume(&mut self, group: Group) -> Result<Option<Group>> {
+        self.interpreter.take_turn(group, self.launch, self.memory, &mut [])
     }
 }

@@ -12,7 +12,7 @@ use crate::launch::{Launch, Row};
 use crate::memory::Memory;
 
 /// How many instructions a wave runs before the others get a turn and the deadline is checked.
-const TURN: u64 = 1 << 12;
+pub const TURN: u64 = 1 << 12;
 
 /// The most dwords that a tuple has.
 const TUPLE_DWORDS: usize = 5;
@@ -22,7 +22,7 @@ pub struct Layout {
     /// The first cell, and 0 or 1 as the step from lane to lane.
     places: Table<Value, (u32, u32)>,
     pub cells: usize,
-    lanes: usize,
+    pub lanes: usize,
 }
 
 impl Layout {
@@ -62,7 +62,6 @@ pub struct Shared<'s, 'm> {
     pub group: [u32; 3],
     pub memory: &'s mut Memory<'m>,
     pub lds: &'s mut [u8],
-    pub gds: &'s mut [u8],
     pub slots: &'s mut [Row],
     /// Counts instructions.
     pub clock: &'s mut u64,
@@ -80,8 +79,8 @@ pub struct Wave {
     /// The index in the workgroup of its first lane.
     first_thread: u32,
     pub cells: Vec<u64>,
-    /// Each lane's scratch in turn.
-    pub scratch: Vec<u8>,
+    /// Each lane's scratch and indexed registers in turn.
+    pub private: Vec<u8>,
     state: State,
     block: Block,
     next: usize,
@@ -92,13 +91,13 @@ impl Wave {
     pub fn new(function: &Function, layout: &Layout, first_thread: u32) -> Self {
         let mut cells = vec![0; layout.cells];
         function.constants().for_each(|(value, bits)| cells[layout.cell(value, 0, 0)] = bits);
-        let scratch = vec![0; function.info.scratch_bytes as usize * layout.lanes];
-        Self { first_thread, cells, scratch, state: State::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
+        let private = vec![0; (function.info.scratch_bytes + function.info.register_bytes) as usize * layout.lanes];
+        Self { first_thread, cells, private, state: State::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
     }
 
     pub fn restart(&mut self) {
         (self.state, self.block, self.next) = (State::Runnable, Block(0), 0);
-        self.scratch.fill(0);
+        self.private.fill(0);
     }
 
     pub fn has_ended(&self) -> bool {
@@ -178,6 +177,8 @@ impl Wave {
                 });
             }
             Op::Barrier => self.state = State::AtBarrier,
+            // In a narrowed function, whose lanes may run apart, a barrier can stand for it.
+            Op::WaveSync if layout.lanes < function.info.wave.lanes() as usize => self.state = State::AtBarrier,
             Op::WaveSync | Op::Watch => {}
             op if op.is_image() || matches!(op, Op::Load | Op::Store | Op::Atomic | Op::WriteSlot) => {
                 let access = if op.is_image() { Self::image } else { Self::access };
@@ -249,6 +250,7 @@ impl Wave {
             Input::CodeAddress => return shared.launch.code_address,
             Input::UserData => shared.launch.user_data[index % 32],
             Input::GroupId => shared.group[index % 3],
+            Input::GridThreads => shared.launch.threads.map_or(u32::MAX, |threads| threads[index % 3]),
             Input::WaveIndex => thread / info.wave.lanes(),
             Input::LaneId => thread % info.wave.lanes(),
             Input::LocalId => [thread % x, thread / x % y, thread / (x * y)][index % 3],

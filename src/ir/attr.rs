@@ -51,13 +51,15 @@ pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::ne
 pub const INPUT: &[Field] = &[Field::new("input", 0, 8, Input::NAMES), Field::new("index", 8, 24, &[])];
 pub use super::stage::{INPUT_FIELDS as STAGE_INPUT, OUTPUT_FIELDS as STAGE_OUTPUT};
 pub const TRAP: &[Field] = &[Field::new("cause", 0, 1, TrapCause::NAMES)];
+pub const FENCE: &[Field] = &[Field::new("fence", 0, 2, Fence::NAMES)];
 pub const WATCH: &[Field] = &[Field::new("watched", 0, 8, Watched::NAMES), Field::new("index", 8, 8, &[])];
 pub const ACCESS: &[Field] = &[
     Field::new("space", 0, 3, Space::NAMES),
     Field::new("bytes", 3, 5, &[]),
     Field::new("atomic", 8, 5, AtomicOp::NAMES),
     Field::new("coherent", 13, 1, &["", "coherent"]),
-    Field::new("binding", 14, 18, &[]),
+    Field::new("scalar", 14, 1, &["", "scalar"]),
+    Field::new("binding", 15, 17, &[]),
 ];
 pub const BUFFER: &[Field] = &[
     Field::new("kind", 0, 2, BufferKind::NAMES),
@@ -126,6 +128,8 @@ named! {
         LocalId "local_id",
         /// Whether the lane holds a thread: n < X × Y × Z.
         HasThread "has_thread",
+        /// The dispatch's threads along axis `index`, if its last workgroups are cut short.
+        GridThreads "grid_threads",
         /// Word `index` of those that resolving the resources gives. Only on Vulkan.
         Resolved "resolved",
     }
@@ -151,7 +155,7 @@ impl Input {
     }
 
     pub fn is_uniform(self) -> bool {
-        matches!(self, Self::UserData | Self::Resolved | Self::CodeAddress | Self::GroupId | Self::WaveIndex)
+        !matches!(self, Self::LaneId | Self::LocalId | Self::HasThread)
     }
 }
 
@@ -193,6 +197,20 @@ named! {
 }
 
 named! {
+    /// What a `wave_sync` or a `barrier` does for waves that it does not wait for. Back ends make each kind but `None`
+    /// a full fence for the whole device.
+    Fence {
+        None "",
+        /// Whoever sees a later write of this wave sees its earlier ones.
+        Release "release",
+        /// Later loads see all that was released before what the wave has seen.
+        Acquire "acquire",
+        /// The same, for the waves of its workgroup.
+        GroupAcquire "group_acquire",
+    }
+}
+
+named! {
     /// Where an access goes. Addresses count bytes and need no alignment, and each dword of an access is checked
     /// on its own. Outside guest memory an access faults on the CPU. Everywhere else, a dword (or byte or short)
     /// that is not wholly inside reads 0 and drops writes. Offsets do not wrap between the dwords of an access.
@@ -206,6 +224,9 @@ named! {
         Gds "gds",
         /// The storage buffer `Access::binding`. Only on Vulkan.
         Buffer "buffer",
+        /// The lane's VGPRs, in a shader that indexes them often: `Info::register_bytes`. Accesses are whole dwords, and
+        /// always inside.
+        Registers "registers",
     }
 }
 
@@ -260,13 +281,42 @@ pub struct Access {
     pub atomic: AtomicOp,
     /// The guest asked to see, or be seen by, other waves (GLC).
     pub coherent: bool,
-    /// Which buffer, in a space that has several.
+    /// The scalar unit makes it.
+    pub scalar: bool,
+    /// Which buffer, in a space that has several. In guest memory, 1 + the number of the range that it stays in, or 0.
     pub binding: u32,
+}
+
+impl Space {
+    /// Whether each lane has its own.
+    pub fn is_private(self) -> bool {
+        matches!(self, Self::Scratch | Self::Registers)
+    }
 }
 
 impl Access {
     pub fn new(space: Space, bytes: u32) -> Self {
-        Self { space, bytes, atomic: AtomicOp::None, coherent: false, binding: 0 }
+        Self { space, bytes, atomic: AtomicOp::None, coherent: false, scalar: false, binding: 0 }
+    }
+
+    /// The same access to guest memory, known to stay in the range with this number.
+    pub fn in_range(self, range: Option<u32>) -> Self {
+        Self { binding: range.map_or(0, |range| range + 1), ..self }
+    }
+
+    /// The number of the range of guest memory that it stays in: a descriptor's, or the one after those for the
+    /// tables that descriptors are read from.
+    pub fn range(self) -> Option<u32> {
+        match self.space {
+            Space::Buffer => Some(self.binding),
+            Space::Global => self.binding.checked_sub(1),
+            _ => None,
+        }
+    }
+
+    /// Without what only analyses read, so that a back end can share code among accesses.
+    pub fn bare(self) -> Self {
+        Self { scalar: false, binding: if self.space == Space::Buffer { self.binding } else { 0 }, ..self }
     }
 
     #[inline]
@@ -276,12 +326,14 @@ impl Access {
             bytes: ACCESS[1].get(attr),
             atomic: AtomicOp::from_bits(ACCESS[2].get(attr)),
             coherent: ACCESS[3].get(attr) != 0,
-            binding: ACCESS[4].get(attr),
+            scalar: ACCESS[4].get(attr) != 0,
+            binding: ACCESS[5].get(attr),
         }
     }
 
     pub fn attr(self) -> u32 {
-        let values = [self.space as u32, self.bytes, self.atomic as u32, self.coherent.into(), self.binding];
+        let Self { space, bytes, atomic, coherent, scalar, binding } = self;
+        let values = [space as u32, bytes, atomic as u32, coherent.into(), scalar.into(), binding];
         ACCESS.iter().zip(values).map(|(field, value)| value << field.shift).sum()
     }
 

@@ -9,7 +9,7 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::attr::{Access, Space};
+use super::attr::{Access, Fence, Input, Space};
 use super::stage::PixelState;
 use super::{Class, Op, OpSet, Type};
 use crate::entity::{Table, entity};
@@ -67,10 +67,13 @@ pub struct Info {
     pub lds_bytes: u32,
     /// For each lane; a multiple of 4.
     pub scratch_bytes: u32,
+    /// The same, of `Space::Registers`.
+    pub register_bytes: u32,
     /// A global load can fault, as on the CPU, so an unused one has to stay.
     pub loads_fault: bool,
     /// No lane can observe another between barriers, and lanes without a thread need not run: there are no
-    /// `Class::Wave` ops and no `wave_sync`. Only pixel shaders keep `Class::Quad` ops.
+    /// `Class::Wave` ops, and all threads of the workgroup reach each `wave_sync`, so that a barrier can stand for it.
+    /// Only pixel shaders keep `Class::Quad` ops.
     pub narrowed: bool,
     pub pixel: PixelState,
 }
@@ -93,6 +96,7 @@ impl Default for Info {
             group_size: [64, 1, 1],
             lds_bytes: 0,
             scratch_bytes: 0,
+            register_bytes: 0,
             loads_fault: false,
             narrowed: false,
             pixel: PixelState::default(),
@@ -112,9 +116,6 @@ pub struct Function {
     /// At least the ops that its blocks list.
     ops: OpSet,
 }
-
-/// A function as it was, to go back to.
-pub struct Checkpoint(Function);
 
 impl Function {
     pub const FALSE: Value = Value(0);
@@ -223,6 +224,18 @@ impl Function {
             Class::Read => self.info.loads_fault && self.op(value) == Op::BufferLoad,
             _ => false,
         }
+    }
+
+    /// The fence that an instruction is or includes.
+    pub fn fence(&self, value: Value) -> Fence {
+        let has_field = matches!(self.op(value), Op::WaveSync | Op::Barrier | Op::Reconvene);
+        if has_field { Fence::from_bits(self.attr(value)) } else { Fence::None }
+    }
+
+    /// One more than the index of the last user SGPR that it reads.
+    pub fn user_sgprs(&self) -> usize {
+        let inputs = self.find(OpSet::of(&[Op::Input])).into_iter().map(|value| Input::from_attr(self.attr(value)));
+        inputs.filter(|&(input, _)| input == Input::UserData).map(|(_, index)| index as usize + 1).max().unwrap_or(0)
     }
 
     pub fn kind(&self, value: Value) -> Kind {
@@ -448,14 +461,5 @@ impl Function {
         lists.chain([&mut operands]).for_each(|list| list.iter_mut().for_each(renumber));
         self.constants.values_mut().chain(self.small.as_flattened_mut()).for_each(renumber);
         (self.nodes, self.operands) = (nodes, operands);
-    }
-
-    pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint(self.clone())
-    }
-
-    /// Undoes every change since the checkpoint.
-    pub fn rollback(&mut self, checkpoint: Checkpoint) {
-        *self = checkpoint.0;
     }
 }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::function::BlockData;
-use super::{Block, Function, Op, Value};
+use super::{Block, Function, Op, Type, Value};
 use crate::entity::{Entity, Table};
 
 const UNSEEN: u32 = u32::MAX;
@@ -17,6 +17,29 @@ impl Function {
     pub fn add_edge(&mut self, from: Block, to: Block) {
         self.blocks[from].succs.push(to);
         self.blocks[to].preds.push(from);
+    }
+
+    /// Moves the instructions from `index` on, and the edges out of `block`, to a new block. The caller gives `block`
+    /// another exit, and calls `reorder_blocks` afterwards.
+    pub fn split_block(&mut self, block: Block, index: usize) -> Block {
+        let tail = self.add_block();
+        let insts = self.blocks[block].insts.split_off(index);
+        let succs = std::mem::take(&mut self.blocks[block].succs);
+        insts.iter().for_each(|&value| self.set_block(value, tail));
+        for &succ in &succs {
+            let edge = self.edge_index(block, succ);
+            self.blocks[succ].preds[edge] = tail;
+        }
+        self.blocks[tail] = BlockData { insts, succs, ..BlockData::default() };
+        tail
+    }
+
+    /// Appends an instruction to a block.
+    pub fn append(&mut self, block: Block, op: Op, ty: Type, attr: u32, args: &[Value], pc: u32) -> Value {
+        let value = self.create(op, ty, attr, args, block, pc);
+        let data = &mut self.blocks[block];
+        if op == Op::Phi { &mut data.phis } else { &mut data.insts }.push(value);
+        value
     }
 
     /// Which operand of `to`'s phis belongs to the edge.

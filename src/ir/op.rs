@@ -216,8 +216,9 @@ ops! {
         ImageAtomic "image_atomic" "mw*>t" IMAGE "Updates a texel through a T#, and gives its old dwords.";
         WriteSlot "write_slot" "mw>v" INDEX "Where `a` holds, sets this lane's dword of an output row on the CPU.";
         Watch "watch" "mw*>v" WATCH "Shows a debugger the guest's state. Only the interpreter takes it.";
-        WaveSync "wave_sync" ">v" NONE "All lanes finish their earlier accesses before any starts a later one.";
-        Barrier "barrier" ">v" NONE "Waits for the workgroup's waves that have not ended, and orders memory.";
+        WaveSync "wave_sync" ">v" FENCE "All lanes finish their earlier accesses before any starts a later one.";
+        Barrier "barrier" ">v" FENCE "Waits for the workgroup's waves that have not ended, and orders memory.";
+        Reconvene "reconvene" "m>m" FENCE "A `barrier` that gives whether `a` holds in any thread, and true at first. Only on Vulkan.";
     }
     Exit {
         Jump "jump" ">v" NONE "Goes to the one successor.";
@@ -291,6 +292,11 @@ impl OpSet {
     #[inline]
     pub const fn insert(&mut self, op: Op) {
         self.0[op as usize / 64] |= 1 << (op as u32 % 64);
+    }
+
+    pub const fn with(mut self, op: Op) -> Self {
+        self.insert(op);
+        self
     }
 
     pub fn remove(&mut self, op: Op) {

@@ -58,6 +58,7 @@ fn info(words: &str) -> Result<Info, String> {
             ("z", size) => info.group_size[2] = size,
             ("lds", bytes) => info.lds_bytes = bytes,
             ("scratch", bytes) => info.scratch_bytes = bytes,
+            ("registers", bytes) => info.register_bytes = bytes,
             ("loads_fault", _) => info.loads_fault = true,
             ("narrowed", _) => info.narrowed = true,
             _ => return Err(format!("unknown property `{word}`")),

@@ -1,13 +1,75 @@
-//! Finds phis that have only one value.
+//! Adds the phis that new edges call for, and removes those that have only one value.
 
-use super::{Function, Op, Value};
+use hashbrown::HashMap;
+
+use super::{Block, Dominators, Function, Op, Value};
+use crate::error::Result;
+use crate::limits;
 
 const END: u32 = u32::MAX;
 
 /// Bounds the search, which is otherwise quadratic at worst. A phi that it misses only makes slower code.
 const LINKS_PER_PHI: usize = 16;
 
+/// The phis that carry values to uses which they do not dominate.
+struct Carriers {
+    dominators: Dominators,
+    /// What a value is on entry to a block.
+    on_entry: HashMap<(Value, Block), Value>,
+    /// The phis that have no operands yet, each with its value.
+    unfinished: Vec<(Value, Value)>,
+}
+
+impl Carriers {
+    /// The value as it was last computed, at the end of a block. Where it has not been computed, it is zero.
+    fn at_end(&mut self, function: &mut Function, value: Value, mut block: Block) -> Value {
+        let mut passed = Vec::new();
+        let found = loop {
+            if self.dominators.dominates(function.block(value), block) {
+                break value;
+            }
+            if let Some(&known) = self.on_entry.get(&(value, block)) {
+                break known;
+            }
+            passed.push(block);
+            match function.blocks[block].preds[..] {
+                [] => break function.constant(function.ty(value), 0),
+                [only] => block = only,
+                _ => {
+                    let phi = function.append(block, Op::Phi, function.ty(value), 0, &[], function.pc(value));
+                    self.unfinished.push((phi, value));
+                    break phi;
+                }
+            }
+        };
+        self.on_entry.extend(passed.into_iter().map(|block| ((value, block), found)));
+        found
+    }
+}
+
 impl Function {
+    /// After edges have been added, makes each use see what its operand was when that was last computed.
+    pub fn restore_dominance(&mut self) -> Result<()> {
+        let mut carriers =
+            Carriers { dominators: Dominators::new(self), on_entry: HashMap::new(), unfinished: Vec::new() };
+        for user in self.values().collect::<Vec<_>>() {
+            let block = self.block(user);
+            for index in 0..self.args(user).len() {
+                let place = if self.op(user) == Op::Phi { self.blocks[block].preds[index] } else { block };
+                self.args_mut(user)[index] = carriers.at_end(self, self.arg(user, index), place);
+            }
+            while let Some((phi, value)) = carriers.unfinished.pop() {
+                let preds = self.blocks[self.block(phi)].preds.clone();
+                let args: Vec<Value> = preds.into_iter().map(|pred| carriers.at_end(self, value, pred)).collect();
+                self.redefine(phi, Op::Phi, 0, &args);
+            }
+            limits::VALUES.check(self.value_count() + carriers.on_entry.len())?;
+        }
+        self.replace_trivial_phis();
+        self.resolve_identities();
+        Ok(())
+    }
+
     /// The one value besides itself that a phi's operands are. They have been resolved.
     pub fn only_operand(&self, phi: Value) -> Option<Value> {
         let mut others = self.args(phi).iter().copied().filter(|&arg| arg != phi);

@@ -9,7 +9,9 @@ impl Display for Info {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let [x, y, z] = self.group_size;
         write!(f, "shader {} wave={} x={x} y={y} z={z}", self.stage.name(), self.wave.lanes())?;
-        for (name, bytes) in [("lds", self.lds_bytes), ("scratch", self.scratch_bytes)] {
+        for (name, bytes) in
+            [("lds", self.lds_bytes), ("scratch", self.scratch_bytes), ("registers", self.register_bytes)]
+        {
             if bytes != 0 {
                 write!(f, " {name}={bytes}")?;
             }

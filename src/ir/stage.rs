@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::attr::{Access, Field, Space};
+use super::attr::{Access, Field};
 use super::{Builder, Class, Function, Op, Sym, Type, Value};
 use crate::target::Stage;
 
@@ -174,7 +174,7 @@ impl Interface {
             match function.op(value) {
                 Op::StageInput => this.inputs.push(StageInput::from_attr(attr)),
                 Op::Output => this.outputs.push(StageOutput::from_attr(attr)),
-                Op::Store if Access::from_attr(attr).space == Space::Scratch => {}
+                Op::Store if Access::from_attr(attr).space.is_private() => {}
                 Op::WaveSync => {}
                 op => this.writes_memory |= op.class() == Class::Effect,
             }

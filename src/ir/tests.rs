@@ -43,22 +43,18 @@ fn the_verifier_names_what_is_broken() {
 }
 
 #[test]
-fn uses_are_replaced_all_or_some_and_changes_roll_back() {
+fn uses_are_replaced_all_or_some() {
     let mut function = parse(LOOP).unwrap();
     let [id, _, _, phi, _, sum, ..] = function.values().collect::<Vec<_>>()[..] else { panic!() };
     let uses = Uses::new(&function);
     assert_eq!(uses.of(phi), [sum, sum]);
 
-    let checkpoint = function.checkpoint();
     function.replace_uses_if(uses.of(phi), phi, id, |user| user != sum);
     assert_eq!(function.args(sum), [phi, phi]);
     function.replace_all_uses(phi, id);
     function.resolve_identities();
     assert_eq!(function.args(sum), [id, id]);
     verify::verify(&function).unwrap();
-
-    function.rollback(checkpoint);
-    assert_eq!(format!("{function:#}"), LOOP);
 }
 
 #[test]

@@ -62,7 +62,8 @@ impl Job {
         folder: impl AsRef<Path>,
     ) -> Result<Self> {
         let work = Work::Dispatch(Dispatch::new(shader(Stage::Compute, source, launch)?, groups));
-        Self::new(source.target, work, registers(source).collect()).capture(launch, memory, folder.as_ref())
+        let registers = crate::grid::with_partial_size(registers(source).collect(), launch.threads);
+        Self::new(source.target, work, registers).capture(launch, memory, folder.as_ref())
     }
 
     /// Like [`capture_dispatch`](Self::capture_dispatch), for a draw. The deadline is that of the pixel shader's launch.
@@ -155,7 +156,12 @@ fn shader(stage: Stage, source: &Source, launch: &Launch) -> Result<Shader> {
     limits::CODE_BYTES.check(source.code.len())?;
     let used = launch.user_data.iter().rposition(|&word| word != 0).map_or(0, |last| last + 2);
     let user_data = launch.user_data.iter().copied().take(used).collect();
-    Ok(Shader { entry: source.entry, user_data, ..Shader::new(source.code.to_vec(), launch.code_address, source.wave) })
+    Ok(Shader {
+        entry: source.entry,
+        user_data,
+        distinct_pointers: source.distinct_pointers,
+        ..Shader::new(source.code.to_vec(), launch.code_address, source.wave)
+    })
 }
 
 fn registers(source: &Source) -> impl Iterator<Item = (crate::Register, u32)> {

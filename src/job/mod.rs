@@ -126,8 +126,10 @@ pub struct Shader {
     pub address: u64,
     /// The wave size that the code was compiled for.
     pub wave_size: WaveSize,
-    /// The user SGPRs, in order.
+    /// The user SGPRs, in order. Those that are left out are 0.
     pub user_data: Vec<u32>,
+    /// See [`Source::distinct_pointers`](crate::Source::distinct_pointers).
+    pub distinct_pointers: bool,
 }
 
 /// A named piece of guest memory.
@@ -155,6 +157,14 @@ impl Job {
             Work::Draw(draw) => [Some((Stage::Vertex, &draw.vertex)), Some((Stage::Pixel, &draw.pixel))],
         };
         shaders.into_iter().flatten()
+    }
+
+    /// Sets [`Shader::distinct_pointers`] for each of its shaders.
+    pub fn assume_distinct_pointers(&mut self) {
+        match &mut self.work {
+            Work::Dispatch(dispatch) => dispatch.shader.distinct_pointers = true,
+            Work::Draw(draw) => (draw.vertex.distinct_pointers, draw.pixel.distinct_pointers) = (true, true),
+        }
     }
 
     /// The read-only part of guest memory: each code file and its address. A file that two shaders share comes once.
@@ -194,7 +204,7 @@ impl ColorFormat {
 impl Shader {
     /// A shader at `address` that starts at its first byte and has no user data.
     pub fn new(code: Vec<u8>, address: u64, wave_size: WaveSize) -> Self {
-        Self { code, entry: 0, address, wave_size, user_data: Vec::new() }
+        Self { code, entry: 0, address, wave_size, user_data: Vec::new(), distinct_pointers: false }
     }
 }
 

@@ -21,13 +21,15 @@ pub struct CpuOptions {
     pub repeat: u32,
     /// Whether to [write a `perf` map](Program::write_perf_map) of each shader.
     pub perf_map: bool,
+    /// Whether to compile for the [general key](crate::Key), and not for the job's own.
+    pub general_key: bool,
 }
 
 impl CpuOptions {
     /// One run of at most a minute, on all cores.
     pub fn new(engine: Engine) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Self { engine, threads, timeout: Duration::from_secs(60), repeat: 1, perf_map: false }
+        Self { engine, threads, timeout: Duration::from_secs(60), repeat: 1, perf_map: false, general_key: false }
     }
 }
 
@@ -51,6 +53,7 @@ impl Job {
     pub fn source<'j>(&'j self, stage: Stage, shader: &'j Shader) -> Source<'j> {
         let mut source = Source::new(&shader.code, self.target, stage, shader.wave_size, &self.registers);
         source.entry = shader.entry;
+        source.distinct_pointers = shader.distinct_pointers;
         source
     }
 
@@ -70,7 +73,7 @@ impl Job {
     /// If a shader is refused, faults or runs out of time.
     pub fn run(&self, options: &CpuOptions) -> Result<Run> {
         self.run_with(options, &|stage, shader| {
-            let program = self.compile(stage, shader, options.engine)?;
+            let program = self.compile(stage, shader, options)?;
             if options.perf_map {
                 program.write_perf_map(stage.name())?;
             }
@@ -98,14 +101,16 @@ impl Job {
         })
     }
 
-    fn compile(&self, stage: Stage, shader: &Shader, engine: Engine) -> Result<Program> {
+    fn compile(&self, stage: Stage, shader: &Shader, options: &CpuOptions) -> Result<Program> {
         let source = self.source(stage, shader);
-        if engine == Engine::Reference {
+        if options.engine == Engine::Reference {
             return Program::reference(&source);
         }
         let (analysed, mut resolved) = (crate::Shader::analyse(&source)?, Resolved::default());
-        analysed.resolve(&shader.launch(None), 1, &self.initial_memory()?, &mut resolved)?;
-        analysed.compile(resolved.key(), engine)
+        if !options.general_key {
+            analysed.resolve(&shader.launch(None), 1, &self.initial_memory()?, &mut resolved)?;
+        }
+        analysed.compile(resolved.key(), options.engine)
     }
 
     /// Times each call of `run`, which is given the initial contents of the regions and a deadline.
@@ -144,8 +149,7 @@ impl Job {
 impl Shader {
     /// What it is started with. On the CPU, it stops at `deadline`.
     pub fn launch(&self, deadline: Option<Instant>) -> Launch<'static> {
-        let mut launch = Launch::new(&self.user_data, self.address);
-        launch.deadline = deadline;
-        launch
+        let padded = Launch::new(&self.user_data, self.address).user_data;
+        Launch { deadline, ..Launch::new(&padded, self.address) }
     }
 }

@@ -111,6 +111,9 @@ impl<'a> Writer<'a> {
             writeln!(self.text, "entry = {:#x}\naddress = {:#x}", shader.entry, shader.address)?;
             let words: Vec<_> = shader.user_data.iter().map(|word| format!("{word:#010x}")).collect();
             writeln!(self.text, "wave_size = {}\nuser_data = [{}]", shader.wave_size.lanes(), words.join(", "))?;
+            if shader.distinct_pointers {
+                writeln!(self.text, "distinct_pointers = true")?;
+            }
         }
         Ok(())
     }

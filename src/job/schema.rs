@@ -56,6 +56,8 @@ pub(super) struct ShaderTable {
     pub address: Spanned<u64>,
     pub wave_size: Lanes,
     pub user_data: Option<Spanned<Vec<u32>>>,
+    #[serde(default)]
+    pub distinct_pointers: bool,
 }
 
 #[derive(Deserialize)]

@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::Lifter;
 use super::ssa::Slot;
 use crate::error::{Error, Result};
-use crate::ir::attr::Input;
-use crate::ir::{Info, Op, Sym, Type, Word};
+use crate::grid::Grid;
+use crate::ir::attr::{Float, Input};
+use crate::ir::{Builder, Info, Op, Sym, Type, Word};
 use crate::limits;
 use crate::registers::fields::{
     self, compute_rsrc1, compute_rsrc2, compute_rsrc3, dispatch_initiator, num_thread, tmpring_size,
@@ -104,12 +105,12 @@ impl Setup {
         let shared_vgprs = compute_rsrc3::SHARED_VGPR_CNT.of(get(Register::ComputePgmRsrc3));
         let mut setup = Self::new(source, &COMPUTE, get(Register::ComputeTmpringSize), shared_vgprs)?;
 
-        let sizes = [Register::ComputeNumThreadX, Register::ComputeNumThreadY, Register::ComputeNumThreadZ];
-        let [x, y, z] = sizes.map(|register| num_thread::NUM_THREAD_FULL.of(get(register)));
-        if x == 0 {
+        if num_thread::NUM_THREAD_FULL.of(get(Register::ComputeNumThreadX)) == 0 {
             return Err(Error::Register { register: "COMPUTE_NUM_THREAD_X", reason: "a workgroup needs a thread" });
         }
-        setup.info.group_size = [x, y.max(1), z.max(1)];
+        let grid = Grid::new(source.registers);
+        grid.check()?;
+        setup.info.group_size = grid.size;
         limits::THREADS.check(setup.info.group_size.map(u64::from).iter().product::<u64>())?;
         setup.info.lds_bytes = compute_rsrc2::LDS_SIZE.of(get(COMPUTE.rsrc2)) * 512;
         limits::LDS_BYTES.check(setup.info.lds_bytes)?;
@@ -173,8 +174,10 @@ impl<'b> Lifter<'b> {
         }
     }
 
-    pub(super) fn enter_compute(&mut self) {
+    /// Gives whether the wave exists, if a workgroup may be cut short so that it does not.
+    pub(super) fn enter_compute(&mut self) -> Option<Sym<'b>> {
         let (b, info) = (self.b, self.b.function().info);
+        let cut = Grid::new(self.source.registers).may_be_cut().then(|| CutGroup::new(b));
         let rsrc2 = self.source.registers.get(COMPUTE.rsrc2);
         let mut next = fields::rsrc2::USER_SGPR.of(rsrc2) as u8;
         self.load_user_data(0, next);
@@ -187,21 +190,25 @@ impl<'b> Lifter<'b> {
             }
         }
         if compute_rsrc2::TG_SIZE_EN.is_set(rsrc2) {
-            let group_info = self.group_info();
+            let waves = cut.as_ref().map_or(b.b32(info.waves()), CutGroup::waves);
+            let group_info = self.group_info(waves);
             self.set_sgpr(next, group_info);
         }
         // The scratch offset that may follow is 0.
 
         let is_full = info.threads().is_multiple_of(info.wave.lanes());
-        self.set_exec(if is_full { b.bool(true) } else { b.input(Input::HasThread, 0) });
+        let has_thread = if is_full { b.bool(true) } else { b.input(Input::HasThread, 0) };
+        self.set_exec(cut.as_ref().map_or(has_thread, |cut| has_thread.and(cut.thread.ult(cut.threads))));
         for axis in 0..=compute_rsrc2::TIDIG_COMP_CNT.of(rsrc2).min(2) {
-            self.set(Slot::vgpr(axis as u8), b.input(Input::LocalId, axis));
+            let id = cut.as_ref().map_or_else(|| b.input(Input::LocalId, axis), |cut| cut.local_id(axis as usize));
+            self.set(Slot::vgpr(axis as u8), id);
         }
+        cut.filter(|_| info.waves() > 1).map(|cut| b.input(Input::WaveIndex, 0).ult(cut.waves()))
     }
 
     /// The SGPR that `TG_SIZE_EN` loads.
-    fn group_info(&mut self) -> Sym<'b> {
-        let (b, waves) = (self.b, self.b.function().info.waves());
+    fn group_info(&mut self, waves: Sym<'b>) -> Sym<'b> {
+        let b = self.b;
         let wave = b.input(Input::WaveIndex, 0);
         let ordered = dispatch_initiator::ORDERED_APPEND_ENBL;
         let term = if ordered.is_set(self.source.registers.get(Register::ComputeDispatchInitiator)) {
@@ -213,4 +220,55 @@ impl<'b> Lifter<'b> {
         let repeats_index = self.source.target == Target::Gfx1030;
         if repeats_index { group_info.or(wave.shl(20)) } else { group_info }
     }
+}
+
+/// A workgroup whose size is known only at run time. Its threads fill the waves from the first on, as those of any
+/// workgroup of that size do.
+struct CutGroup<'b> {
+    size: [Sym<'b>; 3],
+    threads: Sym<'b>,
+    /// The lane's index in the workgroup.
+    thread: Sym<'b>,
+}
+
+impl<'b> CutGroup<'b> {
+    fn new(b: &'b Builder) -> Self {
+        let info = b.function().info;
+        let size = [0, 1, 2].map(|axis| match info.group_size[axis as usize] {
+            1 => b.b32(1),
+            full => b.input(Input::GridThreads, axis).sub(b.input(Input::GroupId, axis).mul(full)).umin(full),
+        });
+        let thread = b.input(Input::WaveIndex, 0).mul(info.wave.lanes()).add(b.input(Input::LaneId, 0));
+        Self { size, threads: size[0].mul(size[1]).mul(size[2]), thread }
+    }
+
+    fn waves(&self) -> Sym<'b> {
+        let lanes = self.thread.builder.function().info.wave.lanes();
+        self.threads.add(lanes - 1).shr(lanes.ilog2())
+    }
+
+    /// What a lane without a thread gets is of no account.
+    fn local_id(&self, axis: usize) -> Sym<'b> {
+        let (b, [width, height, _]) = (self.thread.builder, self.size);
+        let full = b.function().info.group_size;
+        if full[1..] == [1, 1] {
+            return b.input(Input::LocalId, axis as u32);
+        }
+        let row = divide(self.thread, width);
+        let id = match axis {
+            0 => self.thread.sub(row.mul(width)),
+            1 => row.sub(divide(row, height).mul(height)),
+            _ => divide(row, height),
+        };
+        id.umin(full[axis] - 1)
+    }
+}
+
+/// The quotient of two numbers of at most 1,024. Half a step keeps it so far from a whole number that any host's
+/// division gets it right.
+fn divide<'b>(dividend: Sym<'b>, divisor: Sym<'b>) -> Sym<'b> {
+    let to_float = |doubled: Sym<'b>| Sym::emit(Op::SToF, Type::B32, Float::FLUSH.attr(), &[doubled]);
+    let operands = [to_float(dividend.shl(1).add(1)), to_float(divisor.shl(1))];
+    let quotient = Sym::emit(Op::FDiv, Type::B32, Float::FLUSH.attr(), &operands);
+    Sym::emit(Op::FToSInRange, Type::B32, 0, &[quotient])
 }

@@ -2,14 +2,104 @@
 //!
 //! An index that is not a constant becomes a chain of selects over every register that it could reach. It wraps, since
 //! compilers fold constant offsets into the register number and leave M0 negative.
+//!
+//! Chains keep every value in SSA form, but cost as much as there are registers. So in a shader with many such
+//! instructions the VGPRs are *resident* in `Space::Registers`, where an indexed access is one load or store. Each write
+//! then goes there too, and SSA only remembers what a register holds until the block ends or an indexed write comes.
 
 use std::ops::Range;
 
+use bitvec::array::BitArray;
+
 use super::Lifter;
-use crate::ir::{Sym, Word};
-use crate::isa::{self, Opcode, Operand, sgpr};
+use super::ssa::Slot;
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Function, Sym, Word};
+use crate::isa::{self, Instruction, Opcode, Operand, sgpr};
+
+/// Past this many links in all chains together, the VGPRs become resident.
+const MAX_LINKS: usize = 2048;
+
+/// The resident VGPRs.
+#[derive(Default)]
+pub struct Residents {
+    numbers: Range<u32>,
+    /// Those whose SSA value is current.
+    known: BitArray<[u64; 4]>,
+}
+
+impl Residents {
+    /// Call it at the start of each block.
+    pub fn forget(&mut self) {
+        self.known = BitArray::ZERO;
+    }
+
+    /// Whether a VGPR is resident. Its SSA value counts as current from now on.
+    fn remember(&mut self, number: u8) -> bool {
+        self.known.set(number.into(), true);
+        self.numbers.contains(&number.into())
+    }
+}
+
+fn register_access() -> Access {
+    Access::new(Space::Registers, 4)
+}
 
 impl<'b> Lifter<'b> {
+    /// Makes the VGPRs resident if that pays. Those that the wave starts with stay in SSA form, so that thread ids and a
+    /// stage's inputs are still recognised. So do all, for a debugger or if the wave's halves share some.
+    pub(super) fn settle_vgprs(&mut self, instructions: &[Instruction]) {
+        use Opcode::*;
+        let indexes = |instruction: &&Instruction| {
+            matches!(
+                instruction.opcode,
+                v_movrels_b32 | v_movreld_b32 | v_movrelsd_b32 | v_movrelsd_2_b32 | v_swaprel_b32
+            )
+        };
+        let links = instructions.iter().filter(indexes).count() * self.vgprs as usize;
+        if links <= MAX_LINKS || self.is_watched || self.first_shared_vgpr < self.vgprs {
+            return;
+        }
+        let last_set = (0..self.vgprs).rev().find(|&number| self.get(Slot::vgpr(number as u8)).value != Function::ZERO);
+        self.residents.numbers = last_set.map_or(0, |last| last + 1)..self.vgprs;
+        self.b.function_mut().info.register_bytes = 4 * self.residents.numbers.len() as u32;
+        for number in self.residents.numbers.clone() {
+            self.store_if_resident(number as u8, self.b.bool(true), self.b.b32(0));
+        }
+    }
+
+    /// Brings a VGPR's SSA value up to date.
+    #[inline]
+    pub(super) fn load_if_resident(&mut self, number: u8) {
+        if !self.residents.numbers.is_empty()
+            && !self.residents.known[usize::from(number)]
+            && self.residents.remember(number)
+        {
+            let value = self.b.load(register_access(), self.b.bool(true), self.resident_address(number))[0];
+            self.set(Slot::vgpr(number), value);
+        }
+    }
+
+    /// Follows a write to a VGPR's SSA value.
+    #[inline]
+    pub(super) fn store_if_resident(&mut self, number: u8, mask: Sym<'b>, value: Sym<'b>) {
+        if !self.residents.numbers.is_empty() && self.residents.remember(number) {
+            self.b.store(register_access(), mask, self.resident_address(number), &[value]);
+        }
+    }
+
+    fn resident_address(&self, number: u8) -> Sym<'b> {
+        self.b.b32(4 * (u32::from(number) - self.residents.numbers.start))
+    }
+
+    /// Whether an index that is not a constant picks a resident VGPR, and the address of that or else of any.
+    fn pick_resident(&self, base: Operand, offset: Sym<'b>) -> Option<(Sym<'b>, Sym<'b>)> {
+        let (Operand::Vgpr(first), None) = (base, offset.bits()) else { return None };
+        let last = (self.residents.numbers.len() as u32).checked_sub(1)?;
+        let index = offset.add(u32::from(first).wrapping_sub(self.residents.numbers.start));
+        Some((index.ult(last + 1), index.umin(last).shl(2)))
+    }
+
     /// What M0 adds to the numbers of an instruction's source and destination.
     pub fn register_offsets(&mut self, opcode: Opcode) -> [Option<Sym<'b>>; 2] {
         use Opcode::*;
@@ -31,6 +121,9 @@ impl<'b> Lifter<'b> {
         for (register, chosen) in self.candidates(base, offset) {
             value = chosen.select(self.whole(register), value);
         }
+        if let Some((chosen, address)) = self.pick_resident(base, offset) {
+            value = chosen.select(self.b.load(register_access(), self.b.bool(true), address)[0], value);
+        }
         value
     }
 
@@ -40,6 +133,11 @@ impl<'b> Lifter<'b> {
             let old = self.read(register, isa::Type::B32);
             self.write(register, chosen.select(update(old), old));
         }
+        if let Some((chosen, address)) = self.pick_resident(base, offset) {
+            let old = self.b.load(register_access(), self.b.bool(true), address)[0];
+            self.b.store(register_access(), self.exec().and(chosen), address, &[update(old)]);
+            self.residents.forget();
+        }
     }
 
     /// A dword operand, in all lanes.
@@ -47,9 +145,12 @@ impl<'b> Lifter<'b> {
         if let Operand::Vgpr(number) = operand { self.whole_vgpr(number) } else { self.read(operand, isa::Type::B32) }
     }
 
-    /// Each register that may be meant, with the condition for it.
+    /// Each register that may be meant and that `pick_resident` leaves out, with the condition for it.
     fn candidates(&self, base: Operand, offset: Sym<'b>) -> impl Iterator<Item = (Operand, Sym<'b>)> + use<'b> {
         let (first, file): (u8, Range<u32>) = match base {
+            Operand::Vgpr(first) if offset.bits().is_none() && !self.residents.numbers.is_empty() => {
+                (first, 0..self.residents.numbers.start)
+            }
             Operand::Vgpr(first) => (first, 0..self.vgprs),
             Operand::Sgpr(first @ ..sgpr::TTMP0) => (first, 0..sgpr::TTMP0.into()),
             Operand::Sgpr(first @ ..sgpr::M0) => (first, sgpr::TTMP0.into()..sgpr::M0.into()),

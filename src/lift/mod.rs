@@ -19,8 +19,8 @@ mod vector;
 mod watch;
 
 use crate::error::{Error, Result};
-use crate::ir::{Block, Builder, Function, Info, Op, Type};
-use crate::isa::{Family, Instruction, Meaning, Opcode};
+use crate::ir::{Block, Builder, Function, Info, Op, Sym, Type};
+use crate::isa::{Family, Instruction, Meaning};
 use crate::limits;
 use crate::source::Source;
 use crate::target::Stage;
@@ -56,6 +56,7 @@ struct Lifter<'b> {
     /// The VGPRs that a relative index can reach.
     vgprs: u32,
     first_shared_vgpr: u32,
+    residents: indexed::Residents,
     /// The bits of STATUS that the registers give.
     status: u32,
     unknowns: Vec<Error>,
@@ -101,6 +102,7 @@ fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
         mode: KnownMode::default(),
         vgprs: setup.vgprs,
         first_shared_vgpr: setup.first_shared_vgpr,
+        residents: indexed::Residents::default(),
         status: setup.status,
         unknowns: Vec::new(),
         rereads_scalars: flow.instructions.iter().any(memory::updates_scalar_cache),
@@ -132,12 +134,19 @@ impl Lifter<'_> {
         self.b.set_pc(self.source.entry);
         let unset = self.watch_start();
         self.set(Slot::MODE, self.b.b32(mode));
-        match self.source.stage {
+        let exists = match self.source.stage {
             Stage::Compute => self.enter_compute(),
-            Stage::Vertex | Stage::Pixel => stage::enter(self, &flow.instructions),
-        }
+            Stage::Vertex | Stage::Pixel => {
+                stage::enter(self, &flow.instructions);
+                None
+            }
+        };
         unset.inspect(|unset| self.watch_registers(unset));
-        self.exit(&Exit::Jump(0), None);
+        self.settle_vgprs(&flow.instructions);
+        match exists {
+            Some(exists) => self.end_unless(exists),
+            None => self.exit(&Exit::Jump(0), None),
+        }
 
         let mut heads_loop = vec![false; flow.nodes.len()];
         for (index, node) in (0..).zip(&flow.nodes) {
@@ -151,8 +160,18 @@ impl Lifter<'_> {
         Ok(())
     }
 
+    /// Ends the entry block of a wave that runs its code only if the condition holds.
+    fn end_unless(&mut self, condition: Sym) {
+        let end = self.b.function_mut().add_block();
+        self.ssa.leave(Block(0));
+        self.b.exit(Op::Branch, 0, &[condition.value], &[Block(1), end]);
+        self.b.set_block(end);
+        self.b.exit(Op::Return, 0, &[], &[]);
+    }
+
     fn node(&mut self, node: &Node, instructions: &[Instruction]) -> Result<()> {
         self.mode = node.mode;
+        self.residents.forget();
         let control = instructions.last().filter(|last| matches!(last.meaning(), Meaning::Control(_)));
         for instruction in &instructions[..instructions.len() - usize::from(control.is_some())] {
             self.b.set_pc(instruction.pc);
@@ -173,12 +192,13 @@ impl Lifter<'_> {
     fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
         use Family::*;
         match (instruction.meaning(), instruction.row().family) {
-            // Compilers leave out the barrier in a workgroup of one wave, but not the fence that goes with it.
-            (Meaning::Hint, _) if matches!(instruction.opcode, Opcode::buffer_gl0_inv | Opcode::buffer_gl1_inv) => {
-                self.b.push(Op::WaveSync, Type::Void, 0, &[]);
+            (Meaning::Hint, _) => {
+                if let Some(fence) = memory::fence(instruction) {
+                    self.b.push(Op::WaveSync, Type::Void, fence as u32, &[]);
+                }
                 Ok(())
             }
-            (Meaning::Hint | Meaning::Control(_), _) => Ok(()),
+            (Meaning::Control(_), _) => Ok(()),
             (Meaning::Refused(reason), _) => Err(unsupported(instruction, reason)),
             (Meaning::Barrier, _) => {
                 self.b.push(Op::Barrier, Type::Void, 0, &[]);

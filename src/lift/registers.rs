@@ -85,6 +85,7 @@ impl<'b> Lifter<'b> {
     /// A VGPR in all lanes, for reads across lanes.
     #[inline]
     pub fn whole_vgpr(&mut self, number: u8) -> Sym<'b> {
+        self.load_if_resident(number);
         self.get(Slot::vgpr(number))
     }
 
@@ -104,12 +105,14 @@ impl<'b> Lifter<'b> {
             value = mask.shuffle(high).select(value.shuffle(high), value.shuffle(low));
             mask = mask.shuffle(high).or(mask.shuffle(low));
         }
+        let written = value;
         if mask.value != Function::TRUE {
             let old = self.whole_vgpr(number);
             let overwritten = old.op() == Op::Select && old.arg(0).value == mask.value;
             value = mask.select(value, if overwritten { old.arg(2) } else { old });
         }
         self.set(Slot::vgpr(number), value);
+        self.store_if_resident(number, mask, written);
     }
 
     /// An operand that is read as `ty`, with no modifiers: a b64 for the 64-bit types, and otherwise a b32.

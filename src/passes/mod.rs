@@ -1,7 +1,9 @@
 //! Rewrites of a function that keep its meaning. One pass to a file.
 
+mod barriers;
 mod constants;
 mod dead_code;
+mod fences;
 mod halves;
 mod insert;
 mod lockstep;
@@ -19,15 +21,17 @@ mod tests;
 mod unknowns;
 mod waterfall;
 
+pub use barriers::barriers;
 pub use constants::propagate_constants;
 pub use dead_code::remove_dead_code;
+pub use fences::fences;
 pub use halves::drop_high_halves;
-pub use lockstep::order_accesses;
+pub use lockstep::lockstep;
 pub use mask_bits::recover_masks;
 pub use masks::resolve_masks;
 pub use narrow::{Obstacle, narrow};
 pub use prologue::fold_ngg_prologue;
-pub use saves::{SAVES_NOTE, remove_saves};
+pub use saves::remove_saves;
 pub use simplify::simplify;
 pub use slots::lower_to_slots;
 pub use spills::fold_spills;

@@ -1,9 +1,9 @@
 //! Lets lanes decide branches for themselves wherever `Detours` proves that they cannot tell, and marks the function
 //! as narrowed if nothing is left by which one lane can observe another.
 
-use crate::analysis::{Detours, Lanes, Set};
+use crate::analysis::{Convergence, Detours, Lanes, Proof, Set, may_wait};
 use crate::entity::{Entity, Table};
-use crate::ir::attr::{Access, Space};
+use crate::ir::attr::Access;
 use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 use crate::target::Stage;
 
@@ -21,7 +21,7 @@ pub struct Obstacle {
 struct Local {
     branch: Block,
     span: (Block, Block),
-    by_quad: bool,
+    proof: Proof,
 }
 
 /// Tells whether any of a run of blocks is marked.
@@ -43,6 +43,7 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
     let mut together = Table::filled(function.blocks.len(), false);
     let mut quads = together.clone();
     let mut obstacle = None;
+    let syncs_are_barriers = can_sync_workgroup(function);
     let mut visit = |value: Value| {
         let (op, block) = (function.op(value), function.block(value));
         let reason = match op {
@@ -54,7 +55,8 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
         let is_quad = op.class() == Class::Quad;
         quads[block] |= is_quad;
         together[block] |= !is_quad;
-        if op != Op::Barrier && !(is_quad && function.info.stage == Stage::Pixel) {
+        let is_barrier = op == Op::Barrier || (op == Op::WaveSync && syncs_are_barriers);
+        if !is_barrier && !(is_quad && function.info.stage == Stage::Pixel) {
             obstacle = obstacle.or(Some((value, reason)));
         }
     };
@@ -95,11 +97,23 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
     obstacle.map(|(value, reason)| Obstacle { pc: function.pc(value), reason })
 }
 
+/// Whether a barrier of the whole workgroup can stand for each `wave_sync`. All threads must reach it, and the guest's
+/// own barriers too, so that the two kinds never pair up. And no wave may be waiting in a loop for one that it holds up.
+fn can_sync_workgroup(function: &Function) -> bool {
+    if function.info.stage != Stage::Compute || !function.may_have(OpSet::of(&[Op::WaveSync])) {
+        return false;
+    }
+    let convergence = Convergence::new(function);
+    let meetings = function.find(OpSet::of(&[Op::WaveSync, Op::Barrier]));
+    meetings.iter().all(|&meeting| convergence.all_reach(function.block(meeting)))
+        && (function.info.waves() == 1 || !may_wait(function))
+}
+
 /// An effect that others can see, and that lanes outside `threads` may have.
 fn stray_effect(function: &Function, lanes: &mut Lanes, threads: Set) -> Option<Value> {
     function.values().find(|&value| {
         let op = function.op(value);
-        let is_private = op == Op::Store && Access::from_attr(function.attr(value)).space == Space::Scratch;
+        let is_private = op == Op::Store && Access::from_attr(function.attr(value)).space.is_private();
         let mask = function.args(value).first().filter(|_| op.class() == Class::Effect && !is_private);
         mask.is_some_and(|&mask| !lanes.masks.sets.within(lanes.masks.of(mask), threads))
     })
@@ -113,24 +127,20 @@ fn prove(
     mut together: Table<Block, bool>,
     quads: &Marks,
 ) -> Vec<Local> {
-    let mut locals = Vec::new();
     if votes.is_empty() {
-        return locals;
+        return Vec::new();
     }
     let mut detours = Detours::new(function, lanes);
     let marks = Marks::new(&together);
+    // Inner votes come first, since the proofs of outer ones rest on them.
     votes.reverse();
+    let mut locals = Vec::new();
     for _ in 0..MAX_ROUNDS {
-        let before = votes.len();
-        votes.retain(|&branch| {
-            let local = detours.goals(branch).into_iter().find_map(|goal| {
-                let span = detours.span(branch, goal);
-                let by_quad = quads.any(span);
-                (!marks.any(span) && detours.prove(branch, goal, by_quad)).then_some(Local { branch, span, by_quad })
-            });
-            local.map(|local| locals.push(local)).is_none()
-        });
-        if votes.len() == before {
+        let mut staying = votes.clone();
+        let found = prove_each(&mut detours, &mut staying, &marks, quads);
+        if !detours.forget_outdated_proofs() {
+            *votes = staying;
+            locals = found;
             break;
         }
     }
@@ -154,13 +164,57 @@ fn prove(
     locals
 }
 
+/// Tries every vote whose detours avoid the blocks that are `together`, until no further proof succeeds.
+fn prove_each(detours: &mut Detours, votes: &mut Vec<Block>, together: &Marks, quads: &Marks) -> Vec<Local> {
+    let mut locals = Vec::new();
+    for _ in 0..MAX_ROUNDS {
+        let before = locals.len();
+        for branch in std::mem::take(votes) {
+            let local = detours.goals(branch).into_iter().find_map(|goal| {
+                let span = detours.span(branch, goal);
+                if together.any(span) {
+                    return None;
+                }
+                let proof = detours.prove(branch, goal, quads.any(span))?;
+                Some(Local { branch, span, proof })
+            });
+            match local {
+                Some(local) => locals.push(local),
+                None => votes.push(branch),
+            }
+        }
+        if locals.len() == before {
+            break;
+        }
+    }
+    locals
+}
+
 fn localize(function: &mut Function, local: &Local) {
-    let (block, exit) = (local.branch, function.exit(local.branch));
-    let mut condition = function.arg(function.arg(exit, 0), 0);
-    for op in [Op::QuadAny, Op::AnyLocal].into_iter().skip(usize::from(!local.by_quad)) {
-        condition = function.create(op, Type::Bool, 0, &[condition], block, function.pc(exit));
-        let insts = &mut function.blocks[block].insts;
-        insts.insert(insts.len() - 1, condition);
+    let exit = function.exit(local.branch);
+    let local_vote = |function: &mut Function, mask: Value| {
+        let mask = if local.proof.by_quad { insert_bool(function, exit, Op::QuadAny, &[mask]) } else { mask };
+        insert_bool(function, exit, Op::AnyLocal, &[mask])
+    };
+    let asked = local_vote(function, function.arg(function.arg(exit, 0), 0));
+    let mut condition = asked;
+    if let Some(way_out) = &local.proof.way_out {
+        let is_live = local_vote(function, way_out.live);
+        let is_idle = insert_bool(function, exit, Op::Not, &[is_live]);
+        condition = insert_bool(function, exit, Op::Or, &[asked, is_idle]);
+        for &load in &way_out.loads {
+            function.args_mut(load)[0] = insert_bool(function, load, Op::And, &[function.arg(load, 0), asked]);
+        }
     }
     function.args_mut(exit)[0] = condition;
+}
+
+/// Adds an instruction that gives a bool just before `place`.
+fn insert_bool(function: &mut Function, place: Value, op: Op, args: &[Value]) -> Value {
+    let block = function.block(place);
+    let value = function.create(op, Type::Bool, 0, args, block, function.pc(place));
+    let insts = &mut function.blocks[block].insts;
+    let index = insts.iter().rposition(|&other| other == place).unwrap_or_default();
+    insts.insert(index, value);
+    value
 }

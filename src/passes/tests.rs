@@ -1,6 +1,7 @@
 //! Each pass on a few lines of IR, before and after.
 
 use super::*;
+use crate::analysis::Aliasing;
 use crate::interp::Interpreter;
 use crate::ir::parse::parse;
 use crate::ir::verify::verify;
@@ -29,6 +30,14 @@ fn check<T>(pass: impl FnOnce(&mut Function) -> T, before: &str, after: &str) {
     remove_dead_code(&mut want);
     let (got, want) = (got.to_string(), want.to_string());
     assert!(got == want, "got\n{got}\nbut wanted\n{want}");
+}
+
+fn order(function: &mut Function) {
+    lockstep(function, Aliasing::default());
+}
+
+fn flatten(function: &mut Function) -> bool {
+    flatten_waterfalls(function, Aliasing::default())
 }
 
 #[test]
@@ -214,18 +223,18 @@ fn a_waterfall_serves_every_lane_at_once() {
         )
     };
     check(
-        |function| (flatten_waterfalls(function), simplify(function), simplify(function)),
+        |function| (flatten(function), simplify(function), simplify(function)),
         &waterfall("select.b32 %now, %l, %old"),
         "%l = load.b32 [lds bytes=4] true, %y \n write_slot true, %l \n return",
     );
     // Here a lane can tell how many turns there were.
-    assert!(!flatten_waterfalls(&mut function(&waterfall("add.b32 %l, %old"))));
+    assert!(!flatten(&mut function(&waterfall("add.b32 %l, %old"))));
 }
 
 #[test]
 fn a_waterfall_stays_where_its_turns_meet_in_memory() {
     let is_flattened = |body: &str| {
-        flatten_waterfalls(&mut function(&format!(
+        flatten(&mut function(&format!(
             "%own = shl.b32 %x, 2 \n jump loop
             loop: \n %e = phi.bool entry:true, loop:%rest
                 %f = read_first.b32 %e, %y \n %t = eq.bool %f, %y \n %now = and.bool %e, %t \n {body}
@@ -239,7 +248,8 @@ fn a_waterfall_stays_where_its_turns_meet_in_memory() {
     // The last turn's store is the one that stays.
     assert!(!is_flattened("store [lds bytes=4] %now, %u, %f"));
     assert!(!is_flattened("%p = pack.b64 %u, %w \n store [global bytes=4] %now, %p, %f"));
-    assert!(is_flattened("%p = pack.b64 %f, %w \n store [global bytes=4] %now, %p, %f"));
+    // Two turns' pointers differ, but their dwords may still overlap.
+    assert!(!is_flattened("%p = pack.b64 %f, %w \n store [global bytes=4] %now, %p, %f"));
 }
 
 #[test]
@@ -251,9 +261,9 @@ fn lanes_sync_only_where_they_can_meet_in_lds() {
             write_slot true, %l \n return"
         )
     };
-    check(order_accesses, &exchange("", "%other"), &exchange("wave_sync", "%other"));
+    check(order, &exchange("", "%other"), &exchange("wave_sync", "%other"));
     for (between, address) in [("barrier", "%other"), ("", "%own"), ("", "%far")] {
-        check(order_accesses, &exchange(between, address), &exchange(between, address));
+        check(order, &exchange(between, address), &exchange(between, address));
     }
 }
 
@@ -265,7 +275,7 @@ fn a_scalar_write_waits_for_a_scalar_load_through_any_pointer() {
             %q = pack.b64 %w, %u \n {between} \n store [global bytes=4] %d, %q, %l \n write_slot true, %l \n return"
         )
     };
-    check(order_accesses, &accesses(""), &accesses("wave_sync"));
+    check(order, &accesses(""), &accesses("wave_sync"));
 }
 
 #[test]
@@ -277,7 +287,7 @@ fn a_pointer_that_is_computed_twice_is_one_pointer() {
             store [global bytes=4] %c, %q, %y \n write_slot true, %l \n return"
         )
     };
-    check(order_accesses, &accesses(""), &accesses("wave_sync"));
+    check(order, &accesses(""), &accesses("wave_sync"));
 }
 
 #[test]

@@ -2,11 +2,11 @@
 //! first lane's, serves the lanes that have the same, and repeats for the rest. Each lane is served once, with its own
 //! value, so the loop is its body on varying values.
 
-use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::insert::Insertions;
-use crate::analysis::{Lanes, Overlap, Set, Uses, as_plain};
+use crate::analysis::{ACCESSES, Aliasing, Lanes, Overlap, Set, Uses, as_plain};
+use crate::ir::attr::Space;
 use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 
 const MAX_BLOCKS: u32 = 8;
@@ -26,7 +26,7 @@ struct Waterfall {
 }
 
 /// Returns whether anything changed. `resolve_masks` then finds that those loops never repeat.
-pub fn flatten_waterfalls(function: &mut Function) -> bool {
+pub fn flatten_waterfalls(function: &mut Function, aliasing: Aliasing) -> bool {
     let firsts = function.find(OpSet::of(&[Op::ReadFirst]));
     let mut masks: Vec<Value> = firsts.into_iter().map(|first| function.arg(first, 0)).collect();
     masks.retain(|&mask| function.op(mask) == Op::Phi);
@@ -39,7 +39,7 @@ pub fn flatten_waterfalls(function: &mut Function) -> bool {
     let mut found: Vec<Waterfall> =
         masks.into_iter().filter_map(|mask| find(function, &mut lanes, &uses, mask)).collect();
     let mut overlap = None;
-    found.retain(|waterfall| !order_of_turns_shows(function, &mut overlap, &uses, waterfall));
+    found.retain(|waterfall| !order_of_turns_shows(function, aliasing, &mut overlap, waterfall));
     drop(overlap);
 
     let mut insertions = Insertions::new(function);
@@ -137,6 +137,8 @@ fn is_served_once(
                 value == waterfall.waiting
                     || if is_join { function.args(after).iter().copied().all(keeps) } else { keeps(after) }
             }
+            // A register's index has to stay uniform.
+            _ if matches!(op, Op::Load | Op::Store) && is_indexed_register(function, value) => false,
             Class::Exit => match function.vote(block).map(|mask| masks.of(mask)) {
                 Some(mask) if mask == served => succs.iter().all(|&succ| succ > block && waterfall.contains(succ)),
                 Some(mask) => mask == rest && waterfall.contains(succs[0]) && !waterfall.contains(succs[1]),
@@ -154,33 +156,24 @@ fn is_served_once(
     })
 }
 
+fn is_indexed_register(function: &Function, access: Value) -> bool {
+    as_plain(function, access).1.space == Space::Registers && function.bits(function.arg(access, 1)).is_none()
+}
+
 /// Whether a lane can meet in memory one that is served in another turn.
 fn order_of_turns_shows<'f>(
     function: &'f Function,
+    aliasing: Aliasing<'f>,
     overlap: &mut Option<Overlap<'f>>,
-    uses: &Uses,
     waterfall: &Waterfall,
 ) -> bool {
-    use Op::{Atomic, ImageAtomic, ImageRead, ImageStore, Load, Store};
-    let ops = OpSet::of(&[Load, Store, Atomic, ImageRead, ImageStore, ImageAtomic]);
-    let accesses: Vec<Value> = waterfall.values(function).filter(|&value| ops.contains(function.op(value))).collect();
-    let kind = |access: Value| as_plain(function, access).0;
-    if accesses.iter().all(|&access| kind(access) == Load) {
+    let mut accesses: Vec<Value> = waterfall.values(function).collect();
+    accesses.retain(|&value| ACCESSES.contains(function.op(value)));
+    if accesses.iter().all(|&access| as_plain(function, access).0 == Op::Load) {
         return false;
     }
-    let mut picked = HashSet::new();
-    for value in waterfall.values(function) {
-        if function.op(value) == Op::ReadFirst || function.args(value).iter().any(|arg| picked.contains(arg)) {
-            picked.insert(value);
-        }
-    }
-    let overlap = overlap.get_or_insert_with(|| Overlap::new(function));
+    let overlap = overlap.get_or_insert_with(|| Overlap::new(function, aliasing));
+    accesses.retain(|&access| overlap.can_meet_any(access));
     let mut pairs = accesses.iter().flat_map(|&first| accesses.iter().map(move |&second| (first, second)));
-    accesses.len() > MAX_ACCESSES
-        || pairs.any(|(first, second)| {
-            // A pointer that the loop picks is another in each turn, and only a coherent load orders two pointers.
-            let is_apart = overlap.place(first).2.is_some_and(|pointer| picked.contains(&pointer))
-                && !(kind(second) == Load && as_plain(function, second).1.coherent);
-            !is_apart && overlap.needs_order(first, second, true, |atomic| !uses.of(atomic).is_empty())
-        })
+    accesses.len() > MAX_ACCESSES || pairs.any(|(first, second)| overlap.needs_order(first, second, waterfall.header))
 }

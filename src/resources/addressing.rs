@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 
-use super::alignment::alignment;
 use super::key::Shape;
+use crate::analysis::alignment;
 use crate::ir::attr::{Access, Input, Space};
 use crate::ir::expand::texel::choose;
 use crate::ir::{Function, Sym, Word};
@@ -16,8 +16,8 @@ use crate::isa::v_sharp::{self, bounds};
 /// What a V#'s offsets count from.
 #[derive(Clone, Copy)]
 pub enum Origin<'b> {
-    /// A b64 that is a multiple of 4.
-    Address(Sym<'b>),
+    /// A b64 that is a multiple of 4, and the number of the descriptor if that is known.
+    Address(Sym<'b>, Option<u32>),
     /// The start of this storage buffer.
     Binding(u32),
 }
@@ -222,7 +222,8 @@ impl<'b> Located<'b> {
     /// The accesses for `bytes` in the lanes of `when`. Each dword is checked alone, unless the access is `whole`.
     pub fn pieces(&self, bytes: u32, whole: bool, when: Sym<'b>) -> Pieces<'b> {
         let (b, Buffer { origin, skew, shape, .. }) = (when.builder, self.buffer);
-        let access = |space, bytes| Access { coherent: self.request.coherent, ..Access::new(space, bytes) };
+        let Request { coherent, is_scalar: scalar, .. } = self.request;
+        let access = |space, bytes| Access { coherent, scalar, ..Access::new(space, bytes) };
         let mut pieces = Pieces::new();
         if let Some((mask, address)) = self.scratch {
             pieces.push(Piece { access: access(Space::Scratch, bytes), mask: both(mask, when), address, first: 0 });
@@ -245,7 +246,9 @@ impl<'b> Located<'b> {
             if !is_zero(mask) {
                 let offset = plus(start, times(self.step, b.b32(first as u32)));
                 let (access, address) = match origin {
-                    Origin::Address(base) => (access(Space::Global, bytes), base.add(offset.pack(0))),
+                    Origin::Address(base, range) => {
+                        (access(Space::Global, bytes).in_range(range), base.add(offset.pack(0)))
+                    }
                     Origin::Binding(binding) => (Access { binding, ..access(Space::Buffer, bytes) }, offset),
                 };
                 pieces.push(Piece { access, mask, address, first });

@@ -18,7 +18,7 @@ use crate::ir::attr::Access;
 use crate::ir::expand::image::{IMAGE_KEY, ImageWork, SAMPLER_KEY, Storage, misuse, refusal};
 use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
-use crate::isa::{Layout, t_sharp};
+use crate::isa::{Layout, s_sharp, t_sharp};
 use crate::limits;
 
 /// The most pairs of an image and a sampler that one op is specialized for.
@@ -112,7 +112,7 @@ type Cases<'b> = SmallVec<[Case<'b>; 1]>;
 fn cases<'b>(plan: &Plan, key: &Key, access: ImageAccess, operands: &ImageOperands<Sym<'b>>) -> Cases<'b> {
     let always = operands.mask.bool(true);
     let options = |word: Sym<'b>| {
-        let set = plan.candidates(&word.builder.function(), word.value);
+        let set = if key.is_untraced() { &[] } else { plan.candidates(&word.builder.function(), word.value) };
         let condition = move |descriptor: u32| if set.len() == 1 { always } else { word.arg(1).eq(descriptor) };
         let part = |descriptor: u32| key.part(&plan.descriptors[descriptor as usize]);
         let traced = set.iter().map(|&descriptor| (Some(descriptor), part(descriptor), condition(descriptor)));
@@ -141,7 +141,10 @@ fn cases<'b>(plan: &Plan, key: &Key, access: ImageAccess, operands: &ImageOperan
 fn distinct(mut cases: Cases<'_>) -> Cases<'_> {
     let keys = |case: &Case| (case.sources.0.key, case.sources.1.key);
     if cases.iter().all(|case| keys(case) == keys(&cases[0])) {
+        let image = cases[0].sources.0.descriptor;
+        let is_one_image = cases.iter().all(|case| case.sources.0.descriptor == image);
         cases.truncate(1);
+        cases[0].sources.0.descriptor = image.filter(|_| is_one_image);
     }
     cases
 }
@@ -176,24 +179,35 @@ impl<'b> Case<'b> {
     fn expand(&self, access: ImageAccess, operands: ImageOperands<Sym<'b>>) -> [Sym<'b>; 4] {
         let work = ImageWork::new(access, operands, self.sources.0.key, self.sources.1.key);
         match self.sources.0.key.as_ref().and_then(t_sharp::format) {
-            Some(format) => work.execute(format, &mut { operands.mask.builder }),
+            Some(format) => {
+                // The table of border colours lies outside the image.
+                let reads_table = self.sources.1.key.is_some_and(|sampler| s_sharp::BORDER.get(&sampler) == 3);
+                let range = self.sources.0.descriptor.filter(|_| !reads_table);
+                work.execute(format, &mut ImageMemory { builder: operands.mask.builder, range })
+            }
             None => [work.zero(); 4],
         }
     }
 }
 
-impl<'b> Storage<Sym<'b>> for &'b Builder {
+/// Guest memory, and the number of the range in it that holds the image.
+struct ImageMemory<'b> {
+    builder: &'b Builder,
+    range: Option<u32>,
+}
+
+impl<'b> Storage<Sym<'b>> for ImageMemory<'b> {
     fn load(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
-        let dwords = Builder::load(self, access, mask, address);
+        let dwords = self.builder.load(access.in_range(self.range), mask, address);
         from_fn(|index| dwords.get(index).copied().unwrap_or(mask.b32(0)))
     }
 
     fn store(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>, data: [Sym<'b>; 4]) {
-        Builder::store(self, access, mask, address, &data[..access.dwords()]);
+        self.builder.store(access.in_range(self.range), mask, address, &data[..access.dwords()]);
     }
 
     fn atomic(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>, c: Sym<'b>, d: Sym<'b>) -> Sym<'b> {
         let ty = if access.bytes == 8 { Type::B64 } else { Type::B32 };
-        Sym::emit(Op::Atomic, ty, access.attr(), &[mask, address, c, d])
+        Sym::emit(Op::Atomic, ty, access.in_range(self.range).attr(), &[mask, address, c, d])
     }
 }

@@ -6,16 +6,20 @@
 use super::plan::{BufferUses, Descriptor, base_address, scalar_size};
 use crate::isa::v_sharp::{self, bounds};
 
-/// The formats, strides and kinds of a shader's resources. Code made for a key is right for all resources that
-/// resolve to it.
+/// The formats, strides and kinds of one shader's resources, and which of them overlap. Code made for a key is right for
+/// all resources that resolve to it.
 ///
-/// The default key is the general one. It assumes nothing, so its code is right for any resources, but larger and
-/// slower.
+/// The default key is the general one. It assumes nothing, so its code is larger and slower. On the CPU that code is
+/// right for any resources. On Vulkan, [`Module::check`](crate::Module::check) refuses the images and samplers that it
+/// cannot take.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Key {
-    /// Nothing, or a word of the flags below and then each descriptor's part.
+    /// Nothing, or the header: a word of the flags below and the plan's tag. Unless the key is `UNTRACED`, each
+    /// descriptor's part follows, and then `Aliasing::overlapping` if the shader writes through any.
     pub(super) words: Vec<u32>,
 }
+
+pub const HEADER_WORDS: usize = 3;
 
 /// Every buffer starts where its range does.
 pub const BUFFERS_ALIGNED: u32 = 1;
@@ -23,11 +27,16 @@ pub const BUFFERS_ALIGNED: u32 = 1;
 pub const POINTERS_ALIGNED: u32 = 2;
 /// Every buffer starts at a multiple of 4.
 pub const DWORDS_ALIGNED: u32 = 4;
+/// The shader may write to memory that it then reads descriptors from, so resolving has found none of them.
+pub const UNTRACED: u32 = 8;
+/// The flags from this bit on hold the logarithm of the alignment that resolving was given.
+pub const ALIGNMENT_SHIFT: u32 = 16;
 /// Images and samplers have the parts that the CPU's sampler needs.
 pub const SAMPLING_KNOWN: u32 = 1 << 8;
 
 impl Key {
-    /// The key that [`words`](Self::words) came from, in the same version of this library.
+    /// The key that [`words`](Self::words) came from. Using it with another shader, or in another version of this
+    /// library, is an error.
     pub fn from_words(words: &[u32]) -> Self {
         Self { words: words.to_vec() }
     }
@@ -35,6 +44,28 @@ impl Key {
     /// Its contents, to store or to hash.
     pub fn words(&self) -> &[u32] {
         &self.words
+    }
+
+    pub(crate) fn is_general(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    /// Whether it says anything of the descriptors.
+    pub(crate) fn is_specific(&self) -> bool {
+        !self.is_general() && !self.is_untraced()
+    }
+
+    pub(crate) fn is_untraced(&self) -> bool {
+        self.has(UNTRACED)
+    }
+
+    pub(crate) fn tag(&self) -> Option<&[u32]> {
+        self.words.get(1..HEADER_WORDS)
+    }
+
+    /// The alignment that resolving was given.
+    pub(crate) fn alignment(&self) -> u32 {
+        1 << (self.words.first().map_or(0, |flags| flags >> ALIGNMENT_SHIFT) % 32)
     }
 
     pub(super) fn has(&self, flag: u32) -> bool {

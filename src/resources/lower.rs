@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::addressing::{Buffer, Origin, both, either, plus};
 use super::buffer::{DESCRIPTOR, Results, is_buffer_op, lower_access};
-use super::key::{BUFFERS_ALIGNED, Key, POINTERS_ALIGNED, Shape};
+use super::key::{BUFFERS_ALIGNED, HEADER_WORDS, Key, POINTERS_ALIGNED, Shape};
 use super::plan::{Plan, PointerLoad};
 use super::resolve::{records_word, skew_word};
 use crate::ir::attr::{Access, Input, Space};
@@ -29,17 +29,20 @@ pub fn lower_general(function: &mut Function) {
 
 /// `key` must be one that the plan accepts.
 pub fn lower(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) {
-    let lowering = Lowering { plan, key, binds: addressing == Addressing::Bindings && !key.words().is_empty() };
+    let lowering = Lowering { plan, key, binds: addressing == Addressing::Bindings && key.is_specific() };
     let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
     function.rewrite(
         |function, value| match function.op(value) {
             Op::Extract => function.op(function.arg(value, 0)) == Op::BufferLoad,
-            Op::Load => lowering.pointer_load(function, value).is_some(),
+            Op::Load => lowering.is_traced_load(function, value),
             op => is_buffer_op(op),
         },
         |site| match site.op() {
             Op::Extract => Some(site.builder.sym(tuples[&site.arg(0).value][site.attr() as usize])),
-            Op::Load => lowering.bind_pointer(site),
+            Op::Load => {
+                lowering.traced_load(site);
+                None
+            }
             _ => {
                 let results = lowering.buffer_op(site);
                 if site.ty() == Type::Tuple {
@@ -66,9 +69,15 @@ impl Plan {
         set.map_or(&[], |set| set)
     }
 
-    /// Whether a key is the general one, or has the length of those that this plan makes.
+    /// Whether a key is the general one, or one that this plan makes.
     pub fn accepts(&self, key: &Key) -> bool {
-        [0, self.key_words].contains(&key.words().len())
+        let length = if key.is_untraced() { HEADER_WORDS } else { self.key_length() };
+        key.is_general() || (key.tag() == Some(&self.tag) && key.words().len() == length)
+    }
+
+    /// `Aliasing::overlapping`.
+    pub fn overlapping<'k>(&self, key: &'k Key) -> &'k [u32] {
+        key.words().get(self.key_words..).unwrap_or_default()
     }
 }
 
@@ -92,12 +101,14 @@ impl Lowering<'_> {
         let words: [Sym; 4] = std::array::from_fn(|index| site.arg(DESCRIPTOR.start + index));
         let mut candidates = self.candidates(words[0]);
         if candidates.is_empty() {
-            return lower_access(site, mask, buffer_at_address(words, false));
+            return lower_access(site, mask, buffer_at_address(words, false, None));
         }
         let constant_ends =
             candidates.iter().map(|&(descriptor, _)| self.plan.descriptors[descriptor as usize].uses.constant_end);
         let constant_end = constant_ends.min().unwrap_or_default();
-        if !self.binds && candidates.iter().all(|(_, part)| *part == candidates[0].1) {
+        let shares_code =
+            !self.binds && candidates.len() > 1 && candidates.iter().all(|(_, part)| *part == candidates[0].1);
+        if shares_code {
             candidates.truncate(1);
         }
         let is_aligned = self.key.has(BUFFERS_ALIGNED);
@@ -109,7 +120,12 @@ impl Lowering<'_> {
                 let records = b.input(Input::Resolved, records_word(descriptor));
                 Buffer { origin: Origin::Binding(descriptor), skew, records, fields, shape, least_records }
             } else {
-                Buffer { fields, shape, least_records, ..buffer_at_address(words, is_aligned) }
+                Buffer {
+                    fields,
+                    shape,
+                    least_records,
+                    ..buffer_at_address(words, is_aligned, (!shares_code).then_some(descriptor))
+                }
             };
             if shape.has(Shape::EMPTY) {
                 (buffer.records, buffer.least_records) = (b.b32(0), 0);
@@ -125,34 +141,41 @@ impl Lowering<'_> {
         lowered.reduce(|all, one| std::array::from_fn(|index| either(all[index], one[index]))).unwrap_or([b.b32(0); 4])
     }
 
-    /// How a global load is to be bound, if it is.
-    fn pointer_load(&self, function: &Function, load: Value) -> Option<PointerLoad> {
-        if !self.binds || Access::from_attr(function.attr(load)).space != Space::Global {
-            return None;
-        }
+    fn pointer_load(&self, load: Value) -> Option<PointerLoad> {
         let loads = &self.plan.pointer_loads;
         loads.binary_search_by_key(&load, |entry| entry.load).ok().map(|index| loads[index])
     }
 
-    /// Changes the load in place, so that its `extract`s stay.
-    fn bind_pointer<'b>(&self, load: Sym<'b>) -> Option<Sym<'b>> {
-        let b = load.builder;
-        let PointerLoad { descriptor, offset, .. } = self.pointer_load(&b.function(), load.value)?;
-        let offset = match self.key.has(POINTERS_ALIGNED) {
-            true => b.b32(offset),
-            false => plus(b.input(Input::Resolved, skew_word(descriptor)), b.b32(offset)).and(!3),
+    /// Whether it is a scalar load whose range resolving knows, and which does not say so yet.
+    fn is_traced_load(&self, function: &Function, load: Value) -> bool {
+        self.key.is_specific()
+            && Access::from_attr(function.attr(load)).range().is_none()
+            && (self.pointer_load(load).is_some() || self.plan.table_loads.binary_search(&load).is_ok())
+    }
+
+    /// Gives the load its range or its binding. It changes in place, so that its `extract`s stay.
+    fn traced_load(&self, load: Sym) {
+        let (b, access) = (load.builder, Access::from_attr(load.attr()));
+        let (access, address) = match self.pointer_load(load.value) {
+            Some(PointerLoad { descriptor, offset, .. }) if self.binds => {
+                let offset = match self.key.has(POINTERS_ALIGNED) {
+                    true => b.b32(offset),
+                    false => plus(b.input(Input::Resolved, skew_word(descriptor)), b.b32(offset)).and(!3),
+                };
+                (Access { space: Space::Buffer, binding: descriptor, ..access }, offset)
+            }
+            Some(PointerLoad { descriptor, .. }) => (access.in_range(Some(descriptor)), load.arg(1)),
+            None => (access.in_range(Some(self.plan.table_range())), load.arg(1)),
         };
-        let access = Access { space: Space::Buffer, binding: descriptor, ..Access::from_attr(load.attr()) };
-        let args = [load.arg(0).value, offset.value];
+        let args = [load.arg(0).value, address.value];
         b.function_mut().redefine(load.value, Op::Load, access.attr(), &args);
-        None
     }
 }
 
 /// The V# that the code has in `words`.
-fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool) -> Buffer<'b> {
+fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool, descriptor: Option<u32>) -> Buffer<'b> {
     let low = if words[0].op() == Op::Traced { words[0].arg(0) } else { words[0] };
     let (low, skew) = if is_aligned { (low, low.b32(0)) } else { (low.and(!3), low.and(3)) };
-    let origin = Origin::Address(low.pack(words[1].and(BASE_HIGH.mask())));
+    let origin = Origin::Address(low.pack(words[1].and(BASE_HIGH.mask())), descriptor);
     Buffer { origin, skew, records: words[2], fields: [words[1], words[3]], shape: Shape([0; 2]), least_records: 0 }
 }

@@ -5,7 +5,6 @@
 //! lowering, which reads every field at run time.
 
 mod addressing;
-mod alignment;
 mod attributes;
 mod buffer;
 mod describe;

@@ -36,8 +36,18 @@ pub struct Plan {
     pub(super) sets: Vec<SmallVec<[u32; 4]>>,
     /// The scalar loads at a constant offset from a `Kind::Pointer`, sorted.
     pub(super) pointer_loads: Vec<PointerLoad>,
-    /// The length of a key that is not the general one.
+    /// The other loads that descriptors come through, sorted.
+    pub(super) table_loads: Vec<Value>,
+    /// For each step, whether the shader may make that read after a write.
+    pub(super) is_late: Vec<bool>,
+    /// The descriptors that the shader writes through.
+    pub(super) written: Vec<u32>,
+    /// A bit for each slot of the user data and the code's address that it reads.
+    pub(super) inputs: u64,
+    /// Where the descriptors' parts of a key end.
     pub(super) key_words: usize,
+    /// Marks the keys of this shader, in this version of the library.
+    pub tag: [u32; 2],
     /// Whether the shader has image ops, traced or not.
     pub has_images: bool,
 }
@@ -113,6 +123,8 @@ pub struct BufferUses {
     pub vector: bool,
     /// An access takes its format from the V#.
     pub formatted: bool,
+    /// There is a store or an atomic. This is known of images too.
+    pub written: bool,
     /// The end of the last access whose index and offsets are constant.
     pub constant_end: u32,
     /// The end of the last vector access within its record, or `u32::MAX` if an offset varies.
@@ -141,12 +153,21 @@ pub fn scalar_size(words: &[u32; 4]) -> u32 {
 }
 
 impl Plan {
-    /// What code that is made for a key assumes, if a descriptor depends on guest memory.
+    /// What code that is made for a key asks of the embedder, if a descriptor depends on guest memory.
     pub fn assumption(&self) -> Option<&'static str> {
         let reads_memory = self.steps.iter().any(|(step, _)| !matches!(step, Step::Compute { .. }));
         reads_memory.then_some(
-            "The memory that descriptors are read from does not change between resolving and the shader's end.",
+            "Only the shader itself changes the memory that descriptors are read from, between resolving and its end.",
         )
+    }
+
+    pub fn descriptor_count(&self) -> usize {
+        self.descriptors.len()
+    }
+
+    /// The number of the range that `table_loads` stay in.
+    pub(super) fn table_range(&self) -> u32 {
+        self.descriptors.len() as u32
     }
 
     /// Appends a step that writes `dwords` new slots, and gives the first. A load that starts where the last step's
@@ -168,8 +189,6 @@ impl Plan {
 
     /// Runs every step on slots that hold the inputs.
     pub(super) fn run(&self, slots: &mut [u32], memory: &mut impl GuestMemory) {
-        let join =
-            |slots: &[u32], [low, high]: Halves| u64::from(slots[high as usize]) << 32 | u64::from(slots[low as usize]);
         let split = |slots: &mut [u32], first: usize, bits: u64| {
             slots[first..first + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
         };
@@ -186,21 +205,38 @@ impl Plan {
                     let args: SmallVec<[Known; 3]> = args.iter().flatten().map(known).collect();
                     split(slots, first, eval::eval(op, ty, attr, &args) & ty.ones());
                 }
-                Step::Load { base, offset, dwords } => {
-                    let address = join(slots, base).wrapping_add_signed(offset.into());
-                    read(memory, address, &mut slots[first..][..dwords.into()]);
-                }
-                Step::BufferLoad { descriptor, offsets, dwords } => {
-                    let [low, high, records] = descriptor.map(|slot| slots[slot as usize]);
-                    let words = [low, high, records, 0];
-                    let offset = slots[offsets[0] as usize].saturating_add(slots[offsets[1] as usize]);
-                    let inside = (scalar_size(&words).saturating_sub(offset) / 4).min(dwords.into());
-                    let address = (base_address(&words) & !3) + u64::from(offset);
-                    read(memory, address, &mut slots[first..][..inside as usize]);
+                Step::Load { .. } | Step::BufferLoad { .. } => {
+                    let (address, dwords) = step.source(slots);
+                    read(memory, address, &mut slots[first..][..dwords]);
                 }
             }
         }
     }
+}
+
+impl Step {
+    /// The address that it reads, and how many dwords.
+    #[inline]
+    pub fn source(&self, slots: &[u32]) -> (u64, usize) {
+        match *self {
+            Self::Compute { .. } => (0, 0),
+            Self::Load { base, offset, dwords } => {
+                (join(slots, base).wrapping_add_signed(offset.into()), dwords.into())
+            }
+            Self::BufferLoad { descriptor, offsets, dwords } => {
+                let [low, high, records] = descriptor.map(|slot| slots[slot as usize]);
+                let words = [low, high, records, 0];
+                let offset = slots[offsets[0] as usize].saturating_add(slots[offsets[1] as usize]);
+                let inside = (scalar_size(&words).saturating_sub(offset) / 4).min(dwords.into());
+                ((base_address(&words) & !3) + u64::from(offset), inside as usize)
+            }
+        }
+    }
+}
+
+#[inline]
+fn join(slots: &[u32], [low, high]: Halves) -> u64 {
+    u64::from(slots[high as usize]) << 32 | u64::from(slots[low as usize])
 }
 
 #[inline]

@@ -1,12 +1,22 @@
 //! Runs a plan for one dispatch or draw. Nothing is allocated once the output has grown to the plan's size.
 
+use std::ops::Range;
+
 use super::image::{image_key, sampler_key};
-use super::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape};
+use super::key::{
+    ALIGNMENT_SHIFT, BUFFERS_ALIGNED, DWORDS_ALIGNED, HEADER_WORDS, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape,
+    UNTRACED,
+};
 use super::plan::{self, BufferUses, CODE_ADDRESS, Descriptor, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
 use super::views::{TextureUses, general_refusal};
 use crate::error::{Error, Result};
+use crate::ir::expand::image::memory_bound;
 use crate::isa::v_sharp::{self, bounds};
+use crate::launch::Launch;
 use crate::memory::Memory;
+
+/// Past this many pairs of ranges to compare, all count as overlapping.
+const MAX_COMPARISONS: usize = 1 << 16;
 
 /// Where descriptors are read from: a [`Memory`], or a closure with the signature of `read`.
 pub trait GuestMemory {
@@ -47,6 +57,11 @@ pub struct Resolved {
     /// These two have an entry for each of the plan's descriptors.
     found: Vec<Found>,
     words: Vec<[u32; 2]>,
+    /// `Plan::inputs`.
+    inputs: u64,
+    /// The launch's own threads, and the size of the last workgroup if it is known.
+    pub(crate) threads: Option<[u32; 3]>,
+    pub(crate) last_group_size: Option<[u32; 3]>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +71,8 @@ struct Found {
     words: [u32; MOST_WORDS],
     range: BufferRange,
     texture_uses: TextureUses,
+    /// The first byte that the shader can reach through it, and the one after the last.
+    reach: [u64; 2],
 }
 
 /// The index in `Resolved::words` of how far into its range a buffer starts.
@@ -90,7 +107,6 @@ impl Resolved {
     }
 
     /// Checks that a SPIR-V module for the general key can take these images and samplers.
-    #[allow(dead_code, reason = "nothing runs the general key on Vulkan yet")]
     pub(crate) fn check_general(&self) -> Result<()> {
         for (index, found) in self.found.iter().enumerate() {
             if matches!(found.kind, Kind::Image | Kind::Sampler)
@@ -103,6 +119,15 @@ impl Resolved {
             }
         }
         Ok(())
+    }
+
+    /// Whether it came from a launch that is like this one in all that resolving reads.
+    #[inline]
+    pub(crate) fn is_of(&self, launch: &Launch) -> bool {
+        let code_address = [launch.code_address as u32, (launch.code_address >> 32) as u32];
+        let given = launch.user_data.iter().chain(&code_address).zip(&self.slots);
+        let differing = (0..).zip(given).fold(0u64, |bits, (slot, (new, old))| bits | u64::from(new != old) << slot);
+        differing & self.inputs == 0 && self.threads == launch.threads
     }
 }
 
@@ -125,22 +150,27 @@ impl Plan {
         slots[CODE_ADDRESS[1] as usize] = (code_address >> 32) as u32;
         self.run(slots, &mut memory);
         self.classify(alignment, resolved);
+        resolved.inputs = self.inputs;
+        if !self.written.is_empty() {
+            self.find_overlaps(resolved);
+        }
     }
 
     /// Finds the key and the ranges, once the slots hold the descriptors.
     fn classify(&self, alignment: u32, resolved: &mut Resolved) {
-        let Resolved { slots, key: Key { words: key }, found, words: runtime_words } = resolved;
+        let Resolved { slots, key: Key { words: key }, found, words: runtime_words, .. } = resolved;
         key.resize(self.key_words, 0);
         let nothing = Found {
             kind: Kind::Buffer,
             words: [0; MOST_WORDS],
             range: BufferRange::default(),
             texture_uses: TextureUses::default(),
+            reach: [0; 2],
         };
         found.resize(self.descriptors.len(), nothing);
         runtime_words.resize(self.descriptors.len(), [0; 2]);
         let (slots, key, low_bits) = (&slots[..], &mut key[..], u64::from(alignment.max(8) - 1));
-        let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED | DWORDS_ALIGNED;
+        let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED | DWORDS_ALIGNED | alignment.ilog2() << ALIGNMENT_SHIFT;
         for ((descriptor, found), runtime_words) in self.descriptors.iter().zip(found).zip(runtime_words) {
             let words: [u32; 4] = std::array::from_fn(|index| slots[descriptor.words[index] as usize]);
             found.kind = descriptor.kind;
@@ -160,9 +190,53 @@ impl Plan {
                 flags &= !(aligned | if skew % 4 == 0 { 0 } else { DWORDS_ALIGNED });
             }
             found.range = BufferRange { address: address - skew, size: (skew + u64::from(size) + 3) & !3 };
+            // Addresses are rounded down to a dword.
+            found.reach =
+                if size == 0 { [0; 2] } else { [address & !3, address.saturating_add(u64::from(size) + 3) & !3] };
             *runtime_words = [skew as u32, words[2]];
         }
-        key[0] = flags;
+        key[..HEADER_WORDS].copy_from_slice(&[flags, self.tag[0], self.tag[1]]);
+    }
+
+    /// Adds to the key which ranges share bytes that the shader may write. If it may then read a descriptor from those
+    /// bytes, nothing is known of any.
+    fn find_overlaps(&self, resolved: &mut Resolved) {
+        let Resolved { slots, key: Key { words: key }, found, .. } = resolved;
+        for image in found.iter_mut().filter(|found| found.kind == Kind::Image) {
+            let Range { start, end } = memory_bound(&image.words);
+            image.reach = [start, end];
+        }
+        let is_too_many = self.written.len() * (found.len() + self.steps.len()) > MAX_COMPARISONS;
+        key.resize(self.key_length(), if is_too_many { u32::MAX } else { 0 });
+        let mut is_overwritten = is_too_many && self.is_late.contains(&true);
+        let overlapping = &mut key[self.key_words..];
+        for &written in if is_too_many { &[] } else { &self.written[..] } {
+            let [start, end] = found[written as usize].reach;
+            let mut mark = |other: u32, [first, after]: [u64; 2]| {
+                let overlaps = other != written && start.max(first) < end.min(after);
+                for range in [written, other].into_iter().filter(|_| overlaps) {
+                    overlapping[range as usize / 32] |= 1 << (range % 32);
+                }
+                overlaps
+            };
+            for (other, found) in (0..).zip(found.iter()) {
+                mark(other, found.reach);
+            }
+            for ((step, _), &is_late) in self.steps.iter().zip(&self.is_late) {
+                let (address, dwords) = step.source(slots);
+                is_overwritten |=
+                    mark(self.table_range(), [address, address.saturating_add(4 * dwords as u64)]) && is_late;
+            }
+        }
+        if is_overwritten {
+            key.truncate(HEADER_WORDS);
+            key[0] = UNTRACED;
+        }
+    }
+
+    /// The length of a key that is specific.
+    pub(super) fn key_length(&self) -> usize {
+        self.key_words + if self.written.is_empty() { 0 } else { (self.descriptors.len() + 1).div_ceil(32) }
     }
 }
 
@@ -172,6 +246,7 @@ fn classify_texture(descriptor: &Descriptor, slots: &[u32], for_cpu: bool, found
     found.words = descriptor.words.map(|slot| slots[slot as usize]);
     found.range = BufferRange::default();
     found.texture_uses = descriptor.texture_uses;
+    found.reach = [0; 2];
     let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
     if descriptor.kind == Kind::Sampler {
         key.copy_from_slice(&sampler_key(&found.words, &descriptor.texture_uses, for_cpu));

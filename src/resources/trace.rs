@@ -2,17 +2,21 @@
 //!
 //! The first word of a descriptor that is traced becomes a `traced` op, whose second operand is the descriptor's
 //! number. That is a constant, unless phis or selects choose among several descriptors: then it is a copy of them.
+//!
+//! A load is *late* if a write of the same dispatch may be ordered before it. Resolving checks that no traced write
+//! reaches what a late load reads. Where a write is not traced it could reach anything, so the loads after it are not.
 
 use std::ops::Range;
 
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::alignment::alignment;
 use super::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
+use super::key::HEADER_WORDS;
 use super::plan::{
     BufferUses, CODE_ADDRESS, Descriptor, Halves, Kind, MOST_WORDS, Plan, PointerLoad, Slot, Step, ZERO,
 };
+use crate::analysis::{Loops, alignment};
 use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
 use crate::ir::image::{IMAGE_WORDS, ImageAccess, SAMPLER_WORDS};
@@ -46,8 +50,26 @@ enum Needs {
 }
 
 pub fn trace(function: &mut Function) -> Plan {
+    let is_any_write = |value: Value| writes_memory(function, value);
+    let late = Position::after(function, is_any_write);
+    let (plan, last_load) = trace_before(function, late, Position::NEVER);
+    let is_untraced = |value: Value| {
+        let has_traced_descriptor = function.args(value).get(1).is_some_and(|&word| function.op(word) == Op::Traced);
+        writes_memory(function, value) && !has_traced_descriptor
+    };
+    match last_load.filter(|&last| last >= late).map(|last| (last, Position::after(function, is_untraced))) {
+        Some((last, unknown)) if last >= unknown => {
+            super::lower::strip_traces(function);
+            trace_before(function, late, unknown).0
+        }
+        _ => plan,
+    }
+}
+
+/// Traces through the loads that come before `end`. Also gives the place of the last that the plan makes.
+fn trace_before(function: &mut Function, late: Position, end: Position) -> (Plan, Option<Position>) {
     let mut tracer = Tracer {
-        plan: Plan { slots: vec![0; ZERO as usize + 1], key_words: 1, ..Plan::default() },
+        plan: Plan { slots: vec![0; ZERO as usize + 1], key_words: HEADER_WORDS, ..Plan::default() },
         needs: function.table(Needs::Registers),
         halves: HashMap::new(),
         steps: HashMap::new(),
@@ -57,19 +79,57 @@ pub fn trace(function: &mut Function) -> Plan {
     };
     let mut sites = Vec::new();
     for value in tracer.function.values() {
-        tracer.needs[value] = tracer.needs_of(value);
-        if !tracer.function.op(value).is_pure() {
+        let op = tracer.function.op(value);
+        let position = Position(tracer.function.block(value), sites.len());
+        tracer.needs[value] = if !op.is_pure() && position >= end { Needs::Running } else { tracer.needs_of(value) };
+        if !op.is_pure() {
             sites.push(value);
         }
     }
-    for site in sites {
+    for &site in &sites {
         for (kind, operands) in descriptor_operands(tracer.function, site) {
             tracer.descriptor_operand(site, kind, operands);
         }
         tracer.plan.has_images |= tracer.function.op(site).is_image();
         tracer.pointer_load(site);
     }
-    tracer.finish()
+    let last_load = tracer.list_loads(&sites, late);
+    (tracer.finish(), last_load)
+}
+
+/// A place among the instructions that are not pure: a block, and an index in all of them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position(Block, usize);
+
+impl Position {
+    const NEVER: Self = Self(Block(u32::MAX), 0);
+
+    /// The first place that may come after one of these writes: in the same wave, or in another that has waited for it.
+    fn after(function: &Function, is_write: impl Fn(Value) -> bool) -> Self {
+        let sites = || function.values().filter(|&value| !function.op(value).is_pure());
+        if !sites().any(&is_write) {
+            return Self::NEVER;
+        }
+        let may_wait = |site: Value| match function.op(site) {
+            Op::Barrier | Op::Atomic | Op::BufferAtomic | Op::ImageAtomic => true,
+            Op::Load => Access::from_attr(function.attr(site)).coherent,
+            Op::BufferLoad => BufferAccess::from_attr(function.attr(site)).coherent,
+            Op::ImageRead => ImageAccess::from_attr(function.attr(site)).coherent,
+            _ => false,
+        };
+        let Some((index, first)) = sites().enumerate().find(|&(_, site)| is_write(site) || may_wait(site)) else {
+            return Self::NEVER;
+        };
+        let (block, loops) = (function.block(first), Loops::new(function));
+        if loops.innermost(block).is_some() { Self(loops.earliest_after(block), 0) } else { Self(block, index + 1) }
+    }
+}
+
+fn writes_memory(function: &Function, value: Value) -> bool {
+    match function.op(value) {
+        Op::Store | Op::Atomic => Access::from_attr(function.attr(value)).space == Space::Global,
+        op => matches!(op, Op::BufferStore | Op::BufferAtomic | Op::ImageStore | Op::ImageAtomic),
+    }
 }
 
 struct Tracer<'f> {
@@ -116,14 +176,13 @@ impl Tracer<'_> {
         let mut choice = Choice { kind, budget: MOST_CHOICES, set: SmallVec::new(), phis: Vec::new() };
         let inserted = self.inserted.len();
         let Some(number) = self.number(&mut choice, &words, site) else { return self.inserted.truncate(inserted) };
-        if kind == Kind::Buffer {
-            for &descriptor in &choice.set {
-                add_use(&mut self.plan.descriptors[descriptor as usize].uses, self.function, site);
-            }
-        } else {
-            let access = ImageAccess::from_attr(self.function.attr(site));
-            for &descriptor in &choice.set {
-                self.plan.descriptors[descriptor as usize].texture_uses.add(access);
+        for &descriptor in &choice.set {
+            let Descriptor { uses, texture_uses, .. } = &mut self.plan.descriptors[descriptor as usize];
+            uses.written |= writes_memory(self.function, site);
+            if kind == Kind::Buffer {
+                add_use(uses, self.function, site);
+            } else {
+                texture_uses.add(ImageAccess::from_attr(self.function.attr(site)));
             }
         }
         let traced = self.insert(site, Op::Traced, self.plan.sets.len() as u32, &[words[0], number]);
@@ -263,8 +322,14 @@ impl Tracer<'_> {
                 return [bits as u32, (bits >> 32) as u32].map(|half| self.constant(half));
             }
             Op::Input => match Input::from_attr(attr) {
-                (Input::CodeAddress, _) => return CODE_ADDRESS,
-                (_, index) => return [index, ZERO],
+                (Input::CodeAddress, _) => {
+                    self.plan.inputs |= 1 << CODE_ADDRESS[0] | 1 << CODE_ADDRESS[1];
+                    return CODE_ADDRESS;
+                }
+                (_, index) => {
+                    self.plan.inputs |= 1 << index;
+                    return [index, ZERO];
+                }
             },
             Op::Traced => return inputs[0],
             Op::Extract => return [inputs[0][0] + attr, ZERO],
@@ -294,6 +359,25 @@ impl Tracer<'_> {
         }
         self.plan.slots.push(bits);
         self.plan.slots.len() as Slot - 1
+    }
+
+    /// Records which of the shader's loads the plan makes too, and which are late. Gives the place of the last.
+    fn list_loads(&mut self, sites: &[Value], late: Position) -> Option<Position> {
+        let plan = &mut self.plan;
+        plan.is_late = vec![false; plan.steps.len()];
+        let mut last = None;
+        for (index, &site) in sites.iter().enumerate() {
+            let Some(&[slot, _]) = self.halves.get(&site) else { continue };
+            let position = Position(self.function.block(site), index);
+            let step = plan.steps.partition_point(|&(_, first)| first <= slot) - 1;
+            plan.is_late[step] |= position >= late;
+            plan.table_loads.extend((self.function.op(site) == Op::Load).then_some(site));
+            last = Some(position);
+        }
+        plan.table_loads.sort_unstable();
+        plan.written =
+            (0..).zip(&plan.descriptors).filter(|(_, it)| it.uses.written).map(|(number, _)| number).collect();
+        last
     }
 
     /// Lists the new values in their blocks.

@@ -11,7 +11,7 @@ use super::plan::Plan;
 use super::samplers::{changes_gamma, has_black_border, needs_software};
 use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Float, Space};
-use crate::ir::expand::image::{ImageWork, Position, Storage, Texels, sample};
+use crate::ir::expand::image::{ImageWork, Position, Texels, sample};
 use crate::ir::expand::texel::{Texel, choose};
 use crate::ir::image::{Action, IMAGE_WORDS, ImageAccess, ImageOperands, Lod, QUAD_CORNERS};
 use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
@@ -417,6 +417,7 @@ impl<'b> Texels<Sym<'b>> for Fetcher<'_, 'b> {
     }
 
     fn border(&mut self, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
-        Storage::load(&mut { mask.builder }, Access::new(Space::Global, 16), mask, address)
+        let dwords = mask.builder.load(Access::new(Space::Global, 16), mask, address);
+        from_fn(|index| dwords[index])
     }
 }

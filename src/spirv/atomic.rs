@@ -32,6 +32,12 @@ impl Writer {
         self.op(op, kind, &operands)
     }
 
+    /// A load that no compiler may drop or move out of a loop. A `Volatile` operand would do in Vulkan, but SPIRV-Cross
+    /// leaves it out of Metal.
+    pub fn atomic_load(&self, kind: Kind, pointer: Id, scope: Scope) -> Val<'_> {
+        self.op(Spv::AtomicLoad, kind, &[pointer, self.uint(scope as u32).id(), self.uint(RELAXED.bits()).id()])
+    }
+
     /// Any of the IR's atomics. Gives the old value.
     pub fn atomic<'w>(&'w self, op: AtomicOp, pointer: Id, scope: Scope, c: Val<'w>, d: Val<'w>) -> Val<'w> {
         let compare_swap = |new, old| self.atomic_op(Spv::AtomicCompareExchange, pointer, scope, RELAXED, &[new, old]);
@@ -48,8 +54,7 @@ impl Writer {
             AtomicOp::Or => Spv::AtomicOr,
             AtomicOp::Xor => Spv::AtomicXor,
             _ => {
-                let order = [scope as u32, RELAXED.bits()].map(|word| self.uint(word).id());
-                let first = self.op(Spv::AtomicLoad, self.integer(c.ty()), &[pointer, order[0], order[1]]);
+                let first = self.atomic_load(self.integer(c.ty()), pointer, scope);
                 let [old] = self.repeat([first], |[guess]| {
                     let seen = compare_swap(expand::atomic_update(op, guess, c, d), guess);
                     ([seen], seen.ne(guess))
@@ -66,23 +71,31 @@ impl Writer {
         self.atomic_op(Spv::AtomicOr, pointer, scope, RELAXED, &[value.and(bits)]);
     }
 
-    /// Runs `update`, which gives a b64, while holding a lock in workgroup memory. The lock is taken and freed in one
-    /// turn of the loop, so a lane never waits for another of its own subgroup.
-    pub fn with_lock<'w>(&'w self, lock: Id, update: impl FnOnce() -> Val<'w>) -> Val<'w> {
+    /// An atomic on one or two dwords of workgroup memory, under a lock there. Gives the old value.
+    ///
+    /// Each turn of the loop takes the lock and frees it with no branch between: a lane that did not get it applies
+    /// operands that change nothing. A driver could move a branch's body behind the loop, and a lane would then wait
+    /// there, lock in hand, for others of its subgroup that spin.
+    pub fn locked_atomic<'w>(&'w self, op: AtomicOp, lock: Id, dwords: &[Id], c: Val<'w>, d: Val<'w>) -> Val<'w> {
         self.note(Note::LockedAtomics);
-        let set = |value, order| {
-            let order = order | MemorySemantics::WORKGROUP_MEMORY;
-            self.atomic_op(Spv::AtomicExchange, lock, Scope::Workgroup, order, &[self.uint(value)])
-        };
-        let [result] = self.repeat([self.zero(Kind::Pair)], |_| {
-            let taken = set(1, MemorySemantics::ACQUIRE).eq(0);
-            let result = self.when_or_zero(taken, || {
-                let result = update();
-                set(0, MemorySemantics::RELEASE);
-                result
-            });
-            ([result], taken.not())
+        let apply =
+            |op, pointer, order, operand: Val<'w>| self.atomic_op(op, pointer, Scope::Workgroup, order, &[operand]);
+        let [acquire, release] =
+            [MemorySemantics::ACQUIRE, MemorySemantics::RELEASE].map(|order| order | MemorySemantics::WORKGROUP_MEMORY);
+        let [old] = self.repeat([self.zero(if dwords.len() == 2 { Kind::Pair } else { Kind::Uint })], |_| {
+            let was_locked = apply(Spv::AtomicOr, lock, acquire, self.uint(1));
+            let own_bits = was_locked.sub(1);
+            let halves: SmallVec<[Val; 2]> =
+                dwords.iter().map(|&dword| self.atomic_load(Kind::Uint, dword, Scope::Workgroup)).collect();
+            let old = if let [low, high] = halves[..] { low.pack(high) } else { halves[0] };
+            let new = expand::atomic_update(op, old, c, d);
+            let new_halves = if dwords.len() == 2 { [new.lo(), new.hi()] } else { [new; 2] };
+            for ((&dword, old), new) in dwords.iter().zip(halves).zip(new_halves) {
+                apply(Spv::AtomicXor, dword, RELAXED, old.xor(new).and(own_bits));
+            }
+            apply(Spv::AtomicAnd, lock, release, was_locked);
+            ([old], was_locked.ne(0))
         });
-        result
+        old
     }
 }

@@ -1,9 +1,9 @@
 //! Which values are needed, how often, and in which lanes.
 
 use crate::entity::Table;
-use crate::ir::attr::{Access, Space};
+use crate::ir::attr::{Access, Fence, Space};
 use crate::ir::image::ImageAccess;
-use crate::ir::{Block, Class, Function, Op, Type, Value};
+use crate::ir::{Class, Function, Op, Type, Value};
 
 #[derive(Clone, Copy)]
 struct Need {
@@ -26,8 +26,9 @@ pub struct Demand {
     pub has_coherent_images: bool,
     /// Whether threads wait for each other.
     pub synchronizes: bool,
-    /// Whether there is a barrier outside the entry block, which some waves may skip.
-    pub has_late_barrier: bool,
+    /// Whether other workgroups may rely on the order of its accesses.
+    pub has_fence: bool,
+    pub reconvenes: bool,
     /// Whether there is a 64-bit atomic in LDS.
     pub needs_lock: bool,
 }
@@ -56,7 +57,8 @@ impl Demand {
             writes_images: false,
             has_coherent_images: false,
             synchronizes: false,
-            has_late_barrier: false,
+            has_fence: false,
+            reconvenes: false,
             needs_lock: false,
         };
         let mut work = Vec::with_capacity(64);
@@ -86,13 +88,16 @@ impl Demand {
             self.has_coherent_images |= op != Op::ImageAtomic && ImageAccess::from_attr(function.attr(user)).coherent;
         } else if guard.is_some() && !counted {
             let space = Access::from_attr(function.attr(user)).space;
-            self.writes_memory |= op != Op::Load && !matches!(space, Space::Lds | Space::Scratch);
+            self.writes_memory |= op != Op::Load && space != Space::Lds && !space.is_private();
             let is_in_lds = space == Space::Lds && function.info.lds_bytes != 0;
             self.needs_lock |= op == Op::Atomic && is_in_lds && function.ty(user) == Type::B64;
             self.global_accesses.extend((space == Space::Global).then_some(user));
         }
-        self.has_late_barrier |= op == Op::Barrier && function.block(user) != Block(0);
-        self.synchronizes |= matches!(op, Op::Barrier | Op::WaveSync);
+        if matches!(op, Op::Barrier | Op::WaveSync | Op::Reconvene) {
+            self.synchronizes = true;
+            self.has_fence |= function.fence(user) != Fence::None;
+            self.reconvenes |= op == Op::Reconvene;
+        }
         for (index, &arg) in function.args(user).iter().enumerate() {
             let mask = match guard {
                 Some(guard) if index > 0 => guard,

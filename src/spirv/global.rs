@@ -80,7 +80,7 @@ impl<'w> Emitter<'w> {
     /// One copy of a load, store or atomic. Gives its dwords.
     pub(super) fn global_access(&mut self, value: Value, operands: &[Val<'w>]) -> Vals<'w> {
         let Self { writer, function, interface, .. } = *self;
-        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)));
+        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)).bare());
         let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
         if op == Op::Atomic {
             let define = |args: &[Val<'w>]| interface.global_atomic(access, args[0], args[1], args[2]);
@@ -177,8 +177,21 @@ impl<'w> Interface<'w> {
     fn read_device(&self, access: Access, address: Val<'w>, bytes: u32) -> Val<'w> {
         let (writer, kind) = (self.writer, Kind::dwords(bytes.div_ceil(4) as usize));
         let start = if bytes < 4 { address.and(address.b64(!3)) } else { address };
-        let pointer = self.device_pointer(self.keep_branch(start), writer.type_of(kind));
-        let loaded = writer.op(Spv::Load, kind, &[pointer, self.memory_operand(access), 4]);
+        let start = self.keep_branch(start);
+        let loaded = if access.coherent {
+            let dword = |index: u32| {
+                let pointer =
+                    self.device_pointer(start.add(start.b64(4 * u64::from(index))), writer.type_of(Kind::Uint));
+                writer.atomic_load(Kind::Uint, pointer, Scope::Device)
+            };
+            writer.vector(&(0..bytes.div_ceil(4)).map(dword).collect::<Vals>())
+        } else {
+            writer.op(
+                Spv::Load,
+                kind,
+                &[self.device_pointer(start, writer.type_of(kind)), self.memory_operand(access), 4],
+            )
+        };
         if bytes < 4 { loaded.bit_field(address.lo().and(3).shl(3), 8 * bytes) } else { loaded }
     }
 

@@ -43,10 +43,11 @@ impl Array {
 pub enum OnChip {
     Lds,
     Scratch,
+    Registers,
     /// Makes 64-bit atomics in LDS indivisible.
     Lock,
-    /// Counts the invocations that have ended.
-    Ended,
+    /// See `Emitter::reconvene`.
+    LastBusyRound,
 }
 
 #[derive(Default)]
@@ -64,7 +65,7 @@ pub struct Declared {
     /// Images, samplers and heaps: each one's variable, and the type of one descriptor.
     opaque: HashMap<Resource, (Id, Id)>,
     built_ins: Vec<(BuiltIn, Id)>,
-    on_chip: [Option<Array>; 4],
+    on_chip: [Option<Array>; 5],
 }
 
 pub struct Interface<'w> {
@@ -84,6 +85,7 @@ impl<'w> Interface<'w> {
             writer,
             options,
             coherent: demand.has_coherent_images
+                || demand.has_fence
                 || (demand.writes_memory || demand.writes_images) && demand.synchronizes,
             read_only: !demand.writes_memory,
             declared: RefCell::default(),
@@ -175,6 +177,10 @@ impl<'w> Interface<'w> {
             match resource {
                 Resource::HeapMisses => {}
                 Resource::Buffer(_) | Resource::Gds if !self.read_only => self.decorate_writable(variable),
+                Resource::Buffer(_) | Resource::Gds if self.coherent => {
+                    writer.decorate(variable, Decoration::NonWritable, &[]);
+                    writer.decorate(variable, Decoration::Coherent, &[]);
+                }
                 _ => writer.decorate(variable, Decoration::NonWritable, &[]),
             }
             let view = Array { variable, element_pointer: writer.pointer_type(class, element), in_block: true };
@@ -186,7 +192,11 @@ impl<'w> Interface<'w> {
     pub fn on_chip(&self, which: OnChip, dwords: u32) -> Array {
         let (writer, Declared { on_chip, shared_bytes, .. }) = (self.writer, &mut *self.declared.borrow_mut());
         *on_chip[which as usize].get_or_insert_with(|| {
-            let class = if matches!(which, OnChip::Scratch) { StorageClass::Private } else { StorageClass::Workgroup };
+            let class = if matches!(which, OnChip::Scratch | OnChip::Registers) {
+                StorageClass::Private
+            } else {
+                StorageClass::Workgroup
+            };
             *shared_bytes += if class == StorageClass::Workgroup { 4 * dwords } else { 0 };
             let element = writer.type_of(Kind::Uint);
             let variable = writer.global(class, writer.aggregate(Spv::TypeArray, &[element, writer.uint(dwords).id()]));

@@ -149,6 +149,11 @@ impl<'w> Emitter<'w> {
                 low.pack(interface.runtime_word(RuntimeWord::CodeAddressHigh))
             }
             Input::GroupId => interface.built_in(BuiltIn::WorkgroupId, Kind::Triple).component(axis),
+            Input::GridThreads => {
+                let full_groups = interface.built_in(BuiltIn::NumWorkgroups, Kind::Triple).component(axis).sub(1);
+                let last_size = interface.runtime_word(RuntimeWord::LastGroupSize(axis));
+                full_groups.mul(info.group_size[axis as usize]).add(last_size)
+            }
             Input::WaveIndex => self.wave_index(),
             Input::LaneId => self.lane(copy),
             Input::LocalId if info.narrowed && self.lanes.workgroup_size == info.group_size => {

@@ -1,4 +1,4 @@
-//! Accesses to the spaces that are arrays of dwords: LDS, scratch, GDS and traced buffers.
+//! Accesses to the spaces that are arrays of dwords: LDS, scratch, indexed registers, GDS and traced buffers.
 //!
 //! No index ever leaves its array. Part of a dword is written without touching the rest, which another lane may be
 //! writing.
@@ -6,12 +6,12 @@
 use rspirv::spirv::{MemoryAccess, Op as Spv, Scope};
 use smallvec::smallvec;
 
-use super::address::Inspector;
 use super::emitter::{Emitter, Vals};
 use super::interface::{Array, Interface, OnChip};
 use super::value::{Kind, Val};
 use super::writer::{Id, Writer};
 use super::{Feature, Resource};
+use crate::analysis::{alignment, maximum};
 use crate::error::Result;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Op, Type, Value, Word, expand};
@@ -45,13 +45,15 @@ struct Site<'w> {
     /// The host checks it, but may let the offsets of its later dwords wrap around.
     may_wrap: bool,
     aligned: bool,
+    /// Its atomics take the lock that 64-bit ones need.
+    is_locked: bool,
 }
 
 impl<'w> Emitter<'w> {
     pub(super) fn access(&mut self, value: Value, guarded: bool) -> Result<()> {
         let Self { writer, function, .. } = *self;
-        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)));
-        let is_shared = !matches!(access.space, Space::Lds | Space::Scratch);
+        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)).bare());
+        let is_shared = access.space != Space::Lds && !access.space.is_private();
         if access.space == Space::Global && !writer.profile.device_addresses {
             return Err(self.lacks(value, "bufferDeviceAddress, which an access that could not be traced needs"));
         }
@@ -86,7 +88,7 @@ impl<'w> Emitter<'w> {
                 }
             }
         };
-        if op == Op::Store && access.space == Space::Scratch {
+        if op == Op::Store && access.space.is_private() {
             (0..self.lanes.copies).for_each(|copy| drop(write(self, copy)));
         } else {
             self.define_each(value, write);
@@ -101,19 +103,25 @@ impl<'w> Emitter<'w> {
         let (resource, size) = match access.space {
             Space::Lds => (None, Some(info.lds_bytes)),
             Space::Scratch => (None, Some(info.scratch_bytes)),
+            Space::Registers => (None, Some(info.register_bytes)),
             Space::Gds => (Some(Resource::Gds), Some(GDS_BYTES as u32)),
             _ => (Some(Resource::Buffer(access.binding)), None),
         };
-        let first = if access.space == Space::Scratch { info.scratch_bytes / 4 } else { 0 };
+        let first = size.filter(|_| access.space.is_private()).map_or(0, |size| size / 4);
         let array = match resource {
             _ if size == Some(0) => return None,
             Some(resource) => interface.storage(resource, 4, function.op(value) != Op::Load),
             None if access.space == Space::Lds => interface.on_chip(OnChip::Lds, info.lds_bytes / 4),
-            None => interface.on_chip(OnChip::Scratch, first * self.lanes.copies as u32),
+            None if access.space == Space::Scratch => {
+                interface.on_chip(OnChip::Scratch, first * self.lanes.copies as u32)
+            }
+            None => interface.on_chip(OnChip::Registers, first * self.lanes.copies as u32),
         };
-        let aligned = Inspector::is_aligned(function, address, access.bytes.min(4));
+        let is_register = access.space == Space::Registers;
+        let aligned = is_register || alignment(function, address, 4) >= access.bytes.min(4);
         let check = match size {
-            Some(size) if Inspector::maximum(function, address).saturating_add(access.bytes) <= size => Check::None,
+            _ if is_register => Check::None,
+            Some(size) if maximum(function, address).saturating_add(access.bytes) <= size => Check::None,
             Some(size) => Check::Size(size),
             None if aligned && self.writer.profile.robust_buffers => {
                 self.writer.feature(Feature::RobustBuffers);
@@ -121,8 +129,9 @@ impl<'w> Emitter<'w> {
             }
             None => Check::Length,
         };
-        let may_wrap = check == Check::None && access.bytes > 4 && Inspector::maximum(function, address) > LAST_OFFSET;
-        Some(Site { interface, access, array, resource, first, check, may_wrap, aligned })
+        let may_wrap = check == Check::None && access.bytes > 4 && maximum(function, address) > LAST_OFFSET;
+        let is_locked = access.space == Space::Lds && self.demand.needs_lock;
+        Some(Site { interface, access, array, resource, first, check, may_wrap, aligned, is_locked })
     }
 }
 
@@ -156,8 +165,11 @@ impl<'w> Site<'w> {
     fn read(self, index: Val<'w>) -> Val<'w> {
         let writer = self.writer();
         let read = |index| {
-            let operands = [self.pointer(index), MemoryAccess::VOLATILE.bits()];
-            writer.op(Spv::Load, Kind::Uint, &operands[..1 + usize::from(self.access.coherent)])
+            if self.access.coherent && !self.access.space.is_private() {
+                writer.atomic_load(Kind::Uint, self.pointer(index), self.scope())
+            } else {
+                writer.load(Kind::Uint, self.pointer(index))
+            }
         };
         match self.check {
             Check::None => read(index),
@@ -284,11 +296,15 @@ impl<'w> Site<'w> {
         };
         writer.when_or_zero(mask.and(self.holds(address, 0, bytes)), || match self.resource {
             _ if space == Space::Scratch => update(),
-            _ if bytes == 4 => writer.atomic(atomic, self.pointer(address.shr(2)), self.scope(), c, d),
-            Some(resource) => {
+            _ if self.is_locked => {
+                let lock = self.interface.on_chip(OnChip::Lock, 1).at(writer.uint(0));
+                let dwords: Vec<Id> = (0..bytes / 4).map(|part| self.pointer(address.shr(2).add(part))).collect();
+                writer.locked_atomic(atomic, lock, &dwords, c, d)
+            }
+            Some(resource) if bytes == 8 => {
                 writer.atomic(atomic, self.interface.storage(resource, 8, true).at(address.shr(3)), self.scope(), c, d)
             }
-            None => writer.with_lock(self.interface.on_chip(OnChip::Lock, 1).at(writer.uint(0)), update),
+            _ => writer.atomic(atomic, self.pointer(address.shr(2)), self.scope(), c, d),
         })
     }
 }

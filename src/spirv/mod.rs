@@ -1,9 +1,8 @@
 //! The SPIR-V back end, for Vulkan 1.2. `docs/spirv.md` describes its output.
 //!
-//! `writer`, `value` and `control` know only SPIR-V. `structure`, `assume`, `demand` and `address` know only the IR.
+//! `writer`, `value` and `control` know only SPIR-V. `structure`, `assume` and `demand` know only the IR.
 //! `flow` walks the function and `emitter` hands its instructions to the rest.
 
-mod address;
 mod assume;
 mod atomic;
 mod barrier;
@@ -79,11 +78,8 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
     let interface = Interface::new(&writer, options, &demand);
     let stage = stage::Variables::new(&writer, &function, options, prepared);
     let mut emitter = Emitter::new(&function, &structure, &demand, &interface, &stage)?;
-    let counts_ends = emitter.prepare_workgroup();
+    emitter.prepare_workgroup();
     Flow::write(&mut emitter)?;
-    if counts_ends {
-        emitter.outlast_workgroup();
-    }
 
     let Declared { bindings, words: mut push_constants, shared_bytes, .. } = interface.finish();
     if shared_bytes > profile.max_shared_bytes {

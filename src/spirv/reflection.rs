@@ -138,6 +138,8 @@ pub enum RuntimeWord {
     CodeAddressHigh,
     /// The word with this index among those that resolving the shader's resources gives.
     Resolved(u32),
+    /// The threads along this axis of the dispatch's last workgroup.
+    LastGroupSize(u32),
 }
 
 /// Guest memory that a module reaches by device address.

@@ -394,18 +394,6 @@ impl Writer {
         append(words, Spv::FunctionEnd, &[], &[]);
     }
 
-    /// Moves all that `main` holds so far into a function, and starts `main` again with a call to that.
-    pub fn outline_main(&self) {
-        let (function, ty) = (self.fresh(), self.function_type(None, &[]));
-        let mut functions = std::mem::take(&mut self.sections.borrow_mut().functions);
-        self.close_function(&mut functions, function, ty, &[], self.entry.replace(self.fresh()));
-        self.sections.borrow_mut().functions = functions;
-        self.body.borrow_mut().clear();
-        self.locals.borrow_mut().clear();
-        self.label.set(self.entry.get());
-        self.typed(Spv::FunctionCall, ty[0], &[function]);
-    }
-
     /// Closes `main`. Gives the module's words, and the features and notes that were asked for.
     pub fn finish(&self, model: ExecutionModel, source: Option<&SourceText>) -> (Vec<u32>, Vec<Feature>, Vec<Note>) {
         let main_type = self.function_type(None, &[]);

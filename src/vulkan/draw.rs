@@ -5,10 +5,10 @@ use std::time::Instant;
 use ash::vk;
 
 use super::session::{LAYOUT, Session, wait};
-use super::{Bound, Device, failure};
+use super::{Bound, Compilation, Device, failure};
 use crate::VertexAttribute;
 use crate::job::{ColorFormat, Draw, Job, Run};
-use crate::{ColorType, Feature, Result, SpirvOptions, Stage, StageOutput};
+use crate::{ColorType, Feature, Result, Stage, StageOutput};
 
 const STAGES: [vk::ShaderStageFlags; 2] = [vk::ShaderStageFlags::VERTEX, vk::ShaderStageFlags::FRAGMENT];
 
@@ -26,9 +26,9 @@ struct Target {
 }
 
 impl Device {
-    pub(super) fn draw(&self, job: &Job, draw: &Draw, options: &SpirvOptions, repeat: u32) -> Result<Run> {
+    pub(super) fn draw(&self, job: &Job, draw: &Draw, compilation: &Compilation, repeat: u32) -> Result<Run> {
         let start = Instant::now();
-        let modules = self.compile_stages(job, draw, options)?;
+        let modules = self.compile_stages(job, draw, compilation)?;
         let (modules, compile_time) = (modules.each_ref(), start.elapsed());
         let (limits, size) = (&self.limits, vk::Extent2D { width: draw.width, height: draw.height });
         if size.width > limits.max_framebuffer_width
@@ -84,14 +84,16 @@ impl Device {
     }
 
     /// The two stages share one descriptor set, and each has half of the push constants.
-    fn compile_stages(&self, job: &Job, draw: &Draw, options: &SpirvOptions) -> Result<[Bound; 2]> {
-        let mut options = options.clone();
+    fn compile_stages(&self, job: &Job, draw: &Draw, compilation: &Compilation) -> Result<[Bound; 2]> {
+        let mut compilation = compilation.clone();
+        let options = &mut compilation.options;
         options.push_constant_bytes = options.push_constant_bytes / 8 * 4;
         options.color_types.iter_mut().zip(&draw.colors).for_each(|(ty, color)| *ty = describe(color.format).1);
-        let vertex = self.compile(job, Stage::Vertex, &draw.vertex, &options)?;
+        let vertex = self.compile(job, Stage::Vertex, &draw.vertex, &compilation)?;
+        let options = &mut compilation.options;
         options.push_constant_offset = options.push_constant_offset.saturating_add(options.push_constant_bytes);
         options.first_binding = options.first_binding.saturating_add(vertex.reflection.bindings.len() as u32);
-        Ok([vertex, self.compile(job, Stage::Pixel, &draw.pixel, &options)?])
+        Ok([vertex, self.compile(job, Stage::Pixel, &draw.pixel, &compilation)?])
     }
 }
 

@@ -21,7 +21,7 @@ use ash::vk;
 
 use crate::VertexAttribute;
 use crate::job::{self, Job, Run, Work};
-use crate::{BufferRange, Error, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
+use crate::{BufferRange, Error, Key, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
 
 /// A module, and what it is given in one dispatch or draw.
 pub(crate) struct Bound {
@@ -36,6 +36,19 @@ pub(crate) struct Bound {
     pub resolved: Resolved,
 }
 
+/// How a job's shaders become modules.
+#[derive(Clone)]
+struct Compilation {
+    options: SpirvOptions,
+    general_key: bool,
+}
+
+impl Compilation {
+    fn new(options: &SpirvOptions, general_key: bool) -> Self {
+        Self { options: SpirvOptions { report_heap_misses: true, ..options.clone() }, general_key }
+    }
+}
+
 impl Device {
     /// Compiles the job's shaders once and runs it `repeat` times, each from the job's initial memory.
     ///
@@ -44,30 +57,50 @@ impl Device {
     /// # Errors
     /// If a shader is refused, the job is past a limit of the device, or a Vulkan call fails.
     pub fn run(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
-        let (start, options) = (Instant::now(), &SpirvOptions { report_heap_misses: true, ..options.clone() });
+        self.run_with(job, &Compilation::new(options, false), repeat)
+    }
+
+    /// Like [`run`](Self::run), with modules for the [general key](crate::Key).
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run), and as for [`Module::check`](crate::Module::check).
+    pub fn run_with_general_key(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
+        self.run_with(job, &Compilation::new(options, true), repeat)
+    }
+
+    fn run_with(&self, job: &Job, compilation: &Compilation, repeat: u32) -> Result<Run> {
+        let start = Instant::now();
         match &job.work {
             Work::Dispatch(dispatch) => {
-                let bound = self.compile(job, Stage::Compute, &dispatch.shader, options)?;
-                self.dispatch(job, &bound, dispatch.groups, repeat, start)
+                let analysed = Shader::analyse(&job.source(Stage::Compute, &dispatch.shader))?;
+                let mut launch = dispatch.shader.launch(None);
+                launch.threads = analysed.counts_threads().then_some(dispatch.groups);
+                let bound = self.bind(job, &analysed, &launch, compilation)?;
+                self.dispatch(job, &bound, analysed.workgroups(dispatch.groups), repeat, start)
             }
-            Work::Draw(draw) => self.draw(job, draw, options, repeat),
+            Work::Draw(draw) => self.draw(job, draw, compilation, repeat),
         }
     }
 
-    fn compile(&self, job: &Job, stage: Stage, shader: &job::Shader, options: &SpirvOptions) -> Result<Bound> {
-        let analysed = Shader::analyse(&job.source(stage, shader))?;
-        let (launch, mut resolved) = (Launch::new(&shader.user_data, shader.address), Resolved::default());
+    fn compile(&self, job: &Job, stage: Stage, shader: &job::Shader, compilation: &Compilation) -> Result<Bound> {
+        self.bind(job, &Shader::analyse(&job.source(stage, shader))?, &shader.launch(None), compilation)
+    }
+
+    fn bind(&self, job: &Job, shader: &Shader, launch: &Launch, compilation: &Compilation) -> Result<Bound> {
+        let (general, mut resolved) = (Key::default(), Resolved::default());
         let alignment = self.limits.min_storage_buffer_offset_alignment.max(4) as u32;
-        analysed.resolve(&launch, alignment, &job.initial_memory()?, &mut resolved)?;
-        let module = analysed.emit(resolved.key(), options)?;
+        shader.resolve(launch, alignment, &job.initial_memory()?, &mut resolved)?;
+        let module =
+            shader.emit(if compilation.general_key { &general } else { resolved.key() }, &compilation.options)?;
+        module.check(launch, &resolved)?;
         let ranges = module.reflection.bindings.iter().map(|binding| match binding.resource {
             Resource::Buffer(index) => resolved.buffer(index),
             _ => None,
         });
         let address = |attribute: &VertexAttribute| attribute.address(&launch.user_data, &resolved);
         Ok(Bound {
-            push_constants: module.push_constants(&launch, &resolved).collect(),
-            overflow: module.overflow(&launch, &resolved).collect(),
+            push_constants: module.push_constants(launch, &resolved).collect(),
+            overflow: module.overflow(launch, &resolved).collect(),
             ranges: ranges.collect(),
             attributes: module.reflection.vertex_attributes.iter().map(address).collect(),
             resolved,

@@ -53,6 +53,8 @@ pub struct Context {
     pub user_data: [u32; 32],
     pub code_address: u64,
     pub group: [u32; 3],
+    /// `Input::GridThreads`.
+    pub grid_threads: [u32; 3],
     /// Counts the running group, and those that follow it along x.
     pub groups_left: u32,
     /// The slices that have not ended.
@@ -200,8 +202,18 @@ impl Slicing {
         self.exchange_offset(self.info.waves()) + (site * size_of::<Window>()) as i32
     }
 
+    /// The bytes that each lane has for itself: its scratch, and then its indexed registers.
+    pub fn private_bytes(&self) -> u32 {
+        self.info.scratch_bytes + self.info.register_bytes
+    }
+
     /// Where a part's scratch starts, from its frame. It has a row of lanes for each dword.
     pub fn scratch_offset(&self, part: u32) -> i32 {
-        -(((self.parts - part) * self.isa.lanes() * self.info.scratch_bytes) as i32)
+        -(((self.parts - part) * self.isa.lanes() * self.private_bytes()) as i32)
+    }
+
+    /// The same for its indexed registers.
+    pub fn register_offset(&self, part: u32) -> i32 {
+        self.scratch_offset(part) + (self.isa.lanes() * self.info.scratch_bytes) as i32
     }
 }

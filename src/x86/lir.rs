@@ -132,6 +132,8 @@ impl Condition {
 pub enum Kind {
     /// One machine instruction. Without a `Def` it has an effect.
     Plain(Code),
+    /// Makes earlier stores visible before any later load.
+    Fence,
     /// One that works on each dword lane, so that it can take a write mask and a broadcast operand.
     Lanes(Code),
     /// One that only sets the flags.
@@ -312,6 +314,7 @@ impl fmt::Display for Kind {
             }
             Self::Set(condition) => f.write_str(&name(condition.set())),
             Self::Branch(condition) => f.write_str(&name(condition.jump())),
+            Self::Fence => f.write_str("fence"),
             Self::Fma(..) => f.write_str("fma"),
             Self::LoadRow { step } => write!(f, "load_row step={step}"),
             Self::StoreRow { step, bytes } => write!(f, "store_row step={step} bytes={bytes}"),

@@ -26,7 +26,7 @@ use crate::ir::Function;
 use crate::limits;
 use layout::Site;
 use lir::Lir;
-pub use run::Dispatch;
+pub use run::{DefaultFloats, Dispatch};
 use slicing::Slicing;
 
 /// The vector instructions that generated code may use.
@@ -68,7 +68,8 @@ impl Isa {
 
 /// Compiles a verified function. Any `isa` compiles anywhere; running it without support is an error.
 pub fn compile(function: Function, isa: Isa) -> Result<Program> {
-    Program::new(build_lir(function, isa, None)?)
+    let may_wait = crate::analysis::may_wait(&function);
+    Ok(Program { may_wait, ..Program::new(build_lir(function, isa, None)?)? })
 }
 
 /// The LIR that `compile` would allocate and encode.
@@ -101,6 +102,8 @@ pub struct Program {
     sites: Vec<Site>,
     frame_bytes: usize,
     uses_gds: bool,
+    /// Whether a workgroup may wait for another.
+    may_wait: bool,
     /// The blocks of memory that no thread is using.
     idle: Mutex<Vec<run::Block>>,
 }
@@ -114,7 +117,17 @@ impl Program {
         pages.copy_from_slice(&bytes);
         let code = pages.make_exec().map_err(host_error("make code executable"))?;
         let (Lir { slicing, sites, .. }, idle) = (lir, Mutex::default());
-        Ok(Self { code, entry, runs, slicing, uses_gds: run::uses_gds(&sites), sites, frame_bytes, idle })
+        Ok(Self {
+            code,
+            entry,
+            runs,
+            slicing,
+            uses_gds: run::uses_gds(&sites),
+            may_wait: false,
+            sites,
+            frame_bytes,
+            idle,
+        })
     }
 
     fn runs(&self) -> impl Iterator<Item = (Option<u32>, Range<usize>)> + '_ {

@@ -42,11 +42,12 @@ impl Slicing {
     /// `parts` overrides the choice, as far as the function allows.
     pub fn new(function: &Function, uniformity: &Uniformity, loops: &Loops, isa: Isa, parts: Option<u32>) -> Self {
         let info = function.info;
-        let (mut exchanges, mut sees_wave, mut size) = (false, !info.narrowed, 0);
+        let (mut exchanges, mut syncs, mut sees_wave, mut size) = (false, false, !info.narrowed, 0);
         for value in function.values() {
             let (op, attr) = (function.op(value), function.attr(value));
             size += 1;
-            exchanges |= op.class() == Class::Wave || matches!(op, Op::WaveSync | Op::Clock);
+            exchanges |= op.class() == Class::Wave || op == Op::Clock;
+            syncs |= op == Op::WaveSync;
             sees_wave |= match op {
                 Op::Input => matches!(Input::from_attr(attr).0, Input::WaveIndex | Input::LaneId),
                 Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::WriteSlot => true,
@@ -61,7 +62,9 @@ impl Slicing {
                 _ => false,
             };
         }
-        let threads = if info.narrowed && !exchanges { info.threads() } else { info.waves() * info.wave.lanes() };
+        // Slices that take turns make whole teams. Otherwise lanes without a thread need not run.
+        let runs_whole_waves = !info.narrowed || exchanges || (syncs && info.waves() > 1);
+        let threads = if runs_whole_waves { info.waves() * info.wave.lanes() } else { info.threads() };
         let joins_waves = !sees_wave && !exchanges && info.waves().is_multiple_of(2);
         let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
         let wanted = parts.unwrap_or_else(|| {
@@ -80,8 +83,9 @@ impl Slicing {
         });
         let parts = wanted.min(widest / isa.lanes()).max(1);
         let lanes = parts * isa.lanes();
-        let team = if exchanges { info.wave.lanes() / lanes } else { 1 };
-        Self { isa, info, parts, slices: threads.div_ceil(lanes), team }
+        let slices = threads.div_ceil(lanes);
+        let team = if exchanges || syncs { (info.wave.lanes() / lanes).clamp(1, slices) } else { 1 };
+        Self { isa, info, parts, slices, team }
     }
 
     pub fn lanes(&self) -> u32 {

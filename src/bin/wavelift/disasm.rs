@@ -28,7 +28,7 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.input.display();
     let input = Input::load(&arguments.input, &arguments.guest)?;
-    let shaders = input.shaders()?;
+    let shaders = input.shaders(&arguments.guest)?;
     let mut decoded = true;
     for shader in &shaders {
         let Source { code, entry, target, wave, .. } = shader.source;

@@ -40,6 +40,9 @@ pub struct Guest {
     /// A hardware register, such as SPI_PS_INPUT_ADDR=0x302. It replaces the file's own too
     #[arg(long, value_name = "NAME=VALUE", value_parser = register)]
     register: Vec<(Register, u32)>,
+    /// Assume that different pointers never reach the same bytes. It applies to jobs too
+    #[arg(long)]
+    pub distinct_pointers: bool,
 }
 
 impl Guest {

@@ -78,7 +78,13 @@ impl Input {
         }
     }
 
-    pub fn shaders(&self) -> Result<Vec<InputShader<'_>>> {
+    pub fn shaders(&self, guest: &Guest) -> Result<Vec<InputShader<'_>>> {
+        let mut shaders = self.shaders_as_given()?;
+        shaders.iter_mut().for_each(|shader| shader.source.distinct_pointers |= guest.distinct_pointers);
+        Ok(shaders)
+    }
+
+    fn shaders_as_given(&self) -> Result<Vec<InputShader<'_>>> {
         match self {
             Self::Job(job) => {
                 let shaders = job.shaders().map(|(stage, shader)| {

@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
 use wavelift::job::{CpuOptions, Job, Mismatch, Picture, Run};
+use wavelift::vulkan::Device;
 use wavelift::{Engine, Error, FaultKind};
 
 use crate::host::{Float, Isa, ProfileChanges};
@@ -43,6 +44,12 @@ pub struct Arguments {
     /// For vulkan: turn a vertex shader's fetches into vertex attributes
     #[arg(long)]
     vertex_attributes: bool,
+    /// Compile for the general key, which assumes nothing of the descriptors
+    #[arg(long)]
+    general_key: bool,
+    /// Assume that different pointers never reach the same bytes
+    #[arg(long)]
+    distinct_pointers: bool,
     #[command(flatten)]
     changes: ProfileChanges,
     /// Stop a dispatch that runs longer than this on the CPU
@@ -123,7 +130,10 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn run_and_check(arguments: &Arguments) -> Result<Outcome> {
-    let job = Job::load(&arguments.job)?;
+    let mut job = Job::load(&arguments.job)?;
+    if arguments.distinct_pointers {
+        job.assume_distinct_pointers();
+    }
     if let Some(folder) = &arguments.out {
         output::create_folder(folder)?;
     }
@@ -174,6 +184,7 @@ fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(Strin
     options.threads = arguments.threads.map_or(options.threads, NonZeroUsize::get);
     options.timeout = arguments.timeout;
     options.perf_map = arguments.perf_map;
+    options.general_key = arguments.general_key;
     options.repeat = arguments.repeat.get();
     match job.run(&options) {
         Err(Error::Fault(fault)) if fault.kind == FaultKind::Cancelled => {
@@ -185,8 +196,9 @@ fn run_on_cpu(job: &Job, engine: Engine, arguments: &Arguments) -> Result<(Strin
 }
 
 fn run_on_vulkan(job: &Job, arguments: &Arguments) -> Result<(String, Run)> {
-    let device = wavelift::vulkan::Device::open()?;
+    let device = Device::open()?;
     let mut options = wavelift::SpirvOptions::new(arguments.changes.apply(device.profile())?, arguments.float.into());
     options.vertex_attributes = arguments.vertex_attributes;
-    Ok((device.name().to_owned(), device.run(job, &options, arguments.repeat.get())?))
+    let run = if arguments.general_key { Device::run_with_general_key } else { Device::run };
+    Ok((device.name().to_owned(), run(&device, job, &options, arguments.repeat.get())?))
 }

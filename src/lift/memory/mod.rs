@@ -15,9 +15,9 @@ use smallvec::{SmallVec, smallvec};
 use super::ssa::Slot;
 use super::{Lifter, unsupported};
 use crate::error::Result;
-use crate::ir::attr::{Access, AtomicOp, Space};
+use crate::ir::attr::{Access, AtomicOp, Fence, Space};
 use crate::ir::{Op, Sym, Word};
-use crate::isa::{self, D16, Data, Fields, Instruction, Operand, sgpr};
+use crate::isa::{self, D16, Data, Fields, Instruction, Opcode, Operand, sgpr};
 
 pub use data_share::lds_direct;
 pub use scalar::updates_scalar_cache;
@@ -31,6 +31,16 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
         Fields::Flat(fields) => flat::lift(lifter, instruction, fields),
         Fields::Buffer(fields) => buffer::lift(lifter, instruction, fields),
         _ => Err(unsupported(instruction, NOT_AN_ACCESS)),
+    }
+}
+
+/// The fence that a wait or an invalidation of a cache may be a part of.
+pub fn fence(instruction: &Instruction) -> Option<Fence> {
+    match instruction.opcode {
+        Opcode::s_waitcnt_vscnt | Opcode::s_dcache_wb => Some(Fence::Release),
+        Opcode::buffer_gl1_inv | Opcode::s_gl1_inv => Some(Fence::Acquire),
+        Opcode::buffer_gl0_inv => Some(Fence::GroupAcquire),
+        _ => None,
     }
 }
 

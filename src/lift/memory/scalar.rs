@@ -3,7 +3,7 @@
 use super::buffer::BufferPlace;
 use super::{Dwords, NOT_AN_ACCESS, Place, displace, size};
 use crate::error::Result;
-use crate::ir::attr::{AtomicOp, BufferAccess, BufferKind, Input, Space};
+use crate::ir::attr::{Access, AtomicOp, BufferAccess, BufferKind, Input, Space};
 use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::{self, Fields, Form, Instruction, Meaning, Opcode, Operand, Smem};
 use crate::lift::{Lifter, unsupported};
@@ -87,7 +87,10 @@ fn start<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Smem, m
 impl<'b> Start<'b> {
     fn load(&self, offset: i32, bytes: u32) -> Dwords<'b> {
         match *self {
-            Self::Address(place) => Place { address: displace(place.address, offset), ..place }.load(bytes),
+            Self::Address(place) => {
+                let access = Access { scalar: true, ..place.access(bytes) };
+                place.mask.builder.load(access, place.mask, displace(place.address, offset))
+            }
             Self::Buffer(place) => BufferPlace { offset: displace(place.offset, offset), ..place }.load(bytes),
         }
     }

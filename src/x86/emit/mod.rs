@@ -217,6 +217,8 @@ impl Emitter<'_> {
             Kind::Plain(code) | Kind::Lanes(code) | Kind::Test(code) | Kind::Conditional(code) => {
                 self.a.emit(code, &operands)
             }
+            // An exchange with memory is always locked.
+            Kind::Fence => asm!(self.a, Xchg_rm32_r32, in_context(context!(sink)), EAX),
             Kind::Fma(..) => unreachable!("`tidy` picks a form"),
             Kind::Set(condition) => {
                 asm!(self.a, condition.set(), AL);

@@ -65,7 +65,7 @@ impl Emitter<'_> {
         if slicing.team > 1 {
             asm!(self.a, And_rm32_imm32, in_frame(frame!(exchange)), imm32(!EXCHANGE_HALF as u32));
         }
-        self.clear(in_frame(slicing.scratch_offset(0)), slicing.lanes() * slicing.info.scratch_bytes);
+        self.clear(in_frame(slicing.scratch_offset(0)), slicing.lanes() * slicing.private_bytes());
     }
 
     /// Zeroes whole vectors.

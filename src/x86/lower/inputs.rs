@@ -21,6 +21,7 @@ impl Lowering<'_> {
             Input::UserData => context!(user_data) + index as i32 % 32 * 4,
             Input::CodeAddress => context!(code_address),
             Input::GroupId => context!(group) + index as i32 % 3 * 4,
+            Input::GridThreads => context!(grid_threads) + index as i32 % 3 * 4,
             Input::Resolved => return Parts::all(self.b32(0)),
             Input::WaveIndex => return Parts::all(self.ids(Axis::Wave)[0]),
             Input::LaneId => return self.lane_ids(),

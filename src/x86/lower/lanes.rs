@@ -107,7 +107,7 @@ impl Lowering<'_> {
     }
 
     /// Adds a uniform b32 that is known to be small.
-    fn indexed(&mut self, mem: Mem, index: Term, shift: u8) -> Mem {
+    pub fn indexed(&mut self, mem: Mem, index: Term, shift: u8) -> Mem {
         match self.bits(index) {
             Some(index) => mem.plus((index as u32) << shift),
             None => Mem { index: Some(self.scalar(index)), shift, ..mem },

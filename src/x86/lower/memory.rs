@@ -37,6 +37,11 @@ impl Lowering<'_> {
         if self.bits(mask) == Some(0) {
             return (0..access.dwords()).map(|_| zero).collect();
         }
+        if access.space == Space::Registers {
+            let row = self.register_row(address);
+            let loaded = self.load_dwords(row);
+            return smallvec::smallvec![self.masked(mask, loaded)];
+        }
         if access.space == Space::Scratch && access.bytes > 4 {
             let dword = |index| {
                 let address = self.scratch_dword(address, index);
@@ -84,6 +89,10 @@ impl Lowering<'_> {
     pub fn store(&mut self, access: Access, mask: Term, address: Term, data: &[Term]) {
         if self.bits(mask) == Some(0) {
             return;
+        }
+        if access.space == Space::Registers {
+            let row = self.register_row(address);
+            return self.store_dwords(row, mask, data[0]);
         }
         if access.space == Space::Scratch && access.bytes > 4 {
             for (index, &dword) in data.iter().enumerate() {
@@ -182,6 +191,13 @@ impl Lowering<'_> {
         }
     }
 
+    /// This part's lanes of an indexed register, whose address is uniform. It is kept inside whatever it is.
+    fn register_row(&mut self, address: Term) -> Mem {
+        let (last, width) = (self.slicing.info.register_bytes.saturating_sub(4), self.width());
+        let offset = self.compute(&[address], |w| w[0].umin(last).shl(width.ilog2()));
+        self.indexed(Mem::new(Base::Frame, self.slicing.register_offset(self.part)), offset, 0)
+    }
+
     /// The offset of a later dword of an access, which must not wrap.
     fn scratch_dword(&mut self, address: Term, index: usize) -> Term {
         self.compute(&[address], |w| w[0].umin(1 << 31).add(4 * index as u32))
@@ -259,7 +275,7 @@ impl Lowering<'_> {
         };
         let step = if space == Space::Scratch { 4 } else { stride };
         let steps = if step == 0 { 0 } else { self.table(|lane| lane * step).offset };
-        let access = Access { coherent: false, ..access };
+        let access = Access { coherent: false, ..access.bare() };
         let shape = Shape { direction, access, indices, signed, shift, stride, steps, pitch };
         let site = self.lir.sites.len() as u32;
         self.lir.sites.push(Site { shape, offset: linear.offset, span, needs_all_lanes, pc: self.pc, part: self.part });

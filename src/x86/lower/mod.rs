@@ -25,7 +25,7 @@ use super::slicing::{MAX_PARTS, Slicing};
 use crate::analysis::{Loops, Uniformity, Uses};
 use crate::entity::{Entity, Table};
 use crate::error::{Error, Result};
-use crate::ir::attr::{Access, Float, Space, TrapCause};
+use crate::ir::attr::{Access, Fence, Float, TrapCause};
 use crate::ir::{Block, Class, Function, Op, Type, Value};
 use memory::Dwords;
 use term::{Address, Linear, Term, TermData, Test, full};
@@ -210,6 +210,10 @@ impl Lowering<'_> {
     fn instruction(&mut self, value: Value) -> Result<Parts> {
         let function = self.function;
         let (op, attr) = (function.op(value), function.attr(value));
+        // The processor keeps every order but that of a store and a later load.
+        if function.fence(value) == Fence::Release {
+            self.push(Kind::Fence, &[]);
+        }
         Ok(match op {
             Op::Input => self.input(attr),
             Op::Extract => self.each_part(|this, part| {
@@ -245,7 +249,7 @@ impl Lowering<'_> {
         let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
         let args: SmallVec<[Parts; 6]> = function.args(value).iter().map(|&arg| self.parts(arg)).collect();
         let access = Access::from_attr(attr);
-        let shares = op.is_arithmetic() || (op != Op::Atomic && access.space != Space::Scratch);
+        let shares = op.is_arithmetic() || (op != Op::Atomic && !access.space.is_private());
         let (mut last, mut dwords) = (Term(0), Dwords::new());
         self.each_part(|this, part| {
             if !(shares && part > 0 && args.iter().all(|arg| arg[part] == arg[part - 1])) {

@@ -2,6 +2,7 @@
 //!
 //! Its windows only ever point into `regions`, its own LDS, and `gds`.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::{MmapMut, MmapRaw};
@@ -18,7 +19,7 @@ use crate::x86::{Program, host_error};
 const BUDGET: i32 = 1 << 19;
 
 /// Zeroed memory that is reached only through raw pointers.
-pub fn allocate(bytes: usize) -> Result<MmapRaw> {
+fn allocate(bytes: usize) -> Result<MmapRaw> {
     MmapMut::map_anon(bytes).map(MmapRaw::from).map_err(host_error("allocate memory for a shader"))
 }
 
@@ -26,9 +27,6 @@ pub fn allocate(bytes: usize) -> Result<MmapRaw> {
 pub struct Task<'t> {
     pub program: &'t Program,
     pub launch: &'t Launch<'t>,
-    /// The first group, and how many run along x.
-    pub group: [u32; 3],
-    pub count: u32,
     pub slots: &'t mut [Row],
     /// Set when another thread has failed.
     pub abandoned: &'t AtomicBool,
@@ -41,6 +39,8 @@ pub struct Block {
     frame_stride: usize,
     regions: Vec<Span>,
     gds: usize,
+    /// In a group that is paused, the frames that are to run before the next barrier.
+    queue: VecDeque<usize>,
 }
 
 /// MXCSR with every exception masked.
@@ -63,7 +63,14 @@ impl Block {
         let (scratch, lines) = (scratch.next_multiple_of(64), (scratch + program.frame_bytes).div_ceil(64) + 1);
         let frame_stride = 64 * (lines | 1);
         let memory = allocate(start + frame_stride * slicing.slices as usize)?;
-        let mut block = Self { memory, first_frame: start + scratch, frame_stride, regions: Vec::new(), gds: 0 };
+        let mut block = Self {
+            memory,
+            first_frame: start + scratch,
+            frame_stride,
+            regions: Vec::new(),
+            gds: 0,
+            queue: VecDeque::new(),
+        };
         let first_frame = block.frame_address(0);
         let context = block.context();
         context.modes = std::array::from_fn(|attr| control_word(Float::from_attr(attr as u32)));
@@ -81,6 +88,10 @@ impl Block {
         }
         block.close_ring(program);
         Ok(block)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.memory.len()
     }
 
     fn context(&mut self) -> &mut Context {
@@ -115,50 +126,57 @@ impl Block {
         }
     }
 
-    /// # Safety
-    /// The block was made for the task's program, and the memory that was attached last is valid.
-    pub unsafe fn run(&mut self, task: Task) -> Result<()> {
-        let context = self.context();
-        (context.user_data, context.code_address) = (task.launch.user_data, task.launch.code_address);
-        (context.slots, context.slot_count) = (task.slots.as_mut_ptr().expose_provenance(), task.slots.len() as u32);
-        let mut done = 0;
-        while done < task.count {
-            let context = self.context();
-            (context.group, context.groups_left) = (task.group, task.count - done);
-            context.group[0] += done;
-            // SAFETY: as the caller says.
-            let Some(frame) = (unsafe { self.enter(&task, 0)? }) else { break };
-            let context = self.context();
-            done = task.count - std::mem::replace(&mut context.groups_left, 1) + 1;
-            // SAFETY: as the caller says.
-            let finished = unsafe { self.take_turns(&task, frame) };
-            self.close_ring(task.program);
-            finished?;
-        }
-        Ok(())
-    }
-
-    /// Finishes a group in which a loop ran out of budget. It may be waiting for another wave, so from now on each team
-    /// returns here at a barrier, and those that have not reached it take turns.
+    /// Runs `count` groups along x from `first` on, until a loop runs out of budget. Its group is then paused, and this
+    /// gives how many have not started. Only `resume` may follow until that group has ended.
     ///
     /// # Safety
-    /// As for `run`.
-    unsafe fn take_turns(&mut self, task: &Task, suspended: usize) -> Result<()> {
+    /// The block was made for the task's program, and the memory that was attached last is valid.
+    pub unsafe fn start(&mut self, task: &mut Task, first: [u32; 3], count: u32) -> Result<Option<u32>> {
+        let context = self.context();
+        (context.user_data, context.code_address) = (task.launch.user_data, task.launch.code_address);
+        context.grid_threads = task.launch.threads.unwrap_or([u32::MAX; 3]);
+        (context.slots, context.slot_count) = (task.slots.as_mut_ptr().expose_provenance(), task.slots.len() as u32);
+        (context.group, context.groups_left) = (first, count);
+        // SAFETY: as the caller says.
+        let Some(suspended) = (unsafe { self.enter(task, 0)? }) else { return Ok(None) };
+
+        // It may be waiting for another wave, so from now on each team returns to Rust at a barrier, and those that
+        // have not reached it take turns.
         let (size, teams) = (task.program.slicing.team, task.program.slicing.slices / task.program.slicing.team);
         let leave = self.memory.as_mut_ptr().expose_provenance() + std::mem::offset_of!(Context, leave);
         (1..=teams).for_each(|team| self.frame(team * size - 1).next = leave);
-        let waiting = self.slice_of(suspended) / size;
-        let mut queue: std::collections::VecDeque<usize> =
-            (waiting + 1..teams).map(|team| self.frame_address(team * size)).collect();
-        queue.push_back(suspended);
+        self.queue.clear();
+        for team in self.slice_of(suspended) / size + 1..teams {
+            self.queue.push_back(self.frame_address(team * size));
+        }
+        self.queue.push_back(suspended);
+        Ok(Some(std::mem::replace(&mut self.context().groups_left, 1) - 1))
+    }
+
+    /// Runs the paused group until each team's budget has run out once. Says whether it has ended. After an error the
+    /// block is of no more use.
+    ///
+    /// # Safety
+    /// As for `start`, with the same task.
+    pub unsafe fn resume(&mut self, task: &Task) -> Result<bool> {
+        let (size, teams) = (task.program.slicing.team, task.program.slicing.slices / task.program.slicing.team);
+        let mut budgets = teams;
         while self.context().live > 0 {
-            match queue.pop_front() {
-                // SAFETY: as the caller says, and this is a frame of the running group.
-                Some(frame) => queue.extend(unsafe { self.enter(task, frame)? }),
-                None => queue.extend((0..teams).map(|team| self.frame_address(team * size))),
+            if budgets == 0 {
+                return Ok(false);
+            }
+            let Some(frame) = self.queue.pop_front() else {
+                (0..teams).for_each(|team| self.queue.push_back(self.frame_address(team * size)));
+                continue;
+            };
+            // SAFETY: as the caller says, and this is a frame of the running group.
+            if let Some(suspended) = unsafe { self.enter(task, frame)? } {
+                self.queue.push_back(suspended);
+                budgets -= 1;
             }
         }
-        Ok(())
+        self.close_ring(task.program);
+        Ok(true)
     }
 
     fn slice_of(&self, frame: usize) -> u32 {
@@ -168,7 +186,7 @@ impl Block {
     /// Continues a slice, or for 0 starts a group. Gives the frame of the slice that ran out of budget, if one did.
     ///
     /// # Safety
-    /// As for `run`, and `frame` is 0 or belongs to a group that has started.
+    /// As for `start`, and `frame` is 0 or belongs to a group that has started.
     unsafe fn enter(&mut self, task: &Task, frame: usize) -> Result<Option<usize>> {
         let mut environment = Environment { program: task.program, regions: &self.regions, gds: self.gds, fault: None };
         let context = self.memory.as_mut_ptr().cast::<Context>();

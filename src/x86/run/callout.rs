@@ -31,14 +31,22 @@ pub struct Span {
 impl Span {
     /// They are valid for as long as `memory` stays borrowed.
     pub fn all<'a>(memory: &'a mut Memory) -> impl Iterator<Item = Self> + 'a {
-        memory.regions_mut().iter_mut().map(|region| {
-            let (host, length, writable) = match &mut region.bytes {
-                Bytes::ReadOnly(bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), false),
-                Bytes::Writable(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
-                Bytes::Shared { bytes, writable } => (bytes.as_ptr().expose_provenance(), bytes.len(), *writable),
-            };
-            Self { start: region.address, end: region.address + length as u64, host, writable }
-        })
+        memory.regions_mut().iter_mut().map(|region| Self::new(region.address, &mut region.bytes))
+    }
+
+    /// The host address of GDS, which is valid for as long.
+    pub fn gds(memory: &mut Memory) -> usize {
+        Self::new(0, memory.gds()).host
+    }
+
+    fn new(start: u64, bytes: &mut Bytes) -> Self {
+        let (host, length, writable) = match bytes {
+            Bytes::ReadOnly(bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), false),
+            Bytes::Writable(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
+            Bytes::Own(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
+            Bytes::Shared { bytes, writable } => (bytes.as_ptr().expose_provenance(), bytes.len(), *writable),
+        };
+        Self { start, end: start + length as u64, host, writable }
     }
 
     fn host(&self, address: u64) -> usize {

@@ -3,21 +3,22 @@
 
 mod block;
 mod callout;
+mod float_mode;
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use memmap2::MmapRaw;
-
 use super::Program;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::ir::attr::Space;
-use crate::launch::{GDS_BYTES, Launch, Row};
+use crate::launch::{Launch, Row};
 use crate::memory::Memory;
+use crate::residents::{Workgroups, run_workgroups};
 pub use block::Block;
 use block::Task;
 use callout::Span;
+pub use float_mode::DefaultFloats;
 
 /// About how many bytes of code a thread runs through between looks at the deadline and the queue, loops aside.
 const CHUNK_CODE_BYTES: usize = 1 << 22;
@@ -25,13 +26,12 @@ const CHUNK_CODE_BYTES: usize = 1 << 22;
 /// A dispatch is cut into at least this many chunks, so that threads finish together.
 const LEAST_CHUNKS: u128 = 128;
 
+/// How many blocks a program keeps for later dispatches.
+const MAX_IDLE_BLOCKS: usize = 256;
+
 /// No panic can leave what these locks guard inconsistent.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn address_of(gds: Option<&MmapRaw>) -> usize {
-    gds.map_or(0, |gds| gds.as_mut_ptr().expose_provenance())
 }
 
 impl Program {
@@ -53,7 +53,6 @@ impl Program {
 
     /// A dispatch that runs nothing until threads call `work`.
     pub fn start<'d>(&'d self, launch: &Launch<'d>, groups: [u32; 3], memory: &'d mut Memory) -> Dispatch<'d> {
-        let (gds, failure) = self.new_gds().map_or_else(|error| (None, Some(error)), |gds| (gds, None));
         let total = groups.into_iter().map(u128::from).product();
         let most = CHUNK_CODE_BYTES / (self.code.len() * self.slicing.slices as usize);
         Dispatch {
@@ -63,20 +62,27 @@ impl Program {
             total,
             chunk: (total / LEAST_CHUNKS).min(most as u128).max(1) as u32,
             regions: Span::all(memory).collect(),
-            gds,
-            abandoned: AtomicBool::new(failure.is_some() || total == 0),
-            progress: Mutex::new(Progress { next: [0; 3], failure }),
+            gds: self.gds_in(memory),
+            abandoned: AtomicBool::new(total == 0),
+            progress: Mutex::new(Progress { next: [0; 3], failure: None }),
             memory: PhantomData,
         }
     }
 
     /// One thread's buffers, for running single workgroups or waves.
     pub fn worker(&self) -> Worker<'_> {
-        Worker { program: self, block: None, gds: None, regions: Vec::new() }
+        Worker { program: self, block: None, regions: Vec::new() }
     }
 
-    fn new_gds(&self) -> Result<Option<MmapRaw>> {
-        self.uses_gds.then(|| block::allocate(GDS_BYTES)).transpose()
+    fn gds_in(&self, memory: &mut Memory) -> usize {
+        if self.uses_gds { Span::gds(memory) } else { 0 }
+    }
+
+    fn keep(&self, block: Option<Block>) {
+        let mut idle = lock(&self.idle);
+        if idle.len() < MAX_IDLE_BLOCKS {
+            idle.extend(block);
+        }
     }
 
     /// A block that an earlier run left, or a new one. No code runs without one.
@@ -109,11 +115,11 @@ pub struct Dispatch<'d> {
     total: u128,
     chunk: u32,
     regions: Vec<Span>,
-    gds: Option<MmapRaw>,
+    gds: usize,
     /// Nothing more is to start.
     abandoned: AtomicBool,
     progress: Mutex<Progress>,
-    /// Keeps `regions` valid.
+    /// Keeps `regions` and `gds` valid.
     memory: PhantomData<&'d mut [u8]>,
 }
 
@@ -121,24 +127,24 @@ impl Dispatch<'_> {
     /// Runs workgroups until none is left or one has failed.
     pub fn work(&self) {
         let Some(first) = self.claim() else { return };
-        let outcome = self.program.block().and_then(|mut block| {
-            block.attach(self.program, &self.regions, address_of(self.gds.as_ref()));
-            let outcome =
-                std::iter::once(first).chain(std::iter::from_fn(|| self.claim())).try_for_each(|(group, count)| {
-                    if self.launch.should_stop() {
-                        return Err(Error::Fault(Fault::new(FaultKind::Cancelled, self.program.first_pc(), group, 0)));
-                    }
-                    let Self { program, launch, abandoned, .. } = self;
-                    // SAFETY: the block is this program's, and the dispatch keeps its memory borrowed.
-                    unsafe { block.run(Task { program, launch, group, count, slots: &mut [], abandoned }) }
-                });
-            lock(&self.program.idle).push(block);
+        let outcome = self.block().and_then(|block| {
+            let Self { program, launch, abandoned, .. } = self;
+            let (task, bytes) = (Task { program, launch, slots: &mut [], abandoned }, block.bytes());
+            let mut share = Share { dispatch: self, task, claimed: Some(first), free: Some(block) };
+            let outcome = run_workgroups(&mut share, program.may_wait, bytes);
+            program.keep(share.free);
             outcome
         });
         if let Err(error) = outcome {
             lock(&self.progress).failure.get_or_insert(error);
             self.abandoned.store(true, Ordering::Relaxed);
         }
+    }
+
+    fn block(&self) -> Result<Block> {
+        let mut block = self.program.block()?;
+        block.attach(self.program, &self.regions, self.gds);
+        Ok(block)
     }
 
     /// The first of some groups in a row, and their number.
@@ -164,11 +170,52 @@ impl Dispatch<'_> {
     }
 }
 
+/// What one thread does of a dispatch.
+struct Share<'s> {
+    dispatch: &'s Dispatch<'s>,
+    task: Task<'s>,
+    /// Groups that it has claimed and not started.
+    claimed: Option<([u32; 3], u32)>,
+    /// A block in which no group is paused.
+    free: Option<Block>,
+}
+
+impl Workgroups for Share<'_> {
+    type Paused = Block;
+
+    fn start(&mut self) -> Result<Option<Block>> {
+        let Dispatch { program, launch, .. } = self.dispatch;
+        while let Some((first, count)) = self.claimed.take().or_else(|| self.dispatch.claim()) {
+            if launch.should_stop() {
+                return Err(Error::Fault(Fault::new(FaultKind::Cancelled, program.first_pc(), first, 0)));
+            }
+            let block = match &mut self.free {
+                Some(block) => block,
+                None => self.free.insert(self.dispatch.block()?),
+            };
+            // SAFETY: the block is this program's, and the dispatch keeps its memory borrowed.
+            if let Some(left) = unsafe { block.start(&mut self.task, first, count)? } {
+                self.claimed = (left > 0).then(|| ([first[0] + (count - left), first[1], first[2]], left));
+                return Ok(self.free.take());
+            }
+        }
+        Ok(None)
+    }
+
+    fn resume(&mut self, mut block: Block) -> Result<Option<Block>> {
+        // SAFETY: `start` paused it with this task.
+        if !unsafe { block.resume(&self.task)? } {
+            return Ok(Some(block));
+        }
+        self.dispatch.program.keep(self.free.replace(block));
+        Ok(None)
+    }
+}
+
 /// Runs the workgroups or waves of one dispatch or draw on one thread.
 pub struct Worker<'p> {
     program: &'p Program,
     block: Option<Block>,
-    gds: Option<MmapRaw>,
     regions: Vec<Span>,
 }
 
@@ -182,23 +229,24 @@ impl Worker<'_> {
         slots: &mut [Row],
     ) -> Result<()> {
         let program = self.program;
-        let block = match &mut self.block {
-            Some(block) => block,
-            None => {
-                self.gds = program.new_gds()?;
-                self.block.insert(program.block()?)
-            }
-        };
+        let mut block = self.block.take().map_or_else(|| program.block(), Ok)?;
         self.regions.clear();
         self.regions.extend(Span::all(memory));
-        block.attach(program, &self.regions, address_of(self.gds.as_ref()));
+        block.attach(program, &self.regions, program.gds_in(memory));
+        let mut task = Task { program, launch, slots, abandoned: &AtomicBool::new(false) };
         // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
-        unsafe { block.run(Task { program, launch, group, count: 1, slots, abandoned: &AtomicBool::new(false) }) }
+        unsafe {
+            if block.start(&mut task, group, 1)?.is_some() {
+                while !block.resume(&task)? {}
+            }
+        }
+        self.block = Some(block);
+        Ok(())
     }
 }
 
 impl Drop for Worker<'_> {
     fn drop(&mut self) {
-        lock(&self.program.idle).extend(self.block.take());
+        self.program.keep(self.block.take());
     }
 }

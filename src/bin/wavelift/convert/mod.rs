@@ -101,7 +101,7 @@ impl Batch<'_> {
     fn convert(&self, task: &Task) -> Vec<Result<Converted, Failure>> {
         let path = &task.path;
         let results = Input::load(path, &self.arguments.guest).and_then(|input| {
-            let shaders = input.shaders()?;
+            let shaders = input.shaders(&self.arguments.guest)?;
             let names = self.tasks.output_names(task, &shaders);
             let results = shaders.iter().zip(names).map(|(shader, name)| {
                 let result = self.convert_shader(path, &name, shader);

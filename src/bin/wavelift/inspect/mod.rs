@@ -88,7 +88,7 @@ enum Backend {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.input.display();
     let input = Input::load(&arguments.input, &arguments.guest)?;
-    let shaders = choose(input.shaders()?, arguments).with_context(|| path.to_string())?;
+    let shaders = choose(input.shaders(&arguments.guest)?, arguments).with_context(|| path.to_string())?;
     for shader in &shaders {
         output::note_guesses(&path, &shader.guesses());
     }

@@ -43,16 +43,32 @@ pub fn refusal(words: &[u32; 8], format: Format) -> Option<&'static str> {
     if t_sharp::SW_MODE.get(words) != 0 {
         return Some("is tiled (its SW_MODE is not 0)");
     }
+    (greatest_size(words, format) > 1 << 32).then_some("may be larger than 4 GiB")
+}
+
+/// Guest memory that holds all of an image.
+pub fn memory_bound(words: &[u32; 8]) -> std::ops::Range<u64> {
+    let Some(format) = t_sharp::format(words) else { return 0..0 };
+    let start = Image::new(words.map(word), None).address().bits;
+    start..start.saturating_add(greatest_size(words, format))
+}
+
+/// A number of bytes that an image does not exceed.
+fn greatest_size(words: &[u32; 8], format: Format) -> u64 {
     let image = Image::new(words.map(word), None);
     let ([width, height], [across, down]) = (image.last_texel().map(|last| last.bits), format.block_shifts());
     let has_slices = image.has_slices().bits != 0;
     let width = if has_slices { width } else { width.max(t_sharp::PITCH.get(words).into()) };
     let last_slice = t_sharp::BASE_ARRAY.get(words).max(if has_slices { t_sharp::DEPTH.get(words) } else { 0 });
-    // The smaller levels take no more rows than level 0 and one each, at no more than its pitch.
-    let rows = ((height >> down) + 1) * if image.max_mip().bits == 0 { 1 } else { 2 } + image.max_mip().bits;
-    let pitch = (((width >> across) + 1) * u64::from(format.bytes())).next_multiple_of(256);
-    let bytes = (u128::from(pitch * rows) * u128::from(last_slice + 1)) << image.sample_shift().bits;
-    (bytes > 1 << 32).then_some("may be larger than 4 GiB")
+    // A tiled image is made of whole blocks of at most 64 KiB. None is longer than this, or deeper than 64 slices.
+    let is_tiled = t_sharp::SW_MODE.get(words) != 0;
+    let block_side = if is_tiled { 256 >> (format.bytes().ilog2() / 2) } else { 1 };
+    let block_slices = if is_tiled && image.is_3d().bits != 0 { 64 } else { 1 };
+    let [columns, rows] = [width >> across, height >> down].map(|last| (last + 1).next_multiple_of(block_side));
+    // The smaller levels take no more rows than level 0 and one block each, at no more than its pitch.
+    let rows = rows * if image.max_mip().bits == 0 { 1 } else { 2 } + image.max_mip().bits * block_side;
+    let pitch = (columns * u64::from(format.bytes())).next_multiple_of(256);
+    (pitch * rows * u64::from(last_slice + 1).next_multiple_of(block_slices)) << image.sample_shift().bits
 }
 
 /// Why this op cannot use an image of this format, if it cannot.

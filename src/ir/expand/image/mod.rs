@@ -14,7 +14,7 @@ mod wrap;
 
 pub use descriptor::{IMAGE_KEY, Image, SAMPLER_KEY, Sampler};
 pub use filter::{Texels, sample};
-pub use lane::{LaneMemory, compressed_texel, misuse, refusal, run_lane};
+pub use lane::{LaneMemory, compressed_texel, memory_bound, misuse, refusal, run_lane};
 pub use surface::{Level, Position, Surface};
 
 use std::array::from_fn;

@@ -127,6 +127,7 @@ fn lift(source: &Source) -> Result<crate::lift::Lifted> {
 pub fn reference(source: &Source) -> Result<Function> {
     let mut function = lift(source)?.function;
     resources::lower_general(&mut function);
+    limits::VALUES.check(function.value_count())?;
     Ok(function)
 }
 
@@ -138,6 +139,7 @@ pub fn watched(source: &Source) -> Result<Function> {
     let mut function = crate::lift::lift_watched(source)?.function;
     passes::clear_unknowns(&mut function);
     resources::lower_general(&mut function);
+    limits::VALUES.check(function.value_count())?;
     Ok(function)
 }
 
@@ -182,6 +184,7 @@ impl Pipeline<'_> {
     }
 
     fn check(&mut self, phase: &'static str) -> Result<()> {
+        limits::VALUES.check(self.function.value_count())?;
         (self.observer)(phase, &self.function);
         tracing::trace!("after {phase}:\n{:#}", self.function);
         if cfg!(debug_assertions) {

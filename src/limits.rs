@@ -47,8 +47,8 @@ limits! {
         EDGES 2_000_000, "control-flow edges";
         SEARCH_STEPS 50_000_000, "steps in search of jump targets";
         SEARCH_INSTRUCTIONS 8_000_000, "instructions decoded in search of jump targets";
-        // One instruction can make thousands, if it indexes registers or its float mode is not known.
-        VALUES 8_000_000, "IR values";
+        // One instruction can make thousands, if it samples an image or its float mode is not known.
+        VALUES 3_000_000, "IR values";
         DESCRIPTORS 65_536, "traced descriptors";
         THREADS 1024, "threads in a workgroup";
         GRID_THREADS u32::MAX as u64, "threads along an axis of a dispatch with partial workgroups";
@@ -63,6 +63,7 @@ limits! {
         SPIRV_IDS 4_194_303, "SPIR-V ids";
     }
     "x86-64" {
+        LIR_INSTRUCTIONS 4_000_000, "x86-64 instructions";
         SPILL_BYTES 16 << 20, "bytes of values that one slice keeps outside registers";
     }
     "The interpreter" {

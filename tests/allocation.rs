@@ -45,7 +45,8 @@ fn a_draw_whose_module_is_cached_allocates_nothing() {
         let job = load(&name);
         let memory = job.initial_memory().unwrap();
         for (stage, guest) in job.shaders() {
-            let (shader, launch) = (Shader::analyse(&job.source(stage, guest)).unwrap(), guest.launch(None));
+            let (shader, mut launch) = (Shader::analyse(&job.source(stage, guest)).unwrap(), guest.launch(None));
+            launch.threads = Some([100, 1, 1]);
             let mut resolved = Resolved::default();
             let mut allocations_in_a_draw = || {
                 let before = ALLOCATIONS.get();

@@ -275,3 +275,10 @@ fn registers_from_named_pal_metadata_agree_with_the_wave_size() {
     let output = assembler.arg(common::path("tests/data/files/pal3.s")).output().unwrap();
     assert_eq!(wave_size_of(&output.stdout), WaveSize::Wave32);
 }
+
+#[test]
+fn a_start_value_that_is_left_in_an_unread_lane_mask_is_not_observed() {
+    let job = wavelift::job::Job::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/unset-lane-mask")).unwrap();
+    let run = job.run(&wavelift::job::CpuOptions::new(wavelift::Engine::best())).unwrap();
+    assert_eq!(job.check(&run.regions), []);
+}

@@ -62,6 +62,8 @@ pub struct Addresses<'f> {
     /// The first term that was computed in each way.
     computations: HashMap<(Op, Type, u32, SmallVec<[Value; 3]>), Term>,
     steps: u32,
+    /// The sum at the top of an offset in a storage buffer.
+    buffer_offset: Option<Value>,
 }
 
 impl<'f> Addresses<'f> {
@@ -74,10 +76,21 @@ impl<'f> Addresses<'f> {
             terms: HashMap::new(),
             computations: HashMap::new(),
             steps: 0,
+            buffer_offset: None,
         }
     }
 
     pub fn sum(&mut self, address: Value) -> Sum {
+        self.steps = MAX_STEPS;
+        self.buffer_offset = None;
+        self.sum_of(address)
+    }
+
+    /// Like `sum`, for an offset in a storage buffer. No buffer reaches the last dword, so it need not hold there.
+    pub fn buffer_sum(&mut self, address: Value) -> Sum {
+        let is_rounding = |&[_, mask]: &[Value; 2]| matches!(self.function.bits(mask), Some(0xffff_fffc..));
+        self.buffer_offset =
+            Some(self.function.matches(address, Op::And).filter(is_rounding).map_or(address, |[sum, _]| sum));
         self.steps = MAX_STEPS;
         self.sum_of(address)
     }
@@ -130,6 +143,10 @@ impl<'f> Addresses<'f> {
         let constant = |value: Value| function.bits(value).map(|bits| bits as u32);
         let width = function.ty(value).bits();
         match (function.op(value), function.args(value)) {
+            (Op::Add, &[a, b]) if self.buffer_offset == Some(value) => {
+                self.add(sum, unsaturated(function, a, b), factor);
+                self.add(sum, unsaturated(function, b, a), factor);
+            }
             (op @ (Op::Add | Op::Sub), &[a, b]) => {
                 self.add(sum, a, factor);
                 self.add(sum, b, if op == Op::Sub { factor.wrapping_neg() } else { factor });
@@ -223,5 +240,18 @@ impl<'f> Addresses<'f> {
         }
         self.terms.insert(value, term);
         term
+    }
+}
+
+/// `x`, if `summand` is `umin(x, !other)`, which makes its sum with `other` stop at the greatest number.
+fn unsaturated(function: &Function, summand: Value, other: Value) -> Value {
+    let is_room = |room: Value| match (function.bits(room), function.bits(other)) {
+        (Some(room), Some(other)) => room + other == u64::from(u32::MAX),
+        _ => function.matches(room, Op::Not) == Some([other]),
+    };
+    match function.matches(summand, Op::UMin) {
+        Some([unlimited, room]) if is_room(room) => unlimited,
+        Some([room, unlimited]) if is_room(room) => unlimited,
+        _ => summand,
     }
 }

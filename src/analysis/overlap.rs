@@ -144,7 +144,9 @@ impl<'f> Overlap<'f> {
         if bytes.is_none() {
             let address = self.function.arg(access, 1);
             let addresses = self.addresses();
-            let (mut sum, mut bytes) = (addresses.sum(address), attr.bytes);
+            let mut sum =
+                if attr.space == Space::Buffer { addresses.buffer_sum(address) } else { addresses.sum(address) };
+            let mut bytes = attr.bytes;
             // An atomic ignores the address bits below its size. Through a descriptor, a dword is aligned already.
             let is_aligned = || addresses.fixed_bits(&sum) >= bytes.ilog2() && sum.offset % bytes == 0;
             if op == Op::Atomic && !(attr.range().is_some() && bytes == 4) && !is_aligned() {

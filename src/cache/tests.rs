@@ -56,15 +56,15 @@ fn only_what_changes_the_module_makes_a_miss() {
     assert!(Arc::ptr_eq(&first, &cache.module(&with_pixel_state, &key(&shader, 0x7000, 4), &options).unwrap()));
     assert_eq!(counts(&cache), [1, 0, 1]);
 
-    let same = key(&shader, 0x1000, 4);
-    for (shader, key, options) in [
-        (&shader_with(2, &[]), &same, &options),
-        (&shader_with(1, &[(Register::ComputeNumThreadX, 32)]), &same, &options),
-        (&shader, &key(&shader, 0x1000, 8), &options),
-        (&shader, &same, &SpirvOptions::new(Profile::AMD, FloatMode::Host)),
-        (&shader, &same, &SpirvOptions::new(Profile::DESKTOP, FloatMode::Exact)),
-        (&shader, &same, &SpirvOptions { first_binding: 3, ..options.clone() }),
+    for (shader, stride, options) in [
+        (&shader_with(2, &[]), 4, &options),
+        (&shader_with(1, &[(Register::ComputeNumThreadX, 32)]), 4, &options),
+        (&shader, 8, &options),
+        (&shader, 4, &SpirvOptions::new(Profile::AMD, FloatMode::Host)),
+        (&shader, 4, &SpirvOptions::new(Profile::DESKTOP, FloatMode::Exact)),
+        (&shader, 4, &SpirvOptions { first_binding: 3, ..options.clone() }),
     ] {
+        let key = &key(shader, 0x1000, stride);
         assert_eq!(*cache.module(shader, key, options).unwrap(), shader.emit(key, options).unwrap());
     }
     assert_eq!(counts(&cache), [1, 0, 7]);
@@ -81,9 +81,10 @@ fn a_module_survives_a_restart() {
 
 #[test]
 fn every_truncation_and_changed_byte_is_a_miss() {
-    let module = get(&Cache::new(PLENTY), 1);
+    // An entry's id stands for its origin.
+    let module = Module { origin: None, ..Module::clone(&get(&Cache::new(PLENTY), 1)) };
     let bytes = entry::encode(7, &module);
-    assert_eq!(entry::decode(7, &bytes).as_ref(), Some(&*module));
+    assert_eq!(entry::decode(7, &bytes).as_ref(), Some(&module));
     assert_eq!(entry::decode(8, &bytes), None);
     for index in 0..bytes.len() {
         assert_eq!(entry::decode(7, &bytes[..index]), None);

@@ -24,8 +24,8 @@ pub const WAVELIFT_STAGE_PIXEL: WaveliftStage = 2;
 
 pub(super) const STAGES: [Stage; 3] = [Stage::Compute, Stage::Vertex, Stage::Pixel];
 
-/// The lowest address that a PM4 packet can set. A lower one is an offset that lacks its base.
-const FIRST_REGISTER_ADDRESS: u32 = 0x2000;
+/// Shader and context registers lie this many dwords from their bases. A lower address is an offset that lacks its base.
+const REGISTER_SPAN: u32 = 0x400;
 
 /// A hardware register's value.
 #[repr(C)]
@@ -92,7 +92,7 @@ pub(super) unsafe fn read_source<'s>(
         let values = array(source.registers, source.register_count, "source->registers")?;
         (source, code, values)
     };
-    if let Some(WaveliftRegister { address, .. }) = values.iter().find(|it| it.address < FIRST_REGISTER_ADDRESS) {
+    if let Some(WaveliftRegister { address, .. }) = values.iter().find(|it| it.address < REGISTER_SPAN) {
         return Err(usage(format!("no register is at {address:#x}: add the base of its packet, 0x2c00 or 0xa000")));
     }
     let known = |register: &WaveliftRegister| Some((Register::from_address(register.address)?, register.value));

@@ -86,6 +86,28 @@ fn launch(user_data: &[u32]) -> WaveliftLaunch {
 }
 
 #[test]
+fn structs_of_the_first_header_still_work() {
+    let first_source = std::mem::offset_of!(WaveliftSource, distinct_pointers) as u32;
+    let program = compile(&WaveliftSource { size: first_source, ..source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE) });
+    let (mut ram, mut memory, user_data) = ([9_u32; 32], WaveliftMemory::default(), [RAM as u32, 0]);
+    ok(c!(wavelift_memory_map(Some(&mut memory), RAM, ram.as_mut_ptr().cast(), 128, true)));
+    // What lies behind the old struct must not be read.
+    let size = std::mem::offset_of!(WaveliftLaunch, threads) as u32;
+    let launch = WaveliftLaunch { size, threads: std::ptr::dangling(), ..launch(&user_data) };
+    ok(c!(wavelift_program_dispatch(Some(&program), &launch, 1, 1, 1, Some(&memory), 1)));
+    assert_eq!(ram[5], 5);
+}
+
+#[test]
+fn a_register_offset_without_its_base_is_refused() {
+    let source = source(WAVELIFT_STAGE_PIXEL, STORE_IDS, &[WaveliftRegister { address: 0x1b3, value: 2 }]);
+    assert_eq!(
+        c!(wavelift_shader_analyse(&source, Some(&mut MaybeUninit::uninit()))),
+        super::error::WAVELIFT_ERROR_ARGUMENT
+    );
+}
+
+#[test]
 fn a_null_argument_is_an_error() {
     let statuses = c!([
         wavelift_shader_analyse(null(), None),
@@ -94,6 +116,8 @@ fn a_null_argument_is_an_error() {
         wavelift_memory_map(None, 0, null(), 4, true),
         wavelift_memory_map(Some(&mut WaveliftMemory::default()), 0, null(), 4, true),
         wavelift_memory_unmap(None, 0),
+        wavelift_memory_map_gds(Some(&mut WaveliftMemory::default()), null_mut(), crate::GDS_BYTES),
+        wavelift_shader_workgroups(None, None, None, None),
         wavelift_resolved_new(None),
         wavelift_shader_resolve(None, null(), 1, None, null_mut(), None),
         wavelift_shader_resolve(None, &launch(&[]), 1, None, null_mut(), None),

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::attr::{Access, Input};
 use super::{Block, Function, Known, Op, Type, Value, Word, eval};
+use crate::limits;
 
 /// Owns a function while code is added to it. It folds immediates and halves of a `pack`, and nothing else.
 pub struct Builder {
@@ -146,6 +147,8 @@ impl Function {
     /// Offers every instruction that `wanted` picks to `replacement`, which builds code in its place and returns the
     /// value that stands for it, or `None` to keep it after that code. Replacements are offered in turn. One of type
     /// void or tuple is dropped for any `Some`, so the `extract`s of a tuple must be replaced too.
+    ///
+    /// Once the function is past the limit on values, nothing more is offered, and it is only fit to be refused.
     pub fn rewrite(
         &mut self,
         mut wanted: impl FnMut(&Function, Value) -> bool,
@@ -167,7 +170,7 @@ impl Function {
                 if function.op(value) == Op::Identity {
                     continue;
                 }
-                if offered || !wanted(&function, value) {
+                if offered || !wanted(&function, value) || !limits::VALUES.allows(function.value_count()) {
                     function.blocks[block].insts.push(value);
                     continue;
                 }

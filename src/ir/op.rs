@@ -177,6 +177,9 @@ ops! {
         UToF "utof" "w>N" FLOAT "Unsigned integer to float.";
         FToS "ftos" "N>w" NONE "Float to signed integer, toward zero and saturating. NaN gives 0.";
         FToU "ftou" "N>w" NONE "Float to unsigned integer, toward zero and saturating. NaN gives 0.";
+        ElementLayout "element_layout" "w>w" NONE "Buffer format `a % 128`: six bits for each channel's width, and then its `Numeric`.";
+        DecodeChannel "decode_channel" "www>w" CHANNEL "A channel of the element in buffer format `c` whose first dwords are `a` and `b`, and whose others are 0.";
+        EncodeChannel "encode_channel" "ww>w" CHANNEL "`a` as a channel of buffer format `b`, in its place in a dword.";
     }
     Lane {
         Input "input" ">T" INPUT "Part of the state that the wave starts with.";

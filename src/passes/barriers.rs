@@ -59,9 +59,11 @@ pub fn barriers(function: &mut Function) -> Result<()> {
             target = header;
         }
     }
-    let has_traps = ends.iter().any(|&end| editor.function.op(end) == Op::Trap);
+    let is_exception =
+        |function: &Function, end| function.op(end) == Op::Trap && function.attr(end) == TrapCause::Exception as u32;
+    let has_traps = ends.iter().any(|&end| is_exception(editor.function, end));
     for end in ends {
-        let state = if editor.function.op(end) == Op::Trap { TRAPPED } else { ENDED };
+        let state = if is_exception(editor.function, end) { TRAPPED } else { ENDED };
         editor.cut_at(end, meet, state);
     }
 

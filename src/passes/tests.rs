@@ -290,6 +290,72 @@ fn a_pointer_that_is_computed_twice_is_one_pointer() {
     check(order, &accesses(""), &accesses("wave_sync"));
 }
 
+/// How many syncs a few accesses get. Range 0 and range 1 share no bytes, and `%own` is each lane's own dword.
+fn syncs(accesses: &str) -> usize {
+    let mut function = function(&format!("%own = shl.b32 %x, 2 \n {accesses} \n return"));
+    lockstep(&mut function, Aliasing { overlapping: &[0b1100], distinct_pointers: false });
+    verify(&function).unwrap();
+    function.values().filter(|&value| function.op(value) == Op::WaveSync).count()
+}
+
+#[test]
+fn order_is_kept_unless_the_accesses_are_shown_not_to_meet() {
+    let pair = |first: u32, address: &str, second: u32| {
+        syncs(&format!(
+            "%at = {address} \n %l = load.b32 [buffer bytes=4 binding={first}] true, %at
+            store [buffer bytes=4 binding={second}] true, %own, %l"
+        ))
+    };
+    assert_eq!([pair(0, "add.b32 %own, %u", 1), pair(2, "add.b32 %own, 0", 3)], [0, 1], "the key decides");
+    assert_eq!([pair(0, "add.b32 %own, 0", 0), pair(0, "add.b32 %own, 256", 0)], [0, 0]);
+    for address in ["add.b32 %own, 4", "add.b32 %own, 1", "add.b32 %own, %u", "shl.b32 %y, 2", "mul.b32 %x, 0x40000004"]
+    {
+        assert_eq!(pair(0, address, 0), 1, "{address}");
+    }
+}
+
+#[test]
+fn an_address_that_moves_in_a_loop_meets_its_earlier_self() {
+    let with_step = |step: u32| {
+        syncs(&format!(
+            "jump loop \n loop: \n %at = phi.b32 entry:%own, loop:%next \n store [buffer bytes=4] true, %at, %y
+            %next = add.b32 %at, {step} \n branch %s, loop, end \n end:"
+        ))
+    };
+    assert_eq!([with_step(4), with_step(128)], [1, 0]);
+}
+
+#[test]
+fn no_number_of_accesses_in_between_hides_a_meeting() {
+    let others = (0..500).map(|row| {
+        format!("%o{row} = add.b32 %own, {} \n store [buffer bytes=4 binding=1] true, %o{row}, %y \n", 256 * row)
+    });
+    let accesses = format!(
+        "store [buffer bytes=4] true, %y, 1 \n {} store [buffer bytes=4] true, %own, 2",
+        String::from_iter(others)
+    );
+    assert_ne!(syncs(&accesses), 0);
+}
+
+#[test]
+fn a_save_stays_if_another_access_may_reach_its_slot() {
+    let with = |access: &str| {
+        let mut function = function(&format!(
+            "%low = and.b32 %y, 3 \n store [scratch bytes=4] true, 8, %y @8 \n {access} @12
+            %l = load.b32 [scratch bytes=4] true, 8 @16 \n write_slot true, %l \n return"
+        ));
+        remove_saves(&mut function, &[8, 16]);
+        [8, 16].map(|pc| {
+            function
+                .values()
+                .any(|value| function.pc(value) == pc && matches!(function.op(value), Op::Load | Op::Store))
+        })
+    };
+    assert_eq!(with("%m = load.b32 [scratch bytes=4] true, %low"), [false, false]);
+    assert_eq!(with("%m = load.b32 [scratch bytes=4] true, %y"), [true, false]);
+    assert_eq!(with("store [scratch bytes=4] %c, %y, 0"), [true, true]);
+}
+
 #[test]
 fn a_save_and_its_restore_cancel() {
     check(

@@ -3,6 +3,7 @@
 //! The lifter makes a `read_slot` of each. Most are never read, or lie in VGPRs that are overwritten under a mask, and
 //! then 0 serves. One is *observed* if a bit of it still reaches an effect, a load or a branch after optimizing.
 
+use crate::analysis::{Demand, Lanes, Set};
 use crate::entity::Table;
 use crate::error::{Error, Result};
 use crate::ir::{Class, Function, Op, OpSet, Type, Value};
@@ -58,6 +59,15 @@ fn drop_unseen_lanes(function: &mut Function) {
     super::simplify(function);
     super::resolve_masks(function);
     super::simplify(function);
+    // A compiler may also leave a lane mask unset on a path where none of its lanes is read.
+    let mut lanes = Lanes::new(function);
+    let demand = Demand::new(function, &mut lanes);
+    for mask in function.find(OpSet::of(&[Op::LaneBit])) {
+        if demand.of(mask) == Set::NONE {
+            function.replace_all_uses(mask, Function::FALSE);
+        }
+    }
+    function.resolve_identities();
 }
 
 fn unknowns(function: &Function) -> Vec<Value> {

@@ -221,6 +221,35 @@ impl<'b> Buffer<'b> {
 impl<'b> Located<'b> {
     /// The accesses for `bytes` in the lanes of `when`. Each dword is checked alone, unless the access is `whole`.
     pub fn pieces(&self, bytes: u32, whole: bool, when: Sym<'b>) -> Pieces<'b> {
+        self.pieces_with(bytes, whole, when, |mask| self.masks(mask, bytes, whole))
+    }
+
+    /// The accesses for an element of one to four `dwords`, a number that is known only at run time.
+    pub fn element_pieces(&self, dwords: Sym<'b>, when: Sym<'b>) -> Pieces<'b> {
+        let has = |dword: usize| dwords.ugt(dword as u32);
+        let mut pieces = Self { scratch: None, ..*self }.pieces_with(16, true, when, |mask| {
+            let inside = self.whole_mask(mask, 4, dwords.sub(1));
+            std::array::from_fn(|dword| if dword == 0 { inside } else { both(inside, has(dword)) })
+        });
+        if let Some((mask, address)) = self.scratch {
+            let access = Access::new(Space::Scratch, 4);
+            pieces.extend((0..4).map(|first| {
+                // No offset wraps between the dwords of an access.
+                let address = saturating_add(address, address.b32(4 * first as u32));
+                Piece { access, mask: both(both(mask, when), has(first)), address, first }
+            }));
+        }
+        pieces
+    }
+
+    /// `in_bounds` gives, for each dword, the lanes of a mask that make it.
+    fn pieces_with(
+        &self,
+        bytes: u32,
+        whole: bool,
+        when: Sym<'b>,
+        in_bounds: impl FnOnce(Sym<'b>) -> [Sym<'b>; 4],
+    ) -> Pieces<'b> {
         let (b, Buffer { origin, skew, shape, .. }) = (when.builder, self.buffer);
         let Request { coherent, is_scalar: scalar, .. } = self.request;
         let access = |space, bytes| Access { coherent, scalar, ..Access::new(space, bytes) };
@@ -238,7 +267,7 @@ impl<'b> Located<'b> {
             matches!(origin, Origin::Binding(_)) && shape.has(Shape::BOUNDED_BY_RANGE) && (!whole || bytes == unit);
         let add = if range_checks { saturating_add } else { plus };
         let start = round_down(add(self.position, add(self.request.soffset, skew)), unit);
-        let masks = if range_checks { [mask; 4] } else { self.masks(mask, bytes, whole) };
+        let masks = if range_checks { [mask; 4] } else { in_bounds(mask) };
         let is_contiguous = self.step.bits() == Some(4);
         let mut first = 0;
         for run in masks[..bytes.div_ceil(4) as usize].chunk_by(|a, b| is_contiguous && a.value == b.value) {
@@ -264,10 +293,29 @@ impl<'b> Located<'b> {
         Self { step: b.b32(4), ..*self }.pieces(bytes, true, b.bool(true))
     }
 
+    /// The offset that is checked, and a function that gives the lanes of `mask` in which a dword of the access is in
+    /// bounds. `unit` is the size of that dword, or of a smaller access.
+    fn bounds_check(&self, mask: Sym<'b>, unit: u32) -> (Sym<'b>, impl Fn(Sym<'b>) -> Sym<'b>) {
+        let (Request { offset, soffset, .. }, granule) = (self.request, self.buffer.shape.granule());
+        let Limit { in_buffer, in_record, bytes: size, .. } = self.limit;
+        let is_unchecked = negate(either(in_buffer, in_record));
+        let checked = choose(in_record, || offset, || self.position);
+        let buffer_limit = || saturating_sub(round_down(size, if granule < unit { unit } else { 1 }), soffset);
+        let limit = choose(in_record, || size, buffer_limit);
+        let step = choose(in_record, || size.b32(4), || self.step);
+        (checked, move |dword| both(mask, either(is_unchecked, checked.ult(saturating_sub(limit, times(step, dword))))))
+    }
+
+    /// The lanes of `mask` in which an access that is checked as a whole is in bounds, given its last dword.
+    fn whole_mask(&self, mask: Sym<'b>, unit: u32, last: Sym<'b>) -> Sym<'b> {
+        let (_, fits) = self.bounds_check(mask, unit);
+        fits(choose(self.limit.start_suffices, || last.b32(0), || last))
+    }
+
     /// For each dword, the lanes of `mask` whose offset is in bounds. Dwords that pass or fail together share a value.
     fn masks(&self, mask: Sym<'b>, bytes: u32, whole: bool) -> [Sym<'b>; 4] {
-        let (b, Request { offset, soffset, .. }, shape) = (mask.builder, self.request, self.buffer.shape);
-        let Limit { in_buffer, in_record, start_suffices, bytes: size } = self.limit;
+        let (b, Request { soffset, .. }, shape) = (mask.builder, self.request, self.buffer.shape);
+        let Limit { in_buffer, in_record, bytes: size, .. } = self.limit;
         let is_checked = either(in_buffer, in_record);
         let end =
             self.position.bits().zip(soffset.bits()).map(|(position, soffset)| position + soffset + u64::from(bytes));
@@ -277,17 +325,11 @@ impl<'b> Located<'b> {
         }
 
         let unit = bytes.min(4);
-        let checked = choose(in_record, || offset, || self.position);
-        let buffer_limit = || saturating_sub(round_down(size, if shape.granule() < unit { unit } else { 1 }), soffset);
-        let limit = choose(in_record, || size, buffer_limit);
-        let step = choose(in_record, || b.b32(4), || self.step);
-        let fits = |dword: Sym<'b>| {
-            both(mask, either(negate(is_checked), checked.ult(saturating_sub(limit, times(step, dword)))))
-        };
         if whole || bytes == unit {
-            return [fits(choose(start_suffices, || b.b32(0), || b.b32((bytes - 1) / 4))); 4];
+            return [self.whole_mask(mask, unit, b.b32((bytes - 1) / 4)); 4];
         }
 
+        let (checked, fits) = self.bounds_check(mask, unit);
         let aligned = |value: Sym<'b>| alignment(&b.function(), value.value, 16);
         let granule = match (in_record.bits(), is_linear) {
             (Some(1), _) => aligned(size).min(aligned(checked)),

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::addressing::{Buffer, Located, Request, either};
+use super::addressing::{Buffer, Located, Piece, Pieces, Request, either};
 use crate::ir::attr::{Access, BufferAccess, BufferKind};
 use crate::ir::expand::texel::Texel;
 use crate::ir::{Op, Sym, Word};
@@ -17,9 +15,6 @@ pub const INDEX: usize = 5;
 pub const OFFSET: usize = 6;
 pub const SOFFSET: usize = 7;
 const DATA: usize = 8;
-
-/// The sizes of the buffer formats' elements.
-const ELEMENT_BYTES: [u32; 6] = [1, 2, 4, 8, 12, 16];
 
 /// What an op gives: up to four dwords, or an atomic's b32 or b64 in the first. The rest are zero.
 pub type Results<'b> = [Sym<'b>; 4];
@@ -52,24 +47,24 @@ pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: Buffer<'b>) -> Res
             results[0] = atomics.reduce(Word::or).unwrap_or_else(|| site.constant(site.ty(), 0));
         }
         Op::BufferLoad if access.converts() => results = load_element(&located, &buffer, access),
-        Op::BufferLoad => load(&located, access.bytes, false, b.bool(true), &mut results),
+        Op::BufferLoad => load(located.pieces(access.bytes, false, b.bool(true)), &mut results),
         _ if access.converts() => store_element(&located, &buffer, access, std::array::from_fn(data)),
-        _ => store(&located, access.bytes, false, b.bool(true), &std::array::from_fn(data)),
+        _ => store(located.pieces(access.bytes, false, b.bool(true)), &std::array::from_fn(data)),
     }
     results
 }
 
-/// Merges what the lanes of `when` load into `dwords`, which is zero in those lanes.
-fn load<'b>(located: &Located<'b>, bytes: u32, whole: bool, when: Sym<'b>, dwords: &mut Results<'b>) {
-    for piece in located.pieces(bytes, whole, when) {
-        let loaded = when.builder.load(piece.access, piece.mask, piece.address);
+/// Merges what the pieces load into `dwords`, which is zero in their lanes.
+fn load<'b>(pieces: Pieces<'b>, dwords: &mut Results<'b>) {
+    for piece in pieces {
+        let loaded = piece.mask.builder.load(piece.access, piece.mask, piece.address);
         dwords[piece.first..].iter_mut().zip(loaded).for_each(|(dword, loaded)| *dword = either(*dword, loaded));
     }
 }
 
-fn store<'b>(located: &Located<'b>, bytes: u32, whole: bool, when: Sym<'b>, dwords: &[Sym<'b>; 4]) {
-    for piece in located.pieces(bytes, whole, when) {
-        when.builder.store(piece.access, piece.mask, piece.address, &dwords[piece.first..][..piece.access.dwords()]);
+fn store<'b>(pieces: Pieces<'b>, dwords: &[Sym<'b>; 4]) {
+    for Piece { access, mask, address, first } in pieces {
+        mask.builder.store(access, mask, address, &dwords[first..][..access.dwords()]);
     }
 }
 
@@ -78,17 +73,26 @@ pub fn element_format<'b>(access: BufferAccess, of_buffer: Sym<'b>) -> Texel<Sym
     Texel::of_buffer(if access.kind == BufferKind::Typed { of_buffer.b32(access.format) } else { of_buffer })
 }
 
-/// Each size that the element may have, and when it does.
-fn sizes<'b>(texel: &Texel<Sym<'b>>) -> SmallVec<[(u32, Sym<'b>); 6]> {
+/// The accesses for an element of any size that it may have.
+fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> Pieces<'b> {
     let size = texel.bytes();
-    let possible = ELEMENT_BYTES.into_iter().filter(|&bytes| size.bits().is_none_or(|known| known == u64::from(bytes)));
-    possible.map(|bytes| (bytes, size.eq(bytes))).collect()
+    match size.bits() {
+        Some(0) => Pieces::new(),
+        Some(bytes) => located.pieces(bytes as u32, true, size.bool(true)),
+        None => {
+            let mut pieces = located.element_pieces(size.shr(2), size.ugt(3));
+            for bytes in [1, 2] {
+                pieces.extend(located.pieces(bytes, true, size.eq(bytes)));
+            }
+            pieces
+        }
+    }
 }
 
 fn load_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess) -> Results<'b> {
     let (texel, zero) = (element_format(access, buffer.field(FORMAT)), buffer.skew.b32(0));
     let mut raw = [zero; 4];
-    sizes(&texel).into_iter().for_each(|(bytes, when)| load(located, bytes, true, when, &mut raw));
+    load(element_pieces(located, &texel), &mut raw);
     components(raw, &texel, buffer.field(DST_SEL), access)
 }
 
@@ -114,5 +118,5 @@ fn store_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferA
     let channels =
         if access.kind == BufferKind::Typed { components } else { texel.unswizzle(components, buffer.field(DST_SEL)) };
     let raw = texel.encode(channels);
-    sizes(&texel).into_iter().for_each(|(bytes, when)| store(located, bytes, true, when, &raw));
+    store(element_pieces(located, &texel), &raw);
 }

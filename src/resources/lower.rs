@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::addressing::{Buffer, Origin, both, either, plus};
 use super::buffer::{DESCRIPTOR, Results, is_buffer_op, lower_access};
-use super::key::{BUFFERS_ALIGNED, HEADER_WORDS, Key, POINTERS_ALIGNED, Shape};
+use super::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, HEADER_WORDS, Key, POINTERS_ALIGNED, Shape};
 use super::plan::{Plan, PointerLoad};
 use super::resolve::{records_word, skew_word};
 use crate::ir::attr::{Access, Input, Space};
@@ -111,12 +111,14 @@ impl Lowering<'_> {
         if shares_code {
             candidates.truncate(1);
         }
-        let is_aligned = self.key.has(BUFFERS_ALIGNED);
+        let is_aligned = self.key.has(if self.binds { BUFFERS_ALIGNED } else { DWORDS_ALIGNED });
         let lowered = candidates.iter().map(|&(descriptor, part)| {
             let (shape, fields) = (Shape([part[0], part[1]]), [b.b32(part[0]), b.b32(part[1])]);
             let least_records = if shape.has(Shape::COVERS_CONSTANTS) { constant_end.max(1) } else { 1 };
             let mut buffer = if self.binds {
                 let skew = if is_aligned { b.b32(0) } else { b.input(Input::Resolved, skew_word(descriptor)) };
+                // Rounding changes nothing, and lets later passes see that.
+                let skew = if self.key.has(DWORDS_ALIGNED) { skew.and(!3) } else { skew };
                 let records = b.input(Input::Resolved, records_word(descriptor));
                 Buffer { origin: Origin::Binding(descriptor), skew, records, fields, shape, least_records }
             } else {

@@ -15,7 +15,7 @@ impl Emitter<'_> {
     pub(super) fn synchronize(&self, op: Op, fence: Fence) {
         let (writer, info) = (self.writer, &self.function.info);
         // In per-thread code no subgroup is a wave, and all threads reach a `wave_sync`.
-        let is_subgroup = !info.narrowed && (op == Op::WaveSync || info.waves() == 1);
+        let is_subgroup = info.stage != Stage::Compute || (!info.narrowed && (op == Op::WaveSync || info.waves() == 1));
         let scope = if is_subgroup { Scope::Subgroup } else { Scope::Workgroup };
         let mut semantics = MemorySemantics::ACQUIRE_RELEASE;
         semantics.set(MemorySemantics::WORKGROUP_MEMORY, info.stage == Stage::Compute);

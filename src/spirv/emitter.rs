@@ -20,6 +20,7 @@ use crate::analysis::Uniformity;
 use crate::entity::Table;
 use crate::error::{Error, Result};
 use crate::ir::{Block, Class, Function, Op, Value, Word};
+use crate::limits;
 
 /// The copies of one value, or the dwords of one copy.
 pub type Vals<'w> = SmallVec<[Val<'w>; 8]>;
@@ -239,7 +240,7 @@ impl<'w> Emitter<'w> {
         if self.regions.is_base(value) {
             self.find_regions_of(value);
         }
-        Ok(())
+        limits::SPIRV_IDS.check(self.writer.id_bound())
     }
 
     #[inline]
@@ -255,6 +256,8 @@ impl<'w> Emitter<'w> {
             let is_comparison = |op| matches!(op, Op::Eq | Op::SLt | Op::ULt | Op::FEq | Op::FLt | Op::FLe | Op::FLg);
             results.push(if op == Op::Not && self.demand.uses(args[0]) == 1 && is_comparison(function.op(args[0])) {
                 operands[0].negate_in_place()
+            } else if op == Op::FRcp && matches!(function.op(args[0]), Op::UToF | Op::SToF) {
+                self.writer.reciprocal_of_integer(attr, operands[0])
             } else {
                 Val::emit(op, ty, attr, &operands[..args.len()])
             });

@@ -13,7 +13,7 @@ use crate::profile::{Denormals, FloatMode, Profile};
 /// How a module treats floats.
 #[derive(Clone, Copy)]
 pub struct Floats {
-    exact: bool,
+    pub(super) exact: bool,
     /// Whether the host will flush f32 and f64 denormals, where that is certain.
     flushes: [Option<bool>; 2],
     /// Whether it converts halves with the host's f16 type.
@@ -135,7 +135,11 @@ impl Writer {
             return direct.unwrap_or_else(|| match op {
                 Op::FNeg | Op::FAbs => expand::composite(op, ty, attr, args),
                 // A constant operand has a shorter form, and must be seen by `denormals_agree`.
-                _ if args.iter().any(|arg| arg.is_constant()) => expand::composite(op, ty, attr, args),
+                _ if args.iter().any(|arg| arg.is_constant())
+                    && !matches!(op, Op::DecodeChannel | Op::EncodeChannel) =>
+                {
+                    expand::composite(op, ty, attr, args)
+                }
                 _ => self.outline("composite", op, ty, attr, args, &|args| expand::composite(op, ty, attr, args)),
             });
         }

@@ -17,6 +17,7 @@ use super::value::{Kind, Scope, Val};
 use super::writer::Id;
 use crate::entity::Table;
 use crate::error::Result;
+use crate::ir::attr::TrapCause;
 use crate::ir::{Block, Op, Value, Word};
 use crate::limits;
 
@@ -143,7 +144,8 @@ impl<'e, 'w> Flow<'e, 'w> {
             Op::Branch => self.branch(block),
             Op::Switch => self.switch(block)?,
             op => {
-                if op == Op::Trap {
+                // Every jump's targets are proven, so only an exception can get to a trap.
+                if op == Op::Trap && function.attr(exit) == TrapCause::Exception as u32 {
                     writer.note(Note::Trap);
                 }
                 self.emitter.end();

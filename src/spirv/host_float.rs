@@ -108,6 +108,16 @@ impl Writer {
         only_if_positive(a, logarithm, f64::NEG_INFINITY.beside(a))
     }
 
+    /// `frcp` of a converted integer. Compilers divide integers by way of it, and count on its being within 1 ULP.
+    pub(super) fn reciprocal_of_integer<'w>(&'w self, attr: u32, a: Val<'w>) -> Val<'w> {
+        let estimate = Val::emit(Op::FRcp, a.ty(), attr, &[a]);
+        if self.floats.exact || self.profile.exact_division || self.profile.rdna_functions || a.ty() != Type::B32 {
+            return estimate;
+        }
+        let refined = estimate.fneg().fma(a, 1.0, MODE).fma(estimate, estimate, MODE);
+        a.feq(0.0, MODE).select(estimate, refined)
+    }
+
     /// `fdiv` on a host whose division is not exact.
     pub(super) fn host_quotient<'w>(&'w self, dividend: Val<'w>, divisor: Val<'w>) -> Val<'w> {
         let ty = divisor.ty();

@@ -272,10 +272,13 @@ notes! {
     OutsideRegions "Outside the region table a load gives zero and a store is dropped, where the guest would fault.";
     Reconvergence "The host lacks maximal reconvergence. Its subgroups are assumed to reconverge after each branch.";
     FixedSubgroups "The subgroup size cannot be required. Subgroups are assumed to be full and of the profile's size.";
+    #[doc(hidden)]
     EndedWaves "A wave may end while others wait at a barrier. The host is assumed not to wait for it.";
-    LockedAtomics "64-bit atomics in LDS take a lock, so they are indivisible only among themselves.";
+    #[serde(alias = "64-bit atomics in LDS take a lock, so they are indivisible only among themselves.")]
+    LockedAtomics "Vulkan has no 64-bit atomics on an array of dwords, so all atomics in LDS take one lock.";
     BoundedLoops "A thread ends early once its loops have repeated as often as the options allow.";
-    Trap "A trap, or a jump to an unknown address, ends the wave silently.";
+    #[serde(alias = "A trap, or a jump to an unknown address, ends the wave silently.")]
+    Trap "A trap ends the wave, and Vulkan has no way to report it.";
     Clock "The host has no clock, so the shader's clock counts its own readings.";
     Interpolation "The host interpolates, with its own rounding. The first vertex of a primitive is assumed to provoke.";
     PartialWave "Each vertex, or each quad of pixels, runs as a wave of its own whose other lanes are idle.";

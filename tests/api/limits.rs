@@ -98,3 +98,33 @@ fn a_barrier_that_a_spinning_wave_never_reaches_times_out_with_its_pc() {
         assert!(fault.pc == 8 || fault.pc == 0, "{fault:?}");
     }
 }
+
+#[test]
+fn a_small_dump_that_would_take_gigabytes_is_refused() {
+    // buffer_load_format_xyzw v[0:3], v0, s[0:3], 0 idxen
+    let shader = analyse(&[[0xe00c_2000, 0x8000_0000].repeat(40_000), vec![S_ENDPGM]].concat()).unwrap();
+    assert!(matches!(shader.emit(&Key::default(), &SpirvOptions::default()), Err(Error::Limit { .. })));
+}
+
+#[test]
+fn accesses_under_the_general_key_share_their_format_code() {
+    // The same load, whose result is the next one's index, and at the end a store of it.
+    let words = |loads: usize| {
+        let code = [[0xe00c_2000, 0x8000_0000].repeat(loads), vec![0xe01c_2000, 0x8000_0000, S_ENDPGM]].concat();
+        let module = analyse(&code).unwrap().emit(&Key::default(), &SpirvOptions::default()).unwrap();
+        wavelift::inspect::spirv(&module.words).unwrap().matches("OpFDiv").count()
+    };
+    assert_eq!(words(2), words(20));
+    assert_ne!(words(2), 0);
+}
+
+#[test]
+fn many_indexed_registers_make_little_code() {
+    let job = wavelift::job::Job::load(crate::common::path("tests/data/many-indexed-registers")).unwrap();
+    for engine in engines() {
+        assert_eq!(job.check(&job.run(&CpuOptions::new(engine)).unwrap().regions), [], "{engine:?}");
+    }
+    let (shader, _, resolved) = crate::common::prepare(&job).remove(0);
+    let module = shader.emit(resolved.key(), &SpirvOptions::default()).unwrap();
+    assert!(module.words.len() < 60 * shader.guest_instructions(), "{} words", module.words.len());
+}

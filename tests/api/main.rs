@@ -4,6 +4,7 @@
 mod capture;
 #[path = "../common/mod.rs"]
 mod common;
+mod launches;
 mod limits;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -170,7 +170,7 @@ fn with_no_vulkan_driver_it_says_what_to_install() {
 #[test]
 fn convert_writes_a_module_and_its_reflection_for_each_shader() {
     let out = tempdir().unwrap();
-    let mut command = wavelift("convert", job_path(SAXPY), "--repeat 2 --json --out");
+    let mut command = wavelift("convert", job_path(SAXPY), "--distinct-pointers --repeat 2 --json --out");
     let report = json(&output_of(command.arg(out.path()).arg(job_path("aco/triangle-w32"))).unwrap());
     let names = [("saxpy-w64", "compute"), ("triangle-w32.vertex", "vertex"), ("triangle-w32.pixel", "pixel")];
     assert_eq!(files_in(out.path()).len(), 2 * names.len());

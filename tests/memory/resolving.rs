@@ -38,11 +38,12 @@ fn keys_ignore_addresses_sizes_and_unread_fields() {
     let Some(kernel) = Kernel::new(COPY) else { return };
     let kernel = kernel.with_sgprs(8, &descriptor(0, 0, 128, RAW));
     let key = |words: [u32; 4]| resolve(&kernel.clone().with_input(&words), 16).key().clone();
-    let first = key(descriptor(0, 16, 512, RAW));
+    let first = key(descriptor(128, 16, 512, RAW));
     assert_eq!(first, key([0x1234_5670, 16 << 16 | 0x77, 40, RAW ^ 0x2_1fff]));
     assert_eq!(first, Key::from_words(first.words()));
-    assert_ne!(first, key(descriptor(0, 20, 512, RAW)));
-    assert_ne!(first, key(descriptor(0, 16, 512, RAW & 0x1fff_ffff)));
+    assert_ne!(first, key(descriptor(128, 20, 512, RAW)));
+    assert_ne!(first, key(descriptor(128, 16, 512, RAW & 0x1fff_ffff)));
+    assert_ne!(first, key(descriptor(112, 16, 512, RAW)), "it overlaps the buffer that is written");
 }
 
 #[test]

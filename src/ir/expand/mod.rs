@@ -20,6 +20,7 @@ pub use soft::soft_float;
 
 use super::attr::{AtomicOp, Float};
 use super::{Op, Type, Word};
+use texel::Texel;
 
 /// The meaning of a `Class::Composite` op. It may use other composite ops, but never itself.
 pub fn composite<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
@@ -60,6 +61,11 @@ pub fn composite<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
         }
         Op::FToS => float::to_signed(a),
         Op::FToU => float::to_unsigned(a),
+        Op::ElementLayout => texel::element_layout(a),
+        Op::DecodeChannel => {
+            Texel::unshared(args[2]).decode_channel([a, args[1], a.b32(0), a.b32(0)], attr as usize % 4)
+        }
+        Op::EncodeChannel => Texel::unshared(args[1]).place_channel(a, attr as usize % 4),
         _ => unreachable!("{op:?} is not composite"),
     }
 }

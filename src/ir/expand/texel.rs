@@ -22,6 +22,27 @@ pub fn choose<W: Word>(condition: W, yes: impl FnOnce() -> W, no: impl FnOnce() 
     }
 }
 
+/// The bits that `element_layout` has for each channel's width.
+const WIDTH_BITS: u32 = 6;
+
+/// The meaning of `Op::ElementLayout`.
+pub(super) fn element_layout<W: Word>(number: W) -> W {
+    // Within a run of formats of one layout, the number and the `Numeric` count up together.
+    let number = number.and(0x7f);
+    let (mut packed_widths, mut origin) = (number.b32(0), number);
+    let mut previous = None;
+    for format in (1..=Format::LAST_OF_BUFFERS).rev().filter_map(Format::new) {
+        let Layout::Plain(widths) = format.layout else { continue };
+        if previous.replace(widths) != Some(widths) {
+            let inside = number.sub(1).ult(u32::from(format.number));
+            let packed = widths.iter().rev().fold(0, |packed, &width| packed << WIDTH_BITS | u32::from(width));
+            packed_widths = inside.select(number.b32(packed), packed_widths);
+            origin = inside.select(number.b32(u32::from(format.number).wrapping_sub(format.numeric as u32)), origin);
+        }
+    }
+    packed_widths.or(number.sub(origin).shl(4 * WIDTH_BITS))
+}
+
 /// A format, as words.
 #[derive(Clone, Copy)]
 pub struct Texel<W> {
@@ -31,6 +52,9 @@ pub struct Texel<W> {
     numeric: W,
     /// A format that is not known is plain.
     format: Option<Format>,
+    /// The number of a buffer format that is not known. Its channels are converted by ops of their own, so that all
+    /// accesses can share that code.
+    shared: Option<W>,
 }
 
 impl<W: Word> Texel<W> {
@@ -50,7 +74,7 @@ impl<W: Word> Texel<W> {
             Layout::Compressed(_) => ([8; 4], format.numeric),
         };
         let widths = widths.map(|width| like.b32(width.into()));
-        Self { widths, numeric: like.b32(numeric as u32), format: Some(format) }
+        Self { widths, numeric: like.b32(numeric as u32), format: Some(format), shared: None }
     }
 
     /// The buffer format of that number. One that is invalid has no channels and no bytes.
@@ -58,25 +82,19 @@ impl<W: Word> Texel<W> {
         if let Some(format) = number.bits().and_then(|number| Format::of_buffer(number as u32)) {
             return Self::new(format, number);
         }
-        // Within a run of formats of one layout, the number and the `Numeric` count up together.
-        let (mut packed_widths, mut origin) = (number.b32(0), number);
-        let mut previous = None;
-        for format in (1..=Format::LAST_OF_BUFFERS).rev().filter_map(Format::new) {
-            let Layout::Plain(widths) = format.layout else { continue };
-            if previous.replace(widths) != Some(widths) {
-                let inside = number.sub(1).ult(u32::from(format.number));
-                packed_widths = inside.select(number.b32(u32::from_le_bytes(widths)), packed_widths);
-                origin =
-                    inside.select(number.b32(u32::from(format.number).wrapping_sub(format.numeric as u32)), origin);
-            }
-        }
-        let widths = from_fn(|channel| packed_widths.field(8 * channel as u32, 8));
-        Self { widths, numeric: number.sub(origin), format: None }
+        Self { shared: Some(number), ..Self::unshared(number) }
+    }
+
+    /// The same for a number that is not known, with its conversions written out.
+    pub(super) fn unshared(number: W) -> Self {
+        let layout = W::emit(Op::ElementLayout, Type::B32, 0, &[number]);
+        let widths = from_fn(|channel| layout.field(WIDTH_BITS * channel as u32, WIDTH_BITS));
+        Self { widths, numeric: layout.shr(4 * WIDTH_BITS), format: None, shared: None }
     }
 
     /// A format of which only the `Numeric` is at hand, as when the host converts its channels.
     pub fn of_numeric(numeric: W) -> Self {
-        Self { widths: [numeric.b32(32); 4], numeric, format: None }
+        Self { widths: [numeric.b32(32); 4], numeric, format: None, shared: None }
     }
 
     /// The size of a buffer's element.
@@ -152,6 +170,11 @@ impl<W: Word> Texel<W> {
 
     /// One channel of `decode`.
     pub fn decode_channel(&self, raw: [W; 4], channel: usize) -> W {
+        if let Some(number) = self.shared {
+            // Only channels of 32 bits lie past the second dword, and they need no conversion.
+            let decoded = W::emit(Op::DecodeChannel, Type::B32, channel as u32, &[raw[0], raw[1], number]);
+            return if channel < 2 { decoded } else { self.widths[channel].eq(32).select(raw[channel], decoded) };
+        }
         let missing = || if channel == 3 { self.one() } else { self.numeric.b32(0) };
         choose(self.widths[channel].eq(0), missing, || self.for_channel(channel).convert(raw, channel))
     }
@@ -213,17 +236,26 @@ impl<W: Word> Texel<W> {
         let mut raw = [zero; 4];
         for (channel, value) in channels.into_iter().enumerate() {
             let (offset, width) = (self.offset(channel), self.widths[channel]);
-            let narrow = || {
-                let bits = self.for_channel(channel).narrow(value, channel);
-                bits.and(width.b32(1).shl(width).sub(1)).shl(offset)
-            };
-            let placed = choose(width.eq(32), || value, || choose(width.eq(0), || zero, narrow));
+            let placed = self.place_channel(value, channel);
             for (index, dword) in (0..).zip(&mut raw[..=channel]) {
                 let merged = || if dword.bits() == Some(0) { placed } else { dword.or(placed) };
                 *dword = choose(offset.shr(5).eq(index as u32).and(width.ne(0)), merged, || *dword);
             }
         }
         raw
+    }
+
+    /// A channel's bits, in their place in its dword.
+    pub(super) fn place_channel(&self, value: W, channel: usize) -> W {
+        if let Some(number) = self.shared {
+            return W::emit(Op::EncodeChannel, Type::B32, channel as u32, &[value, number]);
+        }
+        let width = self.widths[channel];
+        let narrow = || {
+            let bits = self.for_channel(channel).narrow(value, channel);
+            bits.and(width.b32(1).shl(width).sub(1)).shl(self.offset(channel))
+        };
+        choose(width.eq(32), || value, || choose(width.eq(0), || width.b32(0), narrow))
     }
 
     /// The bits of a channel of less than 32 bits, with anything above them.

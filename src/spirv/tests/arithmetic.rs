@@ -6,6 +6,7 @@ use super::*;
 use crate::ir::attr::{Float, Input, Round};
 use crate::ir::expand::Layout;
 use crate::ir::{Builder, Info, Known, Type};
+use crate::isa::{Format, Numeric};
 use crate::spirv::float::gives_float;
 
 const THREADS: u32 = 1024;
@@ -143,6 +144,10 @@ fn is_within_bound(case: &Case, operands: &[Known], actual: u64, expected: u64) 
     }
 }
 
+fn is_float_format(number: Known) -> bool {
+    Format::of_buffer(number.bits as u32 & 0x7f).is_some_and(|format| format.numeric == Numeric::Float)
+}
+
 fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
     let mut random = Rng::with_seed(5);
     let mut memory = vec![0; THREADS as usize * (OPERANDS as usize + 2 * CASES_PER_MODULE)];
@@ -166,6 +171,7 @@ fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
                     operands.map(|(index, &ty)| Known::new(ty, read(&memory, place(ty, index)))).collect();
                 let is_nan = |bits| match case.op {
                     Op::FToHalf => bits & 0x7fff > 0x7c00,
+                    Op::DecodeChannel => is_float_format(operands[2]) && f32::from_bits(bits as u32).is_nan(),
                     op => gives_float(op) && Layout::of(case.result).is_nan(Known::new(case.result, bits)).bits != 0,
                 };
                 let is_free =
@@ -275,6 +281,15 @@ fn what_vulkan_leaves_undefined_is_guarded_unless_the_host_is_amds() {
     assert!(!host_text(Profile::AMD, "fdiv.b32 %x, 0x40400000").contains("OpSelect"));
     assert!(!host_text(Profile::DESKTOP, "fsin.b32 %x").contains("Sin"));
     assert!(host_text(Profile::AMD, "fsin.b32 %x").contains("RoundEven"));
+}
+
+#[test]
+fn the_reciprocal_in_an_integer_division_is_refined() {
+    let function = |profile| {
+        let function = kernel("narrowed", 32, "%y = utof.b32 %x\n%r = frcp.b32 [flush] %y", &["%r"]);
+        text(&emit(function, &SpirvOptions::new(profile, FloatMode::Host)).unwrap())
+    };
+    assert_eq!([Profile::DESKTOP, Profile::AMD].map(|profile| function(profile).matches("Fma").count()), [2, 0]);
 }
 
 #[test]

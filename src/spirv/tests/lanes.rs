@@ -85,3 +85,38 @@ fn a_barrier_does_not_wait_for_waves_that_have_ended() {
         %y = load.b32 [lds bytes=4] %live, %other";
     check(&kernel("wave=32 lds=384", 96, body, &["%y"]), &exact(device.profile()), &region(&random_dwords(192)));
 }
+
+#[test]
+fn waves_meet_at_barriers_in_loops_of_different_lengths() {
+    let Some(device) = device() else { return };
+    // Wave n goes round 2n + 1 times, and each time takes what the next wave has left.
+    let body = "%wave = input.b32 [wave_index]
+        %last = shl.b32 %wave, 1
+        %other = xor.b32 %at, 0x80
+        jump start
+    start:
+        jump loop
+    loop:
+        %turn = phi.b32 start:0, again:%next
+        %sum = phi.b32 start:%x, again:%y
+        store [lds bytes=4] %live, %at, %sum
+        barrier
+        %seen = load.b32 [lds bytes=4] %live, %other
+        %y = add.b32 %sum, %seen
+        %odd = eq.bool %wave, 1
+        branch %odd, own, shared
+    own:
+        barrier
+        jump again
+    shared:
+        barrier
+        jump again
+    again:
+        %next = add.b32 %turn, 1
+        %more = ult.bool %turn, %last
+        branch %more, loop, done
+    done:";
+    for form in ["wave=32 lds=512", "wave=32 lds=512 narrowed"] {
+        check(&kernel(form, 128, body, &["%y"]), &exact(device.profile()), &region(&random_dwords(256)));
+    }
+}

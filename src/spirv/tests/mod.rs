@@ -58,7 +58,9 @@ fn text(module: &Module) -> String {
 }
 
 fn validated(function: &Function, options: &SpirvOptions) -> Module {
-    let module = emit(function.clone(), options).unwrap();
+    let mut fitted = function.clone();
+    crate::passes::barriers(&mut fitted).unwrap();
+    let module = emit(fitted, options).unwrap();
     let mut command = Command::new("spirv-val");
     command.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut validator = command.spawn().unwrap();

@@ -84,7 +84,7 @@ impl Fuzzer<'_> {
 
     pub(super) fn state(&mut self) -> Verdict {
         let (mut job, rng) = (self.sound_job(), &mut self.rng);
-        for _ in 0..damage::few(rng) + 1 {
+        for _ in 0..damage::few(rng) {
             match rng.u8(..16) {
                 0..5 => {
                     let stages: Vec<Stage> = job.shaders().map(|(stage, _)| stage).collect();

@@ -27,6 +27,7 @@ use crate::entity::{Entity, Table};
 use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Fence, Float, TrapCause};
 use crate::ir::{Block, Class, Function, Op, Type, Value};
+use crate::limits;
 use memory::Dwords;
 use term::{Address, Linear, Term, TermData, Test, full};
 
@@ -203,6 +204,7 @@ impl Lowering<'_> {
                 Class::Exit => self.exit(block, value),
                 _ => self.values[value] = self.instruction(value)?,
             }
+            limits::LIR_INSTRUCTIONS.check(self.lir.insts.len())?;
         }
         Ok(())
     }

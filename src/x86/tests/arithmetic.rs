@@ -75,6 +75,8 @@ fn every_op_agrees_on_edge_cases() {
             let flush = if mode >= 4 && op != Op::FToHalf { "flush" } else { "" };
             let mode = if op.info().fields.is_empty() {
                 String::new()
+            } else if op.info().fields[0].name == "channel" {
+                format!("[channel={}]", mode % 4)
             } else {
                 format!("[{} {flush}]", attr::Round::NAMES[mode % 4])
             };

@@ -45,13 +45,13 @@ impl Grid {
     /// Refuses a partial workgroup that is empty or larger than a full one.
     pub fn check(&self) -> Result<()> {
         let Cut::To(last) = self.cut else { return Ok(()) };
-        match (0..3).find(|&axis| !(1..=self.size[axis]).contains(&last[axis])) {
-            Some(axis) => Err(Error::Register {
-                register: SIZE_REGISTERS[axis].name(),
-                reason: "NUM_THREAD_PARTIAL: with PARTIAL_TG_EN it must be from 1 to NUM_THREAD_FULL",
-            }),
-            None => Ok(()),
+        if (0..3).all(|axis| (1..=self.size[axis]).contains(&last[axis])) {
+            return Ok(());
         }
+        Err(Error::Register {
+            register: Register::ComputeDispatchInitiator.name(),
+            reason: "PARTIAL_TG_EN: each COMPUTE_NUM_THREAD's NUM_THREAD_PARTIAL must be from 1 to its NUM_THREAD_FULL",
+        })
     }
 
     pub fn may_be_cut(&self) -> bool {

@@ -175,6 +175,7 @@ fn has_mode(profile: &Profile, module: &Module, operands: &[Operand]) -> bool {
     let denormals = match operands.last() {
         Some(Operand::LiteralBit32(32)) => profile.denormals32,
         Some(Operand::LiteralBit32(64)) => profile.denormals64,
+        _ if profile.float16_controls => Denormals::CanKeep,
         _ => Denormals::Unknown,
     };
     match operands[1].unwrap_execution_mode() {

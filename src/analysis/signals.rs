@@ -3,16 +3,32 @@
 use super::Loops;
 use super::aliasing::{ACCESSES, as_plain};
 use crate::entity::Table;
-use crate::ir::{Class, Function, Op, Type, Value};
+use crate::ir::attr::{Access, Space};
+use crate::ir::{Class, Function, Op, OpSet, Type, Value};
 
-/// The values that a comparison or a `switch` depends on.
+/// The values that a comparison or a `switch` depends on, also by way of LDS, GDS or a lane's own memory.
 pub fn deciding_values(function: &Function) -> Table<Value, bool> {
     let mut decides = function.table(false);
     let is_decision = |&value: &Value| function.ty(value) == Type::Bool || function.op(value) == Op::Switch;
     let mut work: Vec<Value> = function.values().filter(is_decision).collect();
+    let space = |access: Value| Access::from_attr(function.attr(access)).space;
+    let stores = function.find(OpSet::of(&[Op::Store]));
+    // What comes back from guest memory is a flag in its own right, so those stores are never followed.
+    let mut followed = vec![Space::Global, Space::Buffer];
     while let Some(value) = work.pop() {
-        if !std::mem::replace(&mut decides[value], true) && function.op(value).class() != Class::Effect {
+        if decides[value] {
+            continue;
+        }
+        decides[value] = true;
+        if function.op(value).class() != Class::Effect {
             work.extend(function.args(value));
+        }
+        // One lane often reads a flag and hands it to the others. So all that is stored to this space decides too.
+        if function.op(value) == Op::Load && !followed.contains(&space(value)) {
+            followed.push(space(value));
+            for &store in stores.iter().filter(|&&store| space(store) == space(value)) {
+                work.extend(&function.args(store)[2..]);
+            }
         }
     }
     decides

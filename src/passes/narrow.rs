@@ -100,7 +100,7 @@ pub fn narrow(function: &mut Function) -> Option<Obstacle> {
 /// Whether a barrier of the whole workgroup can stand for each `wave_sync`. All threads must reach it, and the guest's
 /// own barriers too, so that the two kinds never pair up. And no wave may be waiting in a loop for one that it holds up.
 fn can_sync_workgroup(function: &Function) -> bool {
-    if function.info.stage != Stage::Compute || !function.may_have(OpSet::of(&[Op::WaveSync])) {
+    if !function.may_have(OpSet::of(&[Op::WaveSync])) {
         return false;
     }
     let convergence = Convergence::new(function);

@@ -12,54 +12,67 @@
 mod analysis;
 mod api;
 mod cache;
+mod cfg;
 mod compiler;
+#[cfg(feature = "job")]
+mod debug;
 mod entity;
 mod error;
 #[cfg(feature = "ffi")]
 mod ffi;
 #[cfg(feature = "files")]
 pub mod files;
-mod grid;
+mod guest;
+mod interface;
 mod interp;
 mod ir;
 mod isa;
 #[cfg(feature = "job")]
-pub mod job;
-mod launch;
+#[path = "job/mod.rs"]
+mod job_file;
 mod lift;
 mod limits;
-mod memory;
 mod passes;
-mod profile;
-mod registers;
-mod residents;
 mod resources;
-mod source;
+#[cfg(feature = "job")]
+mod runner;
 mod spirv;
-mod target;
 #[cfg(test)]
 #[path = "../tests/common/tools.rs"]
 mod test_tools;
 #[cfg(all(test, feature = "vulkan"))]
 mod testing;
-#[cfg(feature = "vulkan")]
-pub mod vulkan;
+mod texture;
 #[cfg(target_arch = "x86_64")]
 mod x86;
+
+/// Jobs: one dispatch or draw, with its machine code, hardware registers, guest memory and expected results. A [`Job`](job::Job)
+/// can be loaded, saved, captured, run, traced and verified. `docs/job-format.md` describes the file.
+#[cfg(feature = "job")]
+pub mod job {
+    pub use crate::debug::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
+    pub use crate::debug::{Check, Difference, DrawShape, Picture, Verdict, VerifyOptions, Writer};
+    pub use crate::job_file::*;
+    pub use crate::runner::{CpuOptions, Run};
+}
+
+#[cfg(feature = "vulkan")]
+pub use runner::vulkan;
 
 pub use api::{Dispatch, Engine, Module, Obstacle, Program, Quad, Shader, Vertex, inspect};
 pub use api::{ImageDescriptor, LinearLevel, SamplerDescriptor};
 pub use cache::{Cache, CacheStatistics};
+pub use cfg::{Walk, disassemble};
 pub use error::{Error, Fault, FaultKind, Result};
-pub use ir::stage::{ColorType, DepthChange, Interface, Interpolation, PixelState, StageInput, StageOutput};
-pub use ir::view::{ImageKind, ImageUsage, ImageView, SamplerUsage, TexelType};
+pub use guest::launch::{GDS_BYTES, Launch};
+pub use guest::memory::Memory;
+pub use guest::registers::{Register, Registers};
+pub use guest::source::Source;
+pub use guest::target::{Stage, Target, WaveSize};
+pub use interface::profile::{Denormals, FloatMode, Profile};
+pub use interface::stage::Interface;
+pub use interface::views::{ImageKind, ImageUsage, ImageView, SamplerUsage, TexelType};
+pub use ir::stage::{ColorType, DepthChange, Interpolation, PixelState, StageInput, StageOutput};
 pub use isa::Listing;
-pub use launch::{GDS_BYTES, Launch};
-pub use lift::flow::{Walk, disassemble};
-pub use memory::Memory;
-pub use profile::{Denormals, FloatMode, Profile};
-pub use registers::{Register, Registers};
 pub use resources::{BufferRange, GuestMemory, Key, Resolved, VertexAttribute};
-pub use source::Source;
 pub use spirv::{Binding, DeviceRegion, Feature, HeapEntry, Note, Reflection, Resource, RuntimeWord, SpirvOptions};
-pub use target::{Stage, Target, WaveSize};

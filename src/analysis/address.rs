@@ -5,6 +5,7 @@
 //! below 64, becomes `%p + 256 × %group + 4 × %x + 8`.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -54,7 +55,7 @@ impl Sum {
 
 pub struct Addresses<'f> {
     function: &'f Function,
-    uniformity: Uniformity,
+    uniformity: Rc<Uniformity>,
     known: OnceCell<KnownBits>,
     /// The sorted loads whose memory the shader does not write, so that loading it again gives the same.
     constant_loads: Vec<Value>,
@@ -67,10 +68,10 @@ pub struct Addresses<'f> {
 }
 
 impl<'f> Addresses<'f> {
-    pub fn new(function: &'f Function, constant_loads: Vec<Value>) -> Self {
+    pub fn new(function: &'f Function, uniformity: Rc<Uniformity>, constant_loads: Vec<Value>) -> Self {
         Self {
             function,
-            uniformity: Uniformity::new(function),
+            uniformity,
             known: OnceCell::new(),
             constant_loads,
             terms: HashMap::new(),

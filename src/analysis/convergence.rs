@@ -16,6 +16,7 @@ use crate::ir::{Block, Class, Function, Op, Value};
 const MAX_SWEEPS: usize = 12;
 const VISITS_PER_BLOCK: usize = 32;
 
+#[derive(PartialEq)]
 pub struct Convergence {
     apart: Table<Block, bool>,
 }
@@ -32,11 +33,11 @@ struct Destination {
 const END: Destination = Destination { block: Block(u32::MAX), header: None };
 
 impl Convergence {
-    pub fn new(function: &Function) -> Self {
+    pub fn new(function: &Function, loops: &Loops) -> Self {
         let unmarked = Table::filled(function.blocks.len(), false);
         let mut finder = Finder {
             function,
-            loops: Loops::new(function),
+            loops,
             differs: function.table(false),
             parts: unmarked.clone(),
             apart: unmarked,
@@ -59,7 +60,7 @@ impl Convergence {
 
 struct Finder<'f> {
     function: &'f Function,
-    loops: Loops,
+    loops: &'f Loops,
     differs: Table<Value, bool>,
     /// The blocks whose exit parts the threads.
     parts: Table<Block, bool>,

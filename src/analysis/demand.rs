@@ -1,6 +1,8 @@
 //! The lanes in which each value matters. In the others it could be anything, and the shader would do the same.
 
-use super::{Loops, Masks, Occupancy, Set};
+use std::rc::Rc;
+
+use super::{Analyses, Loops, Masks, Occupancy, Set};
 use crate::entity::Table;
 use crate::ir::{Block, Class, Dominators, Function, Op, Type, Value};
 
@@ -9,8 +11,8 @@ const MAX_SWEEPS: usize = 8;
 
 /// All that the passes over masks need to know.
 pub struct Lanes {
-    pub dominators: Dominators,
-    pub loops: Loops,
+    pub dominators: Rc<Dominators>,
+    pub loops: Rc<Loops>,
     pub masks: Masks,
     pub occupancy: Occupancy,
     /// The bools that are voted on or guard an access, and so matter in every lane.
@@ -18,8 +20,8 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    pub fn new(function: &Function) -> Self {
-        let (dominators, loops) = (Dominators::new(function), Loops::new(function));
+    pub fn new(function: &Function, analyses: &Analyses) -> Self {
+        let (dominators, loops) = (analyses.dominators(function), analyses.loops(function));
         let mut masks = Masks::new(function, &loops);
         let occupancy = Occupancy::new(function, &dominators, &mut masks);
         let mut is_mask = function.table(false);

@@ -3,6 +3,7 @@
 use crate::entity::Table;
 use crate::ir::{Block, Function};
 
+#[derive(PartialEq)]
 pub struct Loops {
     /// For a header, the last block of its loop.
     last: Table<Block, Option<Block>>,

@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::address::{Addresses, Sum, Term};
 use super::aliasing::{ACCESSES, Aliasing, Extent, as_plain, image_operands};
-use super::{Loops, Masks, Set};
+use super::{Analyses, Masks, Set};
 use crate::entity::Table;
 use crate::ir::attr::{Access, AtomicOp, Input, Space};
 use crate::ir::image::{ImageAccess, ImageOperands};
@@ -36,6 +36,7 @@ struct Site {
 
 pub struct Overlap<'f> {
     function: &'f Function,
+    analyses: &'f Analyses,
     aliasing: Aliasing<'f>,
     sites: Vec<Site>,
     /// The index of each access's site, if its order can show at all.
@@ -51,7 +52,7 @@ pub struct Overlap<'f> {
 }
 
 impl<'f> Overlap<'f> {
-    pub fn new(function: &'f Function, aliasing: Aliasing<'f>) -> Self {
+    pub fn new(function: &'f Function, analyses: &'f Analyses, aliasing: Aliasing<'f>) -> Self {
         let mut all = Vec::new();
         for value in function.find(ACCESSES) {
             let (op, access) = as_plain(function, value);
@@ -83,7 +84,7 @@ impl<'f> Overlap<'f> {
             function.values().flat_map(|user| function.args(user)).for_each(|&arg| is_read[arg] = true);
         }
         let (addresses, threads, distances) = Default::default();
-        Self { function, aliasing, sites, indices, constant_loads, addresses, is_read, threads, distances }
+        Self { function, analyses, aliasing, sites, indices, constant_loads, addresses, is_read, threads, distances }
     }
 
     /// Whether the value is an access that writes, or that reads what another may write.
@@ -119,7 +120,13 @@ impl<'f> Overlap<'f> {
     }
 
     fn addresses(&mut self) -> &mut Addresses<'f> {
-        self.addresses.get_or_insert_with(|| Addresses::new(self.function, std::mem::take(&mut self.constant_loads)))
+        self.addresses.get_or_insert_with(|| {
+            Addresses::new(
+                self.function,
+                self.analyses.uniformity(self.function),
+                std::mem::take(&mut self.constant_loads),
+            )
+        })
     }
 
     /// Whether only lanes that hold a thread make the access. The others repeat the ids of threads.
@@ -129,7 +136,7 @@ impl<'f> Overlap<'f> {
             return true;
         }
         let (masks, threads) = self.threads.get_or_insert_with(|| {
-            let masks = Masks::new(function, &Loops::new(function));
+            let masks = Masks::new(function, &self.analyses.loops(function));
             let launch_mask = masks.bools().find(|&value| function.is_launch_mask(value));
             let threads = launch_mask.map_or(Set::NONE, |mask| masks.of(mask));
             (masks, threads)

@@ -6,6 +6,7 @@ use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input};
 use crate::ir::{Function, Op, Value};
 
+#[derive(PartialEq)]
 pub struct Uniformity {
     varying: Table<Value, bool>,
     unmasked: Vec<Value>,

@@ -3,11 +3,12 @@
 use super::program::Code;
 use super::{Program, guard};
 use crate::error::{Error, Result};
+use crate::guest::launch::{Launch, Row};
+use crate::guest::memory::Memory;
+use crate::guest::target::Stage;
+use crate::interface::stage::Interface;
 use crate::interp::Interpreter;
-use crate::ir::stage::{Interface, StageInput};
-use crate::launch::{Launch, Row};
-use crate::memory::Memory;
-use crate::target::Stage;
+use crate::ir::stage::StageInput;
 
 /// One dword for each pixel of a quad: top left, top right, bottom left, bottom right.
 pub type Quad = [u32; 4];
@@ -41,7 +42,7 @@ impl Program {
         self.check(Stage::Vertex, launch, memory)?;
         let (inputs, stride) = (&self.interface.inputs, self.interface.outputs.len());
         expect_length("outputs", outputs.len(), vertices.len(), stride)?;
-        let lanes = self.guest.wave.lanes() as usize;
+        let lanes = self.filled_lanes();
         self.run_waves(launch, memory, |run, rows| {
             for (wave, vertices) in vertices.chunks(lanes).enumerate() {
                 rows.fill([0; 64]);
@@ -76,7 +77,7 @@ impl Program {
         let (reads, writes) = (self.interface.inputs.len(), self.interface.outputs.len());
         expect_length("inputs", inputs.len(), inputs.len().div_ceil(reads), reads)?;
         expect_length("outputs", outputs.len(), inputs.len() / reads, writes)?;
-        let quads = self.guest.wave.lanes() as usize / 4;
+        let quads = self.filled_lanes() / 4;
         self.run_waves(launch, memory, |run, rows| {
             let waves = inputs.chunks(quads * reads).zip(outputs.chunks_mut(quads * writes));
             for (wave, (inputs, outputs)) in waves.enumerate() {

@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
-use crate::ir::expand::image::{Image, Sampler, Surface, refusal};
 use crate::ir::{Known, Type};
 use crate::isa::{s_sharp, t_sharp};
+use crate::texture::{Image, Sampler, Surface, refusal};
 
 fn known(bits: u32) -> Known {
     Known::new(Type::B32, bits.into())

@@ -5,13 +5,23 @@ use std::fmt::Display;
 use rspirv::binary::Disassemble;
 
 use super::{Engine, Obstacle, Shader, guard};
-pub use crate::compiler::Host;
 use crate::error::{Error, Result};
+use crate::guest::source::Source;
 use crate::resources::{Key, Resolved};
-use crate::source::Source;
+use crate::spirv::SpirvOptions;
 
 /// Is given each pass's name, and the IR that it left. The alternate format, `{:#}`, adds each instruction's guest pc.
 pub type Visitor<'v> = &'v mut dyn FnMut(&str, &dyn Display);
+
+/// Where a shader will run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Host {
+    /// Generated x86-64, or the interpreter.
+    Cpu,
+    /// A Vulkan device, with the default [`SpirvOptions`].
+    Vulkan,
+}
 
 /// [`Shader::analyse`], showing the IR after each pass.
 ///
@@ -26,9 +36,29 @@ pub fn analyse(source: &Source, visit: Visitor) -> Result<Shader> {
 /// # Errors
 /// If a pass fails.
 pub fn specialize(shader: &Shader, key: &Key, host: Host, visit: Visitor) -> Result<Option<Obstacle>> {
-    let specialized =
-        guard("specialize", || shader.specialize(key, host, &mut |pass, function| visit(pass, function)))?;
-    Ok(specialized.obstacle.map(|obstacle| shader.describe(obstacle)))
+    match host {
+        Host::Cpu => guard("specialize", || {
+            let (specialized, _) = shader.for_cpu(key, &mut |pass, function| visit(pass, function))?;
+            Ok(specialized.obstacle.map(|obstacle| shader.describe(obstacle)))
+        }),
+        Host::Vulkan => specialize_for_vulkan(shader, key, &SpirvOptions::default(), visit),
+    }
+}
+
+/// [`specialize`] with the options of a module. The last IR that it shows is the one that [`Shader::emit`] translates.
+///
+/// # Errors
+/// If a pass fails.
+pub fn specialize_for_vulkan(
+    shader: &Shader,
+    key: &Key,
+    options: &SpirvOptions,
+    visit: Visitor,
+) -> Result<Option<Obstacle>> {
+    guard("specialize", || {
+        let specialized = shader.for_vulkan(key, options, &mut |pass, function| visit(pass, function))?;
+        Ok(specialized.obstacle.map(|obstacle| shader.describe(obstacle)))
+    })
 }
 
 /// The guest's control-flow graph in Graphviz's DOT, with calls expanded and irreducible loops given one entry.
@@ -37,7 +67,7 @@ pub fn specialize(shader: &Shader, key: &Key, host: Host, visit: Visitor) -> Res
 /// If the code does not decode.
 pub fn graph(source: &Source) -> Result<String> {
     let Source { code, entry, target, wave, .. } = *source;
-    guard("decode", || Ok(crate::lift::flow::discover(code, entry, target, wave, 0)?.to_string()))
+    guard("decode", || Ok(crate::cfg::discover(code, entry, target, wave, 0)?.to_string()))
 }
 
 /// Each descriptor, where it comes from and which instructions use it, and the accesses that have none. With
@@ -46,7 +76,7 @@ pub fn graph(source: &Source) -> Result<String> {
 /// # Errors
 /// Only for a bug in this library.
 pub fn resources(shader: &Shader, resolved: Option<&Resolved>) -> Result<String> {
-    let crate::compiler::Analysis { function, plan, .. } = &shader.analysis;
+    let crate::compiler::Analysed { function, plan, .. } = &shader.analysis;
     guard("describe", || Ok(plan.describe(function, resolved, |pc| shader.guest.instruction(pc))))
 }
 
@@ -71,8 +101,7 @@ fn native_text(shader: &Shader, key: &Key, engine: Engine, encoded: bool) -> Res
     #[cfg(target_arch = "x86_64")]
     if let Some(isa) = engine.isa() {
         return guard("compile", || {
-            let mut function = shader.specialize(key, Host::Cpu, &mut |_, _| {})?.function;
-            crate::passes::lower_to_slots(&mut function);
+            let function = &shader.for_cpu(key, &mut |_, _| {})?.0.function;
             if encoded {
                 Ok(crate::x86::compile(function, isa)?.assembly())
             } else {

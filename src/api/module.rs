@@ -5,10 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::launch::Launch;
+use crate::guest::launch::Launch;
+use crate::guest::target::Stage;
 use crate::resources::{Key, Resolved};
 use crate::spirv::{Reflection, Resource, RuntimeWord};
-use crate::target::Stage;
 
 /// The version in the `format` key of a module's JSON.
 const JSON_FORMAT: u32 = 1;

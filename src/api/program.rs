@@ -8,14 +8,14 @@ use super::guard;
 use super::shader::Guest;
 use crate::compiler;
 use crate::error::{Error, Result};
+use crate::guest::launch::Launch;
+use crate::guest::memory::Memory;
+use crate::guest::source::Source;
+use crate::guest::target::Stage;
+use crate::interface::stage::Interface;
 use crate::interp::{Interpreter, Probe};
 use crate::ir::Function;
-use crate::ir::stage::Interface;
-use crate::launch::Launch;
-use crate::memory::Memory;
 use crate::resources::{Key, Plan, Resolved};
-use crate::source::Source;
-use crate::target::Stage;
 #[cfg(target_arch = "x86_64")]
 use crate::x86;
 
@@ -102,7 +102,7 @@ impl Code {
     fn new(function: Function, engine: Engine) -> Result<Self> {
         #[cfg(target_arch = "x86_64")]
         if let Some(isa) = engine.isa() {
-            return Ok(Self::Native(x86::compile(function, isa)?));
+            return Ok(Self::Native(x86::compile(&function, isa)?));
         }
         crate::interp::check_size(&function)?;
         Ok(Self::Interpreted(function, Probe::default()))
@@ -110,8 +110,7 @@ impl Code {
 }
 
 impl Program {
-    pub(super) fn new(guest: Arc<Guest>, mut function: Function, engine: Engine) -> Result<Self> {
-        let interface = crate::passes::lower_to_slots(&mut function);
+    pub(super) fn new(guest: Arc<Guest>, function: Function, interface: Interface, engine: Engine) -> Result<Self> {
         let user_sgprs = function.user_sgprs();
         let code = Code::new(function, engine)?;
         Ok(Self { guest, code, interface, engine, user_sgprs, resources: None })
@@ -122,14 +121,15 @@ impl Program {
     /// # Errors
     /// As for [`Shader::analyse`](crate::Shader::analyse).
     pub fn reference(source: &Source) -> Result<Self> {
-        let function = guard("lift", || compiler::reference(source))?;
-        Self::new(Guest::new(source), function, Engine::Reference)
+        let mut function = guard("lift", || compiler::reference(source))?;
+        let interface = crate::passes::slots(&mut function);
+        Self::new(Guest::new(source), function, interface, Engine::Reference)
     }
 
-    /// Any of a source's functions, for a debugger to follow in the interpreter.
+    /// Any of a source's functions with its `slots`, for a debugger to follow in the interpreter.
     #[cfg(feature = "job")]
-    pub(crate) fn probed(source: &Source, function: Function, probe: &Probe) -> Result<Self> {
-        let mut program = Self::new(Guest::new(source), function, Engine::Interpreter)?;
+    pub(crate) fn probed(source: &Source, function: Function, interface: Interface, probe: &Probe) -> Result<Self> {
+        let mut program = Self::new(Guest::new(source), function, interface, Engine::Interpreter)?;
         #[cfg_attr(not(target_arch = "x86_64"), expect(irrefutable_let_patterns))]
         if let Code::Interpreted(_, own) = &mut program.code {
             own.clone_from(probe);
@@ -209,6 +209,14 @@ impl Program {
         Ok(Dispatch { guest: &self.guest, work, failure: OnceLock::new() })
     }
 
+    /// How many lanes of a vertex or pixel wave are given work.
+    pub(super) fn filled_lanes(&self) -> usize {
+        match &self.code {
+            Code::Interpreted(_, Probe { filled_lanes: Some(lanes), .. }) => *lanes,
+            _ => self.guest.wave.lanes() as usize,
+        }
+    }
+
     /// Refuses a launch that the code is not right for.
     pub(super) fn check(&self, stage: Stage, launch: &Launch, memory: &Memory) -> Result<()> {
         if self.guest.stage != stage {
@@ -219,7 +227,7 @@ impl Program {
         let Some(Resources { plan, key }) = &self.resources else { return Ok(()) };
         guard("resolve", || {
             RESOLVED.with_borrow_mut(|resolved| {
-                plan.resolve(&launch.user_data, launch.code_address, key.alignment(), memory, resolved);
+                plan.resolve(&launch.user_data, launch.code_address, key.made_for(), memory, resolved);
                 if resolved.key() == key {
                     return Ok(());
                 }

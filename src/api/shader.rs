@@ -1,6 +1,5 @@
 //! An analysed shader, and the steps that start from it.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -10,25 +9,26 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::module::Origin;
 use super::program::Resources;
 use super::{Engine, Module, Obstacle, Program, guard};
-use crate::compiler::{self, Analysis, Host, Observer, Specialized};
+use crate::cfg::{Walk, disassemble};
+use crate::compiler::{self, Analysed, Observer, Reach, Specialized};
 use crate::error::{Error, Result};
-use crate::grid::{Grid, SIZE_REGISTERS};
+use crate::guest::grid::{Grid, SIZE_REGISTERS};
+use crate::guest::launch::Launch;
+use crate::guest::registers::Registers;
+use crate::guest::registers::fields::num_thread::NUM_THREAD_FULL;
+use crate::guest::source::Source;
+use crate::guest::target::{Stage, Target, WaveSize};
+use crate::interface::stage::Interface;
 use crate::isa::decode;
-use crate::launch::Launch;
-use crate::lift::flow::{Walk, disassemble};
-use crate::registers::Registers;
-use crate::registers::fields::num_thread::NUM_THREAD_FULL;
-use crate::resources::{GuestMemory, Key, Resolved, fetch_attributes};
-use crate::source::Source;
+use crate::resources::{GuestMemory, Key, KeyFor, Resolved};
 use crate::spirv::{self, Reflection, SourceText, SpirvOptions};
-use crate::target::{Stage, Target, WaveSize};
 
 const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SOURCE_HASH"));
 
 /// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
 pub struct Shader {
     pub(super) guest: Arc<Guest>,
-    pub(super) analysis: Analysis,
+    pub(super) analysis: Analysed,
     hash: u128,
     /// How many user SGPRs a launch needs.
     user_sgprs: usize,
@@ -83,8 +83,7 @@ impl Shader {
     /// Finds its descriptors for one dispatch or draw, and their key. This allocates nothing once `resolved` has held as
     /// many before.
     ///
-    /// `alignment` is the device's `minStorageBufferOffsetAlignment`. For the CPU, give 1: the key then also holds the
-    /// samplers and the images' levels, which sampling in vector code needs.
+    /// `alignment` is the device's `minStorageBufferOffsetAlignment`.
     ///
     /// # Errors
     /// If `alignment` is not a power of two, or the launch lacks a user SGPR that the shader reads. A pointer to missing
@@ -99,11 +98,30 @@ impl Shader {
         if !alignment.is_power_of_two() {
             return Err(Error::Usage { cause: format!("the alignment {alignment} is not a power of two") });
         }
+        self.resolve_for(KeyFor::Device { alignment }, launch, memory, resolved)
+    }
+
+    /// [`resolve`](Self::resolve) for a [`Program`]. The key also holds the samplers and the images' levels, so that the
+    /// program samples in vector code, and not lane by lane.
+    ///
+    /// # Errors
+    /// If the launch lacks a user SGPR that the shader reads.
+    pub fn resolve_for_cpu(&self, launch: &Launch, memory: impl GuestMemory, resolved: &mut Resolved) -> Result<()> {
+        self.resolve_for(KeyFor::Cpu, launch, memory, resolved)
+    }
+
+    fn resolve_for(
+        &self,
+        key_for: KeyFor,
+        launch: &Launch,
+        memory: impl GuestMemory,
+        resolved: &mut Resolved,
+    ) -> Result<()> {
         launch.check_user_data(self.user_sgprs)?;
         resolved.threads = launch.threads;
         resolved.last_group_size = self.guest.grid.last_size(launch.threads);
         guard("resolve", || {
-            self.analysis.plan.resolve(&launch.user_data, launch.code_address, alignment, memory, resolved);
+            self.analysis.plan.resolve(&launch.user_data, launch.code_address, key_for, memory, resolved);
             Ok(())
         })
     }
@@ -116,20 +134,13 @@ impl Shader {
     pub fn emit(&self, key: &Key, options: &SpirvOptions) -> Result<Module> {
         let _span = tracing::info_span!("emit").entered();
         options.check()?;
-        if !self.analysis.plan.accepts(key) {
-            return Err(Error::ForeignKey);
-        }
         guard("emit", || {
-            let mut analysis = Cow::Borrowed(&self.analysis);
-            let fetch = |Analysis { function, plan, .. }: &mut Analysis| fetch_attributes(function, plan, key);
-            let vertex_attributes = if options.vertex_attributes { fetch(analysis.to_mut()) } else { Vec::new() };
-            let Specialized { function, obstacle, notes } =
-                compiler::specialize(&analysis, key, Host::Vulkan, &mut |_, _| {})?;
-            crate::lift::refuse_unproven_jumps(&function, &analysis.unproven_jumps)?;
+            let Specialized { function, obstacle, notes, vertex_attributes } =
+                self.for_vulkan(key, options, &mut |_, _| {})?;
             let spirv::Module { words, reflection } = if options.with_source {
-                spirv::emit(function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
+                spirv::emit(&function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
             } else {
-                spirv::emit(function, options)?
+                spirv::emit(&function, options)?
             };
             Ok(Module {
                 words,
@@ -165,8 +176,8 @@ impl Shader {
             return Program::reference(&self.source());
         }
         guard("compile", || {
-            let function = self.specialize(key, Host::Cpu, &mut |_, _| {})?.function;
-            let mut program = Program::new(Arc::clone(&self.guest), function, engine)?;
+            let (Specialized { function, .. }, interface) = self.for_cpu(key, &mut |_, _| {})?;
+            let mut program = Program::new(Arc::clone(&self.guest), function, interface, engine)?;
             program.user_sgprs = self.user_sgprs;
             program.resources =
                 key.is_specific().then(|| Resources { plan: self.analysis.plan.clone(), key: key.clone() });
@@ -174,11 +185,23 @@ impl Shader {
         })
     }
 
-    pub(super) fn specialize(&self, key: &Key, host: Host, observer: Observer) -> Result<Specialized> {
-        compiler::specialize(&self.analysis, key, host, observer)
+    /// Runs all passes between analysing and the SPIR-V back end.
+    pub(super) fn for_vulkan(&self, key: &Key, options: &SpirvOptions, observer: Observer) -> Result<Specialized> {
+        let reach = Reach::Bindings { vertex_attributes: options.vertex_attributes };
+        let specialized = compiler::specialize(&self.analysis, key, reach, observer)?;
+        crate::lift::refuse_unproven_jumps(&specialized.function, &self.analysis.unproven_jumps)?;
+        let function = compiler::fit_to_vulkan(specialized.function, options.float_mode, observer)?;
+        Ok(Specialized { function, ..specialized })
     }
 
-    pub(super) fn describe(&self, obstacle: crate::passes::Obstacle) -> Obstacle {
+    /// Runs all passes between analysing and the CPU's back ends.
+    pub(super) fn for_cpu(&self, key: &Key, observer: Observer) -> Result<(Specialized, Interface)> {
+        let specialized = compiler::specialize(&self.analysis, key, Reach::GuestMemory, observer)?;
+        let (function, interface) = compiler::fit_to_cpu(specialized.function, observer)?;
+        Ok((Specialized { function, ..specialized }, interface))
+    }
+
+    pub(super) fn describe(&self, obstacle: crate::passes::NarrowingObstacle) -> Obstacle {
         Obstacle { pc: obstacle.pc, instruction: self.guest.instruction(obstacle.pc), reason: obstacle.reason.into() }
     }
 }

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use super::arguments::{create, required, text, usage};
 use super::error::{WaveliftStatus, call};
 use crate::Profile;
-use crate::vulkan::profile_of;
+use crate::runner::vulkan::profile_of;
 
 /// What a Vulkan host offers. What it lacks is lowered, or refused by name.
 pub struct WaveliftProfile(pub(super) Profile);

@@ -88,6 +88,23 @@ pub unsafe extern "C" fn wavelift_shader_resolve(
     })
 }
 
+/// `wavelift_shader_resolve` for a program. The key also holds the samplers and the images' levels, so that the program
+/// samples in vector code, and not lane by lane.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_shader_resolve_for_cpu(
+    shader: Option<&WaveliftShader>,
+    launch: *const WaveliftLaunch,
+    read: WaveliftRead,
+    user: *mut c_void,
+    resolved: Option<&mut WaveliftResolved>,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for both until we return.
+        let (launch, memory) = unsafe { (read_launch(launch)?, reader(read, user)?) };
+        required(shader, "shader")?.0.resolve_for_cpu(&launch, memory, &mut required(resolved, "resolved")?.0)
+    })
+}
+
 /// Dwords that the library owns.
 #[repr(C)]
 pub struct WaveliftWords {

@@ -411,7 +411,7 @@ fn a_dispatch_and_a_draw_are_captured() {
     let (compute, launch) = (source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE), launch(&[RAM as u32, 0]));
     ok(c!(wavelift_capture_dispatch(&compute, &launch, 1, 1, 1, read, user, path.as_ptr())));
     let job = crate::job::Job::load(&folder).unwrap();
-    let run = job.run(&crate::job::CpuOptions::new(crate::Engine::best())).unwrap();
+    let run = job.run(&crate::runner::CpuOptions::new(crate::Engine::best())).unwrap();
     assert_eq!((&job.regions[0].bytes[..], run.regions[0].bytes[124]), (&ram[..], 31));
 
     let [vertex, pixel] =

@@ -3,7 +3,7 @@
 use super::facts::Facts;
 use super::found::{Found, S_CODE_END, refused, word_at};
 use crate::error::Result;
-use crate::target::Target;
+use crate::guest::target::Target;
 
 const TRAILER: &[u8] = b"barefoot";
 const TRAILER_LENGTH_FIELD: usize = 0x14;

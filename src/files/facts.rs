@@ -1,7 +1,7 @@
 //! What is known of a shader, and what was guessed.
 
-use crate::registers::Registers;
-use crate::target::{Stage, Target, WaveSize};
+use crate::guest::registers::Registers;
+use crate::guest::target::{Stage, Target, WaveSize};
 
 /// What is known of a shader besides its code.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::facts::{Assumption, Facts};
 use crate::error::Error;
+use crate::guest::registers::Field;
+use crate::guest::registers::fields::{graphics_rsrc2, rsrc2};
+use crate::guest::target::WaveSize;
 use crate::limits;
-use crate::registers::Field;
-use crate::registers::fields::{graphics_rsrc2, rsrc2};
-use crate::target::WaveSize;
 
 /// The size of the largest file that [`read`](crate::files::read) takes.
 pub const MAX_BYTES: usize = limits::FILE_BYTES.most as usize;

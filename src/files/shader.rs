@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::facts::Assumption;
 use crate::error::Error;
-use crate::registers::Registers;
-use crate::source::Source;
-use crate::target::{Stage, Target, WaveSize};
+use crate::guest::registers::Registers;
+use crate::guest::source::Source;
+use crate::guest::target::{Stage, Target, WaveSize};
 
 /// One shader of a file, with all that the compiler needs.
 #[derive(Debug, Clone)]

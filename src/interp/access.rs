@@ -38,7 +38,7 @@ impl Wave {
             }
             _ => {
                 if let Some(row) = shared.slots.get_mut(attr as usize) {
-                    row[lane] = get(self, 1) as u32;
+                    row[(self.first_thread as usize + lane) % row.len()] = get(self, 1) as u32;
                 }
             }
         }

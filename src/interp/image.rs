@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use super::wave::{Shared, Wave};
 use crate::error::FaultKind;
+use crate::guest::memory::Memory;
 use crate::ir::attr::Access;
 use crate::ir::expand::atomic_update;
-use crate::ir::expand::image::{LaneMemory, run_lane};
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, Value};
-use crate::memory::Memory;
+use crate::texture::{LaneMemory, run_lane};
 
 impl Wave {
     pub(super) fn image(&mut self, shared: &mut Shared, value: Value, lane: usize) -> Result<(), FaultKind> {

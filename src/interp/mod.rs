@@ -13,11 +13,12 @@ pub use probe::{Executed, Next, Watcher};
 
 use crate::analysis::may_wait;
 use crate::error::{Error, Result};
+use crate::guest::launch::{Launch, Row};
+use crate::guest::memory::Memory;
+use crate::guest::residents::{Workgroups, run_workgroups};
+use crate::guest::target::Launching;
 use crate::ir::Function;
-use crate::launch::{Launch, Row};
 use crate::limits;
-use crate::memory::Memory;
-use crate::residents::{Workgroups, run_workgroups};
 use wave::{Layout, Shared, Wave};
 
 /// Where the clock starts under `Probe::backwards`, so that both of its halves differ.
@@ -48,11 +49,19 @@ struct Group {
     id: [u32; 3],
     waves: Vec<Wave>,
     lds: Vec<u8>,
+    has_reconvened: bool,
 }
 
 impl<'f> Interpreter<'f> {
     pub fn new(function: &'f Function) -> Self {
-        Self::in_runs_of(function, function.info.wave.lanes() as usize)
+        let info = &function.info;
+        let lanes = match info.launching() {
+            _ if info.per_thread => 1,
+            Launching::InWorkgroup => info.wave.lanes(),
+            // A debugger may shorten the wave to the one vertex or quad that Vulkan promises.
+            Launching::Alone | Launching::InQuads => info.wave.lanes().min(info.threads()),
+        };
+        Self::in_runs_of(function, lanes as usize)
     }
 
     /// Runs `lanes` lanes together. Only a narrowed function may have fewer than its wave.
@@ -97,9 +106,10 @@ impl<'f> Interpreter<'f> {
             if self.probe.backwards {
                 waves.reverse();
             }
-            Group { id, waves, lds: vec![0; function.info.lds_bytes as usize] }
+            Group { id, waves, lds: vec![0; function.info.lds_bytes as usize], has_reconvened: false }
         });
         group.id = id;
+        group.has_reconvened = false;
         group.lds.fill(0);
         group.waves.iter_mut().for_each(Wave::restart);
         group
@@ -113,7 +123,8 @@ impl<'f> Interpreter<'f> {
         memory: &mut Memory,
         slots: &mut [Row],
     ) -> Result<Option<Group>> {
-        let (Self { function, layout, clock, probe, .. }, Group { id, waves, lds }) = (&mut *self, &mut group);
+        let (Self { function, layout, clock, probe, .. }, Group { id, waves, lds, has_reconvened }) =
+            (&mut *self, &mut group);
         let pause_at = *clock + u64::from(TURNS) * wave::TURN * waves.len() as u64;
         let mut shared = Shared { function, layout, launch, group: *id, memory, lds, slots, clock, probe };
         // Each round takes every wave to its next barrier, or lets the others run while it waits in a loop.
@@ -122,7 +133,12 @@ impl<'f> Interpreter<'f> {
                 return Ok(Some(group));
             }
             if waves.iter().all(|wave| !wave.is_runnable()) {
-                waves.iter_mut().for_each(Wave::pass_barrier);
+                // The answer of `reconvene`, if that is the barrier. It is true the first time.
+                let is_any_busy = !*has_reconvened || waves.iter().any(|wave| wave.is_busy(function, layout));
+                for wave in waves.iter_mut() {
+                    *has_reconvened |= wave.answer_reconvene(function, layout, is_any_busy);
+                    wave.pass_barrier();
+                }
             }
             for wave in waves.iter_mut().filter(|wave| wave.is_runnable()) {
                 wave.run(&mut shared).map_err(Error::Fault)?;

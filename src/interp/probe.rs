@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use super::wave::Layout;
+use crate::guest::memory::Memory;
 use crate::ir::{Function, Value};
-use crate::memory::Memory;
 
 /// What a debugger asks of the interpreter. The default is nothing.
 #[derive(Clone, Default)]
@@ -13,6 +13,8 @@ pub struct Probe {
     /// Takes workgroups, waves and the lanes of an atomic from the last to the first, with other clock values. The
     /// hardware promises no order, so a result that this changes is not fixed by the guest.
     pub backwards: bool,
+    /// Puts only this many vertices or pixels in each wave, as Vulkan may.
+    pub filled_lanes: Option<usize>,
 }
 
 pub trait Watcher: Send {

@@ -6,10 +6,10 @@ use super::probe::{Executed, Next, Probe};
 use crate::analysis::Uniformity;
 use crate::entity::Table;
 use crate::error::{Fault, FaultKind};
-use crate::ir::attr::{Input, TrapCause};
+use crate::guest::launch::{Launch, Row};
+use crate::guest::memory::Memory;
+use crate::ir::attr::{Axis, Float, Input, TrapCause};
 use crate::ir::{Block, Function, Known, Op, Type, Value, Word};
-use crate::launch::{Launch, Row};
-use crate::memory::Memory;
 
 /// How many instructions a wave runs before the others get a turn and the deadline is checked.
 pub const TURN: u64 = 1 << 12;
@@ -77,7 +77,7 @@ enum State {
 
 pub struct Wave {
     /// The index in the workgroup of its first lane.
-    first_thread: u32,
+    pub first_thread: u32,
     pub cells: Vec<u64>,
     /// Each lane's scratch and indexed registers in turn.
     pub private: Vec<u8>,
@@ -106,6 +106,27 @@ impl Wave {
 
     pub fn is_runnable(&self) -> bool {
         self.state == State::Runnable
+    }
+
+    /// The `reconvene` that it waits at.
+    fn reconvene(&self, function: &Function) -> Option<Value> {
+        let last = (self.state == State::AtBarrier).then(|| function.blocks[self.block].insts[self.next - 1]);
+        last.filter(|&last| function.op(last) == Op::Reconvene)
+    }
+
+    /// Whether it waits at a `reconvene` whose operand holds in one of its lanes.
+    pub fn is_busy(&self, function: &Function, layout: &Layout) -> bool {
+        let Some(reconvene) = self.reconvene(function) else { return false };
+        (0..layout.lanes).any(|lane| self.cells[layout.cell(function.arg(reconvene, 0), 0, lane)] != 0)
+    }
+
+    /// Returns whether it waits at one.
+    pub fn answer_reconvene(&mut self, function: &Function, layout: &Layout, answer: bool) -> bool {
+        let Some(reconvene) = self.reconvene(function) else { return false };
+        for lane in 0..layout.width(reconvene) {
+            self.cells[layout.cell(reconvene, 0, lane)] = answer.into();
+        }
+        true
     }
 
     pub fn pass_barrier(&mut self) {
@@ -176,7 +197,7 @@ impl Wave {
                     TrapCause::Jump => (FaultKind::Jump, 0),
                 });
             }
-            Op::Barrier => self.state = State::AtBarrier,
+            Op::Barrier | Op::Reconvene => self.state = State::AtBarrier,
             // In a narrowed function, whose lanes may run apart, a barrier can stand for it.
             Op::WaveSync if layout.lanes < function.info.wave.lanes() as usize => self.state = State::AtBarrier,
             Op::WaveSync | Op::Watch => {}
@@ -226,8 +247,13 @@ impl Wave {
             Op::Input => self.input(shared, attr, lane as u32),
             Op::LaneBit => get(id / 32, lane) >> (id % 32) & 1,
             Op::WriteLane => get(usize::from(get(2, lane) as usize % wave_lanes == id), lane),
-            Op::ReadSlot => shared.slots.get(attr as usize).map_or(0, |row| row[lane].into()),
+            Op::ReadSlot => shared.slots.get(attr as usize).map_or(0, |row| row[id].into()),
             Op::QuadShuffle => get(0, lane & !3 | (attr as usize >> (lane % 4 * 2)) & 3),
+            Op::Derivative => {
+                let step = if Axis::from_bits(attr) == Axis::X { 1 } else { 2 };
+                let [to, from] = [lane | step, lane & !step].map(|lane| Known::new(Type::B32, get(0, lane)));
+                to.fsub(from, Float::IEEE).bits
+            }
             Op::QuadAny => (0..4).any(|other| get(0, lane & !3 | other) != 0).into(),
             Op::Any | Op::AnyLocal => (0..lanes).any(|lane| get(0, lane) != 0).into(),
             Op::Ballot => (0..lanes).map(|lane| get(0, lane) << lane).sum::<u64>() >> (32 * (attr & 1)) & 0xffff_ffff,

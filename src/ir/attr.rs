@@ -51,6 +51,7 @@ pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::ne
 pub const INPUT: &[Field] = &[Field::new("input", 0, 8, Input::NAMES), Field::new("index", 8, 24, &[])];
 pub use super::stage::{INPUT_FIELDS as STAGE_INPUT, OUTPUT_FIELDS as STAGE_OUTPUT};
 pub const TRAP: &[Field] = &[Field::new("cause", 0, 1, TrapCause::NAMES)];
+pub const AXIS: &[Field] = &[Field::new("axis", 0, 1, Axis::NAMES)];
 pub const CHANNEL: &[Field] = &[Field::new("channel", 0, 2, &[])];
 pub const FENCE: &[Field] = &[Field::new("fence", 0, 2, Fence::NAMES)];
 pub const WATCH: &[Field] = &[Field::new("watched", 0, 8, Watched::NAMES), Field::new("index", 8, 8, &[])];
@@ -393,5 +394,13 @@ impl BufferAccess {
     /// Whether a format converts the data.
     pub fn converts(self) -> bool {
         matches!(self.kind, BufferKind::Formatted | BufferKind::Typed)
+    }
+}
+
+named! {
+    /// The direction of a `derivative`.
+    Axis {
+        X "x",
+        Y "y",
     }
 }

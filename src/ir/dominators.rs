@@ -3,6 +3,7 @@
 use super::{Block, Function};
 use crate::entity::{Entity, Table};
 
+#[derive(PartialEq)]
 pub struct Dominators {
     idom: Table<Block, Block>,
     /// Each subtree's interval in a preorder of the tree.

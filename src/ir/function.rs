@@ -13,7 +13,7 @@ use super::attr::{Access, Fence, Input, Space};
 use super::stage::PixelState;
 use super::{Class, Op, OpSet, Type};
 use crate::entity::{Table, entity};
-use crate::target::{Stage, WaveSize};
+use crate::guest::target::{Launching, Stage, WaveSize};
 
 entity! {
     /// An immediate, a guest register, an instruction's result or a phi: see [`Kind`].
@@ -75,10 +75,20 @@ pub struct Info {
     /// `Class::Wave` ops, and all threads of the workgroup reach each `wave_sync`, so that a barrier can stand for it.
     /// Only pixel shaders keep `Class::Quad` ops.
     pub narrowed: bool,
+    /// A wave is one vertex or one quad, and `Input::LaneId` counts within it. Only for Vulkan.
+    pub partial_wave: bool,
+    /// Each lane takes its own way at a branch, so conditions may vary. Only for Vulkan.
+    pub per_thread: bool,
+    /// A pixel shader keeps every covered pixel, and has no `StageOutput::Keep`. Only for Vulkan.
+    pub keeps_every_pixel: bool,
     pub pixel: PixelState,
 }
 
 impl Info {
+    pub fn launching(&self) -> Launching {
+        self.stage.launching()
+    }
+
     pub fn threads(&self) -> u32 {
         self.group_size.iter().product()
     }
@@ -99,6 +109,9 @@ impl Default for Info {
             register_bytes: 0,
             loads_fault: false,
             narrowed: false,
+            partial_wave: false,
+            per_thread: false,
+            keeps_every_pixel: false,
             pixel: PixelState::default(),
         }
     }
@@ -115,6 +128,16 @@ pub struct Function {
     small: [[Value; 32]; 2],
     /// At least the ops that its blocks list.
     ops: OpSet,
+    pub(super) edition: Edition,
+}
+
+/// Counts a function's changes, so that what was found out about it can be kept until the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Edition {
+    /// Changes to its values, or to where they stand.
+    pub values: u64,
+    /// Changes to its blocks and edges.
+    pub graph: u64,
 }
 
 impl Function {
@@ -132,11 +155,16 @@ impl Function {
             constants: HashMap::with_capacity(56),
             small: Default::default(),
             ops: OpSet::default(),
+            edition: Edition::default(),
         };
         for (ty, bits) in [(Type::Bool, 0), (Type::Bool, 1), (Type::B32, 0)] {
             function.constant(ty, bits);
         }
         function
+    }
+
+    pub fn edition(&self) -> Edition {
+        self.edition
     }
 
     /// The size that a side table needs.
@@ -185,6 +213,7 @@ impl Function {
 
     #[inline]
     pub fn args_mut(&mut self, value: Value) -> &mut [Value] {
+        self.edition.values += 1;
         let node = &mut self.nodes[value];
         node.settled = false;
         if node.len == 0 { &mut [] } else { &mut self.operands[node.start as usize..][..node.len as usize] }
@@ -224,6 +253,11 @@ impl Function {
             Class::Read => self.info.loads_fault && self.op(value) == Op::BufferLoad,
             _ => false,
         }
+    }
+
+    /// Where a `load`, `store` or `atomic` goes.
+    pub fn space(&self, value: Value) -> Option<Space> {
+        matches!(self.op(value), Op::Load | Op::Store | Op::Atomic).then(|| Access::from_attr(self.attr(value)).space)
     }
 
     /// The fence that an instruction is or includes.
@@ -267,6 +301,7 @@ impl Function {
 
     fn intern(&mut self, ty: Type, bits: u64) -> Value {
         let value = *self.constants.entry((ty, bits)).or_insert_with(|| {
+            self.edition.values += 1;
             let (attr, start) = (bits as u32, (bits >> 32) as u32);
             self.nodes.push(Node { op: Op::Const, ty, settled: true, attr, start, len: 0, block: Block(0), pc: 0 })
         });
@@ -317,6 +352,7 @@ impl Function {
             _ => args.iter().for_each(|&arg| self.operands.push(arg)),
         }
         self.ops.insert(op);
+        self.edition.values += 1;
         self.nodes.push(Node { op, ty, settled: false, attr, start, len: args.len() as u32, block, pc })
     }
 
@@ -331,6 +367,7 @@ impl Function {
             self.operands[node.start as usize..][..args.len()].copy_from_slice(args);
         }
         (node.op, node.attr, node.len, node.settled) = (op, attr, args.len() as u32, false);
+        self.edition.values += 1;
         self.ops.insert(op);
     }
 
@@ -338,6 +375,7 @@ impl Function {
     #[inline]
     pub fn set_block(&mut self, value: Value, block: Block) {
         self.nodes[value].block = block;
+        self.edition.values += 1;
     }
 
     /// Makes `old` an identity of `new`, in constant time. `resolve_identities` then updates its users.
@@ -416,6 +454,7 @@ impl Function {
                     kept += 1;
                 }
             }
+            self.edition.values += u64::from(kept < list.len());
             list.truncate(kept);
         }
         (self.blocks, self.ops) = (blocks, ops);
@@ -461,5 +500,6 @@ impl Function {
         lists.chain([&mut operands]).for_each(|list| list.iter_mut().for_each(renumber));
         self.constants.values_mut().chain(self.small.as_flattened_mut()).for_each(renumber);
         (self.nodes, self.operands) = (nodes, operands);
+        self.edition.values += 1;
     }
 }

@@ -10,11 +10,13 @@ const UNSEEN: u32 = u32::MAX;
 
 impl Function {
     pub fn add_block(&mut self) -> Block {
+        self.edition.graph += 1;
         self.blocks.push(BlockData::default())
     }
 
     /// The caller adds the operands of `to`'s phis.
     pub fn add_edge(&mut self, from: Block, to: Block) {
+        self.edition.graph += 1;
         self.blocks[from].succs.push(to);
         self.blocks[to].preds.push(from);
     }
@@ -66,6 +68,7 @@ impl Function {
 
     /// Makes `block` always go to its successor `target`. Call `reorder_blocks` afterwards.
     pub fn make_jump(&mut self, block: Block, target: Block) {
+        self.edition.graph += 1;
         self.redefine(self.exit(block), Op::Jump, 0, &[]);
         self.blocks[block].succs = SmallVec::from_slice(&[target]);
     }
@@ -73,6 +76,7 @@ impl Function {
     /// Restores the order and the edge lists after edges have been removed from `succs` or blocks added: drops what
     /// is unreachable, joins blocks that always follow each other, and numbers the rest.
     pub fn reorder_blocks(&mut self) {
+        self.edition.graph += 1;
         let order = self.reverse_postorder();
         self.renumber(&order);
         self.join_blocks();

@@ -1,6 +1,7 @@
 //! The intermediate representation: one wave's program in SSA form. `docs/ir.md` is its reference.
 
 pub mod attr;
+pub mod buffer;
 mod builder;
 mod dominators;
 pub mod eval;
@@ -17,11 +18,10 @@ pub mod stage;
 #[cfg(test)]
 mod tests;
 pub mod verify;
-pub mod view;
 mod word;
 
 pub use builder::{Builder, Sym};
 pub use dominators::Dominators;
-pub use function::{Block, Function, Info, Kind, Value};
+pub use function::{Block, Edition, Function, Info, Kind, Value};
 pub use op::{Class, Op, OpSet, Type};
 pub use word::{Arg, Known, Word};

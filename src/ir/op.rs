@@ -192,7 +192,7 @@ ops! {
     }
     Quad {
         QuadShuffle "quad_shuffle" "T>T" INDEX "Lane `n` of a quad gets the lane in bits `2n+1:2n` of `index`.";
-        Derivative "derivative" "w>w" INDEX "The SPIR-V derivative with opcode `index`. Only that back end makes it.";
+        Derivative "derivative" "w>w" AXIS "The f32 difference across this pixel's row or column of the quad. Only on Vulkan.";
         ImageSample "image_sample" "mw*>t" IMAGE "A bound `image_read` in all lanes, with the host's own derivatives.";
         QuadAny "quad_any" "m>m" NONE "Whether it holds in any lane of this quad.";
     }

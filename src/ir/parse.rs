@@ -4,7 +4,7 @@
 use hashbrown::HashMap;
 
 use super::{Block, Function, Info, Op, Type, Value};
-use crate::target::{Stage, WaveSize};
+use crate::guest::target::{Stage, WaveSize};
 
 /// Parses and verifies a function. An error names its line.
 pub fn parse(text: &str) -> Result<Function, String> {
@@ -61,6 +61,9 @@ fn info(words: &str) -> Result<Info, String> {
             ("registers", bytes) => info.register_bytes = bytes,
             ("loads_fault", _) => info.loads_fault = true,
             ("narrowed", _) => info.narrowed = true,
+            ("partial_wave", _) => info.partial_wave = true,
+            ("per_thread", _) => info.per_thread = true,
+            ("keeps_every_pixel", _) => info.keeps_every_pixel = true,
             _ => return Err(format!("unknown property `{word}`")),
         }
     }

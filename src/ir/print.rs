@@ -16,7 +16,13 @@ impl Display for Info {
                 write!(f, " {name}={bytes}")?;
             }
         }
-        for (name, set) in [("loads_fault", self.loads_fault), ("narrowed", self.narrowed)] {
+        for (name, set) in [
+            ("loads_fault", self.loads_fault),
+            ("narrowed", self.narrowed),
+            ("partial_wave", self.partial_wave),
+            ("per_thread", self.per_thread),
+            ("keeps_every_pixel", self.keeps_every_pixel),
+        ] {
             if set {
                 write!(f, " {name}")?;
             }

@@ -1,13 +1,12 @@
 //! What vertex and pixel shaders exchange with the fixed-function hardware: the attributes of `stage_input` and
-//! `output`, and the list of those that a function has.
+//! `output`.
 //!
 //! Every input and output is one dword of one lane. An output that a lane never writes is 0.
 
 use serde::{Deserialize, Serialize};
 
-use super::attr::{Access, Field};
-use super::{Builder, Class, Function, Op, Sym, Type, Value};
-use crate::target::Stage;
+use super::attr::Field;
+use super::{Builder, Function, Op, Sym, Type, Value};
 
 /// Where in the pixel a value is interpolated, and how.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -145,46 +144,6 @@ pub struct PixelState {
     pub at_sample: bool,
     /// What is promised about exported depth.
     pub depth_change: DepthChange,
-}
-
-/// The inputs and outputs of a vertex or pixel shader. A compute shader has none.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Interface {
-    /// What it reads, sorted. [`StageInput::Live`] is always the first.
-    pub inputs: Vec<StageInput>,
-    /// What it may write, sorted.
-    pub outputs: Vec<StageOutput>,
-    /// Whether it may write to memory, so that running it matters even for a hidden pixel.
-    pub writes_memory: bool,
-    /// The state around a pixel shader.
-    pub pixel: PixelState,
-}
-
-impl Interface {
-    pub(crate) fn of(function: &Function) -> Self {
-        let mut this = Self { pixel: function.info.pixel, ..Self::default() };
-        if function.info.stage == Stage::Compute {
-            return this;
-        }
-        this.inputs.push(StageInput::Live);
-        this.outputs.extend((function.info.stage == Stage::Pixel).then_some(StageOutput::Keep));
-        for value in function.values() {
-            let attr = function.attr(value);
-            match function.op(value) {
-                Op::StageInput => this.inputs.push(StageInput::from_attr(attr)),
-                Op::Output => this.outputs.push(StageOutput::from_attr(attr)),
-                Op::Store if Access::from_attr(attr).space.is_private() => {}
-                Op::WaveSync => {}
-                op => this.writes_memory |= op.class() == Class::Effect,
-            }
-        }
-        this.inputs.sort_unstable();
-        this.inputs.dedup();
-        this.outputs.sort_unstable();
-        this.outputs.dedup();
-        this
-    }
 }
 
 const INDEX: Field = Field::new("index", 8, 8, &[]);

@@ -6,7 +6,7 @@
 use super::meaning::{Condition, Control, Meaning};
 use super::operand::Operand;
 use super::{Opcode, Row};
-use crate::target::{Target, WaveSize};
+use crate::guest::target::{Target, WaveSize};
 
 /// One guest instruction. Its row gives the operands' types.
 ///

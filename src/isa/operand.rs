@@ -2,7 +2,7 @@
 //!
 //! An operand names only its first register: its width comes from its [`Type`].
 
-use crate::target::WaveSize;
+use crate::guest::target::WaveSize;
 
 /// Hardware numbers of the scalar registers past s105.
 pub mod sgpr {

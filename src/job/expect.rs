@@ -56,7 +56,7 @@ pub struct Mismatch {
     pub address: u64,
     /// Its x and y, if it is a pixel.
     pub pixel: Option<[u32; 2]>,
-    pub(super) message: String,
+    pub(crate) message: String,
 }
 
 impl Job {
@@ -77,7 +77,7 @@ impl Job {
     }
 
     /// `region` is as long as what is expected of it. `index` becomes the mismatch's `expectation`.
-    pub(super) fn compare(&self, index: usize, expectation: &Expectation, region: &Region) -> Option<Mismatch> {
+    pub(crate) fn compare(&self, index: usize, expectation: &Expectation, region: &Region) -> Option<Mismatch> {
         let (got, want, element) = (&region.bytes, &expectation.bytes, expectation.element);
         let report = |differences: Differences, pixel, detail: String| {
             let address = region.address.wrapping_add(differences.first as u64);
@@ -144,7 +144,7 @@ impl Expectation {
     }
 
     /// Whether every element of `got` is close enough to the one in `want`.
-    pub(super) fn matches(&self, got: &[u8], want: &[u8]) -> bool {
+    pub(crate) fn matches(&self, got: &[u8], want: &[u8]) -> bool {
         self.element.values(got).zip(self.element.values(want)).all(|(got, want)| {
             if got.is_finite() && want.is_finite() {
                 (got - want).abs() <= self.abs + self.rel * want.abs()

@@ -1,29 +1,18 @@
-//! Jobs: one dispatch or draw, with its machine code, hardware registers, guest memory and expected results.
+//! A job and its file: one dispatch or draw, with its machine code, registers, guest memory and expected results.
 //!
 //! In a job from [`Job::load`], regions are not empty, overlap neither each other nor code, and do not wrap around
 //! the address space. Their names are distinct and safe as file names. Every region index is in range, each target
 //! fits its region, and each expectation is as long as its region. `docs/job-format.md` describes the file.
 
-mod capture;
-mod debug;
-mod draw;
 mod expect;
 mod load;
-mod pages;
-mod picture;
-mod run;
 mod save;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod validate;
 
-pub use capture::DrawShape;
-pub use debug::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
-pub use debug::{Check, Difference, Verdict, VerifyOptions, Writer};
 pub use expect::{ElementType, Expectation, Mismatch};
-pub use picture::Picture;
-pub use run::{CpuOptions, Run};
 
 use crate::{Registers, Stage, Target, WaveSize};
 
@@ -112,7 +101,7 @@ pub enum ColorFormat {
 }
 
 /// The bytes in one pixel of a depth target.
-const DEPTH_PIXEL_SIZE: usize = 4;
+pub(crate) const DEPTH_PIXEL_SIZE: usize = 4;
 
 /// Machine code, and the user SGPRs that it starts with.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -185,7 +174,7 @@ impl Dispatch {
 
 impl Draw {
     /// The bytes in one pixel of the target that `region` holds, if it holds one.
-    fn pixel_size(&self, region: usize) -> Option<usize> {
+    pub(crate) fn pixel_size(&self, region: usize) -> Option<usize> {
         let color = self.colors.iter().find(|color| color.region == region);
         color.map(|color| color.format.pixel_size()).or((self.depth == Some(region)).then_some(DEPTH_PIXEL_SIZE))
     }

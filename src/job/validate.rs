@@ -8,8 +8,8 @@ use toml::Spanned;
 
 use super::schema::{DrawTable, ExpectTable, JobFile, MemoryTable, Problem, ShaderTable, unknown};
 use super::{ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Expectation, Job, Region, Shader, Work};
+use crate::guest::registers::fields::num_thread::NUM_THREAD_FULL;
 use crate::limits::{CODE_BYTES, COLOR_TARGETS, NAME_BYTES, REGION_BYTES, REGIONS, TARGET_EXTENT, THREADS, USER_SGPRS};
-use crate::registers::fields::num_thread::NUM_THREAD_FULL;
 use crate::{Register, Registers, Stage};
 
 /// A valid job whose code, regions and expectations are still empty, and what belongs in each of them.

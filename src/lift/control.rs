@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Lifter;
-use super::flow::{Condition, Exit};
+use crate::cfg::{Condition, Exit};
 use crate::error::{Error, Result};
 use crate::ir::attr::{Input, TrapCause};
 use crate::ir::{Block, Function, Op, OpSet, Sym, Value, Word};

@@ -5,16 +5,16 @@ use std::ops::Range;
 use super::Lifter;
 use super::ssa::Slot;
 use crate::error::{Error, Result};
-use crate::grid::Grid;
+use crate::guest::grid::Grid;
+use crate::guest::registers::fields::{
+    self, compute_rsrc1, compute_rsrc2, compute_rsrc3, dispatch_initiator, num_thread, tmpring_size,
+};
+use crate::guest::registers::{Field, Register};
+use crate::guest::source::Source;
+use crate::guest::target::{Target, WaveSize};
 use crate::ir::attr::{Float, Input};
 use crate::ir::{Builder, Info, Op, Sym, Type, Word};
 use crate::limits;
-use crate::registers::fields::{
-    self, compute_rsrc1, compute_rsrc2, compute_rsrc3, dispatch_initiator, num_thread, tmpring_size,
-};
-use crate::registers::{Field, Register};
-use crate::source::Source;
-use crate::target::{Target, WaveSize};
 
 /// Where a stage keeps the fields that every stage has.
 pub struct Program {
@@ -152,7 +152,7 @@ impl<'b> Lifter<'b> {
         }
     }
 
-    /// A dword that the hardware loads and we cannot provide. It is a `read_slot` until `passes::refuse_unknowns` has
+    /// A dword that the hardware loads and we cannot provide. It is a `read_slot` until `passes::refuse_observed` has
     /// given `refusal` or shown that the shader cannot observe it.
     pub fn unknown(&mut self, refusal: Error) -> Sym<'b> {
         let index = self.unknowns.len() as u32;

@@ -6,7 +6,6 @@ mod bits;
 mod carry;
 mod control;
 mod entry;
-pub mod flow;
 mod image;
 mod indexed;
 mod memory;
@@ -18,14 +17,14 @@ mod stage;
 mod vector;
 mod watch;
 
+use crate::cfg::{Exit, Flow, KnownMode, Node};
 use crate::error::{Error, Result};
+use crate::guest::source::Source;
+use crate::guest::target::Stage;
 use crate::ir::{Block, Builder, Function, Info, Op, Sym, Type};
 use crate::isa::{Family, Instruction, Meaning};
 use crate::limits;
-use crate::source::Source;
-use crate::target::Stage;
 use entry::Setup;
-use flow::{Exit, Flow, KnownMode, Node};
 use ssa::{Slot, Ssa};
 
 pub use control::refuse_unproven_jumps;
@@ -83,7 +82,7 @@ fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
         Stage::Compute => Setup::compute(source)?,
         Stage::Vertex | Stage::Pixel => stage::setup(source)?,
     };
-    let discover = if is_watched { flow::discover_verbatim } else { flow::discover };
+    let discover = if is_watched { crate::cfg::discover_verbatim } else { crate::cfg::discover };
     let flow = tracing::debug_span!("decode")
         .in_scope(|| discover(source.code, source.entry, source.target, source.wave, setup.mode))?;
 

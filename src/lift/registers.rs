@@ -6,10 +6,10 @@
 
 use super::Lifter;
 use super::ssa::Slot;
+use crate::guest::target::WaveSize;
 use crate::ir::attr::Input;
 use crate::ir::{Function, Op, Sym, Type, Word};
 use crate::isa::{self, Operand, Special, sgpr};
-use crate::target::WaveSize;
 
 /// The high halves of the flat addresses that reach LDS and scratch.
 pub const SHARED_APERTURE: u32 = 0x1000 << 16;

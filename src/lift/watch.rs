@@ -4,11 +4,11 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::ssa::{Slot, Snapshot};
+use crate::guest::target::Stage;
 use crate::ir::attr::{Input, Watched};
 use crate::ir::stage::StageInput;
 use crate::ir::{Op, Sym, Type, Value, Word};
 use crate::isa::{self, Instruction, Operand, sgpr};
-use crate::target::Stage;
 
 impl<'b> Lifter<'b> {
     /// Says which thread, vertex or pixel each lane holds, and gives the registers to compare the entry state with.

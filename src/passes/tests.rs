@@ -1,7 +1,7 @@
 //! Each pass on a few lines of IR, before and after.
 
 use super::*;
-use crate::analysis::Aliasing;
+use crate::analysis::{Aliasing, Analyses};
 use crate::interp::Interpreter;
 use crate::ir::parse::parse;
 use crate::ir::verify::verify;
@@ -26,18 +26,34 @@ fn check<T>(pass: impl FnOnce(&mut Function) -> T, before: &str, after: &str) {
     let (mut got, mut want) = (function(before), function(after));
     pass(&mut got);
     verify(&got).unwrap();
-    remove_dead_code(&mut got);
-    remove_dead_code(&mut want);
+    dead_code(&mut got);
+    dead_code(&mut want);
     let (got, want) = (got.to_string(), want.to_string());
     assert!(got == want, "got\n{got}\nbut wanted\n{want}");
 }
 
+fn simplify(function: &mut Function) {
+    super::simplify(function, &Analyses::default());
+}
+
+fn masks(function: &mut Function) {
+    super::masks(function, &Analyses::default());
+}
+
+fn mask_bits(function: &mut Function) {
+    super::mask_bits(function, &Analyses::default());
+}
+
+fn narrow(function: &mut Function) -> Option<NarrowingObstacle> {
+    super::narrow(function, &Analyses::default())
+}
+
 fn order(function: &mut Function) {
-    lockstep(function, Aliasing::default());
+    lockstep(function, &Analyses::default(), Aliasing::default());
 }
 
 fn flatten(function: &mut Function) -> bool {
-    flatten_waterfalls(function, Aliasing::default())
+    waterfall(function, &Analyses::default(), Aliasing::default())
 }
 
 #[test]
@@ -56,7 +72,7 @@ fn dead_code_includes_cycles_but_not_loads_that_can_fault() {
         end: \n return",
     );
     let ops = |function: &mut Function| {
-        remove_dead_code(function);
+        dead_code(function);
         function.values().map(|value| function.op(value)).collect::<Vec<_>>()
     };
     function.info.loads_fault = true;
@@ -90,7 +106,7 @@ fn value_numbering_needs_dominance() {
 #[test]
 fn constants_see_through_loops_and_dead_edges() {
     check(
-        |function| (propagate_constants(function), simplify(function)),
+        |function| (constants(function), simplify(function)),
         "jump loop
         loop: \n %i = phi.b32 entry:0, next:%n \n %k = phi.b32 entry:5, next:%j
             %low = and.b32 %i, 3 \n %even = eq.bool %low, 0 \n branch %even, next, odd
@@ -106,7 +122,7 @@ fn constants_see_through_loops_and_dead_edges() {
 #[test]
 fn known_bits_remove_a_mask_that_clears_nothing() {
     check(
-        propagate_constants,
+        constants,
         "%a = and.b32 %x, 63 \n %b = and.b32 %x, 31 \n write_slot %c, %a \n write_slot %d, %b \n return",
         "%b = and.b32 %x, 31 \n write_slot %c, %x \n write_slot %d, %b \n return",
     );
@@ -115,7 +131,7 @@ fn known_bits_remove_a_mask_that_clears_nothing() {
 #[test]
 fn spills_fold_through_phis() {
     check(
-        fold_spills,
+        spills,
         "%a = write_lane.b32 %y, %u, 3 \n branch %s, then, end
         then: \n %b = write_lane.b32 %a, %w, 4 \n jump end
         end: \n %v = phi.b32 entry:%a, then:%b \n %r = read_lane.b32 %v, 35 \n write_slot true, %r \n return",
@@ -126,7 +142,7 @@ fn spills_fold_through_phis() {
 #[test]
 fn masks_stay_bools_across_a_join() {
     check(
-        recover_masks,
+        mask_bits,
         "%a = ballot.b32 %c \n branch %s, then, end \n then: \n jump end
         end: \n %p = phi.b32 entry:%a, then:0 \n %n = not.b32 %p \n %m = lane_bit.bool %n, 0 \n write_slot %m, 1 \n return",
         "branch %s, then, end \n then: \n jump end
@@ -137,13 +153,13 @@ fn masks_stay_bools_across_a_join() {
 #[test]
 fn a_lanes_own_test_of_ballot_bits_is_no_vote() {
     let body = "%a = ballot.b32 %c \n %b = and.b32 %a, %y \n %m = eq.bool %b, 0 \n write_slot %m, 1 \n return";
-    check(recover_masks, body, body);
+    check(mask_bits, body, body);
 }
 
 #[test]
 fn a_select_is_skipped_where_its_mask_is_decided() {
     check(
-        resolve_masks,
+        masks,
         "%v = select.b32 %c, %x, %u \n %in = and.bool %c, %d \n %out = not.bool %c
         write_slot %in, %v \n write_slot %out, %v \n write_slot %d, %v \n return",
         "%v = select.b32 %c, %x, %u \n %in = and.bool %c, %d \n %out = not.bool %c
@@ -154,7 +170,7 @@ fn a_select_is_skipped_where_its_mask_is_decided() {
 #[test]
 fn exec_is_back_after_a_divergent_loop() {
     check(
-        resolve_masks,
+        masks,
         "jump loop
         loop: \n %e = phi.bool entry:%c, loop:%next \n %left = phi.bool entry:false, loop:%gone
             %l = load.b32 [lds bytes=4] %e, %x \n %t = eq.bool %l, 0 \n %now = and.bool %e, %t \n %gone = or.bool %left, %now
@@ -187,24 +203,24 @@ fn a_conjunction_stays_if_its_operand_may_change_outside_it() {
         slots
     };
     let before = results(&function);
-    resolve_masks(&mut function);
+    masks(&mut function);
     assert_eq!(results(&function), before, "{function}");
 }
 
 #[test]
 fn read_first_of_a_uniform_value_needs_a_lane() {
     let read = "%v = select.b32 %c, %u, %y \n %f = read_first.b32 %c, %v \n write_slot %c, %f";
-    check(resolve_masks, &format!("{read} \n return"), &format!("{read} \n return"));
+    check(masks, &format!("{read} \n return"), &format!("{read} \n return"));
     let guarded = |body: &str| {
         format!("%a = any.bool %c \n branch %a, then, end \n then: \n {body} \n jump end \n end: \n return")
     };
-    check(resolve_masks, &guarded(read), &guarded("write_slot %c, %u"));
+    check(masks, &guarded(read), &guarded("write_slot %c, %u"));
 }
 
 #[test]
 fn an_unread_high_half_is_not_computed() {
     check(
-        drop_high_halves,
+        halves,
         "%a = pack.b64 %x, %u \n %b = add.b64 %a, 5L \n %l = lo.b32 %b \n write_slot true, %l \n return",
         "%l = add.b32 %x, 5 \n write_slot true, %l \n return",
     );
@@ -293,7 +309,7 @@ fn a_pointer_that_is_computed_twice_is_one_pointer() {
 /// How many syncs a few accesses get. Range 0 and range 1 share no bytes, and `%own` is each lane's own dword.
 fn syncs(accesses: &str) -> usize {
     let mut function = function(&format!("%own = shl.b32 %x, 2 \n {accesses} \n return"));
-    lockstep(&mut function, Aliasing { overlapping: &[0b1100], distinct_pointers: false });
+    lockstep(&mut function, &Analyses::default(), Aliasing { overlapping: &[0b1100], distinct_pointers: false });
     verify(&function).unwrap();
     function.values().filter(|&value| function.op(value) == Op::WaveSync).count()
 }
@@ -344,7 +360,7 @@ fn a_save_stays_if_another_access_may_reach_its_slot() {
             "%low = and.b32 %y, 3 \n store [scratch bytes=4] true, 8, %y @8 \n {access} @12
             %l = load.b32 [scratch bytes=4] true, 8 @16 \n write_slot true, %l \n return"
         ));
-        remove_saves(&mut function, &[8, 16]);
+        saves(&mut function, &Analyses::default(), &[8, 16]);
         [8, 16].map(|pc| {
             function
                 .values()
@@ -359,7 +375,7 @@ fn a_save_stays_if_another_access_may_reach_its_slot() {
 #[test]
 fn a_save_and_its_restore_cancel() {
     check(
-        |function| remove_saves(function, &[8, 16]),
+        |function| saves(function, &Analyses::default(), &[8, 16]),
         "store [scratch bytes=4] %c, 4, %y @8 \n %l = load.b32 [scratch bytes=4] %c, 4 @16 \n write_slot true, %l \n return",
         "%l = select.b32 %c, %y, 0 \n write_slot true, %l \n return",
     );

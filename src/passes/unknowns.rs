@@ -3,21 +3,22 @@
 //! The lifter makes a `read_slot` of each. Most are never read, or lie in VGPRs that are overwritten under a mask, and
 //! then 0 serves. One is *observed* if a bit of it still reaches an effect, a load or a branch after optimizing.
 
-use crate::analysis::{Demand, Lanes, Set};
+use crate::analysis::{Analyses, Demand, Lanes, Set};
 use crate::entity::Table;
 use crate::error::{Error, Result};
 use crate::ir::{Class, Function, Op, OpSet, Type, Value};
 use crate::lift::PRIMITIVE_COUNT;
 
 /// Gives the error of an unknown that the function observes. `refusals` has one for each `read_slot` index.
-pub fn refuse_unknowns(function: &Function, refusals: &[Error], is_ngg: bool) -> Result<()> {
-    if unknowns(function).is_empty() || observed(function, Function::must_run).is_empty() {
+pub fn refuse_observed(function: &Function, refusals: &[Error], is_ngg: bool) -> Result<()> {
+    if find_unknowns(function).is_empty() || observed(function, Function::must_run).is_empty() {
         return Ok(());
     }
     let mut copy = function.clone();
-    super::fold_spills(&mut copy);
-    super::recover_masks(&mut copy);
-    super::simplify(&mut copy);
+    let analyses = &Analyses::default();
+    super::spills(&mut copy);
+    super::mask_bits(&mut copy, analyses);
+    super::simplify(&mut copy, analyses);
     if is_ngg {
         if acts_on_primitive_count(&copy) {
             return Err(refusals[PRIMITIVE_COUNT as usize].clone());
@@ -25,8 +26,8 @@ pub fn refuse_unknowns(function: &Function, refusals: &[Error], is_ngg: bool) ->
         // The prologue folds only once no unknown shares an SGPR with the vertex count.
         let kept = observed(&copy, Function::must_run);
         clear(&mut copy, |index| index == PRIMITIVE_COUNT || !kept.contains(&index));
-        super::simplify(&mut copy);
-        super::fold_ngg_prologue(&mut copy);
+        super::simplify(&mut copy, analyses);
+        super::ngg_prologue(&mut copy);
     }
     drop_unseen_lanes(&mut copy);
     match observed(&copy, Function::must_run).iter().min() {
@@ -36,7 +37,7 @@ pub fn refuse_unknowns(function: &Function, refusals: &[Error], is_ngg: bool) ->
 }
 
 /// Makes every unknown 0.
-pub fn clear_unknowns(function: &mut Function) {
+pub fn unknowns(function: &mut Function) {
     clear(function, |_| true);
 }
 
@@ -54,13 +55,14 @@ fn acts_on_primitive_count(function: &Function) -> bool {
 
 /// Removes the old values of VGPRs from the lanes in which nothing reads them.
 fn drop_unseen_lanes(function: &mut Function) {
-    super::remove_dead_code(function);
-    super::propagate_constants(function);
-    super::simplify(function);
-    super::resolve_masks(function);
-    super::simplify(function);
+    let analyses = &Analyses::default();
+    super::dead_code(function);
+    super::constants(function);
+    super::simplify(function, analyses);
+    super::masks(function, analyses);
+    super::simplify(function, analyses);
     // A compiler may also leave a lane mask unset on a path where none of its lanes is read.
-    let mut lanes = Lanes::new(function);
+    let mut lanes = Lanes::new(function, analyses);
     let demand = Demand::new(function, &mut lanes);
     for mask in function.find(OpSet::of(&[Op::LaneBit])) {
         if demand.of(mask) == Set::NONE {
@@ -70,13 +72,13 @@ fn drop_unseen_lanes(function: &mut Function) {
     function.resolve_identities();
 }
 
-fn unknowns(function: &Function) -> Vec<Value> {
+fn find_unknowns(function: &Function) -> Vec<Value> {
     function.find(OpSet::of(&[Op::ReadSlot]))
 }
 
 /// Makes 0 of the unknowns whose index is chosen.
 fn clear(function: &mut Function, is_chosen: impl Fn(u32) -> bool) {
-    let mut chosen = unknowns(function);
+    let mut chosen = find_unknowns(function);
     chosen.retain(|&value| is_chosen(function.attr(value)));
     for &value in &chosen {
         function.replace_all_uses(value, Function::ZERO);
@@ -90,7 +92,7 @@ fn clear(function: &mut Function, is_chosen: impl Fn(u32) -> bool) {
 fn observed(function: &Function, is_observer: impl Fn(&Function, Value) -> bool) -> Vec<u32> {
     let observers = function.values().filter(|&value| is_observer(function, value)).collect();
     let bits = bits_that_matter(function, observers);
-    unknowns(function).into_iter().filter(|&value| bits[value] != 0).map(|value| function.attr(value)).collect()
+    find_unknowns(function).into_iter().filter(|&value| bits[value] != 0).map(|value| function.attr(value)).collect()
 }
 
 /// For each value, the bits that the instructions in `work` can depend on.

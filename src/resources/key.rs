@@ -3,7 +3,8 @@
 //! A key holds no address and no size, only facts about them that rarely change, such as their alignment. Fields that
 //! the shader cannot observe are left out, so that they make no new keys.
 
-use super::plan::{BufferUses, Descriptor, base_address, scalar_size};
+use super::plan::{BufferUses, Descriptor, Plan, base_address, scalar_size};
+use crate::ir::{Function, Op, Value};
 use crate::isa::v_sharp::{self, bounds};
 
 /// The formats, strides and kinds of one shader's resources, and which of them overlap. Code made for a key is right for
@@ -16,7 +17,16 @@ use crate::isa::v_sharp::{self, bounds};
 pub struct Key {
     /// Nothing, or the header: a word of the flags below and the plan's tag. Unless the key is `UNTRACED`, each
     /// descriptor's part follows, and then `Aliasing::overlapping` if the shader writes through any.
-    pub(super) words: Vec<u32>,
+    pub(crate) words: Vec<u32>,
+}
+
+/// Who will use a key. Either key gives right code on either host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyFor {
+    /// The key also holds the samplers and the images' levels, which sampling in vector code needs.
+    Cpu,
+    /// `alignment` is the power of two that the device asks of a storage buffer's offset. At least 8 is used.
+    Device { alignment: u32 },
 }
 
 pub const HEADER_WORDS: usize = 3;
@@ -63,17 +73,18 @@ impl Key {
         self.words.get(1..HEADER_WORDS)
     }
 
-    /// The alignment that resolving was given.
-    pub(crate) fn alignment(&self) -> u32 {
-        1 << (self.words.first().map_or(0, |flags| flags >> ALIGNMENT_SHIFT) % 32)
+    /// How to resolve again, so that the same resources give this key.
+    pub(crate) fn made_for(&self) -> KeyFor {
+        let alignment = 1 << (self.words.first().map_or(0, |flags| flags >> ALIGNMENT_SHIFT) % 32);
+        if self.has(SAMPLING_KNOWN) { KeyFor::Cpu } else { KeyFor::Device { alignment } }
     }
 
-    pub(super) fn has(&self, flag: u32) -> bool {
+    pub(crate) fn has(&self, flag: u32) -> bool {
         self.words.first().is_some_and(|flags| flags & flag != 0)
     }
 
     /// One descriptor's words, unless this is the general key.
-    pub(super) fn part(&self, descriptor: &Descriptor) -> Option<&[u32]> {
+    pub(crate) fn part(&self, descriptor: &Descriptor) -> Option<&[u32]> {
         self.words.get(descriptor.key_start..descriptor.key_start + descriptor.kind.key_words())
     }
 }
@@ -136,5 +147,24 @@ impl Shape {
     /// A power of two that divides `NUM_RECORDS`.
     pub fn granule(self) -> u32 {
         1 << (self.0[0] >> Self::GRANULE_SHIFT & 7)
+    }
+}
+
+impl Plan {
+    /// The descriptors that a first word may belong to: none if it is not traced.
+    pub fn candidates(&self, function: &Function, word: Value) -> &[u32] {
+        let set = (function.op(word) == Op::Traced).then(|| self.sets.get(function.attr(word) as usize)).flatten();
+        set.map_or(&[], |set| set)
+    }
+
+    /// Whether a key is the general one, or one that this plan makes.
+    pub fn accepts(&self, key: &Key) -> bool {
+        let length = if key.is_untraced() { HEADER_WORDS } else { self.key_length() };
+        key.is_general() || (key.tag() == Some(&self.tag) && key.words().len() == length)
+    }
+
+    /// `Aliasing::overlapping`.
+    pub fn overlapping<'k>(&self, key: &'k Key) -> &'k [u32] {
+        key.words().get(self.key_words..).unwrap_or_default()
     }
 }

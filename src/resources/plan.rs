@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::GuestMemory;
-use super::views::TextureUses;
+use super::texture_uses::TextureUses;
 use crate::ir::{Known, Op, Type, Value, eval};
 use crate::isa::v_sharp::{BASE_HIGH, NUM_RECORDS, STRIDE};
 
@@ -28,24 +28,24 @@ pub const MOST_WORDS: usize = 8;
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     /// Every slot before the first step: constants, and zeros.
-    pub(super) slots: Vec<u32>,
+    pub(crate) slots: Vec<u32>,
     /// Each step, with the first of the slots that it writes.
-    pub(super) steps: Vec<(Step, Slot)>,
-    pub(super) descriptors: Vec<Descriptor>,
+    pub(crate) steps: Vec<(Step, Slot)>,
+    pub(crate) descriptors: Vec<Descriptor>,
     /// For each `traced` op's index, the descriptors that it may stand for.
-    pub(super) sets: Vec<SmallVec<[u32; 4]>>,
+    pub(crate) sets: Vec<SmallVec<[u32; 4]>>,
     /// The scalar loads at a constant offset from a `Kind::Pointer`, sorted.
-    pub(super) pointer_loads: Vec<PointerLoad>,
+    pub(crate) pointer_loads: Vec<PointerLoad>,
     /// The other loads that descriptors come through, sorted.
-    pub(super) table_loads: Vec<Value>,
+    pub(crate) table_loads: Vec<Value>,
     /// For each step, whether the shader may make that read after a write.
-    pub(super) is_late: Vec<bool>,
+    pub(crate) is_late: Vec<bool>,
     /// The descriptors that the shader writes through.
-    pub(super) written: Vec<u32>,
+    pub(crate) written: Vec<u32>,
     /// A bit for each slot of the user data and the code's address that it reads.
-    pub(super) inputs: u64,
+    pub(crate) inputs: u64,
     /// Where the descriptors' parts of a key end.
-    pub(super) key_words: usize,
+    pub(crate) key_words: usize,
     /// Marks the keys of this shader, in this version of the library.
     pub tag: [u32; 2],
     /// Whether the shader has image ops, traced or not.
@@ -166,13 +166,13 @@ impl Plan {
     }
 
     /// The number of the range that `table_loads` stay in.
-    pub(super) fn table_range(&self) -> u32 {
+    pub(crate) fn table_range(&self) -> u32 {
         self.descriptors.len() as u32
     }
 
     /// Appends a step that writes `dwords` new slots, and gives the first. A load that starts where the last step's
     /// ends becomes a part of that.
-    pub(super) fn push(&mut self, step: Step, dwords: u8) -> Slot {
+    pub(crate) fn push(&mut self, step: Step, dwords: u8) -> Slot {
         let first = self.slots.len() as Slot;
         self.slots.resize(self.slots.len() + usize::from(dwords), 0);
         if let Some((Step::Load { base, offset, dwords: length }, start)) = self.steps.last_mut()
@@ -188,7 +188,7 @@ impl Plan {
     }
 
     /// Runs every step on slots that hold the inputs.
-    pub(super) fn run(&self, slots: &mut [u32], memory: &mut impl GuestMemory) {
+    pub(crate) fn run(&self, slots: &mut [u32], memory: &mut impl GuestMemory) {
         let split = |slots: &mut [u32], first: usize, bits: u64| {
             slots[first..first + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
         };

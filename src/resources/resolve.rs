@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use super::image::{image_key, sampler_key};
+use super::image_key::{image_key, sampler_key};
 use super::key::{
-    ALIGNMENT_SHIFT, BUFFERS_ALIGNED, DWORDS_ALIGNED, HEADER_WORDS, Key, POINTERS_ALIGNED, SAMPLING_KNOWN, Shape,
-    UNTRACED,
+    ALIGNMENT_SHIFT, BUFFERS_ALIGNED, DWORDS_ALIGNED, HEADER_WORDS, Key, KeyFor, POINTERS_ALIGNED, SAMPLING_KNOWN,
+    Shape, UNTRACED,
 };
 use super::plan::{self, BufferUses, CODE_ADDRESS, Descriptor, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
-use super::views::{TextureUses, general_refusal};
+use super::texture_uses::{TextureUses, general_refusal};
 use crate::error::{Error, Result};
-use crate::ir::expand::image::memory_bound;
+use crate::guest::launch::Launch;
+use crate::guest::memory::Memory;
 use crate::isa::v_sharp::{self, bounds};
-use crate::launch::Launch;
-use crate::memory::Memory;
+use crate::texture::memory_bound;
 
 /// Past this many pairs of ranges to compare, all count as overlapping.
 const MAX_COMPARISONS: usize = 1 << 16;
@@ -132,13 +132,11 @@ impl Resolved {
 }
 
 impl Plan {
-    /// `alignment` is the power of two that the host asks of a storage buffer's offset. At least 8 is used. 1
-    /// asks for the CPU's key.
     pub fn resolve(
         &self,
         user_data: &[u32],
         code_address: u64,
-        alignment: u32,
+        key_for: KeyFor,
         mut memory: impl GuestMemory,
         resolved: &mut Resolved,
     ) {
@@ -149,7 +147,7 @@ impl Plan {
         slots[CODE_ADDRESS[0] as usize] = code_address as u32;
         slots[CODE_ADDRESS[1] as usize] = (code_address >> 32) as u32;
         self.run(slots, &mut memory);
-        self.classify(alignment, resolved);
+        self.classify(key_for, resolved);
         resolved.inputs = self.inputs;
         if !self.written.is_empty() {
             self.find_overlaps(resolved);
@@ -157,7 +155,11 @@ impl Plan {
     }
 
     /// Finds the key and the ranges, once the slots hold the descriptors.
-    fn classify(&self, alignment: u32, resolved: &mut Resolved) {
+    fn classify(&self, key_for: KeyFor, resolved: &mut Resolved) {
+        let alignment = match key_for {
+            KeyFor::Cpu => 1,
+            KeyFor::Device { alignment } => alignment,
+        };
         let Resolved { slots, key: Key { words: key }, found, words: runtime_words, .. } = resolved;
         key.resize(self.key_words, 0);
         let nothing = Found {
@@ -181,7 +183,7 @@ impl Plan {
             } else if descriptor.kind == Kind::Pointer {
                 (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)
             } else {
-                flags |= classify_texture(descriptor, slots, alignment == 1, found, key);
+                flags |= classify_texture(descriptor, slots, key_for == KeyFor::Cpu, found, key);
                 *runtime_words = [0; 2];
                 continue;
             };
@@ -235,7 +237,7 @@ impl Plan {
     }
 
     /// The length of a key that is specific.
-    pub(super) fn key_length(&self) -> usize {
+    pub(crate) fn key_length(&self) -> usize {
         self.key_words + if self.written.is_empty() { 0 } else { (self.descriptors.len() + 1).div_ceil(32) }
     }
 }

@@ -1,9 +1,9 @@
 //! Which S#s are more than a `VkSampler` can express.
 
 use crate::ir::Word;
-use crate::ir::expand::image::Sampler;
 use crate::isa::s_sharp::*;
 use crate::isa::{DescriptorField, Dim};
+use crate::texture::Sampler;
 
 /// A bit for each `CLAMP` mode that Vulkan lacks: the two that stop half-way into the border, and the one that mirrors
 /// once before it.

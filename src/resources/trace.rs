@@ -11,7 +11,6 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
 use super::key::HEADER_WORDS;
 use super::plan::{
     BufferUses, CODE_ADDRESS, Descriptor, Halves, Kind, MOST_WORDS, Plan, PointerLoad, Slot, Step, ZERO,
@@ -19,6 +18,7 @@ use super::plan::{
 use crate::analysis::{Loops, alignment};
 use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
+use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
 use crate::ir::image::{IMAGE_WORDS, ImageAccess, SAMPLER_WORDS};
 use crate::ir::{Block, Function, Op, Type, Value};
 
@@ -30,7 +30,7 @@ const POINTER_REACH: u64 = 1 << 20;
 type Words = SmallVec<[Value; MOST_WORDS]>;
 
 /// The operands of an instruction that are descriptors.
-pub(super) fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
+pub(crate) fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
     match function.op(value) {
         op if is_buffer_op(op) => smallvec![(Kind::Buffer, DESCRIPTOR)],
         op if op.is_image() && ImageAccess::from_attr(function.attr(value)).has_sampler() => {
@@ -59,7 +59,7 @@ pub fn trace(function: &mut Function) -> Plan {
     };
     match last_load.filter(|&last| last >= late).map(|last| (last, Position::after(function, is_untraced))) {
         Some((last, unknown)) if last >= unknown => {
-            super::lower::strip_traces(function);
+            strip_traces(function);
             trace_before(function, late, unknown).0
         }
         _ => plan,
@@ -453,4 +453,9 @@ fn add_use(uses: &mut BufferUses, function: &Function, site: Value) {
         let aligned = [OFFSET, SOFFSET].map(|operand| alignment(function, function.arg(site, operand), 16));
         uses.granule = uses.granule.max(bytes.next_power_of_two().min(aligned[0]).min(aligned[1]));
     }
+}
+
+/// Takes out the `traced` ops.
+pub fn strip_traces(function: &mut Function) {
+    function.rewrite(|function, value| function.op(value) == Op::Traced, |traced| Some(traced.arg(0)));
 }

@@ -6,9 +6,9 @@ use super::emitter::Emitter;
 use super::interface::OnChip;
 use super::value::Kind;
 use super::writer::Id;
+use crate::guest::target::Stage;
 use crate::ir::attr::Fence;
 use crate::ir::{Op, Value, Word};
-use crate::target::Stage;
 
 impl Emitter<'_> {
     /// `wave_sync` or `barrier`.

@@ -6,9 +6,9 @@ use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl,
 use super::Note;
 use super::value::{Kind, Val};
 use super::writer::Writer;
+use crate::interface::profile::{Denormals, FloatMode, Profile};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Arg, Class, Function, Op, Type, Value, Word, expand};
-use crate::profile::{Denormals, FloatMode, Profile};
 
 /// How a module treats floats.
 #[derive(Clone, Copy)]

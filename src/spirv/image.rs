@@ -14,14 +14,14 @@ use super::views::{Handle, storage_format};
 use super::writer::{Id, Writer};
 use super::{Feature, Note, Resource};
 use crate::error::Result;
+use crate::interface::profile::Profile;
+use crate::interface::views::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
 use crate::ir::attr::Float;
-use crate::ir::expand::image::cube;
-use crate::ir::expand::texel::to_float;
+use crate::ir::expand::formats::to_float;
 use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
-use crate::ir::view::{BoundTo, ImageKind, ImageUsage, ImageView, TexelType};
 use crate::ir::{Function, Value, Word};
-use crate::profile::Profile;
 use crate::resources::samplers::misfits_shape;
+use crate::texture::cube;
 
 /// An instruction's operands, of which the optional ones come last and by rising bit.
 struct Operands {

@@ -12,10 +12,10 @@ use super::interface::Interface;
 use super::value::{Kind, Val};
 use super::{Feature, Note, RuntimeWord};
 use crate::error::{Error, Result};
+use crate::guest::target::Stage;
+use crate::interface::profile::Profile;
 use crate::ir::attr::Input;
 use crate::ir::{Function, Info, Known, Op, Type, Value, Word};
-use crate::profile::Profile;
-use crate::target::Stage;
 
 /// The most instructions that are evaluated to find where a shuffle reads.
 const MAX_PATTERN_STEPS: u32 = 48;

@@ -13,9 +13,9 @@ use super::writer::{Id, Writer};
 use super::{Feature, Resource};
 use crate::analysis::{alignment, maximum};
 use crate::error::Result;
+use crate::guest::launch::GDS_BYTES;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Op, Type, Value, Word, expand};
-use crate::launch::GDS_BYTES;
 
 /// The greatest offset whose last dword does not wrap around. No buffer reaches it.
 const LAST_OFFSET: u32 = u32::MAX - 15;

@@ -1,9 +1,8 @@
 //! The SPIR-V back end, for Vulkan 1.2. `docs/spirv.md` describes its output.
 //!
-//! `writer`, `value` and `control` know only SPIR-V. `structure`, `assume` and `demand` know only the IR.
+//! `writer`, `value` and `control` know only SPIR-V. `structure` and `demand` know only the IR.
 //! `flow` walks the function and `emitter` hands its instructions to the rest.
 
-mod assume;
 mod atomic;
 mod barrier;
 mod control;
@@ -39,8 +38,8 @@ pub use reflection::{Binding, DeviceRegion, Feature, Note, Reflection, Resource,
 use rspirv::spirv::ExecutionModel;
 
 use crate::error::{Error, Result};
+use crate::guest::target::Stage;
 use crate::ir::{Dominators, Function};
-use crate::target::Stage;
 use demand::Demand;
 use emitter::Emitter;
 use float::Floats;
@@ -59,25 +58,22 @@ pub struct Module {
     pub reflection: Reflection,
 }
 
-/// Translates a verified function.
-pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
+/// Translates a function that `compiler::fit_to_vulkan` has made.
+pub fn emit(function: &Function, options: &SpirvOptions) -> Result<Module> {
     let _span = tracing::debug_span!("spirv").entered();
     let (profile, info) = (options.profile, function.info);
     if !options.push_constant_offset.is_multiple_of(4) {
         let what = format!("push constants at offset {}, which is no multiple of 4", options.push_constant_offset);
         return Err(Error::HostLacks { pc: None, what });
     }
-    let prepared = stage::prepare(&mut function, options.float_mode)?;
-    let dominators = Dominators::new(&function);
-    if function.info.narrowed {
-        assume::assume_branch_conditions(&mut function, &dominators);
-    }
-    let structure = Structure::new(&function, &dominators)?;
-    let demand = Demand::new(&function);
-    let writer = Writer::new(profile, Floats::new(&function, &profile, options.float_mode), function.value_count());
+    stage::refuse_lds(function)?;
+    let dominators = Dominators::new(function);
+    let structure = Structure::new(function, &dominators)?;
+    let demand = Demand::new(function);
+    let writer = Writer::new(profile, Floats::new(function, &profile, options.float_mode), function.value_count());
     let interface = Interface::new(&writer, options, &demand);
-    let stage = stage::Variables::new(&writer, &function, options, prepared);
-    let mut emitter = Emitter::new(&function, &structure, &demand, &interface, &stage)?;
+    let stage = stage::Variables::new(&writer, function, options);
+    let mut emitter = Emitter::new(function, &structure, &demand, &interface, &stage)?;
     emitter.prepare_workgroup();
     Flow::write(&mut emitter)?;
 
@@ -98,7 +94,7 @@ pub fn emit(mut function: Function, options: &SpirvOptions) -> Result<Module> {
     };
     let (words, features, notes) = writer.finish(model, options.source.as_ref());
     let reflection = Reflection {
-        narrowed: info.narrowed,
+        narrowed: info.narrowed && !info.partial_wave,
         float_mode: options.float_mode,
         workgroup_size: emitter.lanes.workgroup_size,
         subgroup_size: emitter.lanes.subgroup,

@@ -1,8 +1,8 @@
 //! What the embedder chooses about a module.
 
 use crate::error::{Error, Result};
+use crate::interface::profile::{FloatMode, Profile};
 use crate::ir::stage::ColorType;
-use crate::profile::{FloatMode, Profile};
 
 /// How to write a SPIR-V module.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

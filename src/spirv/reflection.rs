@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::stage::Interface;
-use crate::ir::view::{ImageView, SamplerUsage};
-use crate::profile::FloatMode;
+use crate::interface::profile::FloatMode;
+use crate::interface::stage::Interface;
+use crate::interface::views::{ImageView, SamplerUsage};
 use crate::resources::VertexAttribute;
 
 /// All that is needed to build a pipeline around a module, whose entry point is `main`.

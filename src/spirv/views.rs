@@ -6,9 +6,9 @@ use super::interface::Interface;
 use super::value::{Kind, Val};
 use super::writer::{Id, Writer};
 use super::{Feature, Resource};
-use crate::ir::view::{ImageKind, ImageUsage, ImageView, TexelType};
+use crate::interface::profile::Profile;
+use crate::interface::views::{ImageKind, ImageUsage, ImageView, TexelType};
 use crate::isa::{Format, Layout, Numeric};
-use crate::profile::Profile;
 
 /// A pointer to one image or sampler.
 #[derive(Clone, Copy)]

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use super::float::Floats;
 use super::value::{Kind, Val, Values};
 use super::{Feature, Note, SourceText};
-use crate::profile::Profile;
+use crate::interface::profile::Profile;
 
 pub type Id = u32;
 

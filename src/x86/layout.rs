@@ -7,8 +7,8 @@
 //! `rbx` points at the [`Context`] and `rbp` at the running slice's [`Frame`].
 
 use super::slicing::{Axis, Slicing};
+use crate::guest::launch::Row;
 use crate::ir::attr::Access;
-use crate::launch::Row;
 
 /// The offset of a field of [`Context`].
 macro_rules! context {

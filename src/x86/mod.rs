@@ -7,7 +7,6 @@ mod layout;
 mod lir;
 mod lower;
 mod run;
-mod sink;
 mod slicing;
 #[cfg(test)]
 mod tests;
@@ -66,24 +65,22 @@ impl Isa {
     }
 }
 
-/// Compiles a verified function. Any `isa` compiles anywhere; running it without support is an error.
-pub fn compile(function: Function, isa: Isa) -> Result<Program> {
-    let may_wait = crate::analysis::may_wait(&function);
+/// Compiles a function that `compiler::fit_to_cpu` has made. Any `isa` compiles anywhere; running it without support is an error.
+pub fn compile(function: &Function, isa: Isa) -> Result<Program> {
+    let may_wait = crate::analysis::may_wait(function);
     Ok(Program { may_wait, ..Program::new(build_lir(function, isa, None)?)? })
 }
 
 /// The LIR that `compile` would allocate and encode.
-pub fn lir_text(function: Function, isa: Isa) -> Result<String> {
+pub fn lir_text(function: &Function, isa: Isa) -> Result<String> {
     Ok(build_lir(function, isa, None)?.to_string())
 }
 
 /// `parts` overrides how many vectors wide a slice is.
-fn build_lir(mut function: Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
+fn build_lir(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
     limits::SCRATCH_BYTES.check(function.info.scratch_bytes)?;
     limits::LDS_BYTES.check(function.info.lds_bytes)?;
-    debug_span!("sink").in_scope(|| sink::sink_loads(&mut function));
-    let mut lir = debug_span!("lower").in_scope(|| lower::lower(&function, isa, parts))?;
-    drop(function);
+    let mut lir = debug_span!("lower").in_scope(|| lower::lower(function, isa, parts))?;
     debug_span!("tidy").in_scope(|| tidy::tidy(&mut lir));
     Ok(lir)
 }

@@ -72,7 +72,7 @@ fn sweep(access: &str, stride: u32, cases: &[[u32; 10]]) -> usize {
     for sgprs in cases {
         let (Kernel { job, .. }, mut resolved) = (kernel.clone().with_sgprs(6, sgprs), Resolved::default());
         let launch = job.shaders().next().unwrap().1.launch(None);
-        shader.resolve(&launch, 1, &job.initial_memory().unwrap(), &mut resolved).unwrap();
+        shader.resolve_for_cpu(&launch, &job.initial_memory().unwrap(), &mut resolved).unwrap();
         let index = programs.iter().position(|(key, _)| key == resolved.key()).unwrap_or_else(|| {
             let compiled = engines().map(|engine| shader.compile(resolved.key(), engine).unwrap());
             programs.push((resolved.key().clone(), compiled.collect()));

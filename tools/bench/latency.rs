@@ -66,7 +66,7 @@ fn dispatch(memory: &mut Memory) -> wavelift::Result<f64> {
     ])?;
     let launch = Launch::new(&[&descriptor(region_address(REGIONS - 1))[..], &[7]].concat(), CODE_ADDRESS);
     let mut resolved = Resolved::default();
-    shader.resolve(&launch, 1, &*memory, &mut resolved)?;
+    shader.resolve_for_cpu(&launch, &*memory, &mut resolved)?;
     let program = shader.compile(resolved.key(), Engine::best())?;
     nanoseconds(|| program.dispatch(black_box(&launch), [1, 1, 1], memory, 1))
 }

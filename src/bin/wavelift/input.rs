@@ -7,11 +7,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use wavelift::files::{self, Assumption, FileShader};
+use wavelift::inspect::Host;
 use wavelift::job::{self, ColorFormat, Job, Work};
 use wavelift::{ColorType, Key, Launch, Memory, Module, Resolved, Shader, Source, SpirvOptions};
 use wavelift::{Walk, disassemble};
 
 use crate::guest::Guest;
+use crate::host::VulkanHost;
 
 pub enum Input {
     Job(Box<Job>),
@@ -123,16 +125,19 @@ impl InputShader<'_> {
     }
 
     /// The resources that the input gives it, if it is a job.
-    pub fn resolve(&self, shader: &Shader, alignment: u32) -> Result<Option<Resolved>> {
+    pub fn resolve(&self, shader: &Shader, host: Host) -> Result<Option<Resolved>> {
         let Origin::Job(_, launch, memory) = &self.origin else { return Ok(None) };
         let mut resolved = Resolved::default();
-        shader.resolve(launch, alignment, memory, &mut resolved)?;
+        match host {
+            Host::Cpu => shader.resolve_for_cpu(launch, memory, &mut resolved)?,
+            _ => shader.resolve(launch, VulkanHost::BUFFER_ALIGNMENT, memory, &mut resolved)?,
+        }
         Ok(Some(resolved))
     }
 
     /// The key of the input's resources, or the general key if it has none.
-    pub fn key(&self, shader: &Shader, alignment: u32) -> Result<Key> {
-        Ok(self.resolve(shader, alignment)?.map(|resolved| resolved.key().clone()).unwrap_or_default())
+    pub fn key(&self, shader: &Shader, host: Host) -> Result<Key> {
+        Ok(self.resolve(shader, host)?.map(|resolved| resolved.key().clone()).unwrap_or_default())
     }
 
     /// Each instruction that control flow reaches, with its pc.

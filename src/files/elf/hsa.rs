@@ -10,9 +10,9 @@ use super::image::Image;
 use crate::error::Result;
 use crate::files::facts::Facts;
 use crate::files::found::{Found, bytes_at, wave_size, word_at};
+use crate::guest::registers::{Register, Registers};
+use crate::guest::target::Stage;
 use crate::limits;
-use crate::registers::{Register, Registers};
-use crate::target::Stage;
 
 pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
     let metadata = file::metadata(elf)?;

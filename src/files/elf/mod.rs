@@ -11,8 +11,8 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use super::facts::Facts;
 use super::found::{Found, bytes_at, refused, word_at};
 use crate::error::Result;
+use crate::guest::target::Target;
 use crate::limits;
-use crate::target::Target;
 use file::{Elf, damaged};
 use image::Image;
 

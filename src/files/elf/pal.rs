@@ -10,13 +10,13 @@ use super::image::Image;
 use crate::error::Result;
 use crate::files::facts::Facts;
 use crate::files::found::{Found, place, refused, user_sgpr_bits, wave_size};
-use crate::registers::Register::{self, *};
-use crate::registers::fields::{
+use crate::guest::registers::Register::{self, *};
+use crate::guest::registers::fields::{
     baryc_cntl, col_format, compute_rsrc2, ps_in_control, ps_input, ps_input_cntl, rsrc1, rsrc1_vs, rsrc2, rsrc2_gs,
     shader_control, shader_mask, shader_stages_en, vs_out_cntl,
 };
-use crate::registers::{Field, Registers};
-use crate::target::{Stage, WaveSize};
+use crate::guest::registers::{Field, Registers};
+use crate::guest::target::{Stage, WaveSize};
 
 /// Each hardware stage that may be translated, with its `RSRC1` and `RSRC2`.
 const STAGES: [(&str, Stage, [Register; 2]); 4] = [

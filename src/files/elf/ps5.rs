@@ -4,8 +4,8 @@ use crate::error::{Error, Result};
 use crate::files::dump;
 use crate::files::facts::Facts;
 use crate::files::found::{Found, bytes_at, refused, word_at};
-use crate::registers::Register;
-use crate::target::{Stage, Target};
+use crate::guest::registers::Register;
+use crate::guest::target::{Stage, Target};
 
 const MAGIC: &[u8] = b"1234";
 const VERSION: u32 = 0x18;

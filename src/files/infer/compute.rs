@@ -6,11 +6,13 @@
 use super::inference::Inference;
 use super::survey::usage;
 use crate::files::found::place;
+use crate::guest::registers::Register::*;
+use crate::guest::registers::fields::compute_rsrc2::{
+    LDS_SIZE, TG_SIZE_EN, TGID_X_EN, TGID_Y_EN, TGID_Z_EN, TIDIG_COMP_CNT,
+};
+use crate::guest::registers::fields::rsrc2::{SCRATCH_EN, USER_SGPR};
+use crate::guest::target::WaveSize;
 use crate::isa::{Opcode, Operand};
-use crate::registers::Register::*;
-use crate::registers::fields::compute_rsrc2::{LDS_SIZE, TG_SIZE_EN, TGID_X_EN, TGID_Y_EN, TGID_Z_EN, TIDIG_COMP_CNT};
-use crate::registers::fields::rsrc2::{SCRATCH_EN, USER_SGPR};
-use crate::target::WaveSize;
 
 const MAX_USER_SGPRS: u32 = 16;
 const MAX_THREADS: u32 = 1024;

@@ -3,11 +3,13 @@
 use super::inference::Inference;
 use super::survey::usage;
 use crate::files::found::{place, user_sgpr_bits};
+use crate::guest::registers::Register::{self, *};
+use crate::guest::registers::fields::shader_stages_en::{ES_EN, GS_W32_EN, PRIMGEN_EN, PRIMGEN_PASSTHRU_EN};
+use crate::guest::registers::fields::{
+    baryc_cntl, ps_input, ps_input_cntl, rsrc1_vs, rsrc2_gs, shader_control, vs_out_cntl,
+};
+use crate::guest::registers::{Field, Registers};
 use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Opcode, Operand};
-use crate::registers::Register::{self, *};
-use crate::registers::fields::shader_stages_en::{ES_EN, GS_W32_EN, PRIMGEN_EN, PRIMGEN_PASSTHRU_EN};
-use crate::registers::fields::{baryc_cntl, ps_input, ps_input_cntl, rsrc1_vs, rsrc2_gs, shader_control, vs_out_cntl};
-use crate::registers::{Field, Registers};
 
 const MAX_USER_SGPRS: u32 = 32;
 /// The SGPRs before an NGG shader's user data.

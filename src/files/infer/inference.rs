@@ -3,10 +3,10 @@
 use super::survey::Survey;
 use crate::files::facts::{Assumption, Facts};
 use crate::files::found::{place, user_sgpr_bits};
+use crate::guest::registers::Register;
+use crate::guest::registers::fields::{rsrc1, tmpring_size};
+use crate::guest::target::WaveSize;
 use crate::isa::Instruction;
-use crate::registers::Register;
-use crate::registers::fields::{rsrc1, tmpring_size};
-use crate::target::WaveSize;
 
 const DEFAULT_SCRATCH_BYTES: u32 = 4096;
 

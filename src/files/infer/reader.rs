@@ -1,10 +1,10 @@
 //! Decodes a shader whose target and entry may be unknown.
 
+use crate::cfg::{self, Exit, Flow, KnownMode, Node};
 use crate::error::Error;
 use crate::files::found::{S_CODE_END, word_at};
+use crate::guest::target::{Target, WaveSize};
 use crate::isa::{Opcode, Operand, decode};
-use crate::lift::flow::{self, Exit, Flow, KnownMode, Node};
-use crate::target::{Target, WaveSize};
 
 const S_NOP: u32 = 0xbf80_0000;
 /// How many functions may lie before the shader's own code.
@@ -25,7 +25,7 @@ pub struct Reader<'c> {
 
 impl Reader<'_> {
     pub fn follow(&mut self, entry: u32) -> Flow {
-        let discover = |target| flow::discover(self.code, entry, target, self.wave, 0);
+        let discover = |target| cfg::discover(self.code, entry, target, self.wave, 0);
         let mut result = discover(self.target.unwrap_or(Target::Gfx1030));
         if let (None, &Err(Error::WrongTarget { other, .. })) = (self.target, &result) {
             result = discover(other);

@@ -3,9 +3,9 @@
 //! One pass in control-flow order follows each entry value through copies. Where paths disagree about a register it is
 //! forgotten, so a write under a branch never looks like a read of the entry state.
 
+use crate::cfg::Flow;
 use crate::isa::Opcode::*;
 use crate::isa::{Family, Fields, Instruction, Meaning, Operand, Special, Type, sgpr};
-use crate::lift::flow::Flow;
 
 /// Entry values are read early, so a long shader is not followed to its end.
 const MAX_NODES: usize = 4096;

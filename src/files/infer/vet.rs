@@ -3,10 +3,10 @@
 //! Half of all words are vector instructions, and every small number is `v_illegal`, so a texture or a header often
 //! decodes as far as something that stops a wave. Having no effect proves nothing: a depth-only pixel shader has none.
 
+use crate::cfg::{Exit, Flow};
 use crate::error::Result;
 use crate::files::found::{refused, word_at};
 use crate::isa::{Control, Instruction, Meaning, Opcode, Operand, Type, sgpr};
-use crate::lift::flow::{Exit, Flow};
 
 const NOT_CODE: &str = "this is not a shader, or its code is cut short or does not start at the first byte (--entry)";
 /// No stage starts with a value in these registers or in later ones.

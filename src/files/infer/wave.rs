@@ -1,7 +1,7 @@
 //! Tells the wave size from the width that the code gives its lane masks.
 
+use crate::guest::target::WaveSize::{self, Wave32, Wave64};
 use crate::isa::{Family, Instruction, Opcode, Operand, Type, sgpr};
-use crate::target::WaveSize::{self, Wave32, Wave64};
 
 /// What the code shows, from the weakest sign to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,13 +5,12 @@
 
 mod division;
 mod float;
-pub mod image;
+pub mod formats;
 mod integer;
 mod layout;
 mod soft;
 #[cfg(test)]
 mod tests;
-pub mod texel;
 mod transcendental;
 
 pub use integer::split_b64;
@@ -20,7 +19,7 @@ pub use soft::soft_float;
 
 use super::attr::{AtomicOp, Float};
 use super::{Op, Type, Word};
-use texel::Texel;
+use formats::Texel;
 
 /// The meaning of a `Class::Composite` op. It may use other composite ops, but never itself.
 pub fn composite<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
@@ -61,7 +60,7 @@ pub fn composite<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
         }
         Op::FToS => float::to_signed(a),
         Op::FToU => float::to_unsigned(a),
-        Op::ElementLayout => texel::element_layout(a),
+        Op::ElementLayout => formats::element_layout(a),
         Op::DecodeChannel => {
             Texel::unshared(args[2]).decode_channel([a, args[1], a.b32(0), a.b32(0)], attr as usize % 4)
         }

@@ -10,7 +10,7 @@ use super::instruction::{Fields, Instruction, Modifiers};
 use super::operand::{InlineFloat, Operand, Special, Type, sgpr};
 use super::table::{Family, Form, Opcode, Row};
 use crate::error::{Error, Result};
-use crate::target::{Target, WaveSize};
+use crate::guest::target::{Target, WaveSize};
 
 /// The longest instruction: an image access with three dwords of addresses.
 const MAX_DWORDS: usize = 5;

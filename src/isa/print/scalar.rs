@@ -3,8 +3,8 @@
 use std::fmt::Result;
 
 use super::{Printer, float_text};
+use crate::guest::target::Target;
 use crate::isa::{Control, HardwareRegister, InlineFloat, Meaning, Opcode, Operand};
-use crate::target::Target;
 
 /// A counter in an immediate: its name, its value, and the value that does not wait.
 type Counter = (&'static str, u16, u16);

@@ -12,7 +12,7 @@ mod vector;
 
 use super::meaning::{Access, Addressing, Atomic, AtomicOp, Condition, Control, D16, Data, ImageOp, Meaning, Test};
 use super::operand::Type;
-use crate::target::Target;
+use crate::guest::target::Target;
 use {
     compare::compare_rows, data_share::data_share_rows, image::image_rows, memory::memory_rows, scalar::scalar_rows,
     vector::vector_rows,

@@ -5,13 +5,13 @@ mod address;
 use super::memory::atomic_op;
 use super::{Lifter, unsupported};
 use crate::error::Result;
+use crate::guest::registers::Register;
+use crate::guest::target::Stage;
 use crate::ir::attr::AtomicOp;
-use crate::ir::expand::image::ImageWork;
 use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
 use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::{Fields, Image, ImageKind, ImageOp, Instruction, Operand};
-use crate::registers::Register;
-use crate::target::Stage;
+use crate::texture::ImageWork;
 
 use smallvec::SmallVec;
 

@@ -1,11 +1,11 @@
 //! The hardware registers of `s_getreg` and `s_setreg`. One that is not modelled reads as zero and ignores writes.
 
+use crate::guest::target::Target;
 use crate::ir::{self, Op, Sym, Word};
 use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type};
 use crate::lift::Lifter;
 use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::lift::ssa::Slot;
-use crate::target::Target;
 
 const STATUS: u8 = 2;
 const TRAPSTS: u8 = 3;

@@ -1,15 +1,15 @@
 //! `exp`: each enabled component becomes an `output`, in the form that the host's blender or rasterizer takes.
 
 use crate::error::Result;
+use crate::guest::registers::fields::{col_format, pos_format, shader_control, shader_mask, vs_out_cntl, z_format};
+use crate::guest::registers::{Field, Register, Registers};
+use crate::guest::target::Stage;
 use crate::ir::attr::Float;
 use crate::ir::stage::{ColorType, StageOutput};
 use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::{Export, ExportTarget, Fields, Instruction};
 use crate::lift::ssa::Slot;
 use crate::lift::{Lifter, unsupported};
-use crate::registers::fields::{col_format, pos_format, shader_control, shader_mask, vs_out_cntl, z_format};
-use crate::registers::{Field, Register, Registers};
-use crate::target::Stage;
 
 /// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
 mod format {

@@ -1,15 +1,15 @@
 //! `v_interp_*`. An attribute is P0 + i × P10 + j × P20, where P10 and P20 are differences from the first vertex.
 
 use crate::error::Result;
+use crate::guest::registers::fields::{interp_control, ps_in_control, ps_input_cntl};
+use crate::guest::registers::{Field, Register, Registers};
+use crate::guest::target::Stage;
 use crate::ir::attr::Float;
 use crate::ir::stage::StageInput;
 use crate::ir::{Builder, Op, Sym, Type, Word};
 use crate::isa::{self, Instruction, Interpolation, Opcode, Operand};
 use crate::lift::vector::{mode, operands::Operands};
 use crate::lift::{Lifter, unsupported};
-use crate::registers::fields::{interp_control, ps_in_control, ps_input_cntl};
-use crate::registers::{Field, Register, Registers};
-use crate::target::Stage;
 
 /// `SPI_INTERP_CONTROL_0` where it is left out, as Vulkan's drivers set it: flat shading and point coordinates are on,
 /// and a point coordinate is (s, t, 0, 1).

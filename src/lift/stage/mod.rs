@@ -11,13 +11,13 @@ mod vertex;
 use super::entry::Program;
 use super::{Lifter, Setup, unsupported};
 use crate::error::{Error, Result};
+use crate::guest::registers::Register;
+use crate::guest::registers::fields::{graphics_rsrc2, rsrc2};
+use crate::guest::source::Source;
+use crate::guest::target::Stage;
 use crate::ir::{Function, Op};
 use crate::isa::{Fields, Instruction, Meaning};
 use crate::limits;
-use crate::registers::Register;
-use crate::registers::fields::{graphics_rsrc2, rsrc2};
-use crate::source::Source;
-use crate::target::Stage;
 
 pub use vertex::PRIMITIVE_COUNT;
 

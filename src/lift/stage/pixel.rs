@@ -4,6 +4,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{setup_program, user_sgprs};
 use crate::error::{Error, Result};
+use crate::guest::registers::fields::{baryc_cntl, ps_input, rsrc1_ps, rsrc2_ps, shader_control};
+use crate::guest::registers::{Field, Register};
+use crate::guest::source::Source;
 use crate::ir::attr::Float;
 use crate::ir::stage::{DepthChange, Interpolation, PixelState, StageInput};
 use crate::ir::{Op, Sym, Type, Word};
@@ -11,9 +14,6 @@ use crate::lift::entry::Program;
 use crate::lift::ssa::Slot;
 use crate::lift::{Lifter, Setup};
 use crate::limits;
-use crate::registers::fields::{baryc_cntl, ps_input, rsrc1_ps, rsrc2_ps, shader_control};
-use crate::registers::{Field, Register};
-use crate::source::Source;
 
 const PROGRAM: Program = Program {
     rsrc1: Register::SpiShaderPgmRsrc1Ps,

@@ -7,6 +7,11 @@ use hashbrown::HashSet;
 
 use super::{setup_program, user_sgprs};
 use crate::error::{Error, Result};
+use crate::guest::registers::Register;
+use crate::guest::registers::fields::{
+    primitiveid_en, rsrc1_gs, rsrc1_vs, rsrc2_gs, rsrc2_vs, shader_stages_en, strmout_config, user_vgpr_en,
+};
+use crate::guest::source::Source;
 use crate::ir::attr::{Access, Space};
 use crate::ir::stage::StageInput;
 use crate::ir::{Function, Op, Value, Word};
@@ -14,11 +19,6 @@ use crate::isa::{Family, Instruction, Operand, Special};
 use crate::lift::entry::Program;
 use crate::lift::ssa::Slot;
 use crate::lift::{Lifter, Setup, unsupported};
-use crate::registers::Register;
-use crate::registers::fields::{
-    primitiveid_en, rsrc1_gs, rsrc1_vs, rsrc2_gs, rsrc2_vs, shader_stages_en, strmout_config, user_vgpr_en,
-};
-use crate::source::Source;
 
 const LEGACY: Program = Program {
     rsrc1: Register::SpiShaderPgmRsrc1Vs,

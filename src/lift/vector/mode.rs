@@ -5,12 +5,12 @@
 
 use std::cell::Cell;
 
+use crate::cfg::KnownMode;
 use crate::ir::attr::{Float, Round};
 use crate::ir::expand::Layout;
 use crate::ir::{Op, Sym, Word};
 use crate::isa::{Instruction, OutputScale, Type};
 use crate::lift::Lifter;
-use crate::lift::flow::KnownMode;
 use crate::lift::ssa::Slot;
 
 const DX10_CLAMP: u32 = 8;

@@ -3,12 +3,6 @@
 //! Parameter `n` is a `vec4` at location `n`, and colour target `n` is at location `n`. A killed pixel runs on as it
 //! would on the guest, and `OpKill` comes at the end.
 
-mod helpers;
-mod partial_wave;
-mod prepare;
-
-pub use prepare::{Prepared, prepare};
-
 use std::cell::RefCell;
 
 use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op as Spv, StorageClass};
@@ -17,10 +11,12 @@ use super::emitter::Emitter;
 use super::value::{Kind, Val};
 use super::writer::{Id, Writer};
 use super::{Feature, Note, SpirvOptions};
-use crate::error::Result;
-use crate::ir::stage::{ColorType, DepthChange, Interface, Interpolation, StageInput, StageOutput};
+use crate::error::{Error, Result};
+use crate::guest::target::Stage;
+use crate::interface::stage::Interface;
+use crate::ir::attr::{Axis, Space};
+use crate::ir::stage::{ColorType, DepthChange, Interpolation, StageInput, StageOutput};
 use crate::ir::{Function, Value, Word};
-use crate::target::Stage;
 
 /// Names an interface variable.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,9 +44,9 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// Declares the execution modes. `function` is prepared.
-    pub fn new(writer: &Writer, function: &Function, options: &SpirvOptions, prepared: Prepared) -> Self {
-        let Prepared { kills, is_partial } = prepared;
+    /// Declares the execution modes.
+    pub fn new(writer: &Writer, function: &Function, options: &SpirvOptions) -> Self {
+        let kills = function.info.stage == Stage::Pixel && !function.info.keeps_every_pixel;
         let mut interface = Interface::of(function);
         interface.outputs.retain(|&output| kills || output != StageOutput::Keep);
         for output in &mut interface.outputs {
@@ -65,7 +61,7 @@ impl Variables {
         if interface.writes_memory {
             allow_stores(writer, function.info.stage);
         }
-        if is_partial {
+        if function.info.partial_wave {
             writer.note(Note::PartialWave);
         }
         let is_parameter = |input: &StageInput| {
@@ -75,6 +71,17 @@ impl Variables {
             writer.note(Note::Interpolation);
         }
         Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(Kind::Bool)) }
+    }
+}
+
+/// Only compute shaders have workgroup memory. With no LDS allocated an access does nothing, and may stay.
+pub fn refuse_lds(function: &Function) -> Result<()> {
+    if function.info.stage == Stage::Compute || function.info.lds_bytes == 0 {
+        return Ok(());
+    }
+    match function.values().find(|&value| function.space(value) == Some(Space::Lds)) {
+        Some(access) => Err(Error::HostLacks { pc: Some(function.pc(access)), what: "LDS in a pixel shader".into() }),
+        None => Ok(()),
     }
 }
 
@@ -359,7 +366,10 @@ impl<'w> Emitter<'w> {
 
     pub(super) fn derivative(&mut self, value: Value) {
         let source = self.get(self.function.arg(value, 0), 0).cast(Kind::Float);
-        let op = Spv::from_u32(self.function.attr(value)).unwrap_or(Spv::DPdxFine);
+        let op = match Axis::from_bits(self.function.attr(value)) {
+            Axis::X => Spv::DPdxFine,
+            Axis::Y => Spv::DPdyFine,
+        };
         self.writer.capability(Capability::DerivativeControl);
         self.define(value, &[self.writer.op(op, Kind::Float, &[source.id()])]);
     }

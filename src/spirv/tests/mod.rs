@@ -14,14 +14,14 @@ use std::time::Instant;
 
 use rspirv::binary::Disassemble;
 
-use super::{Module, Resource, RuntimeWord, SpirvOptions, emit};
+use super::{Module, Resource, RuntimeWord, SpirvOptions};
 use crate::interp::Interpreter;
 use crate::ir::attr::{Access, Space};
 use crate::ir::parse::parse;
 use crate::ir::{Function, Op, Word};
 use crate::job::{Dispatch, Job, Region, Shader, Work};
+use crate::runner::vulkan::{Bound, Device};
 use crate::test_tools::{have_program, have_vulkan};
-use crate::vulkan::{Bound, Device};
 use crate::{BufferRange, FloatMode, Launch, Memory, Profile, Registers, Target, WaveSize};
 
 /// The guest address of the first region, which is also what every traced buffer is bound to.
@@ -57,10 +57,12 @@ fn text(module: &Module) -> String {
     rspirv::dr::load_words(&module.words).unwrap().disassemble()
 }
 
+fn emit(function: Function, options: &SpirvOptions) -> crate::Result<Module> {
+    super::emit(&crate::compiler::fit_to_vulkan(function, options.float_mode, &mut |_, _| {})?, options)
+}
+
 fn validated(function: &Function, options: &SpirvOptions) -> Module {
-    let mut fitted = function.clone();
-    crate::passes::barriers(&mut fitted).unwrap();
-    let module = emit(fitted, options).unwrap();
+    let module = emit(function.clone(), options).unwrap();
     let mut command = Command::new("spirv-val");
     command.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut validator = command.spawn().unwrap();

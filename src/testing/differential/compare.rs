@@ -8,11 +8,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::save::{failure_folder, save_job};
-use crate::compiler::{self, Host};
+use crate::compiler::{self, Reach};
 use crate::interp::Interpreter;
 use crate::ir::Function;
 use crate::job::{Dispatch, Job, Region, Work};
-use crate::vulkan::Device;
+use crate::resources::KeyFor;
+use crate::runner::vulkan::Device;
 use crate::{Engine, Error, FaultKind, FloatMode, Launch, Memory, Profile, Resolved, Result};
 use crate::{Shader, SpirvOptions, Stage};
 
@@ -120,14 +121,21 @@ pub fn reference(job: &Job, patience: Duration) -> Result<Vec<Region>> {
 fn optimized(job: &Job) -> Result<Function> {
     let (shader, mut resolved) = (&dispatch(job).shader, Resolved::default());
     let analysis = compiler::analyse(&job.source(Stage::Compute, shader), &mut |_, _| {})?;
-    analysis.plan.resolve(&shader.launch(None).user_data, shader.address, 1, &job.initial_memory()?, &mut resolved);
-    Ok(compiler::specialize(&analysis, resolved.key(), Host::Cpu, &mut |_, _| {})?.function)
+    analysis.plan.resolve(
+        &shader.launch(None).user_data,
+        shader.address,
+        KeyFor::Cpu,
+        &job.initial_memory()?,
+        &mut resolved,
+    );
+    let specialized = compiler::specialize(&analysis, resolved.key(), Reach::GuestMemory, &mut |_, _| {})?;
+    Ok(compiler::fit_to_cpu(specialized.function, &mut |_, _| {})?.0)
 }
 
 fn on_cpu(job: &Job, function: &Function, engine: Engine, patience: Duration) -> Result<Vec<Region>> {
     #[cfg(target_arch = "x86_64")]
     if let Some(isa) = engine.isa() {
-        let program = crate::x86::compile(function.clone(), isa)?;
+        let program = crate::x86::compile(function, isa)?;
         return run(job, patience, |launch, groups, memory| program.dispatch(launch, groups, memory, 1));
     }
     interpret(job, Interpreter::new(function), patience)
@@ -153,7 +161,7 @@ fn on_vulkan(job: &Job, device: &Device) -> Result<Vec<Region>> {
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn only_compile(function: &Function, engine: Engine) -> Result<()> {
     #[cfg(target_arch = "x86_64")]
-    engine.isa().map(|isa| crate::x86::compile(function.clone(), isa)).transpose()?;
+    engine.isa().map(|isa| crate::x86::compile(function, isa)).transpose()?;
     Ok(())
 }
 

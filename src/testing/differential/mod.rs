@@ -18,8 +18,8 @@ use std::time::Duration;
 use hashbrown::HashSet;
 
 use crate::isa::Opcode;
+use crate::runner::vulkan::Device;
 use crate::test_tools::{have_program, have_vulkan, skip};
-use crate::vulkan::Device;
 use crate::{Engine, Target, WaveSize};
 use compare::{Failure, Path, Symptom, compare};
 use generate::{is_generated, program_of};

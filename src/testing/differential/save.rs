@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::inspect::{self, Host};
-use crate::job::{CpuOptions, Expectation, Job};
+use crate::job::{Expectation, Job};
+use crate::runner::CpuOptions;
 use crate::{Engine, Resolved, Result, Walk, disassemble};
 
 pub fn failure_folder(tester: &str) -> PathBuf {
@@ -36,7 +37,7 @@ fn describe(job: &Job, listing: &mut String, passes: &mut String) -> Result<()> 
     }
     for (stage, guest) in job.shaders() {
         let (shader, mut resolved) = (inspect::analyse(&job.source(stage, guest), &mut visit)?, Resolved::default());
-        shader.resolve(&guest.launch(None), 1, &job.initial_memory()?, &mut resolved)?;
+        shader.resolve_for_cpu(&guest.launch(None), &job.initial_memory()?, &mut resolved)?;
         inspect::specialize(&shader, resolved.key(), Host::Cpu, &mut visit)?;
     }
     Ok(())

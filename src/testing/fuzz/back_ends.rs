@@ -6,7 +6,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Fuzzer, Verdict, unspecified};
 use crate::interp::watch;
-use crate::job::{CpuOptions, Job, Region, Work};
+use crate::job::{Job, Region, Work};
+use crate::runner::CpuOptions;
 use crate::testing::differential::{difference, spirv_complaint};
 use crate::{Engine, Error, FaultKind, FloatMode, Key, Profile, Resolved, Result, Shader, SpirvOptions};
 use crate::{Walk, disassemble};

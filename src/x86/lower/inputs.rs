@@ -2,9 +2,9 @@
 
 use super::term::Linear;
 use super::{Lowering, Parts};
+use crate::guest::launch::Row;
 use crate::ir::attr::Input;
 use crate::ir::{Type, Word};
-use crate::launch::Row;
 use crate::x86::layout::{context, frame};
 use crate::x86::lir::{Base, Mem};
 use crate::x86::slicing::Axis;

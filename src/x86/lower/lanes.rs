@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::term::{Term, Test, full};
 use super::{Lowering, Parts};
+use crate::guest::launch::Row;
 use crate::ir::{Op, Type, Value, Word};
-use crate::launch::Row;
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_BITS, EXCHANGE_HALF, context, frame};
 use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};

@@ -9,8 +9,8 @@ use memmap2::{MmapMut, MmapRaw};
 
 use super::callout::{Environment, Span, serve};
 use crate::error::{Error, Fault, FaultKind, Result};
+use crate::guest::launch::{Launch, Row};
 use crate::ir::attr::{Float, Round};
-use crate::launch::{Launch, Row};
 use crate::x86::layout::{Context, Frame, Status, Window};
 use crate::x86::slicing::Axis;
 use crate::x86::{Program, host_error};

@@ -7,12 +7,12 @@ use std::arch::asm;
 use smallvec::SmallVec;
 
 use crate::error::{Fault, FaultKind};
+use crate::guest::launch::GDS_BYTES;
+use crate::guest::memory::{Bytes, Memory};
 use crate::ir::attr::{Access, Space};
-use crate::ir::expand::image::{LaneMemory, run_lane};
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, expand};
-use crate::launch::GDS_BYTES;
-use crate::memory::{Bytes, Memory};
+use crate::texture::{LaneMemory, run_lane};
 use crate::x86::Program;
 use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Context, Direction, Indices, Request, Site, Window};
 

@@ -11,10 +11,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Program;
 use crate::error::{Error, Fault, FaultKind, Result};
+use crate::guest::launch::{Launch, Row};
+use crate::guest::memory::Memory;
+use crate::guest::residents::{Workgroups, run_workgroups};
 use crate::ir::attr::Space;
-use crate::launch::{Launch, Row};
-use crate::memory::Memory;
-use crate::residents::{Workgroups, run_workgroups};
 pub use block::Block;
 use block::Task;
 use callout::Span;

@@ -7,11 +7,11 @@ mod waves;
 
 use super::{Isa, Program, build_lir};
 use crate::error::Result;
+use crate::guest::launch::{Launch, Row};
+use crate::guest::memory::Memory;
 use crate::interp::Interpreter;
 use crate::ir::Function;
 use crate::ir::parse::parse;
-use crate::launch::{Launch, Row};
-use crate::memory::Memory;
 
 /// What a function runs on, and changes.
 #[derive(Clone, Default, PartialEq, Debug)]
@@ -46,7 +46,9 @@ fn function(text: &str) -> Function {
 }
 
 fn programs(function: &Function) -> Vec<Program> {
-    let widths = |isa| [1, 2, 4].map(|parts| build_lir(function.clone(), isa, Some(parts)).unwrap());
+    let mut function = function.clone();
+    crate::passes::sink(&mut function);
+    let widths = |isa| [1, 2, 4].map(|parts| build_lir(&function, isa, Some(parts)).unwrap());
     let mut lirs: Vec<_> = [Isa::Avx512, Isa::Avx2].into_iter().flat_map(widths).collect();
     lirs.dedup_by_key(|lir| (lir.slicing.isa, lir.slicing.parts));
     // Code that this processor cannot run still has its registers checked, and is encoded.

@@ -7,8 +7,8 @@ use fastrand::Rng;
 
 use super::{World, agree, compare, function, programs};
 use crate::error::{Error, FaultKind};
-use crate::launch::Launch;
-use crate::memory::Memory;
+use crate::guest::launch::Launch;
+use crate::guest::memory::Memory;
 
 /// Defines `%x`, and `%own`, the address of its dword in the region.
 const OWN_DWORD: &str =

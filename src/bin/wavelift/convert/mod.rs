@@ -14,6 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
+use wavelift::inspect::Host;
 use wavelift::{Shader, SpirvOptions};
 
 use crate::guest::Guest;
@@ -120,7 +121,7 @@ impl Batch<'_> {
         let mut translate = || -> Result<_> {
             let start = Instant::now();
             let shader = Shader::analyse(input.translatable()?)?;
-            let module = shader.emit(&input.key(&shader, VulkanHost::BUFFER_ALIGNMENT)?, &options)?;
+            let module = shader.emit(&input.key(&shader, Host::Vulkan)?, &options)?;
             seconds = seconds.min(start.elapsed().as_secs_f64());
             Ok((shader.guest_instructions(), module))
         };

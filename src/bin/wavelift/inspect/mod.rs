@@ -130,9 +130,9 @@ fn choose<'i>(mut shaders: Vec<InputShader<'i>>, arguments: &Arguments) -> Resul
 
 /// Adds a view to `text`, which keeps what was found even if a later step fails, since that is when it is most needed.
 fn show(view: View, input: &InputShader, arguments: &Arguments, text: &mut String) -> Result<()> {
-    let analyse = |alignment| -> Result<_> {
+    let analyse = || -> Result<_> {
         let shader = Shader::analyse(input.translatable()?)?;
-        input.key(&shader, alignment).map(|key| (shader, key))
+        input.key(&shader, Host::Cpu).map(|key| (shader, key))
     };
     let best = if Engine::Avx512.is_supported() { Engine::Avx512 } else { Engine::Avx2 };
     let engine = arguments.isa.map_or(best, Engine::from);
@@ -143,14 +143,14 @@ fn show(view: View, input: &InputShader, arguments: &Arguments, text: &mut Strin
         View::Passes => return run_passes(input, arguments, &mut |pass, _| *text += &format!("{pass}\n")).map(drop),
         View::Resources => {
             let shader = Shader::analyse(input.translatable()?)?;
-            inspect::resources(&shader, input.resolve(&shader, 1)?.as_ref())?
+            inspect::resources(&shader, input.resolve(&shader, Host::Cpu)?.as_ref())?
         }
         View::Narrowing => match run_passes(input, arguments, &mut |_, _| {})? {
             Some(obstacle) => format!("not narrowed: {obstacle}\n"),
             None => "narrowed\n".to_owned(),
         },
-        View::Lir => analyse(1).and_then(|(shader, key)| Ok(inspect::lir(&shader, &key, engine)?))?,
-        View::X86 => analyse(1).and_then(|(shader, key)| Ok(inspect::assembly(&shader, &key, engine)?))?,
+        View::Lir => analyse().and_then(|(shader, key)| Ok(inspect::lir(&shader, &key, engine)?))?,
+        View::X86 => analyse().and_then(|(shader, key)| Ok(inspect::assembly(&shader, &key, engine)?))?,
         View::Spirv => inspect::spirv(&emit(input, arguments, arguments.pcs)?.words)?,
         View::Reflection => emit(input, arguments, false)?.to_json() + "\n",
     };
@@ -160,7 +160,7 @@ fn show(view: View, input: &InputShader, arguments: &Arguments, text: &mut Strin
 fn emit(input: &InputShader, arguments: &Arguments, with_source: bool) -> Result<Module> {
     let options = input.options(&arguments.host.options()?, with_source);
     let shader = Shader::analyse(input.translatable()?)?;
-    let mut module = shader.emit(&input.key(&shader, VulkanHost::BUFFER_ALIGNMENT)?, &options)?;
+    let mut module = shader.emit(&input.key(&shader, Host::Vulkan)?, &options)?;
     input.add_assumptions(&mut module);
     Ok(module)
 }
@@ -187,10 +187,12 @@ fn run_passes(
     arguments: &Arguments,
     visit: inspect::Visitor,
 ) -> Result<Option<wavelift::Obstacle>> {
-    let (host, alignment) = match arguments.backend {
-        Backend::Cpu => (Host::Cpu, 1),
-        Backend::Vulkan => (Host::Vulkan, VulkanHost::BUFFER_ALIGNMENT),
-    };
     let shader = inspect::analyse(input.translatable()?, visit)?;
-    Ok(inspect::specialize(&shader, &input.key(&shader, alignment)?, host, visit)?)
+    Ok(match arguments.backend {
+        Backend::Cpu => inspect::specialize(&shader, &input.key(&shader, Host::Cpu)?, Host::Cpu, visit)?,
+        Backend::Vulkan => {
+            let key = input.key(&shader, Host::Vulkan)?;
+            inspect::specialize_for_vulkan(&shader, &key, &input.options(&arguments.host.options()?, false), visit)?
+        }
+    })
 }

@@ -1,0 +1,222 @@
+//! The way from machine code to a function that a back end only has to read. Every rewrite is a pass in one of four lists:
+//! [`analyse`] once for a shader, [`specialize`] once for a key, and then [`fit_to_vulkan`] or [`fit_to_cpu`].
+
+mod pipeline;
+
+pub use pipeline::Observer;
+#[cfg(all(test, feature = "job"))]
+pub use pipeline::WRONG_PASS;
+
+use crate::analysis::{Aliasing, Analyses};
+use crate::error::{Error, Result};
+use crate::guest::source::Source;
+use crate::interface::profile::FloatMode;
+use crate::interface::stage::{ExecutionModel, Interface};
+use crate::ir::Function;
+use crate::lift::Lifted;
+use crate::limits;
+use crate::passes::*;
+use crate::resources::{Key, Plan, VertexAttribute, trace};
+use pipeline::{Pass, Pipeline, pass};
+
+/// Each round can uncover the stack pointer of one more level of calls.
+const MAX_SAVE_ROUNDS: usize = 8;
+
+const DISTINCT_POINTERS_NOTE: &str = "The embedder has said that different pointers never reach the same bytes.";
+
+/// What is done once for each shader.
+pub struct Analysed {
+    pub function: Function,
+    pub plan: Plan,
+    pub guest_instructions: usize,
+    pub unproven_jumps: Vec<Error>,
+    pub notes: Vec<String>,
+    /// The pcs that `saves` looks at.
+    saves: Vec<u32>,
+    distinct_pointers: bool,
+}
+
+/// How a function will reach its resources.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// In guest memory, as on the CPU.
+    GuestMemory,
+    /// Through Vulkan's bindings, and if asked through its vertex input too.
+    Bindings { vertex_attributes: bool },
+}
+
+/// A function for one key.
+pub struct Specialized {
+    pub function: Function,
+    /// Why it is not narrowed, if it is not.
+    pub obstacle: Option<NarrowingObstacle>,
+    /// What was assumed, beyond the analysis's notes.
+    pub notes: Vec<&'static str>,
+    pub vertex_attributes: Vec<VertexAttribute>,
+}
+
+/// The first list: what depends only on the code and its registers.
+pub fn analyse(source: &Source, observer: Observer) -> Result<Analysed> {
+    let Lifted { function, guest_instructions, unproven_jumps, mut notes, saves, .. } = lift(source)?;
+    let mut pipeline = Pipeline::new(function, observer);
+    // The start values that we cannot provide become 0, which makes the reference: see `reference`.
+    unknowns(&mut pipeline.function);
+    pipeline.show("lift")?;
+    untangle_sgprs(&mut pipeline)?;
+    if source.is_ngg() {
+        // It evaluates the prologue's masks, which have just become bools.
+        pipeline.run(pass!(ngg_prologue()))?;
+    }
+    // Unused descriptors must not be traced, and the plan refers to values by their final numbers.
+    pipeline.tidy(pass!(dead_code()))?;
+    pipeline.function.compact();
+    let plan = pipeline.run(pass!(trace()))?;
+    limits::DESCRIPTORS.check(plan.descriptor_count())?;
+
+    notes.extend(source.distinct_pointers.then(|| DISTINCT_POINTERS_NOTE.to_owned()));
+    notes.extend(plan.assumption().map(str::to_owned));
+    let (function, distinct_pointers) = (pipeline.function, source.distinct_pointers);
+    Ok(Analysed { function, plan, guest_instructions, unproven_jumps, notes, saves, distinct_pointers })
+}
+
+/// The second list: what depends on the key too.
+pub fn specialize(analysed: &Analysed, key: &Key, reach: Reach, observer: Observer) -> Result<Specialized> {
+    let plan = &analysed.plan;
+    if !plan.accepts(key) {
+        return Err(Error::ForeignKey);
+    }
+    let aliasing = Aliasing { overlapping: plan.overlapping(key), distinct_pointers: analysed.distinct_pointers };
+    let addressing = if reach == Reach::GuestMemory { Addressing::Addresses } else { Addressing::Bindings };
+    let mut pipeline = Pipeline::new(analysed.function.clone(), observer);
+    pipeline.function.info.loads_fault = reach == Reach::GuestMemory;
+
+    // A fetch can be recognised only while it is still one `buffer_load`.
+    let mut vertex_attributes = Vec::new();
+    if reach == (Reach::Bindings { vertex_attributes: true }) {
+        vertex_attributes = pipeline.run(pass!(attributes(plan, key)))?;
+    }
+    // Lowering comes before optimizing, so that the key's constants fold into the bounds checks.
+    pipeline.run(pass!(buffers(plan, key, addressing)))?;
+    optimize(&mut pipeline)?;
+    // A waterfall shows once the masks are resolved, and `masks` then finds that the flattened loop never repeats.
+    if pipeline.run(pass!(waterfall(analyses, aliasing)))? {
+        optimize(&mut pipeline)?;
+    }
+    // Images wait until a constant offset or level is an immediate. They make much code, and no new masks.
+    let mut notes = Vec::new();
+    if plan.has_images {
+        notes = pipeline.run(pass!(images(plan, key, addressing)))??;
+        pipeline.tidy(pass!(simplify(analyses)))?;
+        pipeline.tidy(pass!(dead_code()))?;
+    }
+    // A save's slot is known once scratch addresses are constants. Removing it uncovers spilled SGPRs.
+    for _ in 0..MAX_SAVE_ROUNDS {
+        if analysed.saves.is_empty() || !pipeline.run(pass!(saves(analyses, &analysed.saves)))? {
+            break;
+        }
+        pipeline.tidy(pass!(simplify(analyses)))?;
+        untangle_sgprs(&mut pipeline)?;
+        optimize(&mut pipeline)?;
+    }
+    // The order of accesses is settled once none will go away. Each fence spares `lockstep` a sync.
+    pipeline.run(pass!(fences(analyses)))?;
+    pipeline.run(pass!(lockstep(analyses, aliasing)))?;
+    // This is last, since the passes before it may rely on what is true only of a whole wave.
+    let obstacle = pipeline.run(pass!(narrow(analyses)))?;
+    Ok(Specialized { function: pipeline.function, obstacle, notes, vertex_attributes })
+}
+
+/// The third list: what Vulkan's stages need.
+pub fn fit_to_vulkan(function: Function, float_mode: FloatMode, observer: Observer) -> Result<Function> {
+    let model = ExecutionModel::of(function.info.stage);
+    let mut pipeline = Pipeline::new(function, observer);
+    match model {
+        // Only now is it known whether threads or whole waves can part.
+        ExecutionModel::Compute => pipeline.run(pass!(barriers(analyses)))??,
+        ExecutionModel::Vertex | ExecutionModel::Fragment => {
+            // The host fills its subgroups as it likes. So this comes first, and the rest see at most a quad.
+            let is_whole_wave = !pipeline.function.info.narrowed;
+            if is_whole_wave {
+                pipeline.run(pass!(partial_wave(analyses)))?;
+            }
+            // Both leave constants behind, which hide the patterns that the next passes look for.
+            if pipeline.run(pass!(live()))? || is_whole_wave {
+                pipeline.tidy(pass!(constants()))?;
+                pipeline.tidy(pass!(simplify(analyses)))?;
+            }
+            if model == ExecutionModel::Fragment {
+                pipeline.run(pass!(kills(analyses)))?;
+                if float_mode == FloatMode::Host {
+                    pipeline.run(pass!(derivatives()))?;
+                }
+                pipeline.run(pass!(colors(float_mode)))?;
+                // It looks only at what is still needed, which the last three have lessened.
+                pipeline.run(pass!(interpolation()))?;
+                // It makes quad ops, which `live` and `derivatives` must not see.
+                pipeline.run(pass!(helper_writes(analyses)))?;
+            }
+            pipeline.run(pass!(outputs(analyses)))?;
+            pipeline.tidy(pass!(dead_code()))?;
+        }
+    }
+    // This is last, since every other pass takes a branch's condition to be uniform.
+    if pipeline.function.info.narrowed {
+        pipeline.run(pass!(branch_facts(analyses)))?;
+    }
+    Ok(pipeline.function)
+}
+
+/// The fourth list: what the CPU needs. Also gives the order of the rows that its caller fills and reads.
+pub fn fit_to_cpu(function: Function, observer: Observer) -> Result<(Function, Interface)> {
+    let mut pipeline = Pipeline::new(function, observer);
+    let interface = pipeline.run(pass!(slots()))?;
+    // This is last, since it only orders instructions.
+    pipeline.run(pass!(sink()))?;
+    Ok((pipeline.function, interface))
+}
+
+/// Finds the values behind SGPRs. Spills go first, since masks are spilled too, and `simplify` last, since it reorders
+/// operands and the two halves of a mask would no longer look alike.
+fn untangle_sgprs(pipeline: &mut Pipeline) -> Result<()> {
+    pipeline.tidy(pass!(spills()))?;
+    pipeline.tidy(pass!(mask_bits(analyses)))?;
+    pipeline.tidy(pass!(simplify(analyses)))
+}
+
+/// `constants` decides branches, and `simplify` cuts them off, so that `masks` has fewer conditions to reason about.
+/// `halves` then sees which high halves are really read.
+fn optimize(pipeline: &mut Pipeline) -> Result<()> {
+    pipeline.tidy(pass!(constants()))?;
+    pipeline.tidy(pass!(simplify(analyses)))?;
+    pipeline.tidy(pass!(masks(analyses)))?;
+    pipeline.tidy(pass!(halves()))?;
+    pipeline.tidy(pass!(simplify(analyses)))?;
+    pipeline.tidy(pass!(dead_code()))
+}
+
+/// Lifts a shader that observes no start value which we cannot provide.
+fn lift(source: &Source) -> Result<Lifted> {
+    let lifted = crate::lift::lift(source)?;
+    refuse_observed(&lifted.function, &lifted.unknowns, source.is_ngg())?;
+    Ok(lifted)
+}
+
+/// The shader with no optimization, for the interpreter: the reference for everything else.
+pub fn reference(source: &Source) -> Result<Function> {
+    make_runnable(lift(source)?.function)
+}
+
+/// The reference, with `watch` ops for a debugger.
+#[cfg(feature = "job")]
+pub fn watched(source: &Source) -> Result<Function> {
+    // A debugger observes every register, so only the plain function shows whether the shader is refused.
+    lift(source)?;
+    make_runnable(crate::lift::lift_watched(source)?.function)
+}
+
+fn make_runnable(mut function: Function) -> Result<Function> {
+    unknowns(&mut function);
+    general_buffers(&mut function);
+    limits::VALUES.check(function.value_count())?;
+    Ok(function)
+}

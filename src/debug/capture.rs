@@ -1,0 +1,246 @@
+//! Writes the dispatch or draw that an emulator is about to run as a job, with the memory that it reaches.
+//!
+//! That memory is found by running the job on a copy. Whenever it faults for want of an address that the emulator has,
+//! the memory around that address joins the copy and the job starts again. The pieces grow as the faults add up, so
+//! there are few runs however scattered the accesses are.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::api::guard;
+use crate::job::{ColorFormat, ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Job, Region, Shader, Work};
+use crate::runner::CpuOptions;
+use crate::{Engine, Error, FaultKind, GuestMemory, Launch, Registers, Resolved, Result, Source, Stage, limits};
+
+/// The size of the first pieces of memory, and how many faults double it.
+const FIRST_PIECE: u64 = 64 << 10;
+const FAULTS_PER_DOUBLING: u64 = 8;
+
+/// Targets lie from here on, far above the guest's 48 bits.
+const TARGETS: u64 = 0x7000 << 48;
+const TARGET_STRIDE: u64 = 1 << 40;
+
+/// How long the runs may take together if the launch has no deadline.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What a captured draw is, apart from its shaders: a triangle list, not indexed, over cleared targets.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DrawShape {
+    /// The number of vertices in each instance.
+    pub vertices: u32,
+    /// The number of instances.
+    pub instances: u32,
+    /// The width and height of every target.
+    pub size: [u32; 2],
+    /// The colour targets, from `mrt0` up. They start as zeros.
+    pub colors: Vec<ColorFormat>,
+    /// Whether there is a depth target. It starts as 1.0.
+    pub depth: bool,
+}
+
+impl DrawShape {
+    /// One instance, drawn to one target of 8-bit colour.
+    pub fn new(vertices: u32, size: [u32; 2]) -> Self {
+        Self { vertices, instances: 1, size, colors: vec![ColorFormat::Rgba8Unorm], depth: false }
+    }
+}
+
+impl Job {
+    /// Writes a dispatch into `folder` as a job, with the part of guest memory that it reaches, and returns that job.
+    ///
+    /// Guest memory is only read. A shader that is refused, faults or never ends is captured all the same. Finding its
+    /// memory takes until the launch's deadline at most, or 10 seconds if it has none.
+    ///
+    /// # Errors
+    /// As for [`save`](Self::save), and if the source is not a compute shader or reaches more memory than the limit.
+    pub fn capture_dispatch(
+        (source, launch): (&Source, &Launch),
+        groups: [u32; 3],
+        memory: impl GuestMemory,
+        folder: impl AsRef<Path>,
+    ) -> Result<Self> {
+        let work = Work::Dispatch(Dispatch::new(shader(Stage::Compute, source, launch)?, groups));
+        let registers = crate::guest::grid::with_partial_size(registers(source).collect(), launch.threads);
+        Self::new(source.target, work, registers).capture(launch, memory, folder.as_ref())
+    }
+
+    /// Like [`capture_dispatch`](Self::capture_dispatch), for a draw. The deadline is that of the pixel shader's launch.
+    ///
+    /// # Errors
+    /// As for [`capture_dispatch`](Self::capture_dispatch).
+    pub fn capture_draw(
+        vertex: (&Source, &Launch),
+        pixel: (&Source, &Launch),
+        shape: &DrawShape,
+        memory: impl GuestMemory,
+        folder: impl AsRef<Path>,
+    ) -> Result<Self> {
+        let &DrawShape { vertices, instances, size: [width, height], ref colors, depth } = shape;
+        limits::TARGET_EXTENT.check(width.max(height))?;
+        limits::COLOR_TARGETS.check(colors.len())?;
+        let pixels = width as usize * height as usize;
+        limits::CAPTURED_BYTES.check(pixels * colors.iter().map(|format| format.pixel_size()).sum::<usize>())?;
+        let mut draw = Draw {
+            vertex: shader(Stage::Vertex, vertex.0, vertex.1)?,
+            pixel: shader(Stage::Pixel, pixel.0, pixel.1)?,
+            vertices,
+            instances,
+            width,
+            height,
+            colors: colors.iter().enumerate().map(|(region, &format)| ColorTarget { region, format }).collect(),
+            depth: depth.then_some(colors.len()),
+        };
+        join_overlapping_code(&mut draw);
+        let registers = registers(vertex.0).chain(registers(pixel.0)).collect::<Registers>();
+        let mut job = Self::new(vertex.0.target, Work::Draw(draw), registers);
+        let colors = (0..).zip(colors).map(|(n, format)| (format!("target{n}"), vec![0; pixels * format.pixel_size()]));
+        let far: [u8; DEPTH_PIXEL_SIZE] = 1f32.to_le_bytes();
+        let targets = (0..).zip(colors.chain(depth.then(|| ("depth".to_owned(), far.repeat(pixels)))));
+        job.regions.extend(targets.map(|(n, (name, bytes))| Region::new(name, TARGETS + n * TARGET_STRIDE, bytes)));
+        job.capture(pixel.1, memory, folder.as_ref())
+    }
+
+    fn capture(mut self, launch: &Launch, memory: impl GuestMemory, folder: &Path) -> Result<Self> {
+        guard("capture", || {
+            let deadline = launch.deadline.unwrap_or_else(|| Instant::now() + TIMEOUT);
+            let targets = self.regions.len();
+            let taken = self.code_regions().chain(self.regions.iter().map(|region| (region.address, &*region.bytes)));
+            let taken = taken.map(|(address, bytes)| (address, address.saturating_add(bytes.len() as u64)));
+            let mut copy = Copy { memory, taken: taken.collect(), pieces: BTreeMap::new(), bytes: 0, faults: 0 };
+            self.copy_descriptors(&mut copy)?;
+            loop {
+                self.regions.truncate(targets);
+                self.regions.extend(copy.regions());
+                let timeout = deadline.saturating_duration_since(Instant::now());
+                match self.run(&CpuOptions { timeout, ..CpuOptions::new(Engine::best()) }) {
+                    Err(Error::Fault(fault)) => match fault.kind {
+                        FaultKind::Access(address) if copy.add(address)? => {}
+                        FaultKind::Cancelled => break tracing::warn!("the capture may lack memory: {fault}"),
+                        _ => break,
+                    },
+                    _ => break,
+                }
+            }
+            self.save(folder)
+        })?;
+        Ok(self)
+    }
+
+    /// Resolving also reads descriptors on paths that the run does not take, and they decide the key.
+    fn copy_descriptors(&self, copy: &mut Copy<impl GuestMemory>) -> Result<()> {
+        let addresses = RefCell::new(Vec::new());
+        for (stage, shader) in self.shaders() {
+            if let Ok(analysed) = crate::Shader::analyse(&self.source(stage, shader)) {
+                let read = |address: u64, into: &mut [u8]| {
+                    addresses.borrow_mut().extend([address, address.saturating_add(into.len() as u64 - 1)]);
+                    copy.memory.read(address, into)
+                };
+                analysed.resolve_for_cpu(&shader.launch(None), read, &mut Resolved::default())?;
+            } else {
+                // It cannot run, so keep what its user SGPRs may point at for whoever mends it.
+                let pairs = shader.user_data.windows(2);
+                addresses.borrow_mut().extend(pairs.map(|pair| u64::from(pair[1] & 0xffff) << 32 | u64::from(pair[0])));
+            }
+        }
+        addresses.into_inner().into_iter().try_for_each(|address| copy.add(address).map(drop))
+    }
+}
+
+fn shader(stage: Stage, source: &Source, launch: &Launch) -> Result<Shader> {
+    if source.stage != stage {
+        let cause = format!("this is a {} shader, not a {} one", source.stage.name(), stage.name());
+        return Err(Error::Usage { cause });
+    }
+    limits::CODE_BYTES.check(source.code.len())?;
+    let used = launch.user_data.iter().rposition(|&word| word != 0).map_or(0, |last| last + 2);
+    let user_data = launch.user_data.iter().copied().take(used).collect();
+    Ok(Shader {
+        entry: source.entry,
+        user_data,
+        distinct_pointers: source.distinct_pointers,
+        ..Shader::new(source.code.to_vec(), launch.code_address, source.wave)
+    })
+}
+
+fn registers(source: &Source) -> impl Iterator<Item = (crate::Register, u32)> {
+    source.registers.iter().filter(|(register, _)| register.matters_to(source.stage))
+}
+
+/// An emulator that does not know where a shader ends passes more than the shader, and a job's files may not overlap.
+fn join_overlapping_code(draw: &mut Draw) {
+    let mut shaders = [&mut draw.vertex, &mut draw.pixel];
+    shaders.sort_by_key(|shader| shader.address);
+    let [first, second] = shaders;
+    let offset = second.address - first.address;
+    if offset < first.code.len() as u64 {
+        first.code.extend(second.code.iter().skip(first.code.len() - offset as usize));
+        second.code.clone_from(&first.code);
+        (second.address, second.entry) = (first.address, second.entry.saturating_add(offset as u32));
+    }
+}
+
+/// The part of guest memory that has been copied.
+struct Copy<M> {
+    memory: M,
+    /// The start and end of each piece, code file and target.
+    taken: BTreeMap<u64, u64>,
+    pieces: BTreeMap<u64, Vec<u8>>,
+    bytes: u64,
+    faults: u64,
+}
+
+impl<M: GuestMemory> Copy<M> {
+    /// Copies the memory around an address, and says whether that was new and could be read.
+    fn add(&mut self, address: u64) -> Result<bool> {
+        let below = self.taken.range(..=address).next_back().map_or(0, |(_, &end)| end);
+        let above = self.taken.range(address..).next().map_or(TARGETS, |(&start, _)| start.min(TARGETS));
+        if !(below..above).contains(&address) || !self.memory.read(address, &mut [0]) {
+            return Ok(false);
+        }
+        let size = FIRST_PIECE << (self.faults / FAULTS_PER_DOUBLING).min(12);
+        let first = address - address % size;
+        let start = address - self.readable(address - first.max(below), |done, step| address - done - step);
+        let end = address + self.readable((first + size).min(above) - address, |done, _| address + done);
+        (self.bytes, self.faults) = (self.bytes + (end - start), self.faults + 1);
+        limits::CAPTURED_BYTES.check(self.bytes)?;
+        let mut bytes = vec![0; (end - start) as usize];
+        let pages = (start..).step_by(PAGE as usize).zip(bytes.chunks_mut(PAGE as usize));
+        for (address, page) in pages {
+            // A callback may refuse a read that spans two of its mappings.
+            if !self.memory.read(address, page) {
+                (address..).zip(page.chunks_mut(1)).for_each(|(address, byte)| _ = self.memory.read(address, byte));
+            }
+        }
+        self.taken.insert(start, end);
+        self.pieces.insert(start, bytes);
+        Ok(true)
+    }
+
+    /// How many of `most` bytes in one direction can be read. `place` gives the address of `step` bytes past `done`.
+    fn readable(&mut self, most: u64, place: impl Fn(u64, u64) -> u64) -> u64 {
+        let (mut done, mut step, mut page) = (0, PAGE, [0; PAGE as usize]);
+        while done < most && step > 0 {
+            step = step.min(most - done);
+            let is_readable = self.memory.read(place(done, step), &mut page[..step as usize]);
+            (done, step) = if is_readable { (done + step, (2 * step).min(PAGE)) } else { (done, step / 2) };
+        }
+        done
+    }
+
+    /// Adjacent pieces make one region, since a Vulkan buffer cannot span two.
+    fn regions(&self) -> Vec<Region> {
+        let mut regions: Vec<Region> = Vec::new();
+        for (&address, bytes) in &self.pieces {
+            match regions.last_mut() {
+                Some(last) if last.address + last.bytes.len() as u64 == address => last.bytes.extend(bytes),
+                _ => regions.push(Region::new(format!("at-{address:x}"), address, bytes.clone())),
+            }
+        }
+        regions
+    }
+}
+
+const PAGE: u64 = 4096;

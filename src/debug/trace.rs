@@ -1,0 +1,246 @@
+//! Follows one thread, vertex or pixel through the guest's instructions, in the interpreter and with no optimization.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::Variant;
+use super::record::{NanSearch, Recorder};
+use crate::api::guard;
+use crate::interp::{Probe, Watcher};
+use crate::ir::Function;
+use crate::job::{Job, Work};
+use crate::{Error, Fault, FaultKind, Result, Stage, Vertex, compiler};
+
+/// What a trace follows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Subject {
+    /// A thread of a dispatch.
+    Thread {
+        /// Its workgroup's id.
+        group: [u32; 3],
+        /// Its index in the workgroup, with x counting fastest.
+        thread: u32,
+    },
+    /// A vertex of a draw.
+    Vertex(Vertex),
+    /// The pixel of a draw with this x and y, once for each triangle that covers it.
+    Pixel([u32; 2]),
+}
+
+impl Subject {
+    pub(super) fn stage(self) -> Stage {
+        match self {
+            Self::Thread { .. } => Stage::Compute,
+            Self::Vertex(_) => Stage::Vertex,
+            Self::Pixel(_) => Stage::Pixel,
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Thread { group: [x, y, z], thread } => write!(f, "thread {thread} of workgroup {x},{y},{z}"),
+            Self::Vertex(Vertex { index, instance }) => write!(f, "vertex {index} of instance {instance}"),
+            Self::Pixel([x, y]) => write!(f, "pixel {x},{y}"),
+        }
+    }
+}
+
+/// What to trace, and how far.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TraceOptions {
+    /// With none, it is the first thread or pixel that runs or, with `stop_at_nan`, the first to compute a NaN.
+    pub subject: Option<Subject>,
+    /// Stops after the first instruction whose float result is a NaN.
+    pub stop_at_nan: bool,
+    /// Leaves out the other workgroups, which is quicker but hides what they store.
+    pub alone: bool,
+    /// The most instructions to record. The default is 100,000.
+    pub max_steps: usize,
+    /// How long the job may run. The default is a minute.
+    pub timeout: Duration,
+}
+
+impl Default for TraceOptions {
+    fn default() -> Self {
+        Self { subject: None, stop_at_nan: false, alone: false, max_steps: 100_000, timeout: Duration::from_secs(60) }
+    }
+}
+
+/// What a thread, vertex or pixel did.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Trace {
+    /// Each time that the shader ran for it, in order.
+    pub invocations: Vec<Invocation>,
+    /// Why there is no more.
+    pub end: TraceEnd,
+}
+
+/// Why a [`Trace`] ends.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TraceEnd {
+    /// The subject has done all that it does.
+    Finished,
+    /// The last step gave a NaN.
+    Nan,
+    /// It has [`TraceOptions::max_steps`] steps.
+    TooLong,
+    /// The subject or another thread faulted, or time ran out.
+    Fault(Fault),
+}
+
+/// One run of a shader in one lane.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Invocation {
+    /// What the lane holds.
+    pub subject: Subject,
+    /// The lane's index in its wave, and so its bit in lane masks.
+    pub lane: u32,
+    /// For a pixel, the triangle's depth there.
+    pub depth: Option<f32>,
+    /// The registers that do not start as zero.
+    pub entry: Vec<Change>,
+    /// The instructions that its wave executed.
+    pub steps: Vec<Step>,
+}
+
+/// One executed instruction.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its offset in the code.
+    pub pc: u32,
+    /// Its text in LLVM's syntax.
+    pub instruction: String,
+    /// Whether the lane's bit of EXEC was set before it.
+    pub active: bool,
+    /// The guest addresses that the lane loaded from, images aside.
+    pub reads: Vec<u64>,
+    /// The registers that it changed, and what the lane stored or exported.
+    pub changes: Vec<Change>,
+}
+
+/// A dword's new value.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// Where it is, such as `v3`, `exec_lo`, `[0x1000]`, `lds[0x40]` or `mrt0.r`.
+    pub place: String,
+    /// The value.
+    pub bits: u32,
+    /// The number that the bits stand for: as the instruction's type says, or else as seems likely.
+    pub meaning: Option<String>,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.bits {
+            ..10 => write!(f, "{} = {}", self.place, self.bits)?,
+            _ => write!(f, "{} = {:#x}", self.place, self.bits)?,
+        }
+        self.meaning.iter().try_for_each(|meaning| write!(f, " ({meaning})"))
+    }
+}
+
+impl Job {
+    /// Runs the job in the interpreter, and records each instruction of one thread, vertex or pixel. The trace has no
+    /// invocation if the shader never runs for the subject, or if a NaN was to choose the subject and there is none.
+    ///
+    /// # Errors
+    /// If a shader is refused, or the job cannot have the subject. A fault is no error: it ends the trace.
+    pub fn trace(&self, options: &TraceOptions) -> Result<Trace> {
+        guard("trace", || {
+            let mut options = *options;
+            if options.stop_at_nan && options.subject.is_none() {
+                match self.first_nan(options.timeout)? {
+                    Ok(subject) => options.subject = Some(subject),
+                    Err(end) => return Ok(Trace { invocations: Vec::new(), end }),
+                }
+            }
+            let mut shaders = self.shaders().filter(|&(stage, _)| match options.subject {
+                Some(subject) => stage == subject.stage(),
+                None => stage != Stage::Vertex,
+            });
+            let Some((stage, shader)) = shaders.next() else {
+                let (kind, has) = match self.work {
+                    Work::Dispatch(_) => ("dispatch", "threads"),
+                    Work::Draw(_) => ("draw", "vertices and pixels"),
+                };
+                return Err(Error::Usage { cause: format!("the job is a {kind}, so it has only {has} to trace") });
+            };
+            let source = self.source(stage, shader);
+            let function = compiler::watched(&source)?;
+            options.subject.iter().try_for_each(|&subject| self.check_subject(subject, &function))?;
+            let (recorder, fault) =
+                self.watch(Variant::new(source.stage, &function), Recorder::new(&function, options), options.timeout)?;
+            Ok(recorder.finish(&source, fault))
+        })
+    }
+
+    /// The first subject to compute a NaN, taking the stages in turn, or else how the search ended.
+    fn first_nan(&self, timeout: Duration) -> Result<Result<Subject, TraceEnd>> {
+        for (stage, shader) in self.shaders() {
+            let source = self.source(stage, shader);
+            match self.watch(Variant::new(source.stage, &compiler::watched(&source)?), NanSearch::default(), timeout)? {
+                (NanSearch { found: Some(subject), .. }, _) => return Ok(Ok(subject)),
+                (_, Some(fault)) => return Ok(Err(TraceEnd::Fault(fault))),
+                _ => {}
+            }
+        }
+        Ok(Err(TraceEnd::Finished))
+    }
+
+    /// Runs the job with `watcher` on one stage. A watcher that stops it causes a [`FaultKind::Cancelled`].
+    pub(super) fn watch<W: Watcher + 'static>(
+        &self,
+        variant: Variant,
+        watcher: W,
+        timeout: Duration,
+    ) -> Result<(W, Option<Fault>)> {
+        let watcher = Arc::new(Mutex::new(watcher));
+        let probe = Probe { watcher: Some(Arc::<Mutex<W>>::clone(&watcher)), ..Probe::default() };
+        let fault = match self.interpret(Some(variant), &probe, timeout) {
+            Ok(_) => None,
+            Err(Error::Fault(fault)) => Some(fault),
+            Err(error) => return Err(error),
+        };
+        drop(probe);
+        let watcher = Arc::into_inner(watcher).expect("the programs that shared it are gone");
+        Ok((watcher.into_inner().unwrap_or_else(PoisonError::into_inner), fault))
+    }
+
+    fn check_subject(&self, subject: Subject, function: &Function) -> Result<()> {
+        let has = match (subject, &self.work) {
+            (Subject::Thread { group, thread }, Work::Dispatch(dispatch)) => {
+                let (groups @ [x, y, z], threads) = (dispatch.groups, function.info.threads());
+                let is_outside = thread >= threads || (0..3).any(|axis| group[axis] >= groups[axis]);
+                is_outside.then(|| format!("{x}×{y}×{z} workgroups of {threads} threads"))
+            }
+            (Subject::Vertex(Vertex { index, instance }), Work::Draw(draw)) => (index >= draw.vertices
+                || instance >= draw.instances)
+                .then(|| format!("{} vertices and {} instances", draw.vertices, draw.instances)),
+            (Subject::Pixel([x, y]), Work::Draw(draw)) => {
+                (x >= draw.width || y >= draw.height).then(|| format!("{}×{} pixels", draw.width, draw.height))
+            }
+            _ => None,
+        };
+        has.map_or(Ok(()), |has| Err(Error::Usage { cause: format!("there is no {subject}: the job has {has}") }))
+    }
+}
+
+impl TraceEnd {
+    /// How a run ended, given the end that its watcher chose, if it chose one.
+    pub(super) fn of(chosen: Option<Self>, fault: Option<Fault>) -> Self {
+        match (chosen, fault) {
+            (Some(end), Some(Fault { kind: FaultKind::Cancelled, .. })) => end,
+            (_, fault) => fault.map_or(Self::Finished, Self::Fault),
+        }
+    }
+}

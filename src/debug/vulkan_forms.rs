@@ -1,0 +1,34 @@
+//! Makes a function from Vulkan's list of passes one that the interpreter can run.
+
+use crate::guest::target::Launching;
+use crate::ir::stage::StageOutput;
+use crate::ir::{Block, Class, Function, Op, Type};
+
+/// The lanes that Vulkan promises to launch together in a vertex or pixel shader.
+pub fn promised_lanes(function: &Function) -> Option<usize> {
+    match function.info.launching() {
+        Launching::Alone => Some(1),
+        Launching::InQuads => Some(4),
+        Launching::InWorkgroup => None,
+    }
+}
+
+/// Why the interpreter cannot run it, if it cannot.
+pub fn refusal(function: &Function) -> Option<&'static str> {
+    let has_quad_ops = || function.values().any(|value| function.op(value).class() == Class::Quad);
+    (function.info.per_thread && has_quad_ops())
+        .then_some("the interpreter cannot let a quad's pixels part and meet again")
+}
+
+/// Spells out what the function leaves to Vulkan.
+pub fn spell_out(function: &mut Function) {
+    // Lanes without work may have effects now, so the wave must end behind those that have some.
+    if let Some(lanes) = promised_lanes(function) {
+        function.info.group_size = [lanes as u32, 1, 1];
+    }
+    if function.info.keeps_every_pixel {
+        let (entry, one) = (Block(0), function.constant(Type::B32, 1));
+        let keep = function.create(Op::Output, Type::Void, StageOutput::Keep.attr(), &[Function::TRUE, one], entry, 0);
+        function.blocks[entry].insts.insert(0, keep);
+    }
+}

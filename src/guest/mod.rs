@@ -1,0 +1,9 @@
+//! What the embedder gives: a shader's code and registers, the values that it starts with, and its memory.
+
+pub mod grid;
+pub mod launch;
+pub mod memory;
+pub mod registers;
+pub mod residents;
+pub mod source;
+pub mod target;

@@ -1,0 +1,70 @@
+//! A shader as the hardware is given it.
+
+use super::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
+use super::registers::{Register, Registers, Scope};
+use super::target::{Stage, Target, WaveSize};
+use crate::error::Result;
+
+/// Machine code, and the state that decides what it means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source<'s> {
+    /// The bytes around the shader, with any constants and functions that it refers to.
+    pub code: &'s [u8],
+    /// The offset of the first instruction in `code`.
+    pub entry: u32,
+    /// The chip that the code is for.
+    pub target: Target,
+    /// The stage that it runs in.
+    pub stage: Stage,
+    /// The lanes in each of its waves. A register that also gives them must agree.
+    pub wave: WaveSize,
+    /// The hardware registers. Those of other stages are ignored.
+    pub registers: &'s Registers,
+    /// The embedder's word that pointers which the shader takes from different places never reach the same bytes, as
+    /// with C's `restrict`. Kernels on raw pointers then need less care for the order of their lanes, and more of them
+    /// are narrowed. It is off by default.
+    pub distinct_pointers: bool,
+}
+
+impl<'s> Source<'s> {
+    /// A shader that starts at the first byte of `code`.
+    pub fn new(code: &'s [u8], target: Target, stage: Stage, wave: WaveSize, registers: &'s Registers) -> Self {
+        Self { code, entry: 0, target, stage, wave, registers, distinct_pointers: false }
+    }
+
+    pub(crate) fn is_ngg(&self) -> bool {
+        let stages = self.registers.get(Register::VgtShaderStagesEn);
+        self.stage == Stage::Vertex && shader_stages_en::PRIMGEN_EN.is_set(stages)
+    }
+
+    /// Refuses the registers that no code can be translated under.
+    pub(crate) fn check_registers(&self) -> Result<()> {
+        for (register, value) in self.registers.iter() {
+            let applies = match register.scope() {
+                Scope::LegacyVertex => self.stage == Stage::Vertex && !self.is_ngg(),
+                Scope::Ngg => self.is_ngg(),
+                // It is checked when the shader reads its attribute.
+                Scope::Attribute => false,
+                _ => register.matters_to(self.stage),
+            };
+            if applies {
+                register.check(value)?;
+            }
+        }
+        self.check_wave_size()
+    }
+
+    fn check_wave_size(&self) -> Result<()> {
+        let (register, field) = match self.stage {
+            Stage::Compute => (Register::ComputeDispatchInitiator, dispatch_initiator::CS_W32_EN),
+            Stage::Vertex if self.is_ngg() => (Register::VgtShaderStagesEn, shader_stages_en::GS_W32_EN),
+            Stage::Vertex => (Register::VgtShaderStagesEn, shader_stages_en::VS_W32_EN),
+            Stage::Pixel => (Register::SpiPsInControl, ps_in_control::PS_W32_EN),
+        };
+        match self.registers.given(register) {
+            Some(value) if field.is_set(value) != (self.wave == WaveSize::Wave32) => Err(field.refusal(register)),
+            _ => Ok(()),
+        }
+    }
+}

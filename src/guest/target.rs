@@ -1,0 +1,83 @@
+//! What the guest code was written for.
+
+/// The guest chip.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// The PS5's chip: GFX10.1 with ray instructions.
+    Gfx1013,
+    /// Desktop RDNA2.
+    Gfx1030,
+}
+
+impl Target {
+    /// LLVM's name for the chip.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gfx1013 => "gfx1013",
+            Self::Gfx1030 => "gfx1030",
+        }
+    }
+}
+
+/// The pipeline stage that a shader runs in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stage {
+    /// A compute kernel.
+    Compute,
+    /// A legacy or NGG vertex shader.
+    Vertex,
+    /// A pixel shader.
+    Pixel,
+}
+
+/// What a lane is launched together with. Most code needs to know only this of a stage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Launching {
+    /// Nothing: the hardware may put any vertices in one wave.
+    Alone,
+    /// The other three pixels of its quad, which may be helpers.
+    InQuads,
+    /// The other threads of its workgroup, with which it shares LDS and barriers.
+    InWorkgroup,
+}
+
+impl Stage {
+    pub(crate) fn launching(self) -> Launching {
+        match self {
+            Self::Compute => Launching::InWorkgroup,
+            Self::Vertex => Launching::Alone,
+            Self::Pixel => Launching::InQuads,
+        }
+    }
+
+    /// The name used in job files and on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::Vertex => "vertex",
+            Self::Pixel => "pixel",
+        }
+    }
+}
+
+/// The number of lanes in a guest wave.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum WaveSize {
+    /// 32 lanes.
+    Wave32,
+    /// 64 lanes.
+    Wave64,
+}
+
+impl WaveSize {
+    /// 32 or 64.
+    pub fn lanes(self) -> u32 {
+        match self {
+            Self::Wave32 => 32,
+            Self::Wave64 => 64,
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Where a shader meets its host: what the device offers, a stage's inputs and outputs, and the views of images.
+
+pub mod profile;
+pub mod stage;
+pub mod views;

@@ -1,0 +1,121 @@
+//! Turns a vertex shader's fetches into Vulkan vertex attributes.
+//!
+//! An attribute delivers an element's raw bits, in an integer format that every device has. The bounds check and the
+//! conversion stay in the shader, so the results are those of the fetch.
+
+use hashbrown::HashMap;
+
+use super::buffers::access::{Results, components, element_format};
+use crate::guest::target::Launching;
+use crate::interface::stage::Interface;
+use crate::ir::attr::{BufferAccess, BufferKind, Input};
+use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET};
+use crate::ir::stage::StageInput;
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::isa::v_sharp::{self, bounds};
+use crate::resources::VertexAttribute;
+use crate::resources::key::{DWORDS_ALIGNED, Key, Shape};
+use crate::resources::plan::Plan;
+use crate::resources::resolve::records_word;
+
+/// What every Vulkan device allows.
+const MOST_ATTRIBUTES: usize = 16;
+const LARGEST_STRIDE: u32 = 2048;
+
+/// Leaves the fetches that no attribute can do as they are.
+pub fn attributes(function: &mut Function, plan: &Plan, key: &Key) -> Vec<VertexAttribute> {
+    let mut fetcher = Fetcher { plan, key, attributes: Vec::new() };
+    // An attribute is read before the shader starts, so it would miss the shader's own stores.
+    if function.info.launching() != Launching::Alone
+        || !key.has(DWORDS_ALIGNED)
+        || Interface::of(function).writes_memory
+    {
+        return fetcher.attributes;
+    }
+    let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
+    function.rewrite(
+        |function, value| matches!(function.op(value), Op::BufferLoad | Op::Extract),
+        |site| {
+            if site.op() == Op::Extract {
+                return tuples.get(&site.arg(0).value).map(|parts| site.builder.sym(parts[site.attr() as usize]));
+            }
+            let results = fetcher.fetch(site)?;
+            tuples.insert(site.value, results.map(|result| result.value));
+            Some(results[0])
+        },
+    );
+    fetcher.attributes
+}
+
+struct Fetcher<'p> {
+    plan: &'p Plan,
+    key: &'p Key,
+    attributes: Vec<VertexAttribute>,
+}
+
+impl Fetcher<'_> {
+    fn fetch<'b>(&mut self, site: Sym<'b>) -> Option<Results<'b>> {
+        let (b, access, mask) = (site.builder, BufferAccess::from_attr(site.attr()), site.arg(0));
+        let &[descriptor] = self.plan.candidates(&b.function(), site.arg(DESCRIPTOR.start).value) else { return None };
+        let part = self.key.part(&self.plan.descriptors[descriptor as usize])?;
+        let words = [0, part[0], 0, part[1]];
+        let (per_instance, first_index_sgpr) = index_source(&b.function(), site.arg(INDEX).value, mask.value)?;
+        let (in_record, soffset) = (site.arg(OFFSET).bits()? as u32, site.arg(SOFFSET).bits()? as u32);
+        let (offset, stride) = (in_record.checked_add(soffset)?, v_sharp::STRIDE.get(&words));
+        let texel = element_format(access, b.b32(v_sharp::FORMAT.get(&words)));
+        let bytes = if access.converts() { texel.bytes().bits()? as u32 } else { access.bytes };
+        let vulkan_format =
+            [(1, 13), (2, 74), (4, 98), (8, 101), (12, 104), (16, 107)].iter().find(|row| row.0 == bytes)?.1;
+        let is_checked_by_index = match v_sharp::OOB_SELECT.get(&words) {
+            bounds::INDEX_AND_OFFSET => in_record.saturating_add(bytes) <= stride,
+            rule => rule == bounds::INDEX,
+        };
+        let is_plain = [v_sharp::SWIZZLE_ENABLE, v_sharp::ADD_TID_ENABLE].iter().all(|field| field.get(&words) == 0)
+            && v_sharp::FORMAT.get(&words) != 0
+            && !Shape([part[0], part[1]]).has(Shape::EMPTY);
+        let fits = (1..=LARGEST_STRIDE).contains(&stride) && (offset | stride).is_multiple_of(bytes.min(4));
+        let location = self.attributes.len();
+        if access.kind == BufferKind::Scalar
+            || !(is_checked_by_index && is_plain && fits)
+            || location == MOST_ATTRIBUTES
+        {
+            return None;
+        }
+        let location = location as u32;
+        self.attributes.push(VertexAttribute {
+            location,
+            vulkan_format,
+            stride,
+            per_instance,
+            descriptor,
+            offset,
+            first_index_sgpr,
+        });
+
+        let is_read = mask.and(site.arg(INDEX).ult(b.input(Input::Resolved, records_word(descriptor))));
+        let raw = [0, 1, 2, 3].map(|component| {
+            let input = StageInput::Attribute { location: location as u8, component };
+            let dword = || is_read.select(b.push(Op::StageInput, Type::B32, input.attr(), &[]), 0);
+            if 4 * u32::from(component) < bytes { dword() } else { b.b32(0) }
+        });
+        Some(if access.converts() { components(raw, &texel, b.b32(v_sharp::DST_SEL.get(&words)), access) } else { raw })
+    }
+}
+
+/// Whether an index is the instance's and not the vertex's, and the user SGPR that is added to it.
+fn index_source(function: &Function, index: Value, mask: Value) -> Option<(bool, Option<u32>)> {
+    let under_mask = |value| match function.matches(value, Op::Select) {
+        Some([condition, chosen, _]) if condition == mask => chosen,
+        _ => value,
+    };
+    let rate = |value| match function.stage_input(under_mask(value))? {
+        StageInput::VertexIndex => Some(false),
+        input => (input == StageInput::InstanceIndex).then_some(true),
+    };
+    let sgpr = |value| match (function.op(value) == Op::Input).then(|| Input::from_attr(function.attr(value)))? {
+        (Input::UserData, number) => Some(number),
+        _ => None,
+    };
+    let Some([a, b]) = function.matches(under_mask(index), Op::Add) else { return Some((rate(index)?, None)) };
+    [(a, b), (b, a)].into_iter().find_map(|(index, first)| Some((rate(index)?, Some(sgpr(first)?))))
+}

@@ -1,0 +1,110 @@
+//! One `buffer_` op as plain accesses, with its format's conversion.
+
+use super::addressing::{Buffer, Located, Piece, Pieces, Request, either};
+use crate::ir::attr::{Access, BufferAccess, BufferKind};
+use crate::ir::buffer::{DATA, INDEX, OFFSET, SOFFSET};
+use crate::ir::expand::formats::Texel;
+use crate::ir::{Op, Sym, Word};
+use crate::isa::v_sharp::{DST_SEL, FORMAT};
+use crate::isa::{Format, Layout};
+
+/// What an op gives: up to four dwords, or an atomic's b32 or b64 in the first. The rest are zero.
+pub type Results<'b> = [Sym<'b>; 4];
+
+/// Does what `site` does in the lanes of `mask`, through `buffer`.
+pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: Buffer<'b>) -> Results<'b> {
+    let (b, access) = (site.builder, BufferAccess::from_attr(site.attr()));
+    let [index, offset, soffset] = [INDEX, OFFSET, SOFFSET].map(|operand| site.arg(operand));
+    let request = Request {
+        mask,
+        index,
+        offset,
+        soffset,
+        is_scalar: access.kind == BufferKind::Scalar,
+        coherent: access.coherent,
+    };
+    let located = buffer.locate(request);
+    let mut results = [b.b32(0); 4];
+    let data = |index: usize| if index < access.bytes.div_ceil(4) as usize { site.arg(DATA + index) } else { b.b32(0) };
+    match site.op() {
+        Op::BufferAtomic => {
+            let atomics = located.atomic_pieces(access.bytes).into_iter().map(|piece| {
+                let attr = Access { atomic: access.atomic, ..piece.access }.attr();
+                Sym::emit(Op::Atomic, site.ty(), attr, &[piece.mask, piece.address, site.arg(DATA), site.arg(DATA + 1)])
+            });
+            results[0] = atomics.reduce(Word::or).unwrap_or_else(|| site.constant(site.ty(), 0));
+        }
+        Op::BufferLoad if access.converts() => results = load_element(&located, &buffer, access),
+        Op::BufferLoad => load(located.pieces(access.bytes, false, b.bool(true)), &mut results),
+        _ if access.converts() => store_element(&located, &buffer, access, std::array::from_fn(data)),
+        _ => store(located.pieces(access.bytes, false, b.bool(true)), &std::array::from_fn(data)),
+    }
+    results
+}
+
+/// Merges what the pieces load into `dwords`, which is zero in their lanes.
+fn load<'b>(pieces: Pieces<'b>, dwords: &mut Results<'b>) {
+    for piece in pieces {
+        let loaded = piece.mask.builder.load(piece.access, piece.mask, piece.address);
+        dwords[piece.first..].iter_mut().zip(loaded).for_each(|(dword, loaded)| *dword = either(*dword, loaded));
+    }
+}
+
+fn store<'b>(pieces: Pieces<'b>, dwords: &[Sym<'b>; 4]) {
+    for Piece { access, mask, address, first } in pieces {
+        mask.builder.store(access, mask, address, &dwords[first..][..access.dwords()]);
+    }
+}
+
+/// The instruction's format if it has one, and otherwise the V#'s.
+pub fn element_format<'b>(access: BufferAccess, of_buffer: Sym<'b>) -> Texel<Sym<'b>> {
+    Texel::of_buffer(if access.kind == BufferKind::Typed { of_buffer.b32(access.format) } else { of_buffer })
+}
+
+/// The accesses for an element of any size that it may have.
+fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> Pieces<'b> {
+    let size = texel.bytes();
+    match size.bits() {
+        Some(0) => Pieces::new(),
+        Some(bytes) => located.pieces(bytes as u32, true, size.bool(true)),
+        None => {
+            let mut pieces = located.element_pieces(size.shr(2), size.ugt(3));
+            for bytes in [1, 2] {
+                pieces.extend(located.pieces(bytes, true, size.eq(bytes)));
+            }
+            pieces
+        }
+    }
+}
+
+fn load_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess) -> Results<'b> {
+    let (texel, zero) = (element_format(access, buffer.field(FORMAT)), buffer.skew.b32(0));
+    let mut raw = [zero; 4];
+    load(element_pieces(located, &texel), &mut raw);
+    components(raw, &texel, buffer.field(DST_SEL), access)
+}
+
+/// What a load gives for an element's bits.
+pub fn components<'b>(raw: Results<'b>, texel: &Texel<Sym<'b>>, dst_sel: Sym<'b>, access: BufferAccess) -> Results<'b> {
+    let (channels, zero) = (texel.decode(raw), dst_sel.b32(0));
+    let components = match (access.kind, Format::of_buffer(access.format).map(|format| format.layout)) {
+        (BufferKind::Formatted, _) => texel.swizzle(channels, dst_sel),
+        (_, Some(Layout::Plain([.., w]))) if w != 0 => channels,
+        // With the instruction's format, a missing W is 0 too.
+        _ => [channels[0], channels[1], channels[2], zero],
+    };
+    std::array::from_fn(|index| match components[index] {
+        _ if index >= access.bytes as usize / 4 => zero,
+        component if access.d16 => texel.to_d16(component),
+        component => component,
+    })
+}
+
+fn store_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess, data: [Sym<'b>; 4]) {
+    let texel = element_format(access, buffer.field(FORMAT));
+    let components = if access.d16 { data.map(|half| texel.widen_d16(half)) } else { data };
+    let channels =
+        if access.kind == BufferKind::Typed { components } else { texel.unswizzle(components, buffer.field(DST_SEL)) };
+    let raw = texel.encode(channels);
+    store(element_pieces(located, &texel), &raw);
+}

@@ -1,0 +1,346 @@
+//! Where an access through a V# goes, and which lanes are in bounds.
+//!
+//! This is written once, for a V# whose fields are all values. Where the key makes them constants, only the
+//! instructions that are left to do get built. Offsets from the base have 32 bits.
+
+use smallvec::SmallVec;
+
+use crate::analysis::alignment;
+use crate::ir::attr::{Access, Input, Space};
+use crate::ir::expand::formats::choose;
+use crate::ir::{Function, Sym, Word};
+use crate::isa::DescriptorField;
+use crate::isa::v_sharp::{self, bounds};
+use crate::resources::key::Shape;
+
+/// What a V#'s offsets count from.
+#[derive(Clone, Copy)]
+pub enum Origin<'b> {
+    /// A b64 that is a multiple of 4, and the number of the descriptor if that is known.
+    Address(Sym<'b>, Option<u32>),
+    /// The start of this storage buffer.
+    Binding(u32),
+}
+
+/// A V#, with constants for what is known of it.
+#[derive(Clone, Copy)]
+pub struct Buffer<'b> {
+    pub origin: Origin<'b>,
+    /// How far after `origin` the base is.
+    pub skew: Sym<'b>,
+    pub records: Sym<'b>,
+    /// Words 1 and 3.
+    pub fields: [Sym<'b>; 2],
+    /// Has no flags if the V# is not traced.
+    pub shape: Shape,
+    /// `records` is known to be at least this.
+    pub least_records: u32,
+}
+
+/// The operands of a `buffer_` op that say where it goes.
+#[derive(Clone, Copy)]
+pub struct Request<'b> {
+    pub mask: Sym<'b>,
+    pub index: Sym<'b>,
+    pub offset: Sym<'b>,
+    pub soffset: Sym<'b>,
+    pub is_scalar: bool,
+    pub coherent: bool,
+}
+
+/// A request whose lanes are told apart, as far as that does not depend on its size.
+#[derive(Clone, Copy)]
+pub struct Located<'b> {
+    buffer: Buffer<'b>,
+    request: Request<'b>,
+    /// The lanes that reach scratch, and their offset there.
+    scratch: Option<(Sym<'b>, Sym<'b>)>,
+    /// The lanes that reach memory if their offset is in bounds.
+    mask: Sym<'b>,
+    /// From the base, without `soffset`.
+    position: Sym<'b>,
+    /// From one dword of an access to the next.
+    step: Sym<'b>,
+    limit: Limit<'b>,
+}
+
+/// The rule that an offset must meet. At most one of the two holds.
+#[derive(Clone, Copy)]
+struct Limit<'b> {
+    /// `position` and `soffset` together must lie in `bytes`.
+    in_buffer: Sym<'b>,
+    /// The request's offset must lie in the record, which has `bytes`.
+    in_record: Sym<'b>,
+    /// An access that is checked as a whole only has to start in bounds.
+    start_suffices: Sym<'b>,
+    bytes: Sym<'b>,
+}
+
+/// One plain access that does a part of a request.
+pub struct Piece<'b> {
+    pub access: Access,
+    pub mask: Sym<'b>,
+    pub address: Sym<'b>,
+    /// Which of the request's dwords comes first.
+    pub first: usize,
+}
+
+pub type Pieces<'b> = SmallVec<[Piece<'b>; 5]>;
+
+pub fn is_zero(value: Sym<'_>) -> bool {
+    value.value == Function::ZERO || value.value == Function::FALSE
+}
+
+pub fn both<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
+    match (a.value, b.value) {
+        (Function::FALSE, _) | (_, Function::TRUE) => a,
+        (_, Function::FALSE) | (Function::TRUE, _) => b,
+        _ => a.and(b),
+    }
+}
+
+/// `or`, of bools or of bits.
+pub fn either<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
+    match (a.value, b.value) {
+        (Function::TRUE, _) | (_, Function::FALSE | Function::ZERO) => a,
+        (_, Function::TRUE) | (Function::FALSE | Function::ZERO, _) => b,
+        _ => a.or(b),
+    }
+}
+
+fn negate(condition: Sym<'_>) -> Sym<'_> {
+    condition.bits().map_or_else(|| condition.not(), |bits| condition.builder.bool(bits == 0))
+}
+
+fn equals(value: Sym<'_>, constant: u32) -> Sym<'_> {
+    value.bits().map_or_else(|| value.eq(constant), |bits| value.builder.bool(bits == u64::from(constant)))
+}
+
+pub fn plus<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
+    match (is_zero(a), is_zero(b)) {
+        (_, true) => a,
+        (true, _) => b,
+        _ => a.add(b),
+    }
+}
+
+fn times<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
+    if is_zero(a) || is_zero(b) { a.b32(0) } else { a.mul(b) }
+}
+
+fn saturating_add<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
+    if is_zero(a) || is_zero(b) { plus(a, b) } else { a.umin(b.not()).add(b) }
+}
+
+fn saturating_sub<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
+    if is_zero(b) { a } else { a.umax(b).sub(b) }
+}
+
+fn round_down(value: Sym<'_>, unit: u32) -> Sym<'_> {
+    if unit == 1 { value } else { value.and(!(unit - 1)) }
+}
+
+impl<'b> Buffer<'b> {
+    /// A field of word 1 or 3.
+    pub fn field(&self, field: DescriptorField) -> Sym<'b> {
+        let word = self.fields[field.dword / 2];
+        match word.bits() {
+            Some(bits) => word.b32((bits as u32 & field.mask()) >> field.shift),
+            None => word.field(field.shift, field.width),
+        }
+    }
+
+    fn is_nonzero(&self, field: DescriptorField) -> Sym<'b> {
+        let word = self.fields[field.dword / 2];
+        match word.bits() {
+            Some(bits) => word.builder.bool(bits as u32 & field.mask() != 0),
+            None => word.and(field.mask()).ne(0),
+        }
+    }
+
+    pub fn locate(self, request: Request<'b>) -> Located<'b> {
+        let (b, stride, records) = (request.mask.builder, self.field(v_sharp::STRIDE), self.records);
+        let (no, has_stride) = (b.bool(false), self.is_nonzero(v_sharp::STRIDE));
+        let has_records = if self.least_records > 0 { b.bool(true) } else { records.ne(0) };
+        if request.is_scalar {
+            let size = || records.mul_hi_u(stride).ne(0).select(b.b32(u32::MAX), records.mul(stride));
+            let bytes = choose(has_stride, size, || records);
+            let limit = Limit { in_buffer: b.bool(true), in_record: no, start_suffices: no, bytes };
+            let mask = if is_zero(records) { no } else { request.mask };
+            return Located {
+                buffer: self,
+                request,
+                scratch: None,
+                mask,
+                position: request.offset,
+                step: b.b32(4),
+                limit,
+            };
+        }
+
+        let (is_swizzled, adds_lane) =
+            (self.is_nonzero(v_sharp::SWIZZLE_ENABLE), self.is_nonzero(v_sharp::ADD_TID_ENABLE));
+        let (is_scratch, info) = (both(is_swizzled, adds_lane), b.function().info);
+        let scratch = (!is_zero(is_scratch) && info.scratch_bytes != 0).then(|| {
+            (both(request.mask, is_scratch), plus(request.offset, request.soffset.shr(info.wave.lanes().ilog2())))
+        });
+        let is_bound = either(self.is_nonzero(v_sharp::FORMAT), adds_lane);
+        let mask = both(request.mask, both(both(is_bound, has_records), negate(is_scratch)));
+        if is_zero(mask) {
+            let limit = Limit { in_buffer: no, in_record: no, start_suffices: no, bytes: records };
+            return Located { buffer: self, request, scratch, mask, position: request.offset, step: b.b32(4), limit };
+        }
+
+        let index = plus(request.index, choose(adds_lane, || b.input(Input::LaneId, 0), || b.b32(0)));
+        let (position, step) = if is_zero(is_swizzled) {
+            (plus(times(index, stride), request.offset), b.b32(4))
+        } else {
+            // Interleaving one record is the linear layout.
+            let shift = choose(is_swizzled, || self.field(v_sharp::INDEX_STRIDE).add(3), || b.b32(0));
+            let group = plus(times(index.shr(shift), stride), request.offset.and(!3)).shl(shift);
+            let in_group = index.and(b.b32(1).shl(shift).sub(1)).shl(2);
+            (plus(group, in_group).add(request.offset.and(3)), b.b32(4).shl(shift))
+        };
+
+        let rule = self.field(v_sharp::OOB_SELECT);
+        let (is_raw, is_structured) = (equals(rule, bounds::RAW), equals(rule, bounds::INDEX_AND_OFFSET));
+        let in_record = either(is_structured, both(is_raw, both(is_swizzled, has_stride)));
+        let in_buffer = both(is_raw, negate(in_record));
+        let ignores_index = either(in_buffer, equals(rule, bounds::UNCHECKED));
+        let index_fits = if ignores_index.value == Function::TRUE || is_zero(index) {
+            b.bool(true)
+        } else {
+            either(ignores_index, index.ult(records))
+        };
+        let bytes = choose(in_record, || stride, || records);
+        let limit = Limit { in_buffer, in_record, start_suffices: is_structured, bytes };
+        Located { buffer: self, request, scratch, mask: both(mask, index_fits), position, step, limit }
+    }
+}
+
+impl<'b> Located<'b> {
+    /// The accesses for `bytes` in the lanes of `when`. Each dword is checked alone, unless the access is `whole`.
+    pub fn pieces(&self, bytes: u32, whole: bool, when: Sym<'b>) -> Pieces<'b> {
+        self.pieces_with(bytes, whole, when, |mask| self.masks(mask, bytes, whole))
+    }
+
+    /// The accesses for an element of one to four `dwords`, a number that is known only at run time.
+    pub fn element_pieces(&self, dwords: Sym<'b>, when: Sym<'b>) -> Pieces<'b> {
+        let has = |dword: usize| dwords.ugt(dword as u32);
+        let mut pieces = Self { scratch: None, ..*self }.pieces_with(16, true, when, |mask| {
+            let inside = self.whole_mask(mask, 4, dwords.sub(1));
+            std::array::from_fn(|dword| if dword == 0 { inside } else { both(inside, has(dword)) })
+        });
+        if let Some((mask, address)) = self.scratch {
+            let access = Access::new(Space::Scratch, 4);
+            pieces.extend((0..4).map(|first| {
+                // No offset wraps between the dwords of an access.
+                let address = saturating_add(address, address.b32(4 * first as u32));
+                Piece { access, mask: both(both(mask, when), has(first)), address, first }
+            }));
+        }
+        pieces
+    }
+
+    /// `in_bounds` gives, for each dword, the lanes of a mask that make it.
+    fn pieces_with(
+        &self,
+        bytes: u32,
+        whole: bool,
+        when: Sym<'b>,
+        in_bounds: impl FnOnce(Sym<'b>) -> [Sym<'b>; 4],
+    ) -> Pieces<'b> {
+        let (b, Buffer { origin, skew, shape, .. }) = (when.builder, self.buffer);
+        let Request { coherent, is_scalar: scalar, .. } = self.request;
+        let access = |space, bytes| Access { coherent, scalar, ..Access::new(space, bytes) };
+        let mut pieces = Pieces::new();
+        if let Some((mask, address)) = self.scratch {
+            pieces.push(Piece { access: access(Space::Scratch, bytes), mask: both(mask, when), address, first: 0 });
+        }
+        let mask = both(self.mask, when);
+        if is_zero(mask) {
+            return pieces;
+        }
+
+        let unit = bytes.min(4);
+        let range_checks =
+            matches!(origin, Origin::Binding(_)) && shape.has(Shape::BOUNDED_BY_RANGE) && (!whole || bytes == unit);
+        let add = if range_checks { saturating_add } else { plus };
+        let start = round_down(add(self.position, add(self.request.soffset, skew)), unit);
+        let masks = if range_checks { [mask; 4] } else { in_bounds(mask) };
+        let is_contiguous = self.step.bits() == Some(4);
+        let mut first = 0;
+        for run in masks[..bytes.div_ceil(4) as usize].chunk_by(|a, b| is_contiguous && a.value == b.value) {
+            let (mask, bytes) = (run[0], unit * run.len() as u32);
+            if !is_zero(mask) {
+                let offset = plus(start, times(self.step, b.b32(first as u32)));
+                let (access, address) = match origin {
+                    Origin::Address(base, range) => {
+                        (access(Space::Global, bytes).in_range(range), base.add(offset.pack(0)))
+                    }
+                    Origin::Binding(binding) => (Access { binding, ..access(Space::Buffer, bytes) }, offset),
+                };
+                pieces.push(Piece { access, mask, address, first });
+            }
+            first += run.len();
+        }
+        pieces
+    }
+
+    /// The accesses for an atomic, whose halves stay together.
+    pub fn atomic_pieces(&self, bytes: u32) -> Pieces<'b> {
+        let b = self.mask.builder;
+        Self { step: b.b32(4), ..*self }.pieces(bytes, true, b.bool(true))
+    }
+
+    /// The offset that is checked, and a function that gives the lanes of `mask` in which a dword of the access is in
+    /// bounds. `unit` is the size of that dword, or of a smaller access.
+    fn bounds_check(&self, mask: Sym<'b>, unit: u32) -> (Sym<'b>, impl Fn(Sym<'b>) -> Sym<'b>) {
+        let (Request { offset, soffset, .. }, granule) = (self.request, self.buffer.shape.granule());
+        let Limit { in_buffer, in_record, bytes: size, .. } = self.limit;
+        let is_unchecked = negate(either(in_buffer, in_record));
+        let checked = choose(in_record, || offset, || self.position);
+        let buffer_limit = || saturating_sub(round_down(size, if granule < unit { unit } else { 1 }), soffset);
+        let limit = choose(in_record, || size, buffer_limit);
+        let step = choose(in_record, || size.b32(4), || self.step);
+        (checked, move |dword| both(mask, either(is_unchecked, checked.ult(saturating_sub(limit, times(step, dword))))))
+    }
+
+    /// The lanes of `mask` in which an access that is checked as a whole is in bounds, given its last dword.
+    fn whole_mask(&self, mask: Sym<'b>, unit: u32, last: Sym<'b>) -> Sym<'b> {
+        let (_, fits) = self.bounds_check(mask, unit);
+        fits(choose(self.limit.start_suffices, || last.b32(0), || last))
+    }
+
+    /// For each dword, the lanes of `mask` whose offset is in bounds. Dwords that pass or fail together share a value.
+    fn masks(&self, mask: Sym<'b>, bytes: u32, whole: bool) -> [Sym<'b>; 4] {
+        let (b, Request { soffset, .. }, shape) = (mask.builder, self.request, self.buffer.shape);
+        let Limit { in_buffer, in_record, bytes: size, .. } = self.limit;
+        let is_checked = either(in_buffer, in_record);
+        let end =
+            self.position.bits().zip(soffset.bits()).map(|(position, soffset)| position + soffset + u64::from(bytes));
+        let is_linear = in_buffer.value == Function::TRUE && self.step.bits() == Some(4);
+        if is_zero(is_checked) || is_linear && end.is_some_and(|end| end <= self.buffer.least_records.into()) {
+            return [mask; 4];
+        }
+
+        let unit = bytes.min(4);
+        if whole || bytes == unit {
+            return [self.whole_mask(mask, unit, b.b32((bytes - 1) / 4)); 4];
+        }
+
+        let (checked, fits) = self.bounds_check(mask, unit);
+        let aligned = |value: Sym<'b>| alignment(&b.function(), value.value, 16);
+        let granule = match (in_record.bits(), is_linear) {
+            (Some(1), _) => aligned(size).min(aligned(checked)),
+            (_, true) if shape.granule() > 4 => shape.granule().min(aligned(soffset)).min(aligned(checked)),
+            _ => 1,
+        };
+        let mut masks = [mask; 4];
+        for dword in 0..bytes as usize / 4 {
+            masks[dword] =
+                if (4 * dword as u32).is_multiple_of(granule) { fits(b.b32(dword as u32)) } else { masks[dword - 1] };
+        }
+        masks
+    }
+}

@@ -1,0 +1,165 @@
+//! Replaces the `buffer_` ops with plain accesses, given what a key says of their descriptors.
+
+pub(super) mod access;
+mod addressing;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use crate::ir::attr::{Access, Input, Space};
+use crate::ir::buffer::{DESCRIPTOR, is_buffer_op};
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
+use crate::isa::v_sharp::BASE_HIGH;
+use crate::resources::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, Key, POINTERS_ALIGNED, Shape};
+use crate::resources::plan::{Plan, PointerLoad};
+use crate::resources::resolve::{records_word, skew_word};
+use crate::resources::strip_traces;
+use access::{Results, lower_access};
+use addressing::{Buffer, Origin, both, either, plus};
+
+/// How traced buffers are reached.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Addressing {
+    /// By guest address, from the V# that the code reads.
+    Addresses,
+    /// As storage buffers, whose numbers are those of their descriptors.
+    Bindings,
+}
+
+/// Lowers with no knowledge of any descriptor. The interpreter can then run the function, wherever in the pipeline
+/// it was taken from before `buffers`.
+pub fn general_buffers(function: &mut Function) {
+    buffers(function, &Plan::default(), &Key::default(), Addressing::Addresses);
+}
+
+/// `key` must be one that the plan accepts.
+pub fn buffers(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) {
+    let lowering = Lowering { plan, key, binds: addressing == Addressing::Bindings && key.is_specific() };
+    let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
+    function.rewrite(
+        |function, value| match function.op(value) {
+            Op::Extract => function.op(function.arg(value, 0)) == Op::BufferLoad,
+            Op::Load => lowering.is_traced_load(function, value),
+            op => is_buffer_op(op),
+        },
+        |site| match site.op() {
+            Op::Extract => Some(site.builder.sym(tuples[&site.arg(0).value][site.attr() as usize])),
+            Op::Load => {
+                lowering.traced_load(site);
+                None
+            }
+            _ => {
+                let results = lowering.buffer_op(site);
+                if site.ty() == Type::Tuple {
+                    tuples.insert(site.value, results.map(|result| result.value));
+                }
+                Some(results[0])
+            }
+        },
+    );
+    // `images` needs the traces of images, and strips them in its turn.
+    if !plan.has_images {
+        strip_traces(function);
+    }
+}
+
+struct Lowering<'p> {
+    plan: &'p Plan,
+    key: &'p Key,
+    binds: bool,
+}
+
+impl Lowering<'_> {
+    /// The descriptors that a first word may belong to, each with its part of the key. The `traced` op's second
+    /// operand says which it is. There are none if the word is not traced or the key is general.
+    fn candidates(&self, word: Sym<'_>) -> SmallVec<[(u32, &[u32]); 4]> {
+        let set = self.plan.candidates(&word.builder.function(), word.value);
+        let part = |&descriptor: &u32| Some((descriptor, self.key.part(&self.plan.descriptors[descriptor as usize])?));
+        set.iter().filter_map(part).collect()
+    }
+
+    fn buffer_op<'b>(&self, site: Sym<'b>) -> Results<'b> {
+        let (b, mask) = (site.builder, site.arg(0));
+        let words: [Sym; 4] = std::array::from_fn(|index| site.arg(DESCRIPTOR.start + index));
+        let mut candidates = self.candidates(words[0]);
+        if candidates.is_empty() {
+            return lower_access(site, mask, buffer_at_address(words, false, None));
+        }
+        let constant_ends =
+            candidates.iter().map(|&(descriptor, _)| self.plan.descriptors[descriptor as usize].uses.constant_end);
+        let constant_end = constant_ends.min().unwrap_or_default();
+        let shares_code =
+            !self.binds && candidates.len() > 1 && candidates.iter().all(|(_, part)| *part == candidates[0].1);
+        if shares_code {
+            candidates.truncate(1);
+        }
+        let is_aligned = self.key.has(if self.binds { BUFFERS_ALIGNED } else { DWORDS_ALIGNED });
+        let lowered = candidates.iter().map(|&(descriptor, part)| {
+            let (shape, fields) = (Shape([part[0], part[1]]), [b.b32(part[0]), b.b32(part[1])]);
+            let least_records = if shape.has(Shape::COVERS_CONSTANTS) { constant_end.max(1) } else { 1 };
+            let mut buffer = if self.binds {
+                let skew = if is_aligned { b.b32(0) } else { b.input(Input::Resolved, skew_word(descriptor)) };
+                // Rounding changes nothing, and lets later passes see that.
+                let skew = if self.key.has(DWORDS_ALIGNED) { skew.and(!3) } else { skew };
+                let records = b.input(Input::Resolved, records_word(descriptor));
+                Buffer { origin: Origin::Binding(descriptor), skew, records, fields, shape, least_records }
+            } else {
+                Buffer {
+                    fields,
+                    shape,
+                    least_records,
+                    ..buffer_at_address(words, is_aligned, (!shares_code).then_some(descriptor))
+                }
+            };
+            if shape.has(Shape::EMPTY) {
+                (buffer.records, buffer.least_records) = (b.b32(0), 0);
+            }
+            if candidates.len() == 1 {
+                return lower_access(site, mask, buffer);
+            }
+            let is_chosen = words[0].arg(1).eq(descriptor);
+            let results = lower_access(site, both(mask, is_chosen), buffer);
+            // A format can give ones where no memory is read.
+            results.map(|result| if result.value == Function::ZERO { result } else { is_chosen.select(result, 0) })
+        });
+        lowered.reduce(|all, one| std::array::from_fn(|index| either(all[index], one[index]))).unwrap_or([b.b32(0); 4])
+    }
+
+    fn pointer_load(&self, load: Value) -> Option<PointerLoad> {
+        let loads = &self.plan.pointer_loads;
+        loads.binary_search_by_key(&load, |entry| entry.load).ok().map(|index| loads[index])
+    }
+
+    /// Whether it is a scalar load whose range resolving knows, and which does not say so yet.
+    fn is_traced_load(&self, function: &Function, load: Value) -> bool {
+        self.key.is_specific()
+            && Access::from_attr(function.attr(load)).range().is_none()
+            && (self.pointer_load(load).is_some() || self.plan.table_loads.binary_search(&load).is_ok())
+    }
+
+    /// Gives the load its range or its binding. It changes in place, so that its `extract`s stay.
+    fn traced_load(&self, load: Sym) {
+        let (b, access) = (load.builder, Access::from_attr(load.attr()));
+        let (access, address) = match self.pointer_load(load.value) {
+            Some(PointerLoad { descriptor, offset, .. }) if self.binds => {
+                let offset = match self.key.has(POINTERS_ALIGNED) {
+                    true => b.b32(offset),
+                    false => plus(b.input(Input::Resolved, skew_word(descriptor)), b.b32(offset)).and(!3),
+                };
+                (Access { space: Space::Buffer, binding: descriptor, ..access }, offset)
+            }
+            Some(PointerLoad { descriptor, .. }) => (access.in_range(Some(descriptor)), load.arg(1)),
+            None => (access.in_range(Some(self.plan.table_range())), load.arg(1)),
+        };
+        let args = [load.arg(0).value, address.value];
+        b.function_mut().redefine(load.value, Op::Load, access.attr(), &args);
+    }
+}
+
+/// The V# that the code has in `words`.
+fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool, descriptor: Option<u32>) -> Buffer<'b> {
+    let low = if words[0].op() == Op::Traced { words[0].arg(0) } else { words[0] };
+    let (low, skew) = if is_aligned { (low, low.b32(0)) } else { (low.and(!3), low.and(3)) };
+    let origin = Origin::Address(low.pack(words[1].and(BASE_HIGH.mask())), descriptor);
+    Buffer { origin, skew, records: words[2], fields: [words[1], words[3]], shape: Shape([0; 2]), least_records: 0 }
+}

@@ -1,0 +1,185 @@
+//! Lowers image ops with what the key says of their descriptors.
+
+mod views;
+
+use std::array::from_fn;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::buffers::Addressing;
+use crate::error::Result;
+use crate::ir::attr::Access;
+use crate::ir::image::{ImageAccess, ImageOperands};
+use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
+use crate::isa::{Layout, s_sharp, t_sharp};
+use crate::limits;
+use crate::resources::image_key::REFUSED;
+use crate::resources::key::{Key, SAMPLING_KNOWN};
+use crate::resources::plan::Plan;
+use crate::resources::strip_traces;
+use crate::texture::{ImageWork, Storage, misuse};
+use views::{Binder, Source};
+
+/// The most pairs of an image and a sampler that one op is specialized for.
+const MOST_PAIRS: usize = 8;
+
+/// Replaces image ops with plain accesses for the CPU, as far as the key allows, or binds them for Vulkan. Gives
+/// what it assumed.
+pub fn images(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) -> Result<Vec<&'static str>> {
+    let mut binder = (addressing == Addressing::Bindings).then(|| Binder::new(function, plan));
+    let count = function.value_count();
+    let is_guest_op = |function: &Function, value: Value| function.op(value).is_image() && (value.0 as usize) < count;
+    let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
+    let mut outcome = Ok(());
+    function.rewrite(
+        |function, value| match function.op(value) {
+            Op::Extract => is_guest_op(function, function.arg(value, 0)),
+            _ => is_guest_op(function, value),
+        },
+        |site| {
+            let b = site.builder;
+            if site.op() == Op::Extract {
+                return tuples.get(&site.arg(0).value).map(|parts| b.sym(parts[site.attr() as usize]));
+            }
+            let access = ImageAccess::from_attr(site.attr());
+            let operands = ImageOperands::parse(access, b.b32(0), site.args().into_iter());
+            let cases = cases(plan, key, access, &operands);
+            let results = match &mut binder {
+                // After a refusal the function only has to stay well formed.
+                _ if outcome.is_err() => [b.b32(0); 4],
+                Some(binder) => {
+                    let pc = b.function().pc(site.value);
+                    // A filter in the shader takes thousands of values.
+                    outcome = limits::VALUES.check(b.function().value_count());
+                    merge(&cases, operands, |case, operands| {
+                        binder.bind(pc, access, operands, case.sources).unwrap_or_else(|error| {
+                            outcome = Err(error);
+                            [b.b32(0); 4]
+                        })
+                    })
+                }
+                None if key.has(SAMPLING_KNOWN) && cases.iter().all(|case| case.can_expand(access)) => {
+                    merge(&distinct(cases), operands, |case, operands| case.expand(access, operands))
+                }
+                None => return None,
+            };
+            tuples.insert(site.value, results.map(|result| result.value));
+            Some(results[0])
+        },
+    );
+    outcome?;
+    strip_traces(function);
+    Ok(binder.map(|binder| binder.notes).unwrap_or_default())
+}
+
+/// One pair of descriptors that an op may be given.
+struct Case<'b> {
+    sources: (Source<8>, Source<4>),
+    is_chosen: Sym<'b>,
+}
+
+type Cases<'b> = SmallVec<[Case<'b>; 1]>;
+
+fn cases<'b>(plan: &Plan, key: &Key, access: ImageAccess, operands: &ImageOperands<Sym<'b>>) -> Cases<'b> {
+    let always = operands.mask.bool(true);
+    let options = |word: Sym<'b>| {
+        let set = if key.is_untraced() { &[] } else { plan.candidates(&word.builder.function(), word.value) };
+        let condition = move |descriptor: u32| if set.len() == 1 { always } else { word.arg(1).eq(descriptor) };
+        let part = |descriptor: u32| key.part(&plan.descriptors[descriptor as usize]);
+        let traced = set.iter().map(|&descriptor| (Some(descriptor), part(descriptor), condition(descriptor)));
+        let traced: SmallVec<[_; 1]> = traced.collect();
+        if traced.is_empty() { SmallVec::from_buf([(None, None, always)]) } else { traced }
+    };
+    let mut images = options(operands.image[0]);
+    let mut samplers = options(if access.has_sampler() { operands.sampler[0] } else { always });
+    if images.len() * samplers.len() > MOST_PAIRS {
+        images = options(always);
+        samplers = options(always);
+    }
+    let mut cases = Cases::new();
+    for &(descriptor, part, is_image) in &images {
+        let words = |part: &[u32]| [0, part[0], 0, part[1], 0, part[2], 0, 0];
+        let image = Source { descriptor, key: part.map(words) };
+        for &(descriptor, part, is_sampler) in &samplers {
+            let sampler = Source { descriptor, key: part.map(|part| from_fn(|index| part[index])) };
+            cases.push(Case { sources: (image, sampler), is_chosen: is_image.and(is_sampler) });
+        }
+    }
+    cases
+}
+
+/// An expansion reads the descriptors from the code, so one serves all cases if their keys are alike.
+fn distinct(mut cases: Cases<'_>) -> Cases<'_> {
+    let keys = |case: &Case| (case.sources.0.key, case.sources.1.key);
+    if cases.iter().all(|case| keys(case) == keys(&cases[0])) {
+        let image = cases[0].sources.0.descriptor;
+        let is_one_image = cases.iter().all(|case| case.sources.0.descriptor == image);
+        cases.truncate(1);
+        cases[0].sources.0.descriptor = image.filter(|_| is_one_image);
+    }
+    cases
+}
+
+/// Lowers each case under its own mask, and selects among the results.
+fn merge<'b>(
+    cases: &[Case<'b>],
+    operands: ImageOperands<Sym<'b>>,
+    mut lower: impl FnMut(&Case<'b>, ImageOperands<Sym<'b>>) -> [Sym<'b>; 4],
+) -> [Sym<'b>; 4] {
+    if let [only] = cases {
+        return lower(only, operands);
+    }
+    cases.iter().fold([operands.mask.b32(0); 4], |others, case| {
+        let results = lower(case, ImageOperands { mask: operands.mask.and(case.is_chosen), ..operands });
+        from_fn(|index| case.is_chosen.select(results[index], others[index]))
+    })
+}
+
+impl<'b> Case<'b> {
+    /// The rest runs lane by lane, which also reports what is refused.
+    fn can_expand(&self, access: ImageAccess) -> bool {
+        let (Some(image), sampler) = (self.sources.0.key, self.sources.1.key) else { return false };
+        let Some(format) = t_sharp::format(&image) else { return true };
+        let is_simple = |sampler: [u32; 4]| !access.may_be_anisotropic(&sampler);
+        image[5] & REFUSED == 0
+            && misuse(access, format).is_none()
+            && !matches!(format.layout, Layout::Compressed(_))
+            && (!access.has_sampler() || sampler.is_some_and(is_simple))
+    }
+
+    fn expand(&self, access: ImageAccess, operands: ImageOperands<Sym<'b>>) -> [Sym<'b>; 4] {
+        let work = ImageWork::new(access, operands, self.sources.0.key, self.sources.1.key);
+        match self.sources.0.key.as_ref().and_then(t_sharp::format) {
+            Some(format) => {
+                // The table of border colours lies outside the image.
+                let reads_table = self.sources.1.key.is_some_and(|sampler| s_sharp::BORDER.get(&sampler) == 3);
+                let range = self.sources.0.descriptor.filter(|_| !reads_table);
+                work.execute(format, &mut ImageMemory { builder: operands.mask.builder, range })
+            }
+            None => [work.zero(); 4],
+        }
+    }
+}
+
+/// Guest memory, and the number of the range in it that holds the image.
+struct ImageMemory<'b> {
+    builder: &'b Builder,
+    range: Option<u32>,
+}
+
+impl<'b> Storage<Sym<'b>> for ImageMemory<'b> {
+    fn load(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
+        let dwords = self.builder.load(access.in_range(self.range), mask, address);
+        from_fn(|index| dwords.get(index).copied().unwrap_or(mask.b32(0)))
+    }
+
+    fn store(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>, data: [Sym<'b>; 4]) {
+        self.builder.store(access.in_range(self.range), mask, address, &data[..access.dwords()]);
+    }
+
+    fn atomic(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>, c: Sym<'b>, d: Sym<'b>) -> Sym<'b> {
+        let ty = if access.bytes == 8 { Type::B64 } else { Type::B32 };
+        Sym::emit(Op::Atomic, ty, access.in_range(self.range).attr(), &[mask, address, c, d])
+    }
+}

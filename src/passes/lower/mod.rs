@@ -1,0 +1,10 @@
+//! Passes that replace accesses through descriptors with what the key allows.
+
+mod attributes;
+mod buffers;
+mod images;
+
+pub use attributes::attributes;
+pub use buffers::buffers;
+pub use buffers::{Addressing, general_buffers};
+pub use images::images;

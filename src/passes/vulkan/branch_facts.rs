@@ -1,0 +1,146 @@
+//! Turns a narrowed function into one thread's program.
+//!
+//! A thread branches on its own bit of a mask, so behind the branch that bit is known, and the selects and guards
+//! on it fold.
+
+use crate::analysis::Analyses;
+use crate::entity::Table;
+use crate::ir::attr::Input;
+use crate::ir::{Block, Dominators, Function, Op, Type, Value};
+
+/// How far into a condition, and how far up the dominator tree, facts are looked for.
+const DEPTH: u32 = 6;
+
+const NOWHERE: Block = Block(u32::MAX);
+
+struct Facts<'d> {
+    dominators: &'d Dominators,
+    /// For each bool, the latest blocks from which on it is false, and true.
+    since: Table<Value, [Block; 2]>,
+}
+
+pub fn branch_facts(function: &mut Function, analyses: &Analyses) {
+    let mut facts = Facts { dominators: &analyses.dominators(function), since: function.table([NOWHERE; 2]) };
+    for block in function.blocks.keys() {
+        if let Some((condition, truth)) = entry_condition(function, block) {
+            consequences(function, condition, truth, DEPTH, &mut |value, truth| {
+                if facts.known(value, block).is_none() {
+                    facts.since[value][usize::from(truth)] = block;
+                }
+            });
+        }
+        for index in 0..function.blocks[block].phis.len() {
+            facts.simplify_phi(function, function.blocks[block].phis[index], block);
+        }
+        for index in 0..function.blocks[block].insts.len() {
+            facts.simplify(function, function.blocks[block].insts[index], block);
+        }
+    }
+    function.resolve_identities();
+    function.info.per_thread = true;
+}
+
+fn literal(truth: bool) -> Value {
+    if truth { Function::TRUE } else { Function::FALSE }
+}
+
+/// The condition that decides an edge, and the answer that takes it.
+fn edge_condition(function: &Function, from: Block, to: Block) -> Option<(Value, bool)> {
+    let [condition] = function.matches(function.exit(from), Op::Branch)?;
+    Some((condition, function.blocks[from].succs[0] == to))
+}
+
+fn entry_condition(function: &Function, block: Block) -> Option<(Value, bool)> {
+    let mut entries = function.blocks[block].preds.iter().filter(|&&pred| pred < block);
+    let only = entries.next().filter(|_| entries.next().is_none())?;
+    edge_condition(function, *only, block)
+}
+
+/// Reports that `value` is `truth`, and what follows from it.
+fn consequences(function: &Function, value: Value, truth: bool, depth: u32, report: &mut impl FnMut(Value, bool)) {
+    let value = function.resolve(value);
+    if function.op(value) == Op::Const {
+        return;
+    }
+    report(value, truth);
+    let passed_on = match (function.op(value), truth) {
+        _ if depth == 0 => return,
+        (Op::Not, _) => !truth,
+        (Op::AnyLocal, _) | (Op::And, true) | (Op::Or, false) => truth,
+        _ => return,
+    };
+    function.args(value).iter().for_each(|&arg| consequences(function, arg, passed_on, depth - 1, report));
+}
+
+impl Facts<'_> {
+    #[inline]
+    fn known(&self, value: Value, block: Block) -> Option<bool> {
+        let holds = |since: &Block| *since != NOWHERE && self.dominators.dominates(*since, block);
+        self.since[value].iter().position(holds).map(|truth| truth == 1)
+    }
+
+    /// Also works on a back edge, whose source has not been visited yet.
+    fn known_on_edge(&self, function: &Function, value: Value, from: Block, to: Block) -> Option<bool> {
+        let mut found = self.known(value, from);
+        let above = std::iter::successors(Some(from), |&block| Some(self.dominators.idom(block)));
+        let unvisited = above.take(DEPTH as usize).take_while(|&block| block > to);
+        let conditions = unvisited.filter_map(|block| entry_condition(function, block));
+        for (condition, truth) in edge_condition(function, from, to).into_iter().chain(conditions) {
+            consequences(function, condition, truth, DEPTH, &mut |other, truth| {
+                found = found.or((other == value).then_some(truth));
+            });
+        }
+        found
+    }
+
+    fn simplify_phi(&self, function: &mut Function, phi: Value, block: Block) {
+        function.resolve_args(phi);
+        if function.ty(phi) == Type::Bool {
+            for edge in 0..function.args(phi).len() {
+                let from = function.blocks[block].preds[edge];
+                if let Some(truth) = self.known_on_edge(function, function.arg(phi, edge), from, block) {
+                    function.args_mut(phi)[edge] = literal(truth);
+                }
+            }
+        }
+        let mut others = function.args(phi).iter().copied().filter(|&arg| arg != phi);
+        if let Some(only) = others.next()
+            && others.all(|arg| arg == only)
+        {
+            function.replace_all_uses(phi, only);
+        }
+    }
+
+    #[inline]
+    fn simplify(&self, function: &mut Function, value: Value, block: Block) {
+        const TRUE: Value = Function::TRUE;
+        const FALSE: Value = Function::FALSE;
+        function.resolve_args(value);
+        match function.args(value).first() {
+            Some(&first) if function.ty(first) == Type::Bool => {}
+            None if function.op(value) == Op::Input && Input::from_attr(function.attr(value)).0 == Input::HasThread => {
+                return function.replace_all_uses(value, TRUE);
+            }
+            _ => return,
+        }
+        for arg in function.args_mut(value) {
+            *arg = self.known(*arg, block).map_or(*arg, literal);
+        }
+        let negates = |a, b| function.matches(a, Op::Not) == Some([b]) || function.matches(b, Op::Not) == Some([a]);
+        let simpler = match (function.op(value), function.args(value)) {
+            (Op::AnyLocal, &[mask]) => mask,
+            (Op::Select, &[TRUE, chosen, _] | &[FALSE, _, chosen]) => chosen,
+            (Op::Select, &[_, a, b]) | (Op::And | Op::Or, &[a, b]) if a == b => a,
+            (Op::Not, &[TRUE]) | (Op::And, &[FALSE, _] | &[_, FALSE]) => FALSE,
+            (Op::Not, &[FALSE]) | (Op::Or, &[TRUE, _] | &[_, TRUE]) => TRUE,
+            (Op::Not, &[inner]) if function.op(inner) == Op::Not => function.arg(inner, 0),
+            (Op::And, &[TRUE, other] | &[other, TRUE]) | (Op::Or | Op::Xor, &[FALSE, other] | &[other, FALSE]) => other,
+            (Op::Xor, &[TRUE, TRUE]) => FALSE,
+            (Op::Xor, &[TRUE, other] | &[other, TRUE]) => return function.redefine(value, Op::Not, 0, &[other]),
+            (Op::And, &[a, b]) if negates(a, b) => FALSE,
+            (Op::Or, &[a, b]) if negates(a, b) => TRUE,
+            _ => return,
+        };
+        function.replace_all_uses(value, simpler);
+    }
+}

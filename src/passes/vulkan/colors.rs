@@ -1,0 +1,64 @@
+//! The guest packs many colours as pairs of f16, where Vulkan takes one f32 for each. This undoes the packing.
+
+use crate::interface::profile::FloatMode;
+use crate::ir::attr::{Float, Round};
+use crate::ir::expand::Layout;
+use crate::ir::stage::StageOutput;
+use crate::ir::{Function, Op, OpSet, Sym, Value, Word};
+
+pub fn colors(function: &mut Function, mode: FloatMode) {
+    if !function.may_have(OpSet::of(&[Op::HalfToF])) {
+        return;
+    }
+    for output in function.find(OpSet::of(&[Op::Output])) {
+        unpack_color(function, output);
+    }
+    if mode == FloatMode::Host {
+        truncate_colors_in_place(function);
+    }
+}
+
+/// Takes a colour from where it was before two halves were packed.
+fn unpack_color(function: &mut Function, output: Value) {
+    let Some(StageOutput::Color { .. }) = function.stage_output(output) else { return };
+    let widened = function.arg(output, 1);
+    let Some([mut half]) = function.matches(widened, Op::HalfToF) else { return };
+    let by_half = |value, op| {
+        function.matches(value, op).filter(|&[_, count]| function.bits(count) == Some(16)).map(|[inner, _]| inner)
+    };
+    let high = by_half(half, Op::Shr);
+    if let Some([a, b]) = function.matches(high.unwrap_or(half), Op::Or) {
+        let is_low =
+            |value| function.op(value) == Op::FToHalf || function.bits(value).is_some_and(|bits| bits <= 0xffff);
+        let is_high =
+            |value| by_half(value, Op::Shl).is_some() || function.bits(value).is_some_and(|bits| bits as u16 == 0);
+        let (low, upper) = if is_low(a) { (a, b) } else { (b, a) };
+        if is_low(low) && is_high(upper) {
+            half = if high.is_some() { by_half(upper, Op::Shl).unwrap_or(half) } else { low };
+        }
+    }
+    function.args_mut(widened)[0] = half;
+}
+
+/// Rounds a colour that is packed toward zero, and widened again for the blender, without leaving f32.
+fn truncate_colors_in_place(function: &mut Function) {
+    let is_round_trip = |function: &Function, value| {
+        function.matches(value, Op::HalfToF).is_some_and(|[half]| {
+            function.op(half) == Op::FToHalf && Float::from_attr(function.attr(half)).round == Round::Zero
+        })
+    };
+    let is_color = |&value: &Value| matches!(function.stage_output(value), Some(StageOutput::Color { .. }));
+    let colors: Vec<Value> = function.values().filter(is_color).map(|output| function.arg(output, 1)).collect();
+    function.rewrite(
+        |function, value| is_round_trip(function, value) && colors.contains(&value),
+        |widened| Some(truncate_to_half(widened.arg(0).arg(0))),
+    );
+}
+
+/// The f16 next toward zero, as an f32. One that would be a denormal keeps eleven bits.
+fn truncate_to_half(value: Sym<'_>) -> Sym<'_> {
+    const LARGEST: f64 = 65504.0;
+    const KEPT_BITS: u32 = u32::MAX << (Layout::F32.fraction_bits - Layout::F16.fraction_bits);
+    let truncated = value.fmax(-LARGEST, Float::FLUSH).fmin(LARGEST, Float::FLUSH).and(KEPT_BITS);
+    value.fabs().flt(f64::INFINITY, Float::FLUSH).select(truncated, value)
+}

@@ -1,0 +1,58 @@
+//! What a shader does with an image or a sampler, and what Vulkan can do of that.
+
+use super::samplers::{changes_gamma, has_black_border, needs_software};
+use crate::ir::image::{Action, ImageAccess, Lod};
+use crate::isa::{Dim, s_sharp, t_sharp};
+
+/// What the shader does with a T# or an S#, which decides what Vulkan's key must say of it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct TextureUses {
+    /// Whether it is used for a 1D image, a 2D one, a 3D one and a cube.
+    shapes: [bool; 4],
+    /// An op converts its texels, and so needs a view of their type.
+    converts: bool,
+    /// A sample that has a footprint may have to be filtered in the shader, whatever its sampler is.
+    filters_footprints: bool,
+}
+
+impl TextureUses {
+    const SHAPES: [Dim; 4] = [Dim::D1, Dim::D2, Dim::D3, Dim::Cube];
+
+    pub fn add(&mut self, access: ImageAccess) {
+        self.shapes[if access.dim == Dim::Cube { 3 } else { access.axes() - 1 }] = true;
+        self.converts |= !access.packed && access.action != Action::Atomic;
+        // Whether an offset is a small constant is not known until the shader has been optimized.
+        self.filters_footprints |= access.has_footprint() && (access.offset || !has_instruction(access));
+    }
+
+    /// Whether the module has to know this S#, and cannot just leave it to a `VkSampler`.
+    #[inline]
+    pub fn needs_sampler_key(&self, words: &[u32; 4]) -> bool {
+        let mut shapes = Self::SHAPES.into_iter().zip(self.shapes);
+        changes_gamma(words)
+            || shapes.any(|(dim, is_used)| is_used && (needs_software(words, dim) || has_black_border(words, dim)))
+            || self.filters_footprints && s_sharp::is_anisotropic(words)
+    }
+}
+
+/// Why a module for the general key cannot take this T# or S#, if it cannot.
+pub(crate) fn general_refusal(words: &[u32], uses: &TextureUses) -> Option<&'static str> {
+    if let Ok(sampler) = words.try_into() {
+        return uses.needs_sampler_key(sampler).then_some("a sampler that may be more than a VkSampler can express");
+    }
+    match t_sharp::format(words.try_into().ok()?) {
+        None => Some("a T# that describes no image"),
+        Some(format) => (uses.converts && format.is_integer()).then_some("an image of integers"),
+    }
+}
+
+/// Whether Vulkan has an instruction for a sample or a gather, if its offset is small.
+pub fn has_instruction(access: ImageAccess) -> bool {
+    let action_fits = match (access.action, access.dim) {
+        (_, Dim::D2Msaa | Dim::D2MsaaArray) => false,
+        (Action::Sample, dim) => !access.compare || dim != Dim::D3,
+        (Action::Gather, Dim::D2 | Dim::D2Array | Dim::Cube) => access.lod == Lod::Zero,
+        _ => false,
+    };
+    action_fits && !(access.offset && access.dim == Dim::Cube) && !access.unnormalized
+}

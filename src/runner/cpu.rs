@@ -1,0 +1,155 @@
+//! Runs a job on the CPU.
+
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use super::pages::Pages;
+use crate::job::{Dispatch, Job, Region, Shader, Work};
+use crate::{Engine, Launch, Memory, Program, Resolved, Result, Source, Stage};
+
+/// How to run a job on the CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CpuOptions {
+    /// What runs the shaders.
+    pub engine: Engine,
+    /// The most threads to use.
+    pub threads: usize,
+    /// How long each run may take.
+    pub timeout: Duration,
+    /// How many times to run it, each time from the job's initial memory.
+    pub repeat: u32,
+    /// Whether to [write a `perf` map](Program::write_perf_map) of each shader.
+    pub perf_map: bool,
+    /// Whether to compile for the [general key](crate::Key), and not for the job's own.
+    pub general_key: bool,
+}
+
+impl CpuOptions {
+    /// One run of at most a minute, on all cores.
+    pub fn new(engine: Engine) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        Self { engine, threads, timeout: Duration::from_secs(60), repeat: 1, perf_map: false, general_key: false }
+    }
+}
+
+/// Makes the program for one of a job's shaders.
+pub(crate) type Compile<'c> = &'c dyn Fn(Stage, &Shader) -> Result<Program>;
+
+/// What running a job gave.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Run {
+    /// Guest memory after the last run, for [`Job::check`].
+    pub regions: Vec<Region>,
+    /// The time from machine code to something runnable.
+    pub compile_seconds: f64,
+    /// The time of each run alone.
+    pub run_seconds: Vec<f64>,
+}
+
+impl Job {
+    /// One of the job's [shaders](Self::shaders), as the compiler takes it.
+    pub fn source<'j>(&'j self, stage: Stage, shader: &'j Shader) -> Source<'j> {
+        let mut source = Source::new(&shader.code, self.target, stage, shader.wave_size, &self.registers);
+        source.entry = shader.entry;
+        source.distinct_pointers = shader.distinct_pointers;
+        source
+    }
+
+    /// Guest memory as it is before the run, all of it read-only.
+    ///
+    /// # Errors
+    /// If regions overlap.
+    pub fn initial_memory(&self) -> Result<Memory<'_>> {
+        let mut memory = self.memory([])?;
+        self.regions.iter().try_for_each(|region| memory.map_read_only(region.address, &region.bytes))?;
+        Ok(memory)
+    }
+
+    /// Compiles the job's shaders once, and runs it.
+    ///
+    /// # Errors
+    /// If a shader is refused, faults or runs out of time.
+    pub fn run(&self, options: &CpuOptions) -> Result<Run> {
+        self.run_with(options, &|stage, shader| {
+            let program = self.compile(stage, shader, options)?;
+            if options.perf_map {
+                program.write_perf_map(stage.name())?;
+            }
+            Ok(program)
+        })
+    }
+
+    pub(crate) fn run_with(&self, options: &CpuOptions, compile: Compile) -> Result<Run> {
+        match &self.work {
+            Work::Dispatch(dispatch) => self.run_dispatch(dispatch, options, compile),
+            Work::Draw(draw) => self.run_draw(draw, options, compile),
+        }
+    }
+
+    fn run_dispatch(
+        &self,
+        Dispatch { shader, groups }: &Dispatch,
+        options: &CpuOptions,
+        compile: Compile,
+    ) -> Result<Run> {
+        let start = Instant::now();
+        let program = compile(Stage::Compute, shader)?;
+        self.run_repeatedly(start.elapsed(), options, |contents, deadline| {
+            program.dispatch(&shader.launch(deadline), *groups, &mut self.memory(contents)?, options.threads)
+        })
+    }
+
+    fn compile(&self, stage: Stage, shader: &Shader, options: &CpuOptions) -> Result<Program> {
+        let source = self.source(stage, shader);
+        if options.engine == Engine::Reference {
+            return Program::reference(&source);
+        }
+        let (analysed, mut resolved) = (crate::Shader::analyse(&source)?, Resolved::default());
+        if !options.general_key {
+            analysed.resolve_for_cpu(&shader.launch(None), &self.initial_memory()?, &mut resolved)?;
+        }
+        analysed.compile(resolved.key(), options.engine)
+    }
+
+    /// Times each call of `run`, which is given the initial contents of the regions and a deadline.
+    pub(super) fn run_repeatedly(
+        &self,
+        compile_time: Duration,
+        options: &CpuOptions,
+        mut run: impl FnMut(Vec<&mut [u8]>, Option<Instant>) -> Result<()>,
+    ) -> Result<Run> {
+        let mut pages = Pages::new(&self.regions)?;
+        let mut run_seconds = Vec::new();
+        for _ in 0..options.repeat {
+            let mut contents = pages.contents();
+            contents.iter_mut().zip(&self.regions).for_each(|(bytes, region)| bytes.copy_from_slice(&region.bytes));
+            let _span = tracing::info_span!("run").entered();
+            let start = Instant::now();
+            run(contents, start.checked_add(options.timeout))?;
+            run_seconds.push(start.elapsed().as_secs_f64());
+        }
+        let mut regions = self.regions.clone();
+        if !run_seconds.is_empty() {
+            regions.iter_mut().zip(pages.contents()).for_each(|(region, bytes)| region.bytes.copy_from_slice(bytes));
+        }
+        Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
+    }
+
+    /// The code, and the job's regions with these contents, to read and write.
+    pub(crate) fn memory<'m>(&'m self, contents: impl IntoIterator<Item = &'m mut [u8]>) -> Result<Memory<'m>> {
+        let mut memory = Memory::new();
+        self.code_regions().try_for_each(|(address, code)| memory.map_read_only(address, code))?;
+        self.regions.iter().zip(contents).try_for_each(|(region, bytes)| memory.map(region.address, bytes))?;
+        Ok(memory)
+    }
+}
+
+impl Shader {
+    /// What it is started with. On the CPU, it stops at `deadline`.
+    pub fn launch(&self, deadline: Option<Instant>) -> Launch<'static> {
+        let padded = Launch::new(&self.user_data, self.address).user_data;
+        Launch { deadline, ..Launch::new(&padded, self.address) }
+    }
+}

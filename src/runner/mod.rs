@@ -1,0 +1,10 @@
+//! Runs jobs: on the CPU, with a small rasterizer for draws, and on a Vulkan device.
+
+mod cpu;
+mod pages;
+mod raster;
+#[cfg(feature = "vulkan")]
+pub mod vulkan;
+
+pub use cpu::{CpuOptions, Run};
+pub(crate) use raster::unorm8;

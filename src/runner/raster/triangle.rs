@@ -1,0 +1,157 @@
+//! A shaded triangle: its clipping, and the inputs that it gives a pixel.
+//!
+//! Clipping only decides coverage. Weights come from the whole triangle in homogeneous coordinates, so they are right
+//! where a vertex is behind the eye too, and no attribute is ever clipped.
+
+use std::array::from_fn;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::coverage::Piece;
+use crate::{Quad, StageInput, StageOutput};
+
+/// Triangles are cut this many viewports from the centre, which keeps the rasterizer's integers in range.
+const GUARD_BAND: f64 = 32.0;
+
+/// A point of the triangle's plane, as the weights of its vertices.
+type Weights = [f64; 3];
+
+pub struct Triangle<'v> {
+    outputs: &'v [StageOutput],
+    /// The outputs of each vertex in turn.
+    corners: &'v [u32],
+    size: [u32; 2],
+    /// x, y, z and w, each at the three vertices.
+    position: [[f64; 3]; 4],
+    /// For each vertex, its weight over w as a function of the normalized device coordinates `[x, y, 1]`.
+    inverse: [[f64; 3]; 3],
+}
+
+/// The centre of a pixel, on the triangle's plane.
+#[derive(Clone, Copy)]
+pub struct Point {
+    pixel: [u32; 2],
+    /// Each vertex's perspective-correct weight, over w.
+    scaled: Weights,
+    pub depth: f32,
+}
+
+fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
+    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+}
+
+impl<'v> Triangle<'v> {
+    /// `None` if it is culled, has no area, or has a position that is not finite.
+    pub fn new(outputs: &'v [StageOutput], corners: &'v [u32], size: [u32; 2]) -> Option<Self> {
+        let mut this = Self { outputs, corners, size, position: Default::default(), inverse: Default::default() };
+        this.position = from_fn(|component| this.floats(StageOutput::Position(component as u8)));
+        let [x, y, _, w] = this.position;
+        let adjugate: [[f64; 3]; 3] = from_fn(|vertex| {
+            let (a, b) = ((vertex + 1) % 3, (vertex + 2) % 3);
+            [y[a] * w[b] - w[a] * y[b], w[a] * x[b] - x[a] * w[b], x[a] * y[b] - y[a] * x[b]]
+        });
+        let determinant = dot(adjugate[0], [x[0], y[0], w[0]]);
+        this.inverse = adjugate.map(|row| row.map(|entry| entry / determinant));
+
+        let is_finite = this.position.iter().chain(&this.inverse).flatten().all(|value| value.is_finite());
+        let culls = |&output: &StageOutput| {
+            matches!(output, StageOutput::CullDistance(_)) && this.floats(output).iter().all(|&distance| distance < 0.0)
+        };
+        (is_finite && !outputs.iter().any(culls)).then_some(this)
+    }
+
+    /// An output at each vertex, or zeros if the shader lacks it.
+    fn bits(&self, output: StageOutput) -> [u32; 3] {
+        let index = self.outputs.binary_search(&output);
+        index.map_or([0; 3], |index| from_fn(|vertex| self.corners[vertex * self.outputs.len() + index]))
+    }
+
+    fn floats(&self, output: StageOutput) -> [f64; 3] {
+        self.bits(output).map(|bits| f32::from_bits(bits).into())
+    }
+
+    /// What is left after clipping, as a fan.
+    pub fn pieces(&self) -> SmallVec<[Piece; 2]> {
+        let [x, y, z, w] = self.position;
+        let below = |axis: [f64; 3], scale: f64| from_fn(|vertex| w[vertex] - scale * axis[vertex]);
+        let guard = GUARD_BAND.recip();
+        let volume = [z, below(z, 1.0), below(x, guard), below(x, -guard), below(y, guard), below(y, -guard)];
+        let distances = self.outputs.iter().filter(|output| matches!(output, StageOutput::ClipDistance(_)));
+        let whole = smallvec![[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+        let polygon = volume.into_iter().chain(distances.map(|&output| self.floats(output))).fold(whole, clip);
+
+        let project = |&weights: &Weights| {
+            let [x, y, _, w] = self.position.map(|axis| dot(axis, weights) as f32);
+            let corner = [x, y].map(|axis| axis * w.recip());
+            let half = self.size.map(|size| size as f32 / 2.0);
+            let is_sound = w > 0.0 && corner.iter().all(|axis| axis.abs() < 2.0 * GUARD_BAND as f32);
+            is_sound.then(|| from_fn(|axis| corner[axis] * half[axis] + half[axis]))
+        };
+        let corners: SmallVec<[[f32; 2]; 8]> = polygon.iter().filter_map(project).collect();
+        let fan = corners.windows(2).skip(1);
+        fan.filter_map(|edge| Piece::new([corners[0], edge[0], edge[1]], self.size)).collect()
+    }
+
+    pub fn point(&self, pixel: [u32; 2]) -> Point {
+        let [x, y] = from_fn(|axis| f64::from(2 * pixel[axis] + 1) / f64::from(self.size[axis]) - 1.0);
+        let scaled = self.inverse.map(|row| dot(row, [x, y, 1.0]));
+        Point { pixel, scaled, depth: (dot(scaled, self.position[2]) as f32).clamp(0.0, 1.0) }
+    }
+
+    /// With one sample, a pixel's centre is its sample and its centroid too.
+    pub fn input(&self, input: StageInput, points: &[Point; 4], covered: [bool; 4], is_front: bool) -> Quad {
+        let floats = |value: &dyn Fn(Point) -> f64| points.map(|point| (value(point) as f32).to_bits());
+        let over_w = |point: Point| point.scaled.iter().sum::<f64>();
+        let parameter = |parameter, component| self.bits(StageOutput::Parameter { parameter, component });
+        match input {
+            StageInput::Live | StageInput::SampleMask => covered.map(u32::from),
+            StageInput::Barycentric { interpolation, component } => {
+                let vertex = usize::from(component) + 1;
+                if interpolation.is_linear() {
+                    floats(&|point| point.scaled[vertex] * self.position[3][vertex])
+                } else {
+                    floats(&|point| point.scaled[vertex] / over_w(point))
+                }
+            }
+            StageInput::PerVertex { parameter: index, component, vertex } => {
+                [parameter(index, component)[usize::from(vertex)]; 4]
+            }
+            StageInput::Flat { parameter: index, component } => [parameter(index, component)[0]; 4],
+            // Only a function that has been fitted to Vulkan has these. This is the sum that the guest spelled out.
+            StageInput::Interpolated { parameter: index, component, interpolation } => {
+                let [first, second, third] = parameter(index, component).map(f32::from_bits);
+                let weights = |component| StageInput::Barycentric { interpolation, component };
+                let [i, j] =
+                    [0, 1].map(|axis| self.input(weights(axis), points, covered, is_front).map(f32::from_bits));
+                from_fn(|lane| (third - first).mul_add(j[lane], (second - first).mul_add(i[lane], first)).to_bits())
+            }
+            StageInput::FragCoord(axis @ (0 | 1)) => floats(&|point| f64::from(point.pixel[usize::from(axis)]) + 0.5),
+            StageInput::FragCoord(2) => floats(&|point| dot(point.scaled, self.position[2])),
+            StageInput::FragCoord(_) => floats(&over_w),
+            StageInput::FrontFacing => [is_front.into(); 4],
+            StageInput::Layer => [self.bits(StageOutput::Layer)[0]; 4],
+            _ => [0; 4],
+        }
+    }
+}
+
+/// Keeps the part of a convex polygon where a value, given at the triangle's vertices, is not negative.
+fn clip(polygon: SmallVec<[Weights; 8]>, values: [f64; 3]) -> SmallVec<[Weights; 8]> {
+    if values.iter().all(|&value| value >= 0.0) {
+        return polygon;
+    }
+    let mut kept = SmallVec::new();
+    for (&from, &to) in polygon.iter().zip(polygon.iter().cycle().skip(1)) {
+        let (here, there) = (dot(from, values), dot(to, values));
+        if here >= 0.0 {
+            kept.push(from);
+        }
+        if (here >= 0.0) != (there >= 0.0) {
+            // Going from the inner end gives both triangles of a shared edge the same point.
+            let (inner, outer, share) =
+                if here >= 0.0 { (from, to, here / (here - there)) } else { (to, from, there / (there - here)) };
+            kept.push(from_fn(|vertex| inner[vertex] + share * (outer[vertex] - inner[vertex])));
+        }
+    }
+    kept
+}

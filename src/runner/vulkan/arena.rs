@@ -1,0 +1,195 @@
+//! One device buffer that holds a job's guest memory, and the buffers that its modules ask for.
+//!
+//! Guest memory is laid out in *spans* that keep their guest addresses modulo `ALIGNMENT`. Traced buffers are views
+//! of those, and the region table points into them, so all see the same bytes.
+
+use std::ops::Range;
+
+use ash::vk;
+
+use super::session::{Session, Staging};
+use super::{Bound, failure};
+use crate::guest::launch::GDS_BYTES;
+use crate::job::{Job, Region};
+use crate::{BufferRange, DeviceRegion, Feature, HeapEntry, Resource, Result};
+
+/// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows.
+const ALIGNMENT: u64 = 256;
+
+/// A table takes at most this many bytes for each region, and for its count.
+const TABLE_ROW_BYTES: usize = 32;
+
+/// Guest addresses that are consecutive in the buffer too.
+struct Span {
+    guest: Range<u64>,
+    offset: u64,
+}
+
+pub struct Arena<'s> {
+    session: &'s Session<'s>,
+    pub buffer: vk::Buffer,
+    /// The buffer's contents before each run, and after the last.
+    staging: Staging<'s>,
+    spans: Vec<Span>,
+    table: Range<u64>,
+    gds: Range<u64>,
+    heap_table: Range<u64>,
+    misses: Range<u64>,
+    /// For each module, its overflow words.
+    overflows: Vec<Range<u64>>,
+}
+
+/// The part of a range up to the end of the first of `others` that it overlaps.
+fn up_to_first_end(range: BufferRange, others: impl Iterator<Item = Range<u64>>) -> Option<Range<u64>> {
+    let end = range.address.saturating_add(range.size);
+    let first = others.filter(|other| other.start < end && range.address < other.end).map(|other| other.end).min()?;
+    (range.size > 0).then(|| range.address..end.min(first))
+}
+
+impl<'s> Arena<'s> {
+    pub fn new(session: &'s Session<'s>, job: &Job, modules: &[&Bound], heaps: &[HeapEntry]) -> Result<Self> {
+        let code = job.code_regions().map(|(address, bytes)| (address, bytes, false));
+        let regions: Vec<_> =
+            code.chain(job.regions.iter().map(|region| (region.address, &region.bytes[..], true))).collect();
+        let extents = regions.iter().map(|&(address, bytes, _)| address..address.saturating_add(bytes.len() as u64));
+        // A buffer may start before the region that it reaches into.
+        let ranges = modules.iter().flat_map(|module| module.ranges.iter().flatten());
+        let mut pieces: Vec<_> = ranges.filter_map(|&range| up_to_first_end(range, extents.clone())).collect();
+        pieces.extend(extents);
+        pieces.sort_unstable_by_key(|piece| piece.start);
+        let mut spans: Vec<Span> = Vec::new();
+        for piece in pieces {
+            let guest = piece.start & !(ALIGNMENT - 1)..piece.end.checked_next_multiple_of(4).unwrap_or(u64::MAX);
+            match spans.last_mut() {
+                Some(last) if guest.start <= last.guest.end => last.guest.end = last.guest.end.max(guest.end),
+                _ => spans.push(Span { guest, offset: 0 }),
+            }
+        }
+        let mut size = 0_u64;
+        let mut reserve = |bytes: u64| {
+            let start = size.next_multiple_of(ALIGNMENT);
+            size = start + bytes;
+            start..size
+        };
+        spans.iter_mut().for_each(|span| span.offset = reserve(span.guest.end - span.guest.start).start);
+        let table = reserve(((regions.len() + 2) * TABLE_ROW_BYTES) as u64);
+        let gds = reserve(GDS_BYTES as u64);
+        let heap_words = HeapEntry::table(heaps);
+        let (heap_table, misses) =
+            (reserve(size_of_val(&heap_words[..]) as u64), reserve(HeapEntry::MISSES_BYTES as u64));
+        let overflows = modules.iter().map(|module| reserve(size_of_val(&module.overflow[..]) as u64)).collect();
+
+        let mut usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::VERTEX_BUFFER;
+        let has_addresses = session.device.profile().device_addresses;
+        if has_addresses {
+            usage |= vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
+        }
+        let (buffer, _) = session.buffer(size, usage, Default::default(), vk::MemoryPropertyFlags::DEVICE_LOCAL)?;
+        let mut arena = Self {
+            session,
+            buffer,
+            staging: session.staging(size as usize)?,
+            spans,
+            table,
+            gds,
+            heap_table,
+            misses,
+            overflows,
+        };
+        arena.write(arena.heap_table.start, bytemuck::cast_slice(&heap_words));
+        for &(address, bytes, _) in &regions {
+            arena.write(arena.offset_of(address), bytes);
+        }
+        for (index, module) in modules.iter().enumerate() {
+            arena.write(arena.overflows[index].start, bytemuck::cast_slice(&module.overflow));
+        }
+        if has_addresses {
+            arena.write_table(&regions)?;
+        }
+        Ok(arena)
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) {
+        self.staging.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    fn write_table(&mut self, regions: &[(u64, &[u8], bool)]) -> Result<()> {
+        let info = vk::BufferDeviceAddressInfo::default().buffer(self.buffer);
+        // SAFETY: the buffer has memory, and was made with the usage for this.
+        let start = unsafe { self.session.device.raw.get_buffer_device_address(&info) };
+        let row = |&(address, bytes, writable): &(u64, &[u8], bool)| {
+            let size = u32::try_from(bytes.len()).map_err(|_| failure("a region has 4 GiB or more"))?;
+            Ok(DeviceRegion::new(address, start + self.offset_of(address), size, writable))
+        };
+        let table = DeviceRegion::table(&regions.iter().map(row).collect::<Result<Vec<_>>>()?);
+        self.write(self.table.start, bytemuck::cast_slice(&table));
+        Ok(())
+    }
+
+    /// The last span that starts at or before a guest address.
+    fn span_of(&self, address: u64) -> Option<&Span> {
+        self.spans[..self.spans.partition_point(|span| span.guest.start <= address)].last()
+    }
+
+    /// Where in the buffer an address inside one of the job's regions is.
+    pub fn offset_of(&self, address: u64) -> u64 {
+        self.span_of(address).map_or(0, |span| span.offset + (address - span.guest.start))
+    }
+
+    /// The same for `bytes` from any address, if the buffer holds them.
+    pub fn find(&self, address: u64, bytes: u64) -> Option<u64> {
+        self.span_of(address)
+            .filter(|span| span.guest.end.saturating_sub(address) > bytes)
+            .map(|_| self.offset_of(address))
+    }
+
+    /// The part of the buffer for the binding at `index` in the reflection of the module at `number`.
+    pub fn range(&self, number: usize, module: &Bound, index: usize) -> Result<vk::DescriptorBufferInfo> {
+        let bytes = match module.reflection.bindings[index].resource {
+            Resource::RegionTable => self.table.clone(),
+            Resource::Overflow => self.overflows[number].clone(),
+            Resource::Gds => self.gds.clone(),
+            Resource::HeapTable => self.heap_table.clone(),
+            Resource::HeapMisses => self.misses.clone(),
+            _ => {
+                let BufferRange { address, size } = module.ranges[index].unwrap_or_default();
+                let available = self.span_of(address).map_or(0, |span| span.guest.end.saturating_sub(address));
+                let start = if available > 0 { self.offset_of(address) } else { 0 };
+                start..start + size.min(available)
+            }
+        };
+        let (range, most) = (bytes.end - bytes.start, self.session.device.limits.max_storage_buffer_range);
+        Ok(match range {
+            0 if module.reflection.features.contains(&Feature::RobustBuffers) => {
+                vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE)
+            }
+            0 => vk::DescriptorBufferInfo { buffer: self.buffer, offset: 0, range: 1 },
+            _ if range > most.into() => {
+                return Err(failure(format!("a buffer has {range} bytes, but the device binds {most}")));
+            }
+            _ => vk::DescriptorBufferInfo { buffer: self.buffer, offset: bytes.start, range },
+        })
+    }
+
+    /// Commands that give the buffer its initial contents, or else fetch its final ones.
+    pub fn transfer(&self, to_device: bool) -> Result<vk::CommandBuffer> {
+        let (staging, all) = (self.staging.buffer, [vk::BufferCopy::default().size(self.staging.bytes.len() as u64)]);
+        let (from, to) = if to_device { (staging, self.buffer) } else { (self.buffer, staging) };
+        // SAFETY: both buffers have that size, and can be copied from and to.
+        self.session.record(|raw, commands| unsafe { raw.cmd_copy_buffer(commands, from, to, &all) })
+    }
+
+    /// The job's regions, as they were last fetched.
+    pub fn regions(&self, job: &Job) -> Vec<Region> {
+        let read = |region: &Region| {
+            let bytes = &self.staging.bytes[self.offset_of(region.address) as usize..][..region.bytes.len()];
+            Region::new(&region.name, region.address, bytes.to_vec())
+        };
+        job.regions.iter().map(read).collect()
+    }
+
+    /// The same for the buffer of heap misses.
+    pub fn misses(&self) -> Vec<u32> {
+        bytemuck::pod_collect_to_vec(&self.staging.bytes[self.misses.start as usize..self.misses.end as usize])
+    }
+}

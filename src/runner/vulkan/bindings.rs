@@ -1,0 +1,162 @@
+//! Gives the modules of one pipeline all that their reflections ask for, and runs it.
+//!
+//! The heaps start empty. The modules report the descriptors that they miss, and the job runs again with those added,
+//! until they miss none.
+
+use std::time::{Duration, Instant};
+
+use ash::vk;
+
+use super::arena::Arena;
+use super::images::{Images, Request};
+use super::session::{Contents, Descriptor, LAYOUT, Session};
+use super::{Bound, Device, failure};
+use crate::job::Job;
+use crate::runner::Run;
+use crate::{Binding, HeapEntry, ImageUsage, Resource, Result};
+
+/// How often a job is run to find the descriptors that it uses.
+const MAX_ROUNDS: usize = 256;
+
+/// A pipeline's modules, each with its stage.
+pub type Stages<'m> = [(&'m Bound, vk::ShaderStageFlags)];
+
+pub struct Bindings<'s> {
+    pub session: &'s Session<'s>,
+    pub arena: Arena<'s>,
+    pub layout: vk::PipelineLayout,
+    images: Images<'s>,
+    stages: &'s Stages<'s>,
+    set: vk::DescriptorSet,
+}
+
+impl Device {
+    /// Runs the commands that `record` gives `repeat` times, each from the job's initial memory. `record` also gives
+    /// the time that it took to make the pipeline.
+    pub(super) fn execute(
+        &self,
+        job: &Job,
+        stages: &Stages,
+        (repeat, compile_time): (u32, Duration),
+        record: impl Fn(&Bindings) -> Result<(vk::CommandBuffer, Duration)>,
+    ) -> Result<Run> {
+        let mut heaps: Vec<HeapEntry> = Vec::new();
+        for _ in 0..MAX_ROUNDS {
+            let session = Session::new(self);
+            let bindings = Bindings::new(&session, job, stages, &heaps)?;
+            let (work, pipeline_time) = record(&bindings)?;
+            let run_seconds = bindings.run(work, repeat)?;
+            let known = heaps.len();
+            for mut miss in HeapEntry::misses(&bindings.arena.misses()) {
+                miss.check()?;
+                miss.index = heaps.iter().filter(|entry| entry.heap == miss.heap).count() as u32;
+                heaps.push(miss);
+            }
+            if heaps.len() == known {
+                let mut regions = bindings.arena.regions(job);
+                if repeat > 0 {
+                    bindings.images.write_back(&mut regions);
+                }
+                return Ok(Run { regions, compile_seconds: (compile_time + pipeline_time).as_secs_f64(), run_seconds });
+            }
+        }
+        Err(failure(format!("after {MAX_ROUNDS} runs the job still uses new images or samplers")))
+    }
+}
+
+/// The words of each guest descriptor that an image, a sampler or a heap holds.
+fn guest_descriptors(module: &Bound, binding: &Binding, heaps: &[HeapEntry]) -> Vec<[u32; 8]> {
+    match binding.resource {
+        Resource::Image { descriptor, .. } | Resource::Sampler { descriptor, .. } => {
+            let words = module.resolved.descriptor(descriptor).unwrap_or_default();
+            vec![std::array::from_fn(|index| words.get(index).copied().unwrap_or(0))]
+        }
+        heap => heaps.iter().filter(|entry| Some(entry.heap) == heap.heap()).map(|entry| entry.words).collect(),
+    }
+}
+
+impl<'s> Bindings<'s> {
+    fn new(session: &'s Session<'s>, job: &Job, stages: &'s Stages<'s>, heaps: &[HeapEntry]) -> Result<Self> {
+        let modules: Vec<&Bound> = stages.iter().map(|&(module, _)| module).collect();
+        let arena = Arena::new(session, job, &modules, heaps)?;
+        let mut requests = Vec::new();
+        for module in &modules {
+            for binding in &module.reflection.bindings {
+                let Some(view) = binding.resource.view() else { continue };
+                let all = guest_descriptors(module, binding, heaps);
+                requests.extend(all.into_iter().map(|words| Request { words, view, written: binding.written }));
+            }
+        }
+        let images = Images::new(session, job, &requests)?;
+
+        let (mut views, mut descriptors) = (images.views.iter(), Vec::new());
+        for (number, &(module, stages)) in stages.iter().enumerate() {
+            for (index, binding) in module.reflection.bindings.iter().enumerate() {
+                let (guest, info) = (guest_descriptors(module, binding, heaps), vk::DescriptorImageInfo::default());
+                let (ty, infos): (_, Vec<_>) = match binding.resource {
+                    Resource::Sampler { usage, .. } | Resource::SamplerHeap(usage) => {
+                        let samplers = guest.iter().map(|words| Ok(info.sampler(session.sampler(&words[..4], usage)?)));
+                        (vk::DescriptorType::SAMPLER, samplers.collect::<Result<_>>()?)
+                    }
+                    Resource::Image { view, .. } | Resource::ImageHeap(view) => {
+                        let types = [vk::DescriptorType::SAMPLED_IMAGE, vk::DescriptorType::STORAGE_IMAGE];
+                        let own = views.by_ref().take(guest.len());
+                        let infos = own.map(|&view| info.image_view(view).image_layout(LAYOUT));
+                        (types[usize::from(view.usage == ImageUsage::Storage)], infos.collect())
+                    }
+                    _ => (vk::DescriptorType::STORAGE_BUFFER, Vec::new()),
+                };
+                let contents = match infos[..] {
+                    _ if binding.resource.heap().is_some() => Contents::Heap(infos),
+                    [only] => Contents::Image(only),
+                    _ => Contents::Buffer(arena.range(number, module, index)?),
+                };
+                descriptors.push(Descriptor { binding: binding.binding, ty, stages, contents });
+            }
+        }
+        let (set_layout, set) = session.descriptor_set(&descriptors)?;
+        let range = |&(module, stage_flags): &(&Bound, _)| vk::PushConstantRange {
+            stage_flags,
+            offset: module.reflection.push_constant_offset,
+            size: size_of_val(&module.push_constants[..]) as u32,
+        };
+        let ranges: Vec<_> = stages.iter().map(range).collect();
+        let layout = session.pipeline_layout(modules[0].reflection.descriptor_set, set_layout, &ranges)?;
+        Ok(Self { session, arena, layout, images, stages, set })
+    }
+
+    /// Binds the pipeline, the descriptors and the push constants.
+    ///
+    /// # Safety
+    /// `commands` is being recorded, and the pipeline was made for that point with `self.layout`.
+    pub unsafe fn bind(&self, commands: vk::CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
+        let (raw, first_set) = (&self.session.device.raw, self.stages[0].0.reflection.descriptor_set);
+        // SAFETY: the set and the push constants match the layout.
+        unsafe {
+            raw.cmd_bind_pipeline(commands, point, pipeline);
+            raw.cmd_bind_descriptor_sets(commands, point, self.layout, first_set, &[self.set], &[]);
+            for &(module, stage) in self.stages.iter().filter(|(module, _)| !module.push_constants.is_empty()) {
+                let (offset, words) = (module.reflection.push_constant_offset, &module.push_constants);
+                raw.cmd_push_constants(commands, self.layout, stage, offset, bytemuck::cast_slice(words));
+            }
+        }
+    }
+
+    /// Gives the time of each run.
+    fn run(&self, work: vk::CommandBuffer, repeat: u32) -> Result<Vec<f64>> {
+        let transfers =
+            |to_device| Ok::<_, crate::Error>([self.arena.transfer(to_device)?, self.images.transfer(to_device)?]);
+        let (uploads, mut seconds) = (transfers(true)?, Vec::new());
+        for _ in 0..repeat {
+            self.session.submit(&uploads)?;
+            let _span = tracing::info_span!("run").entered();
+            let start = Instant::now();
+            self.session.submit(&[work])?;
+            seconds.push(start.elapsed().as_secs_f64());
+        }
+        if repeat > 0 {
+            self.session.submit(&transfers(false)?)?;
+        }
+        Ok(seconds)
+    }
+}

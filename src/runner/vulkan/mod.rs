@@ -1,0 +1,121 @@
+//! Runs jobs on the system's Vulkan device. It compiles through the public API, and builds each pipeline from the
+//! module's reflection alone, as a renderer would.
+#![allow(unsafe_code, reason = "Vulkan is a C interface")]
+
+mod arena;
+mod bindings;
+mod compute;
+mod device;
+mod draw;
+mod images;
+mod multisample;
+mod sampler;
+mod session;
+mod texels;
+
+pub use device::{Device, profile_of};
+
+use std::time::Instant;
+
+use ash::vk;
+
+use super::Run;
+use crate::VertexAttribute;
+use crate::job::{self, Job, Work};
+use crate::{BufferRange, Error, Key, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
+
+/// A module, and what it is given in one dispatch or draw.
+pub(crate) struct Bound {
+    pub words: Vec<u32>,
+    pub reflection: Reflection,
+    pub push_constants: Vec<u32>,
+    pub overflow: Vec<u32>,
+    /// For each of the reflection's bindings, its guest memory if it is a traced buffer.
+    pub ranges: Vec<Option<BufferRange>>,
+    /// The guest address of each vertex attribute.
+    pub attributes: Vec<u64>,
+    pub resolved: Resolved,
+}
+
+/// How a job's shaders become modules.
+#[derive(Clone)]
+struct Compilation {
+    options: SpirvOptions,
+    general_key: bool,
+}
+
+impl Compilation {
+    fn new(options: &SpirvOptions, general_key: bool) -> Self {
+        Self { options: SpirvOptions { report_heap_misses: true, ..options.clone() }, general_key }
+    }
+}
+
+impl Device {
+    /// Compiles the job's shaders once and runs it `repeat` times, each from the job's initial memory.
+    ///
+    /// The profile in `options` is [this device's](Self::profile), or that with features switched off.
+    ///
+    /// # Errors
+    /// If a shader is refused, the job is past a limit of the device, or a Vulkan call fails.
+    pub fn run(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
+        self.run_with(job, &Compilation::new(options, false), repeat)
+    }
+
+    /// Like [`run`](Self::run), with modules for the [general key](crate::Key).
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run), and as for [`Module::check`](crate::Module::check).
+    pub fn run_with_general_key(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
+        self.run_with(job, &Compilation::new(options, true), repeat)
+    }
+
+    fn run_with(&self, job: &Job, compilation: &Compilation, repeat: u32) -> Result<Run> {
+        let start = Instant::now();
+        match &job.work {
+            Work::Dispatch(dispatch) => {
+                let analysed = Shader::analyse(&job.source(Stage::Compute, &dispatch.shader))?;
+                let mut launch = dispatch.shader.launch(None);
+                launch.threads = analysed.counts_threads().then_some(dispatch.groups);
+                let bound = self.bind(job, &analysed, &launch, compilation)?;
+                self.dispatch(job, &bound, analysed.workgroups(dispatch.groups), repeat, start)
+            }
+            Work::Draw(draw) => self.draw(job, draw, compilation, repeat),
+        }
+    }
+
+    fn compile(&self, job: &Job, stage: Stage, shader: &job::Shader, compilation: &Compilation) -> Result<Bound> {
+        self.bind(job, &Shader::analyse(&job.source(stage, shader))?, &shader.launch(None), compilation)
+    }
+
+    fn bind(&self, job: &Job, shader: &Shader, launch: &Launch, compilation: &Compilation) -> Result<Bound> {
+        let (general, mut resolved) = (Key::default(), Resolved::default());
+        let alignment = self.limits.min_storage_buffer_offset_alignment.max(4) as u32;
+        shader.resolve(launch, alignment, &job.initial_memory()?, &mut resolved)?;
+        let module =
+            shader.emit(if compilation.general_key { &general } else { resolved.key() }, &compilation.options)?;
+        module.check(launch, &resolved)?;
+        let ranges = module.reflection.bindings.iter().map(|binding| match binding.resource {
+            Resource::Buffer(index) => resolved.buffer(index),
+            _ => None,
+        });
+        let address = |attribute: &VertexAttribute| attribute.address(&launch.user_data, &resolved);
+        Ok(Bound {
+            push_constants: module.push_constants(launch, &resolved).collect(),
+            overflow: module.overflow(launch, &resolved).collect(),
+            ranges: ranges.collect(),
+            attributes: module.reflection.vertex_attributes.iter().map(address).collect(),
+            resolved,
+            words: module.words,
+            reflection: module.reflection,
+        })
+    }
+}
+
+fn failure(cause: impl Into<String>) -> Error {
+    Error::Vulkan { cause: cause.into() }
+}
+
+/// Makes an error that says what failed.
+fn cannot(action: &'static str) -> impl Fn(vk::Result) -> Error {
+    move |result| failure(format!("cannot {action}: {result:?}"))
+}

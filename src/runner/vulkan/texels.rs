@@ -1,0 +1,194 @@
+//! Moves an image's texels between the guest's linear layout and the packed one that Vulkan copies from.
+//!
+//! Where the device lacks the image's format, each texel is converted to four dwords, or to one float of depth.
+
+use super::failure;
+use crate::Result;
+use crate::guest::memory::Memory;
+use crate::interface::views::ImageKind;
+use crate::ir::expand::formats::Texel;
+use crate::ir::{Known, Type};
+use crate::isa::{Format, t_sharp};
+use crate::job::Region;
+use crate::texture::{Image, Position, Surface, refusal, texel_of_element};
+
+/// How the device holds an image's texels.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    /// As the guest does, in elements of this many bytes that are one texel each.
+    Plain(u32),
+    /// As the guest does, in blocks.
+    Compressed(Format),
+    /// Four channels of 32 bits.
+    Wide(Format),
+    /// The first channel, as an f32.
+    Depth(Format),
+}
+
+/// The levels and slices that a T# selects, as an image of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Selection {
+    /// The T#, without the fields that only say how texels are read.
+    words: [u32; 8],
+    /// 1, 2 or 3.
+    pub dimensions: usize,
+    pub multisampled: bool,
+    pub storage: Storage,
+}
+
+/// One level of a selection.
+pub struct Level {
+    /// The width, the height and the depth.
+    pub extent: [u32; 3],
+    pub layers: u32,
+    /// Where it starts among the selection's bytes.
+    pub offset: usize,
+    /// The elements in a row, the rows in a slice, and the slices, of which each sample is one.
+    counts: [u32; 3],
+}
+
+fn word(bits: u32) -> Known {
+    Known::new(Type::B32, bits.into())
+}
+
+impl Selection {
+    pub fn new(mut words: [u32; 8], format: Format, kind: ImageKind, storage: Storage) -> Result<Self> {
+        if let Some(reason) = refusal(&words, format) {
+            return Err(failure(format!("an image {reason}")));
+        }
+        for field in [t_sharp::FORMAT, t_sharp::DST_SEL, t_sharp::MIN_LOD, t_sharp::BORDER_SWIZZLE] {
+            field.set(&mut words, 0);
+        }
+        let dimensions = match kind {
+            ImageKind::D1 | ImageKind::D1Array => 1,
+            ImageKind::D3 => 3,
+            _ => 2,
+        };
+        Ok(Self { words, dimensions, multisampled: kind.is_multisampled(), storage })
+    }
+
+    fn image(&self) -> Image<Known> {
+        Image::new(self.words.map(word), None)
+    }
+
+    /// A format with the guest's elements.
+    fn format(&self) -> Format {
+        match self.storage {
+            Storage::Plain(bytes) => bits_format(bytes),
+            Storage::Compressed(format) | Storage::Wide(format) | Storage::Depth(format) => format,
+        }
+    }
+
+    /// The number in the guest's image of its first level.
+    pub fn first_level(&self) -> u32 {
+        self.image().levels()[0].bits as u32
+    }
+
+    pub fn samples(&self) -> u32 {
+        if self.multisampled { 1 << self.image().sample_shift().bits } else { 1 }
+    }
+
+    /// The distance between two elements. A shader moves the samples of a multisampled image, four dwords at a time.
+    fn stride(&self) -> usize {
+        match self.storage {
+            Storage::Plain(_) | Storage::Compressed(_) if !self.multisampled => self.format().bytes() as usize,
+            Storage::Depth(_) => 4,
+            _ => 16,
+        }
+    }
+
+    /// Its levels, and the bytes that they take together.
+    pub fn levels(&self) -> (Vec<Level>, usize) {
+        let (image, first) = (self.image(), self.first_level());
+        let [width, height, slices] = image.size(word(first)).map(|size| size.bits as u32);
+        let extent =
+            [width, if self.dimensions > 1 { height } else { 1 }, if self.dimensions > 2 { slices } else { 1 }];
+        let layers = if self.dimensions > 2 { 1 } else { slices };
+        let most = if self.multisampled { 0 } else { extent.into_iter().fold(1, u32::max).ilog2() };
+        let [across, down] =
+            if let Storage::Compressed(format) = self.storage { format.block_shifts() } else { [0; 2] };
+        let mut bytes = 0_usize;
+        let level = |level| {
+            let extent = extent.map(|size| u32::max(size >> level, 1));
+            let counts =
+                [extent[0].div_ceil(1 << across), extent[1].div_ceil(1 << down), extent[2] * layers * self.samples()];
+            let offset = bytes;
+            let size = counts.iter().fold(self.stride(), |size, &count| size.saturating_mul(count as usize));
+            bytes = bytes.saturating_add(size).saturating_add(15) & !15;
+            Level { extent, layers, offset, counts }
+        };
+        let levels = (0..=most.min(image.levels()[1].bits as u32 - first)).map(level).collect();
+        (levels, bytes)
+    }
+
+    /// Calls `visit` with each element's offset among the selection's bytes, its guest address and its position.
+    fn for_each_element(&self, mut visit: impl FnMut(usize, u64, [u32; 2])) {
+        let (image, format, samples) = (self.image(), self.format(), self.samples());
+        let (surface, [across, down]) = (Surface::new(image, format), format.block_shifts());
+        let (in_blocks, stride) = (matches!(self.storage, Storage::Compressed(_)), self.stride());
+        for (index, level) in (self.first_level()..).zip(self.levels().0) {
+            let (place, [columns, rows, slices]) = (surface.level(word(index)), level.counts);
+            for slice in 0..slices.min(image.size(word(index))[2].bits as u32 * samples) {
+                for row in 0..rows {
+                    let y = if in_blocks { row << down } else { row };
+                    let [x, y_word, layer, sample] = [0, y, slice / samples, slice % samples].map(word);
+                    let start = surface.address(&place, Position { x, y: y_word, slice: layer, sample }).bits;
+                    let first =
+                        level.offset + (slice as usize * rows as usize + row as usize) * columns as usize * stride;
+                    for column in 0..columns {
+                        let element = if in_blocks { column } else { column >> across };
+                        let address = start + u64::from(element * format.bytes());
+                        visit(first + column as usize * stride, address, [column, y]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Fills the selection's `bytes`. An element outside guest memory is zero.
+    pub fn read(&self, memory: &Memory, bytes: &mut [u8]) {
+        let (format, stride) = (self.format(), self.stride());
+        let (size, texel) = (format.bytes() as usize, Texel::new(format, word(0)));
+        self.for_each_element(|offset, address, [x, y]| {
+            let mut dwords = [0u32; 4];
+            if memory.read(address, &mut bytemuck::bytes_of_mut(&mut dwords)[..size]).is_err() {
+                dwords = [0; 4];
+            }
+            if matches!(self.storage, Storage::Wide(_) | Storage::Depth(_)) {
+                let channels = texel.decode(texel_of_element(format, dwords.map(word), word(x), word(y)));
+                dwords = channels.map(|channel| channel.bits as u32);
+            }
+            bytes[offset..][..stride].copy_from_slice(&bytemuck::bytes_of(&dwords)[..stride]);
+        });
+    }
+
+    /// Writes back the elements that have changed, so that images and buffers which overlap keep each other's stores.
+    pub fn write(&self, before: &[u8], after: &[u8], regions: &mut [Region]) {
+        let format = self.format();
+        let (size, texel) = (format.bytes() as usize, Texel::new(format, word(0)));
+        let is_wide = matches!(self.storage, Storage::Wide(_));
+        let held = if is_wide { 16 } else { size };
+        self.for_each_element(|offset, address, _| {
+            let new = &after[offset..][..held];
+            if *new == before[offset..][..held] {
+                return;
+            }
+            let mut dwords = [0u32; 4];
+            bytemuck::bytes_of_mut(&mut dwords)[..held].copy_from_slice(new);
+            if is_wide {
+                dwords = texel.encode(dwords.map(word)).map(|dword| dword.bits as u32);
+            }
+            let place = regions.iter_mut().find_map(|region| {
+                region.bytes.get_mut(usize::try_from(address.checked_sub(region.address)?).ok()?..)?.get_mut(..size)
+            });
+            place.into_iter().for_each(|place| place.copy_from_slice(&bytemuck::bytes_of(&dwords)[..size]));
+        });
+    }
+}
+
+/// The format of unsigned integers, in channels as wide as they can be, whose elements have that many bytes.
+pub fn bits_format(bytes: u32) -> Format {
+    let widths = std::array::from_fn(|channel| (8 * bytes).saturating_sub(32 * channel as u32).min(32) as u8);
+    let wanted = (crate::isa::Layout::Plain(widths), crate::isa::Numeric::Uint);
+    Format::all().find(|format| (format.layout, format.numeric) == wanted).expect("every element size has one")
+}

@@ -1,0 +1,62 @@
+//! Cube faces and directions. Faces are numbered +x, -x, +y, -y, +z, -z.
+//!
+//! A point of a face is (s, t, m), with s and t from -m to m. The guest passes s and t from 1 to 2, and the face
+//! plus 8 times the layer as a float.
+
+use crate::ir::attr::Float;
+use crate::ir::expand::formats::to_float;
+use crate::ir::{Op, Type, Word};
+
+const IEEE: Float = Float::IEEE;
+
+/// The face and the layer of a face coordinate. The layer may be negative.
+pub fn face_and_layer<W: Word>(coordinate: W) -> (W, W) {
+    let number = super::wrap::nearest_integer(coordinate);
+    (number.and(7).umin(5), number.sar(3))
+}
+
+/// The guest's s and t as a point of a face with m = 1.
+pub fn point<W: Word>(s: W, t: W) -> [W; 3] {
+    let centre = |coordinate: W| coordinate.fadd(coordinate, IEEE).fsub(3.0, IEEE);
+    [centre(s), centre(t), s.b32(1f32.to_bits())]
+}
+
+/// The direction through a point of a face.
+pub fn direction<W: Word>(face: W, [s, t, m]: [W; 3]) -> [W; 3] {
+    let signed = |value: W| value.xor(face.shl(31));
+    let (on_x, on_z) = (face.ult(2), face.ugt(3));
+    [
+        on_x.select(signed(m), on_z.select(signed(s), s)),
+        on_x.or(on_z).select(t.fneg(), signed(m)),
+        on_x.select(signed(s).fneg(), on_z.select(signed(m), signed(t))),
+    ]
+}
+
+/// The inverse of `direction`.
+pub fn project<W: Word>(face: W, [x, y, z]: [W; 3]) -> [W; 3] {
+    let signed = |value: W| value.xor(face.shl(31));
+    let (on_x, on_z) = (face.ult(2), face.ugt(3));
+    [
+        on_x.select(signed(z).fneg(), on_z.select(signed(x), x)),
+        on_x.or(on_z).select(y.fneg(), signed(z)),
+        signed(on_x.select(x, on_z.select(z, y))),
+    ]
+}
+
+/// The face and the texel that stand for a texel at most one step beyond an edge of a face of `size` texels. A texel
+/// beyond a corner gives one that touches that corner.
+pub fn cross_edge<W: Word>(face: W, [x, y]: [W; 2], size: W) -> (W, [W; 2]) {
+    // In half texels from the centre. Past an edge, that axis becomes the major one, and the old one is a texel short.
+    let (m, last) = (to_float(size), to_float(size.sub(1)));
+    let (past_x, past_y) = (x.ult(size).not(), y.ult(size).not());
+    let place = |index: W, is_past: W, edge: W| {
+        is_past.select(edge.or(index.and(1 << 31)), to_float(index.add(index)).fsub(last, IEEE))
+    };
+    let moved = [place(x, past_x, m), place(y, past_y, past_x.select(last, m)), past_x.or(past_y).select(last, m)];
+    let [dx, dy, dz] = direction(face, moved);
+    let (on_x, on_y) = (dx.fabs().eq(m), dy.fabs().eq(m));
+    let axis = on_x.select(face.b32(0), on_y.select(face.b32(2), 4));
+    let face = axis.or(on_x.select(dx, on_y.select(dy, dz)).shr(31));
+    let [s, t, _] = project(face, [dx, dy, dz]);
+    (face, [s, t].map(|half_texels| half_texels.fadd(last, IEEE).convert(Op::FToSInRange, Type::B32, IEEE).shr(1)))
+}

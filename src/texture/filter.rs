@@ -1,0 +1,317 @@
+//! Sampling and gathering, from any source of texels.
+//!
+//! Weights keep all their bits. A texel of weight zero adds nothing, even if it is infinite or NaN.
+
+use std::array::from_fn;
+
+use super::wrap::{Axis, Span, nearest_integer};
+use super::{ImageWork, Position, cube};
+use crate::ir::Word;
+use crate::ir::attr::Float;
+use crate::ir::expand::formats::{Texel, choose, to_float};
+use crate::ir::image::Action;
+use crate::isa::{Dim, s_sharp, t_sharp};
+
+const IEEE: Float = Float::IEEE;
+
+/// For each `BORDER_SWIZZLE`, the component of the border colour that each channel takes.
+const BORDER_ORDERS: [[usize; 4]; 6] =
+    [[0, 1, 2, 3], [0, 3, 1, 2], [3, 2, 1, 0], [3, 0, 1, 2], [2, 1, 0, 3], [1, 0, 3, 2]];
+
+/// Where a sample's texels come from.
+pub trait Texels<W> {
+    type Level;
+
+    /// One of the view's levels, by its number in the image.
+    fn level(&mut self, index: W) -> Self::Level;
+
+    /// What a channel that `fetch` gives is still to be divided by. That channel is finite.
+    fn divisor(&self, channel: usize) -> Option<W>;
+
+    /// The channels X, Y, Z and W of a texel inside the view.
+    fn fetch(&mut self, mask: W, level: &Self::Level, position: Position<W>) -> [W; 4];
+
+    /// The four dwords at a guest address.
+    fn border(&mut self, mask: W, address: W) -> [W; 4];
+}
+
+/// The four components of a sample or a gather. A sampler whose `MAX_ANISOTROPY` is not known must not be anisotropic.
+pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texels: &mut T) -> [W; 4] {
+    let (access, zero) = (work.access, work.zero());
+    let filters = access.action == Action::Sample;
+    let blends = zero.bool(filters).and(texel.is_integer().not());
+    let most_probes = work.sampler.field(s_sharp::MAX_ANISOTROPY).bits().map_or(1, |ratio| 1 << ratio.min(4));
+    let is_anisotropic = if most_probes > 1 { work.is_anisotropic() } else { zero.bool(false) };
+    let detail = work.detail(choose(is_anisotropic, || blends, || is_anisotropic));
+    let mips = work.mips(detail.lod, blends);
+
+    let [magnifies, minifies] =
+        [s_sharp::MAG_FILTER, s_sharp::MIN_FILTER].map(|field| work.sampler.field(field).bit(0));
+    let is_linear = choose(magnifies.xor(minifies), || detail.lod.eq(0).select(magnifies, minifies), || minifies);
+    let is_linear = if filters { blends.and(is_linear) } else { zero.bool(true) };
+    let mut filter = Filter::new(work, texel, texels, is_linear, blends);
+    let dst_sel = work.image.field(t_sharp::DST_SEL);
+    if !filters {
+        let selector = if access.compare { zero.b32(4) } else { dst_sel.field(3 * access.component, 3) };
+        return filter.gather(mips.first).map(|channels| texel.select(|index| channels[index], selector));
+    }
+
+    let channels = match detail.anisotropy {
+        Some((count, along)) => filter.along_gradient(&mips, count, most_probes, along),
+        None => filter.between_levels(&mips),
+    };
+    texel.swizzle(filter.divide(channels), dst_sel)
+}
+
+struct Filter<'f, W, T> {
+    work: &'f ImageWork<W>,
+    texels: &'f mut T,
+    axes: [Axis<W>; 3],
+    /// The layer; for a cube, the slice of its first face.
+    slice: W,
+    face: W,
+    /// Whether a footprint carries on into a cube's next face.
+    is_seamless: W,
+    has_floats: W,
+    border: [W; 4],
+    comparand: W,
+}
+
+impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
+    fn new(work: &'f ImageWork<W>, texel: &Texel<W>, texels: &'f mut T, is_linear: W, blends: W) -> Self {
+        let ImageWork { access, operands, image, sampler } = work;
+        let (zero, is_cube) = (work.zero(), access.dim == Dim::Cube);
+        let is_seamless = zero.bool(is_cube).and(sampler.flag(s_sharp::DISABLE_CUBE_WRAP).not());
+        let is_seamless = if is_cube { is_seamless } else { zero.bool(false) };
+        let z_filter = sampler.field(s_sharp::Z_FILTER);
+        let axes = from_fn(|axis| Axis {
+            coordinate: if is_cube { operands.coordinates[axis].fsub(1.0, IEEE) } else { operands.coordinates[axis] },
+            // Stopping half-way into the border reaches just the first texel of the next face.
+            mode: is_seamless.select(zero.b32(4), sampler.field(s_sharp::CLAMP[axis])),
+            offset: access.offset.then(|| operands.offset.signed_field(8 * axis as u32, 6)),
+            is_unnormalized: work.is_unnormalized(),
+            is_linear: match (axis, access.action) {
+                (2, Action::Sample) => z_filter.eq(0).select(is_linear, blends.and(z_filter.ugt(1))),
+                (2, _) | (1, Action::GatherRow) => zero.bool(false),
+                _ => is_linear,
+            },
+        });
+
+        let slices = image.size(image.levels()[0])[2];
+        let within = |layer: W, count: W| layer.smin(count.sub(1)).smax(0);
+        let (face, slice) = match access.dim {
+            Dim::Cube => {
+                let (face, layer) = cube::face_and_layer(operands.coordinates[2]);
+                (face, within(layer, slices.mul(0xaaab).shr(18)).mul(6))
+            }
+            Dim::D1Array | Dim::D2Array | Dim::D2MsaaArray => {
+                (zero, within(nearest_integer(operands.coordinates[access.axes()]), slices))
+            }
+            _ => (zero, zero),
+        };
+        let comparand = choose(texel.clamps_comparand(), || operands.comparand.fsaturate(), || operands.comparand);
+        let has_floats = texel.is_integer().not();
+        let mut filter =
+            Self { work, texels, axes, slice, face, is_seamless, has_floats, border: [zero; 4], comparand };
+        filter.border = filter.border_channels(texel);
+        filter
+    }
+
+    fn border_channels(&mut self, texel: &Texel<W>) -> [W; 4] {
+        let ImageWork { access, operands, image, sampler } = self.work;
+        let axes = self.axes[..access.axes()].iter().map(Axis::has_border);
+        let has_border = axes.reduce(W::or).unwrap_or(self.is_seamless).and(self.is_seamless.not());
+        if has_border.bits() == Some(0) {
+            return self.border;
+        }
+        let kind = sampler.field(s_sharp::BORDER);
+        let mut colour = from_fn(|component| kind.ugt(u32::from(component < 3)).select(texel.one(), 0));
+        if kind.eq(3).bits() != Some(0) {
+            let entry = sampler.field(s_sharp::BORDER_INDEX).shl(4).pack(0);
+            let address = operands.border_table[0].pack(operands.border_table[1]).add(entry);
+            let stored = self.texels.border(operands.mask.and(has_border).and(kind.eq(3)), address);
+            colour = from_fn::<_, 4, _>(|component| kind.eq(3).select(stored[component], colour[component]));
+        }
+        let order = image.field(t_sharp::BORDER_SWIZZLE);
+        from_fn(|channel| {
+            let value = (0..).zip(BORDER_ORDERS).skip(1).fold(colour[channel], |other, (number, from): (u32, _)| {
+                order.eq(number).select(colour[from[channel]], other)
+            });
+            self.texels.divisor(channel).map_or(value, |divisor| value.fmul(divisor, IEEE))
+        })
+    }
+
+    fn divide(&self, channels: [W; 4]) -> [W; 4] {
+        from_fn(|index| {
+            self.texels.divisor(index).map_or(channels[index], |divisor| channels[index].fdiv(divisor, IEEE))
+        })
+    }
+
+    /// The mean of `count` probes, spread evenly along a gradient. If that is not known, there is code for `most`.
+    fn along_gradient(&mut self, mips: &super::lod::Mips<W>, count: W, most: u64, along: [W; 3]) -> [W; 4] {
+        let centre = self.axes;
+        let mut mean = [self.work.zero(); 4];
+        for probe in 0..count.bits().unwrap_or(most) as u32 {
+            let distance = to_float(count.b32(2 * probe + 1).sub(count)).fdiv(to_float(count.add(count)), IEEE);
+            for axis in 0..self.work.access.axes() {
+                self.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, IEEE);
+            }
+            let channels = self.between_levels(mips);
+            mean = if probe == 0 {
+                channels
+            } else {
+                let blended = self.blend(mean, channels, count.b32((1.0 / (probe as f32 + 1.0)).to_bits()));
+                from_fn(|channel| count.ugt(probe).select(blended[channel], mean[channel]))
+            };
+        }
+        mean
+    }
+
+    fn between_levels(&mut self, mips: &super::lod::Mips<W>) -> [W; 4] {
+        let mask = self.work.operands.mask;
+        let first = self.in_level(mask, mips.first);
+        if mips.fraction.bits() == Some(0) {
+            return first;
+        }
+        let second = self.in_level(mask.and(mips.fraction.ne(0)), mips.second);
+        self.blend(first, second, mips.fraction)
+    }
+
+    fn spans(&self, index: W) -> [Option<Span<W>>; 3] {
+        let size = self.work.image.size(index);
+        from_fn(|axis| (axis < self.work.access.axes()).then(|| self.axes[axis].span(size[axis])))
+    }
+
+    fn in_level(&mut self, mask: W, index: W) -> [W; 4] {
+        let (level, spans) = (self.texels.level(index), self.spans(index));
+        let [across, down, deep] = spans.map(|span| span.map_or(self.work.zero(), |span| span.fraction));
+        let last_steps = [across, down].map(|fraction| i32::from(fraction.bits() != Some(0)));
+        let mut plane = |z: i32| {
+            let [a, b, c, d] = self.square(mask, &level, &spans, last_steps, z);
+            self.blend(self.blend(a, b, across), self.blend(c, d, across), down)
+        };
+        let near = plane(0);
+        if deep.bits() == Some(0) {
+            return near;
+        }
+        let far = plane(1);
+        self.blend(near, far, deep)
+    }
+
+    /// The channels of four texels, in the guest's order.
+    fn gather(&mut self, index: W) -> [[W; 4]; 4] {
+        let (mask, level, spans) = (self.work.operands.mask, self.texels.level(index), self.spans(index));
+        let texels = if self.work.access.action == Action::GatherRow {
+            [-1, 0, 1, 2].map(|x| self.texel(mask, &level, &spans, [x, 0, 0]).0)
+        } else {
+            let [a, b, c, d] = self.square(mask, &level, &spans, [1, 1], 0);
+            [c, d, b, a]
+        };
+        texels.map(|channels| self.divide(channels))
+    }
+
+    /// Two rows of two texels. Those past `last_steps` are copies, unless a cube's corner needs them.
+    fn square(
+        &mut self,
+        mask: W,
+        level: &T::Level,
+        spans: &[Option<Span<W>>; 3],
+        last_steps: [i32; 2],
+        z: i32,
+    ) -> [[W; 4]; 4] {
+        let has_corners = self.is_seamless.and(self.axes[0].is_linear).bits() != Some(0);
+        let mut taps = [self.texel(mask, level, spans, [0, 0, z]); 4];
+        for (index, [x, y]) in [(1, [1, 0]), (2, [0, 1]), (3, [1, 1])] {
+            if has_corners || (x <= last_steps[0] && y <= last_steps[1]) {
+                taps[index] = self.texel(mask, level, spans, [x, y, z]);
+            }
+        }
+        if !has_corners {
+            return taps.map(|(channels, _)| channels);
+        }
+        // No texel lies beyond a corner, so the mean of the three that meet there stands in.
+        let mean: [W; 4] = from_fn(|channel| {
+            let others = taps.map(|(channels, is_corner)| is_corner.not().select(channels[channel], 0));
+            others[0].fadd(others[1], IEEE).fadd(others[2].fadd(others[3], IEEE), IEEE).fmul(1.0 / 3.0, IEEE)
+        });
+        taps.map(|(channels, is_corner)| from_fn(|channel| is_corner.select(mean[channel], channels[channel])))
+    }
+
+    /// The texel some steps after each span's first, compared if the op compares, and whether it is beyond a corner.
+    fn texel(&mut self, mask: W, level: &T::Level, spans: &[Option<Span<W>>; 3], steps: [i32; 3]) -> ([W; 4], W) {
+        let (zero, never) = (self.work.zero(), mask.bool(false));
+        let [(mut x, past_x), (mut y, past_y), (mut slice, past_z)] = from_fn(|axis| match &spans[axis] {
+            Some(span) => self.axes[axis].texel(span, steps[axis]),
+            None => (if axis == 2 { self.slice } else { zero }, never),
+        });
+        let either = |a: W, b: W| {
+            if b.bits() == Some(0) {
+                a
+            } else if a.bits() == Some(0) {
+                b
+            } else {
+                a.or(b)
+            }
+        };
+        let (mut is_border, mut is_corner) = (either(either(past_x, past_y), past_z), never);
+        if let (Dim::Cube, [Some(across), Some(down), _]) = (self.work.access.dim, spans) {
+            let mut face = self.face;
+            let crosses = self.is_seamless.and(is_border);
+            if crosses.bits() != Some(0) && self.is_seamless.bits() != Some(0) {
+                let beyond = |span: &Span<W>, step: i32| span.first.add(step as u32).smin(span.size).smax(u32::MAX);
+                let place = [past_x.select(beyond(across, steps[0]), x), past_y.select(beyond(down, steps[1]), y)];
+                let (next_face, [next_x, next_y]) = cube::cross_edge(face, place, across.size);
+                let inside = |index: W, span: &Span<W>| index.umin(span.size.sub(1));
+                face = crosses.select(next_face, face);
+                x = crosses.select(inside(next_x, across), x);
+                y = crosses.select(inside(next_y, down), y);
+                is_corner = self.is_seamless.and(past_x.and(past_y)).and(self.has_floats);
+                is_border = self.is_seamless.select(never, is_border);
+            }
+            slice = slice.add(face).umin(self.work.image.size(zero)[2].sub(1));
+        }
+        let fetched = self.texels.fetch(mask, level, Position { x, y, slice, sample: zero });
+        let channels: [W; 4] = from_fn(|channel| is_border.select(self.border[channel], fetched[channel]));
+        (if self.work.access.compare { [self.compare(channels[0]); 4] } else { channels }, is_corner)
+    }
+
+    /// 1.0 or 0.0.
+    fn compare(&self, depth: W) -> W {
+        let (function, comparand) = (self.work.sampler.field(s_sharp::COMPARE), self.comparand);
+        let tests = [
+            depth.bool(false),
+            comparand.flt(depth, IEEE),
+            comparand.feq(depth, IEEE),
+            comparand.fle(depth, IEEE),
+            depth.flt(comparand, IEEE),
+            comparand.feq(depth, IEEE).not(),
+            depth.fle(comparand, IEEE),
+            depth.bool(true),
+        ];
+        let passes =
+            (0..).zip(tests).fold(tests[0], |other, (number, test): (u32, W)| function.eq(number).select(test, other));
+        passes.select(to_float(depth.b32(1)), 0)
+    }
+
+    /// `weight` is that of `b`, and is below 1.
+    fn blend(&self, a: [W; 4], b: [W; 4], weight: W) -> [W; 4] {
+        if weight.bits() == Some(0) {
+            return a;
+        }
+        let reduction = self.work.sampler.field(s_sharp::REDUCTION);
+        let channel = |index: usize| {
+            let (a, b) = (a[index], b[index]);
+            let unless_weightless = |value: W| weight.eq(0).select(a, value);
+            let mean = || match self.work.access.compare || self.texels.divisor(index).is_some() {
+                true => b.fsub(a, IEEE).fma(weight, a, IEEE),
+                false => {
+                    let rest = a.b32(1f32.to_bits()).fsub(weight, IEEE);
+                    weight.eq(0).or(a.eq(b)).select(a, b.fma(weight, a.fmul(rest, IEEE), IEEE))
+                }
+            };
+            let maximum = || choose(reduction.eq(2), || unless_weightless(a.fmax(b, IEEE)), mean);
+            choose(reduction.eq(1), || unless_weightless(a.fmin(b, IEEE)), maximum)
+        };
+        if self.work.access.compare { [channel(0); 4] } else { from_fn(channel) }
+    }
+}

@@ -1,0 +1,129 @@
+//! The level of detail, and the levels that it selects.
+
+use std::array::from_fn;
+
+use super::wrap::{clamp, round, to_integer};
+use super::{ImageWork, cube};
+use crate::ir::attr::{Float, Round};
+use crate::ir::expand::formats::{choose, to_float};
+use crate::ir::image::Lod;
+use crate::ir::{Op, Word};
+use crate::isa::{Dim, s_sharp, t_sharp};
+
+const IEEE: Float = Float::IEEE;
+
+/// What the gradients and the sampler make of a sample's size.
+pub struct Detail<W> {
+    /// With the biases, and counted from the view's first level.
+    pub unclamped: W,
+    /// Within the instruction's, the sampler's and the image's limits; never negative or NaN.
+    pub lod: W,
+    /// How many samples an anisotropic filter takes, and the gradient that they are spread along.
+    pub anisotropy: Option<(W, [W; 3])>,
+}
+
+/// The image's levels that a sample blends.
+pub struct Mips<W> {
+    pub first: W,
+    pub second: W,
+    /// The weight of the second.
+    pub fraction: W,
+}
+
+impl<W: Word> ImageWork<W> {
+    pub fn is_unnormalized(&self) -> W {
+        let forced = self.zero().bool(self.access.unnormalized);
+        if self.access.unnormalized { forced } else { self.sampler.flag(s_sharp::UNNORMALIZED) }
+    }
+
+    /// Whether the filter may take several samples.
+    pub fn is_anisotropic(&self) -> W {
+        let has_slopes = self.zero().bool(matches!(self.access.lod, Lod::Gradients | Lod::Quad));
+        let asks = || self.sampler.field(s_sharp::MIN_FILTER).bit(1).and(self.sampler.flag(s_sharp::MAX_ANISOTROPY));
+        choose(has_slopes, asks, || has_slopes)
+    }
+
+    /// The horizontal and the vertical gradient of the coordinates. A cube's are those on this lane's face.
+    pub fn gradients(&self) -> [[W; 3]; 2] {
+        let mut slopes = self.operands.slopes;
+        if self.access.lod == Lod::Gradients {
+            return [slopes[0], slopes[1]];
+        }
+        if self.access.dim == Dim::Cube {
+            let (own_face, _) = cube::face_and_layer(self.operands.coordinates[2]);
+            slopes = slopes.map(|[s, t, face]| {
+                let direction = cube::direction(cube::face_and_layer(face).0, cube::point(s, t));
+                let [s, t, m] = cube::project(own_face, direction);
+                let width = m.fabs().fmul(2.0, IEEE);
+                [s.fdiv(width, IEEE), t.fdiv(width, IEEE), self.zero()]
+            });
+        }
+        [1, 2].map(|corner| from_fn(|axis| slopes[corner][axis].fsub(slopes[0][axis], IEEE)))
+    }
+
+    /// `is_anisotropic` says whether to allow for several samples.
+    pub fn detail(&self, is_anisotropic: W) -> Detail<W> {
+        let (access, zero) = (self.access, self.zero());
+        let (mut lod, anisotropy) = match access.lod {
+            Lod::Zero | Lod::Level => (if access.clamp { zero } else { self.operands.level }, None),
+            Lod::Gradients | Lod::Quad => self.footprint(is_anisotropic),
+        };
+        for bias in [self.operands.bias, self.sampler.lod_bias()] {
+            if bias.bits() != Some(0) {
+                lod = lod.fadd(bias, IEEE);
+            }
+        }
+        let raise = |lod: W, least: W| least.flt(lod, IEEE).select(lod, least);
+        let [least, most] = [s_sharp::MIN_LOD, s_sharp::MAX_LOD].map(|field| self.sampler.fixed_point(field));
+        let clamped = clamp(if access.clamp { raise(lod, self.operands.level) } else { lod }, least, most);
+        let image_least = self.image.fixed_point(t_sharp::MIN_LOD).fsub(to_float(self.image.levels()[0]), IEEE);
+        let clamped = choose(zero.flt(image_least, IEEE), || raise(clamped, image_least), || clamped);
+        Detail { unclamped: lod, lod: clamped, anisotropy }
+    }
+
+    fn footprint(&self, is_anisotropic: W) -> (W, Option<(W, [W; 3])>) {
+        let gradients = self.gradients();
+        let size = self.image.size(self.image.levels()[0]);
+        let [across, down] = gradients.map(|gradient| {
+            let texels = (0..self.access.axes()).map(|axis| {
+                choose(self.is_unnormalized(), || gradient[axis], || gradient[axis].fmul(to_float(size[axis]), IEEE))
+            });
+            let squares = texels.map(|texels| texels.fmul(texels, IEEE));
+            squares.reduce(|sum, square| sum.fadd(square, IEEE)).unwrap_or(self.zero())
+        });
+        let is_down = across.flt(down, IEEE);
+        let (major, minor) = (is_down.select(down, across), is_down.select(across, down));
+        let logarithm = |square: W| square.float_op(Op::FLog2, IEEE).fmul(0.5, IEEE);
+        if is_anisotropic.bits() == Some(0) {
+            return (logarithm(major), None);
+        }
+        let one = major.b32(1f32.to_bits());
+        let most = to_float(major.b32(1).shl(self.sampler.field(s_sharp::MAX_ANISOTROPY).umin(4)));
+        // A footprint of less than a texel needs no more samples than it is long.
+        let ratio = major.fdiv(minor.fmax(one, IEEE), IEEE).float_op(Op::FSqrt, IEEE);
+        let ratio = clamp(ratio, one, is_anisotropic.select(most, one));
+        let along = from_fn(|axis| is_down.select(gradients[1][axis], gradients[0][axis]));
+        (logarithm(major.fdiv(ratio.fmul(ratio, IEEE), IEEE)), Some((to_integer(round(ratio, Round::Up)), along)))
+    }
+
+    /// `blends` says whether a linear mip filter may take two levels.
+    pub fn mips(&self, lod: W, blends: W) -> Mips<W> {
+        let ([base, last], zero) = (self.image.levels(), self.zero());
+        let filter = self.sampler.field(s_sharp::MIP_FILTER);
+        let is_fixed = filter.eq(0).or(base.eq(last));
+        let lod = choose(is_fixed, || zero, || lod.umin(to_float(last.sub(base))));
+        let blends = blends.and(filter.ugt(1));
+        let floor = round(choose(blends, || lod, || lod.fadd(0.5, IEEE)), Round::Down);
+        let first = to_integer(floor).add(base);
+        Mips { first, second: first.add(1).umin(last), fraction: choose(blends, || lod.fsub(floor, IEEE), || zero) }
+    }
+
+    /// What `image_get_lod` gives: the level that would be sampled, counted from the view's first, and the level of
+    /// detail before any clamp.
+    pub fn query_lod(&self) -> [W; 2] {
+        let detail = self.detail(self.is_anisotropic());
+        let mips = self.mips(detail.lod, self.zero().bool(true));
+        let level = to_float(mips.first.sub(self.image.levels()[0])).fadd(mips.fraction, IEEE);
+        [level, detail.unclamped].map(|lod| self.image.exists().select(lod, 0))
+    }
+}

@@ -1,0 +1,175 @@
+//! What image ops do, on linear images in guest memory. `docs/images.md` states the rules.
+//!
+//! The code is written once. On [`Sym`](crate::ir::Sym) it builds straight-line IR, small because a key makes most
+//! fields of the descriptors constant. On [`Known`](crate::ir::Known) it runs one lane at once: see [`run_lane`].
+//! Whatever the descriptors hold, it only ever computes guest addresses.
+
+pub mod cube;
+mod descriptor;
+mod filter;
+mod lane;
+pub mod lod;
+mod surface;
+mod wrap;
+
+pub use descriptor::{IMAGE_KEY, Image, SAMPLER_KEY, Sampler};
+pub use filter::{Texels, sample};
+pub use lane::{LaneMemory, compressed_texel, memory_bound, misuse, refusal, run_lane};
+pub use surface::{Level, Position, Surface};
+
+use std::array::from_fn;
+
+use crate::ir::Word;
+use crate::ir::attr::{Access, Space};
+use crate::ir::expand::formats::Texel;
+use crate::ir::image::{Action, ImageAccess, ImageOperands};
+use crate::isa::{Format, Layout, t_sharp};
+
+/// Guest memory, as an image op reaches it. Where the mask does not hold, nothing is accessed and results are zero.
+pub trait Storage<W> {
+    /// Dwords past the access are zero.
+    fn load(&mut self, access: Access, mask: W, address: W) -> [W; 4];
+
+    fn store(&mut self, access: Access, mask: W, address: W, data: [W; 4]);
+
+    fn atomic(&mut self, access: Access, mask: W, address: W, c: W, d: W) -> W;
+}
+
+/// An image op, with what is known of its descriptors.
+#[derive(Clone, Copy)]
+pub struct ImageWork<W> {
+    pub access: ImageAccess,
+    pub operands: ImageOperands<W>,
+    pub image: Image<W>,
+    pub sampler: Sampler<W>,
+}
+
+impl<W: Word> ImageWork<W> {
+    /// A key is a descriptor's words, of which only the bits in `IMAGE_KEY` or `SAMPLER_KEY` count.
+    pub fn new(
+        access: ImageAccess,
+        operands: ImageOperands<W>,
+        image_key: Option<[u32; 8]>,
+        sampler_key: Option<[u32; 4]>,
+    ) -> Self {
+        let (image, sampler) = (Image::new(operands.image, image_key), Sampler::new(operands.sampler, sampler_key));
+        Self { access, operands, image, sampler }
+    }
+
+    pub fn zero(&self) -> W {
+        self.operands.mask.b32(0)
+    }
+
+    /// Does the op on an image of this format, which `refusal` has let pass. A compressed format and an anisotropic
+    /// filter need known words.
+    pub fn execute(&self, format: Format, storage: &mut impl Storage<W>) -> [W; 4] {
+        let (access, zero) = (self.access, self.zero());
+        let format = if access.has_sampler() { self.sampler.degamma(format) } else { format };
+        let texel = Texel::new(format, zero);
+        let mut linear = Linear { surface: Surface::new(self.image, format), format, texel, access, storage };
+        if access.has_sampler() {
+            return self.finish(&texel, sample(self, &texel, &mut linear));
+        }
+
+        let (level, position, inside) = self.image.locate(access, &self.operands);
+        let mask = self.operands.mask.and(inside);
+        let (data, dst_sel) = (self.operands.data, self.image.field(t_sharp::DST_SEL));
+        let level = linear.level(level);
+        let (element, address) = (linear.element(), linear.surface.address(&level, position));
+        match access.action {
+            Action::Store => {
+                let components = || if access.d16 { data.map(|half| texel.widen_d16(half)) } else { data };
+                let raw = if access.packed { data } else { texel.encode(texel.unswizzle(components(), dst_sel)) };
+                linear.storage.store(element, mask, address, raw);
+                [zero; 4]
+            }
+            Action::Atomic => {
+                let [c, d] = [0, 2].map(|low| if access.wide { data[low].pack(data[low + 1]) } else { data[low] });
+                let old = linear.storage.atomic(Access { atomic: access.atomic, ..element }, mask, address, c, d);
+                if access.wide { [old.lo(), old.hi(), zero, zero] } else { [old, zero, zero, zero] }
+            }
+            _ if access.packed => {
+                let mut raw = linear.storage.load(element, mask, address);
+                if access.signed && element.bytes < 4 {
+                    raw[0] = raw[0].signed_field(0, 8 * element.bytes);
+                }
+                raw
+            }
+            _ => {
+                let raw = linear.raw(mask, &level, position);
+                self.finish(&texel, texel.swizzle(texel.decode(raw), dst_sel))
+            }
+        }
+    }
+
+    /// The op's result, from the components that it read.
+    pub fn finish(&self, texel: &Texel<W>, components: [W; 4]) -> [W; 4] {
+        if self.access.d16 { components.map(|component| texel.to_d16(component)) } else { components }
+    }
+}
+
+/// The texels of a linear image.
+struct Linear<'s, W, S> {
+    surface: Surface<W>,
+    format: Format,
+    texel: Texel<W>,
+    access: ImageAccess,
+    storage: &'s mut S,
+}
+
+impl<W: Word, S: Storage<W>> Linear<'_, W, S> {
+    fn element(&self) -> Access {
+        Access { coherent: self.access.coherent, ..Access::new(Space::Global, self.format.bytes()) }
+    }
+
+    /// One texel's bits, as `Texel` takes them.
+    fn raw(&mut self, mask: W, level: &Level<W>, position: Position<W>) -> [W; 4] {
+        let element = self.storage.load(self.element(), mask, self.surface.address(level, position));
+        match mask.bits() {
+            Some(0) => element,
+            _ => texel_of_element(self.format, element, position.x, position.y),
+        }
+    }
+}
+
+impl<W: Word, S: Storage<W>> Texels<W> for Linear<'_, W, S> {
+    type Level = Level<W>;
+
+    fn level(&mut self, index: W) -> Level<W> {
+        self.surface.level(index)
+    }
+
+    fn divisor(&self, channel: usize) -> Option<W> {
+        self.texel.divisor(channel).filter(|_| !self.access.compare)
+    }
+
+    fn fetch(&mut self, mask: W, level: &Level<W>, position: Position<W>) -> [W; 4] {
+        let raw = self.raw(mask, level, position);
+        from_fn(|channel| match self.divisor(channel) {
+            Some(_) => crate::ir::expand::formats::to_float(self.texel.integer(raw, channel)),
+            None => self.texel.decode_channel(raw, channel),
+        })
+    }
+
+    fn border(&mut self, mask: W, address: W) -> [W; 4] {
+        self.storage.load(Access::new(Space::Global, 16), mask, address)
+    }
+}
+
+/// The bits of the texel at (`x`, `y`) of the image, from the element that holds it.
+pub fn texel_of_element<W: Word>(format: Format, element: [W; 4], x: W, y: W) -> [W; 4] {
+    let first = |dword: W| [dword, element[1], element[2], element[3]];
+    match format.layout {
+        Layout::Bits { reversed } => first(element[0].shr(if reversed { x.not() } else { x }.and(7))),
+        Layout::Pairs { y_first } => {
+            let (shared, own) = if y_first { (element[0].shr(8), element[0].shl(8)) } else { (element[0], element[0]) };
+            let own = x.bit(0).select(if y_first { element[0].shr(8) } else { own.shr(16) }, own);
+            first(shared.and(0x00ff_00ff).or(own.and(0xff00)))
+        }
+        Layout::Compressed(_) => {
+            let known = |word: W| word.bits().unwrap_or_default() as u32;
+            compressed_texel(format, element.map(known), known(x) % 4 + known(y) % 4 * 4).map(|dword| x.b32(dword))
+        }
+        _ => element,
+    }
+}

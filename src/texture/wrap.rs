@@ -1,0 +1,124 @@
+//! From a coordinate to the texels on either side of it, along one axis. Any float gives texels inside the image.
+
+use crate::ir::attr::{Float, Round};
+use crate::ir::expand::formats::{choose, to_float};
+use crate::ir::{Op, Type, Word};
+
+const IEEE: Float = Float::IEEE;
+
+/// Small enough to stay an i32 when multiplied by any size.
+const FARTHEST: f64 = 32768.0;
+/// From here on, every f32 is an even integer.
+const EVEN: f64 = 16_777_216.0;
+
+/// How one axis is sampled.
+#[derive(Clone, Copy)]
+pub struct Axis<W> {
+    pub coordinate: W,
+    /// One of the S#'s `CLAMP` fields.
+    pub mode: W,
+    pub offset: Option<W>,
+    pub is_unnormalized: W,
+    pub is_linear: W,
+}
+
+/// A coordinate's place among the texels of one level.
+#[derive(Clone, Copy)]
+pub struct Span<W> {
+    /// The texel that holds it, or for a linear filter the last whose centre is not after it. It is not wrapped.
+    pub first: W,
+    /// The weight of the next texel.
+    pub fraction: W,
+    pub size: W,
+}
+
+/// NaN gives `low`.
+pub fn clamp<W: Word>(value: W, low: W, high: W) -> W {
+    let value = low.flt(value, IEEE).select(value, low);
+    value.flt(high, IEEE).select(value, high)
+}
+
+fn within<W: Word>(value: W, limit: f64) -> W {
+    clamp(value, value.b32((-limit as f32).to_bits()), value.b32((limit as f32).to_bits()))
+}
+
+pub fn round<W: Word>(value: W, round: Round) -> W {
+    value.float_op(Op::FIntegral, Float { round, flush: false })
+}
+
+/// Of a float that fits.
+pub fn to_integer<W: Word>(value: W) -> W {
+    value.convert(Op::FToSInRange, Type::B32, IEEE)
+}
+
+pub fn nearest_integer<W: Word>(value: W) -> W {
+    to_integer(round(within(value, EVEN), Round::NearestEven))
+}
+
+impl<W: Word> Axis<W> {
+    fn mirrors(&self) -> W {
+        self.mode.bit(0)
+    }
+
+    fn repeats(&self) -> W {
+        self.mode.ult(2)
+    }
+
+    fn stops_half_way(&self) -> W {
+        self.mode.shr(1).eq(2)
+    }
+
+    /// Whether a texel can be the border.
+    pub fn has_border(&self) -> W {
+        self.mode.ugt(3).and(self.is_linear.or(self.stops_half_way().not()))
+    }
+
+    pub fn span(&self, size: W) -> Span<W> {
+        let (coordinate, length) = (self.coordinate, to_float(size));
+        let periodic = || {
+            // Taking whole periods off toward zero is exact.
+            let bounded = within(coordinate, EVEN);
+            let whole = |value| round(value, Round::Zero);
+            let pairs = || whole(bounded.fmul(0.5, IEEE)).fmul(2.0, IEEE);
+            bounded.fsub(choose(self.mirrors(), pairs, || whole(bounded)), IEEE)
+        };
+        let bounded = || within(coordinate, FARTHEST);
+        let mut texels =
+            choose(self.is_unnormalized, bounded, || choose(self.repeats(), periodic, bounded).fmul(length, IEEE));
+        if let Some(offset) = self.offset {
+            texels = texels.fadd(to_float(offset), IEEE);
+        }
+        let stopped = || clamp(texels, self.mirrors().select(length.fneg(), 0), length);
+        let texels = choose(self.stops_half_way(), stopped, || texels);
+        let texels = choose(self.is_linear, || texels.fsub(0.5, IEEE), || texels);
+        let floor = round(texels, Round::Down);
+        let fraction = choose(self.is_linear, || texels.fsub(floor, IEEE), || size.b32(0));
+        Span { first: to_integer(floor), fraction, size }
+    }
+
+    /// The texel `step` after a span's first, and whether the border takes its place.
+    pub fn texel(&self, span: &Span<W>, step: i32) -> (W, W) {
+        let Span { first, size, .. } = *span;
+        let index = if step == 0 { first } else { first.add(step as u32) };
+        let repeated = || {
+            let period = choose(self.mirrors(), || size.add(size), || size);
+            let divided = || {
+                let periods = to_float(index).fadd(0.5, IEEE).fdiv(to_float(period), IEEE);
+                index.sub(to_integer(round(periods, Round::Down)).mul(period))
+            };
+            // The first texel is at most a period and a texel before 0, and at most at the period.
+            let stepped = || {
+                let raise = |index: W| index.add(index.sar(31).and(period));
+                let lower = |index: W| index.umin(index.sub(period));
+                let first = lower(raise(raise(first)));
+                if step == 0 { first } else { lower(first.add(1)) }
+            };
+            let is_far = self.is_unnormalized.or(size.bool(self.offset.is_some() || !(0..=1).contains(&step)));
+            let index = choose(is_far, divided, stepped);
+            choose(self.mirrors(), || index.umin(index.not().add(period)), || index)
+        };
+        let once = choose(self.mirrors(), || index.xor(index.sar(31)), || index);
+        let is_border = choose(self.has_border(), || once.ult(size).not(), || size.bool(false));
+        (choose(self.repeats(), repeated, || once.smax(0).smin(size.sub(1))), is_border)
+    }
+}

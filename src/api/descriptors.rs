@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use crate::ir::{Known, Type};
 use crate::isa::{s_sharp, t_sharp};
-use crate::texture::{Image, Sampler, Surface, refusal};
+use crate::texture::{KeyedImage, KeyedSampler, Surface, refusal};
 
 fn known(bits: u32) -> Known {
     Known::new(Type::B32, bits.into())
@@ -77,7 +77,7 @@ impl ImageDescriptor {
         const VIEW_TYPES: [u32; 8] = [0, 1, 2, 6, 4, 5, 1, 5];
         const SWIZZLES: [u32; 8] = [1, 2, 1, 1, 3, 4, 5, 6];
         let words: [u32; 8] = words.try_into().ok()?;
-        let (format, image) = (t_sharp::format(&words)?, Image::new(words.map(known), None));
+        let (format, image) = (t_sharp::format(&words)?, KeyedImage::new(words.map(known), None));
         let [width, height, slices] = image.size(known(0)).map(number);
         let ([base_level, last_level], base_layer) = (image.levels().map(number), number(image.first_slice()));
         let is_3d = image.is_3d().bits != 0;
@@ -105,7 +105,7 @@ impl ImageDescriptor {
     /// Where one of the image's levels is. Gives `None` if it has no such level, is tiled or may exceed 4 GiB.
     pub fn linear_level(&self, level: u32) -> Option<LinearLevel> {
         let format = t_sharp::format(&self.words).filter(|&format| refusal(&self.words, format).is_none())?;
-        let image = Image::new(self.words.map(known), None);
+        let image = KeyedImage::new(self.words.map(known), None);
         let surface = (level <= number(image.max_mip())).then(|| Surface::new(image, format))?;
         let place = surface.nth_level(level);
         Some(LinearLevel {
@@ -147,7 +147,7 @@ impl SamplerDescriptor {
     /// Decodes an S#. Any four words are one; another number of them gives `None`.
     pub fn new(words: &[u32]) -> Option<Self> {
         const ADDRESS_MODES: [u32; 8] = [0, 1, 2, 4, 2, 4, 3, 4];
-        let sampler = Sampler::new(<[u32; 4]>::try_from(words).ok()?.map(known), None);
+        let sampler = KeyedSampler::new(<[u32; 4]>::try_from(words).ok()?.map(known), None);
         let [min_filter, mip_filter] = [s_sharp::MIN_FILTER, s_sharp::MIP_FILTER].map(|field| field.get(words));
         // Without a mip filter, a quarter keeps to the first level and still tells minifying from magnifying.
         let most = if mip_filter == 0 { 0.25 } else { f32::MAX };

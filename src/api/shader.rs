@@ -137,7 +137,7 @@ impl Shader {
         guard("emit", || {
             let Specialized { function, obstacle, notes, vertex_attributes } =
                 self.for_vulkan(key, options, &mut |_, _| {})?;
-            let spirv::Module { words, reflection } = if options.with_source {
+            let spirv::EmittedModule { words, reflection } = if options.with_source {
                 spirv::emit(&function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
             } else {
                 spirv::emit(&function, options)?

@@ -15,7 +15,7 @@ use crate::{Error, GDS_BYTES, GuestMemory, Memory, Result};
 #[derive(Default)]
 pub struct WaveliftMemory {
     /// Sorted, disjoint and not empty.
-    regions: Vec<Region>,
+    regions: Vec<MappedRegion>,
     /// The caller's global data share, or else the table's own.
     gds: Option<*const Gds>,
     own_gds: OnceLock<Arc<Gds>>,
@@ -23,14 +23,14 @@ pub struct WaveliftMemory {
 
 pub(super) type Gds = [AtomicU8; GDS_BYTES];
 
-struct Region {
+struct MappedRegion {
     address: u64,
     bytes: *const AtomicU8,
     size: usize,
     writable: bool,
 }
 
-impl Region {
+impl MappedRegion {
     fn end(&self) -> u64 {
         self.address + self.size as u64
     }
@@ -60,7 +60,7 @@ pub unsafe extern "C" fn wavelift_memory_map(
         let limit = regions.get(index).map_or(u64::MAX, |next| next.address);
         match address.checked_add(size as u64) {
             _ if size == 0 => {}
-            Some(end) if end <= limit => regions.insert(index, Region { address, bytes, size, writable }),
+            Some(end) if end <= limit => regions.insert(index, MappedRegion { address, bytes, size, writable }),
             _ => return Err(Error::Overlap { address }),
         }
         Ok(())
@@ -148,7 +148,7 @@ impl WaveliftMemory {
         let own = || Arc::as_ptr(self.own_gds.get_or_init(|| Arc::new([const { AtomicU8::new(0) }; GDS_BYTES])));
         // SAFETY: mapping checked the pointer, and the caller vouches for the rest.
         memory.map_shared_gds(unsafe { &*self.gds.unwrap_or_else(own) });
-        for &Region { address, bytes, size, writable } in &self.regions {
+        for &MappedRegion { address, bytes, size, writable } in &self.regions {
             // SAFETY: mapping checked the pointer and the size, and the caller vouches for the rest.
             memory.map_shared(address, unsafe { slice::from_raw_parts(bytes, size) }, writable)?;
         }

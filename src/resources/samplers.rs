@@ -3,7 +3,7 @@
 use crate::ir::Word;
 use crate::isa::s_sharp::*;
 use crate::isa::{DescriptorField, Dim};
-use crate::texture::Sampler;
+use crate::texture::KeyedSampler;
 
 /// A bit for each `CLAMP` mode that Vulkan lacks: the two that stop half-way into the border, and the one that mirrors
 /// once before it.
@@ -42,7 +42,7 @@ pub fn has_black_border(words: &[u32; 4], dim: Dim) -> bool {
 
 /// The part of `needs_software` that a 2D image does not have, for words that are known only at run time.
 pub fn misfits_shape<W: Word>(words: [W; 4], dim: Dim) -> W {
-    let sampler = Sampler::new(words, None);
+    let sampler = KeyedSampler::new(words, None);
     match dim {
         Dim::Cube => sampler.flag(DISABLE_CUBE_WRAP),
         Dim::D3 => {

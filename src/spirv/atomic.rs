@@ -3,15 +3,15 @@
 use rspirv::spirv::{Capability, MemorySemantics, Op as Spv, Scope};
 use smallvec::SmallVec;
 
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use super::{Feature, Note};
 use crate::ir::attr::AtomicOp;
 use crate::ir::{Word, expand};
 
 const RELAXED: MemorySemantics = MemorySemantics::empty();
 
-impl Writer {
+impl ModuleWriter {
     /// An atomic instruction on an integer as wide as the `values`.
     pub fn atomic_op<'w>(
         &'w self,
@@ -22,7 +22,7 @@ impl Writer {
         values: &[Val],
     ) -> Val<'w> {
         let kind = self.integer(values[0].ty());
-        if kind == Kind::Long {
+        if kind == ValKind::Long {
             self.require(Capability::Int64Atomics, Feature::Int64Atomics);
         }
         let mut operands =
@@ -34,7 +34,7 @@ impl Writer {
 
     /// A load that no compiler may drop or move out of a loop. A `Volatile` operand would do in Vulkan, but SPIRV-Cross
     /// leaves it out of Metal.
-    pub fn atomic_load(&self, kind: Kind, pointer: Id, scope: Scope) -> Val<'_> {
+    pub fn atomic_load(&self, kind: ValKind, pointer: Id, scope: Scope) -> Val<'_> {
         self.op(Spv::AtomicLoad, kind, &[pointer, self.uint(scope as u32).id(), self.uint(RELAXED.bits()).id()])
     }
 
@@ -82,11 +82,11 @@ impl Writer {
             |op, pointer, order, operand: Val<'w>| self.atomic_op(op, pointer, Scope::Workgroup, order, &[operand]);
         let [acquire, release] =
             [MemorySemantics::ACQUIRE, MemorySemantics::RELEASE].map(|order| order | MemorySemantics::WORKGROUP_MEMORY);
-        let [old] = self.repeat([self.zero(if dwords.len() == 2 { Kind::Pair } else { Kind::Uint })], |_| {
+        let [old] = self.repeat([self.zero(if dwords.len() == 2 { ValKind::Pair } else { ValKind::Uint })], |_| {
             let was_locked = apply(Spv::AtomicOr, lock, acquire, self.uint(1));
             let own_bits = was_locked.sub(1);
             let halves: SmallVec<[Val; 2]> =
-                dwords.iter().map(|&dword| self.atomic_load(Kind::Uint, dword, Scope::Workgroup)).collect();
+                dwords.iter().map(|&dword| self.atomic_load(ValKind::Uint, dword, Scope::Workgroup)).collect();
             let old = if let [low, high] = halves[..] { low.pack(high) } else { halves[0] };
             let new = expand::atomic_update(op, old, c, d);
             let new_halves = if dwords.len() == 2 { [new.lo(), new.hi()] } else { [new; 2] };

@@ -2,15 +2,15 @@
 
 use rspirv::spirv::{MemorySemantics, Op as Spv, Scope};
 
-use super::emitter::Emitter;
+use super::emitter::SpirvEmitter;
 use super::interface::OnChip;
-use super::value::Kind;
+use super::value::ValKind;
 use super::writer::Id;
 use crate::guest::target::Stage;
 use crate::ir::attr::Fence;
 use crate::ir::{Op, Value, Word};
 
-impl Emitter<'_> {
+impl SpirvEmitter<'_> {
     /// `wave_sync` or `barrier`.
     pub(super) fn synchronize(&self, op: Op, fence: Fence) {
         let (writer, info) = (self.writer, &self.function.info);
@@ -37,8 +37,8 @@ impl Emitter<'_> {
     /// ahead to the next round does not change the answer for this one.
     pub(super) fn reconvene(&mut self, value: Value) {
         let writer = self.writer;
-        let (counter, last_busy) = (writer.local(Kind::Uint), self.shared_dword(OnChip::LastBusyRound));
-        let round = writer.load(Kind::Uint, counter);
+        let (counter, last_busy) = (writer.local(ValKind::Uint), self.shared_dword(OnChip::LastBusyRound));
+        let round = writer.load(ValKind::Uint, counter);
         let is_busy = self.get(self.function.arg(value, 0), 0);
         // Until the first barrier, other threads may still be clearing that dword.
         writer.when(is_busy.and(round.ne(0)), || {
@@ -46,7 +46,7 @@ impl Emitter<'_> {
         });
         self.synchronize(Op::Barrier, self.function.fence(value));
         writer.store(counter, round.add(1));
-        let goes_on = writer.atomic_load(Kind::Uint, last_busy, Scope::Workgroup).ult(round).not();
+        let goes_on = writer.atomic_load(ValKind::Uint, last_busy, Scope::Workgroup).ult(round).not();
         self.define(value, &[goes_on]);
     }
 

@@ -3,15 +3,15 @@
 use rspirv::spirv::Op as Spv;
 
 use super::emitter::Vals;
-use super::value::{Scope, Val};
-use super::writer::{Id, Writer};
+use super::value::{CastScope, Val};
+use super::writer::{Id, ModuleWriter};
 use crate::ir::Word;
 
 /// An `if` with no `else`, whose body is being written.
 pub struct OpenIf {
     before: Id,
     merge: Id,
-    scope: Scope,
+    scope: CastScope,
 }
 
 /// The two ways into the block after an `if`.
@@ -45,7 +45,7 @@ impl OpenPhi<'_> {
     }
 }
 
-impl Writer {
+impl ModuleWriter {
     pub fn jump(&self, label: Id) {
         self.inst(Spv::Branch, &[label]);
     }

@@ -15,7 +15,7 @@ struct Need {
     parts: u8,
 }
 
-pub struct Demand {
+pub struct ValueNeeds {
     needs: Table<Value, Need>,
     /// The loads, stores and atomics that reach global memory.
     pub global_accesses: Vec<Value>,
@@ -47,7 +47,7 @@ pub fn is_lane_local(op: Op) -> bool {
     op.is_arithmetic() || op == Op::Extract
 }
 
-impl Demand {
+impl ValueNeeds {
     pub fn new(function: &Function) -> Self {
         let needs = function.table(Need { uses: 0, mask: Function::TRUE, counted: false, parts: 0 });
         let mut this = Self {

@@ -6,16 +6,16 @@
 use smallvec::SmallVec;
 
 use super::SpirvOptions;
-use super::demand::Demand;
+use super::demand::ValueNeeds;
 use super::float::gives_float;
 use super::global::Regions;
-use super::guards::Run;
-use super::interface::Interface;
+use super::guards::MaskedRun;
+use super::interface::ModuleInterface;
 use super::lanes::Lanes;
 use super::stage::Variables;
 use super::structure::Structure;
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use crate::analysis::Uniformity;
 use crate::entity::Table;
 use crate::error::{Error, Result};
@@ -25,32 +25,32 @@ use crate::limits;
 /// The copies of one value, or the dwords of one copy.
 pub type Vals<'w> = SmallVec<[Val<'w>; 8]>;
 
-/// Where a value's copies are in `Emitter::vals`.
+/// Where a value's copies are in `SpirvEmitter::vals`.
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct CopyRange {
     start: u32,
     /// 0 until it is defined.
     count: u8,
     varies: bool,
     /// It is used past its block's horizon, and read from a variable there.
     far: bool,
-    phi_kind: Option<Kind>,
+    phi_kind: Option<ValKind>,
 }
 
-pub struct Emitter<'w> {
-    pub writer: &'w Writer,
+pub struct SpirvEmitter<'w> {
+    pub writer: &'w ModuleWriter,
     pub function: &'w Function,
     pub options: &'w SpirvOptions,
     pub structure: &'w Structure,
-    pub demand: &'w Demand,
-    pub interface: &'w Interface<'w>,
+    pub demand: &'w ValueNeeds,
+    pub interface: &'w ModuleInterface<'w>,
     pub stage: &'w Variables,
     pub lanes: Lanes<'w>,
     pub regions: Regions<'w>,
-    pub run: Run,
+    pub run: MaskedRun,
     /// The block whose operands are being read.
     pub block: Block,
-    slots: Table<Value, Slot>,
+    slots: Table<Value, CopyRange>,
     vals: Vec<Val<'w>>,
     /// Beside `vals`, the variables of far values.
     homes: Vec<Id>,
@@ -58,17 +58,17 @@ pub struct Emitter<'w> {
     line: (u32, Id),
 }
 
-impl<'w> Emitter<'w> {
+impl<'w> SpirvEmitter<'w> {
     pub fn new(
         function: &'w Function,
         structure: &'w Structure,
-        demand: &'w Demand,
-        interface: &'w Interface<'w>,
+        demand: &'w ValueNeeds,
+        interface: &'w ModuleInterface<'w>,
         stage: &'w Variables,
     ) -> Result<Self> {
-        let Interface { writer, options, .. } = *interface;
+        let ModuleInterface { writer, options, .. } = *interface;
         let lanes = Lanes::new(interface, &function.info)?;
-        let mut slots = function.table(Slot::default());
+        let mut slots = function.table(CopyRange::default());
         let uniformity =
             (!function.info.narrowed || !demand.global_accesses.is_empty()).then(|| Uniformity::new(function));
         if let Some(uniformity) = uniformity.as_ref().filter(|_| lanes.copies > 1) {
@@ -92,7 +92,7 @@ impl<'w> Emitter<'w> {
             interface,
             stage,
             regions: uniformity.map(|uniformity| Regions::new(function, demand, &uniformity)).unwrap_or_default(),
-            run: Run::new(function),
+            run: MaskedRun::new(function),
             block: Block(0),
             slots,
             vals: Vec::with_capacity(function.value_count() * lanes.copies),
@@ -171,7 +171,7 @@ impl<'w> Emitter<'w> {
     }
 
     /// A phi is a float if one of its first operands is.
-    pub(super) fn phi_kind(&mut self, phi: Value) -> Kind {
+    pub(super) fn phi_kind(&mut self, phi: Value) -> ValKind {
         let kind = self.slots[phi].phi_kind.unwrap_or_else(|| {
             let ty = self.function.ty(phi);
             if ty.bits() > 1 && self.is_float(phi, 3) { self.writer.float_kind(ty) } else { self.writer.integer(ty) }

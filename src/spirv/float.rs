@@ -4,8 +4,8 @@
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op as Spv};
 
 use super::Note;
-use super::value::{Kind, Val};
-use super::writer::Writer;
+use super::value::{Val, ValKind};
+use super::writer::ModuleWriter;
 use crate::interface::profile::{Denormals, FloatMode, Profile};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Arg, Class, Function, Op, Type, Value, Word, expand};
@@ -74,7 +74,7 @@ pub fn gives_float(op: Op) -> bool {
         || matches!(op, FExp2 | FLog2 | FSin | FCos | FLdexp | FMantissa | FDivScale | FmaUnscale)
 }
 
-impl Writer {
+impl ModuleWriter {
     /// Asks for the float behaviour that the code written so far relies on.
     pub fn declare_float_modes(&self) {
         if self.floats.has_halves {
@@ -88,7 +88,7 @@ impl Writer {
                 self.execution_mode(mode, &[16]);
             }
         }
-        let widths = [(Kind::Float, self.profile.denormals32), (Kind::Double, self.profile.denormals64)];
+        let widths = [(ValKind::Float, self.profile.denormals32), (ValKind::Double, self.profile.denormals64)];
         for ((kind, denormals), flushes) in widths.into_iter().zip(self.floats.flushes) {
             if !self.has_type(kind) {
                 continue;
@@ -121,8 +121,8 @@ impl Writer {
     }
 
     /// The kind that holds a float of that width on this host.
-    pub fn float_kind(&self, ty: Type) -> Kind {
-        if ty == Type::B64 && !self.profile.float64 { self.integer(ty) } else { Kind::float(ty) }
+    pub fn float_kind(&self, ty: Type) -> ValKind {
+        if ty == Type::B64 && !self.profile.float64 { self.integer(ty) } else { ValKind::float(ty) }
     }
 
     pub(super) fn float_arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
@@ -255,7 +255,7 @@ impl Writer {
 
     /// The host's instruction for a primitive op.
     pub(super) fn native<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
-        let (kind, source) = (Kind::float(ty), Kind::float(args[0].ty()));
+        let (kind, source) = (ValKind::float(ty), ValKind::float(args[0].ty()));
         let id = |index: usize| args[index].cast(source).id();
         let binary = |op| self.uncontracted(self.op(op, kind, &[id(0), id(1)]));
         match op {
@@ -282,14 +282,14 @@ impl Writer {
                 if args[0].is(args[1]) { is_number(id(0)) } else { is_number(id(0)).and(is_number(id(1))) }
             }
             Op::SToF => self.op(Spv::ConvertSToF, kind, &[args[0].uint_id()]),
-            Op::FToSInRange => self.op(Spv::ConvertFToS, Kind::Uint, &[id(0)]),
+            Op::FToSInRange => self.op(Spv::ConvertFToS, ValKind::Uint, &[id(0)]),
             _ => self.uncontracted(self.op(Spv::FConvert, kind, &[id(0)])),
         }
     }
 
     /// A composite op in a few of the host's instructions, if the mode allows that.
     fn direct_composite<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Option<Val<'w>> {
-        let (a, kind) = (args[0], Kind::float(ty));
+        let (a, kind) = (args[0], ValKind::float(ty));
         if op == Op::UToF && (ty == Type::B64 || Float::from_attr(attr).round == Round::NearestEven) {
             return Some(self.op(Spv::ConvertUToF, kind, &[a.uint_id()]));
         }

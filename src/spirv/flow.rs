@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 
 use super::Note;
 use super::control::OpenPhi;
-use super::emitter::Emitter;
-use super::structure::{Step, Way};
-use super::value::{Kind, Scope, Val};
+use super::emitter::SpirvEmitter;
+use super::structure::{LayoutStep, Way};
+use super::value::{CastScope, Val, ValKind};
 use super::writer::Id;
 use crate::entity::Table;
 use crate::error::Result;
@@ -21,7 +21,7 @@ use crate::ir::attr::TrapCause;
 use crate::ir::{Block, Op, Value, Word};
 use crate::limits;
 
-/// A range of `Flow::cargo`.
+/// A range of `ConstructWriter::cargo`.
 type Cargo = Range<usize>;
 
 /// A label that is yet to be written, and the blocks that branch to it.
@@ -37,24 +37,24 @@ struct Fork {
     declared: bool,
     /// Each arm's label; none if the branch goes straight to where the edge leads.
     arms: SmallVec<[Option<Id>; 2]>,
-    scope: Scope,
+    scope: CastScope,
 }
 
-struct Loop<'w> {
+struct OpenLoop<'w> {
     header: Id,
     latch: Meeting,
     merge: Meeting,
     phis: Vec<OpenPhi<'w>>,
-    scope: Scope,
+    scope: CastScope,
 }
 
-pub struct Flow<'e, 'w> {
-    emitter: &'e mut Emitter<'w>,
+pub struct ConstructWriter<'e, 'w> {
+    emitter: &'e mut SpirvEmitter<'w>,
     /// What falls out of the open block; none if no block is open.
     falling: Option<Cargo>,
     cargo: Vec<Val<'w>>,
     forks: Vec<Fork>,
-    loops: Vec<Loop<'w>>,
+    loops: Vec<OpenLoop<'w>>,
     /// The variable that names the block to go to.
     next: Option<Id>,
     /// The variables for the phis of routed blocks, by copy and phi, or 0 until one is needed.
@@ -63,9 +63,9 @@ pub struct Flow<'e, 'w> {
     iterations: Option<Id>,
 }
 
-impl<'e, 'w> Flow<'e, 'w> {
+impl<'e, 'w> ConstructWriter<'e, 'w> {
     /// Writes the whole of `main`.
-    pub fn write(emitter: &'e mut Emitter<'w>) -> Result<()> {
+    pub fn write(emitter: &'e mut SpirvEmitter<'w>) -> Result<()> {
         let (writer, structure) = (emitter.writer, emitter.structure);
         let mut flow = Self {
             emitter,
@@ -79,17 +79,17 @@ impl<'e, 'w> Flow<'e, 'w> {
         };
         for &step in &structure.steps {
             match step {
-                Step::Block(block) => flow.block(block)?,
-                Step::Arm(block, index) => flow.arm(block, index),
-                Step::EndArm => flow.end_arm(),
-                Step::Join => flow.join(),
-                Step::Guard(block) => flow.guard(block),
-                Step::EndGuard => {
+                LayoutStep::Block(block) => flow.block(block)?,
+                LayoutStep::Arm(block, index) => flow.arm(block, index),
+                LayoutStep::EndArm => flow.end_arm(),
+                LayoutStep::Join => flow.join(),
+                LayoutStep::Guard(block) => flow.guard(block),
+                LayoutStep::EndGuard => {
                     flow.end_arm();
                     flow.join();
                 }
-                Step::Loop => flow.begin_loop(),
-                Step::EndLoop { header, dispatch } => flow.end_loop(header, dispatch),
+                LayoutStep::Loop => flow.begin_loop(),
+                LayoutStep::EndLoop { header, dispatch } => flow.end_loop(header, dispatch),
             }
             limits::SPIRV_IDS.check(writer.id_bound())?;
         }
@@ -104,14 +104,14 @@ impl<'e, 'w> Flow<'e, 'w> {
     }
 
     fn next(&mut self) -> Id {
-        *self.next.get_or_insert_with(|| self.emitter.writer.local(Kind::Uint))
+        *self.next.get_or_insert_with(|| self.emitter.writer.local(ValKind::Uint))
     }
 
     fn is_next(&mut self, block: Block) -> Val<'w> {
-        self.emitter.writer.load(Kind::Uint, self.next()).eq(block.0)
+        self.emitter.writer.load(ValKind::Uint, self.next()).eq(block.0)
     }
 
-    fn variable(&mut self, phi: Value, copy: usize, kind: Kind) -> Id {
+    fn variable(&mut self, phi: Value, copy: usize, kind: ValKind) -> Id {
         while self.variables.len() <= copy {
             self.variables.push(self.emitter.function.table(0));
         }
@@ -219,7 +219,7 @@ impl<'e, 'w> Flow<'e, 'w> {
     }
 
     fn branch(&mut self, block: Block) {
-        let Emitter { writer, function, structure, .. } = *self.emitter;
+        let SpirvEmitter { writer, function, structure, .. } = *self.emitter;
         let condition = self.emitter.get(function.arg(function.exit(block), 0), 0);
         self.open_fork();
         let mut arms = SmallVec::new();
@@ -238,7 +238,7 @@ impl<'e, 'w> Flow<'e, 'w> {
     }
 
     fn switch(&mut self, block: Block) -> Result<()> {
-        let Emitter { writer, function, .. } = *self.emitter;
+        let SpirvEmitter { writer, function, .. } = *self.emitter;
         let args = function.args(function.exit(block));
         limits::JUMP_TARGETS.check(args.len())?;
         let mut selector = self.emitter.get(args[0], 0);
@@ -335,11 +335,11 @@ impl<'e, 'w> Flow<'e, 'w> {
         writer.inst(Spv::LoopMerge, &[merge.label, latch.label, 0]);
         writer.jump(body);
         writer.begin_block(body);
-        self.loops.push(Loop { header, latch, merge, phis, scope: writer.open_scope() });
+        self.loops.push(OpenLoop { header, latch, merge, phis, scope: writer.open_scope() });
         if let Some(bound) = self.emitter.options.loop_bound {
             writer.note(Note::BoundedLoops);
-            let counter = *self.iterations.get_or_insert_with(|| writer.local(Kind::Uint));
-            let count = writer.load(Kind::Uint, counter);
+            let counter = *self.iterations.get_or_insert_with(|| writer.local(ValKind::Uint));
+            let count = writer.load(ValKind::Uint, counter);
             let spent = writer.begin_if(count.eq(bound));
             self.emitter.end();
             writer.leave_if(&spent);

@@ -9,10 +9,10 @@ use hashbrown::HashMap;
 use rspirv::spirv::{Capability, MemoryAccess, Op as Spv, Scope, StorageClass};
 use smallvec::smallvec;
 
-use super::demand::Demand;
-use super::emitter::{Emitter, Vals};
-use super::interface::Interface;
-use super::value::{Kind, Val};
+use super::demand::ValueNeeds;
+use super::emitter::{SpirvEmitter, Vals};
+use super::interface::ModuleInterface;
+use super::value::{Val, ValKind};
 use super::writer::Id;
 use super::{Feature, Note, Resource};
 use crate::analysis::Uniformity;
@@ -35,7 +35,7 @@ pub struct Regions<'w> {
 }
 
 impl Regions<'_> {
-    pub fn new(function: &Function, demand: &Demand, uniformity: &Uniformity) -> Self {
+    pub fn new(function: &Function, demand: &ValueNeeds, uniformity: &Uniformity) -> Self {
         let mut this = Self::default();
         for &access in demand.global_accesses.iter().filter(|&&access| function.op(access) != Op::Atomic) {
             // An offset is a constant, a widened dword or a shifted index, and otherwise the part that varies.
@@ -66,7 +66,7 @@ impl Regions<'_> {
     }
 }
 
-impl<'w> Emitter<'w> {
+impl<'w> SpirvEmitter<'w> {
     /// Searches for a base that has just been defined.
     pub(super) fn find_regions_of(&mut self, base: Value) {
         for write in [false, true] {
@@ -110,13 +110,13 @@ impl<'w> Emitter<'w> {
 }
 
 /// The parts of a window.
-struct Window<'w> {
+struct RegionWindow<'w> {
     start: Val<'w>,
     offset: Val<'w>,
     size: Val<'w>,
 }
 
-impl<'w> Window<'w> {
+impl<'w> RegionWindow<'w> {
     fn new(window: Val<'w>) -> Self {
         Self {
             start: window.component(0).pack(window.component(1)),
@@ -131,7 +131,7 @@ impl<'w> Window<'w> {
     }
 }
 
-impl<'w> Interface<'w> {
+impl<'w> ModuleInterface<'w> {
     /// The window around a guest address.
     fn find_region(&self, address: Val<'w>, write: bool) -> Val<'w> {
         let (writer, table) = (self.writer, self.storage(Resource::RegionTable, 16, write));
@@ -139,9 +139,9 @@ impl<'w> Interface<'w> {
             writer.note(Note::OutsideRegions);
             let (address, size_column) = (args[0], args[1]);
             // A row of the table is two vectors, and the count comes before the first.
-            let read = |row: Val<'w>, half: u32| writer.load(Kind::Quad, table.at(row.shl(1).add(1 + half)));
+            let read = |row: Val<'w>, half: u32| writer.load(ValKind::Quad, table.at(row.shl(1).add(1 + half)));
             let guest_address = |row: Val<'w>| row.component(0).pack(row.component(1));
-            let count = writer.load(Kind::Quad, table.at(writer.uint(0))).component(0);
+            let count = writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0);
             let [row, _] = writer.repeat([writer.uint(0), count], |[first, count]| {
                 let half = count.shr(1);
                 let (middle, count) = (first.add(half), count.sub(half));
@@ -149,7 +149,7 @@ impl<'w> Interface<'w> {
             });
             let (guest, device) = (read(row, 0), read(row, 1));
             let offset = address.sub(guest_address(guest));
-            let size = writer.op(Spv::VectorExtractDynamic, Kind::Uint, &[guest.id(), size_column.id()]);
+            let size = writer.op(Spv::VectorExtractDynamic, ValKind::Uint, &[guest.id(), size_column.id()]);
             let inside = offset.ult(size.pack(0));
             writer.vector(&[
                 device.component(0),
@@ -165,7 +165,11 @@ impl<'w> Interface<'w> {
         writer.require(Capability::PhysicalStorageBufferAddresses, Feature::DeviceAddresses);
         let ty = writer.pointer_type(StorageClass::PhysicalStorageBuffer, pointee);
         let address = address.cast(writer.integer(address.ty()));
-        writer.typed(if address.kind() == Kind::Long { Spv::ConvertUToPtr } else { Spv::Bitcast }, ty, &[address.id()])
+        writer.typed(
+            if address.kind() == ValKind::Long { Spv::ConvertUToPtr } else { Spv::Bitcast },
+            ty,
+            &[address.id()],
+        )
     }
 
     fn memory_operand(&self, access: Access) -> u32 {
@@ -175,14 +179,14 @@ impl<'w> Interface<'w> {
 
     /// Reads `bytes` at a device address that is aligned to them, or to a dword.
     fn read_device(&self, access: Access, address: Val<'w>, bytes: u32) -> Val<'w> {
-        let (writer, kind) = (self.writer, Kind::dwords(bytes.div_ceil(4) as usize));
+        let (writer, kind) = (self.writer, ValKind::dwords(bytes.div_ceil(4) as usize));
         let start = if bytes < 4 { address.and(address.b64(!3)) } else { address };
         let start = self.keep_branch(start);
         let loaded = if access.coherent {
             let dword = |index: u32| {
                 let pointer =
-                    self.device_pointer(start.add(start.b64(4 * u64::from(index))), writer.type_of(Kind::Uint));
-                writer.atomic_load(Kind::Uint, pointer, Scope::Device)
+                    self.device_pointer(start.add(start.b64(4 * u64::from(index))), writer.type_of(ValKind::Uint));
+                writer.atomic_load(ValKind::Uint, pointer, Scope::Device)
             };
             writer.vector(&(0..bytes.div_ceil(4)).map(dword).collect::<Vals>())
         } else {
@@ -203,7 +207,7 @@ impl<'w> Interface<'w> {
             return address;
         }
         let table = self.storage(Resource::RegionTable, 16, false);
-        let count = || writer.load(Kind::Quad, table.at(writer.uint(0))).component(0);
+        let count = || writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0);
         address.add(writer.when_or_zero(address.eq(address.b64(0)), count).pack(0))
     }
 
@@ -216,7 +220,7 @@ impl<'w> Interface<'w> {
             // Older validators take a pair of dwords that is cast to such a pointer for narrow arithmetic.
             (self.element_type(bytes), writer.typed(Spv::UConvert, self.element_type(bytes), &[data.id()]))
         } else {
-            let pointer = self.device_pointer(address.and(address.b64(!3)), writer.type_of(Kind::Uint));
+            let pointer = self.device_pointer(address.and(address.b64(!3)), writer.type_of(ValKind::Uint));
             let (shift, ones) = (address.lo().and(3).shl(3), writer.uint((1 << (8 * bytes)) - 1));
             return writer.merge_atomically(pointer, Scope::Device, ones.shl(shift), data.shl(shift));
         };
@@ -232,7 +236,7 @@ impl<'w> Interface<'w> {
         window: Val<'w>,
         data: &[Val<'w>],
     ) -> Option<Val<'w>> {
-        let (writer, window, bytes) = (self.writer, Window::new(window), access.bytes);
+        let (writer, window, bytes) = (self.writer, RegionWindow::new(window), access.bytes);
         let data = (!data.is_empty()).then(|| writer.vector(data));
         let offset = address.sub(base).add(window.offset.pack(0));
         let starts = window.size.umax(bytes - 1).sub(bytes - 1);
@@ -247,10 +251,10 @@ impl<'w> Interface<'w> {
 
     /// Goes by dwords where they are aligned and whole, and otherwise by bytes.
     fn transfer_pieces(&self, access: Access, address: Val<'w>, data: Option<Val<'w>>) -> Option<Val<'w>> {
-        let (writer, kind) = (self.writer, Kind::dwords(access.dwords()));
+        let (writer, kind) = (self.writer, ValKind::dwords(access.dwords()));
         let [_, loaded] = writer.repeat([writer.uint(0), writer.zero(kind)], |[done, mut loaded]| {
             let here = address.add(done.pack(0));
-            let (device, available) = Window::new(self.find_region(here, data.is_some())).rest();
+            let (device, available) = RegionWindow::new(self.find_region(here, data.is_some())).rest();
             let is_whole = if access.bytes < 4 {
                 writer.bool(false)
             } else {
@@ -258,8 +262,8 @@ impl<'w> Interface<'w> {
             };
             let (part, shift) = (done.shr(2), done.shl(3));
             let dword_of = |vector: Val<'w>| match kind {
-                Kind::Uint => vector,
-                _ => writer.op(Spv::VectorExtractDynamic, Kind::Uint, &[vector.id(), part.id()]),
+                ValKind::Uint => vector,
+                _ => writer.op(Spv::VectorExtractDynamic, ValKind::Uint, &[vector.id(), part.id()]),
             };
             if let Some(data) = data {
                 let dword = dword_of(data);
@@ -273,7 +277,7 @@ impl<'w> Interface<'w> {
                 let byte = around.shr(here.lo().shl(3)).and(0xff);
                 let dword = is_whole.select(around, dword_of(loaded).or(byte.shl(shift)));
                 loaded = match kind {
-                    Kind::Uint => dword,
+                    ValKind::Uint => dword,
                     _ => writer.op(Spv::VectorInsertDynamic, kind, &[loaded.id(), dword.id(), part.id()]),
                 };
             }
@@ -285,7 +289,7 @@ impl<'w> Interface<'w> {
 
     fn global_atomic(&self, access: Access, address: Val<'w>, c: Val<'w>, d: Val<'w>) -> Val<'w> {
         let address = address.and(address.b64(!u64::from(access.bytes - 1)));
-        let (device, available) = Window::new(self.find_region(address, true)).rest();
+        let (device, available) = RegionWindow::new(self.find_region(address, true)).rest();
         self.writer.when_or_zero(available.ugt(access.bytes - 1), || {
             let pointer = self.device_pointer(device, self.element_type(access.bytes));
             self.writer.atomic(access.atomic, pointer, Scope::Device, c, d)

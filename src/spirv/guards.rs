@@ -4,7 +4,7 @@
 //! after it if it uses the run's results.
 
 use super::demand::{access_mask, is_lane_local};
-use super::emitter::Emitter;
+use super::emitter::SpirvEmitter;
 use crate::entity::Table;
 use crate::error::Result;
 use crate::ir::attr::{Access, Space};
@@ -14,7 +14,7 @@ use crate::ir::{Block, Function, Op, Value};
 const MAX_UNGUARDED_LOADS: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum RunPosition {
     Written,
     Inside,
     After,
@@ -22,27 +22,27 @@ enum Place {
 
 /// The instructions that are held back until a run ends.
 #[derive(Default)]
-pub struct Run {
+pub struct MaskedRun {
     mask: Value,
     inside: Vec<Value>,
     after: Vec<Value>,
     /// Loads that could do without a branch count 1, and other accesses more than the limit.
     weight: u32,
     /// Each value's place, and how many of its uses are inside its own run.
-    places: Table<Value, (Place, u32)>,
+    places: Table<Value, (RunPosition, u32)>,
 }
 
-impl Run {
+impl MaskedRun {
     pub fn new(function: &Function) -> Self {
-        Self { places: function.table((Place::Written, 0)), ..Self::default() }
+        Self { places: function.table((RunPosition::Written, 0)), ..Self::default() }
     }
 
     fn include(&mut self, function: &Function, value: Value) {
         for &arg in function.args(value) {
             let (place, uses) = &mut self.places[arg];
-            *uses += u32::from(*place == Place::Inside);
+            *uses += u32::from(*place == RunPosition::Inside);
         }
-        self.places[value].0 = Place::Inside;
+        self.places[value].0 = RunPosition::Inside;
         self.inside.push(value);
         if access_mask(function, value).is_some() {
             let cheap =
@@ -52,7 +52,7 @@ impl Run {
     }
 }
 
-impl Emitter<'_> {
+impl SpirvEmitter<'_> {
     /// Writes all of a block but its phis and its exit.
     pub(super) fn instructions(&mut self, block: Block) -> Result<()> {
         let Self { function, demand, .. } = *self;
@@ -70,9 +70,13 @@ impl Emitter<'_> {
                 self.instruction(value, false)?;
                 continue;
             }
-            let latest = function.args(value).iter().map(|&arg| self.run.places[arg].0).max().unwrap_or(Place::Written);
+            let latest =
+                function.args(value).iter().map(|&arg| self.run.places[arg].0).max().unwrap_or(RunPosition::Written);
             if mask != Function::TRUE {
-                if mask != self.run.mask || latest == Place::After || self.run.places[mask].0 != Place::Written {
+                if mask != self.run.mask
+                    || latest == RunPosition::After
+                    || self.run.places[mask].0 != RunPosition::Written
+                {
                     self.end_run()?;
                     self.run.mask = mask;
                 }
@@ -80,10 +84,10 @@ impl Emitter<'_> {
             } else if !op.is_pure() {
                 self.end_run()?;
                 self.instruction(value, false)?;
-            } else if latest == Place::Written {
+            } else if latest == RunPosition::Written {
                 self.instruction(value, false)?;
             } else {
-                self.run.places[value].0 = Place::After;
+                self.run.places[value].0 = RunPosition::After;
                 self.run.after.push(value);
             }
         }
@@ -113,8 +117,8 @@ impl Emitter<'_> {
         for index in 0..self.run.after.len() {
             self.instruction(self.run.after[index], false)?;
         }
-        let Run { inside, after, places, .. } = &mut self.run;
-        inside.drain(..).chain(after.drain(..)).for_each(|value| places[value].0 = Place::Written);
+        let MaskedRun { inside, after, places, .. } = &mut self.run;
+        inside.drain(..).chain(after.drain(..)).for_each(|value| places[value].0 = RunPosition::Written);
         Ok(())
     }
 }

@@ -5,8 +5,8 @@
 use rspirv::spirv::{Capability, Decoration, GlslStd450Op as Glsl, Op as Spv};
 
 use super::Feature;
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use crate::ir::attr::{Float, Round};
 use crate::ir::expand::Layout;
 use crate::ir::{Op, Type, Word};
@@ -19,7 +19,7 @@ const INFINITY: u32 = Layout::F16.infinity() as u32;
 /// The least normal f16, as an f32.
 const LEAST_NORMAL: u32 = Layout::F32.power(-14) as u32;
 
-impl Writer {
+impl ModuleWriter {
     /// The f16 type, and a vector of two.
     fn half_types(&self) -> [Id; 2] {
         self.require(Capability::Float16, Feature::Float16);
@@ -30,10 +30,10 @@ impl Writer {
     /// `f_to_half` to nearest, under the execution modes for f16.
     pub(super) fn convert_to_half<'w>(&'w self, value: Val<'w>) -> Val<'w> {
         let [half, pair] = self.half_types();
-        let low = self.typed(Spv::FConvert, half, &[value.cast(Kind::Float).id()]);
+        let low = self.typed(Spv::FConvert, half, &[value.cast(ValKind::Float).id()]);
         self.decorate(low, Decoration::NoContraction, &[]);
         let both = self.typed(Spv::CompositeConstruct, pair, &[low, self.intern_constant(Spv::Constant, half, &[0])]);
-        self.op(Spv::Bitcast, Kind::Uint, &[both])
+        self.op(Spv::Bitcast, ValKind::Uint, &[both])
     }
 
     /// `half_to_f`, under the execution modes for f16.
@@ -41,14 +41,14 @@ impl Writer {
         let [half, pair] = self.half_types();
         let both = self.typed(Spv::Bitcast, pair, &[bits.uint_id()]);
         let low = self.typed(Spv::CompositeExtract, half, &[both, 0]);
-        self.uncontracted(self.op(Spv::FConvert, Kind::Float, &[low]))
+        self.uncontracted(self.op(Spv::FConvert, ValKind::Float, &[low]))
     }
 
     /// `half_to_f` with no f16 type. The host may flush a denormal.
     pub(super) fn unpack_half<'w>(&'w self, bits: Val<'w>) -> Val<'w> {
-        let pair = self.intern(Spv::TypeVector, &[self.type_of(Kind::Float), 2]);
+        let pair = self.intern(Spv::TypeVector, &[self.type_of(ValKind::Float), 2]);
         let both = self.glsl_typed(Glsl::UnpackHalf2x16, pair, &[bits.uint_id()]);
-        self.op(Spv::CompositeExtract, Kind::Float, &[both, 0])
+        self.op(Spv::CompositeExtract, ValKind::Float, &[both, 0])
     }
 
     /// `f_to_half` to nearest or toward zero, exactly and with no f16 type. An f32 denormal gives zero whether or not

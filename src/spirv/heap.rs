@@ -6,8 +6,8 @@
 use rspirv::spirv::{Op as Spv, Scope};
 
 use super::Resource;
-use super::interface::Interface;
-use super::value::{Kind, Val};
+use super::interface::ModuleInterface;
+use super::value::{Val, ValKind};
 use crate::error::{Error, Result};
 use crate::interface::views::SamplerUsage;
 use crate::ir::attr::AtomicOp;
@@ -94,22 +94,22 @@ fn hash<W: Word>(heap: W, words: &[W]) -> W {
     mixed.xor(mixed.shr(16))
 }
 
-impl<'w> Interface<'w> {
+impl<'w> ModuleInterface<'w> {
     /// The index of a descriptor in a heap, or `MISSING`.
     pub(super) fn find_in_heap(&self, heap: Resource, words: [Val<'w>; 8]) -> Val<'w> {
         let writer = self.writer;
         let mut args = [writer.uint(heap.heap().unwrap_or_default()); 9];
-        args[1..].copy_from_slice(&words.map(|word| word.cast(Kind::Uint)));
+        args[1..].copy_from_slice(&words.map(|word| word.cast(ValKind::Uint)));
         writer.evaluate(("find in heap", 0), &args, &|args| {
             let (heap, words, table) = (args[0], &args[1..], self.storage(Resource::HeapTable, 16, false));
-            let (last, start) = (writer.load(Kind::Quad, table.at(writer.uint(0))).component(0), hash(heap, words));
+            let (last, start) = (writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0), hash(heap, words));
             let halves = [writer.vector(&words[..4]), writer.vector(&words[4..])];
             let [_, index] = writer.repeat([start, writer.uint(0)], |[slot, _]| {
                 let row = slot.and(last).mul(3);
-                let [head, low, high] = [1, 2, 3].map(|part| writer.load(Kind::Quad, table.at(row.add(part))));
-                let bools = writer.intern(Spv::TypeVector, &[writer.type_of(Kind::Bool), 4]);
+                let [head, low, high] = [1, 2, 3].map(|part| writer.load(ValKind::Quad, table.at(row.add(part))));
+                let bools = writer.intern(Spv::TypeVector, &[writer.type_of(ValKind::Bool), 4]);
                 let same = |a: Val, b: Val| {
-                    writer.op(Spv::All, Kind::Bool, &[writer.typed(Spv::IEqual, bools, &[a.id(), b.id()])])
+                    writer.op(Spv::All, ValKind::Bool, &[writer.typed(Spv::IEqual, bools, &[a.id(), b.id()])])
                 };
                 let owner = head.component(0);
                 let found = owner.eq(heap).and(same(low, halves[0])).and(same(high, halves[1]));

@@ -9,8 +9,8 @@ use std::f64::consts::{LOG2_E, TAU};
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
 use smallvec::SmallVec;
 
-use super::value::{Kind, Val};
-use super::writer::Writer;
+use super::value::{Val, ValKind};
+use super::writer::ModuleWriter;
 use crate::ir::attr::Float;
 use crate::ir::expand::{Bits, Layout};
 use crate::ir::{Arg, Op, Type, Word};
@@ -22,10 +22,10 @@ const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 /// Vulkan bounds the error of a quotient for divisors from `LEAST_NORMAL` up to this.
 const GREATEST_DIVISOR: f64 = 1.0 / LEAST_NORMAL;
 
-impl Writer {
+impl ModuleWriter {
     /// A `GLSL.std.450` instruction on floats, which the driver may not merge with its neighbours.
     fn function<'w>(&'w self, op: Glsl, args: &[Val<'w>]) -> Val<'w> {
-        let kind = Kind::float(args[0].ty());
+        let kind = ValKind::float(args[0].ty());
         let ids: SmallVec<[_; 3]> = args.iter().map(|arg| arg.cast(kind).id()).collect();
         self.uncontracted(self.glsl(op, kind, &ids))
     }
@@ -36,7 +36,7 @@ impl Writer {
 
     /// A composite op, unless its definition is as short as a guarded instruction would be.
     pub(super) fn host_composite<'w>(&'w self, op: Op, ty: Type, args: &[Val<'w>]) -> Option<Val<'w>> {
-        let (a, kind) = (args[0], Kind::float(ty));
+        let (a, kind) = (args[0], ValKind::float(ty));
         let literal = |value: f64| value.beside(a);
         let is_rdna = self.profile.rdna_functions;
         let guarded = |define: &dyn Fn(Val<'w>) -> Val<'w>| {
@@ -126,12 +126,12 @@ impl Writer {
         if ty == Type::B32 && divisor.bits().is_some_and(is_moderate) {
             return self.plain_quotient(dividend, divisor);
         }
-        let args = [dividend, divisor].map(|arg| arg.cast(Kind::float(ty)));
+        let args = [dividend, divisor].map(|arg| arg.cast(ValKind::float(ty)));
         self.outline("guarded float", Op::FDiv, ty, 0, &args, &|args| {
             // Scaling both operands brings the divisor into range. Where it loses the dividend, the quotient is out of
             // range too.
             let layout = Layout::of(ty);
-            let power = |exponent| args[0].constant(ty, layout.power(exponent)).cast(Kind::float(ty));
+            let power = |exponent| args[0].constant(ty, layout.power(exponent)).cast(ValKind::float(ty));
             let (size, limit) = (args[1].fabs(), layout.bias() as i32 - 1);
             let mut scale = power(limit).flt(size, MODE).select(power(-2), power(0));
             if !self.floats.surely_flushes(ty) {
@@ -153,7 +153,7 @@ impl Writer {
         if ty == Type::B32 && self.profile.rdna_functions {
             return self.function(Glsl::Sqrt, &[a]);
         }
-        self.outline("guarded float", Op::FSqrt, ty, 0, &[a.cast(Kind::float(ty))], &|args| {
+        self.outline("guarded float", Op::FSqrt, ty, 0, &[a.cast(ValKind::float(ty))], &|args| {
             let a = args[0];
             let mut root = self.function(Glsl::Sqrt, &[a]);
             if ty == Type::B64 {

@@ -6,12 +6,12 @@
 use rspirv::spirv::{Capability, Decoration, ImageOperands as Optional, Op as Spv, Scope, StorageClass};
 use smallvec::{SmallVec, smallvec};
 
-use super::emitter::{Emitter, Vals};
+use super::emitter::{SpirvEmitter, Vals};
 use super::heap::MISSING;
-use super::interface::Interface;
-use super::value::{Kind, Val};
+use super::interface::ModuleInterface;
+use super::value::{Val, ValKind};
 use super::views::{Handle, storage_format};
-use super::writer::{Id, Writer};
+use super::writer::{Id, ModuleWriter};
 use super::{Feature, Note, Resource};
 use crate::error::Result;
 use crate::interface::profile::Profile;
@@ -24,13 +24,13 @@ use crate::resources::samplers::misfits_shape;
 use crate::texture::cube;
 
 /// An instruction's operands, of which the optional ones come last and by rising bit.
-struct Operands {
+struct OperandWords {
     words: SmallVec<[Id; 10]>,
     /// Where the mask of the optional ones is, once there is one.
     mask: Option<usize>,
 }
 
-impl Operands {
+impl OperandWords {
     fn new(required: &[Id]) -> Self {
         Self { words: SmallVec::from_slice(required), mask: None }
     }
@@ -46,8 +46,8 @@ impl Operands {
 }
 
 /// One copy of an image op.
-struct Site<'s, 'w> {
-    interface: &'w Interface<'w>,
+struct ImageInstruction<'s, 'w> {
+    interface: &'w ModuleInterface<'w>,
     access: ImageAccess,
     view: ImageView,
     operands: &'s ImageOperands<Val<'w>>,
@@ -80,7 +80,7 @@ fn lacking(profile: &Profile, access: ImageAccess, bound: BoundTo) -> Option<&'s
     needs.into_iter().find(|&(needed, present, _)| needed && !present).map(|(.., what)| what)
 }
 
-impl Emitter<'_> {
+impl SpirvEmitter<'_> {
     /// `guarded` says that only the lanes of its mask are running.
     pub(super) fn image(&mut self, value: Value, guarded: bool) -> Result<()> {
         let Self { writer, function, interface, .. } = *self;
@@ -115,7 +115,7 @@ impl Emitter<'_> {
                 ];
                 let found = indices.iter().flatten().fold(writer.bool(true), |all, index| all.and(index.ne(MISSING)));
                 writer.when_or_zeros(found, || {
-                    let site = Site { interface, access, view, operands: &operands, needed };
+                    let site = ImageInstruction { interface, access, view, operands: &operands, needed };
                     let image = interface.handle(image, indices[0], writes);
                     match sampler {
                         Some(sampler) => site.sample(image, interface.handle(sampler, indices[1], false)),
@@ -131,10 +131,10 @@ impl Emitter<'_> {
     }
 }
 
-impl Writer {
+impl ModuleWriter {
     fn floats<'w>(&'w self, values: &[Val<'w>]) -> Id {
-        let ids: SmallVec<[Id; 4]> = values.iter().map(|value| value.cast(Kind::Float).id()).collect();
-        self.composite(self.type_of(Kind::Float), Spv::CompositeConstruct, &ids)
+        let ids: SmallVec<[Id; 4]> = values.iter().map(|value| value.cast(ValKind::Float).id()).collect();
+        self.composite(self.type_of(ValKind::Float), Spv::CompositeConstruct, &ids)
     }
 
     /// One to four scalars of type `scalar` as one value. `op` is `ConstantComposite` if it has to be a constant.
@@ -147,8 +147,8 @@ impl Writer {
     }
 }
 
-impl<'w> Site<'_, 'w> {
-    fn writer(&self) -> &'w Writer {
+impl<'w> ImageInstruction<'_, 'w> {
+    fn writer(&self) -> &'w ModuleWriter {
         self.interface.writer
     }
 
@@ -157,13 +157,13 @@ impl<'w> Site<'_, 'w> {
     }
 
     /// Appends an instruction that gives a texel, and takes that apart.
-    fn components(&self, op: Spv, operands: &Operands) -> Vals<'w> {
+    fn components(&self, op: Spv, operands: &OperandWords) -> Vals<'w> {
         let writer = self.writer();
         let mut texel = writer.typed(op, self.texel_type(), &operands.words);
         if self.view.texels == TexelType::Sint {
-            texel = writer.op(Spv::Bitcast, Kind::Quad, &[texel]).id();
+            texel = writer.op(Spv::Bitcast, ValKind::Quad, &[texel]).id();
         }
-        let kind = if self.view.texels == TexelType::Float { Kind::Float } else { Kind::Uint };
+        let kind = if self.view.texels == TexelType::Float { ValKind::Float } else { ValKind::Uint };
         let component = |index: u32| match self.needed >> index & 1 {
             0 => writer.uint(0),
             _ => writer.op(Spv::CompositeExtract, kind, &[texel, index]),
@@ -189,7 +189,7 @@ impl<'w> Site<'_, 'w> {
     }
 
     /// The offset is a constant from -8 to 7.
-    fn add_offset(&self, operands: &mut Operands) {
+    fn add_offset(&self, operands: &mut OperandWords) {
         let (writer, offset) = (self.writer(), self.operands.offset);
         if offset.bits() == Some(0) {
             return;
@@ -209,14 +209,14 @@ impl<'w> Site<'_, 'w> {
 
     fn sample(&self, image: Handle, sampler: Handle) -> Vals<'w> {
         let (writer, access) = (self.writer(), self.access);
-        let float = |value: Val<'w>| value.cast(Kind::Float).id();
+        let float = |value: Val<'w>| value.cast(ValKind::Float).id();
         let (coordinates, gradients) = self.sample_coordinates();
         let ty = writer.intern(Spv::TypeSampledImage, &[image.ty]);
         let both = writer.typed(Spv::SampledImage, ty, &[image.load(writer), sampler.load(writer)]);
         if image.varies || sampler.varies {
             writer.decorate(both, Decoration::NonUniform, &[]);
         }
-        let (mut operands, gathers) = (Operands::new(&[both, coordinates]), access.action == Action::Gather);
+        let (mut operands, gathers) = (OperandWords::new(&[both, coordinates]), access.action == Action::Gather);
         if access.compare {
             operands.words.push(float(self.operands.comparand));
         } else if gathers {
@@ -233,7 +233,7 @@ impl<'w> Site<'_, 'w> {
             writer.require(Capability::MinLod, Feature::MinLod);
             operands.add(Optional::MIN_LOD, &[float(self.operands.level)]);
         }
-        let compared = |op| smallvec![writer.op(op, Kind::Float, &operands.words)];
+        let compared = |op| smallvec![writer.op(op, ValKind::Float, &operands.words)];
         match (gathers, access.compare, access.lod == Lod::Quad) {
             (true, false, _) => self.components(Spv::ImageGather, &operands),
             (true, true, _) => self.components(Spv::ImageDrefGather, &operands),
@@ -259,16 +259,16 @@ impl<'w> Site<'_, 'w> {
     /// Whether the view has the texel.
     fn is_inside(&self, image: Id) -> Val<'w> {
         let (writer, (place, sample), level) = (self.writer(), self.place(), self.operands.level);
-        let count = |op| writer.op(op, Kind::Uint, &[image]);
+        let count = |op| writer.op(op, ValKind::Uint, &[image]);
         writer.capability(Capability::ImageQuery);
         let mut inside = sample.map_or(writer.bool(true), |sample| sample.ult(count(Spv::ImageQuerySamples)));
         let size = if self.has_levels() {
             if level.bits() != Some(0) {
                 inside = level.ult(count(Spv::ImageQueryLevels));
             }
-            writer.op(Spv::ImageQuerySizeLod, Kind::dwords(place.len()), &[image, inside.select(level, 0).uint_id()])
+            writer.op(Spv::ImageQuerySizeLod, ValKind::dwords(place.len()), &[image, inside.select(level, 0).uint_id()])
         } else {
-            writer.op(Spv::ImageQuerySize, Kind::dwords(place.len()), &[image])
+            writer.op(Spv::ImageQuerySize, ValKind::dwords(place.len()), &[image])
         };
         (0..).zip(place).fold(inside, |inside, (axis, index)| inside.and(index.ult(size.component(axis))))
     }
@@ -277,9 +277,9 @@ impl<'w> Site<'_, 'w> {
     fn access(&self, handle: Handle) -> Vals<'w> {
         let (writer, (place, sample), level) = (self.writer(), self.place(), self.operands.level);
         let (image, coordinates) = (handle.load(writer), writer.vector(place).id());
-        let mut operands = Operands::new(&[image, coordinates]);
+        let mut operands = OperandWords::new(&[image, coordinates]);
         let is_formatless = storage_format(&writer.profile, self.view).is_none();
-        let add_sample = |operands: &mut Operands| {
+        let add_sample = |operands: &mut OperandWords| {
             sample.inspect(|sample| operands.add(Optional::SAMPLE, &[sample.uint_id()]));
         };
         if self.access.action == Action::Atomic {

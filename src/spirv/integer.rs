@@ -2,24 +2,24 @@
 
 use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
 
-use super::value::{Kind, Val};
-use super::writer::Writer;
+use super::value::{Val, ValKind};
+use super::writer::ModuleWriter;
 use crate::ir::{Op, Type, Word, expand};
 
-impl Writer {
+impl ModuleWriter {
     /// Any arithmetic op, on operands that are not all constants.
     pub(super) fn arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
         let (a, b) = (args[0], args[args.len().min(2) - 1]);
         // lavapipe turns bit logic on 64 bits into logic on the halves, and a cast.
         let by_halves = ty == Type::B64 && matches!(op, Op::And | Op::Or | Op::Xor) && self.is_wide_lavapipe();
-        let kind = if by_halves { Kind::Pair } else { self.integer(a.ty()) };
+        let kind = if by_halves { ValKind::Pair } else { self.integer(a.ty()) };
         let id = |value: Val| value.cast(kind).id();
         let binary = |op| self.op(op, kind, &[id(a), id(b)]);
         let glsl = |op| self.glsl(op, kind, &[id(a), id(b)]);
         match op {
             Op::Select => self.select(a, b, args[2]),
-            Op::And | Op::Or | Op::Xor | Op::Not if kind == Kind::Bool => self.logic(op, a, b),
-            Op::Add | Op::Sub | Op::Shl | Op::Shr | Op::Sar | Op::Eq | Op::SLt | Op::ULt if kind == Kind::Pair => {
+            Op::And | Op::Or | Op::Xor | Op::Not if kind == ValKind::Bool => self.logic(op, a, b),
+            Op::Add | Op::Sub | Op::Shl | Op::Shr | Op::Sar | Op::Eq | Op::SLt | Op::ULt if kind == ValKind::Pair => {
                 expand::split_b64(op, args)
             }
             Op::Add | Op::Sub | Op::Or | Op::Xor | Op::Shl | Op::Shr | Op::Sar if b.bits() == Some(0) => a,
@@ -52,10 +52,10 @@ impl Writer {
             Op::Eq => self.compare(Spv::IEqual, Spv::INotEqual, id(a), id(b)),
             Op::SLt => self.compare(Spv::SLessThan, Spv::SGreaterThanEqual, id(a), id(b)),
             Op::ULt => self.compare(Spv::ULessThan, Spv::UGreaterThanEqual, id(a), id(b)),
-            Op::Pack if self.profile.int64 && b.bits() == Some(0) => self.op(Spv::UConvert, Kind::Long, &[id(a)]),
+            Op::Pack if self.profile.int64 && b.bits() == Some(0) => self.op(Spv::UConvert, ValKind::Long, &[id(a)]),
             Op::Pack => self.vector(args),
-            Op::Lo if a.kind() == Kind::Long => self.op(Spv::UConvert, Kind::Uint, &[a.id()]),
-            Op::Lo | Op::Hi => a.cast(Kind::Pair).component((op == Op::Hi).into()),
+            Op::Lo if a.kind() == ValKind::Long => self.op(Spv::UConvert, ValKind::Uint, &[a.id()]),
+            Op::Lo | Op::Hi => a.cast(ValKind::Pair).component((op == Op::Hi).into()),
             Op::PopCount => self.op(Spv::BitCount, kind, &[id(a)]),
             Op::BitReverse => self.op(Spv::BitReverse, kind, &[id(a)]),
             // Both searches give -1 for zero.
@@ -82,12 +82,12 @@ impl Writer {
     fn logic<'w>(&'w self, op: Op, a: Val<'w>, b: Val<'w>) -> Val<'w> {
         let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
         match (op, b.bits()) {
-            (Op::Not, _) | (Op::Xor, Some(1)) => self.op(Spv::LogicalNot, Kind::Bool, &[a.id()]),
+            (Op::Not, _) | (Op::Xor, Some(1)) => self.op(Spv::LogicalNot, ValKind::Bool, &[a.id()]),
             (Op::And, Some(0)) | (Op::Or, Some(1)) => b,
             (_, Some(_)) => a,
-            (Op::And, None) => self.op(Spv::LogicalAnd, Kind::Bool, &[a.id(), b.id()]),
-            (Op::Or, None) => self.op(Spv::LogicalOr, Kind::Bool, &[a.id(), b.id()]),
-            (_, None) => self.op(Spv::LogicalNotEqual, Kind::Bool, &[a.id(), b.id()]),
+            (Op::And, None) => self.op(Spv::LogicalAnd, ValKind::Bool, &[a.id(), b.id()]),
+            (Op::Or, None) => self.op(Spv::LogicalOr, ValKind::Bool, &[a.id(), b.id()]),
+            (_, None) => self.op(Spv::LogicalNotEqual, ValKind::Bool, &[a.id(), b.id()]),
         }
     }
 }
@@ -95,7 +95,7 @@ impl Writer {
 impl Val<'_> {
     /// `width` bits of a b32 from a variable `offset`. Their sum is at most 32.
     pub fn bit_field(self, offset: Self, width: u32) -> Self {
-        self.writer.op(Spv::BitFieldUExtract, Kind::Uint, &[self.uint_id(), offset.uint_id(), self.b32(width).id()])
+        self.writer.op(Spv::BitFieldUExtract, ValKind::Uint, &[self.uint_id(), offset.uint_id(), self.b32(width).id()])
     }
 
     /// The quotient of a b32 and a constant that is not zero.
@@ -103,13 +103,13 @@ impl Val<'_> {
         if divisor.is_power_of_two() {
             return self.shr(divisor.ilog2());
         }
-        self.writer.op(Spv::UDiv, Kind::Uint, &[self.uint_id(), self.b32(divisor).id()])
+        self.writer.op(Spv::UDiv, ValKind::Uint, &[self.uint_id(), self.b32(divisor).id()])
     }
 
     pub fn remainder(self, divisor: u32) -> Self {
         if divisor.is_power_of_two() {
             return self.and(divisor - 1);
         }
-        self.writer.op(Spv::UMod, Kind::Uint, &[self.uint_id(), self.b32(divisor).id()])
+        self.writer.op(Spv::UMod, ValKind::Uint, &[self.uint_id(), self.b32(divisor).id()])
     }
 }

@@ -7,9 +7,9 @@ use std::cell::{Cell, RefCell};
 use hashbrown::HashMap;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Spv, Scope, StorageClass};
 
-use super::demand::Demand;
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::demand::ValueNeeds;
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use super::{Binding, Feature, Note, Resource, RuntimeWord, SpirvOptions};
 use crate::ir::Word;
 
@@ -23,8 +23,8 @@ pub struct Array {
 
 impl Array {
     /// The number of elements in a storage buffer.
-    pub fn length(self, writer: &Writer) -> Val<'_> {
-        writer.op(Spv::ArrayLength, Kind::Uint, &[self.variable, 0])
+    pub fn length(self, writer: &ModuleWriter) -> Val<'_> {
+        writer.op(Spv::ArrayLength, ValKind::Uint, &[self.variable, 0])
     }
 
     /// A pointer to an element.
@@ -46,7 +46,7 @@ pub enum OnChip {
     Registers,
     /// Makes 64-bit atomics in LDS indivisible.
     Lock,
-    /// See `Emitter::reconvene`.
+    /// See `SpirvEmitter::reconvene`.
     LastBusyRound,
 }
 
@@ -68,8 +68,8 @@ pub struct Declared {
     on_chip: [Option<Array>; 5],
 }
 
-pub struct Interface<'w> {
-    pub writer: &'w Writer,
+pub struct ModuleInterface<'w> {
+    pub writer: &'w ModuleWriter,
     pub options: &'w SpirvOptions,
     /// Whether a thread may read what another wrote to a buffer, an image or global memory.
     pub coherent: bool,
@@ -79,8 +79,8 @@ pub struct Interface<'w> {
     clock: Cell<Option<Id>>,
 }
 
-impl<'w> Interface<'w> {
-    pub fn new(writer: &'w Writer, options: &'w SpirvOptions, demand: &Demand) -> Self {
+impl<'w> ModuleInterface<'w> {
+    pub fn new(writer: &'w ModuleWriter, options: &'w SpirvOptions, demand: &ValueNeeds) -> Self {
         Self {
             writer,
             options,
@@ -140,9 +140,9 @@ impl<'w> Interface<'w> {
         let (capability, feature) = match bytes {
             1 => (Capability::StorageBuffer8BitAccess, Feature::Storage8),
             2 => (Capability::StorageBuffer16BitAccess, Feature::Storage16),
-            4 => return writer.type_of(Kind::Uint),
-            8 => return writer.type_of(Kind::Long),
-            _ => return writer.type_of(Kind::Quad),
+            4 => return writer.type_of(ValKind::Uint),
+            8 => return writer.type_of(ValKind::Long),
+            _ => return writer.type_of(ValKind::Quad),
         };
         writer.require(capability, feature);
         writer.intern(Spv::TypeInt, &[8 * bytes, 0])
@@ -198,7 +198,7 @@ impl<'w> Interface<'w> {
                 StorageClass::Workgroup
             };
             *shared_bytes += if class == StorageClass::Workgroup { 4 * dwords } else { 0 };
-            let element = writer.type_of(Kind::Uint);
+            let element = writer.type_of(ValKind::Uint);
             let variable = writer.global(class, writer.aggregate(Spv::TypeArray, &[element, writer.uint(dwords).id()]));
             Array { variable, element_pointer: writer.pointer_type(class, element), in_block: false }
         })
@@ -215,7 +215,7 @@ impl<'w> Interface<'w> {
         })
     }
 
-    pub fn built_in(&self, built_in: BuiltIn, kind: Kind) -> Val<'w> {
+    pub fn built_in(&self, built_in: BuiltIn, kind: ValKind) -> Val<'w> {
         self.writer.load(kind, self.built_in_variable(built_in, self.writer.type_of(kind)))
     }
 
@@ -237,13 +237,13 @@ impl<'w> Interface<'w> {
             self.storage(Resource::Overflow, 4, false).at(writer.uint(index))
         } else {
             let array = self.push_constants.get().unwrap_or_else(|| {
-                let element_pointer = writer.pointer_type(StorageClass::PushConstant, writer.type_of(Kind::Uint));
+                let element_pointer = writer.pointer_type(StorageClass::PushConstant, writer.type_of(ValKind::Uint));
                 Array { variable: writer.fresh(), element_pointer, in_block: true }
             });
             self.push_constants.set(Some(array));
             array.at(writer.uint(index))
         };
-        writer.load(Kind::Uint, pointer)
+        writer.load(ValKind::Uint, pointer)
     }
 
     /// A b64 that never runs backwards; with `whole_subgroup`, the same in every lane.
@@ -251,9 +251,9 @@ impl<'w> Interface<'w> {
         let writer = self.writer;
         if !writer.profile.clock {
             writer.note(Note::Clock);
-            let counter = self.clock.get().unwrap_or_else(|| writer.local(Kind::Pair));
+            let counter = self.clock.get().unwrap_or_else(|| writer.local(ValKind::Pair));
             self.clock.set(Some(counter));
-            let time = writer.load(Kind::Pair, counter).add(1).cast(Kind::Pair);
+            let time = writer.load(ValKind::Pair, counter).add(1).cast(ValKind::Pair);
             writer.store(counter, time);
             return time;
         }
@@ -261,12 +261,12 @@ impl<'w> Interface<'w> {
         writer.extension("SPV_KHR_shader_clock");
         writer.feature(Feature::Clock);
         let subgroup = writer.uint(Scope::Subgroup as u32).id();
-        let time = writer.op(Spv::ReadClockKHR, Kind::Pair, &[subgroup]);
+        let time = writer.op(Spv::ReadClockKHR, ValKind::Pair, &[subgroup]);
         if !whole_subgroup {
             return time;
         }
         writer.capability(Capability::GroupNonUniformBallot);
-        writer.op(Spv::GroupNonUniformBroadcastFirst, Kind::Pair, &[subgroup, time.id()])
+        writer.op(Spv::GroupNonUniformBroadcastFirst, ValKind::Pair, &[subgroup, time.id()])
     }
 
     /// Declares the push constants, whose number is known only now.
@@ -274,7 +274,7 @@ impl<'w> Interface<'w> {
         let (writer, declared) = (self.writer, self.declared.take());
         if let Some(Array { variable, .. }) = self.push_constants.get() {
             let count = writer.uint(self.push_capacity().min(declared.words.len() as u32));
-            let array = writer.aggregate(Spv::TypeArray, &[writer.type_of(Kind::Uint), count.id()]);
+            let array = writer.aggregate(Spv::TypeArray, &[writer.type_of(ValKind::Uint), count.id()]);
             let block = self.block_type(array, 4, self.options.push_constant_offset);
             writer.define_global(variable, StorageClass::PushConstant, block);
         }

@@ -7,9 +7,9 @@
 use rspirv::spirv::{BuiltIn, Capability, ExecutionMode, Op as Spv, Scope};
 use smallvec::{SmallVec, smallvec};
 
-use super::emitter::{Emitter, Vals};
-use super::interface::Interface;
-use super::value::{Kind, Val};
+use super::emitter::{SpirvEmitter, Vals};
+use super::interface::ModuleInterface;
+use super::value::{Val, ValKind};
 use super::{Feature, Note, RuntimeWord};
 use crate::error::{Error, Result};
 use crate::guest::target::Stage;
@@ -48,7 +48,7 @@ fn choose_subgroup(profile: &Profile, wave: u32) -> Result<u32> {
 
 impl<'w> Lanes<'w> {
     /// Chooses the form, declares the workgroup, and writes the start of `main`.
-    pub fn new(interface: &Interface<'w>, info: &Info) -> Result<Self> {
+    pub fn new(interface: &ModuleInterface<'w>, info: &Info) -> Result<Self> {
         let (writer, wave) = (interface.writer, info.wave.lanes());
         let profile = &writer.profile;
         let fits = |size: [u32; 3]| {
@@ -79,7 +79,7 @@ impl<'w> Lanes<'w> {
         Ok(this)
     }
 
-    fn spread_wave(&mut self, interface: &Interface<'w>, info: &Info, subgroup: u32) {
+    fn spread_wave(&mut self, interface: &ModuleInterface<'w>, info: &Info, subgroup: u32) {
         let (writer, wave) = (interface.writer, info.wave.lanes());
         (self.subgroup, self.span) = (Some(subgroup), subgroup.min(wave));
         self.copies = (wave / self.span) as usize;
@@ -98,7 +98,7 @@ impl<'w> Lanes<'w> {
         } else {
             writer.note(Note::Reconvergence);
         }
-        let mut invocation = interface.built_in(BuiltIn::SubgroupLocalInvocationId, Kind::Uint);
+        let mut invocation = interface.built_in(BuiltIn::SubgroupLocalInvocationId, ValKind::Uint);
         if subgroup > wave {
             (self.is_active, invocation) = (invocation.ult(wave), invocation.remainder(wave));
         }
@@ -106,9 +106,9 @@ impl<'w> Lanes<'w> {
     }
 }
 
-impl<'w> Emitter<'w> {
+impl<'w> SpirvEmitter<'w> {
     fn local_index(&self) -> Val<'w> {
-        self.interface.built_in(BuiltIn::LocalInvocationIndex, Kind::Uint)
+        self.interface.built_in(BuiltIn::LocalInvocationIndex, ValKind::Uint)
     }
 
     pub fn lane(&self, copy: usize) -> Val<'w> {
@@ -122,7 +122,7 @@ impl<'w> Emitter<'w> {
         match self.function.info {
             info if info.waves() == 1 => self.writer.uint(0),
             info if info.narrowed => self.local_index().divide(info.wave.lanes()),
-            _ => self.interface.built_in(BuiltIn::SubgroupId, Kind::Uint),
+            _ => self.interface.built_in(BuiltIn::SubgroupId, ValKind::Uint),
         }
     }
 
@@ -148,16 +148,16 @@ impl<'w> Emitter<'w> {
                 let low = interface.runtime_word(RuntimeWord::CodeAddressLow);
                 low.pack(interface.runtime_word(RuntimeWord::CodeAddressHigh))
             }
-            Input::GroupId => interface.built_in(BuiltIn::WorkgroupId, Kind::Triple).component(axis),
+            Input::GroupId => interface.built_in(BuiltIn::WorkgroupId, ValKind::Triple).component(axis),
             Input::GridThreads => {
-                let full_groups = interface.built_in(BuiltIn::NumWorkgroups, Kind::Triple).component(axis).sub(1);
+                let full_groups = interface.built_in(BuiltIn::NumWorkgroups, ValKind::Triple).component(axis).sub(1);
                 let last_size = interface.runtime_word(RuntimeWord::LastGroupSize(axis));
                 full_groups.mul(info.group_size[axis as usize]).add(last_size)
             }
             Input::WaveIndex => self.wave_index(),
             Input::LaneId => self.lane(copy),
             Input::LocalId if info.narrowed && self.lanes.workgroup_size == info.group_size => {
-                interface.built_in(BuiltIn::LocalInvocationId, Kind::Triple).component(axis)
+                interface.built_in(BuiltIn::LocalInvocationId, ValKind::Triple).component(axis)
             }
             Input::LocalId => match axis {
                 0 if is_full && y * z == 1 => self.thread(copy),
@@ -173,7 +173,7 @@ impl<'w> Emitter<'w> {
     }
 
     /// A subgroup instruction on `source`, with an optional index.
-    fn subgroup_op(&self, op: Spv, kind: Kind, source: Val<'w>, index: Option<Val<'w>>) -> Val<'w> {
+    fn subgroup_op(&self, op: Spv, kind: ValKind, source: Val<'w>, index: Option<Val<'w>>) -> Val<'w> {
         let writer = self.writer;
         writer.capability(match op {
             Spv::GroupNonUniformAny => Capability::GroupNonUniformVote,
@@ -191,7 +191,7 @@ impl<'w> Emitter<'w> {
             return source;
         }
         // 64-bit scalars would need `shaderSubgroupExtendedTypes`.
-        let source = if source.ty() == Type::B64 { source.cast(Kind::Pair) } else { source };
+        let source = if source.ty() == Type::B64 { source.cast(ValKind::Pair) } else { source };
         self.subgroup_op(op, source.kind(), source, Some(index))
     }
 
@@ -204,7 +204,7 @@ impl<'w> Emitter<'w> {
             Op::Any | Op::AnyLocal => {
                 let copies = self.copies(args[0]);
                 let here = copies.into_iter().fold(writer.bool(false), Val::or).and(self.lanes.is_active);
-                self.subgroup_op(Spv::GroupNonUniformAny, Kind::Bool, here, None)
+                self.subgroup_op(Spv::GroupNonUniformAny, ValKind::Bool, here, None)
             }
             Op::Ballot => self.ballot(args[0], attr & 1),
             Op::ReadLane => {
@@ -281,7 +281,7 @@ impl<'w> Emitter<'w> {
         let mut bits = self.writer.uint(0);
         for first in (32 * half..self.function.info.wave.lanes().min(32 * half + 32)).step_by(span as usize) {
             let source = self.get(mask, (first / span) as usize);
-            let ballot = self.subgroup_op(Spv::GroupNonUniformBallot, Kind::Quad, source, None);
+            let ballot = self.subgroup_op(Spv::GroupNonUniformBallot, ValKind::Quad, source, None);
             bits = ballot.component(first % span / 32).shl(first % 32).or(bits);
         }
         bits

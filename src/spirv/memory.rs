@@ -6,10 +6,10 @@
 use rspirv::spirv::{MemoryAccess, Op as Spv, Scope};
 use smallvec::smallvec;
 
-use super::emitter::{Emitter, Vals};
-use super::interface::{Array, Interface, OnChip};
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::emitter::{SpirvEmitter, Vals};
+use super::interface::{Array, ModuleInterface, OnChip};
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use super::{Feature, Resource};
 use crate::analysis::{alignment, maximum};
 use crate::error::Result;
@@ -22,7 +22,7 @@ const LAST_OFFSET: u32 = u32::MAX - 15;
 
 /// How an access is kept inside its space.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Check {
+enum BoundsCheck {
     /// The address is known to be inside, or the host checks it.
     None,
     /// Against this many bytes.
@@ -33,15 +33,15 @@ enum Check {
 
 /// One copy of an access to an array.
 #[derive(Clone, Copy)]
-struct Site<'w> {
-    interface: &'w Interface<'w>,
+struct ArrayAccess<'w> {
+    interface: &'w ModuleInterface<'w>,
     access: Access,
     array: Array,
     /// The storage buffer that it is in, if any.
     resource: Option<Resource>,
     /// The index of the space's first dword.
     first: u32,
-    check: Check,
+    check: BoundsCheck,
     /// The host checks it, but may let the offsets of its later dwords wrap around.
     may_wrap: bool,
     aligned: bool,
@@ -49,7 +49,7 @@ struct Site<'w> {
     is_locked: bool,
 }
 
-impl<'w> Emitter<'w> {
+impl<'w> SpirvEmitter<'w> {
     pub(super) fn access(&mut self, value: Value, guarded: bool) -> Result<()> {
         let Self { writer, function, .. } = *self;
         let (op, access) = (function.op(value), Access::from_attr(function.attr(value)).bare());
@@ -75,7 +75,7 @@ impl<'w> Emitter<'w> {
                 Some(None) if op == Op::Load => return smallvec![writer.uint(0); access.dwords()],
                 Some(None) if op == Op::Atomic => return smallvec![writer.constant(function.ty(value), 0)],
                 Some(None) => return Vals::new(),
-                Some(Some(site)) => Site { first: site.first * copy as u32, ..site },
+                Some(Some(site)) => ArrayAccess { first: site.first * copy as u32, ..site },
             };
             let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
             let address = if site.may_wrap { address.umin(LAST_OFFSET) } else { address };
@@ -97,7 +97,7 @@ impl<'w> Emitter<'w> {
     }
 
     /// The site of copy 1, or none if the space is empty.
-    fn site(&self, value: Value, access: Access) -> Option<Site<'w>> {
+    fn site(&self, value: Value, access: Access) -> Option<ArrayAccess<'w>> {
         let Self { function, interface, .. } = *self;
         let (info, address) = (&function.info, function.arg(value, 1));
         let (resource, size) = match access.space {
@@ -120,23 +120,23 @@ impl<'w> Emitter<'w> {
         let is_register = access.space == Space::Registers;
         let aligned = is_register || alignment(function, address, 4) >= access.bytes.min(4);
         let check = match size {
-            _ if is_register => Check::None,
-            Some(size) if maximum(function, address).saturating_add(access.bytes) <= size => Check::None,
-            Some(size) => Check::Size(size),
+            _ if is_register => BoundsCheck::None,
+            Some(size) if maximum(function, address).saturating_add(access.bytes) <= size => BoundsCheck::None,
+            Some(size) => BoundsCheck::Size(size),
             None if aligned && self.writer.profile.robust_buffers => {
                 self.writer.feature(Feature::RobustBuffers);
-                Check::None
+                BoundsCheck::None
             }
-            None => Check::Length,
+            None => BoundsCheck::Length,
         };
-        let may_wrap = check == Check::None && access.bytes > 4 && maximum(function, address) > LAST_OFFSET;
+        let may_wrap = check == BoundsCheck::None && access.bytes > 4 && maximum(function, address) > LAST_OFFSET;
         let is_locked = access.space == Space::Lds && self.demand.needs_lock;
-        Some(Site { interface, access, array, resource, first, check, may_wrap, aligned, is_locked })
+        Some(ArrayAccess { interface, access, array, resource, first, check, may_wrap, aligned, is_locked })
     }
 }
 
-impl<'w> Site<'w> {
-    fn writer(self) -> &'w Writer {
+impl<'w> ArrayAccess<'w> {
+    fn writer(self) -> &'w ModuleWriter {
         self.interface.writer
     }
 
@@ -148,10 +148,10 @@ impl<'w> Site<'w> {
     fn holds(self, address: Val<'w>, offset: u32, size: u32) -> Val<'w> {
         let (writer, last) = (self.writer(), offset + size - 1);
         match self.check {
-            Check::None => writer.bool(true),
-            Check::Size(size) if size <= last => writer.bool(false),
-            Check::Size(size) => address.ult(size - last),
-            Check::Length => {
+            BoundsCheck::None => writer.bool(true),
+            BoundsCheck::Size(size) if size <= last => writer.bool(false),
+            BoundsCheck::Size(size) => address.ult(size - last),
+            BoundsCheck::Length => {
                 let later = if self.aligned { writer.uint(last / 4) } else { address.and(3).add(last).shr(2) };
                 address.shr(2).add(later).ult(self.array.length(writer))
             }
@@ -166,15 +166,15 @@ impl<'w> Site<'w> {
         let writer = self.writer();
         let read = |index| {
             if self.access.coherent && !self.access.space.is_private() {
-                writer.atomic_load(Kind::Uint, self.pointer(index), self.scope())
+                writer.atomic_load(ValKind::Uint, self.pointer(index), self.scope())
             } else {
-                writer.load(Kind::Uint, self.pointer(index))
+                writer.load(ValKind::Uint, self.pointer(index))
             }
         };
         match self.check {
-            Check::None => read(index),
-            Check::Size(size) => read(index.umin(size / 4 - 1)),
-            Check::Length => writer.when_or_zero(index.ult(self.array.length(writer)), || read(index)),
+            BoundsCheck::None => read(index),
+            BoundsCheck::Size(size) => read(index.umin(size / 4 - 1)),
+            BoundsCheck::Length => writer.when_or_zero(index.ult(self.array.length(writer)), || read(index)),
         }
     }
 
@@ -199,7 +199,7 @@ impl<'w> Site<'w> {
             words[0] = words[0].bit_field(address.and(3).shl(3), 8 * size);
         }
         let mask = if zeroed { mask } else { writer.bool(true) };
-        let is_zero_outside = self.check == Check::Length && self.aligned;
+        let is_zero_outside = self.check == BoundsCheck::Length && self.aligned;
         let inside = |part: u32| if is_zero_outside { mask } else { mask.and(self.holds(address, 4 * part, size)) };
         (0..).zip(words).map(|(part, word)| inside(part).select(word, 0)).collect()
     }
@@ -209,8 +209,9 @@ impl<'w> Site<'w> {
         if self.aligned {
             return self.store_aligned(mask, address, data);
         }
-        let variant =
-            u64::from(self.access.attr()) << 32 | u64::from(self.first) << 1 | u64::from(self.check == Check::None);
+        let variant = u64::from(self.access.attr()) << 32
+            | u64::from(self.first) << 1
+            | u64::from(self.check == BoundsCheck::None);
         let args: Vals = std::iter::once(address).chain(data.iter().copied()).collect();
         let define = |args: &[Val<'w>]| {
             let (address, data) = (args[0], &args[1..]);
@@ -272,7 +273,7 @@ impl<'w> Site<'w> {
     fn merge(self, index: Val<'w>, bits: Val<'w>, value: Val<'w>) {
         let (writer, pointer) = (self.writer(), self.pointer(index));
         if self.access.space == Space::Scratch {
-            writer.store(pointer, writer.load(Kind::Uint, pointer).and(bits.not()).or(value.and(bits)));
+            writer.store(pointer, writer.load(ValKind::Uint, pointer).and(bits.not()).or(value.and(bits)));
         } else {
             writer.merge_atomically(pointer, self.scope(), bits, value);
         }
@@ -283,15 +284,15 @@ impl<'w> Site<'w> {
         let address = address.and(!(bytes - 1));
         let update = || {
             let pointers = [0, bytes / 4 - 1].map(|part| self.pointer(address.shr(2).add(part)));
-            let low = writer.load(Kind::Uint, pointers[0]);
-            let old = if bytes == 8 { low.pack(writer.load(Kind::Uint, pointers[1])) } else { low };
+            let low = writer.load(ValKind::Uint, pointers[0]);
+            let old = if bytes == 8 { low.pack(writer.load(ValKind::Uint, pointers[1])) } else { low };
             let new = expand::atomic_update(atomic, old, c, d);
             let halves = if bytes == 8 { [new.lo(), new.hi()] } else { [new; 2] };
             pointers
                 .iter()
                 .zip(halves)
                 .take(bytes as usize / 4)
-                .for_each(|(&at, half)| writer.store(at, half.cast(Kind::Uint)));
+                .for_each(|(&at, half)| writer.store(at, half.cast(ValKind::Uint)));
             old
         };
         writer.when_or_zero(mask.and(self.holds(address, 0, bytes)), || match self.resource {
@@ -309,7 +310,7 @@ impl<'w> Site<'w> {
     }
 }
 
-impl Writer {
+impl ModuleWriter {
     /// Whether the host can store 1 or 2 bytes to a buffer.
     pub(super) fn can_store(&self, bytes: u32) -> bool {
         if bytes == 1 { self.profile.storage8 } else { self.profile.storage16 }

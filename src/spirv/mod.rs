@@ -40,18 +40,18 @@ use rspirv::spirv::ExecutionModel;
 use crate::error::{Error, Result};
 use crate::guest::target::Stage;
 use crate::ir::{Dominators, Function};
-use demand::Demand;
-use emitter::Emitter;
+use demand::ValueNeeds;
+use emitter::SpirvEmitter;
 use float::Floats;
-use flow::Flow;
-use interface::{Declared, Interface};
+use flow::ConstructWriter;
+use interface::{Declared, ModuleInterface};
 use structure::Structure;
-use writer::Writer;
+use writer::ModuleWriter;
 
 /// A SPIR-V module.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Module {
+pub struct EmittedModule {
     /// The code, for `vkCreateShaderModule`.
     pub words: Vec<u32>,
     /// What a pipeline needs around it.
@@ -59,7 +59,7 @@ pub struct Module {
 }
 
 /// Translates a function that `compiler::fit_to_vulkan` has made.
-pub fn emit(function: &Function, options: &SpirvOptions) -> Result<Module> {
+pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule> {
     let _span = tracing::debug_span!("spirv").entered();
     let (profile, info) = (options.profile, function.info);
     if !options.push_constant_offset.is_multiple_of(4) {
@@ -69,13 +69,14 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<Module> {
     stage::refuse_lds(function)?;
     let dominators = Dominators::new(function);
     let structure = Structure::new(function, &dominators)?;
-    let demand = Demand::new(function);
-    let writer = Writer::new(profile, Floats::new(function, &profile, options.float_mode), function.value_count());
-    let interface = Interface::new(&writer, options, &demand);
+    let demand = ValueNeeds::new(function);
+    let writer =
+        ModuleWriter::new(profile, Floats::new(function, &profile, options.float_mode), function.value_count());
+    let interface = ModuleInterface::new(&writer, options, &demand);
     let stage = stage::Variables::new(&writer, function, options);
-    let mut emitter = Emitter::new(function, &structure, &demand, &interface, &stage)?;
+    let mut emitter = SpirvEmitter::new(function, &structure, &demand, &interface, &stage)?;
     emitter.prepare_workgroup();
-    Flow::write(&mut emitter)?;
+    ConstructWriter::write(&mut emitter)?;
 
     let Declared { bindings, words: mut push_constants, shared_bytes, .. } = interface.finish();
     if shared_bytes > profile.max_shared_bytes {
@@ -109,5 +110,5 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<Module> {
         notes,
         interface: stage.interface.clone(),
     };
-    Ok(Module { words, reflection })
+    Ok(EmittedModule { words, reflection })
 }

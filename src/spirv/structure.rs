@@ -24,7 +24,7 @@ const EVERYWHERE: Block = Block(u32::MAX);
 
 /// One step in writing the function.
 #[derive(Debug, Clone, Copy)]
-pub enum Step {
+pub enum LayoutStep {
     /// A block's phis and instructions, and its exit up to the arms.
     Block(Block),
     /// The edge to that successor of the block's branch. The successor's own steps follow if it is an arm.
@@ -51,7 +51,7 @@ pub enum Way {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Node {
+struct TreeNode {
     depth: u32,
     is_arm: bool,
     routed: bool,
@@ -64,10 +64,10 @@ struct Node {
 }
 
 pub struct Structure {
-    pub steps: Vec<Step>,
+    pub steps: Vec<LayoutStep>,
     /// Whether some value may be used past its horizon.
     pub has_horizons: bool,
-    nodes: Table<Block, Node>,
+    nodes: Table<Block, TreeNode>,
     loops: Loops,
 }
 
@@ -118,19 +118,19 @@ impl Structure {
 
     /// Lists the steps, for the flat layout if there are no dominators. Gives the deepest nesting.
     fn arrange(&mut self, function: &Function, dominators: Option<&Dominators>) -> usize {
-        self.nodes = Table::filled(function.blocks.len(), Node::default());
+        self.nodes = Table::filled(function.blocks.len(), TreeNode::default());
         for block in function.blocks.keys().skip(1) {
             let (parent, is_arm) = match dominators {
                 Some(dominators) => self.place(function, block, dominators.idom(block)),
                 None => (self.loops.parent(block).unwrap_or_default(), false),
             };
-            self.nodes[block] = Node { depth: self.nodes[parent].depth + 1, is_arm, ..Node::default() };
+            self.nodes[block] = TreeNode { depth: self.nodes[parent].depth + 1, is_arm, ..TreeNode::default() };
             if !is_arm {
                 self.nodes[block].previous_member = std::mem::replace(&mut self.nodes[parent].last_member, block);
             }
         }
         self.steps = Vec::with_capacity(4 * function.blocks.len());
-        Walk::default().run(self, function)
+        TreeWalk::default().run(self, function)
     }
 
     /// The block's parent, and whether it is an arm.
@@ -173,15 +173,15 @@ struct Edges {
     farthest: u64,
 }
 
-enum Task {
-    Step(Step),
+enum WalkTask {
+    Step(LayoutStep),
     Member(Block),
 }
 
 /// A walk of the tree in the order of the code, which finds the guards and dispatches.
 #[derive(Default)]
-struct Walk {
-    tasks: Vec<Task>,
+struct TreeWalk {
+    tasks: Vec<WalkTask>,
     /// The edges that are falling in the innermost arm or guard, and in those around it.
     falling: Edges,
     outer: Vec<Edges>,
@@ -192,17 +192,17 @@ struct Walk {
     breaks: Vec<Block>,
 }
 
-impl Walk {
+impl TreeWalk {
     fn run(mut self, structure: &mut Structure, function: &Function) -> usize {
         let mut deepest = 0;
         self.enter(structure, function, Block(0));
         while let Some(task) = self.tasks.pop() {
             match task {
-                Task::Member(block) => {
+                WalkTask::Member(block) => {
                     if self.falling.farthest > structure.distance(Block(0), block) {
                         self.route_falling(structure, block);
-                        structure.steps.push(Step::Guard(block));
-                        self.tasks.push(Task::Step(Step::EndGuard));
+                        structure.steps.push(LayoutStep::Guard(block));
+                        self.tasks.push(WalkTask::Step(LayoutStep::EndGuard));
                         self.nest();
                     } else {
                         self.targets.truncate(self.falling.start);
@@ -210,14 +210,14 @@ impl Walk {
                     }
                     self.enter(structure, function, block);
                 }
-                Task::Step(step @ Step::Arm(block, index)) => {
+                WalkTask::Step(step @ LayoutStep::Arm(block, index)) => {
                     structure.steps.push(step);
                     self.nest();
                     self.follow(structure, function, block, function.blocks[block].succs[index]);
                 }
-                Task::Step(Step::EndLoop { header, .. }) => self.end_loop(structure, header),
-                Task::Step(step) => {
-                    if matches!(step, Step::EndArm | Step::EndGuard) {
+                WalkTask::Step(LayoutStep::EndLoop { header, .. }) => self.end_loop(structure, header),
+                WalkTask::Step(step) => {
+                    if matches!(step, LayoutStep::EndArm | LayoutStep::EndGuard) {
                         let outer = self.outer.pop().unwrap_or_default();
                         self.falling = Edges { farthest: outer.farthest.max(self.falling.farthest), ..outer };
                     }
@@ -242,27 +242,27 @@ impl Walk {
 
     fn enter(&mut self, structure: &mut Structure, function: &Function, block: Block) {
         let mut member = structure.nodes[block].last_member;
-        let mut push_members_after = |tasks: &mut Vec<Task>, nodes: &Table<Block, Node>, bound: Block| {
+        let mut push_members_after = |tasks: &mut Vec<WalkTask>, nodes: &Table<Block, TreeNode>, bound: Block| {
             while member > bound {
-                tasks.push(Task::Member(member));
+                tasks.push(WalkTask::Member(member));
                 member = nodes[member].previous_member;
             }
         };
         if let Some(last) = structure.loops.last(block) {
             push_members_after(&mut self.tasks, &structure.nodes, last);
-            self.tasks.push(Task::Step(Step::EndLoop { header: block, dispatch: false }));
+            self.tasks.push(WalkTask::Step(LayoutStep::EndLoop { header: block, dispatch: false }));
             self.loops.push(Edges { start: self.breaks.len(), farthest: 0 });
-            structure.steps.push(Step::Loop);
+            structure.steps.push(LayoutStep::Loop);
         }
         push_members_after(&mut self.tasks, &structure.nodes, block);
-        structure.steps.push(Step::Block(block));
+        structure.steps.push(LayoutStep::Block(block));
         let succs = &function.blocks[block].succs;
         match function.op(function.exit(block)) {
             Op::Jump => self.depart(structure, block, succs[0]),
             Op::Branch | Op::Switch => {
-                self.tasks.push(Task::Step(Step::Join));
+                self.tasks.push(WalkTask::Step(LayoutStep::Join));
                 for index in (0..succs.len()).rev() {
-                    self.tasks.extend([Step::EndArm, Step::Arm(block, index)].map(Task::Step));
+                    self.tasks.extend([LayoutStep::EndArm, LayoutStep::Arm(block, index)].map(WalkTask::Step));
                 }
             }
             _ => {}
@@ -300,6 +300,6 @@ impl Walk {
         structure.nodes[header].tangled = dispatch || targets.iter().any(|&target| target != targets[0]);
         self.targets.extend(self.breaks.drain(breaks.start..));
         self.falling.farthest = self.falling.farthest.max(breaks.farthest);
-        structure.steps.push(Step::EndLoop { header, dispatch });
+        structure.steps.push(LayoutStep::EndLoop { header, dispatch });
     }
 }

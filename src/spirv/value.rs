@@ -7,12 +7,12 @@ use hashbrown::HashMap;
 use rspirv::spirv::Op as Spv;
 use smallvec::SmallVec;
 
-use super::writer::{Id, Writer};
+use super::writer::{Id, ModuleWriter};
 use crate::ir::{Known, Op, Type, Word};
 
 /// A SPIR-V type that a [`Val`] can have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValKind {
     Bool,
     Uint,
     Float,
@@ -24,7 +24,7 @@ pub enum Kind {
     Quad,
 }
 
-impl Kind {
+impl ValKind {
     pub const ALL: [Self; 8] =
         [Self::Bool, Self::Uint, Self::Float, Self::Pair, Self::Long, Self::Double, Self::Triple, Self::Quad];
 
@@ -52,7 +52,7 @@ impl Kind {
 /// A result or a constant. Arithmetic on it, through [`Word`], appends instructions.
 #[derive(Clone, Copy)]
 pub struct Val<'w> {
-    pub writer: &'w Writer,
+    pub writer: &'w ModuleWriter,
     /// The kind, `CONSTANT`, and above those an id or an index into `Values::constants`.
     packed: u32,
 }
@@ -101,11 +101,11 @@ impl Values {
 
 /// A stretch of code that does not dominate what follows it.
 #[derive(Clone, Copy)]
-pub struct Scope(usize);
+pub struct CastScope(usize);
 
-impl Writer {
+impl ModuleWriter {
     #[inline]
-    pub fn val(&self, id: Id, kind: Kind) -> Val<'_> {
+    pub fn val(&self, id: Id, kind: ValKind) -> Val<'_> {
         Val { writer: self, packed: id << INDEX_SHIFT | kind as u32 }
     }
 
@@ -114,9 +114,9 @@ impl Writer {
         let Values { constants, small, large, .. } = &mut *self.values.borrow_mut();
         let (kind, index) = match ty {
             Type::Bool => return self.bool(bits != 0),
-            Type::B64 => (Kind::Pair, large.entry((bits, true)).or_insert(0)),
-            _ if bits < SMALL as u64 => (Kind::Uint, &mut small[bits as usize]),
-            _ => (Kind::Uint, large.entry((bits, false)).or_insert(0)),
+            Type::B64 => (ValKind::Pair, large.entry((bits, true)).or_insert(0)),
+            _ if bits < SMALL as u64 => (ValKind::Uint, &mut small[bits as usize]),
+            _ => (ValKind::Uint, large.entry((bits, false)).or_insert(0)),
         };
         if *index == 0 {
             *index = constants.len() as u32;
@@ -127,7 +127,7 @@ impl Writer {
 
     #[inline]
     pub fn bool(&self, value: bool) -> Val<'_> {
-        Val { writer: self, packed: u32::from(value) << INDEX_SHIFT | CONSTANT | Kind::Bool as u32 }
+        Val { writer: self, packed: u32::from(value) << INDEX_SHIFT | CONSTANT | ValKind::Bool as u32 }
     }
 
     #[inline]
@@ -135,7 +135,7 @@ impl Writer {
         self.constant(Type::B32, bits.into())
     }
 
-    pub fn zero(&self, kind: Kind) -> Val<'_> {
+    pub fn zero(&self, kind: ValKind) -> Val<'_> {
         if kind.ty() != Type::Tuple {
             return self.constant(kind.ty(), 0).cast(kind);
         }
@@ -146,12 +146,12 @@ impl Writer {
 
     /// The kind that integer ops on `ty` use.
     #[inline]
-    pub fn integer(&self, ty: Type) -> Kind {
+    pub fn integer(&self, ty: Type) -> ValKind {
         match ty {
-            Type::Bool => Kind::Bool,
-            Type::B64 if self.profile.int64 => Kind::Long,
-            Type::B64 => Kind::Pair,
-            _ => Kind::Uint,
+            Type::Bool => ValKind::Bool,
+            Type::B64 if self.profile.int64 => ValKind::Long,
+            Type::B64 => ValKind::Pair,
+            _ => ValKind::Uint,
         }
     }
 
@@ -163,26 +163,26 @@ impl Writer {
     /// One to four b32s as one value.
     pub fn vector<'w>(&'w self, dwords: &[Val<'w>]) -> Val<'w> {
         if let &[only] = dwords {
-            return only.cast(Kind::Uint);
+            return only.cast(ValKind::Uint);
         }
         let ids: SmallVec<[Id; 4]> = dwords.iter().map(|dword| dword.uint_id()).collect();
-        self.op(Spv::CompositeConstruct, Kind::dwords(ids.len()), &ids)
+        self.op(Spv::CompositeConstruct, ValKind::dwords(ids.len()), &ids)
     }
 
     /// Appends a comparison that `Val::negate_in_place` can turn into `opposite`.
     #[inline]
     pub fn compare(&self, op: Spv, opposite: Spv, a: Id, b: Id) -> Val<'_> {
         let position = self.position();
-        let id = self.typed(op, self.type_of(Kind::Bool), &[a, b]);
+        let id = self.typed(op, self.type_of(ValKind::Bool), &[a, b]);
         self.values.borrow_mut().comparison = (id, position, opposite);
-        self.val(id, Kind::Bool)
+        self.val(id, ValKind::Bool)
     }
 
-    pub fn open_scope(&self) -> Scope {
-        Scope(self.values.borrow().cast_log.len())
+    pub fn open_scope(&self) -> CastScope {
+        CastScope(self.values.borrow().cast_log.len())
     }
 
-    pub fn close_scope(&self, scope: Scope) {
+    pub fn close_scope(&self, scope: CastScope) {
         let Values { casts, cast_log, .. } = &mut *self.values.borrow_mut();
         cast_log.drain(scope.0..).for_each(|id| casts[id as usize] = [0; 2]);
     }
@@ -196,8 +196,8 @@ impl Val<'_> {
     }
 
     #[inline]
-    pub fn kind(self) -> Kind {
-        Kind::ALL[(self.packed & KIND) as usize]
+    pub fn kind(self) -> ValKind {
+        ValKind::ALL[(self.packed & KIND) as usize]
     }
 
     #[inline]
@@ -218,21 +218,21 @@ impl Val<'_> {
     /// Its id as a `Uint`.
     #[inline]
     pub fn uint_id(self) -> Id {
-        self.cast(Kind::Uint).id()
+        self.cast(ValKind::Uint).id()
     }
 
     fn constant_id(self) -> Id {
         let (writer, kind) = (self.writer, self.kind());
-        let form = if kind == Kind::Pair { 2 } else { usize::from(kind.is_float()) };
+        let form = if kind == ValKind::Pair { 2 } else { usize::from(kind.is_float()) };
         let Constant { bits, ids } = writer.values.borrow().constants[self.index()];
         if ids[form] != 0 {
             return ids[form];
         }
         let (head, halves) = ([writer.type_of(kind), writer.fresh()], [bits as u32, (bits >> 32) as u32]);
         match kind {
-            Kind::Bool => writer.declare(if bits == 0 { Spv::ConstantFalse } else { Spv::ConstantTrue }, &head, &[]),
-            Kind::Pair => writer.declare(Spv::ConstantComposite, &head, &halves.map(|half| writer.uint(half).id())),
-            Kind::Long | Kind::Double => writer.declare(Spv::Constant, &head, &halves),
+            ValKind::Bool => writer.declare(if bits == 0 { Spv::ConstantFalse } else { Spv::ConstantTrue }, &head, &[]),
+            ValKind::Pair => writer.declare(Spv::ConstantComposite, &head, &halves.map(|half| writer.uint(half).id())),
+            ValKind::Long | ValKind::Double => writer.declare(Spv::Constant, &head, &halves),
             _ => writer.declare(Spv::Constant, &head, &halves[..1]),
         }
         writer.values.borrow_mut().constants[self.index()].ids[form] = head[1];
@@ -241,7 +241,7 @@ impl Val<'_> {
 
     /// The same bits as another kind of the same width.
     #[inline]
-    pub fn cast(self, kind: Kind) -> Self {
+    pub fn cast(self, kind: ValKind) -> Self {
         if self.kind() == kind || self.is_constant() {
             Self { packed: self.packed & !KIND | kind as u32, ..self }
         } else {
@@ -249,13 +249,13 @@ impl Val<'_> {
         }
     }
 
-    fn bitcast(self, kind: Kind) -> Self {
+    fn bitcast(self, kind: ValKind) -> Self {
         let [remembered, _] = self.remembered();
         if remembered & KIND == kind as u32 {
             return Self { packed: remembered, ..self };
         }
         let cast = match self.kind() {
-            Kind::Pair if self.writer.is_wide_lavapipe() => self.join_pair(kind),
+            ValKind::Pair if self.writer.is_wide_lavapipe() => self.join_pair(kind),
             _ => self.writer.op(Spv::Bitcast, kind, &[self.id()]),
         };
         self.remember(0, cast);
@@ -264,12 +264,12 @@ impl Val<'_> {
     }
 
     /// A pair as a 64-bit scalar, with no cast from two dwords.
-    fn join_pair(self, kind: Kind) -> Self {
+    fn join_pair(self, kind: ValKind) -> Self {
         let writer = self.writer;
-        let [low, high] = [0, 1].map(|half| writer.op(Spv::UConvert, Kind::Long, &[self.component(half).id()]).id());
-        let high = writer.op(Spv::ShiftLeftLogical, Kind::Long, &[high, writer.uint(32).id()]);
-        let whole = writer.op(Spv::IAdd, Kind::Long, &[low, high.id()]);
-        if kind == Kind::Long { whole } else { writer.op(Spv::Bitcast, kind, &[whole.id()]) }
+        let [low, high] = [0, 1].map(|half| writer.op(Spv::UConvert, ValKind::Long, &[self.component(half).id()]).id());
+        let high = writer.op(Spv::ShiftLeftLogical, ValKind::Long, &[high, writer.uint(32).id()]);
+        let whole = writer.op(Spv::IAdd, ValKind::Long, &[low, high.id()]);
+        if kind == ValKind::Long { whole } else { writer.op(Spv::Bitcast, kind, &[whole.id()]) }
     }
 
     fn remembered(self) -> [u32; 2] {
@@ -295,18 +295,18 @@ impl Val<'_> {
         self.remember(1, wide);
     }
 
-    /// One dword of what `Writer::vector` gives.
+    /// One dword of what `ModuleWriter::vector` gives.
     pub fn component(self, index: u32) -> Self {
-        if self.kind() == Kind::Uint {
+        if self.kind() == ValKind::Uint {
             return self;
         }
-        self.writer.op(Spv::CompositeExtract, Kind::Uint, &[self.id(), index])
+        self.writer.op(Spv::CompositeExtract, ValKind::Uint, &[self.id(), index])
     }
 
     /// `not` of a value that nothing else uses.
     pub fn negate_in_place(self) -> Self {
         let (id, position, opposite) = self.writer.values.borrow().comparison;
-        if !self.is(self.writer.val(id, Kind::Bool)) {
+        if !self.is(self.writer.val(id, ValKind::Bool)) {
             return self.not();
         }
         self.writer.patch(position, 5 << 16 | opposite as u32);

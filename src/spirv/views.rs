@@ -2,9 +2,9 @@
 
 use rspirv::spirv::{Capability, Decoration, Dim, ImageFormat, Op as Spv, StorageClass};
 
-use super::interface::Interface;
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::interface::ModuleInterface;
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use super::{Feature, Resource};
 use crate::interface::profile::Profile;
 use crate::interface::views::{ImageKind, ImageUsage, ImageView, TexelType};
@@ -20,7 +20,7 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn load(self, writer: &Writer) -> Id {
+    pub fn load(self, writer: &ModuleWriter) -> Id {
         let loaded = writer.typed(Spv::Load, self.ty, &[self.pointer]);
         if self.varies {
             writer.decorate(loaded, Decoration::NonUniform, &[]);
@@ -62,14 +62,14 @@ pub fn storage_format(profile: &Profile, view: ImageView) -> Option<ImageFormat>
     Some(row[column]).filter(|&format| format != Unknown)
 }
 
-impl Writer {
+impl ModuleWriter {
     /// The type of a texel's components.
     pub(super) fn component_type(&self, texels: TexelType) -> Id {
         match texels {
-            TexelType::Float => self.type_of(Kind::Float),
+            TexelType::Float => self.type_of(ValKind::Float),
             TexelType::Sint => self.intern(Spv::TypeInt, &[32, 1]),
-            TexelType::Atomic64 => self.type_of(Kind::Long),
-            _ => self.type_of(Kind::Uint),
+            TexelType::Atomic64 => self.type_of(ValKind::Long),
+            _ => self.type_of(ValKind::Uint),
         }
     }
 
@@ -107,7 +107,7 @@ impl Writer {
     }
 }
 
-impl Interface<'_> {
+impl ModuleInterface<'_> {
     /// An image or a sampler, which is at `index` if the resource is a heap.
     pub(super) fn handle(&self, resource: Resource, index: Option<Val>, written: bool) -> Handle {
         let (writer, class) = (self.writer, StorageClass::UniformConstant);

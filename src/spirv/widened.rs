@@ -4,8 +4,8 @@
 //! same as rounding it once. Each result is remembered as an f64 too, so a chain of ops converts only at its ends.
 //! There are no branches, which lavapipe takes far longer to compile.
 
-use super::value::{Kind, Val};
-use super::writer::Writer;
+use super::value::{Val, ValKind};
+use super::writer::ModuleWriter;
 use crate::ir::attr::Float;
 use crate::ir::{Op, Type, Word};
 
@@ -18,7 +18,7 @@ const LEAST_DENORMAL: f64 = f32::from_bits(1) as f64;
 /// The f64s from here to twice this are the multiples of the least denormal.
 const DENORMAL_GRID: f64 = LEAST_DENORMAL / f64::EPSILON;
 
-impl Writer {
+impl ModuleWriter {
     /// A comparison, or an op that gives an f32, rounding to nearest.
     pub(super) fn in_double<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
         let mut wide = [args[0]; 3];
@@ -35,9 +35,9 @@ impl Writer {
             }),
         };
         let result = self.evaluate(("narrow", 0), &[rounded], &|args| {
-            let size = self.glsl(rspirv::spirv::GlslStd450Op::FAbs, Kind::Double, &[args[0].id()]);
+            let size = self.glsl(rspirv::spirv::GlslStd450Op::FAbs, ValKind::Double, &[args[0].id()]);
             let denormal = size.flt(LEAST_NORMAL, MODE).select(size.fadd(DENORMAL_GRID, MODE).lo(), 0);
-            args[0].convert(Op::FNarrow, Type::B32, MODE).or(denormal).cast(Kind::Float)
+            args[0].convert(Op::FNarrow, Type::B32, MODE).or(denormal).cast(ValKind::Float)
         });
         result.remember_widened(rounded);
         result
@@ -45,9 +45,9 @@ impl Writer {
 
     fn widen<'w>(&'w self, value: Val<'w>) -> Val<'w> {
         if value.is_constant() {
-            return value.convert(Op::FWiden, Type::B64, Float::IEEE).cast(Kind::Double);
+            return value.convert(Op::FWiden, Type::B64, Float::IEEE).cast(ValKind::Double);
         }
-        let value = value.cast(Kind::Float);
+        let value = value.cast(ValKind::Float);
         value.widened().unwrap_or_else(|| {
             let wide = self.evaluate(("widen", 0), &[value], &|args| {
                 let (value, size) = (args[0], args[0].fabs());

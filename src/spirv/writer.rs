@@ -13,7 +13,7 @@ use rspirv::spirv::{
 use smallvec::SmallVec;
 
 use super::float::Floats;
-use super::value::{Kind, Val, Values};
+use super::value::{Val, ValKind, Values};
 use super::{Feature, Note, SourceText};
 use crate::interface::profile::Profile;
 
@@ -33,8 +33,8 @@ pub type Routine = (&'static str, u64);
 #[derive(Clone)]
 struct Signature {
     function: Id,
-    parameters: SmallVec<[Kind; 8]>,
-    result: Option<Kind>,
+    parameters: SmallVec<[ValKind; 8]>,
+    result: Option<ValKind>,
 }
 
 /// Everything outside the function that is being written.
@@ -53,7 +53,7 @@ struct Sections {
     notes: Vec<Note>,
 }
 
-pub struct Writer {
+pub struct ModuleWriter {
     pub profile: Profile,
     pub floats: Floats,
     pub(super) values: RefCell<Values>,
@@ -64,7 +64,7 @@ pub struct Writer {
     /// The first label of `main`.
     entry: Cell<Id>,
     next_id: Cell<Id>,
-    kinds: [Cell<Id>; Kind::ALL.len()],
+    kinds: [Cell<Id>; ValKind::ALL.len()],
     sections: RefCell<Sections>,
 }
 
@@ -91,7 +91,7 @@ fn insert_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
     }
 }
 
-impl Writer {
+impl ModuleWriter {
     /// Opens `main`, with room for about `values` results.
     pub fn new(profile: Profile, floats: Floats, values: usize) -> Self {
         let sections = Sections {
@@ -200,32 +200,32 @@ impl Writer {
     }
 
     #[inline]
-    pub fn type_of(&self, kind: Kind) -> Id {
+    pub fn type_of(&self, kind: ValKind) -> Id {
         match self.kinds[kind as usize].get() {
             0 => self.declare_kind(kind),
             id => id,
         }
     }
 
-    pub fn has_type(&self, kind: Kind) -> bool {
+    pub fn has_type(&self, kind: ValKind) -> bool {
         self.kinds[kind as usize].get() != 0
     }
 
     #[cold]
-    fn declare_kind(&self, kind: Kind) -> Id {
-        let vector = |count| self.intern(Spv::TypeVector, &[self.type_of(Kind::Uint), count]);
+    fn declare_kind(&self, kind: ValKind) -> Id {
+        let vector = |count| self.intern(Spv::TypeVector, &[self.type_of(ValKind::Uint), count]);
         let id = match kind {
-            Kind::Bool => self.intern(Spv::TypeBool, &[]),
-            Kind::Uint => self.intern(Spv::TypeInt, &[32, 0]),
-            Kind::Float => self.intern(Spv::TypeFloat, &[32]),
-            Kind::Pair => vector(2),
-            Kind::Triple => vector(3),
-            Kind::Quad => vector(4),
-            Kind::Long => {
+            ValKind::Bool => self.intern(Spv::TypeBool, &[]),
+            ValKind::Uint => self.intern(Spv::TypeInt, &[32, 0]),
+            ValKind::Float => self.intern(Spv::TypeFloat, &[32]),
+            ValKind::Pair => vector(2),
+            ValKind::Triple => vector(3),
+            ValKind::Quad => vector(4),
+            ValKind::Long => {
                 self.require(Capability::Int64, Feature::Int64);
                 self.intern(Spv::TypeInt, &[64, 0])
             }
-            Kind::Double => {
+            ValKind::Double => {
                 self.require(Capability::Float64, Feature::Float64);
                 self.intern(Spv::TypeFloat, &[64])
             }
@@ -248,7 +248,7 @@ impl Writer {
     }
 
     /// Declares a variable of the open function that starts as zero.
-    pub fn local(&self, kind: Kind) -> Id {
+    pub fn local(&self, kind: ValKind) -> Id {
         let (class, variable) = (StorageClass::Function, self.fresh());
         let head = [self.pointer_type(class, self.type_of(kind)), variable, class as u32, self.zero(kind).id()];
         append(&mut self.locals.borrow_mut(), Spv::Variable, &head, &[]);
@@ -270,7 +270,7 @@ impl Writer {
     }
 
     #[inline]
-    pub fn op(&self, op: Spv, kind: Kind, operands: &[u32]) -> Val<'_> {
+    pub fn op(&self, op: Spv, kind: ValKind, operands: &[u32]) -> Val<'_> {
         self.val(self.typed(op, self.type_of(kind), operands), kind)
     }
 
@@ -281,11 +281,11 @@ impl Writer {
         id
     }
 
-    pub fn glsl(&self, op: Glsl, kind: Kind, operands: &[Id]) -> Val<'_> {
+    pub fn glsl(&self, op: Glsl, kind: ValKind, operands: &[Id]) -> Val<'_> {
         self.val(self.glsl_typed(op, self.type_of(kind), operands), kind)
     }
 
-    pub fn load(&self, kind: Kind, pointer: Id) -> Val<'_> {
+    pub fn load(&self, kind: ValKind, pointer: Id) -> Val<'_> {
         self.op(Spv::Load, kind, &[pointer])
     }
 
@@ -349,13 +349,13 @@ impl Writer {
         self.call(routine, args, &|parameters| Some(define(parameters))).unwrap_or_else(|| self.uint(0))
     }
 
-    fn result_type(&self, result: Option<Kind>) -> Id {
+    fn result_type(&self, result: Option<ValKind>) -> Id {
         result.map_or_else(|| self.intern(Spv::TypeVoid, &[]), |kind| self.type_of(kind))
     }
 
     fn define_routine<'w>(
         &'w self,
-        kinds: SmallVec<[Kind; 8]>,
+        kinds: SmallVec<[ValKind; 8]>,
         define: &dyn Fn(&[Val<'w>]) -> Option<Val<'w>>,
     ) -> Signature {
         let (function, entry) = (self.fresh(), self.fresh());
@@ -377,7 +377,7 @@ impl Writer {
     }
 
     /// The type of a function's result, and its own.
-    fn function_type(&self, result: Option<Kind>, parameters: &[Kind]) -> [Id; 2] {
+    fn function_type(&self, result: Option<ValKind>, parameters: &[ValKind]) -> [Id; 2] {
         let parameters = parameters.iter().map(|&kind| self.type_of(kind));
         let types: SmallVec<[Id; 8]> = std::iter::once(self.result_type(result)).chain(parameters).collect();
         [types[0], self.intern(Spv::TypeFunction, &types)]

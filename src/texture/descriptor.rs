@@ -1,6 +1,6 @@
 //! A T# and an S# as words, whose fields are constants where a key knows them.
 
-use super::Position;
+use super::TexelPosition;
 use crate::ir::Word;
 use crate::ir::attr::Float;
 use crate::ir::expand::formats::{choose, to_float};
@@ -24,16 +24,16 @@ pub const SAMPLER_KEY: [u32; 4] = {
 };
 
 #[derive(Clone, Copy)]
-pub struct Descriptor<W, const N: usize> {
+pub struct KeyedDescriptor<W, const N: usize> {
     pub words: [W; N],
     pub key: Option<[u32; N]>,
     key_bits: &'static [u32; N],
 }
 
-pub type Image<W> = Descriptor<W, 8>;
-pub type Sampler<W> = Descriptor<W, 4>;
+pub type KeyedImage<W> = KeyedDescriptor<W, 8>;
+pub type KeyedSampler<W> = KeyedDescriptor<W, 4>;
 
-impl<W: Word, const N: usize> Descriptor<W, N> {
+impl<W: Word, const N: usize> KeyedDescriptor<W, N> {
     #[inline]
     pub fn field(&self, field: DescriptorField) -> W {
         let word = self.words[field.dword];
@@ -53,7 +53,7 @@ impl<W: Word, const N: usize> Descriptor<W, N> {
     }
 }
 
-impl<W: Word> Image<W> {
+impl<W: Word> KeyedImage<W> {
     pub fn new(words: [W; 8], key: Option<[u32; 8]>) -> Self {
         Self { words, key, key_bits: &IMAGE_KEY }
     }
@@ -142,8 +142,8 @@ impl<W: Word> Image<W> {
     }
 
     /// The image's level and the place in it that an op without a sampler names, and whether the view has them.
-    pub fn locate(&self, access: ImageAccess, operands: &ImageOperands<W>) -> (W, Position<W>, W) {
-        let position = Position::new(access.dim, operands.coordinates);
+    pub fn locate(&self, access: ImageAccess, operands: &ImageOperands<W>) -> (W, TexelPosition<W>, W) {
+        let position = TexelPosition::new(access.dim, operands.coordinates);
         let [base, last] = self.levels();
         let level = operands.level.umin(last.sub(base)).add(base);
         let level = choose(base.eq(last), || base, || level);
@@ -160,7 +160,7 @@ impl<W: Word> Image<W> {
     }
 }
 
-impl<W: Word> Sampler<W> {
+impl<W: Word> KeyedSampler<W> {
     pub fn new(words: [W; 4], key: Option<[u32; 4]>) -> Self {
         Self { words, key, key_bits: &SAMPLER_KEY }
     }

@@ -4,8 +4,8 @@
 
 use std::array::from_fn;
 
-use super::wrap::{Axis, Span, nearest_integer};
-use super::{ImageWork, Position, cube};
+use super::wrap::{AxisSpan, SampledAxis, nearest_integer};
+use super::{ImageWork, TexelPosition, cube};
 use crate::ir::Word;
 use crate::ir::attr::Float;
 use crate::ir::expand::formats::{Texel, choose, to_float};
@@ -29,7 +29,7 @@ pub trait Texels<W> {
     fn divisor(&self, channel: usize) -> Option<W>;
 
     /// The channels X, Y, Z and W of a texel inside the view.
-    fn fetch(&mut self, mask: W, level: &Self::Level, position: Position<W>) -> [W; 4];
+    fn fetch(&mut self, mask: W, level: &Self::Level, position: TexelPosition<W>) -> [W; 4];
 
     /// The four dwords at a guest address.
     fn border(&mut self, mask: W, address: W) -> [W; 4];
@@ -66,7 +66,7 @@ pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texe
 struct Filter<'f, W, T> {
     work: &'f ImageWork<W>,
     texels: &'f mut T,
-    axes: [Axis<W>; 3],
+    axes: [SampledAxis<W>; 3],
     /// The layer; for a cube, the slice of its first face.
     slice: W,
     face: W,
@@ -84,7 +84,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         let is_seamless = zero.bool(is_cube).and(sampler.flag(s_sharp::DISABLE_CUBE_WRAP).not());
         let is_seamless = if is_cube { is_seamless } else { zero.bool(false) };
         let z_filter = sampler.field(s_sharp::Z_FILTER);
-        let axes = from_fn(|axis| Axis {
+        let axes = from_fn(|axis| SampledAxis {
             coordinate: if is_cube { operands.coordinates[axis].fsub(1.0, IEEE) } else { operands.coordinates[axis] },
             // Stopping half-way into the border reaches just the first texel of the next face.
             mode: is_seamless.select(zero.b32(4), sampler.field(s_sharp::CLAMP[axis])),
@@ -119,7 +119,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
 
     fn border_channels(&mut self, texel: &Texel<W>) -> [W; 4] {
         let ImageWork { access, operands, image, sampler } = self.work;
-        let axes = self.axes[..access.axes()].iter().map(Axis::has_border);
+        let axes = self.axes[..access.axes()].iter().map(SampledAxis::has_border);
         let has_border = axes.reduce(W::or).unwrap_or(self.is_seamless).and(self.is_seamless.not());
         if has_border.bits() == Some(0) {
             return self.border;
@@ -177,7 +177,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         self.blend(first, second, mips.fraction)
     }
 
-    fn spans(&self, index: W) -> [Option<Span<W>>; 3] {
+    fn spans(&self, index: W) -> [Option<AxisSpan<W>>; 3] {
         let size = self.work.image.size(index);
         from_fn(|axis| (axis < self.work.access.axes()).then(|| self.axes[axis].span(size[axis])))
     }
@@ -215,7 +215,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         &mut self,
         mask: W,
         level: &T::Level,
-        spans: &[Option<Span<W>>; 3],
+        spans: &[Option<AxisSpan<W>>; 3],
         last_steps: [i32; 2],
         z: i32,
     ) -> [[W; 4]; 4] {
@@ -238,7 +238,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
     }
 
     /// The texel some steps after each span's first, compared if the op compares, and whether it is beyond a corner.
-    fn texel(&mut self, mask: W, level: &T::Level, spans: &[Option<Span<W>>; 3], steps: [i32; 3]) -> ([W; 4], W) {
+    fn texel(&mut self, mask: W, level: &T::Level, spans: &[Option<AxisSpan<W>>; 3], steps: [i32; 3]) -> ([W; 4], W) {
         let (zero, never) = (self.work.zero(), mask.bool(false));
         let [(mut x, past_x), (mut y, past_y), (mut slice, past_z)] = from_fn(|axis| match &spans[axis] {
             Some(span) => self.axes[axis].texel(span, steps[axis]),
@@ -258,10 +258,10 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             let mut face = self.face;
             let crosses = self.is_seamless.and(is_border);
             if crosses.bits() != Some(0) && self.is_seamless.bits() != Some(0) {
-                let beyond = |span: &Span<W>, step: i32| span.first.add(step as u32).smin(span.size).smax(u32::MAX);
+                let beyond = |span: &AxisSpan<W>, step: i32| span.first.add(step as u32).smin(span.size).smax(u32::MAX);
                 let place = [past_x.select(beyond(across, steps[0]), x), past_y.select(beyond(down, steps[1]), y)];
                 let (next_face, [next_x, next_y]) = cube::cross_edge(face, place, across.size);
-                let inside = |index: W, span: &Span<W>| index.umin(span.size.sub(1));
+                let inside = |index: W, span: &AxisSpan<W>| index.umin(span.size.sub(1));
                 face = crosses.select(next_face, face);
                 x = crosses.select(inside(next_x, across), x);
                 y = crosses.select(inside(next_y, down), y);
@@ -270,7 +270,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             }
             slice = slice.add(face).umin(self.work.image.size(zero)[2].sub(1));
         }
-        let fetched = self.texels.fetch(mask, level, Position { x, y, slice, sample: zero });
+        let fetched = self.texels.fetch(mask, level, TexelPosition { x, y, slice, sample: zero });
         let channels: [W; 4] = from_fn(|channel| is_border.select(self.border[channel], fetched[channel]));
         (if self.work.access.compare { [self.compare(channels[0]); 4] } else { channels }, is_corner)
     }

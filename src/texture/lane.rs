@@ -1,7 +1,7 @@
 //! Runs an image op for one lane, with any descriptors. The interpreter and generated code both come here for the
 //! ops that were not expanded.
 
-use super::{Image, ImageWork, Storage};
+use super::{ImageStorage, ImageWork, KeyedImage};
 use crate::error::FaultKind;
 use crate::ir::attr::Access;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
@@ -49,13 +49,13 @@ pub fn refusal(words: &[u32; 8], format: Format) -> Option<&'static str> {
 /// Guest memory that holds all of an image.
 pub fn memory_bound(words: &[u32; 8]) -> std::ops::Range<u64> {
     let Some(format) = t_sharp::format(words) else { return 0..0 };
-    let start = Image::new(words.map(word), None).address().bits;
+    let start = KeyedImage::new(words.map(word), None).address().bits;
     start..start.saturating_add(greatest_size(words, format))
 }
 
 /// A number of bytes that an image does not exceed.
 fn greatest_size(words: &[u32; 8], format: Format) -> u64 {
-    let image = Image::new(words.map(word), None);
+    let image = KeyedImage::new(words.map(word), None);
     let ([width, height], [across, down]) = (image.last_texel().map(|last| last.bits), format.block_shifts());
     let has_slices = image.has_slices().bits != 0;
     let width = if has_slices { width } else { width.max(t_sharp::PITCH.get(words).into()) };
@@ -98,7 +98,7 @@ impl<M: LaneMemory> Checked<'_, M> {
     }
 }
 
-impl<M: LaneMemory> Storage<Known> for Checked<'_, M> {
+impl<M: LaneMemory> ImageStorage<Known> for Checked<'_, M> {
     fn load(&mut self, access: Access, mask: Known, address: Known) -> [Known; 4] {
         let mut dwords = [0u32; 4];
         let bytes = &mut bytemuck::bytes_of_mut(&mut dwords)[..access.bytes as usize];

@@ -12,10 +12,10 @@ pub mod lod;
 mod surface;
 mod wrap;
 
-pub use descriptor::{IMAGE_KEY, Image, SAMPLER_KEY, Sampler};
+pub use descriptor::{IMAGE_KEY, KeyedImage, KeyedSampler, SAMPLER_KEY};
 pub use filter::{Texels, sample};
 pub use lane::{LaneMemory, compressed_texel, memory_bound, misuse, refusal, run_lane};
-pub use surface::{Level, Position, Surface};
+pub use surface::{LevelLayout, Surface, TexelPosition};
 
 use std::array::from_fn;
 
@@ -26,7 +26,7 @@ use crate::ir::image::{Action, ImageAccess, ImageOperands};
 use crate::isa::{Format, Layout, t_sharp};
 
 /// Guest memory, as an image op reaches it. Where the mask does not hold, nothing is accessed and results are zero.
-pub trait Storage<W> {
+pub trait ImageStorage<W> {
     /// Dwords past the access are zero.
     fn load(&mut self, access: Access, mask: W, address: W) -> [W; 4];
 
@@ -40,8 +40,8 @@ pub trait Storage<W> {
 pub struct ImageWork<W> {
     pub access: ImageAccess,
     pub operands: ImageOperands<W>,
-    pub image: Image<W>,
-    pub sampler: Sampler<W>,
+    pub image: KeyedImage<W>,
+    pub sampler: KeyedSampler<W>,
 }
 
 impl<W: Word> ImageWork<W> {
@@ -52,7 +52,8 @@ impl<W: Word> ImageWork<W> {
         image_key: Option<[u32; 8]>,
         sampler_key: Option<[u32; 4]>,
     ) -> Self {
-        let (image, sampler) = (Image::new(operands.image, image_key), Sampler::new(operands.sampler, sampler_key));
+        let (image, sampler) =
+            (KeyedImage::new(operands.image, image_key), KeyedSampler::new(operands.sampler, sampler_key));
         Self { access, operands, image, sampler }
     }
 
@@ -62,11 +63,11 @@ impl<W: Word> ImageWork<W> {
 
     /// Does the op on an image of this format, which `refusal` has let pass. A compressed format and an anisotropic
     /// filter need known words.
-    pub fn execute(&self, format: Format, storage: &mut impl Storage<W>) -> [W; 4] {
+    pub fn execute(&self, format: Format, storage: &mut impl ImageStorage<W>) -> [W; 4] {
         let (access, zero) = (self.access, self.zero());
         let format = if access.has_sampler() { self.sampler.degamma(format) } else { format };
         let texel = Texel::new(format, zero);
-        let mut linear = Linear { surface: Surface::new(self.image, format), format, texel, access, storage };
+        let mut linear = LinearTexels { surface: Surface::new(self.image, format), format, texel, access, storage };
         if access.has_sampler() {
             return self.finish(&texel, sample(self, &texel, &mut linear));
         }
@@ -109,7 +110,7 @@ impl<W: Word> ImageWork<W> {
 }
 
 /// The texels of a linear image.
-struct Linear<'s, W, S> {
+struct LinearTexels<'s, W, S> {
     surface: Surface<W>,
     format: Format,
     texel: Texel<W>,
@@ -117,13 +118,13 @@ struct Linear<'s, W, S> {
     storage: &'s mut S,
 }
 
-impl<W: Word, S: Storage<W>> Linear<'_, W, S> {
+impl<W: Word, S: ImageStorage<W>> LinearTexels<'_, W, S> {
     fn element(&self) -> Access {
         Access { coherent: self.access.coherent, ..Access::new(Space::Global, self.format.bytes()) }
     }
 
     /// One texel's bits, as `Texel` takes them.
-    fn raw(&mut self, mask: W, level: &Level<W>, position: Position<W>) -> [W; 4] {
+    fn raw(&mut self, mask: W, level: &LevelLayout<W>, position: TexelPosition<W>) -> [W; 4] {
         let element = self.storage.load(self.element(), mask, self.surface.address(level, position));
         match mask.bits() {
             Some(0) => element,
@@ -132,10 +133,10 @@ impl<W: Word, S: Storage<W>> Linear<'_, W, S> {
     }
 }
 
-impl<W: Word, S: Storage<W>> Texels<W> for Linear<'_, W, S> {
-    type Level = Level<W>;
+impl<W: Word, S: ImageStorage<W>> Texels<W> for LinearTexels<'_, W, S> {
+    type Level = LevelLayout<W>;
 
-    fn level(&mut self, index: W) -> Level<W> {
+    fn level(&mut self, index: W) -> LevelLayout<W> {
         self.surface.level(index)
     }
 
@@ -143,7 +144,7 @@ impl<W: Word, S: Storage<W>> Texels<W> for Linear<'_, W, S> {
         self.texel.divisor(channel).filter(|_| !self.access.compare)
     }
 
-    fn fetch(&mut self, mask: W, level: &Level<W>, position: Position<W>) -> [W; 4] {
+    fn fetch(&mut self, mask: W, level: &LevelLayout<W>, position: TexelPosition<W>) -> [W; 4] {
         let raw = self.raw(mask, level, position);
         from_fn(|channel| match self.divisor(channel) {
             Some(_) => crate::ir::expand::formats::to_float(self.texel.integer(raw, channel)),

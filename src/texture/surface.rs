@@ -3,7 +3,7 @@
 //! A row takes a multiple of 256 bytes, and a level is its rows. A slice holds all levels, smallest first, with their
 //! sizes rounded up. Slices follow one another, and so do the samples of one. Offsets have 32 bits.
 
-use super::Image;
+use super::KeyedImage;
 use crate::ir::Word;
 use crate::ir::expand::formats::choose;
 use crate::isa::{Dim, Format, t_sharp};
@@ -12,7 +12,7 @@ const ROW_ALIGNMENT: u32 = 256;
 
 /// A texel of a view, in one level.
 #[derive(Clone, Copy)]
-pub struct Position<W> {
+pub struct TexelPosition<W> {
     pub x: W,
     pub y: W,
     /// An array layer, a cube face or a depth.
@@ -20,7 +20,7 @@ pub struct Position<W> {
     pub sample: W,
 }
 
-impl<W: Word> Position<W> {
+impl<W: Word> TexelPosition<W> {
     /// From an instruction's coordinates, of which those that it lacks are zero.
     pub fn new(dim: Dim, [x, second, third, fourth]: [W; 4]) -> Self {
         match dim {
@@ -42,13 +42,13 @@ impl<W: Word> Position<W> {
 
 /// One level's place in each slice, in bytes.
 #[derive(Clone, Copy)]
-pub struct Level<W> {
+pub struct LevelLayout<W> {
     pub offset: W,
     pub pitch: W,
 }
 
 pub struct Surface<W> {
-    image: Image<W>,
+    image: KeyedImage<W>,
     format: Format,
     base: W,
     /// The elements in a row and the rows of level 0, less one.
@@ -60,7 +60,7 @@ pub struct Surface<W> {
 
 impl<W: Word> Surface<W> {
     /// The image's number of levels has to be known.
-    pub fn new(image: Image<W>, format: Format) -> Self {
+    pub fn new(image: KeyedImage<W>, format: Format) -> Self {
         let (base, max_mip) = (image.address(), image.max_mip());
         let [width, height] = image.last_texel();
         let has_pitch = image.has_slices().not().and(max_mip.eq(0));
@@ -83,21 +83,21 @@ impl<W: Word> Surface<W> {
     }
 
     /// Any of the image's levels.
-    pub fn nth_level(&self, index: u32) -> Level<W> {
-        Level { offset: self.offsets[index as usize], pitch: self.pitch(self.base.b32(index)) }
+    pub fn nth_level(&self, index: u32) -> LevelLayout<W> {
+        LevelLayout { offset: self.offsets[index as usize], pitch: self.pitch(self.base.b32(index)) }
     }
 
     /// One of the view's levels, by its number in the image.
-    pub fn level(&self, index: W) -> Level<W> {
+    pub fn level(&self, index: W) -> LevelLayout<W> {
         let [first, last] = self.image.levels().map(|level| level.bits().unwrap_or_default() as u32);
         let offset = (first + 1..=last).fold(self.offsets[first as usize], |other, level| {
             index.eq(level).select(self.offsets[level as usize], other)
         });
-        Level { offset, pitch: self.pitch(index) }
+        LevelLayout { offset, pitch: self.pitch(index) }
     }
 
     /// The guest address of the element that holds a texel.
-    pub fn address(&self, level: &Level<W>, position: Position<W>) -> W {
+    pub fn address(&self, level: &LevelLayout<W>, position: TexelPosition<W>) -> W {
         let [across, down] = self.format.block_shifts();
         let slice = sum(position.slice, self.image.first_slice());
         let slice = match self.image.sample_shift().bits() {

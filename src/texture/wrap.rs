@@ -13,7 +13,7 @@ const EVEN: f64 = 16_777_216.0;
 
 /// How one axis is sampled.
 #[derive(Clone, Copy)]
-pub struct Axis<W> {
+pub struct SampledAxis<W> {
     pub coordinate: W,
     /// One of the S#'s `CLAMP` fields.
     pub mode: W,
@@ -24,7 +24,7 @@ pub struct Axis<W> {
 
 /// A coordinate's place among the texels of one level.
 #[derive(Clone, Copy)]
-pub struct Span<W> {
+pub struct AxisSpan<W> {
     /// The texel that holds it, or for a linear filter the last whose centre is not after it. It is not wrapped.
     pub first: W,
     /// The weight of the next texel.
@@ -55,7 +55,7 @@ pub fn nearest_integer<W: Word>(value: W) -> W {
     to_integer(round(within(value, EVEN), Round::NearestEven))
 }
 
-impl<W: Word> Axis<W> {
+impl<W: Word> SampledAxis<W> {
     fn mirrors(&self) -> W {
         self.mode.bit(0)
     }
@@ -73,7 +73,7 @@ impl<W: Word> Axis<W> {
         self.mode.ugt(3).and(self.is_linear.or(self.stops_half_way().not()))
     }
 
-    pub fn span(&self, size: W) -> Span<W> {
+    pub fn span(&self, size: W) -> AxisSpan<W> {
         let (coordinate, length) = (self.coordinate, to_float(size));
         let periodic = || {
             // Taking whole periods off toward zero is exact.
@@ -93,12 +93,12 @@ impl<W: Word> Axis<W> {
         let texels = choose(self.is_linear, || texels.fsub(0.5, IEEE), || texels);
         let floor = round(texels, Round::Down);
         let fraction = choose(self.is_linear, || texels.fsub(floor, IEEE), || size.b32(0));
-        Span { first: to_integer(floor), fraction, size }
+        AxisSpan { first: to_integer(floor), fraction, size }
     }
 
     /// The texel `step` after a span's first, and whether the border takes its place.
-    pub fn texel(&self, span: &Span<W>, step: i32) -> (W, W) {
-        let Span { first, size, .. } = *span;
+    pub fn texel(&self, span: &AxisSpan<W>, step: i32) -> (W, W) {
+        let AxisSpan { first, size, .. } = *span;
         let index = if step == 0 { first } else { first.add(step as u32) };
         let repeated = || {
             let period = choose(self.mirrors(), || size.add(size), || size);

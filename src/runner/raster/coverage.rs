@@ -9,7 +9,7 @@ pub fn pixels([x, y]: [u32; 2]) -> [[u32; 2]; 4] {
 }
 
 /// A triangle on the screen, with some area.
-pub struct Piece {
+pub struct ScreenTriangle {
     pub is_front: bool,
     /// `[a, b, c]` for each edge, such that `a × x + b × y + c >= 0` at the pixels that it lets in.
     edges: [[i64; 3]; 3],
@@ -17,7 +17,7 @@ pub struct Piece {
     bounds: [(u32, u32); 2],
 }
 
-impl Piece {
+impl ScreenTriangle {
     /// The corners are in pixels, and within 2^20 of the target.
     pub fn new(corners: [[f32; 2]; 3], size: [u32; 2]) -> Option<Self> {
         let mut corners = corners.map(|corner| corner.map(|axis| (axis * SUBPIXELS as f32).round_ties_even() as i64));

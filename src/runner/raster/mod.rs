@@ -12,7 +12,7 @@ use super::cpu::Compile;
 use super::{CpuOptions, Run};
 use crate::job::{Draw, Job};
 use crate::{Error, Fault, FaultKind, Launch, Memory, Program, Quad, Result, Stage, StageOutput, Vertex};
-use targets::Targets;
+use targets::RenderTargets;
 pub(crate) use targets::unorm8;
 use triangle::Triangle;
 
@@ -36,10 +36,10 @@ impl Job {
         regions: &mut [&mut [u8]],
         deadline: Option<Instant>,
     ) -> Result<()> {
-        let targets = Targets::new(draw, pixel.interface(), regions)?;
+        let targets = RenderTargets::new(draw, pixel.interface(), regions)?;
         let mut memory = self.memory(regions.iter_mut().map(|bytes| &mut **bytes))?;
         let mut pixels =
-            Pixels { program: pixel, launch: draw.pixel.launch(deadline), targets, queue: Queue::default() };
+            PixelStage { program: pixel, launch: draw.pixel.launch(deadline), targets, queue: Queue::default() };
         let (launch, outputs) = (draw.vertex.launch(deadline), &vertex.interface().outputs);
 
         let count = draw.vertices - draw.vertices % 3;
@@ -92,14 +92,14 @@ struct Queue {
     outputs: Vec<Quad>,
 }
 
-struct Pixels<'d> {
+struct PixelStage<'d> {
     program: &'d Program,
     launch: Launch<'static>,
-    targets: Targets,
+    targets: RenderTargets,
     queue: Queue,
 }
 
-impl Pixels<'_> {
+impl PixelStage<'_> {
     fn push(
         &mut self,
         triangle: &Triangle,

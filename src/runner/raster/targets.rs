@@ -4,25 +4,25 @@ use crate::job::{ColorFormat, DEPTH_PIXEL_SIZE, Draw};
 use crate::{Error, Interface, Result, StageOutput};
 
 /// A copy of a region's pixels.
-struct Target {
+struct TargetCopy {
     region: usize,
     bytes: Vec<u8>,
 }
 
-pub struct Targets {
+pub struct RenderTargets {
     width: usize,
-    colors: Vec<(Target, ColorFormat)>,
-    depth: Option<Target>,
+    colors: Vec<(TargetCopy, ColorFormat)>,
+    depth: Option<TargetCopy>,
     interface: Interface,
 }
 
-impl Targets {
+impl RenderTargets {
     pub fn new(draw: &Draw, interface: &Interface, regions: &[&mut [u8]]) -> Result<Self> {
         let copy = |region: usize, pixel_size: usize| {
             let size = (draw.width as usize).saturating_mul(draw.height as usize).saturating_mul(pixel_size);
             let bytes = regions.get(region).and_then(|region| region.get(..size));
             let too_small = || Error::Usage { cause: format!("region {region} does not hold a target's {size} bytes") };
-            Ok(Target { region, bytes: bytes.ok_or_else(too_small)?.to_vec() })
+            Ok(TargetCopy { region, bytes: bytes.ok_or_else(too_small)?.to_vec() })
         };
         let colors = draw.colors.iter().map(|color| Ok((copy(color.region, color.format.pixel_size())?, color.format)));
         Ok(Self {
@@ -38,7 +38,7 @@ impl Targets {
     }
 
     pub fn passes(&self, pixel: [u32; 2], depth: f32) -> bool {
-        let stored = |target: &Target| f32::from_le_bytes(target.bytes.as_chunks().0[self.index(pixel)]);
+        let stored = |target: &TargetCopy| f32::from_le_bytes(target.bytes.as_chunks().0[self.index(pixel)]);
         self.depth.as_ref().is_none_or(|target| depth < stored(target))
     }
 
@@ -76,7 +76,7 @@ impl Targets {
     }
 
     pub fn store(self, regions: &mut [&mut [u8]]) {
-        for Target { region, bytes } in self.colors.into_iter().map(|(target, _)| target).chain(self.depth) {
+        for TargetCopy { region, bytes } in self.colors.into_iter().map(|(target, _)| target).chain(self.depth) {
             regions[region][..bytes.len()].copy_from_slice(&bytes);
         }
     }

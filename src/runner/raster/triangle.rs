@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::coverage::Piece;
+use super::coverage::ScreenTriangle;
 use crate::{Quad, StageInput, StageOutput};
 
 /// Triangles are cut this many viewports from the centre, which keeps the rasterizer's integers in range.
@@ -71,7 +71,7 @@ impl<'v> Triangle<'v> {
     }
 
     /// What is left after clipping, as a fan.
-    pub fn pieces(&self) -> SmallVec<[Piece; 2]> {
+    pub fn pieces(&self) -> SmallVec<[ScreenTriangle; 2]> {
         let [x, y, z, w] = self.position;
         let below = |axis: [f64; 3], scale: f64| from_fn(|vertex| w[vertex] - scale * axis[vertex]);
         let guard = GUARD_BAND.recip();
@@ -89,7 +89,7 @@ impl<'v> Triangle<'v> {
         };
         let corners: SmallVec<[[f32; 2]; 8]> = polygon.iter().filter_map(project).collect();
         let fan = corners.windows(2).skip(1);
-        fan.filter_map(|edge| Piece::new([corners[0], edge[0], edge[1]], self.size)).collect()
+        fan.filter_map(|edge| ScreenTriangle::new([corners[0], edge[0], edge[1]], self.size)).collect()
     }
 
     pub fn point(&self, pixel: [u32; 2]) -> Point {

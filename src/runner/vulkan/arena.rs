@@ -20,7 +20,7 @@ const ALIGNMENT: u64 = 256;
 const TABLE_ROW_BYTES: usize = 32;
 
 /// Guest addresses that are consecutive in the buffer too.
-struct Span {
+struct GuestSpan {
     guest: Range<u64>,
     offset: u64,
 }
@@ -30,7 +30,7 @@ pub struct Arena<'s> {
     pub buffer: vk::Buffer,
     /// The buffer's contents before each run, and after the last.
     staging: Staging<'s>,
-    spans: Vec<Span>,
+    spans: Vec<GuestSpan>,
     table: Range<u64>,
     gds: Range<u64>,
     heap_table: Range<u64>,
@@ -57,12 +57,12 @@ impl<'s> Arena<'s> {
         let mut pieces: Vec<_> = ranges.filter_map(|&range| up_to_first_end(range, extents.clone())).collect();
         pieces.extend(extents);
         pieces.sort_unstable_by_key(|piece| piece.start);
-        let mut spans: Vec<Span> = Vec::new();
+        let mut spans: Vec<GuestSpan> = Vec::new();
         for piece in pieces {
             let guest = piece.start & !(ALIGNMENT - 1)..piece.end.checked_next_multiple_of(4).unwrap_or(u64::MAX);
             match spans.last_mut() {
                 Some(last) if guest.start <= last.guest.end => last.guest.end = last.guest.end.max(guest.end),
-                _ => spans.push(Span { guest, offset: 0 }),
+                _ => spans.push(GuestSpan { guest, offset: 0 }),
             }
         }
         let mut size = 0_u64;
@@ -127,7 +127,7 @@ impl<'s> Arena<'s> {
     }
 
     /// The last span that starts at or before a guest address.
-    fn span_of(&self, address: u64) -> Option<&Span> {
+    fn span_of(&self, address: u64) -> Option<&GuestSpan> {
         self.spans[..self.spans.partition_point(|span| span.guest.start <= address)].last()
     }
 

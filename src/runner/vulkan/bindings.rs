@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use ash::vk;
 
 use super::arena::Arena;
-use super::images::{Images, Request};
-use super::session::{Contents, Descriptor, LAYOUT, Session};
+use super::images::{Images, ViewRequest};
+use super::session::{DescriptorContents, LAYOUT, Session, SetDescriptor};
 use super::{Bound, Device, failure};
 use crate::job::Job;
 use crate::runner::Run;
@@ -21,7 +21,7 @@ const MAX_ROUNDS: usize = 256;
 /// A pipeline's modules, each with its stage.
 pub type Stages<'m> = [(&'m Bound, vk::ShaderStageFlags)];
 
-pub struct Bindings<'s> {
+pub struct PipelineBindings<'s> {
     pub session: &'s Session<'s>,
     pub arena: Arena<'s>,
     pub layout: vk::PipelineLayout,
@@ -38,12 +38,12 @@ impl Device {
         job: &Job,
         stages: &Stages,
         (repeat, compile_time): (u32, Duration),
-        record: impl Fn(&Bindings) -> Result<(vk::CommandBuffer, Duration)>,
+        record: impl Fn(&PipelineBindings) -> Result<(vk::CommandBuffer, Duration)>,
     ) -> Result<Run> {
         let mut heaps: Vec<HeapEntry> = Vec::new();
         for _ in 0..MAX_ROUNDS {
             let session = Session::new(self);
-            let bindings = Bindings::new(&session, job, stages, &heaps)?;
+            let bindings = PipelineBindings::new(&session, job, stages, &heaps)?;
             let (work, pipeline_time) = record(&bindings)?;
             let run_seconds = bindings.run(work, repeat)?;
             let known = heaps.len();
@@ -75,7 +75,7 @@ fn guest_descriptors(module: &Bound, binding: &Binding, heaps: &[HeapEntry]) -> 
     }
 }
 
-impl<'s> Bindings<'s> {
+impl<'s> PipelineBindings<'s> {
     fn new(session: &'s Session<'s>, job: &Job, stages: &'s Stages<'s>, heaps: &[HeapEntry]) -> Result<Self> {
         let modules: Vec<&Bound> = stages.iter().map(|&(module, _)| module).collect();
         let arena = Arena::new(session, job, &modules, heaps)?;
@@ -84,7 +84,7 @@ impl<'s> Bindings<'s> {
             for binding in &module.reflection.bindings {
                 let Some(view) = binding.resource.view() else { continue };
                 let all = guest_descriptors(module, binding, heaps);
-                requests.extend(all.into_iter().map(|words| Request { words, view, written: binding.written }));
+                requests.extend(all.into_iter().map(|words| ViewRequest { words, view, written: binding.written }));
             }
         }
         let images = Images::new(session, job, &requests)?;
@@ -107,11 +107,11 @@ impl<'s> Bindings<'s> {
                     _ => (vk::DescriptorType::STORAGE_BUFFER, Vec::new()),
                 };
                 let contents = match infos[..] {
-                    _ if binding.resource.heap().is_some() => Contents::Heap(infos),
-                    [only] => Contents::Image(only),
-                    _ => Contents::Buffer(arena.range(number, module, index)?),
+                    _ if binding.resource.heap().is_some() => DescriptorContents::Heap(infos),
+                    [only] => DescriptorContents::Image(only),
+                    _ => DescriptorContents::Buffer(arena.range(number, module, index)?),
                 };
-                descriptors.push(Descriptor { binding: binding.binding, ty, stages, contents });
+                descriptors.push(SetDescriptor { binding: binding.binding, ty, stages, contents });
             }
         }
         let (set_layout, set) = session.descriptor_set(&descriptors)?;

@@ -14,7 +14,7 @@ use crate::{ColorType, Feature, Result, Stage, StageOutput};
 const STAGES: [vk::ShaderStageFlags; 2] = [vk::ShaderStageFlags::VERTEX, vk::ShaderStageFlags::FRAGMENT];
 
 /// A colour or depth target.
-struct Target {
+struct Attachment {
     format: vk::Format,
     whole: vk::ImageSubresourceRange,
     image: vk::Image,
@@ -70,7 +70,7 @@ impl Device {
             // SAFETY: the pipeline has the bindings' layout, and the framebuffer its render pass. Each target's bytes
             // lie inside the arena.
             let work = session.record(|raw, commands| unsafe {
-                transfer(raw, commands, arena.buffer, &targets, size, Direction::ToImages);
+                transfer(raw, commands, arena.buffer, &targets, size, CopyDirection::ToImages);
                 raw.cmd_begin_render_pass(commands, &begin, vk::SubpassContents::INLINE);
                 bindings.bind(commands, vk::PipelineBindPoint::GRAPHICS, pipeline);
                 for (binding, start) in (0..).zip(starts) {
@@ -78,7 +78,7 @@ impl Device {
                 }
                 raw.cmd_draw(commands, draw.vertices - draw.vertices % 3, draw.instances, 0, 0);
                 raw.cmd_end_render_pass(commands);
-                transfer(raw, commands, arena.buffer, &targets, size, Direction::ToArena);
+                transfer(raw, commands, arena.buffer, &targets, size, CopyDirection::ToArena);
             })?;
             Ok((work, pipeline_time))
         })
@@ -107,7 +107,7 @@ fn describe(format: ColorFormat) -> (vk::Format, ColorType) {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Direction {
+enum CopyDirection {
     ToImages,
     ToArena,
 }
@@ -120,9 +120,9 @@ unsafe fn transfer(
     raw: &ash::Device,
     commands: vk::CommandBuffer,
     arena: vk::Buffer,
-    targets: &[Target],
+    targets: &[Attachment],
     size: vk::Extent2D,
-    direction: Direction,
+    direction: CopyDirection,
 ) {
     // SAFETY: as the caller promises. Each image and its buffer hold the same pixels.
     unsafe {
@@ -130,7 +130,7 @@ unsafe fn transfer(
             let layers = vk::ImageSubresourceLayers::default().aspect_mask(target.whole.aspect_mask).layer_count(1);
             let pixels = [vk::BufferImageCopy::default().image_subresource(layers).image_extent(size.into())];
             let bytes = vk::BufferCopy::default().size(target.size);
-            if direction == Direction::ToImages {
+            if direction == CopyDirection::ToImages {
                 raw.cmd_copy_buffer(commands, arena, target.buffer, &[bytes.src_offset(target.offset)]);
                 wait(raw, commands, Some((target.image, target.whole)));
                 raw.cmd_copy_buffer_to_image(commands, target.buffer, target.image, LAYOUT, &pixels);
@@ -146,7 +146,7 @@ unsafe fn transfer(
 }
 
 impl Session<'_> {
-    fn target(&self, format: vk::Format, extent: vk::Extent2D, offset: u64, size: u64) -> Result<Target> {
+    fn target(&self, format: vk::Format, extent: vk::Extent2D, offset: u64, size: u64) -> Result<Attachment> {
         let local = vk::MemoryPropertyFlags::DEVICE_LOCAL;
         let (aspect, usage) = if format == vk::Format::D32_SFLOAT {
             (vk::ImageAspectFlags::DEPTH, vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT)
@@ -163,13 +163,13 @@ impl Session<'_> {
         let info = vk::ImageViewCreateInfo::default().image(image).view_type(vk::ImageViewType::TYPE_2D);
         let view = self.image_view(info.format(format).subresource_range(whole), usage)?;
         let (buffer, _) = self.buffer(size, Default::default(), Default::default(), local)?;
-        Ok(Target { format, whole, image, view, buffer, offset, size })
+        Ok(Attachment { format, whole, image, view, buffer, offset, size })
     }
 
     /// The first `colors` targets are colours, and the one that may follow is depth.
     fn render_pass(
         &self,
-        targets: &[Target],
+        targets: &[Attachment],
         colors: usize,
         size: vk::Extent2D,
     ) -> Result<(vk::RenderPass, vk::Framebuffer)> {

@@ -5,7 +5,7 @@ use ash::vk;
 
 use super::multisample::SampleCopier;
 use super::session::{LAYOUT, Session, Staging, wait};
-use super::texels::{Level, Selection, Storage, bits_format};
+use super::texels::{PackedLevel, Selection, TexelStorage, bits_format};
 use super::{Device, failure};
 use crate::isa::{Format, Layout, Numeric, t_sharp};
 use crate::job::{Job, Region};
@@ -16,23 +16,23 @@ const MAX_BYTES: usize = 512 << 20;
 
 /// A view that a binding or a heap asks for.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct ViewRequest {
     pub words: [u32; 8],
     pub view: ImageView,
     pub written: bool,
 }
 
 /// A request, and how the device will meet it.
-struct Plan {
-    request: Request,
+struct ViewPlan {
+    request: ViewRequest,
     selection: Selection,
     format: vk::Format,
 }
 
-struct Image<'s> {
+struct DeviceImage<'s> {
     selection: Selection,
     raw: vk::Image,
-    levels: Vec<Level>,
+    levels: Vec<PackedLevel>,
     whole: vk::ImageSubresourceRange,
     initial: Staging<'s>,
     /// Where its texels go after the run, if the run may write them.
@@ -41,7 +41,7 @@ struct Image<'s> {
 
 pub struct Images<'s> {
     session: &'s Session<'s>,
-    images: Vec<Image<'s>>,
+    images: Vec<DeviceImage<'s>>,
     /// One for each request.
     pub views: Vec<vk::ImageView>,
 }
@@ -73,8 +73,8 @@ impl Device {
             && has().optimal_tiling_features.contains(needed)
     }
 
-    fn plan(&self, request: Request) -> Result<Plan> {
-        let Request { words, view, written } = request;
+    fn plan(&self, request: ViewRequest) -> Result<ViewPlan> {
+        let ViewRequest { words, view, written } = request;
         let own = t_sharp::format(&words).ok_or_else(|| failure("an image has no valid format"))?;
         let is_raw = matches!(view.texels, TexelType::Bits | TexelType::Atomic32 | TexelType::Atomic64);
         if (is_raw || written) && own.block_shifts() != [0, 0] {
@@ -88,17 +88,17 @@ impl Device {
         }
         let format = if is_raw { bits_format(own.bytes()) } else { Format::new(view.format).unwrap_or(own) };
         let (storage, format) = match (format.layout, format.numeric) {
-            _ if view.usage == ImageUsage::Compared => (Storage::Depth(format), vk::Format::D32_SFLOAT),
-            _ if view.texels == TexelType::Atomic64 => (Storage::Plain(8), vk::Format::R64_UINT),
+            _ if view.usage == ImageUsage::Compared => (TexelStorage::Depth(format), vk::Format::D32_SFLOAT),
+            _ if view.texels == TexelType::Atomic64 => (TexelStorage::Plain(8), vk::Format::R64_UINT),
             (Layout::Compressed(_), _) if self.can_view(format, view) => {
-                (Storage::Compressed(format), vulkan_format(format))
+                (TexelStorage::Compressed(format), vulkan_format(format))
             }
-            _ if self.can_view(format, view) => (Storage::Plain(format.bytes()), vulkan_format(format)),
-            (_, Numeric::Uint) => (Storage::Wide(format), vk::Format::R32G32B32A32_UINT),
-            (_, Numeric::Sint) => (Storage::Wide(format), vk::Format::R32G32B32A32_SINT),
-            _ => (Storage::Wide(format), vk::Format::R32G32B32A32_SFLOAT),
+            _ if self.can_view(format, view) => (TexelStorage::Plain(format.bytes()), vulkan_format(format)),
+            (_, Numeric::Uint) => (TexelStorage::Wide(format), vk::Format::R32G32B32A32_UINT),
+            (_, Numeric::Sint) => (TexelStorage::Wide(format), vk::Format::R32G32B32A32_SINT),
+            _ => (TexelStorage::Wide(format), vk::Format::R32G32B32A32_SFLOAT),
         };
-        Ok(Plan { request, selection: Selection::new(words, own, view.kind, storage)?, format })
+        Ok(ViewPlan { request, selection: Selection::new(words, own, view.kind, storage)?, format })
     }
 
     /// Checks an image against the device's limits, and raises its sample count to one that the device has.
@@ -130,7 +130,7 @@ impl Device {
 }
 
 impl<'s> Images<'s> {
-    pub fn new(session: &'s Session<'s>, job: &Job, requests: &[Request]) -> Result<Self> {
+    pub fn new(session: &'s Session<'s>, job: &Job, requests: &[ViewRequest]) -> Result<Self> {
         let plans = requests.iter().map(|&request| session.device.plan(request)).collect::<Result<Vec<_>>>()?;
         let mut selections = Vec::new();
         plans
@@ -142,11 +142,12 @@ impl<'s> Images<'s> {
         let (memory, mut images) = (job.initial_memory()?, Vec::new());
         for &selection in &selections {
             let users = plans.iter().filter(|plan| plan.selection == selection).map(|plan| plan.request);
-            let image = Image::new(session, selection, &users.collect::<Vec<_>>())?;
+            let image = DeviceImage::new(session, selection, &users.collect::<Vec<_>>())?;
             selection.read(&memory, image.initial.bytes);
             images.push(image);
         }
-        let image_of = |plan: &Plan| &images[selections.iter().take_while(|&&other| other != plan.selection).count()];
+        let image_of =
+            |plan: &ViewPlan| &images[selections.iter().take_while(|&&other| other != plan.selection).count()];
         let views = plans.iter().map(|plan| image_of(plan).view(session, plan)).collect::<Result<_>>()?;
         Ok(Self { session, images, views })
     }
@@ -194,23 +195,23 @@ impl<'s> Images<'s> {
 }
 
 /// The format that an image is made with. Its views may have any other of the same size.
-fn base_format(storage: Storage) -> vk::Format {
+fn base_format(storage: TexelStorage) -> vk::Format {
     match storage {
-        Storage::Plain(bytes) => vulkan_format(bits_format(bytes)),
-        Storage::Compressed(format) => vulkan_format(format),
-        Storage::Wide(_) => vk::Format::R32G32B32A32_UINT,
-        Storage::Depth(_) => vk::Format::D32_SFLOAT,
+        TexelStorage::Plain(bytes) => vulkan_format(bits_format(bytes)),
+        TexelStorage::Compressed(format) => vulkan_format(format),
+        TexelStorage::Wide(_) => vk::Format::R32G32B32A32_UINT,
+        TexelStorage::Depth(_) => vk::Format::D32_SFLOAT,
     }
 }
 
-impl<'s> Image<'s> {
-    fn new(session: &'s Session<'s>, selection: Selection, users: &[Request]) -> Result<Self> {
+impl<'s> DeviceImage<'s> {
+    fn new(session: &'s Session<'s>, selection: Selection, users: &[ViewRequest]) -> Result<Self> {
         let (levels, bytes) = selection.levels();
-        let Level { extent: [width, height, depth], layers, .. } = levels[0];
+        let PackedLevel { extent: [width, height, depth], layers, .. } = levels[0];
         let mut usage = vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST;
         users.iter().for_each(|user| usage |= image_usage(user.view));
         let (mut flags, mut samples) = (vk::ImageCreateFlags::empty(), selection.samples());
-        if matches!(selection.storage, Storage::Plain(_) | Storage::Wide(_)) {
+        if matches!(selection.storage, TexelStorage::Plain(_) | TexelStorage::Wide(_)) {
             flags |= vk::ImageCreateFlags::MUTABLE_FORMAT;
         }
         if users.iter().any(|user| user.view.kind == ImageKind::CubeArray) {
@@ -238,7 +239,7 @@ impl<'s> Image<'s> {
             .array_layers(layers)
             .samples(vk::SampleCountFlags::from_raw(samples))
             .usage(usage);
-        let is_depth = matches!(selection.storage, Storage::Depth(_));
+        let is_depth = matches!(selection.storage, TexelStorage::Depth(_));
         let whole = vk::ImageSubresourceRange::default()
             .aspect_mask(if is_depth { vk::ImageAspectFlags::DEPTH } else { vk::ImageAspectFlags::COLOR })
             .level_count(info.mip_levels)
@@ -254,7 +255,7 @@ impl<'s> Image<'s> {
     }
 
     fn copies(&self) -> Vec<vk::BufferImageCopy> {
-        let copy = |(index, level): (u32, &Level)| {
+        let copy = |(index, level): (u32, &PackedLevel)| {
             let ([width, height, depth], aspect) = (level.extent, self.whole.aspect_mask);
             let layers = vk::ImageSubresourceLayers::default().aspect_mask(aspect).layer_count(level.layers);
             let copy = vk::BufferImageCopy::default().buffer_offset(level.offset as u64);
@@ -267,8 +268,8 @@ impl<'s> Image<'s> {
         vk::ImageViewCreateInfo::default().image(self.raw).view_type(ty).format(format).subresource_range(self.whole)
     }
 
-    fn view(&self, session: &Session, plan: &Plan) -> Result<vk::ImageView> {
-        let Request { words, view, .. } = plan.request;
+    fn view(&self, session: &Session, plan: &ViewPlan) -> Result<vk::ImageView> {
+        let ViewRequest { words, view, .. } = plan.request;
         let mut info = self.view_info(vk::ImageViewType::from_raw(view.kind.view_type() as i32), plan.format);
         let range = &mut info.subresource_range;
         range.layer_count = match view.kind {

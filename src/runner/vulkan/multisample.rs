@@ -9,8 +9,8 @@ use rspirv::spirv::{
 };
 
 use super::failure;
-use super::session::{Contents, Descriptor, LAYOUT, Session};
-use super::texels::Level;
+use super::session::{DescriptorContents, LAYOUT, Session, SetDescriptor};
+use super::texels::PackedLevel;
 use crate::Result;
 
 pub struct SampleCopier {
@@ -26,7 +26,7 @@ impl SampleCopier {
         session: &Session,
         view: vk::ImageView,
         buffer: vk::Buffer,
-        level: &Level,
+        level: &PackedLevel,
         samples: u32,
         to_device: bool,
     ) -> Result<Self> {
@@ -39,11 +39,11 @@ impl SampleCopier {
         let image = vk::DescriptorImageInfo::default().image_view(view).image_layout(LAYOUT);
         let buffer = vk::DescriptorBufferInfo::default().buffer(buffer).range(bytes);
         let bindings = [
-            (0, vk::DescriptorType::STORAGE_IMAGE, Contents::Image(image)),
-            (1, vk::DescriptorType::STORAGE_BUFFER, Contents::Buffer(buffer)),
+            (0, vk::DescriptorType::STORAGE_IMAGE, DescriptorContents::Image(image)),
+            (1, vk::DescriptorType::STORAGE_BUFFER, DescriptorContents::Buffer(buffer)),
         ];
         let stages = vk::ShaderStageFlags::COMPUTE;
-        let (set_layout, set) = session.descriptor_set(&bindings.map(|(binding, ty, contents)| Descriptor {
+        let (set_layout, set) = session.descriptor_set(&bindings.map(|(binding, ty, contents)| SetDescriptor {
             binding,
             ty,
             stages,

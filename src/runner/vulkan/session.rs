@@ -20,14 +20,14 @@ pub struct Session<'d> {
 }
 
 /// What one binding holds.
-pub struct Descriptor {
+pub struct SetDescriptor {
     pub binding: u32,
     pub ty: vk::DescriptorType,
     pub stages: vk::ShaderStageFlags,
-    pub contents: Contents,
+    pub contents: DescriptorContents,
 }
 
-pub enum Contents {
+pub enum DescriptorContents {
     Buffer(vk::DescriptorBufferInfo),
     /// An image or a sampler.
     Image(vk::DescriptorImageInfo),
@@ -35,9 +35,9 @@ pub enum Contents {
     Heap(Vec<vk::DescriptorImageInfo>),
 }
 
-impl Descriptor {
+impl SetDescriptor {
     fn count(&self) -> u32 {
-        if let Contents::Heap(elements) = &self.contents { elements.len().max(1) as u32 } else { 1 }
+        if let DescriptorContents::Heap(elements) = &self.contents { elements.len().max(1) as u32 } else { 1 }
     }
 }
 
@@ -164,7 +164,7 @@ impl<'d> Session<'d> {
     }
 
     /// Refuses more descriptors than a stage or a set may have.
-    fn check_counts(&self, descriptors: &[Descriptor]) -> Result<()> {
+    fn check_counts(&self, descriptors: &[SetDescriptor]) -> Result<()> {
         use vk::DescriptorType as Type;
         let it = &self.device.limits;
         let limits = [
@@ -179,7 +179,7 @@ impl<'d> Session<'d> {
                 stages.map(|stage| (stage, in_stage)).into_iter().chain([(vk::ShaderStageFlags::ALL, in_set)])
             {
                 let counted = descriptors.iter().filter(|other| other.ty == ty && other.stages.intersects(stages));
-                let count: u32 = counted.map(Descriptor::count).sum();
+                let count: u32 = counted.map(SetDescriptor::count).sum();
                 if count > most {
                     return Err(failure(format!(
                         "the job needs {count} descriptors of type {ty:?}, but the device binds {most}"
@@ -198,16 +198,19 @@ impl<'d> Session<'d> {
     }
 
     /// A descriptor set that holds the `descriptors`, and its layout.
-    pub fn descriptor_set(&self, descriptors: &[Descriptor]) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
+    pub fn descriptor_set(
+        &self,
+        descriptors: &[SetDescriptor],
+    ) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
         self.check_counts(descriptors)?;
         let raw = &self.device.raw;
-        let binding = |descriptor: &Descriptor| {
+        let binding = |descriptor: &SetDescriptor| {
             let binding = vk::DescriptorSetLayoutBinding::default().binding(descriptor.binding);
             binding.descriptor_count(descriptor.count()).descriptor_type(descriptor.ty).stage_flags(descriptor.stages)
         };
         let bindings: Vec<_> = descriptors.iter().map(binding).collect();
-        let flags = |descriptor: &Descriptor| match descriptor.contents {
-            Contents::Heap(_) => vk::DescriptorBindingFlags::PARTIALLY_BOUND,
+        let flags = |descriptor: &SetDescriptor| match descriptor.contents {
+            DescriptorContents::Heap(_) => vk::DescriptorBindingFlags::PARTIALLY_BOUND,
             _ => vk::DescriptorBindingFlags::empty(),
         };
         let flags: Vec<_> = descriptors.iter().map(flags).collect();
@@ -227,13 +230,13 @@ impl<'d> Session<'d> {
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
         // SAFETY: the pool was sized for this layout.
         let set = unsafe { raw.allocate_descriptor_sets(&info) }.map_err(cannot("allocate a descriptor set"))?[0];
-        for Descriptor { binding, ty, contents, .. } in descriptors {
+        for SetDescriptor { binding, ty, contents, .. } in descriptors {
             let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(*binding).descriptor_type(*ty);
             let write = match contents {
-                Contents::Buffer(buffer) => write.buffer_info(std::slice::from_ref(buffer)),
-                Contents::Image(image) => write.image_info(std::slice::from_ref(image)),
-                Contents::Heap(elements) if elements.is_empty() => continue,
-                Contents::Heap(elements) => write.image_info(elements),
+                DescriptorContents::Buffer(buffer) => write.buffer_info(std::slice::from_ref(buffer)),
+                DescriptorContents::Image(image) => write.image_info(std::slice::from_ref(image)),
+                DescriptorContents::Heap(elements) if elements.is_empty() => continue,
+                DescriptorContents::Heap(elements) => write.image_info(elements),
             };
             // SAFETY: the write matches the layout, and the set is not in use.
             unsafe { raw.update_descriptor_sets(&[write], &[]) };

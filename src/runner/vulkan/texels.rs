@@ -10,11 +10,11 @@ use crate::ir::expand::formats::Texel;
 use crate::ir::{Known, Type};
 use crate::isa::{Format, t_sharp};
 use crate::job::Region;
-use crate::texture::{Image, Position, Surface, refusal, texel_of_element};
+use crate::texture::{KeyedImage, Surface, TexelPosition, refusal, texel_of_element};
 
 /// How the device holds an image's texels.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
+pub enum TexelStorage {
     /// As the guest does, in elements of this many bytes that are one texel each.
     Plain(u32),
     /// As the guest does, in blocks.
@@ -33,11 +33,11 @@ pub struct Selection {
     /// 1, 2 or 3.
     pub dimensions: usize,
     pub multisampled: bool,
-    pub storage: Storage,
+    pub storage: TexelStorage,
 }
 
 /// One level of a selection.
-pub struct Level {
+pub struct PackedLevel {
     /// The width, the height and the depth.
     pub extent: [u32; 3],
     pub layers: u32,
@@ -52,7 +52,7 @@ fn word(bits: u32) -> Known {
 }
 
 impl Selection {
-    pub fn new(mut words: [u32; 8], format: Format, kind: ImageKind, storage: Storage) -> Result<Self> {
+    pub fn new(mut words: [u32; 8], format: Format, kind: ImageKind, storage: TexelStorage) -> Result<Self> {
         if let Some(reason) = refusal(&words, format) {
             return Err(failure(format!("an image {reason}")));
         }
@@ -67,15 +67,15 @@ impl Selection {
         Ok(Self { words, dimensions, multisampled: kind.is_multisampled(), storage })
     }
 
-    fn image(&self) -> Image<Known> {
-        Image::new(self.words.map(word), None)
+    fn image(&self) -> KeyedImage<Known> {
+        KeyedImage::new(self.words.map(word), None)
     }
 
     /// A format with the guest's elements.
     fn format(&self) -> Format {
         match self.storage {
-            Storage::Plain(bytes) => bits_format(bytes),
-            Storage::Compressed(format) | Storage::Wide(format) | Storage::Depth(format) => format,
+            TexelStorage::Plain(bytes) => bits_format(bytes),
+            TexelStorage::Compressed(format) | TexelStorage::Wide(format) | TexelStorage::Depth(format) => format,
         }
     }
 
@@ -91,14 +91,16 @@ impl Selection {
     /// The distance between two elements. A shader moves the samples of a multisampled image, four dwords at a time.
     fn stride(&self) -> usize {
         match self.storage {
-            Storage::Plain(_) | Storage::Compressed(_) if !self.multisampled => self.format().bytes() as usize,
-            Storage::Depth(_) => 4,
+            TexelStorage::Plain(_) | TexelStorage::Compressed(_) if !self.multisampled => {
+                self.format().bytes() as usize
+            }
+            TexelStorage::Depth(_) => 4,
             _ => 16,
         }
     }
 
     /// Its levels, and the bytes that they take together.
-    pub fn levels(&self) -> (Vec<Level>, usize) {
+    pub fn levels(&self) -> (Vec<PackedLevel>, usize) {
         let (image, first) = (self.image(), self.first_level());
         let [width, height, slices] = image.size(word(first)).map(|size| size.bits as u32);
         let extent =
@@ -106,7 +108,7 @@ impl Selection {
         let layers = if self.dimensions > 2 { 1 } else { slices };
         let most = if self.multisampled { 0 } else { extent.into_iter().fold(1, u32::max).ilog2() };
         let [across, down] =
-            if let Storage::Compressed(format) = self.storage { format.block_shifts() } else { [0; 2] };
+            if let TexelStorage::Compressed(format) = self.storage { format.block_shifts() } else { [0; 2] };
         let mut bytes = 0_usize;
         let level = |level| {
             let extent = extent.map(|size| u32::max(size >> level, 1));
@@ -115,7 +117,7 @@ impl Selection {
             let offset = bytes;
             let size = counts.iter().fold(self.stride(), |size, &count| size.saturating_mul(count as usize));
             bytes = bytes.saturating_add(size).saturating_add(15) & !15;
-            Level { extent, layers, offset, counts }
+            PackedLevel { extent, layers, offset, counts }
         };
         let levels = (0..=most.min(image.levels()[1].bits as u32 - first)).map(level).collect();
         (levels, bytes)
@@ -125,14 +127,14 @@ impl Selection {
     fn for_each_element(&self, mut visit: impl FnMut(usize, u64, [u32; 2])) {
         let (image, format, samples) = (self.image(), self.format(), self.samples());
         let (surface, [across, down]) = (Surface::new(image, format), format.block_shifts());
-        let (in_blocks, stride) = (matches!(self.storage, Storage::Compressed(_)), self.stride());
+        let (in_blocks, stride) = (matches!(self.storage, TexelStorage::Compressed(_)), self.stride());
         for (index, level) in (self.first_level()..).zip(self.levels().0) {
             let (place, [columns, rows, slices]) = (surface.level(word(index)), level.counts);
             for slice in 0..slices.min(image.size(word(index))[2].bits as u32 * samples) {
                 for row in 0..rows {
                     let y = if in_blocks { row << down } else { row };
                     let [x, y_word, layer, sample] = [0, y, slice / samples, slice % samples].map(word);
-                    let start = surface.address(&place, Position { x, y: y_word, slice: layer, sample }).bits;
+                    let start = surface.address(&place, TexelPosition { x, y: y_word, slice: layer, sample }).bits;
                     let first =
                         level.offset + (slice as usize * rows as usize + row as usize) * columns as usize * stride;
                     for column in 0..columns {
@@ -154,7 +156,7 @@ impl Selection {
             if memory.read(address, &mut bytemuck::bytes_of_mut(&mut dwords)[..size]).is_err() {
                 dwords = [0; 4];
             }
-            if matches!(self.storage, Storage::Wide(_) | Storage::Depth(_)) {
+            if matches!(self.storage, TexelStorage::Wide(_) | TexelStorage::Depth(_)) {
                 let channels = texel.decode(texel_of_element(format, dwords.map(word), word(x), word(y)));
                 dwords = channels.map(|channel| channel.bits as u32);
             }
@@ -166,7 +168,7 @@ impl Selection {
     pub fn write(&self, before: &[u8], after: &[u8], regions: &mut [Region]) {
         let format = self.format();
         let (size, texel) = (format.bytes() as usize, Texel::new(format, word(0)));
-        let is_wide = matches!(self.storage, Storage::Wide(_));
+        let is_wide = matches!(self.storage, TexelStorage::Wide(_));
         let held = if is_wide { 16 } else { size };
         self.for_each_element(|offset, address, _| {
             let new = &after[offset..][..held];

@@ -7,9 +7,9 @@ use std::cell::RefCell;
 
 use rspirv::spirv::{BuiltIn, Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op as Spv, StorageClass};
 
-use super::emitter::Emitter;
-use super::value::{Kind, Val};
-use super::writer::{Id, Writer};
+use super::emitter::SpirvEmitter;
+use super::value::{Val, ValKind};
+use super::writer::{Id, ModuleWriter};
 use super::{Feature, Note, SpirvOptions};
 use crate::error::{Error, Result};
 use crate::guest::target::Stage;
@@ -20,14 +20,14 @@ use crate::ir::{Function, Value, Word};
 
 /// Names an interface variable.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum VariableAddress {
     BuiltIn(BuiltIn),
     Location(u8),
 }
 
 /// A variable's type, around its scalars.
 #[derive(Clone, Copy)]
-enum Shape {
+enum VariableShape {
     Scalar,
     Vector(u32),
     Array(u32),
@@ -38,14 +38,14 @@ enum Shape {
 /// The interface of the shader that is being written.
 pub struct Variables {
     pub interface: Interface,
-    declared: RefCell<Vec<(StorageClass, Place, Id)>>,
+    declared: RefCell<Vec<(StorageClass, VariableAddress, Id)>>,
     /// The local variable that says whether the pixel has been kept, if it may be killed.
     kept: Option<Id>,
 }
 
 impl Variables {
     /// Declares the execution modes.
-    pub fn new(writer: &Writer, function: &Function, options: &SpirvOptions) -> Self {
+    pub fn new(writer: &ModuleWriter, function: &Function, options: &SpirvOptions) -> Self {
         let kills = function.info.stage == Stage::Pixel && !function.info.keeps_every_pixel;
         let mut interface = Interface::of(function);
         interface.outputs.retain(|&output| kills || output != StageOutput::Keep);
@@ -70,7 +70,7 @@ impl Variables {
         if interface.inputs.iter().any(is_parameter) {
             writer.note(Note::Interpolation);
         }
-        Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(Kind::Bool)) }
+        Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(ValKind::Bool)) }
     }
 }
 
@@ -85,7 +85,7 @@ pub fn refuse_lds(function: &Function) -> Result<()> {
     }
 }
 
-pub fn allow_stores(writer: &Writer, stage: Stage) {
+pub fn allow_stores(writer: &ModuleWriter, stage: Stage) {
     match stage {
         Stage::Compute => {}
         Stage::Vertex => writer.feature(Feature::VertexStores),
@@ -93,7 +93,7 @@ pub fn allow_stores(writer: &Writer, stage: Stage) {
     }
 }
 
-fn declare_modes(writer: &Writer, interface: &Interface) {
+fn declare_modes(writer: &ModuleWriter, interface: &Interface) {
     let writes = |output| interface.outputs.contains(&output);
     let modes = [
         (true, ExecutionMode::OriginUpperLeft),
@@ -116,7 +116,7 @@ fn color_type(options: &SpirvOptions, target: u8, exported: ColorType) -> ColorT
 }
 
 /// Asks for what a built-in needs.
-fn enable(writer: &Writer, built_in: BuiltIn) {
+fn enable(writer: &ModuleWriter, built_in: BuiltIn) {
     let (capability, feature, extension) = match built_in {
         BuiltIn::ClipDistance => (Capability::ClipDistance, Feature::ClipDistance, None),
         BuiltIn::CullDistance => (Capability::CullDistance, Feature::CullDistance, None),
@@ -136,9 +136,16 @@ fn enable(writer: &Writer, built_in: BuiltIn) {
     extension.inspect(|extension| writer.extension(extension));
 }
 
-impl<'w> Emitter<'w> {
+impl<'w> SpirvEmitter<'w> {
     /// The variable at a place. `decorate` is called if it is new.
-    fn variable(&self, class: StorageClass, place: Place, scalar: Id, shape: Shape, decorate: impl FnOnce(Id)) -> Id {
+    fn variable(
+        &self,
+        class: StorageClass,
+        place: VariableAddress,
+        scalar: Id,
+        shape: VariableShape,
+        decorate: impl FnOnce(Id),
+    ) -> Id {
         let writer = self.writer;
         let known = self.stage.declared.borrow().iter().find(|other| (other.0, other.1) == (class, place)).copied();
         if let Some((.., variable)) = known {
@@ -149,24 +156,24 @@ impl<'w> Emitter<'w> {
         let variable = writer.global(
             class,
             match shape {
-                Shape::Scalar => scalar,
-                Shape::Vector(count) => vector(count),
-                Shape::Array(count) => array(scalar, count),
-                Shape::PerVertex => array(vector(4), 3),
+                VariableShape::Scalar => scalar,
+                VariableShape::Vector(count) => vector(count),
+                VariableShape::Array(count) => array(scalar, count),
+                VariableShape::PerVertex => array(vector(4), 3),
             },
         );
         match place {
-            Place::BuiltIn(built_in) => {
+            VariableAddress::BuiltIn(built_in) => {
                 enable(writer, built_in);
                 writer.decorate(variable, Decoration::BuiltIn, &[built_in as u32]);
             }
             // Both sources of a dual-source blend are at location 0.
-            Place::Location(index) if class == StorageClass::Output && self.is_dual_source() => {
+            VariableAddress::Location(index) if class == StorageClass::Output && self.is_dual_source() => {
                 writer.feature(Feature::DualSource);
                 writer.decorate(variable, Decoration::Location, &[0]);
                 writer.decorate(variable, Decoration::Index, &[index.into()]);
             }
-            Place::Location(location) => writer.decorate(variable, Decoration::Location, &[location.into()]),
+            VariableAddress::Location(location) => writer.decorate(variable, Decoration::Location, &[location.into()]),
         }
         decorate(variable);
         self.stage.declared.borrow_mut().push((class, place, variable));
@@ -187,9 +194,16 @@ impl<'w> Emitter<'w> {
         self.writer.typed(Spv::AccessChain, self.writer.pointer_type(class, scalar), &operands)
     }
 
-    fn read(&self, place: Place, kind: Kind, shape: Shape, indices: &[u8], decoration: Option<Decoration>) -> Val<'w> {
+    fn read(
+        &self,
+        place: VariableAddress,
+        kind: ValKind,
+        shape: VariableShape,
+        indices: &[u8],
+        decoration: Option<Decoration>,
+    ) -> Val<'w> {
         let (writer, scalar) = (self.writer, self.writer.type_of(kind));
-        let is_pixel_integer = kind == Kind::Uint && self.function.info.stage == Stage::Pixel;
+        let is_pixel_integer = kind == ValKind::Uint && self.function.info.stage == Stage::Pixel;
         let decoration = decoration.or(is_pixel_integer.then_some(Decoration::Flat));
         let variable = self.variable(StorageClass::Input, place, scalar, shape, |variable| {
             decoration.into_iter().for_each(|decoration| writer.decorate(variable, decoration, &[]));
@@ -197,56 +211,76 @@ impl<'w> Emitter<'w> {
         writer.load(kind, self.element(StorageClass::Input, variable, scalar, indices))
     }
 
-    fn read_scalar(&self, built_in: BuiltIn, kind: Kind) -> Val<'w> {
-        self.read(Place::BuiltIn(built_in), kind, Shape::Scalar, &[], None)
+    fn read_scalar(&self, built_in: BuiltIn, kind: ValKind) -> Val<'w> {
+        self.read(VariableAddress::BuiltIn(built_in), kind, VariableShape::Scalar, &[], None)
     }
 
     /// The lane of the partly filled wave that this invocation is.
     pub(super) fn stage_lane(&self) -> Val<'w> {
         match self.function.info.stage {
-            Stage::Pixel => self.read_scalar(BuiltIn::SubgroupLocalInvocationId, Kind::Uint).and(3),
+            Stage::Pixel => self.read_scalar(BuiltIn::SubgroupLocalInvocationId, ValKind::Uint).and(3),
             _ => self.writer.uint(0),
         }
     }
 
     pub(super) fn stage_input(&mut self, value: Value) -> Result<()> {
         let vector = |built_in, count, component| {
-            self.read(Place::BuiltIn(built_in), Kind::Float, Shape::Vector(count), &[component], None)
+            self.read(
+                VariableAddress::BuiltIn(built_in),
+                ValKind::Float,
+                VariableShape::Vector(count),
+                &[component],
+                None,
+            )
         };
         let input = StageInput::from_attr(self.function.attr(value));
         let result = match input {
             StageInput::Barycentric { .. } | StageInput::PerVertex { .. } if !self.writer.profile.barycentrics => {
                 return Err(self.lacks(value, "fragmentShaderBarycentric, and the shader does more than interpolate"));
             }
-            StageInput::Live => self.read_scalar(BuiltIn::HelperInvocation, Kind::Bool).not(),
-            StageInput::VertexIndex => self.read_scalar(BuiltIn::VertexIndex, Kind::Uint),
-            StageInput::InstanceIndex => self.read_scalar(BuiltIn::InstanceIndex, Kind::Uint),
-            StageInput::FrontFacing => self.read_scalar(BuiltIn::FrontFacing, Kind::Bool),
-            StageInput::SampleIndex => self.read_scalar(BuiltIn::SampleId, Kind::Uint),
-            StageInput::Layer => self.read_scalar(BuiltIn::Layer, Kind::Uint),
-            StageInput::SampleMask => {
-                self.read(Place::BuiltIn(BuiltIn::SampleMask), Kind::Uint, Shape::Array(1), &[0], None)
-            }
+            StageInput::Live => self.read_scalar(BuiltIn::HelperInvocation, ValKind::Bool).not(),
+            StageInput::VertexIndex => self.read_scalar(BuiltIn::VertexIndex, ValKind::Uint),
+            StageInput::InstanceIndex => self.read_scalar(BuiltIn::InstanceIndex, ValKind::Uint),
+            StageInput::FrontFacing => self.read_scalar(BuiltIn::FrontFacing, ValKind::Bool),
+            StageInput::SampleIndex => self.read_scalar(BuiltIn::SampleId, ValKind::Uint),
+            StageInput::Layer => self.read_scalar(BuiltIn::Layer, ValKind::Uint),
+            StageInput::SampleMask => self.read(
+                VariableAddress::BuiltIn(BuiltIn::SampleMask),
+                ValKind::Uint,
+                VariableShape::Array(1),
+                &[0],
+                None,
+            ),
             StageInput::PointCoord(component) => vector(BuiltIn::PointCoord, 2, component),
-            StageInput::Attribute { location, component } => {
-                self.read(Place::Location(location), Kind::Uint, Shape::Vector(4), &[component], None)
-            }
+            StageInput::Attribute { location, component } => self.read(
+                VariableAddress::Location(location),
+                ValKind::Uint,
+                VariableShape::Vector(4),
+                &[component],
+                None,
+            ),
             StageInput::FragCoord(component) => {
                 // Using the sample's index is what makes the position the sample's.
-                self.stage.interface.pixel.at_sample.then(|| self.read_scalar(BuiltIn::SampleId, Kind::Uint));
+                self.stage.interface.pixel.at_sample.then(|| self.read_scalar(BuiltIn::SampleId, ValKind::Uint));
                 vector(BuiltIn::FragCoord, 4, component)
             }
             StageInput::Flat { parameter, component } => self.read(
-                Place::Location(parameter),
-                Kind::Float,
-                Shape::Vector(4),
+                VariableAddress::Location(parameter),
+                ValKind::Float,
+                VariableShape::Vector(4),
                 &[component],
                 Some(Decoration::Flat),
             ),
             StageInput::PerVertex { parameter, component, vertex } => {
                 enable(self.writer, BuiltIn::BaryCoordKHR);
                 let decoration = Some(Decoration::PerVertexKHR);
-                self.read(Place::Location(parameter), Kind::Float, Shape::PerVertex, &[vertex, component], decoration)
+                self.read(
+                    VariableAddress::Location(parameter),
+                    ValKind::Float,
+                    VariableShape::PerVertex,
+                    &[vertex, component],
+                    decoration,
+                )
             }
             StageInput::Barycentric { component, .. } => self.interpolate(input, 3, component + 1),
             StageInput::Interpolated { component, .. } => self.interpolate(input, 4, component),
@@ -260,23 +294,23 @@ impl<'w> Emitter<'w> {
         use Interpolation::*;
         let locate = |input| match input {
             StageInput::Interpolated { parameter, interpolation, .. } => {
-                Some((Place::Location(parameter), interpolation))
+                Some((VariableAddress::Location(parameter), interpolation))
             }
             StageInput::Barycentric { interpolation, .. } if interpolation.is_linear() => {
-                Some((Place::BuiltIn(BuiltIn::BaryCoordNoPerspKHR), interpolation))
+                Some((VariableAddress::BuiltIn(BuiltIn::BaryCoordNoPerspKHR), interpolation))
             }
             StageInput::Barycentric { interpolation, .. } => {
-                Some((Place::BuiltIn(BuiltIn::BaryCoordKHR), interpolation))
+                Some((VariableAddress::BuiltIn(BuiltIn::BaryCoordKHR), interpolation))
             }
             _ => None,
         };
-        let (writer, float) = (self.writer, self.writer.type_of(Kind::Float));
+        let (writer, float) = (self.writer, self.writer.type_of(ValKind::Float));
         let Some((place, interpolation)) = locate(input) else { return writer.uint(0) };
         let mut uses = self.stage.interface.inputs.iter().filter_map(|&other| locate(other));
         let is_alone = uses.all(|other| other.0 != place || other.1 == interpolation);
         let is_sample = matches!(interpolation, Sample | LinearSample);
-        let variable = self.variable(StorageClass::Input, place, float, Shape::Vector(count), |variable| {
-            if interpolation.is_linear() && matches!(place, Place::Location(_)) {
+        let variable = self.variable(StorageClass::Input, place, float, VariableShape::Vector(count), |variable| {
+            if interpolation.is_linear() && matches!(place, VariableAddress::Location(_)) {
                 writer.decorate(variable, Decoration::NoPerspective, &[]);
             }
             if is_alone && is_sample {
@@ -287,7 +321,7 @@ impl<'w> Emitter<'w> {
             }
         });
         if is_alone || matches!(interpolation, Center | LinearCenter) {
-            return writer.load(Kind::Float, self.element(StorageClass::Input, variable, float, &[component]));
+            return writer.load(ValKind::Float, self.element(StorageClass::Input, variable, float, &[component]));
         }
         writer.require(Capability::InterpolationFunction, Feature::SampleShading);
         let vector = writer.intern(Spv::TypeVector, &[float, count]);
@@ -295,12 +329,12 @@ impl<'w> Emitter<'w> {
             writer.glsl_typed(
                 Glsl::InterpolateAtSample,
                 vector,
-                &[variable, self.read_scalar(BuiltIn::SampleId, Kind::Uint).id()],
+                &[variable, self.read_scalar(BuiltIn::SampleId, ValKind::Uint).id()],
             )
         } else {
             writer.glsl_typed(Glsl::InterpolateAtCentroid, vector, &[variable])
         };
-        writer.op(Spv::CompositeExtract, Kind::Float, &[whole, component.into()])
+        writer.op(Spv::CompositeExtract, ValKind::Float, &[whole, component.into()])
     }
 
     pub(super) fn output(&mut self, value: Value) -> Result<()> {
@@ -313,12 +347,17 @@ impl<'w> Emitter<'w> {
             } else {
                 index
             };
-            (Place::BuiltIn(built_in), ColorType::Float, Shape::Array(u32::from(last) + 1), Some(index))
+            (
+                VariableAddress::BuiltIn(built_in),
+                ColorType::Float,
+                VariableShape::Array(u32::from(last) + 1),
+                Some(index),
+            )
         };
-        let scalar = |built_in, ty| (Place::BuiltIn(built_in), ty, Shape::Scalar, None);
+        let scalar = |built_in, ty| (VariableAddress::BuiltIn(built_in), ty, VariableShape::Scalar, None);
         let (place, ty, shape, index) = match StageOutput::from_attr(self.function.attr(value)) {
             StageOutput::Keep => {
-                self.stage.kept.inspect(|&kept| writer.store(kept, writer.load(Kind::Bool, kept).or(mask)));
+                self.stage.kept.inspect(|&kept| writer.store(kept, writer.load(ValKind::Bool, kept).or(mask)));
                 return Ok(());
             }
             StageOutput::Stencil if !writer.profile.stencil_export => {
@@ -328,14 +367,16 @@ impl<'w> Emitter<'w> {
                 return Err(self.lacks(value, "a third colour output beside the two sources of a dual-source blend"));
             }
             StageOutput::Position(index) => {
-                (Place::BuiltIn(BuiltIn::Position), ColorType::Float, Shape::Vector(4), Some(index))
+                (VariableAddress::BuiltIn(BuiltIn::Position), ColorType::Float, VariableShape::Vector(4), Some(index))
             }
             StageOutput::PointSize => scalar(BuiltIn::PointSize, ColorType::Float),
             StageOutput::Layer => scalar(BuiltIn::Layer, ColorType::Uint),
             StageOutput::Viewport => scalar(BuiltIn::ViewportIndex, ColorType::Uint),
             StageOutput::Depth => scalar(BuiltIn::FragDepth, ColorType::Float),
             StageOutput::Stencil => scalar(BuiltIn::FragStencilRefEXT, ColorType::Sint),
-            StageOutput::SampleMask => (Place::BuiltIn(BuiltIn::SampleMask), ColorType::Uint, Shape::Array(1), Some(0)),
+            StageOutput::SampleMask => {
+                (VariableAddress::BuiltIn(BuiltIn::SampleMask), ColorType::Uint, VariableShape::Array(1), Some(0))
+            }
             StageOutput::ClipDistance(index) => {
                 array(BuiltIn::ClipDistance, index, |other| matches!(other, StageOutput::ClipDistance(_)))
             }
@@ -343,19 +384,22 @@ impl<'w> Emitter<'w> {
                 array(BuiltIn::CullDistance, index, |other| matches!(other, StageOutput::CullDistance(_)))
             }
             StageOutput::Parameter { parameter, component } => {
-                (Place::Location(parameter), ColorType::Float, Shape::Vector(4), Some(component))
+                (VariableAddress::Location(parameter), ColorType::Float, VariableShape::Vector(4), Some(component))
             }
-            StageOutput::Color { target, component, ty } => {
-                (Place::Location(target), color_type(self.options, target, ty), Shape::Vector(4), Some(component))
-            }
+            StageOutput::Color { target, component, ty } => (
+                VariableAddress::Location(target),
+                color_type(self.options, target, ty),
+                VariableShape::Vector(4),
+                Some(component),
+            ),
         };
         let (scalar, data) = match ty {
-            ColorType::Uint => (writer.type_of(Kind::Uint), data.uint_id()),
+            ColorType::Uint => (writer.type_of(ValKind::Uint), data.uint_id()),
             ColorType::Sint => {
                 let signed = writer.intern(Spv::TypeInt, &[32, 1]);
                 (signed, writer.typed(Spv::Bitcast, signed, &[data.id()]))
             }
-            _ => (writer.type_of(Kind::Float), data.cast(Kind::Float).id()),
+            _ => (writer.type_of(ValKind::Float), data.cast(ValKind::Float).id()),
         };
         let variable = self.variable(StorageClass::Output, place, scalar, shape, |_| {});
         writer.when(mask, || {
@@ -365,19 +409,19 @@ impl<'w> Emitter<'w> {
     }
 
     pub(super) fn derivative(&mut self, value: Value) {
-        let source = self.get(self.function.arg(value, 0), 0).cast(Kind::Float);
+        let source = self.get(self.function.arg(value, 0), 0).cast(ValKind::Float);
         let op = match Axis::from_bits(self.function.attr(value)) {
             Axis::X => Spv::DPdxFine,
             Axis::Y => Spv::DPdyFine,
         };
         self.writer.capability(Capability::DerivativeControl);
-        self.define(value, &[self.writer.op(op, Kind::Float, &[source.id()])]);
+        self.define(value, &[self.writer.op(op, ValKind::Float, &[source.id()])]);
     }
 
     /// Ends the invocation.
     pub(super) fn end(&self) {
         if let Some(kept) = self.stage.kept {
-            let open = self.writer.begin_if(self.writer.load(Kind::Bool, kept).not());
+            let open = self.writer.begin_if(self.writer.load(ValKind::Bool, kept).not());
             self.writer.inst(Spv::Kill, &[]);
             self.writer.leave_if(&open);
         }

@@ -18,14 +18,14 @@ const OPERANDS: u32 = 9;
 const CASES_PER_MODULE: usize = 16;
 
 #[derive(Debug, Clone)]
-struct Case {
+struct ArithmeticCase {
     op: Op,
     attr: u32,
     operands: Vec<Type>,
     result: Type,
 }
 
-fn cases() -> Vec<Case> {
+fn cases() -> Vec<ArithmeticCase> {
     let mut cases = Vec::new();
     for &op in Op::ALL.iter().filter(|op| op.is_arithmetic()) {
         let signature = op.info().signature;
@@ -47,7 +47,7 @@ fn cases() -> Vec<Case> {
             };
             let mut operands: Vec<Type> = signature.chars().filter(|&letter| letter != '>').map(ty).collect();
             let result = operands.pop().unwrap();
-            cases.push(Case { op, attr: mode.attr(), operands, result });
+            cases.push(ArithmeticCase { op, attr: mode.attr(), operands, result });
         }
     }
     cases
@@ -85,7 +85,7 @@ fn place(ty: Type, index: usize) -> u32 {
 
 /// Rows of one dword for each thread: the operands, and then two for each case. With `constant`, that float is each
 /// case's first or second operand, in turn.
-fn function(cases: &[Case], constant: Option<f64>) -> Function {
+fn function(cases: &[ArithmeticCase], constant: Option<f64>) -> Function {
     let b = Builder::new(Function::new(Info { group_size: [THREADS, 1, 1], narrowed: true, ..Info::default() }, 0));
     b.function_mut().add_block();
     let (access, offset) = (Access::new(Space::Buffer, 4), b.input(Input::LocalId, 0).shl(2));
@@ -119,7 +119,7 @@ fn function(cases: &[Case], constant: Option<f64>) -> Function {
 }
 
 /// Whether host floats may give `actual`, by the bounds in `docs/arithmetic.md`.
-fn is_within_bound(case: &Case, operands: &[Known], actual: u64, expected: u64) -> bool {
+fn is_within_bound(case: &ArithmeticCase, operands: &[Known], actual: u64, expected: u64) -> bool {
     let is_denormal = |value: &Known| value.fflush().bits != value.bits;
     if case.op != Op::FToHalf && operands.iter().any(is_denormal) {
         return true;
@@ -148,7 +148,7 @@ fn is_float_format(number: Known) -> bool {
     Format::of_buffer(number.bits as u32 & 0x7f).is_some_and(|format| format.numeric == Numeric::Float)
 }
 
-fn compare(cases: &[Case], constant: Option<f64>, options: &SpirvOptions) {
+fn compare(cases: &[ArithmeticCase], constant: Option<f64>, options: &SpirvOptions) {
     let mut random = Rng::with_seed(5);
     let mut memory = vec![0; THREADS as usize * (OPERANDS as usize + 2 * CASES_PER_MODULE)];
     let cell = |row: u32, thread: u32| (row * THREADS + thread) as usize;
@@ -205,7 +205,7 @@ fn every_op_matches_on_a_host_that_lacks_everything() {
 fn operands_that_drivers_fold_still_flush_and_keep_nans() {
     let Some(device) = device() else { return };
     let is_tried =
-        |case: &Case| case.operands.len() > 1 && case.attr == Float::FLUSH.attr() && case.result == Type::B32;
+        |case: &ArithmeticCase| case.operands.len() > 1 && case.attr == Float::FLUSH.attr() && case.result == Type::B32;
     let cases: Vec<_> = cases().into_iter().filter(is_tried).flat_map(|case| [case.clone(), case]).collect();
     for constant in [0.0, -0.0, 1.0, -1.0, 2.0] {
         compare(&cases, Some(constant), &exact(device.profile()));
@@ -229,7 +229,7 @@ fn every_op_is_valid_on_every_profile() {
 fn host_floats_keep_range_finiteness_and_sign() {
     let Some(device) = device() else { return };
     // lavapipe flushes, and a composite op that keeps denormals may meet one on the way.
-    let is_tried = |case: &Case| match case.op {
+    let is_tried = |case: &ArithmeticCase| match case.op {
         Op::FToHalf | Op::FIntegral => true,
         Op::FDivScale | Op::FDivIsScaled | Op::FmaUnscale => false,
         op => case.attr == Float::FLUSH.attr() || op.info().fields.is_empty() && op.info().name.contains('f'),
@@ -238,7 +238,7 @@ fn host_floats_keep_range_finiteness_and_sign() {
     let options = SpirvOptions::new(Profile { exact_division: false, ..device.profile() }, FloatMode::Host);
     compare(&cases, None, &options);
 
-    let is_extreme = |case: &&Case| matches!(case.op, Op::FMin | Op::FMax);
+    let is_extreme = |case: &&ArithmeticCase| matches!(case.op, Op::FMin | Op::FMax);
     let extremes: Vec<_> = cases.iter().filter(is_extreme).flat_map(|case| [case.clone(), case.clone()]).collect();
     for constant in [0.0, -0.0, 1.0] {
         compare(&extremes, Some(constant), &options);
@@ -321,8 +321,8 @@ fn a_product_for_metal_keeps_its_negative_zero() {
 #[test]
 fn host_floats_are_close() {
     let Some(device) = device() else { return };
-    type Model = fn(f32) -> f32;
-    let cases: [(&str, Model); 11] = [
+    type ExpectedResult = fn(f32) -> f32;
+    let cases: [(&str, ExpectedResult); 11] = [
         ("frcp.b32 %x", f32::recip),
         ("frsq.b32 %x", |x| x.sqrt().recip()),
         ("fexp2.b32 %x", f32::exp2),

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use rspirv::binary::Disassemble;
 
-use super::{Module, Resource, RuntimeWord, SpirvOptions};
+use super::{EmittedModule, Resource, RuntimeWord, SpirvOptions};
 use crate::interp::Interpreter;
 use crate::ir::attr::{Access, Space};
 use crate::ir::parse::parse;
@@ -53,15 +53,15 @@ fn bare(profile: Profile) -> Profile {
     }
 }
 
-fn text(module: &Module) -> String {
+fn text(module: &EmittedModule) -> String {
     rspirv::dr::load_words(&module.words).unwrap().disassemble()
 }
 
-fn emit(function: Function, options: &SpirvOptions) -> crate::Result<Module> {
+fn emit(function: Function, options: &SpirvOptions) -> crate::Result<EmittedModule> {
     super::emit(&crate::compiler::fit_to_vulkan(function, options.float_mode, &mut |_, _| {})?, options)
 }
 
-fn validated(function: &Function, options: &SpirvOptions) -> Module {
+fn validated(function: &Function, options: &SpirvOptions) -> EmittedModule {
     let module = emit(function.clone(), options).unwrap();
     let mut command = Command::new("spirv-val");
     command.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
@@ -86,7 +86,7 @@ fn dwords(regions: &[Region]) -> Vec<u32> {
 
 /// All of memory after `groups` workgroups on the device.
 fn on_device(function: &Function, options: &SpirvOptions, groups: u32, regions: &[Region]) -> Vec<u32> {
-    let Module { words, reflection } = validated(function, options);
+    let EmittedModule { words, reflection } = validated(function, options);
     let value = |word: &RuntimeWord| if let RuntimeWord::UserData(index) = word { user_data(*index) } else { 0 };
     let range = |index| BufferRange { address: BASE, size: if index == 0 { regions[0].bytes.len() as u64 } else { 0 } };
     let ranges = reflection.bindings.iter().map(|binding| match binding.resource {

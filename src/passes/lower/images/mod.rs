@@ -18,7 +18,7 @@ use crate::resources::image_key::REFUSED;
 use crate::resources::key::{Key, SAMPLING_KNOWN};
 use crate::resources::plan::Plan;
 use crate::resources::strip_traces;
-use crate::texture::{ImageWork, Storage, misuse};
+use crate::texture::{ImageStorage, ImageWork, misuse};
 use views::{Binder, Source};
 
 /// The most pairs of an image and a sampler that one op is specialized for.
@@ -168,7 +168,7 @@ struct ImageMemory<'b> {
     range: Option<u32>,
 }
 
-impl<'b> Storage<Sym<'b>> for ImageMemory<'b> {
+impl<'b> ImageStorage<Sym<'b>> for ImageMemory<'b> {
     fn load(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
         let dwords = self.builder.load(access.in_range(self.range), mask, address);
         from_fn(|index| dwords.get(index).copied().unwrap_or(mask.b32(0)))

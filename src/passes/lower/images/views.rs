@@ -18,7 +18,7 @@ use crate::isa::{Format, Layout, Numeric, s_sharp, t_sharp};
 use crate::resources::plan::Plan;
 use crate::resources::samplers::{changes_gamma, has_black_border, needs_software};
 use crate::resources::texture_uses::has_instruction;
-use crate::texture::{ImageWork, Position, Texels, sample};
+use crate::texture::{ImageWork, TexelPosition, Texels, sample};
 
 const HOST_NOTE: &str = "Filtering, the level of detail and the rounding of stored texels are the host's own.";
 const GENERAL_NOTE: &str = "With the general key, each image must hold floats unless the access is atomic or packed, \
@@ -355,7 +355,7 @@ impl<'b> Texels<Sym<'b>> for Fetcher<'_, 'b> {
         None
     }
 
-    fn fetch(&mut self, mask: Sym<'b>, level: &Sym<'b>, position: Position<Sym<'b>>) -> [Sym<'b>; 4] {
+    fn fetch(&mut self, mask: Sym<'b>, level: &Sym<'b>, position: TexelPosition<Sym<'b>>) -> [Sym<'b>; 4] {
         let ImageWork { access, operands, .. } = self.site.work;
         let access = ImageAccess { lod: Lod::Level, ..ImageAccess::new(Action::Load, access.dim) };
         let operands = ImageOperands { mask, level: *level, coordinates: position.coordinates(access.dim), ..operands };

@@ -15,7 +15,7 @@ use crate::guest::target::Stage;
 use crate::interface::stage::Interface;
 use crate::interp::{Interpreter, Probe};
 use crate::ir::Function;
-use crate::resources::{Key, Plan, Resolved};
+use crate::resources::{Key, Resolved, ResourcePlan};
 #[cfg(target_arch = "x86_64")]
 use crate::x86;
 
@@ -81,7 +81,7 @@ pub struct Program {
 }
 
 pub(super) struct Resources {
-    pub plan: Plan,
+    pub plan: ResourcePlan,
     pub key: Key,
 }
 

@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use crate::error::{Error, Result};
 use crate::guest::target::{Target, WaveSize};
+use crate::isa::gfx10::MAX_DWORDS;
 use crate::isa::{Control, Instruction, Meaning, Transfer, decode};
 use crate::limits;
 
-pub(super) struct Code<'a> {
+pub(super) struct DecodedCode<'a> {
     pub bytes: &'a [u8],
     target: Target,
     wave: WaveSize,
@@ -24,7 +25,7 @@ pub(super) struct Code<'a> {
     wasted: usize,
 }
 
-impl<'a> Code<'a> {
+impl<'a> DecodedCode<'a> {
     pub fn new(bytes: &'a [u8], target: Target, wave: WaveSize) -> Result<Self> {
         limits::CODE_BYTES.check(bytes.len())?;
         let dwords = bytes.len() / 4;
@@ -125,12 +126,12 @@ impl<'a> Code<'a> {
     /// Explores from a guess, and says whether it is code: outside known instructions, and leading to nothing but
     /// valid ones. Otherwise nothing is kept. An address that `is_traced` may branch to an illegal instruction.
     pub fn try_explore(&mut self, pc: u32, is_traced: bool) -> Result<bool> {
-        // An instruction has at most five dwords, so only one that starts in the four before `pc` can cover it.
+        // Only an instruction that starts less than `MAX_DWORDS` dwords before `pc` can cover it.
         let covers = |earlier: u32| {
             let index = pc.checked_sub(4 * earlier).and_then(|start| self.index(start));
             index.is_some_and(|index| self.instructions[index as usize].next_pc() > pc)
         };
-        if !self.contains(pc) || self.index(pc).is_none() && (1..5).any(covers) {
+        if !self.contains(pc) || self.index(pc).is_none() && (1..MAX_DWORDS as u32).any(covers) {
             return Ok(false);
         }
         let known = self.instructions.len();

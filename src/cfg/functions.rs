@@ -2,12 +2,12 @@
 
 use hashbrown::HashSet;
 
-use super::code::Code;
+use super::code::DecodedCode;
 use crate::isa::{Opcode, Operand, Transfer, sgpr};
 
 /// Sweeps the whole file for the addresses that its code forms, and for code that nothing falls or branches into and
 /// that ends in a computed jump. The guesses are in order, and may be wrong or too few, so no proof uses them.
-pub(super) fn guess_starts(code: &Code, entry: u32) -> Vec<u32> {
+pub(super) fn guess_starts(code: &DecodedCode, entry: u32) -> Vec<u32> {
     let mut starts = Vec::new();
     let mut branch_targets = HashSet::new();
     // Code that follows a gap, each with whether it has a computed jump before the next gap.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::code::Code;
+use super::code::DecodedCode;
 use super::targets;
 use crate::error::{Error, Result};
 use crate::guest::target::{Target, WaveSize};
@@ -35,7 +35,7 @@ pub enum Walk {
 ///
 /// If the code is over a limit, or the walk starts where no instruction can.
 pub fn disassemble(code: &[u8], walk: Walk, target: Target, wave: WaveSize) -> Result<Listing<'_>> {
-    let mut traced = Code::new(code, target, wave)?;
+    let mut traced = DecodedCode::new(code, target, wave)?;
     let (entry, linear) = match walk {
         Walk::From(entry) => (entry, false),
         Walk::Linear => (0, true),

@@ -74,10 +74,10 @@ fn discover_with(
     target: Target,
     wave: WaveSize,
     mode: u32,
-    merge: impl FnOnce(&mut Vec<Node>, &[Instruction]),
+    merge: impl FnOnce(&mut Vec<FlowNode>, &[Instruction]),
 ) -> Result<Flow> {
     let _span = tracing::debug_span!("discover").entered();
-    let mut code = code::Code::new(code, target, wave)?;
+    let mut code = code::DecodedCode::new(code, target, wave)?;
     let targets = targets::find(&mut code, entry)?;
     let mut nodes = build::build(&code, entry, &targets)?;
     merge(&mut nodes, &code.instructions);
@@ -92,7 +92,7 @@ fn discover_with(
 pub struct Flow {
     /// Each reachable instruction, once.
     pub instructions: Vec<Instruction>,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<FlowNode>,
 }
 
 impl Flow {
@@ -112,7 +112,7 @@ impl Flow {
 
 /// A run of instructions with one way in.
 #[derive(Debug, Clone)]
-pub struct Node {
+pub struct FlowNode {
     /// Indices into [`Flow::instructions`]; perhaps none. A control instruction can only be the last, unless it never
     /// leaves the run (`s_trap 1`). Only `exit` says where control goes: the instruction has its register effects alone.
     pub instructions: Range<u32>,
@@ -158,7 +158,7 @@ fn find(parents: &mut [u32], mut node: u32) -> u32 {
     node
 }
 
-impl Node {
+impl FlowNode {
     /// A node with no instructions.
     fn empty(exit: Exit, exit_pc: u32) -> Self {
         Self { instructions: 0..0, mode: KnownMode::default(), set_selector: None, exit, exit_pc }

@@ -1,7 +1,7 @@
 //! Which bits of the MODE hardware register are known at compile time.
 
-use super::Node;
-use crate::isa::{HardwareRegister, Instruction, Opcode, Operand};
+use super::FlowNode;
+use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, mode};
 
 /// The MODE register, as far as it is known. Unknown bits of `value` are zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -16,8 +16,8 @@ impl KnownMode {
     pub fn step(&mut self, instruction: &Instruction) {
         let immediate = || Some(u32::from(instruction.immediate()));
         match instruction.opcode {
-            Opcode::s_round_mode => self.write(0x0f, immediate()),
-            Opcode::s_denorm_mode => self.write(0xf0, immediate()),
+            Opcode::s_round_mode => self.write(mode::ROUND.mask(), immediate()),
+            Opcode::s_denorm_mode => self.write(mode::DENORM.mask(), immediate()),
             Opcode::s_setreg_b32 | Opcode::s_setreg_imm32_b32 => {
                 let field = instruction.hardware_register();
                 if field.id == HardwareRegister::MODE {
@@ -46,7 +46,7 @@ impl KnownMode {
 }
 
 /// Sets each node's `mode`. Known bits are only ever lost, so a node is visited at most 33 times.
-pub(super) fn propagate(nodes: &mut [Node], instructions: &[Instruction], value: u32) {
+pub(super) fn propagate(nodes: &mut [FlowNode], instructions: &[Instruction], value: u32) {
     let initial = KnownMode { value, known: u32::MAX };
     let after = |mut mode: KnownMode, instruction| {
         mode.step(instruction);

@@ -1,19 +1,19 @@
 //! Depth-first order.
 
-use super::{Exit, Node};
+use super::{Exit, FlowNode};
 
 const UNREACHED: u32 = u32::MAX;
 
 /// A depth-first search from node 0.
-pub(super) struct Search {
+pub(super) struct DepthFirst {
     /// The nodes that were reached, each after its descendants.
     pub postorder: Vec<u32>,
     /// For each node, the range of its descendants in `postorder`; the node itself is the last.
     spans: Vec<(u32, u32)>,
 }
 
-impl Search {
-    pub fn new(nodes: &[Node]) -> Self {
+impl DepthFirst {
+    pub fn new(nodes: &[FlowNode]) -> Self {
         let mut postorder = Vec::with_capacity(nodes.len());
         let mut spans = vec![(UNREACHED, UNREACHED); nodes.len()];
         let mut path = vec![(0u32, 0usize)];
@@ -49,8 +49,8 @@ impl Search {
 }
 
 /// Puts the nodes in reverse postorder. Unreachable nodes go, and so does an empty entry that is not needed.
-pub(super) fn sort(nodes: &mut Vec<Node>) {
-    let Search { mut postorder, spans } = Search::new(nodes);
+pub(super) fn sort(nodes: &mut Vec<FlowNode>) {
+    let DepthFirst { mut postorder, spans } = DepthFirst::new(nodes);
     if let Exit::Jump(first) = nodes[0].exit {
         let leads_there = |&node: &u32| node != 0 && nodes[node as usize].exit.successors().any(|next| next == first);
         if nodes[0].instructions.is_empty() && !postorder.iter().any(leads_there) {
@@ -61,7 +61,7 @@ pub(super) fn sort(nodes: &mut Vec<Node>) {
     let last = postorder.len() as u32 - 1;
     let mut sorted = Vec::with_capacity(postorder.len());
     for &index in postorder.iter().rev() {
-        let mut node = std::mem::replace(&mut nodes[index as usize], Node::empty(Exit::Trap, 0));
+        let mut node = std::mem::replace(&mut nodes[index as usize], FlowNode::empty(Exit::Trap, 0));
         node.exit.redirect(|next| last - spans[next as usize].1);
         sorted.push(node);
     }

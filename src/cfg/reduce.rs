@@ -8,14 +8,14 @@
 
 use hashbrown::HashMap;
 
-use super::order::Search;
-use super::{Exit, Node, find};
+use super::order::DepthFirst;
+use super::{Exit, FlowNode, find};
 
 const NONE: u32 = u32::MAX;
 
 /// Node 0 must have no predecessor.
-pub(super) fn make_reducible(nodes: &mut Vec<Node>) {
-    let search = Search::new(nodes);
+pub(super) fn make_reducible(nodes: &mut Vec<FlowNode>) {
+    let search = DepthFirst::new(nodes);
     let mut graph = Predecessors::new(nodes, &search);
     // The average edge may enter one loop from the side.
     let budget = 2 * graph.edges.len();
@@ -54,20 +54,20 @@ pub(super) fn make_reducible(nodes: &mut Vec<Node>) {
 
 /// A successor slot of a node, linked into a list of the edges with one target.
 #[derive(Clone, Copy)]
-struct Edge {
+struct InEdge {
     from: u32,
     slot: u32,
     next: u32,
 }
 
 struct Predecessors {
-    edges: Vec<Edge>,
+    edges: Vec<InEdge>,
     /// For each node, the first of its entries and the first of its back edges.
     lists: Vec<[u32; 2]>,
 }
 
 impl Predecessors {
-    fn new(nodes: &[Node], search: &Search) -> Self {
+    fn new(nodes: &[FlowNode], search: &DepthFirst) -> Self {
         let mut graph = Self { edges: Vec::with_capacity(2 * nodes.len()), lists: vec![[NONE; 2]; nodes.len()] };
         for &from in &search.postorder {
             for (slot, to) in (0..).zip(nodes[from as usize].exit.successors()) {
@@ -79,7 +79,7 @@ impl Predecessors {
 
     fn add(&mut self, from: u32, slot: u32, to: u32, back: bool) {
         let next = std::mem::replace(&mut self.lists[to as usize][usize::from(back)], self.edges.len() as u32);
-        self.edges.push(Edge { from, slot, next });
+        self.edges.push(InEdge { from, slot, next });
     }
 
     /// The edges into a node, or into its loop once that is collapsed, that do not close a cycle.
@@ -93,14 +93,14 @@ impl Predecessors {
 }
 
 struct EdgeList<'a> {
-    edges: &'a [Edge],
+    edges: &'a [InEdge],
     next: u32,
 }
 
 impl Iterator for EdgeList<'_> {
-    type Item = Edge;
+    type Item = InEdge;
 
-    fn next(&mut self) -> Option<Edge> {
+    fn next(&mut self) -> Option<InEdge> {
         let edge = *self.edges.get(self.next as usize)?;
         self.next = edge.next;
         Some(edge)
@@ -109,7 +109,7 @@ impl Iterator for EdgeList<'_> {
 
 /// Routes all entries and back edges of each strongly connected component that has one of `headers` through one
 /// dispatcher. The components are Kosaraju's.
-fn flatten_components(nodes: &mut Vec<Node>, search: &Search, headers: &[u32]) {
+fn flatten_components(nodes: &mut Vec<FlowNode>, search: &DepthFirst, headers: &[u32]) {
     let graph = Predecessors::new(nodes, search);
     let mut is_header = vec![false; nodes.len()];
     for &header in headers {
@@ -139,9 +139,9 @@ fn flatten_components(nodes: &mut Vec<Node>, search: &Search, headers: &[u32]) {
 
 /// Sends a loop's entries and back edges through a new dispatcher. The two groups share no node that sets the selector,
 /// since that node would be a second entry.
-fn add_dispatcher(nodes: &mut Vec<Node>, header: u32, groups: [impl Iterator<Item = Edge>; 2]) {
+fn add_dispatcher(nodes: &mut Vec<FlowNode>, header: u32, groups: [impl Iterator<Item = InEdge>; 2]) {
     let (dispatcher, pc) = (nodes.len() as u32, nodes[header as usize].exit_pc);
-    nodes.push(Node::empty(Exit::Trap, pc));
+    nodes.push(FlowNode::empty(Exit::Trap, pc));
     let (mut destinations, mut selectors) = (Vec::new(), HashMap::new());
     for group in groups {
         let mut setters = HashMap::new();
@@ -157,7 +157,7 @@ fn add_dispatcher(nodes: &mut Vec<Node>, header: u32, groups: [impl Iterator<Ite
                     destinations.push(destination);
                     destinations.len() as u32 - 1
                 });
-                nodes.push(Node { set_selector: Some(selector), ..Node::empty(Exit::Jump(dispatcher), pc) });
+                nodes.push(FlowNode { set_selector: Some(selector), ..FlowNode::empty(Exit::Jump(dispatcher), pc) });
             }
         }
     }

@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 
-use super::code::Code;
-use super::set::Set;
-use super::state::{State, Summary};
+use super::code::DecodedCode;
+use super::set::NumberSet;
+use super::state::{KnownValues, Summary};
 use crate::isa::{Condition, Instruction, Opcode, Operand, Transfer};
 
 /// Past this much work nothing is proven.
@@ -21,7 +21,7 @@ const MAX_STEPS: usize = 4_000_000;
 
 /// What a computed jump or call is proven to do.
 #[derive(Default)]
-pub(super) struct Proof {
+pub(super) struct JumpProof {
     /// Whether it may go back to the instruction after the running function's call.
     pub returns: bool,
     /// Everywhere else that it may go.
@@ -29,24 +29,24 @@ pub(super) struct Proof {
 }
 
 /// A function's pc, and the first SGPR of its return address. The shader itself has none.
-type Function = (u32, Option<u8>);
+type Callee = (u32, Option<u8>);
 
 /// The pcs that follow a block within its function, each with the SCC that leads there, if that decides.
 type Successors = Vec<(u32, Option<bool>)>;
 
 struct Prover<'a, 'code> {
-    code: &'a Code<'code>,
+    code: &'a DecodedCode<'code>,
     /// The state in which every function starts.
-    start: State,
-    summaries: BTreeMap<Function, Summary>,
-    proofs: HashMap<u32, Proof>,
+    start: KnownValues,
+    summaries: BTreeMap<Callee, Summary>,
+    proofs: HashMap<u32, JumpProof>,
     steps: usize,
 }
 
 /// A proof for every computed jump that can run, by its pc. Only explored code is looked at.
-pub(super) fn prove(code: &Code, entry: u32) -> Option<HashMap<u32, Proof>> {
+pub(super) fn prove(code: &DecodedCode, entry: u32) -> Option<HashMap<u32, JumpProof>> {
     let spills = code.instructions.iter().filter(|instruction| instruction.opcode == Opcode::v_writelane_b32);
-    let start = State::symbolic(spills.map(|spill| spill.dst));
+    let start = KnownValues::symbolic(spills.map(|spill| spill.dst));
     let summaries = BTreeMap::from([((entry, None), Summary::of(&start))]);
     let mut prover = Prover { code, start, summaries, proofs: HashMap::new(), steps: 0 };
     loop {
@@ -62,7 +62,7 @@ pub(super) fn prove(code: &Code, entry: u32) -> Option<HashMap<u32, Proof>> {
 
 impl Prover<'_, '_> {
     /// Weakens a function's summary to what holds at each of its returns. Fails at a jump that is not understood.
-    fn run(&mut self, function: Function) -> Option<()> {
+    fn run(&mut self, function: Callee) -> Option<()> {
         let mut states = BTreeMap::from([(function.0, self.start.clone())]);
         let mut pending = BTreeSet::from([function.0]);
         while let Some(pc) = pending.pop_first() {
@@ -83,7 +83,7 @@ impl Prover<'_, '_> {
     }
 
     /// Runs a block. Gives its successors, and the state at its end.
-    fn visit(&mut self, function: Function, pc: u32, mut state: State) -> Option<(Successors, State)> {
+    fn visit(&mut self, function: Callee, pc: u32, mut state: KnownValues) -> Option<(Successors, KnownValues)> {
         self.code.index(pc)?;
         let (last, body) = self.code.instructions[self.code.block(pc)].split_last()?;
         self.steps += 1 + body.len();
@@ -105,7 +105,7 @@ impl Prover<'_, '_> {
                 let scc = |value| (condition == Condition::Scc).then_some(value);
                 vec![(target, scc(when)), (last.next_pc(), scc(!when))]
             }
-            Transfer::Call(target) => self.call(last, &Set::one(target), &mut state)?,
+            Transfer::Call(target) => self.call(last, &NumberSet::one(target), &mut state)?,
             Transfer::IndirectJump if is_return => {
                 self.proofs.entry(last.pc).or_default().returns = true;
                 self.summaries.get_mut(&function)?.weaken(&Summary::of(&state));
@@ -124,7 +124,7 @@ impl Prover<'_, '_> {
     }
 
     /// Steps over a call of any of `callees`, and gives the instruction after it as the one successor.
-    fn call(&mut self, call: &Instruction, callees: &Set, state: &mut State) -> Option<Successors> {
+    fn call(&mut self, call: &Instruction, callees: &NumberSet, state: &mut KnownValues) -> Option<Successors> {
         let Operand::Sgpr(link) = call.dst else { return None };
         let mut summary = Summary::of(&self.start);
         for callee in callees.iter() {

@@ -8,7 +8,7 @@ pub(super) const MAX_LISTED: usize = 4096;
 const MAX_COMBINED: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Set {
+pub(super) enum NumberSet {
     /// `count` values, wrapping around. A count of `u32::MAX` stands for a run with no end.
     Run { first: u32, step: u32, count: u32 },
     /// Sorted, with at least two values.
@@ -38,17 +38,17 @@ impl Interval {
     }
 
     /// Its multiples of `alignment`, which is a power of two.
-    fn multiples(self, alignment: u32) -> Set {
+    fn multiples(self, alignment: u32) -> NumberSet {
         let skipped = self.first.wrapping_neg() % alignment;
         let count = (self.width().saturating_sub(skipped) / alignment).saturating_add(1);
         match count {
-            u32::MAX => Set::ANY,
-            _ => Set::Run { first: self.first.wrapping_add(skipped), step: alignment, count },
+            u32::MAX => NumberSet::ANY,
+            _ => NumberSet::Run { first: self.first.wrapping_add(skipped), step: alignment, count },
         }
     }
 }
 
-impl Set {
+impl NumberSet {
     pub const ANY: Self = Self::Run { first: 0, step: 1, count: u32::MAX };
 
     pub const fn one(first: u32) -> Self {
@@ -184,15 +184,16 @@ impl Set {
 fn a_bound_loses_no_value() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut near_an_edge = || [0, 1 << 31][rng.usize(..2)] + rng.u32(..1200).wrapping_sub(600) % (1 << 31);
-    let holds = |set: &Set, value: u32| match *set {
-        Set::Run { first, step: step @ 1.., count } => {
+    let holds = |set: &NumberSet, value: u32| match *set {
+        NumberSet::Run { first, step: step @ 1.., count } => {
             let distance = value.wrapping_sub(first);
             count == u32::MAX || distance.is_multiple_of(step) && distance / step < count
         }
         _ => set.iter().any(|member| member == value),
     };
     for round in 0..2000 {
-        let set = Set::Run { first: near_an_edge(), step: [1, 1, 4, 6][round % 4], count: 1 + near_an_edge() % 700 };
+        let set =
+            NumberSet::Run { first: near_an_edge(), step: [1, 1, 4, 6][round % 4], count: 1 + near_an_edge() % 700 };
         let interval = Interval { first: near_an_edge(), last: near_an_edge() };
         let (within, clamped) = (set.within(interval), set.clamped(interval, interval.last));
         for value in set.iter().filter(|&value| interval.contains(value)) {

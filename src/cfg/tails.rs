@@ -3,9 +3,9 @@
 //! A node that ends in a copy of a whole other node, with the same exit, jumps to that node instead. Memory accesses are
 //! never merged, since a fault must name its own pc. Node 0 is an empty jump, and stays one.
 
-use super::order::Search;
-use super::{Condition, Exit, Node, find};
-use crate::isa::{Control, Family, Instruction, Meaning, Opcode};
+use super::order::DepthFirst;
+use super::{Condition, Exit, FlowNode, find};
+use crate::isa::{Category, Control, Instruction, Meaning, Opcode};
 
 /// Copies of copies need a round each.
 const MAX_ROUNDS: usize = 8;
@@ -13,7 +13,7 @@ const MAX_ROUNDS: usize = 8;
 const MAX_ORIGINALS: usize = 32;
 const MAX_ORIGINAL_INSTRUCTIONS: usize = 64;
 
-pub(super) fn merge(nodes: &mut Vec<Node>, instructions: &[Instruction]) {
+pub(super) fn merge(nodes: &mut Vec<FlowNode>, instructions: &[Instruction]) {
     share_end(nodes);
     for round in 0..=MAX_ROUNDS {
         bypass_empty_nodes(nodes, instructions);
@@ -24,7 +24,7 @@ pub(super) fn merge(nodes: &mut Vec<Node>, instructions: &[Instruction]) {
 }
 
 /// Sends every path that ends to one `s_endpgm`, so that tails before it have the same exit.
-fn share_end(nodes: &mut Vec<Node>) {
+fn share_end(nodes: &mut Vec<FlowNode>) {
     let shared = nodes.len() as u32;
     if nodes.iter().filter(|node| node.exit == Exit::End).count() < 2 {
         return;
@@ -32,7 +32,7 @@ fn share_end(nodes: &mut Vec<Node>) {
     let mut end = None;
     for node in nodes.iter_mut().filter(|node| node.exit == Exit::End) {
         let last = node.instructions.end - 1;
-        end.get_or_insert(Node { instructions: last..last + 1, ..node.clone() });
+        end.get_or_insert(FlowNode { instructions: last..last + 1, ..node.clone() });
         node.instructions.end = last;
         node.exit = Exit::Jump(shared);
     }
@@ -43,14 +43,14 @@ fn share_end(nodes: &mut Vec<Node>) {
 fn is_inert(instruction: &Instruction) -> bool {
     let row = instruction.row();
     match row.meaning {
-        Meaning::Hint => !matches!(row.family, Family::Smem | Family::Mubuf),
-        Meaning::Control(Control::Jump | Control::Branch { .. }) => row.family == Family::Sopp,
+        Meaning::Hint => !matches!(row.category, Category::ScalarMemory | Category::Buffer),
+        Meaning::Control(Control::Jump | Control::Branch { .. }) => row.category == Category::Program,
         _ => false,
     }
 }
 
 /// Points each edge past the nodes that only jump on, so that exits to the same place compare equal.
-fn bypass_empty_nodes(nodes: &mut [Node], instructions: &[Instruction]) {
+fn bypass_empty_nodes(nodes: &mut [FlowNode], instructions: &[Instruction]) {
     let mut forward: Vec<u32> = (0..nodes.len() as u32).collect();
     for (index, node) in nodes.iter().enumerate().skip(1) {
         if let Exit::Jump(next) = node.exit
@@ -71,8 +71,8 @@ fn bypass_empty_nodes(nodes: &mut [Node], instructions: &[Instruction]) {
 }
 
 /// Returns whether anything changed.
-fn merge_copies(nodes: &mut [Node], instructions: &[Instruction]) -> bool {
-    let search = Search::new(nodes);
+fn merge_copies(nodes: &mut [FlowNode], instructions: &[Instruction]) -> bool {
+    let search = DepthFirst::new(nodes);
     // Merging a way into a loop with a way around it could give the loop a second entry, so the key tells them apart.
     let key = |index: u32| {
         let exit = &nodes[index as usize].exit;
@@ -107,12 +107,12 @@ fn merge_copies(nodes: &mut [Node], instructions: &[Instruction]) -> bool {
 }
 
 /// The index of the instruction where `node`'s copy of `original` starts, if it ends in one.
-fn start_of_copy(node: &Node, original: &Node, instructions: &[Instruction]) -> Option<u32> {
+fn start_of_copy(node: &FlowNode, original: &FlowNode, instructions: &[Instruction]) -> Option<u32> {
     if node.exit != original.exit {
         return None;
     }
     // The two are compared from their ends, without the instructions that do nothing.
-    let significant = |node: &Node| node.range().rev().filter(|&index| !is_inert(&instructions[index]));
+    let significant = |node: &FlowNode| node.range().rev().filter(|&index| !is_inert(&instructions[index]));
     let mut own = significant(node);
     let mut start = node.range().end;
     for index in significant(original) {

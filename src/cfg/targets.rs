@@ -13,9 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
 
-use super::code::Code;
-use super::state::State;
-use super::values::Value;
+use super::code::DecodedCode;
+use super::state::KnownValues;
+use super::values::PossibleValues;
 use super::{Condition, functions, returns};
 use crate::error::{Error, Result};
 use crate::isa::{Instruction, Operand, Transfer};
@@ -30,12 +30,12 @@ const CHANGES_BEFORE_WIDENING: u32 = 2;
 
 /// An instruction in a frame. Frame 0 is the shader's own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct FramePc {
     pub frame: u32,
     pub pc: u32,
 }
 
-impl Place {
+impl FramePc {
     /// Orders places from the newest frame to the oldest, and within a frame as in the code.
     fn rank(self) -> Rank {
         (Reverse(self.frame), self.pc)
@@ -48,32 +48,32 @@ type Rank = (Reverse<u32>, u32);
 #[derive(Default)]
 pub(super) struct Jump {
     /// In the order of their pcs.
-    pub places: Vec<Place>,
+    pub places: Vec<FramePc>,
     /// Whether it may go elsewhere too.
     pub is_guess: bool,
 }
 
 /// Each reachable call and computed jump.
-pub(super) type Targets = HashMap<Place, Jump>;
+pub(super) type JumpTargets = HashMap<FramePc, Jump>;
 
 /// Explores all code that `entry` reaches.
-pub(super) fn find(code: &mut Code, entry: u32) -> Result<Targets> {
+pub(super) fn find(code: &mut DecodedCode, entry: u32) -> Result<JumpTargets> {
     code.explore(entry)?;
     if !code.has_indirection {
-        return Ok(Targets::new());
+        return Ok(JumpTargets::new());
     }
-    let mut plan = Plan::default();
+    let mut plan = Findings::default();
     let mut restarts = 0;
     // Finding that a call must be flat makes the frames so far wrong, so the search starts again with that knowledge.
     loop {
-        let root = Frame { entry, ..Frame::default() };
-        let mut tracer = Tracer {
+        let root = CallFrame { entry, ..CallFrame::default() };
+        let mut tracer = JumpTracer {
             code,
             plan: &mut plan,
             frames: vec![root],
             blocks: HashMap::new(),
             pending: BTreeSet::new(),
-            targets: Targets::new(),
+            targets: JumpTargets::new(),
             expanded: 0,
             edges: 0,
         };
@@ -88,7 +88,7 @@ pub(super) fn find(code: &mut Code, entry: u32) -> Result<Targets> {
 
 /// What outlives a restart.
 #[derive(Default)]
-struct Plan {
+struct Findings {
     /// The pcs of the calls that must be flat.
     flat: HashSet<u32>,
     all_flat: bool,
@@ -110,10 +110,10 @@ impl From<Error> for Stop {
 }
 
 #[derive(Default)]
-struct Frame {
+struct CallFrame {
     entry: u32,
     /// The call that opened it.
-    call: Option<Place>,
+    call: Option<FramePc>,
     depth: u32,
     /// The frame that each return site lies in, by its pc.
     return_sites: BTreeMap<u32, u32>,
@@ -122,32 +122,32 @@ struct Frame {
     /// The pcs of its untraced jumps. Return addresses travel through memory, so each may go to any return site.
     untraced_jumps: BTreeSet<u32>,
     /// The states after those jumps, joined.
-    returning: Option<State>,
+    returning: Option<KnownValues>,
 }
 
-struct Block {
-    state: State,
+struct BlockState {
+    state: KnownValues,
     changes: u32,
 }
 
-struct Tracer<'a, 'code> {
-    code: &'a mut Code<'code>,
-    plan: &'a mut Plan,
-    frames: Vec<Frame>,
-    blocks: HashMap<Place, Block>,
+struct JumpTracer<'a, 'code> {
+    code: &'a mut DecodedCode<'code>,
+    plan: &'a mut Findings,
+    frames: Vec<CallFrame>,
+    blocks: HashMap<FramePc, BlockState>,
     pending: BTreeSet<Rank>,
-    targets: Targets,
+    targets: JumpTargets,
     expanded: usize,
     edges: usize,
 }
 
-impl Tracer<'_, '_> {
+impl JumpTracer<'_, '_> {
     fn run(&mut self, entry: u32) -> Result<(), Stop> {
-        let start = Place { frame: 0, pc: entry };
-        self.flow(entry, start, &State::default());
+        let start = FramePc { frame: 0, pc: entry };
+        self.flow(entry, start, &KnownValues::default());
         // A callee is finished before its caller goes on, so that most blocks are visited only once.
         while let Some((Reverse(frame), pc)) = self.pending.pop_first() {
-            self.visit(Place { frame, pc })?;
+            self.visit(FramePc { frame, pc })?;
             limits::SEARCH_STEPS.check(self.plan.steps)?;
             limits::EDGES.check(self.edges)?;
             if self.expanded > MAX_EXPANDED && self.frames.len() > 1 {
@@ -159,7 +159,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Passes `state` from the instruction at `from` to a block.
-    fn flow(&mut self, from: u32, to: Place, state: &State) {
+    fn flow(&mut self, from: u32, to: FramePc, state: &KnownValues) {
         self.plan.steps += 1 + state.len();
         match self.blocks.get_mut(&to) {
             Some(block) => {
@@ -171,13 +171,13 @@ impl Tracer<'_, '_> {
             }
             None => {
                 self.expanded += self.code.block(to.pc).len();
-                self.blocks.insert(to, Block { state: state.clone(), changes: 0 });
+                self.blocks.insert(to, BlockState { state: state.clone(), changes: 0 });
             }
         }
         self.pending.insert(to.rank());
     }
 
-    fn visit(&mut self, place: Place) -> Result<(), Stop> {
+    fn visit(&mut self, place: FramePc) -> Result<(), Stop> {
         let (frame, block) = (place.frame, self.code.block(place.pc));
         let mut state = self.blocks[&place].state.clone();
         self.plan.steps += block.len();
@@ -190,7 +190,7 @@ impl Tracer<'_, '_> {
         let address = state.read(last.src[0]);
         let is_certain = state.points_inside(last.src[0], self.code.bytes.len());
         state.step(&last, frame, self.code.bytes);
-        let mut go = |pc, state: &State| self.flow(last.pc, Place { frame, pc }, state);
+        let mut go = |pc, state: &KnownValues| self.flow(last.pc, FramePc { frame, pc }, state);
         match transfer {
             Transfer::End | Transfer::Trap => {}
             Transfer::Next => go(last.next_pc(), &state),
@@ -210,7 +210,7 @@ impl Tracer<'_, '_> {
                 }
                 let pcs = self.candidates(frame, &last, &address)?;
                 let is_proven = is_certain && address.set.all(|pc| pcs.binary_search(&pc).is_ok());
-                self.targets.entry(Place { frame, pc: last.pc }).or_default().is_guess |= !is_proven;
+                self.targets.entry(FramePc { frame, pc: last.pc }).or_default().is_guess |= !is_proven;
                 self.leave_block(frame, &last, pcs, address.is_traced(), &state)?;
             }
         }
@@ -218,8 +218,8 @@ impl Tracer<'_, '_> {
     }
 
     /// The sorted, explored pcs that a computed jump to `address` may reach, untraced returns aside.
-    fn candidates(&mut self, frame: u32, jump: &Instruction, address: &Value) -> Result<Vec<u32>> {
-        let Frame { return_sites, links, .. } = &self.frames[frame as usize];
+    fn candidates(&mut self, frame: u32, jump: &Instruction, address: &PossibleValues) -> Result<Vec<u32>> {
+        let CallFrame { return_sites, links, .. } = &self.frames[frame as usize];
         // A lone target and a return site must be code, so a fault in them is the shader's. Anything else may be data,
         // as when an index is bounded less tightly than its table, and is dropped if it does not decode.
         let mut certain: Vec<u32> = address.exact_offset().filter(|&pc| self.code.contains(pc)).into_iter().collect();
@@ -258,9 +258,9 @@ impl Tracer<'_, '_> {
         jump: &Instruction,
         pcs: Vec<u32>,
         traced: bool,
-        state: &State,
+        state: &KnownValues,
     ) -> Result<(), Stop> {
-        let here = Place { frame, pc: jump.pc };
+        let here = FramePc { frame, pc: jump.pc };
         let Jump { places: mut targets, is_guess } = self.targets.remove(&here).unwrap_or_default();
         for pc in pcs {
             let known = targets.binary_search_by_key(&pc, |target| target.pc);
@@ -271,7 +271,7 @@ impl Tracer<'_, '_> {
                 _ if is_call(jump) => self.call(here, jump, pc, traced)?,
                 _ => frame,
             };
-            let target = Place { frame: to, pc };
+            let target = FramePc { frame: to, pc };
             if let Err(index) = known {
                 targets.insert(index, target);
                 self.edges += 1;
@@ -282,7 +282,7 @@ impl Tracer<'_, '_> {
         Ok(())
     }
 
-    fn flow_between_frames(&mut self, from: Place, to: Place, mut state: State) {
+    fn flow_between_frames(&mut self, from: FramePc, to: FramePc, mut state: KnownValues) {
         if to.frame < from.frame {
             state.leave(from.frame);
         }
@@ -290,34 +290,34 @@ impl Tracer<'_, '_> {
     }
 
     /// Notes a jump whose address is lost. If that adds to what the frame may return with, follows it to each site.
-    fn untraced_jump(&mut self, index: u32, pc: u32, state: &State) -> Result<()> {
+    fn untraced_jump(&mut self, index: u32, pc: u32, state: &KnownValues) -> Result<()> {
         let frame = &mut self.frames[index as usize];
         frame.untraced_jumps.insert(pc);
         let first = frame.returning.is_none();
         if frame.returning.get_or_insert_with(|| state.clone()).join(state, false) || first {
-            let sites: Vec<_> = frame.return_sites.iter().map(|(&pc, &frame)| Place { frame, pc }).collect();
+            let sites: Vec<_> = frame.return_sites.iter().map(|(&pc, &frame)| FramePc { frame, pc }).collect();
             sites.into_iter().try_for_each(|site| self.return_untraced(index, site))?;
         }
         Ok(())
     }
 
     /// Follows a frame's untraced jumps, if it has any, to one of its return sites.
-    fn return_untraced(&mut self, frame: u32, site: Place) -> Result<()> {
+    fn return_untraced(&mut self, frame: u32, site: FramePc) -> Result<()> {
         if let Some(state) = self.frames[frame as usize].returning.clone() {
             self.code.explore(site.pc)?;
-            self.flow_between_frames(Place { frame, pc: u32::MAX }, site, state);
+            self.flow_between_frames(FramePc { frame, pc: u32::MAX }, site, state);
         }
         Ok(())
     }
 
     /// Adds each frame's return sites to the targets of its untraced jumps.
-    fn finish(mut self) -> Result<Targets> {
+    fn finish(mut self) -> Result<JumpTargets> {
         for (index, frame) in (0..).zip(&self.frames) {
             self.edges += frame.untraced_jumps.len() * frame.return_sites.len();
             limits::EDGES.check(self.edges)?;
             for &pc in &frame.untraced_jumps {
-                let targets = &mut self.targets.entry(Place { frame: index, pc }).or_default().places;
-                targets.extend(frame.return_sites.iter().map(|(&pc, &frame)| Place { frame, pc }));
+                let targets = &mut self.targets.entry(FramePc { frame: index, pc }).or_default().places;
+                targets.extend(frame.return_sites.iter().map(|(&pc, &frame)| FramePc { frame, pc }));
                 targets.sort_by_key(|target| target.pc);
                 targets.dedup_by_key(|target| target.pc);
             }
@@ -351,7 +351,7 @@ impl Tracer<'_, '_> {
     }
 
     /// `frame` and its callers, from the inside out.
-    fn active(&self, frame: u32) -> impl Iterator<Item = &Frame> + Clone {
+    fn active(&self, frame: u32) -> impl Iterator<Item = &CallFrame> + Clone {
         let first = &self.frames[frame as usize];
         std::iter::successors(Some(first), |frame| Some(&self.frames[frame.call?.frame as usize]))
     }
@@ -362,7 +362,7 @@ impl Tracer<'_, '_> {
     }
 
     /// The frame that the call at `here` runs `callee` in.
-    fn call(&mut self, here: Place, call: &Instruction, callee: u32, traced: bool) -> Result<u32, Stop> {
+    fn call(&mut self, here: FramePc, call: &Instruction, callee: u32, traced: bool) -> Result<u32, Stop> {
         let caller = &self.frames[here.frame as usize];
         let depth = caller.depth + 1;
         // Guessed callees may all guess each other.
@@ -381,7 +381,7 @@ impl Tracer<'_, '_> {
         let index = if flat || reentered.is_some() || depth > MAX_DEPTH {
             here.frame
         } else {
-            self.frames.push(Frame { entry: callee, call: Some(here), depth, ..Frame::default() });
+            self.frames.push(CallFrame { entry: callee, call: Some(here), depth, ..CallFrame::default() });
             self.frames.len() as u32 - 1
         };
         // The callee's frame learns where to return. Its lost returns that were seen before may go there too.
@@ -390,7 +390,7 @@ impl Tracer<'_, '_> {
             frame.links.push(call.dst);
         }
         if frame.return_sites.insert(call.next_pc(), here.frame).is_none() {
-            self.return_untraced(index, Place { frame: here.frame, pc: call.next_pc() })?;
+            self.return_untraced(index, FramePc { frame: here.frame, pc: call.next_pc() })?;
         }
         Ok(index)
     }

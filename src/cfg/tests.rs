@@ -45,7 +45,8 @@ fn check_invariants(flow: &Flow) {
 
 /// The number of targets of each computed jump.
 fn fan_outs(flow: &Flow) -> Vec<usize> {
-    let count = |node: &Node| if let Exit::Indirect { targets, .. } = &node.exit { Some(targets.len()) } else { None };
+    let count =
+        |node: &FlowNode| if let Exit::Indirect { targets, .. } = &node.exit { Some(targets.len()) } else { None };
     flow.nodes.iter().filter_map(count).collect()
 }
 
@@ -97,12 +98,12 @@ fn every_shader_of_the_corpus_is_discovered() {
 
 /// A run of a program whose branches depend on the marks that it has passed.
 #[derive(Default)]
-struct Run {
+struct MarkedRun {
     marks: Vec<i8>,
     seed: u64,
 }
 
-impl Run {
+impl MarkedRun {
     const LENGTH: usize = 60;
 
     fn pass(&mut self, instruction: &Instruction) {
@@ -166,7 +167,7 @@ fn random_graphs_run_as_their_code_does() {
         let flow = try_discover(code).unwrap();
         irreducible += usize::from(has_dispatcher(&flow));
         for seed in 0..4 {
-            let run = || Run { seed, ..Run::default() };
+            let run = || MarkedRun { seed, ..MarkedRun::default() };
             assert_eq!(run().graph(&flow), run().machine_code(code), "{words:x?}");
         }
     }
@@ -189,7 +190,7 @@ fn a_nest_that_is_entered_at_every_level_becomes_one_loop() {
     let flow = try_discover(code).unwrap();
     assert_eq!(flow.nodes.iter().filter(|node| matches!(node.exit, Exit::Dispatch(_))).count(), 1);
     for seed in 0..50 {
-        let run = || Run { seed, ..Run::default() };
+        let run = || MarkedRun { seed, ..MarkedRun::default() };
         assert_eq!(run().graph(&flow), run().machine_code(code));
     }
 }

@@ -3,7 +3,7 @@
 //! The code's address is unknown. It is a multiple of four, and all of the code shares its high half. So an address in
 //! the code is a set of offsets in one register, and that one high half in the next.
 
-use super::set::{Interval, MAX_LISTED, Set};
+use super::set::{Interval, MAX_LISTED, NumberSet};
 use crate::isa::Opcode;
 
 /// An offset that can take this many neighbouring values says nothing about where it points.
@@ -12,7 +12,7 @@ const SIGN_BIT: u32 = 1 << 31;
 
 /// What a value's set counts from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Base {
+pub(super) enum ValueBase {
     Zero,
     /// The low half of the code's address.
     CodeLow,
@@ -24,49 +24,49 @@ pub(super) enum Base {
 
 /// What a register may hold.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Value {
-    pub base: Base,
-    pub set: Set,
+pub(super) struct PossibleValues {
+    pub base: ValueBase,
+    pub set: NumberSet,
     /// Whether it may hold something else as well. A guess suggests targets, and proves nothing.
     pub is_guess: bool,
 }
 
-impl Value {
-    pub const UNKNOWN: Self = Self::number(Set::ANY);
-    pub const CODE_HIGH: Self = Self { base: Base::CodeHigh, set: Set::one(0), is_guess: false };
+impl PossibleValues {
+    pub const UNKNOWN: Self = Self::number(NumberSet::ANY);
+    pub const CODE_HIGH: Self = Self { base: ValueBase::CodeHigh, set: NumberSet::one(0), is_guess: false };
 
-    pub const fn number(set: Set) -> Self {
-        Self { base: Base::Zero, set, is_guess: false }
+    pub const fn number(set: NumberSet) -> Self {
+        Self { base: ValueBase::Zero, set, is_guess: false }
     }
 
     pub const fn of(constant: u32) -> Self {
-        Self::number(Set::one(constant))
+        Self::number(NumberSet::one(constant))
     }
 
     /// The low half of the address of `pc`.
     pub fn code(pc: u32) -> Self {
-        Self { base: Base::CodeLow, set: Set::one(pc), is_guess: false }
+        Self { base: ValueBase::CodeLow, set: NumberSet::one(pc), is_guess: false }
     }
 
     pub fn entry(register: u8) -> Self {
-        Self { base: Base::Entry(register), set: Set::one(0), is_guess: false }
+        Self { base: ValueBase::Entry(register), set: NumberSet::one(0), is_guess: false }
     }
 
     pub fn is_number(&self) -> bool {
-        self.base == Base::Zero
+        self.base == ValueBase::Zero
     }
 
     /// Whether nothing ties it to the code's address.
     pub fn is_data(&self) -> bool {
-        matches!(self.base, Base::Zero | Base::Entry(_))
+        matches!(self.base, ValueBase::Zero | ValueBase::Entry(_))
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.is_number() && self.set == Set::ANY
+        self.is_number() && self.set == NumberSet::ANY
     }
 
     /// The set, if this is certain to be a number in it.
-    pub fn numbers(&self) -> Option<&Set> {
+    pub fn numbers(&self) -> Option<&NumberSet> {
         (self.is_number() && !self.is_guess).then_some(&self.set)
     }
 
@@ -90,7 +90,7 @@ impl Value {
 
     pub fn add(&self, other: &Self) -> Self {
         let base = match (self.base, other.base) {
-            (base, Base::Zero) | (Base::Zero, base) if base != Base::CodeHigh => base,
+            (base, ValueBase::Zero) | (ValueBase::Zero, base) if base != ValueBase::CodeHigh => base,
             _ => return Self::UNKNOWN,
         };
         Self { base, set: self.set.add(&other.set), is_guess: self.is_guess || other.is_guess }
@@ -98,8 +98,8 @@ impl Value {
 
     pub fn subtract(&self, other: &Self) -> Self {
         let base = match (self.base, other.base) {
-            (Base::CodeLow, Base::CodeLow) => Base::Zero,
-            (base, Base::Zero) if base != Base::CodeHigh => base,
+            (ValueBase::CodeLow, ValueBase::CodeLow) => ValueBase::Zero,
+            (base, ValueBase::Zero) if base != ValueBase::CodeHigh => base,
             _ => return Self::UNKNOWN,
         };
         let set = self.set.add(&other.set.affine(u32::MAX, 0));
@@ -108,35 +108,38 @@ impl Value {
 
     /// Whether this is an address in the code, known better than as "somewhere past a base".
     pub fn is_traced(&self) -> bool {
-        self.base == Base::CodeLow && !matches!(self.set, Set::Run { step: 1 | u32::MAX, count: MIN_UNTRACED.., .. })
+        self.base == ValueBase::CodeLow
+            && !matches!(self.set, NumberSet::Run { step: 1 | u32::MAX, count: MIN_UNTRACED.., .. })
     }
 
     /// Whether this is certain to be the address of a dword below the offset `end`. Then `offsets` gives them all.
     pub fn is_inside(&self, end: usize) -> bool {
         let is_dword = |offset: u32| offset.is_multiple_of(4) && (offset as usize) < end;
-        self.base == Base::CodeLow && !self.is_guess && self.set.all(is_dword)
+        self.base == ValueBase::CodeLow && !self.is_guess && self.set.all(is_dword)
     }
 
     /// The offset in the code, if there is just one.
     pub fn exact_offset(&self) -> Option<u32> {
-        self.set.single().filter(|_| self.base == Base::CodeLow)
+        self.set.single().filter(|_| self.base == ValueBase::CodeLow)
     }
 
     /// The dword offsets below `end` that this may point at. An index with no known bound is taken to start at zero.
     pub fn offsets(&self, end: usize) -> impl Iterator<Item = u32> {
-        let all = self.set.iter().take(if self.base == Base::CodeLow { 4 * MAX_LISTED } else { 0 });
-        let listed = matches!(self.set, Set::List(_)) || self.set.len() <= MAX_LISTED;
+        let all = self.set.iter().take(if self.base == ValueBase::CodeLow { 4 * MAX_LISTED } else { 0 });
+        let listed = matches!(self.set, NumberSet::List(_)) || self.set.len() <= MAX_LISTED;
         let inside = move |offset: &u32| (*offset as usize) < end;
         all.take_while(move |offset| listed || inside(offset)).filter(inside).filter(|offset| offset % 4 == 0)
     }
 }
 
 /// The low dword of a result that depends on the low dwords of two operands alone.
-pub(super) fn evaluate(opcode: Opcode, a: &Value, b: &Value) -> Value {
+pub(super) fn evaluate(opcode: Opcode, a: &PossibleValues, b: &PossibleValues) -> PossibleValues {
     use Opcode::*;
-    let shifted = |count: u32| evaluate(s_lshl_b32, a, &Value::of(count));
+    let shifted = |count: u32| evaluate(s_lshl_b32, a, &PossibleValues::of(count));
     // To anything but a sum, an entry value is just some number.
-    let plain = |value: &Value| if let Base::Entry(_) = value.base { Value::UNKNOWN } else { value.clone() };
+    let plain = |value: &PossibleValues| {
+        if let ValueBase::Entry(_) = value.base { PossibleValues::UNKNOWN } else { value.clone() }
+    };
     let result = match opcode {
         s_add_u32 | s_add_i32 | s_addk_i32 => return a.add(b),
         s_sub_u32 | s_sub_i32 => return a.subtract(b),
@@ -144,10 +147,12 @@ pub(super) fn evaluate(opcode: Opcode, a: &Value, b: &Value) -> Value {
         s_lshl2_add_u32 => return shifted(2).add(b),
         s_lshl3_add_u32 => return shifted(3).add(b),
         s_lshl4_add_u32 => return shifted(4).add(b),
-        _ if a.is_data() && b.is_data() => index_arithmetic(opcode, &plain(a).set, &plain(b).set).map(Value::number),
+        _ if a.is_data() && b.is_data() => {
+            index_arithmetic(opcode, &plain(a).set, &plain(b).set).map(PossibleValues::number)
+        }
         _ => flag_logic(opcode, a, b),
     };
-    result.map_or(Value::UNKNOWN, |value| value.guessed_if(a.is_guess || b.is_guess))
+    result.map_or(PossibleValues::UNKNOWN, |value| value.guessed_if(a.is_guess || b.is_guess))
 }
 
 /// What a bitwise instruction does to each dword.
@@ -165,20 +170,20 @@ pub(super) fn logic(opcode: Opcode) -> Option<fn(u32, u32) -> u32> {
 
 /// Logic between half of an address and a number. The two lowest bits of the code's address are zero, so code may keep
 /// flags there, and an operation that leaves all other bits alone can be done on the offsets.
-fn flag_logic(opcode: Opcode, a: &Value, b: &Value) -> Option<Value> {
+fn flag_logic(opcode: Opcode, a: &PossibleValues, b: &PossibleValues) -> Option<PossibleValues> {
     let logic = logic(opcode)?;
     let (address, number) = if b.is_number() { (a, b) } else { (b, a) };
     let apply = |address, number| if b.is_number() { logic(address, number) } else { logic(number, address) };
-    let unknown_bits = if address.base == Base::CodeLow { !3 } else { u32::MAX };
+    let unknown_bits = if address.base == ValueBase::CodeLow { !3 } else { u32::MAX };
     let keeps_them = |number| apply(0, number) & unknown_bits == 0 && !apply(u32::MAX, number) & unknown_bits == 0;
     if !number.is_number() || !number.set.all(keeps_them) {
         return None;
     }
-    Some(Value { set: address.set.combine(&number.set, apply)?, ..*address })
+    Some(PossibleValues { set: address.set.combine(&number.set, apply)?, ..*address })
 }
 
 /// The operations that bound and scale an index.
-fn index_arithmetic(opcode: Opcode, a: &Set, b: &Set) -> Option<Set> {
+fn index_arithmetic(opcode: Opcode, a: &NumberSet, b: &NumberSet) -> Option<NumberSet> {
     use Opcode::*;
     // For operations that commute: the operand that is a constant, and the other.
     let constant = || b.single().map(|constant| (constant, a)).or(a.single().map(|constant| (constant, b)));
@@ -189,23 +194,25 @@ fn index_arithmetic(opcode: Opcode, a: &Set, b: &Set) -> Option<Set> {
         s_mul_i32 | s_mulk_i32 => constant().map(|(scale, other)| other.affine(scale, 0)),
         s_mul_hi_u32 => a.combine(b, |a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         s_lshl_b32 | s_lshl_b64 => match b.single() {
-            Some(shift) if opcode == s_lshl_b64 && shift & 32 != 0 => Some(Set::one(0)),
+            Some(shift) if opcode == s_lshl_b64 && shift & 32 != 0 => Some(NumberSet::one(0)),
             shift => Some(a.affine(1 << (shift? & 31), 0)),
         },
-        s_lshr_b32 => a.combine(b, u32::wrapping_shr).or_else(|| Some(Set::up_to(u32::MAX >> (b.single()? & 31), 1))),
+        s_lshr_b32 => {
+            a.combine(b, u32::wrapping_shr).or_else(|| Some(NumberSet::up_to(u32::MAX >> (b.single()? & 31), 1)))
+        }
         s_and_b32 | s_and_b64 => {
-            a.combine(b, |a, b| a & b).or_else(|| constant().map(|(mask, _)| Set::under_mask(mask)))
+            a.combine(b, |a, b| a & b).or_else(|| constant().map(|(mask, _)| NumberSet::under_mask(mask)))
         }
         s_bfe_u32 => a
             .combine(b, |value, control| value.wrapping_shr(control) & field_mask(control))
-            .or_else(|| Some(Set::up_to(field_mask(b.single()?), 1))),
+            .or_else(|| Some(NumberSet::up_to(field_mask(b.single()?), 1))),
         s_min_u32 => a.combine(b, u32::min).or_else(|| at_most(0)),
         s_max_u32 => a.combine(b, u32::max).or_else(|| at_least(u32::MAX)),
         s_min_i32 => a.combine(b, |a, b| (a as i32).min(b as i32) as u32).or_else(|| at_most(SIGN_BIT)),
         s_max_i32 => a.combine(b, |a, b| (a as i32).max(b as i32) as u32).or_else(|| at_least(!SIGN_BIT)),
         s_ashr_i32 => a.combine(b, |value, shift| (value as i32).wrapping_shr(shift) as u32),
-        s_sext_i32_i8 => a.combine(&Set::one(0), |value, _| value as i8 as u32),
-        s_sext_i32_i16 => a.combine(&Set::one(0), |value, _| value as i16 as u32),
+        s_sext_i32_i8 => a.combine(&NumberSet::one(0), |value, _| value as i8 as u32),
+        s_sext_i32_i16 => a.combine(&NumberSet::one(0), |value, _| value as i16 as u32),
         _ => a.combine(b, logic(opcode)?),
     }
 }

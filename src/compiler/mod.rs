@@ -16,7 +16,7 @@ use crate::ir::Function;
 use crate::lift::Lifted;
 use crate::limits;
 use crate::passes::*;
-use crate::resources::{Key, Plan, VertexAttribute, trace};
+use crate::resources::{Key, ResourcePlan, VertexAttribute, trace};
 use pipeline::{Pass, Pipeline, pass};
 
 /// Each round can uncover the stack pointer of one more level of calls.
@@ -27,7 +27,7 @@ const DISTINCT_POINTERS_NOTE: &str = "The embedder has said that different point
 /// What is done once for each shader.
 pub struct Analysed {
     pub function: Function,
-    pub plan: Plan,
+    pub plan: ResourcePlan,
     pub guest_instructions: usize,
     pub unproven_jumps: Vec<Error>,
     pub notes: Vec<String>,

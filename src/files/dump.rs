@@ -1,9 +1,10 @@
 //! Raw dumps of machine code, and the files that are taken for them by mistake.
 
 use super::facts::Facts;
-use super::found::{Found, S_CODE_END, refused, word_at};
+use super::found::{Found, refused, word_at};
 use crate::error::Result;
 use crate::guest::target::Target;
+use crate::isa::gfx10::S_CODE_END;
 
 const TRAILER: &[u8] = b"barefoot";
 const TRAILER_LENGTH_FIELD: usize = 0x14;

@@ -12,9 +12,6 @@ use crate::limits;
 /// The size of the largest file that [`read`](crate::files::read) takes.
 pub const MAX_BYTES: usize = limits::FILE_BYTES.most as usize;
 
-pub const S_ENDPGM: u32 = 0xbf81_0000;
-pub const S_CODE_END: u32 = 0xbf9f_0000;
-
 /// A shader, and what its file says of it.
 #[derive(Debug)]
 pub struct Found {

@@ -9,12 +9,12 @@ use crate::error::{Error, FaultKind, Result};
 #[derive(Default)]
 pub struct Memory<'m> {
     /// Sorted, disjoint and not empty.
-    regions: Vec<Region<'m>>,
+    regions: Vec<GuestRegion<'m>>,
     /// Made at its first use, unless the caller has given one.
     gds: Option<Bytes<'m>>,
 }
 
-pub(crate) struct Region<'m> {
+pub(crate) struct GuestRegion<'m> {
     pub address: u64,
     pub bytes: Bytes<'m>,
 }
@@ -67,7 +67,7 @@ impl Bytes<'_> {
     }
 }
 
-impl Region<'_> {
+impl GuestRegion<'_> {
     #[inline]
     fn len(&self) -> usize {
         self.bytes.len()
@@ -90,7 +90,7 @@ impl<'m> Memory<'m> {
     /// # Errors
     /// If they overlap another region, or reach the end of the address space.
     pub fn map(&mut self, address: u64, bytes: &'m mut [u8]) -> Result<()> {
-        self.insert(Region { address, bytes: Bytes::Writable(bytes) })
+        self.insert(GuestRegion { address, bytes: Bytes::Writable(bytes) })
     }
 
     /// Like [`map`](Self::map), but a store to the region is a fault.
@@ -98,7 +98,7 @@ impl<'m> Memory<'m> {
     /// # Errors
     /// As for [`map`](Self::map).
     pub fn map_read_only(&mut self, address: u64, bytes: &'m [u8]) -> Result<()> {
-        self.insert(Region { address, bytes: Bytes::ReadOnly(bytes) })
+        self.insert(GuestRegion { address, bytes: Bytes::ReadOnly(bytes) })
     }
 
     /// Like [`map`](Self::map), for bytes that other threads may use meanwhile, or that are mapped more than once. Generated
@@ -107,7 +107,7 @@ impl<'m> Memory<'m> {
     /// # Errors
     /// As for [`map`](Self::map).
     pub fn map_shared(&mut self, address: u64, bytes: &'m [AtomicU8], writable: bool) -> Result<()> {
-        self.insert(Region { address, bytes: Bytes::Shared { bytes, writable } })
+        self.insert(GuestRegion { address, bytes: Bytes::Shared { bytes, writable } })
     }
 
     /// Makes `bytes` the global data share, whose contents last from one dispatch or draw to the next. Without this call
@@ -125,7 +125,7 @@ impl<'m> Memory<'m> {
         self.gds.get_or_insert_with(|| Bytes::Own(vec![0; GDS_BYTES]))
     }
 
-    fn insert(&mut self, region: Region<'m>) -> Result<()> {
+    fn insert(&mut self, region: GuestRegion<'m>) -> Result<()> {
         let index = self.regions.partition_point(|other| other.end() <= region.address);
         let limit = self.regions.get(index).map_or(u64::MAX, |next| next.address);
         match region.address.checked_add(region.len() as u64) {
@@ -137,7 +137,7 @@ impl<'m> Memory<'m> {
     }
 
     #[cfg(target_arch = "x86_64")]
-    pub(crate) fn regions_mut(&mut self) -> &mut [Region<'m>] {
+    pub(crate) fn regions_mut(&mut self) -> &mut [GuestRegion<'m>] {
         &mut self.regions
     }
 

@@ -1,7 +1,7 @@
 //! A shader as the hardware is given it.
 
 use super::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
-use super::registers::{Register, Registers, Scope};
+use super::registers::{Register, RegisterScope, Registers};
 use super::target::{Stage, Target, WaveSize};
 use crate::error::Result;
 
@@ -42,10 +42,10 @@ impl<'s> Source<'s> {
     pub(crate) fn check_registers(&self) -> Result<()> {
         for (register, value) in self.registers.iter() {
             let applies = match register.scope() {
-                Scope::LegacyVertex => self.stage == Stage::Vertex && !self.is_ngg(),
-                Scope::Ngg => self.is_ngg(),
+                RegisterScope::LegacyVertex => self.stage == Stage::Vertex && !self.is_ngg(),
+                RegisterScope::Ngg => self.is_ngg(),
                 // It is checked when the shader reads its attribute.
-                Scope::Attribute => false,
+                RegisterScope::Attribute => false,
                 _ => register.matters_to(self.stage),
             };
             if applies {

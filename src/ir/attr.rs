@@ -3,7 +3,7 @@
 use super::Type;
 
 /// A bit field of an attribute, for printing and parsing. A field of 0 is not printed unless it has `names`.
-pub struct Field {
+pub struct AttrField {
     pub name: &'static str,
     pub shift: u32,
     pub bits: u32,
@@ -11,7 +11,7 @@ pub struct Field {
     pub names: &'static [&'static str],
 }
 
-impl Field {
+impl AttrField {
     pub const fn new(name: &'static str, shift: u32, bits: u32, names: &'static [&'static str]) -> Self {
         Self { name, shift, bits, names }
     }
@@ -44,32 +44,33 @@ macro_rules! named {
 }
 pub(crate) use named;
 
-pub const IMAGE: &[Field] = super::image::FIELDS;
-pub const NONE: &[Field] = &[];
-pub const INDEX: &[Field] = &[Field::new("index", 0, 32, &[])];
-pub const FLOAT: &[Field] = &[Field::new("round", 0, 2, Round::NAMES), Field::new("flush", 2, 1, &["", "flush"])];
-pub const INPUT: &[Field] = &[Field::new("input", 0, 8, Input::NAMES), Field::new("index", 8, 24, &[])];
+pub const IMAGE: &[AttrField] = super::image::FIELDS;
+pub const NONE: &[AttrField] = &[];
+pub const INDEX: &[AttrField] = &[AttrField::new("index", 0, 32, &[])];
+pub const FLOAT: &[AttrField] =
+    &[AttrField::new("round", 0, 2, Round::NAMES), AttrField::new("flush", 2, 1, &["", "flush"])];
+pub const INPUT: &[AttrField] = &[AttrField::new("input", 0, 8, Input::NAMES), AttrField::new("index", 8, 24, &[])];
 pub use super::stage::{INPUT_FIELDS as STAGE_INPUT, OUTPUT_FIELDS as STAGE_OUTPUT};
-pub const TRAP: &[Field] = &[Field::new("cause", 0, 1, TrapCause::NAMES)];
-pub const AXIS: &[Field] = &[Field::new("axis", 0, 1, Axis::NAMES)];
-pub const CHANNEL: &[Field] = &[Field::new("channel", 0, 2, &[])];
-pub const FENCE: &[Field] = &[Field::new("fence", 0, 2, Fence::NAMES)];
-pub const WATCH: &[Field] = &[Field::new("watched", 0, 8, Watched::NAMES), Field::new("index", 8, 8, &[])];
-pub const ACCESS: &[Field] = &[
-    Field::new("space", 0, 3, Space::NAMES),
-    Field::new("bytes", 3, 5, &[]),
-    Field::new("atomic", 8, 5, AtomicOp::NAMES),
-    Field::new("coherent", 13, 1, &["", "coherent"]),
-    Field::new("scalar", 14, 1, &["", "scalar"]),
-    Field::new("binding", 15, 17, &[]),
+pub const TRAP: &[AttrField] = &[AttrField::new("cause", 0, 1, TrapCause::NAMES)];
+pub const AXIS: &[AttrField] = &[AttrField::new("axis", 0, 1, Axis::NAMES)];
+pub const CHANNEL: &[AttrField] = &[AttrField::new("channel", 0, 2, &[])];
+pub const FENCE: &[AttrField] = &[AttrField::new("fence", 0, 2, Fence::NAMES)];
+pub const WATCH: &[AttrField] = &[AttrField::new("watched", 0, 8, Watched::NAMES), AttrField::new("index", 8, 8, &[])];
+pub const ACCESS: &[AttrField] = &[
+    AttrField::new("space", 0, 3, Space::NAMES),
+    AttrField::new("bytes", 3, 5, &[]),
+    AttrField::new("atomic", 8, 5, AtomicOp::NAMES),
+    AttrField::new("coherent", 13, 1, &["", "coherent"]),
+    AttrField::new("scalar", 14, 1, &["", "scalar"]),
+    AttrField::new("binding", 15, 17, &[]),
 ];
-pub const BUFFER: &[Field] = &[
-    Field::new("kind", 0, 2, BufferKind::NAMES),
-    Field::new("bytes", 3, 5, &[]),
-    Field::new("atomic", 8, 5, AtomicOp::NAMES),
-    Field::new("coherent", 13, 1, &["", "coherent"]),
-    Field::new("d16", 14, 1, &["", "d16"]),
-    Field::new("format", 15, 7, &[]),
+pub const BUFFER: &[AttrField] = &[
+    AttrField::new("kind", 0, 2, BufferKind::NAMES),
+    AttrField::new("bytes", 3, 5, &[]),
+    AttrField::new("atomic", 8, 5, AtomicOp::NAMES),
+    AttrField::new("coherent", 13, 1, &["", "coherent"]),
+    AttrField::new("d16", 14, 1, &["", "d16"]),
+    AttrField::new("format", 15, 7, &[]),
 ];
 
 named! {

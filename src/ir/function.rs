@@ -16,14 +16,14 @@ use crate::entity::{Table, entity};
 use crate::guest::target::{Launching, Stage, WaveSize};
 
 entity! {
-    /// An immediate, a guest register, an instruction's result or a phi: see [`Kind`].
+    /// An immediate, a guest register, an instruction's result or a phi: see [`ValueKind`].
     Value, "%"
 }
 entity!(Block, "b");
 
 /// What a [`Value`] is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValueKind {
     Immediate(u64),
     Register,
     Instruction,
@@ -31,7 +31,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy)]
-struct Node {
+struct ValueData {
     op: Op,
     ty: Type,
     /// `simplify` has seen it with these operands.
@@ -45,7 +45,7 @@ struct Node {
     pc: u32,
 }
 
-const _: () = assert!(size_of::<Value>() == 4 && size_of::<Node>() == 24);
+const _: () = assert!(size_of::<Value>() == 4 && size_of::<ValueData>() == 24);
 
 #[derive(Clone, Default)]
 pub struct BlockData {
@@ -121,7 +121,7 @@ impl Default for Info {
 pub struct Function {
     pub info: Info,
     pub blocks: Table<Block, BlockData>,
-    nodes: Table<Value, Node>,
+    nodes: Table<Value, ValueData>,
     operands: Vec<Value>,
     constants: HashMap<(Type, u64), Value>,
     /// The b32 immediates below 64 that have been asked for, or `FALSE`.
@@ -272,12 +272,12 @@ impl Function {
         inputs.filter(|&(input, _)| input == Input::UserData).map(|(_, index)| index as usize + 1).max().unwrap_or(0)
     }
 
-    pub fn kind(&self, value: Value) -> Kind {
+    pub fn kind(&self, value: Value) -> ValueKind {
         match (self.op(value), self.bits(value)) {
-            (_, Some(bits)) => Kind::Immediate(bits),
-            (Op::Register, _) => Kind::Register,
-            (Op::Phi, _) => Kind::Phi,
-            _ => Kind::Instruction,
+            (_, Some(bits)) => ValueKind::Immediate(bits),
+            (Op::Register, _) => ValueKind::Register,
+            (Op::Phi, _) => ValueKind::Phi,
+            _ => ValueKind::Instruction,
         }
     }
 
@@ -303,7 +303,7 @@ impl Function {
         let value = *self.constants.entry((ty, bits)).or_insert_with(|| {
             self.edition.values += 1;
             let (attr, start) = (bits as u32, (bits >> 32) as u32);
-            self.nodes.push(Node { op: Op::Const, ty, settled: true, attr, start, len: 0, block: Block(0), pc: 0 })
+            self.nodes.push(ValueData { op: Op::Const, ty, settled: true, attr, start, len: 0, block: Block(0), pc: 0 })
         });
         if let (Type::B32, ..64) = (ty, bits) {
             self.small.as_flattened_mut()[bits as usize] = value;
@@ -353,7 +353,7 @@ impl Function {
         }
         self.ops.insert(op);
         self.edition.values += 1;
-        self.nodes.push(Node { op, ty, settled: false, attr, start, len: args.len() as u32, block, pc })
+        self.nodes.push(ValueData { op, ty, settled: false, attr, start, len: args.len() as u32, block, pc })
     }
 
     /// Makes `value` another computation of the same type.
@@ -494,7 +494,7 @@ impl Function {
         for value in number.keys().filter(|&value| number[value].is_some()) {
             let (node, start) = (self.nodes[value], operands.len() as u32);
             operands.extend_from_slice(self.args(value));
-            nodes.push(if node.op == Op::Const { node } else { Node { start, ..node } });
+            nodes.push(if node.op == Op::Const { node } else { ValueData { start, ..node } });
         }
         let lists = self.blocks.values_mut().iter_mut().flat_map(|block| [&mut block.phis, &mut block.insts]);
         lists.chain([&mut operands]).for_each(|list| list.iter_mut().for_each(renumber));

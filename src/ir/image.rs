@@ -8,7 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Op;
-use super::attr::{AtomicOp, Field, named};
+use super::attr::{AtomicOp, AttrField, named};
 use crate::isa::{Dim, s_sharp};
 
 /// Where the T# and the S# are among the operands.
@@ -21,23 +21,23 @@ pub const MOST_OPERANDS: usize = 32;
 const DIMS: [Dim; 8] =
     [Dim::D1, Dim::D2, Dim::D3, Dim::Cube, Dim::D1Array, Dim::D2Array, Dim::D2Msaa, Dim::D2MsaaArray];
 
-pub const FIELDS: &[Field] = &[
-    Field::new("action", 0, 3, Action::NAMES),
-    Field::new("dim", 3, 3, &["1d", "2d", "3d", "cube", "1d_array", "2d_array", "2d_msaa", "2d_msaa_array"]),
-    Field::new("lod", 6, 2, Lod::NAMES),
-    Field::new("component", 8, 2, &[]),
-    Field::new("atomic", 10, 5, AtomicOp::NAMES),
-    Field::new("offset", 15, 1, &["", "offset"]),
-    Field::new("bias", 16, 1, &["", "bias"]),
-    Field::new("compare", 17, 1, &["", "compare"]),
-    Field::new("clamp", 18, 1, &["", "clamp"]),
-    Field::new("unnormalized", 19, 1, &["", "unnormalized"]),
-    Field::new("packed", 20, 1, &["", "packed"]),
-    Field::new("signed", 21, 1, &["", "signed"]),
-    Field::new("d16", 22, 1, &["", "d16"]),
-    Field::new("wide", 23, 1, &["", "wide"]),
-    Field::new("coherent", 24, 1, &["", "coherent"]),
-    Field::new("bound", 25, 1, &["", "bound"]),
+pub const FIELDS: &[AttrField] = &[
+    AttrField::new("action", 0, 3, Action::NAMES),
+    AttrField::new("dim", 3, 3, &["1d", "2d", "3d", "cube", "1d_array", "2d_array", "2d_msaa", "2d_msaa_array"]),
+    AttrField::new("lod", 6, 2, Lod::NAMES),
+    AttrField::new("component", 8, 2, &[]),
+    AttrField::new("atomic", 10, 5, AtomicOp::NAMES),
+    AttrField::new("offset", 15, 1, &["", "offset"]),
+    AttrField::new("bias", 16, 1, &["", "bias"]),
+    AttrField::new("compare", 17, 1, &["", "compare"]),
+    AttrField::new("clamp", 18, 1, &["", "clamp"]),
+    AttrField::new("unnormalized", 19, 1, &["", "unnormalized"]),
+    AttrField::new("packed", 20, 1, &["", "packed"]),
+    AttrField::new("signed", 21, 1, &["", "signed"]),
+    AttrField::new("d16", 22, 1, &["", "d16"]),
+    AttrField::new("wide", 23, 1, &["", "wide"]),
+    AttrField::new("coherent", 24, 1, &["", "coherent"]),
+    AttrField::new("bound", 25, 1, &["", "bound"]),
 ];
 
 named! {

@@ -22,6 +22,6 @@ mod word;
 
 pub use builder::{Builder, Sym};
 pub use dominators::Dominators;
-pub use function::{Block, Edition, Function, Info, Kind, Value};
+pub use function::{Block, Edition, Function, Info, Value, ValueKind};
 pub use op::{Class, Op, OpSet, Type};
 pub use word::{Arg, Known, Word};

@@ -1,6 +1,6 @@
 //! The op table: each op's name, signature, class, attribute fields and meaning.
 
-use super::attr::{self, Field};
+use super::attr::{self, AttrField};
 
 /// A value's type. Floats are bits too: a float op reads `B32` as f32 and `B64` as f64.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,7 +64,7 @@ pub struct OpInfo {
     /// `?` is anything. `*` repeats the type before it any number of times.
     pub signature: &'static str,
     pub class: Class,
-    pub fields: &'static [Field],
+    pub fields: &'static [AttrField],
     /// For `docs/ir.md`.
     #[cfg(test)]
     pub meaning: &'static str,

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Block, Function, Info, Kind, Op, Type, Value};
+use super::{Block, Function, Info, Op, Type, Value, ValueKind};
 use crate::entity::Table;
 
 impl Display for Info {
@@ -37,7 +37,7 @@ impl Display for Function {
         for (number, value) in self.values().filter(|&value| self.ty(value) != Type::Void).enumerate() {
             numbers[value] = Some(number);
         }
-        let printer = Printer { function: self, numbers };
+        let printer = TextWriter { function: self, numbers };
         writeln!(f, "{}", self.info)?;
         for block in self.blocks.keys() {
             writeln!(f, "{block}:")?;
@@ -47,19 +47,19 @@ impl Display for Function {
     }
 }
 
-struct Printer<'f> {
+struct TextWriter<'f> {
     function: &'f Function,
     numbers: Table<Value, Option<usize>>,
 }
 
-impl Printer<'_> {
+impl TextWriter<'_> {
     fn operand(&self, value: Value) -> String {
         let ty = self.function.ty(value);
         let suffix = if ty == Type::B64 { "L" } else { "" };
         match (self.function.kind(value), self.numbers[value]) {
-            (Kind::Immediate(bits), _) if ty == Type::Bool => (bits != 0).to_string(),
-            (Kind::Immediate(bits @ ..256), _) => format!("{bits}{suffix}"),
-            (Kind::Immediate(bits), _) => format!("{bits:#x}{suffix}"),
+            (ValueKind::Immediate(bits), _) if ty == Type::Bool => (bits != 0).to_string(),
+            (ValueKind::Immediate(bits @ ..256), _) => format!("{bits}{suffix}"),
+            (ValueKind::Immediate(bits), _) => format!("{bits:#x}{suffix}"),
             (_, Some(number)) => format!("%{number}"),
             (_, None) => format!("%unplaced{}", value.0),
         }

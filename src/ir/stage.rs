@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::attr::Field;
+use super::attr::AttrField;
 use super::{Builder, Function, Op, Sym, Type, Value};
 
 /// Where in the pixel a value is interpolated, and how.
@@ -146,9 +146,9 @@ pub struct PixelState {
     pub depth_change: DepthChange,
 }
 
-const INDEX: Field = Field::new("index", 8, 8, &[]);
-const COMPONENT: Field = Field::new("component", 16, 8, &[]);
-const VARIANT: Field = Field::new("variant", 24, 8, &[]);
+const INDEX: AttrField = AttrField::new("index", 8, 8, &[]);
+const COMPONENT: AttrField = AttrField::new("component", 16, 8, &[]);
+const VARIANT: AttrField = AttrField::new("variant", 24, 8, &[]);
 
 #[rustfmt::skip]
 const INPUT_NAMES: &[&str] = &[
@@ -161,8 +161,8 @@ const OUTPUT_NAMES: &[&str] = &[
     "depth", "stencil", "sample_mask",
 ];
 
-pub const INPUT_FIELDS: &[Field] = &[Field::new("input", 0, 8, INPUT_NAMES), INDEX, COMPONENT, VARIANT];
-pub const OUTPUT_FIELDS: &[Field] = &[Field::new("output", 0, 8, OUTPUT_NAMES), INDEX, COMPONENT, VARIANT];
+pub const INPUT_FIELDS: &[AttrField] = &[AttrField::new("input", 0, 8, INPUT_NAMES), INDEX, COMPONENT, VARIANT];
+pub const OUTPUT_FIELDS: &[AttrField] = &[AttrField::new("output", 0, 8, OUTPUT_NAMES), INDEX, COMPONENT, VARIANT];
 
 impl StageInput {
     pub(crate) fn ty(self) -> Type {

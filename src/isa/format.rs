@@ -21,7 +21,7 @@ pub enum Numeric {
 
 /// How an element's bits divide into channels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Layout {
+pub enum FormatLayout {
     /// Channels of these widths, back to back. None crosses a dword.
     Plain([u8; 4]),
     /// Depth and an integer stencil value, in channels of these widths. The stencil is the one of 8 bits.
@@ -42,17 +42,17 @@ pub enum Layout {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Format {
     pub number: u16,
-    pub layout: Layout,
+    pub layout: FormatLayout,
     pub numeric: Numeric,
 }
 
 /// Formats with consecutive numbers: the first number, the name, the layout, and for each its channels' meaning and
 /// the `VkFormat` whose R, G, B and A are X, Y, Z and W (0 for none).
-type Row = (u16, &'static str, Layout, &'static [(Numeric, u32)]);
+type FormatRow = (u16, &'static str, FormatLayout, &'static [(Numeric, u32)]);
 
 #[rustfmt::skip]
-static ROWS: &[Row] = {
-    use Layout::*;
+static ROWS: &[FormatRow] = {
+    use FormatLayout::*;
     use Numeric::*;
     const FIXED: &[(Numeric, u32)] = &[(Unorm, 0), (Snorm, 0), (Uscaled, 0), (Sscaled, 0), (Uint, 0), (Sint, 0)];
     &[
@@ -145,27 +145,30 @@ impl Format {
         (0..ROW_OF.len() as u32).filter_map(Self::new)
     }
 
-    fn row(self) -> &'static Row {
+    fn row(self) -> &'static FormatRow {
         &ROWS[usize::from(ROW_OF[usize::from(self.number)])]
     }
 
     /// The size of an element: a texel, or a block of them.
     pub fn bytes(self) -> u32 {
         match self.layout {
-            Layout::Plain(widths) => widths.iter().map(|&width| u32::from(width)).sum::<u32>() / 8,
-            Layout::DepthStencil([32, _]) | Layout::Compressed(1 | 4) => 8,
-            Layout::DepthStencil(_) | Layout::SharedExponent | Layout::Float6e4 | Layout::Pairs { .. } => 4,
-            Layout::Bits { .. } => 1,
-            Layout::Compressed(_) => 16,
+            FormatLayout::Plain(widths) => widths.iter().map(|&width| u32::from(width)).sum::<u32>() / 8,
+            FormatLayout::DepthStencil([32, _]) | FormatLayout::Compressed(1 | 4) => 8,
+            FormatLayout::DepthStencil(_)
+            | FormatLayout::SharedExponent
+            | FormatLayout::Float6e4
+            | FormatLayout::Pairs { .. } => 4,
+            FormatLayout::Bits { .. } => 1,
+            FormatLayout::Compressed(_) => 16,
         }
     }
 
     /// The base-2 logarithms of an element's width and height in texels.
     pub fn block_shifts(self) -> [u32; 2] {
         match self.layout {
-            Layout::Bits { .. } => [3, 0],
-            Layout::Pairs { .. } => [1, 0],
-            Layout::Compressed(_) => [2, 2],
+            FormatLayout::Bits { .. } => [3, 0],
+            FormatLayout::Pairs { .. } => [1, 0],
+            FormatLayout::Compressed(_) => [2, 2],
             _ => [0, 0],
         }
     }
@@ -193,7 +196,7 @@ impl fmt::Display for Format {
         let numeric = match self.number {
             Self::FLOAT_CLAMP => "FLOAT_CLAMP",
             Self::BC6_SIGNED => "SFLOAT",
-            _ if self.layout == Layout::Compressed(6) => "UFLOAT",
+            _ if self.layout == FormatLayout::Compressed(6) => "UFLOAT",
             _ => NUMERICS[self.numeric as usize],
         };
         write!(f, "{}_{numeric}", self.row().1)

@@ -3,14 +3,15 @@
 //! The encodings of one opcode all give the same operands, with implicit ones made explicit. Every register range
 //! lies inside its file, and SGPR ranges are aligned. Fields that the opcode does not use are zero or `None`.
 
+use super::hardware_register::HardwareRegister;
 use super::meaning::{Condition, Control, Meaning};
 use super::operand::Operand;
-use super::{Opcode, Row};
+use super::{Opcode, OpcodeRow};
 use crate::guest::target::{Target, WaveSize};
 
 /// One guest instruction. Its row gives the operands' types.
 ///
-/// | Family | `src` |
+/// | Category | `src` |
 /// |---|---|
 /// | ALU | The sources in the order of the operation. A carry-in or `v_cndmask`'s mask is the third, as is the accumulator of `v_fmac` and its kin. `v_div_fmas` reads VCC besides. |
 /// | SOPK | The register if it is read, then (`s_movk`, `s_cmpk`, `s_addk` and so on) the extended immediate as a literal. |
@@ -27,6 +28,8 @@ pub struct Instruction {
     pub wave: WaveSize,
     /// Whether it came in the VOP3 encoding. Only the printer should care.
     pub vop3: bool,
+    /// Whether `Modifiers::op_sel` picks the halves of its 16-bit sources and of its result.
+    pub selects_halves: bool,
     /// The number of registers from `dst` on that are written.
     pub dst_dwords: u8,
     /// The result. An atomic has one only if it returns the old value.
@@ -60,7 +63,7 @@ pub enum Transfer {
 
 impl Instruction {
     #[inline]
-    pub fn row(&self) -> &'static Row {
+    pub fn row(&self) -> &'static OpcodeRow {
         self.opcode.row()
     }
 
@@ -81,6 +84,20 @@ impl Instruction {
             Fields::Immediate(value) => value,
             _ => 0,
         }
+    }
+
+    /// What it sends, if it is an `s_sendmsg`.
+    pub fn message(&self) -> Option<Message> {
+        if self.meaning() != Meaning::Message {
+            return None;
+        }
+        Some(match self.immediate() & 15 {
+            1 => Message::Interrupt,
+            2 | 3 => Message::Geometry,
+            7 => Message::OrderedPixelsDone,
+            9 => Message::AllocateExports,
+            _ => Message::Other,
+        })
     }
 
     /// The bits that `s_getreg` or `s_setreg` names.
@@ -112,23 +129,17 @@ impl Instruction {
     }
 }
 
-/// A bit field of a hardware register.
+/// The kinds of message that `s_sendmsg` sends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct HardwareRegister {
-    pub id: u8,
-    pub offset: u8,
-    /// 1 to 32; the field may run past bit 31.
-    pub width: u8,
-}
-
-impl HardwareRegister {
-    /// The id of the register that holds the float modes.
-    pub const MODE: u8 = 1;
-
-    /// The field's bits, in place.
-    pub fn mask(self) -> u32 {
-        u32::MAX >> (32 - self.width) << self.offset
-    }
+pub enum Message {
+    Interrupt,
+    /// `GS` and `GS_DONE`.
+    Geometry,
+    /// `ORDERED_PS_DONE`.
+    OrderedPixelsDone,
+    /// `GS_ALLOC_REQ`, with which an NGG shader asks for the space to export to.
+    AllocateExports,
+    Other,
 }
 
 /// Vector ALU modifiers from any encoding. In each mask, bit `i` is for `src[i]`.
@@ -145,6 +156,23 @@ pub struct Modifiers {
     pub op_sel_hi: u8,
     pub clamp: bool,
     pub omod: OutputScale,
+}
+
+impl Modifiers {
+    /// Whether `op_sel` asks for the result to go to the high half.
+    pub fn writes_high_half(self) -> bool {
+        self.op_sel & 8 != 0
+    }
+
+    /// FI of `v_permlane`: inactive lanes can be read.
+    pub fn fetch_inactive(self) -> bool {
+        self.op_sel & 1 != 0
+    }
+
+    /// BOUND_CTRL of `v_permlane`: a lane with no source reads zero.
+    pub fn bound_ctrl(self) -> bool {
+        self.op_sel & 2 != 0
+    }
 }
 
 /// The `omod` field.
@@ -169,12 +197,12 @@ pub enum Fields {
     Smem(Smem),
     Ds(Ds),
     /// MUBUF and MTBUF.
-    Buffer(Buffer),
+    Buffer(BufferFields),
     /// FLAT, SCRATCH and GLOBAL.
     Flat(Flat),
-    Image(Image),
+    Image(ImageFields),
     Export(Export),
-    Interpolation(Interpolation),
+    Interpolation(InterpolationFields),
 }
 
 /// Sub-dword addressing. A compare has `dst` set to `Dword`.
@@ -249,7 +277,7 @@ pub struct Dpp8 {
 
 /// Cache policy bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Cache {
+pub struct CachePolicy {
     pub glc: bool,
     pub slc: bool,
     pub dlc: bool,
@@ -264,7 +292,7 @@ pub struct Smem {
     pub soffset: Operand,
     /// The raw SDATA field, which `s_atc_probe` uses as a constant.
     pub sdata: u8,
-    pub cache: Cache,
+    pub cache: CachePolicy,
 }
 
 /// LDS and GDS.
@@ -277,7 +305,7 @@ pub struct Ds {
 
 /// A buffer access. `src[0]` holds the index if `idxen`, followed by the offset if `offen`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Buffer {
+pub struct BufferFields {
     /// The first SGPR of the V#.
     pub resource: u8,
     pub soffset: Operand,
@@ -290,7 +318,7 @@ pub struct Buffer {
     pub lds: bool,
     /// A load writes a status after its data, which `dst_dwords` counts.
     pub tfe: bool,
-    pub cache: Cache,
+    pub cache: CachePolicy,
 }
 
 /// A flat, scratch or global access. `src[0]` has `address_dwords` VGPRs.
@@ -303,12 +331,12 @@ pub struct Flat {
     pub offset: i16,
     /// A load goes to LDS, and has no `dst`.
     pub lds: bool,
-    pub cache: Cache,
+    pub cache: CachePolicy,
 }
 
 /// An image access. `src[0]` is only the first address register.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Image {
+pub struct ImageFields {
     pub(super) address: [u8; 13],
     pub(super) address_dwords: u8,
     /// Whether the address registers were listed one by one.
@@ -327,10 +355,10 @@ pub struct Image {
     pub d16: bool,
     pub tfe: bool,
     pub lwe: bool,
-    pub cache: Cache,
+    pub cache: CachePolicy,
 }
 
-impl Image {
+impl ImageFields {
     /// The VGPR of each address dword.
     pub fn address(&self) -> &[u8] {
         &self.address[..self.address_dwords.into()]
@@ -389,7 +417,7 @@ pub enum ExportTarget {
 
 /// The attribute that an interpolation reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Interpolation {
+pub struct InterpolationFields {
     pub attribute: u8,
     pub channel: u8,
     /// The f16 forms read the attribute's high half.

@@ -1,6 +1,30 @@
 //! What an opcode does, apart from how it is encoded. Regular families carry enough here to be translated with no
 //! list of opcodes.
 
+/// What an opcode works on. One category may have several formats, which differ between generations.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Category {
+    /// The scalar ALU.
+    Scalar,
+    /// Branches, waits, messages and the like, whose only operand is an immediate.
+    Program,
+    /// The vector ALU, with compares and interpolation.
+    Vector,
+    /// The vector operations whose modifiers treat each half of a source on its own.
+    Packed,
+    ScalarMemory,
+    /// LDS and GDS.
+    DataShare,
+    /// Vector memory through a V#.
+    Buffer,
+    Image,
+    /// Vector memory at an address that itself says whether it is global, in LDS or in scratch.
+    Flat,
+    Scratch,
+    Global,
+    Export,
+}
+
 /// Chooses an opcode's semantics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Meaning {
@@ -21,8 +45,8 @@ pub enum Meaning {
         test: Test,
         writes_exec: bool,
     },
-    Load(Access),
-    Store(Access),
+    Load(MemoryAccess),
+    Store(MemoryAccess),
     Atomic(Atomic),
     Image(ImageOp),
     Export,
@@ -94,10 +118,10 @@ pub enum Test {
 
 /// What a load or store moves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Access {
+pub struct MemoryAccess {
     pub data: Data,
     pub d16: D16,
-    pub addressing: Addressing,
+    pub addressing: AddressForm,
 }
 
 /// The data at one address.
@@ -120,7 +144,7 @@ pub enum D16 {
 
 /// How an access forms its addresses, beyond what its family does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Addressing {
+pub enum AddressForm {
     Single,
     /// Two addresses: each byte of the offset counts elements.
     Pair,
@@ -138,7 +162,7 @@ pub struct Atomic {
     pub op: AtomicOp,
     /// 64 bits rather than 32.
     pub wide: bool,
-    pub addressing: Addressing,
+    pub addressing: AddressForm,
 }
 
 /// What an atomic stores, given `old` and `data`.
@@ -180,7 +204,7 @@ pub enum AtomicOp {
 
 /// The kinds of image instruction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ImageKind {
+pub enum ImageOpKind {
     /// `image_load`.
     Fetch,
     /// `image_msaa_load`.
@@ -203,7 +227,7 @@ pub enum ImageKind {
 /// level or clamp.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ImageOp {
-    pub kind: ImageKind,
+    pub kind: ImageOpKind,
     pub mip: bool,
     /// `_pck`: no format conversion.
     pub packed: bool,
@@ -232,7 +256,7 @@ pub struct ImageOp {
 }
 
 impl ImageOp {
-    pub(super) const fn plain(kind: ImageKind) -> Self {
+    pub(super) const fn plain(kind: ImageOpKind) -> Self {
         Self {
             kind,
             mip: false,
@@ -252,7 +276,7 @@ impl ImageOp {
     }
 
     pub fn has_sampler(self) -> bool {
-        matches!(self.kind, ImageKind::Sample | ImageKind::Gather | ImageKind::GatherRow | ImageKind::Lod)
+        matches!(self.kind, ImageOpKind::Sample | ImageOpKind::Gather | ImageOpKind::GatherRow | ImageOpKind::Lod)
     }
 
     /// Whether the address holds gradients, fine or coarse.
@@ -261,7 +285,7 @@ impl ImageOp {
     }
 }
 
-impl Access {
+impl MemoryAccess {
     pub(super) const fn low(self) -> Self {
         Self { d16: D16::Low, ..self }
     }
@@ -270,13 +294,13 @@ impl Access {
         Self { d16: D16::High, ..self }
     }
 
-    pub(super) const fn at(self, addressing: Addressing) -> Self {
+    pub(super) const fn at(self, addressing: AddressForm) -> Self {
         Self { addressing, ..self }
     }
 }
 
 impl Atomic {
-    pub(super) const fn at(self, addressing: Addressing) -> Self {
+    pub(super) const fn at(self, addressing: AddressForm) -> Self {
         Self { addressing, ..self }
     }
 }

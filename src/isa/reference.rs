@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Control, Meaning, Opcode, Row, Type};
+use super::{Control, Meaning, Opcode, OpcodeRow, Type};
 
 const INTRODUCTION: &str = "\
 # Instructions
@@ -38,7 +38,7 @@ fn kind(meaning: Meaning) -> &'static str {
     }
 }
 
-fn operands(row: &Row) -> String {
+fn operands(row: &OpcodeRow) -> String {
     let list = |types: &[Type]| {
         let names = types.iter().filter(|&&ty| ty != Type::None).map(|ty| format!("{ty:?}").to_lowercase());
         names.collect::<Vec<_>>().join(", ")
@@ -48,7 +48,7 @@ fn operands(row: &Row) -> String {
 }
 
 fn page() -> Result<String, std::fmt::Error> {
-    let rows: Vec<&Row> = Opcode::ALL.iter().map(|opcode| opcode.row()).collect();
+    let rows: Vec<&OpcodeRow> = Opcode::ALL.iter().map(|opcode| opcode.row()).collect();
     let mut page = INTRODUCTION.to_owned();
     writeln!(page, "\n## Refused\n\nOf {} opcodes, these give an error with their pc.\n", rows.len())?;
     writeln!(page, "| Mnemonic | Reason |\n|---|---|")?;
@@ -57,12 +57,12 @@ fn page() -> Result<String, std::fmt::Error> {
             writeln!(page, "| `{}` | {reason} |", row.name)?;
         }
     }
-    for family in rows.chunk_by(|a, b| a.family == b.family) {
-        writeln!(page, "\n## {}\n", format!("{:?}", family[0].family).to_uppercase())?;
+    for family in rows.chunk_by(|a, b| a.gfx10.family == b.gfx10.family) {
+        writeln!(page, "\n## {}\n", format!("{:?}", family[0].gfx10.family).to_uppercase())?;
         writeln!(page, "| Number | Mnemonic | Only on | Operands | Kind |\n|---|---|---|---|---|")?;
         for row in family {
-            let (only, kind) = (row.only.map_or("", |target| target.name()), kind(row.meaning));
-            writeln!(page, "| {:#04x} | `{}` | {only} | {} | {kind} |", row.number, row.name, operands(row))?;
+            let (only, kind) = (row.gfx10.only.map_or("", |target| target.name()), kind(row.meaning));
+            writeln!(page, "| {:#04x} | `{}` | {only} | {} | {kind} |", row.gfx10.number, row.name, operands(row))?;
         }
     }
     Ok(page)

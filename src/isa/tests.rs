@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::process::Command;
 
+use super::gfx10::Family;
 use super::*;
 use crate::{Error, Target, WaveSize};
 
@@ -53,8 +54,8 @@ fn every_listed_opcode_decodes_and_prints_as_in_llvm() {
             }
             let instruction = result.unwrap();
             let row = instruction.row();
-            assert_eq!(format!("{:?}", row.family).to_uppercase(), entry.family);
-            assert_eq!((row.name, row.number), (entry.mnemonic, entry.number));
+            assert_eq!(format!("{:?}", row.gfx10.family).to_uppercase(), entry.family);
+            assert_eq!((row.name, row.gfx10.number), (entry.mnemonic, entry.number));
             assert_eq!(usize::from(instruction.size), 4 * entry.example.len(), "{}", entry.text);
             // The list has gfx1030's text, which names one more counter.
             if instruction.opcode != Opcode::s_waitcnt_depctr || target == Target::Gfx1030 {
@@ -70,11 +71,11 @@ fn meanings_fit_their_families() {
     for row in Opcode::ALL.iter().map(|opcode| opcode.row()) {
         let fits = match row.meaning {
             Meaning::Load(_) | Meaning::Store(_) | Meaning::Atomic(_) => {
-                matches!(row.family, Smem | Ds | Mubuf | Mtbuf | Flat | Scratch | Global)
+                matches!(row.gfx10.family, Smem | Ds | Mubuf | Mtbuf | Flat | Scratch | Global)
             }
-            Meaning::Alu => !matches!(row.family, Mubuf | Mtbuf | Flat | Scratch | Global | Mimg | Vopc),
+            Meaning::Alu => !matches!(row.gfx10.family, Mubuf | Mtbuf | Flat | Scratch | Global | Mimg | Vopc),
             Meaning::Compare { .. } => row.name.contains("_cmp"),
-            Meaning::Image(_) => row.family == Mimg,
+            Meaning::Image(_) => row.gfx10.family == Mimg,
             _ => true,
         };
         assert!(fits, "{row:?}");
@@ -89,9 +90,9 @@ fn adjusted_samples_match_the_opcodes_0x80_below() {
     });
     assert_eq!(adjusted.clone().count(), 16);
     for (row, op) in adjusted {
-        let plain = Opcode::find(Target::Gfx1013, Family::Mimg, u32::from(row.number) - 0x80).unwrap();
+        let plain = Opcode::find(Target::Gfx1013, Family::Mimg, u32::from(row.gfx10.number) - 0x80).unwrap();
         assert_eq!(plain.meaning(), Meaning::Image(ImageOp { adjust: false, ..op }));
-        assert_eq!(row.only, Some(Target::Gfx1013));
+        assert_eq!(row.gfx10.only, Some(Target::Gfx1013));
     }
 }
 
@@ -168,11 +169,11 @@ fn operand_fields(family: Family) -> &'static [(u32, u32)] {
 }
 
 /// Five dwords that start with `example`'s opcode, in a random encoding and with random operands.
-fn randomize(rng: &mut fastrand::Rng, example: &[u32], row: &Row) -> [u32; 5] {
+fn randomize(rng: &mut fastrand::Rng, example: &[u32], row: &OpcodeRow) -> [u32; 5] {
     let constants = [0, 1, 64, 65, !0, !15, !16, 0xffff, 0xfff0, 0x3c00, 0x3118, 0x3f80_0000, 0x3ff0_0000, 0x3c00_3c00];
     let mut words = [(); 5].map(|()| if rng.bool() { rng.u32(..) } else { rng.choice(constants).unwrap() });
     words[..example.len()].copy_from_slice(example);
-    let (mut bits, mut family) = (u64::from(words[0]) | u64::from(words[1]) << 32, row.family);
+    let (mut bits, mut family) = (u64::from(words[0]) | u64::from(words[1]) << 32, row.gfx10.family);
     if let Some(number) = row.vop3_number().filter(|_| family != Family::Vop3 && rng.bool()) {
         (bits, family) = (0xd400_0000 | u64::from(number) << 16, Family::Vop3);
     }
@@ -249,7 +250,7 @@ fn random_operands_print_as_in_llvm() {
         let mut candidates = Vec::new();
         for entry in listed() {
             let Ok(example) = decode_words(&entry.example, target, wave) else { continue };
-            for _ in 0..if matches!(example.row().family, Family::Sopp | Family::Exp) { 100 } else { 24 } {
+            for _ in 0..if matches!(example.row().gfx10.family, Family::Sopp | Family::Exp) { 100 } else { 24 } {
                 let words = randomize(&mut rng, &entry.example, example.row());
                 let words = match decode_words(&words, target, wave) {
                     Ok(instruction) => &words[..usize::from(instruction.size / 4)],

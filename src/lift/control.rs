@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::ir::attr::{Input, TrapCause};
 use crate::ir::{Block, Function, Op, OpSet, Sym, Value, Word};
 use crate::isa::{self, Control, Instruction, Meaning, Operand, sgpr};
-use crate::lift::ssa::Slot;
+use crate::lift::ssa::RegisterSlot;
 
 /// Refuses a function that can still miss the targets of one of the `unproven` jumps, for a host where that would end
 /// the wave in silence. Optimizing may have found the address, and then the way to the fault is gone.
@@ -45,7 +45,7 @@ impl<'b> Lifter<'b> {
                 let offset = self.read(source, isa::Type::B64).sub(self.b.input(Input::CodeAddress, 0));
                 offset.hi().eq(0).select(offset.lo(), u32::MAX)
             }
-            Exit::Dispatch(_) => self.get(Slot::SELECTOR),
+            Exit::Dispatch(_) => self.get(RegisterSlot::SELECTOR),
             Exit::Jump(_) | Exit::End | Exit::Trap => return None,
         })
     }

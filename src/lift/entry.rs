@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Lifter;
-use super::ssa::Slot;
+use super::ssa::RegisterSlot;
 use crate::error::{Error, Result};
 use crate::guest::grid::Grid;
 use crate::guest::registers::fields::{
@@ -14,10 +14,11 @@ use crate::guest::source::Source;
 use crate::guest::target::{Target, WaveSize};
 use crate::ir::attr::{Float, Input};
 use crate::ir::{Builder, Info, Op, Sym, Type, Word};
+use crate::isa::mode;
 use crate::limits;
 
 /// Where a stage keeps the fields that every stage has.
-pub struct Program {
+pub struct ProgramRegisters {
     pub rsrc1: Register,
     pub rsrc2: Register,
     /// In `rsrc1`.
@@ -26,34 +27,39 @@ pub struct Program {
     pub exceptions: &'static [Field],
 }
 
-const COMPUTE: Program = Program {
+const COMPUTE: ProgramRegisters = ProgramRegisters {
     rsrc1: Register::ComputePgmRsrc1,
     rsrc2: Register::ComputePgmRsrc2,
     fp16_overflow: compute_rsrc1::FP16_OVFL,
     exceptions: &[compute_rsrc2::EXCP_EN, compute_rsrc2::EXCP_EN_MSB],
 };
 
-impl Program {
+impl ProgramRegisters {
     /// The MODE register. Refuses one that would call a trap handler.
     fn mode(&self, source: &Source) -> Result<u32> {
         use fields::rsrc1::{DEBUG_MODE, DX10_CLAMP, FLOAT_MODE, IEEE_MODE};
-        /// This exception ends the shader with or without a handler.
-        const MEMORY_VIOLATION: u32 = 1 << 20;
+
         let (rsrc1, rsrc2) = (source.registers.get(self.rsrc1), source.registers.get(self.rsrc2));
         let has_handler = fields::rsrc2::TRAP_PRESENT.is_set(rsrc2);
         if has_handler && DEBUG_MODE.is_set(rsrc1) {
             return Err(DEBUG_MODE.refusal(self.rsrc1));
         }
+        let copied = [
+            (FLOAT_MODE, mode::FLOAT_MODE),
+            (DX10_CLAMP, mode::DX10_CLAMP),
+            (IEEE_MODE, mode::IEEE),
+            (DEBUG_MODE, mode::DEBUG),
+            (self.fp16_overflow, mode::FP16_OVERFLOW),
+        ];
         let mut mode = 0;
-        for (field, place) in
-            [(FLOAT_MODE, 0), (DX10_CLAMP, 8), (IEEE_MODE, 9), (DEBUG_MODE, 11), (self.fp16_overflow, 23)]
-        {
-            mode |= field.of(rsrc1) << place;
+        for (from, to) in copied {
+            mode |= from.of(rsrc1) << to.offset;
         }
-        let mut place = 12;
+        let mut place = u32::from(mode::EXCEPTIONS.offset);
         for field in self.exceptions {
             let enabled = field.of(rsrc2) << place;
-            if has_handler && enabled & !MEMORY_VIOLATION != 0 {
+            // A memory violation ends the shader with or without a handler, so enabling it changes nothing.
+            if has_handler && enabled & !mode::MEMORY_VIOLATION.mask() != 0 {
                 return Err(field.refusal(self.rsrc2));
             }
             mode |= enabled;
@@ -78,7 +84,7 @@ pub struct Setup {
 
 impl Setup {
     /// The parts that all stages have, given the value of the stage's `TMPRING_SIZE` and its `SHARED_VGPR_CNT`.
-    pub fn new(source: &Source, program: &Program, ring_size: u32, shared_vgprs: u32) -> Result<Self> {
+    pub fn new(source: &Source, program: &ProgramRegisters, ring_size: u32, shared_vgprs: u32) -> Result<Self> {
         let (rsrc1, rsrc2) = (source.registers.get(program.rsrc1), source.registers.get(program.rsrc2));
         let lanes = source.wave.lanes();
         let scratch_bytes = tmpring_size::WAVESIZE.of(ring_size) * 1024 / lanes;
@@ -201,7 +207,7 @@ impl<'b> Lifter<'b> {
         self.set_exec(cut.as_ref().map_or(has_thread, |cut| has_thread.and(cut.thread.ult(cut.threads))));
         for axis in 0..=compute_rsrc2::TIDIG_COMP_CNT.of(rsrc2).min(2) {
             let id = cut.as_ref().map_or_else(|| b.input(Input::LocalId, axis), |cut| cut.local_id(axis as usize));
-            self.set(Slot::vgpr(axis as u8), id);
+            self.set(RegisterSlot::vgpr(axis as u8), id);
         }
         cut.filter(|_| info.waves() > 1).map(|cut| b.input(Input::WaveIndex, 0).ult(cut.waves()))
     }

@@ -12,7 +12,7 @@ use std::ops::Range;
 use bitvec::array::BitArray;
 
 use super::Lifter;
-use super::ssa::Slot;
+use super::ssa::RegisterSlot;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Function, Sym, Word};
 use crate::isa::{self, Instruction, Opcode, Operand, sgpr};
@@ -60,7 +60,8 @@ impl<'b> Lifter<'b> {
         if links <= MAX_LINKS || self.is_watched || self.first_shared_vgpr < self.vgprs {
             return;
         }
-        let last_set = (0..self.vgprs).rev().find(|&number| self.get(Slot::vgpr(number as u8)).value != Function::ZERO);
+        let last_set =
+            (0..self.vgprs).rev().find(|&number| self.get(RegisterSlot::vgpr(number as u8)).value != Function::ZERO);
         self.residents.numbers = last_set.map_or(0, |last| last + 1)..self.vgprs;
         self.b.function_mut().info.register_bytes = 4 * self.residents.numbers.len() as u32;
         for number in self.residents.numbers.clone() {
@@ -76,7 +77,7 @@ impl<'b> Lifter<'b> {
             && self.residents.remember(number)
         {
             let value = self.b.load(register_access(), self.b.bool(true), self.resident_address(number))[0];
-            self.set(Slot::vgpr(number), value);
+            self.set(RegisterSlot::vgpr(number), value);
         }
     }
 

@@ -17,15 +17,15 @@ mod stage;
 mod vector;
 mod watch;
 
-use crate::cfg::{Exit, Flow, KnownMode, Node};
+use crate::cfg::{Exit, Flow, FlowNode, KnownMode};
 use crate::error::{Error, Result};
 use crate::guest::source::Source;
 use crate::guest::target::Stage;
 use crate::ir::{Block, Builder, Function, Info, Op, Sym, Type};
-use crate::isa::{Family, Instruction, Meaning};
+use crate::isa::{Category, Instruction, Meaning};
 use crate::limits;
 use entry::Setup;
-use ssa::{Slot, Ssa};
+use ssa::{RegisterSlot, Ssa};
 
 pub use control::refuse_unproven_jumps;
 pub use stage::PRIMITIVE_COUNT;
@@ -50,7 +50,7 @@ struct Lifter<'b> {
     b: &'b Builder,
     source: &'b Source<'b>,
     ssa: Ssa,
-    /// What is known of MODE before the current instruction. `Slot::MODE` holds all of it.
+    /// What is known of MODE before the current instruction. `RegisterSlot::MODE` holds all of it.
     mode: KnownMode,
     /// The VGPRs that a relative index can reach.
     vgprs: u32,
@@ -132,7 +132,7 @@ impl Lifter<'_> {
     fn shader(&mut self, flow: &Flow, mode: u32) -> Result<()> {
         self.b.set_pc(self.source.entry);
         let unset = self.watch_start();
-        self.set(Slot::MODE, self.b.b32(mode));
+        self.set(RegisterSlot::MODE, self.b.b32(mode));
         let exists = match self.source.stage {
             Stage::Compute => self.enter_compute(),
             Stage::Vertex | Stage::Pixel => {
@@ -168,7 +168,7 @@ impl Lifter<'_> {
         self.b.exit(Op::Return, 0, &[], &[]);
     }
 
-    fn node(&mut self, node: &Node, instructions: &[Instruction]) -> Result<()> {
+    fn node(&mut self, node: &FlowNode, instructions: &[Instruction]) -> Result<()> {
         self.mode = node.mode;
         self.residents.forget();
         let control = instructions.last().filter(|last| matches!(last.meaning(), Meaning::Control(_)));
@@ -180,7 +180,7 @@ impl Lifter<'_> {
         }
         self.b.set_pc(node.exit_pc);
         if let Some(selector) = node.set_selector {
-            self.set(Slot::SELECTOR, self.b.b32(selector));
+            self.set(RegisterSlot::SELECTOR, self.b.b32(selector));
         }
         let operand = self.exit_operand(&node.exit, control);
         control.inspect(|control| self.watched(control, |this| this.control(control)));
@@ -189,8 +189,7 @@ impl Lifter<'_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
-        use Family::*;
-        match (instruction.meaning(), instruction.row().family) {
+        match (instruction.meaning(), instruction.row().category) {
             (Meaning::Hint, _) => {
                 if let Some(fence) = memory::fence(instruction) {
                     self.b.push(Op::WaveSync, Type::Void, fence as u32, &[]);
@@ -205,8 +204,8 @@ impl Lifter<'_> {
             }
             (Meaning::Image(op), _) => image::lift(self, instruction, op),
             (Meaning::Message | Meaning::Export | Meaning::Interpolate, _) => stage::lift(self, instruction),
-            (_, Sop1 | Sop2 | Sopc | Sopk | Sopp) => scalar::lift(self, instruction),
-            (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p) => vector::lift(self, instruction),
+            (_, Category::Scalar | Category::Program) => scalar::lift(self, instruction),
+            (_, Category::Vector | Category::Packed) => vector::lift(self, instruction),
             _ => memory::lift(self, instruction),
         }
     }

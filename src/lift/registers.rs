@@ -5,7 +5,7 @@
 //! is a `select` on EXEC.
 
 use super::Lifter;
-use super::ssa::Slot;
+use super::ssa::RegisterSlot;
 use crate::guest::target::WaveSize;
 use crate::ir::attr::Input;
 use crate::ir::{Function, Op, Sym, Type, Word};
@@ -17,30 +17,30 @@ pub const PRIVATE_APERTURE: u32 = 0x2000 << 16;
 
 impl<'b> Lifter<'b> {
     #[inline]
-    pub fn get(&mut self, slot: Slot) -> Sym<'b> {
+    pub fn get(&mut self, slot: RegisterSlot) -> Sym<'b> {
         self.b.sym(self.ssa.read(self.b, slot))
     }
 
     #[inline]
-    pub fn set(&mut self, slot: Slot, value: Sym<'b>) {
+    pub fn set(&mut self, slot: RegisterSlot, value: Sym<'b>) {
         self.ssa.write(slot, value.value);
     }
 
     #[inline]
     pub fn exec(&mut self) -> Sym<'b> {
-        self.get(Slot::EXEC)
+        self.get(RegisterSlot::EXEC)
     }
 
     pub fn set_exec(&mut self, mask: Sym<'b>) {
-        self.set(Slot::EXEC, mask);
+        self.set(RegisterSlot::EXEC, mask);
     }
 
     pub fn scc(&mut self) -> Sym<'b> {
-        self.get(Slot::SCC)
+        self.get(RegisterSlot::SCC)
     }
 
     pub fn set_scc(&mut self, condition: Sym<'b>) {
-        self.set(Slot::SCC, condition);
+        self.set(RegisterSlot::SCC, condition);
     }
 
     pub fn lane_id(&self) -> Sym<'b> {
@@ -58,7 +58,7 @@ impl<'b> Lifter<'b> {
         match number {
             sgpr::EXEC_LO => self.exec().ballot(0),
             sgpr::EXEC_HI if self.is_wave64() => self.exec().ballot(1),
-            _ => self.get(Slot(number.into())),
+            _ => self.get(RegisterSlot(number.into())),
         }
     }
 
@@ -70,7 +70,7 @@ impl<'b> Lifter<'b> {
             (sgpr::EXEC_LO, false) => (value, self.b.b32(0)),
             (sgpr::EXEC_LO, true) => (value, self.sgpr(sgpr::EXEC_HI)),
             (sgpr::EXEC_HI, true) => (self.sgpr(sgpr::EXEC_LO), value),
-            _ => return self.set(Slot(number.into()), value),
+            _ => return self.set(RegisterSlot(number.into()), value),
         };
         self.set_exec(self.mask_of(low, high));
     }
@@ -86,7 +86,7 @@ impl<'b> Lifter<'b> {
     #[inline]
     pub fn whole_vgpr(&mut self, number: u8) -> Sym<'b> {
         self.load_if_resident(number);
-        self.get(Slot::vgpr(number))
+        self.get(RegisterSlot::vgpr(number))
     }
 
     /// Writes the lanes of EXEC.
@@ -111,7 +111,7 @@ impl<'b> Lifter<'b> {
             let overwritten = old.op() == Op::Select && old.arg(0).value == mask.value;
             value = mask.select(value, if overwritten { old.arg(2) } else { old });
         }
-        self.set(Slot::vgpr(number), value);
+        self.set(RegisterSlot::vgpr(number), value);
         self.store_if_resident(number, mask, written);
     }
 
@@ -187,7 +187,7 @@ impl<'b> Lifter<'b> {
     pub fn holds_mask(&mut self, operand: Operand) -> bool {
         match operand {
             Operand::EXEC => true,
-            Operand::Sgpr(number) => self.get(Slot(number.into())).op() == Op::Ballot,
+            Operand::Sgpr(number) => self.get(RegisterSlot(number.into())).op() == Op::Ballot,
             _ => false,
         }
     }

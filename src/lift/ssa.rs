@@ -13,9 +13,9 @@ use crate::ir::{Block, Builder, Function, Op, Type, Value};
 
 /// A guest register: an SGPR's hardware number, or one of the constants here.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Slot(pub u16);
+pub struct RegisterSlot(pub u16);
 
-impl Slot {
+impl RegisterSlot {
     pub const SCC: Self = Self(128);
     pub const EXEC: Self = Self(129);
     pub const MODE: Self = Self(130);
@@ -38,24 +38,24 @@ impl Slot {
 }
 
 const CHUNK: usize = 16;
-const CHUNKS: usize = (Slot::V0 as usize + 256) / CHUNK;
+const CHUNKS: usize = (RegisterSlot::V0 as usize + 256) / CHUNK;
 
 /// With a block's number, marks an entry as "as on entry to that block".
 const ON_ENTRY: u32 = 1 << 31;
 
 /// Indices into `Ssa::chunks`.
-type State = [u32; CHUNKS];
+type ChunkTable = [u32; CHUNKS];
 
 /// Something for each slot that differs once the slot is written with another value.
 pub type Snapshot = [u32; CHUNK * CHUNKS];
 
 pub struct Ssa {
     chunks: Vec<[u32; CHUNK]>,
-    current: State,
+    current: ChunkTable,
     /// Chunks from here on belong to the current block alone.
     owned: u32,
-    at_end: Table<Block, State>,
-    on_entry: HashMap<(Block, Slot), Value>,
+    at_end: Table<Block, ChunkTable>,
+    on_entry: HashMap<(Block, RegisterSlot), Value>,
 }
 
 impl Ssa {
@@ -66,7 +66,7 @@ impl Ssa {
         let at_end = Table::filled(blocks, [0; CHUNKS]);
         let mut ssa =
             Self { chunks, current: [0; CHUNKS], owned: 1, at_end, on_entry: HashMap::with_capacity(8 * blocks) };
-        ssa.write(Slot::SCC, Function::FALSE);
+        ssa.write(RegisterSlot::SCC, Function::FALSE);
         ssa
     }
 
@@ -100,13 +100,13 @@ impl Ssa {
     }
 
     #[inline]
-    pub fn read(&mut self, builder: &Builder, slot: Slot) -> Value {
+    pub fn read(&mut self, builder: &Builder, slot: RegisterSlot) -> Value {
         let entry = self.entry(&self.current, slot);
         if entry & ON_ENTRY == 0 { Value(entry) } else { self.value(&mut builder.function_mut(), entry, slot) }
     }
 
     #[inline]
-    pub fn write(&mut self, slot: Slot, value: Value) {
+    pub fn write(&mut self, slot: RegisterSlot, value: Value) {
         let chunk = &mut self.current[slot.0 as usize / CHUNK];
         if *chunk < self.owned {
             self.chunks.push(self.chunks[*chunk as usize]);
@@ -116,15 +116,15 @@ impl Ssa {
     }
 
     pub fn snapshot(&self) -> Box<Snapshot> {
-        Box::new(std::array::from_fn(|slot| self.entry(&self.current, Slot(slot as u16))))
+        Box::new(std::array::from_fn(|slot| self.entry(&self.current, RegisterSlot(slot as u16))))
     }
 
     #[inline]
-    fn entry(&self, state: &State, slot: Slot) -> u32 {
+    fn entry(&self, state: &ChunkTable, slot: RegisterSlot) -> u32 {
         self.chunks[state[slot.0 as usize / CHUNK] as usize][slot.0 as usize % CHUNK]
     }
 
-    fn value(&mut self, function: &mut Function, entry: u32, slot: Slot) -> Value {
+    fn value(&mut self, function: &mut Function, entry: u32, slot: RegisterSlot) -> Value {
         if entry & ON_ENTRY == 0 {
             return Value(entry);
         }
@@ -143,7 +143,7 @@ impl Ssa {
         function.values().filter(|&value| !function.op(value).is_pure()).for_each(|value| work.push(value));
         while let Some(value) = work.pop() {
             if function.op(value) == Op::Register {
-                let (block, slot) = (function.block(value), Slot(function.attr(value) as u16));
+                let (block, slot) = (function.block(value), RegisterSlot(function.attr(value) as u16));
                 let preds = function.blocks[block].preds.clone();
                 let mut operand = |&pred: &Block| self.value(function, self.entry(&self.at_end[pred], slot), slot);
                 let args: SmallVec<[Value; 4]> = preds.iter().map(&mut operand).collect();

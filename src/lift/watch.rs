@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Lifter;
-use super::ssa::{Slot, Snapshot};
+use super::ssa::{RegisterSlot, Snapshot};
 use crate::guest::target::Stage;
 use crate::ir::attr::{Input, Watched};
 use crate::ir::stage::StageInput;
@@ -53,23 +53,23 @@ impl<'b> Lifter<'b> {
     pub(super) fn watch_registers(&mut self, before: &Snapshot) {
         let all = self.b.bool(true);
         let after = self.ssa.snapshot();
-        let changed = |slot: Slot| before[usize::from(slot.0)] != after[usize::from(slot.0)];
-        for number in (0..=u8::MAX).filter(|&number| changed(Slot::vgpr(number))) {
+        let changed = |slot: RegisterSlot| before[usize::from(slot.0)] != after[usize::from(slot.0)];
+        for number in (0..=u8::MAX).filter(|&number| changed(RegisterSlot::vgpr(number))) {
             let value = self.whole_vgpr(number);
             self.watch(Watched::Vgpr, number, all, &[value]);
         }
         for number in 0..sgpr::COUNT as u8 {
-            if changed(Slot(number.into())) || number >= sgpr::EXEC_LO && changed(Slot::EXEC) {
+            if changed(RegisterSlot(number.into())) || number >= sgpr::EXEC_LO && changed(RegisterSlot::EXEC) {
                 let value = self.sgpr(number);
                 self.watch(Watched::Sgpr, number, all, &[value]);
             }
         }
-        if changed(Slot::SCC) {
+        if changed(RegisterSlot::SCC) {
             let value = self.scc().to_b32();
             self.watch(Watched::Scc, 0, all, &[value]);
         }
-        if changed(Slot::MODE) {
-            let value = self.get(Slot::MODE);
+        if changed(RegisterSlot::MODE) {
+            let value = self.get(RegisterSlot::MODE);
             self.watch(Watched::Mode, 0, all, &[value]);
         }
     }

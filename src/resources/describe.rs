@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::Resolved;
-use super::plan::{CODE_ADDRESS, Halves, Kind, Plan, Slot, Step, USER_DATA_SLOTS};
+use super::plan::{CODE_ADDRESS, DescriptorKind, PlanSlot, PlanStep, ResourcePlan, SlotPair, USER_DATA_SLOTS};
 use super::trace::descriptor_operands;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Function, Op, Type};
@@ -13,7 +13,7 @@ use crate::ir::{Function, Op, Type};
 const MAX_DEPTH: u32 = 8;
 const MAX_TERMS: u32 = 64;
 
-impl Plan {
+impl ResourcePlan {
     /// `function` is the one that was traced, and `instruction` gives the text for a pc.
     pub fn describe(
         &self,
@@ -53,10 +53,10 @@ impl Plan {
         };
         for ((index, descriptor), users) in (0..).zip(&self.descriptors).zip(&users) {
             let kind = match descriptor.kind {
-                Kind::Buffer => "buffer (V#)",
-                Kind::Pointer => "pointer",
-                Kind::Image => "image (T#)",
-                Kind::Sampler => "sampler (S#)",
+                DescriptorKind::Buffer => "buffer (V#)",
+                DescriptorKind::Pointer => "pointer",
+                DescriptorKind::Image => "image (T#)",
+                DescriptorKind::Sampler => "sampler (S#)",
             };
             let origin = Origins { plan: self, terms: 0 }.words(&descriptor.words[..descriptor.kind.words()], 0);
             let mut heading = format!("resource {index}: {kind} from {origin}\n");
@@ -78,25 +78,25 @@ impl Plan {
 
 /// Spells slots as expressions.
 struct Origins<'p> {
-    plan: &'p Plan,
+    plan: &'p ResourcePlan,
     terms: u32,
 }
 
 impl Origins<'_> {
     /// The step that writes a slot, and the slot's place among its results.
-    fn writer(&self, slot: Slot) -> Option<(Step, u32)> {
+    fn writer(&self, slot: PlanSlot) -> Option<(PlanStep, u32)> {
         let steps = &self.plan.steps;
         let &(step, first) = steps[..steps.partition_point(|&(_, first)| first <= slot)].last()?;
         let dwords = match step {
-            Step::Compute { .. } => 2,
-            Step::Load { dwords, .. } | Step::BufferLoad { dwords, .. } => dwords.into(),
+            PlanStep::Compute { .. } => 2,
+            PlanStep::Load { dwords, .. } | PlanStep::BufferLoad { dwords, .. } => dwords.into(),
         };
         (slot - first < dwords).then_some((step, slot - first))
     }
 
     /// Several dwords, lowest first. Neighbours that come from one place are named once.
-    fn words(&mut self, slots: &[Slot], depth: u32) -> String {
-        let continues = |&last: &Slot, &next: &Slot| {
+    fn words(&mut self, slots: &[PlanSlot], depth: u32) -> String {
+        let continues = |&last: &PlanSlot, &next: &PlanSlot| {
             let is_later_result = self.writer(next).is_some_and(|(_, index)| index > 0);
             next == last + 1 && ((next as usize) < USER_DATA_SLOTS || next == CODE_ADDRESS[1] || is_later_result)
         };
@@ -105,7 +105,7 @@ impl Origins<'_> {
         if let [only] = &parts[..] { only.clone() } else { format!("{{{}}}", parts.join(", ")) }
     }
 
-    fn run(&mut self, first: Slot, length: u32, depth: u32) -> String {
+    fn run(&mut self, first: PlanSlot, length: u32, depth: u32) -> String {
         self.terms += 1;
         let half = |text: String, index| {
             if length == 2 { text } else { format!("{text}.{}", if index == 0 { "lo" } else { "hi" }) }
@@ -120,17 +120,18 @@ impl Origins<'_> {
             None if CODE_ADDRESS.contains(&first) => half("code_address".to_owned(), first - CODE_ADDRESS[0]),
             None => format!("{:#x}", self.plan.slots[first as usize]),
             Some(_) if depth > MAX_DEPTH || self.terms > MAX_TERMS => "…".to_owned(),
-            Some((Step::Load { base, offset, .. }, index)) => {
+            Some((PlanStep::Load { base, offset, .. }, index)) => {
                 format!("memory[{}{}]", self.words(&base, depth + 1), plus(i64::from(offset) + 4 * i64::from(index)))
             }
-            Some((Step::BufferLoad { descriptor, offsets, .. }, index)) => {
+            Some((PlanStep::BufferLoad { descriptor, offsets, .. }, index)) => {
                 let [buffer, a, b] =
                     [&descriptor[..], &offsets[..1], &offsets[1..]].map(|slots| self.words(slots, depth + 1));
                 format!("buffer({buffer})[{a} + {b}{}]", plus(4 * i64::from(index)))
             }
-            Some((Step::Compute { op, ty, args, .. }, index)) => {
-                let mut operand =
-                    |&(ty, halves): &(Type, Halves)| self.words(&halves[..1 + usize::from(ty == Type::B64)], depth + 1);
+            Some((PlanStep::Compute { op, ty, args, .. }, index)) => {
+                let mut operand = |&(ty, halves): &(Type, SlotPair)| {
+                    self.words(&halves[..1 + usize::from(ty == Type::B64)], depth + 1)
+                };
                 let operands: Vec<_> = args.iter().flatten().map(&mut operand).collect();
                 let text = format!("{}({})", op.info().name, operands.join(", "));
                 if ty == Type::B64 { half(text, index) } else { text }

@@ -3,7 +3,7 @@
 //! A key holds no address and no size, only facts about them that rarely change, such as their alignment. Fields that
 //! the shader cannot observe are left out, so that they make no new keys.
 
-use super::plan::{BufferUses, Descriptor, Plan, base_address, scalar_size};
+use super::plan::{BufferUses, ResourcePlan, TracedDescriptor, base_address, scalar_size};
 use crate::ir::{Function, Op, Value};
 use crate::isa::v_sharp::{self, bounds};
 
@@ -84,16 +84,16 @@ impl Key {
     }
 
     /// One descriptor's words, unless this is the general key.
-    pub(crate) fn part(&self, descriptor: &Descriptor) -> Option<&[u32]> {
+    pub(crate) fn part(&self, descriptor: &TracedDescriptor) -> Option<&[u32]> {
         self.words.get(descriptor.key_start..descriptor.key_start + descriptor.kind.key_words())
     }
 }
 
 /// A buffer's part of the key: words 1 and 3 of its V#, with flags in place of the address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Shape(pub [u32; 2]);
+pub struct BufferShape(pub [u32; 2]);
 
-impl Shape {
+impl BufferShape {
     /// It has no records.
     pub const EMPTY: u32 = 1;
     /// `NUM_RECORDS` is at least `BufferUses::constant_end`.
@@ -150,7 +150,7 @@ impl Shape {
     }
 }
 
-impl Plan {
+impl ResourcePlan {
     /// The descriptors that a first word may belong to: none if it is not traced.
     pub fn candidates(&self, function: &Function, word: Value) -> &[u32] {
         let set = (function.op(word) == Op::Traced).then(|| self.sets.get(function.attr(word) as usize)).flatten();

@@ -16,6 +16,6 @@ mod trace;
 
 pub use attribute::VertexAttribute;
 pub use key::{Key, KeyFor};
-pub use plan::Plan;
+pub use plan::ResourcePlan;
 pub use resolve::{BufferRange, GuestMemory, Resolved};
 pub use trace::{strip_traces, trace};

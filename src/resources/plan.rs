@@ -11,30 +11,30 @@ use crate::ir::{Known, Op, Type, Value, eval};
 use crate::isa::v_sharp::{BASE_HIGH, NUM_RECORDS, STRIDE};
 
 /// The index of a dword that the plan works on.
-pub type Slot = u32;
+pub type PlanSlot = u32;
 
 /// The low and high halves of a value. The high half of a bool or a b32 is `ZERO`.
-pub type Halves = [Slot; 2];
+pub type SlotPair = [PlanSlot; 2];
 
 /// User SGPR `n` is in slot `n`.
 pub const USER_DATA_SLOTS: usize = 32;
-pub const CODE_ADDRESS: Halves = [32, 33];
-pub const ZERO: Slot = 34;
+pub const CODE_ADDRESS: SlotPair = [32, 33];
+pub const ZERO: PlanSlot = 34;
 
 /// The most words that a descriptor has.
 pub const MOST_WORDS: usize = 8;
 
 /// How a shader finds its descriptors.
 #[derive(Debug, Clone, Default)]
-pub struct Plan {
+pub struct ResourcePlan {
     /// Every slot before the first step: constants, and zeros.
     pub(crate) slots: Vec<u32>,
     /// Each step, with the first of the slots that it writes.
-    pub(crate) steps: Vec<(Step, Slot)>,
-    pub(crate) descriptors: Vec<Descriptor>,
+    pub(crate) steps: Vec<(PlanStep, PlanSlot)>,
+    pub(crate) descriptors: Vec<TracedDescriptor>,
     /// For each `traced` op's index, the descriptors that it may stand for.
     pub(crate) sets: Vec<SmallVec<[u32; 4]>>,
-    /// The scalar loads at a constant offset from a `Kind::Pointer`, sorted.
+    /// The scalar loads at a constant offset from a `DescriptorKind::Pointer`, sorted.
     pub(crate) pointer_loads: Vec<PointerLoad>,
     /// The other loads that descriptors come through, sorted.
     pub(crate) table_loads: Vec<Value>,
@@ -53,29 +53,29 @@ pub struct Plan {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum PlanStep {
     /// An arithmetic op, which writes both halves.
     Compute {
         op: Op,
         ty: Type,
         attr: u32,
-        args: [Option<(Type, Halves)>; 3],
+        args: [Option<(Type, SlotPair)>; 3],
     },
     Load {
-        base: Halves,
+        base: SlotPair,
         offset: i32,
         dwords: u8,
     },
     /// `s_buffer_load`, which needs three words of its V#.
     BufferLoad {
-        descriptor: [Slot; 3],
-        offsets: [Slot; 2],
+        descriptor: [PlanSlot; 3],
+        offsets: [PlanSlot; 2],
         dwords: u8,
     },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum DescriptorKind {
     /// A V#.
     Buffer,
     /// An address that scalar loads read near, and that no memory holds.
@@ -86,7 +86,7 @@ pub enum Kind {
     Sampler,
 }
 
-impl Kind {
+impl DescriptorKind {
     pub fn words(self) -> usize {
         match self {
             Self::Buffer | Self::Sampler => 4,
@@ -107,9 +107,9 @@ impl Kind {
 }
 
 #[derive(Debug, Clone)]
-pub struct Descriptor {
-    pub kind: Kind,
-    pub words: [Slot; MOST_WORDS],
+pub struct TracedDescriptor {
+    pub kind: DescriptorKind,
+    pub words: [PlanSlot; MOST_WORDS],
     /// Where its part of the key starts.
     pub key_start: usize,
     pub uses: BufferUses,
@@ -152,10 +152,10 @@ pub fn scalar_size(words: &[u32; 4]) -> u32 {
     NUM_RECORDS.get(words).saturating_mul(STRIDE.get(words).max(1))
 }
 
-impl Plan {
+impl ResourcePlan {
     /// What code that is made for a key asks of the embedder, if a descriptor depends on guest memory.
     pub fn assumption(&self) -> Option<&'static str> {
-        let reads_memory = self.steps.iter().any(|(step, _)| !matches!(step, Step::Compute { .. }));
+        let reads_memory = self.steps.iter().any(|(step, _)| !matches!(step, PlanStep::Compute { .. }));
         reads_memory.then_some(
             "Only the shader itself changes the memory that descriptors are read from, between resolving and its end.",
         )
@@ -172,12 +172,12 @@ impl Plan {
 
     /// Appends a step that writes `dwords` new slots, and gives the first. A load that starts where the last step's
     /// ends becomes a part of that.
-    pub(crate) fn push(&mut self, step: Step, dwords: u8) -> Slot {
-        let first = self.slots.len() as Slot;
+    pub(crate) fn push(&mut self, step: PlanStep, dwords: u8) -> PlanSlot {
+        let first = self.slots.len() as PlanSlot;
         self.slots.resize(self.slots.len() + usize::from(dwords), 0);
-        if let Some((Step::Load { base, offset, dwords: length }, start)) = self.steps.last_mut()
-            && step == (Step::Load { base: *base, offset: offset.saturating_add(4 * i32::from(*length)), dwords })
-            && *start + Slot::from(*length) == first
+        if let Some((PlanStep::Load { base, offset, dwords: length }, start)) = self.steps.last_mut()
+            && step == (PlanStep::Load { base: *base, offset: offset.saturating_add(4 * i32::from(*length)), dwords })
+            && *start + PlanSlot::from(*length) == first
             && let Some(total) = length.checked_add(dwords)
         {
             *length = total;
@@ -196,16 +196,16 @@ impl Plan {
             let first = first as usize;
             match *step {
                 // Every scalar load aligns its pointer like this.
-                Step::Compute { op: Op::And, args: [Some((_, a)), Some((_, b)), _], .. } => {
+                PlanStep::Compute { op: Op::And, args: [Some((_, a)), Some((_, b)), _], .. } => {
                     let bits = join(slots, a) & join(slots, b);
                     split(slots, first, bits);
                 }
-                Step::Compute { op, ty, attr, ref args } => {
+                PlanStep::Compute { op, ty, attr, ref args } => {
                     let known = |&(ty, halves)| Known::new(ty, join(slots, halves));
                     let args: SmallVec<[Known; 3]> = args.iter().flatten().map(known).collect();
                     split(slots, first, eval::eval(op, ty, attr, &args) & ty.ones());
                 }
-                Step::Load { .. } | Step::BufferLoad { .. } => {
+                PlanStep::Load { .. } | PlanStep::BufferLoad { .. } => {
                     let (address, dwords) = step.source(slots);
                     read(memory, address, &mut slots[first..][..dwords]);
                 }
@@ -214,7 +214,7 @@ impl Plan {
     }
 }
 
-impl Step {
+impl PlanStep {
     /// The address that it reads, and how many dwords.
     #[inline]
     pub fn source(&self, slots: &[u32]) -> (u64, usize) {
@@ -235,7 +235,7 @@ impl Step {
 }
 
 #[inline]
-fn join(slots: &[u32], [low, high]: Halves) -> u64 {
+fn join(slots: &[u32], [low, high]: SlotPair) -> u64 {
     u64::from(slots[high as usize]) << 32 | u64::from(slots[low as usize])
 }
 

@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use super::image_key::{image_key, sampler_key};
 use super::key::{
-    ALIGNMENT_SHIFT, BUFFERS_ALIGNED, DWORDS_ALIGNED, HEADER_WORDS, Key, KeyFor, POINTERS_ALIGNED, SAMPLING_KNOWN,
-    Shape, UNTRACED,
+    ALIGNMENT_SHIFT, BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, HEADER_WORDS, Key, KeyFor, POINTERS_ALIGNED,
+    SAMPLING_KNOWN, UNTRACED,
 };
-use super::plan::{self, BufferUses, CODE_ADDRESS, Descriptor, Kind, MOST_WORDS, Plan, USER_DATA_SLOTS};
+use super::plan::{
+    self, BufferUses, CODE_ADDRESS, DescriptorKind, MOST_WORDS, ResourcePlan, TracedDescriptor, USER_DATA_SLOTS,
+};
 use super::texture_uses::{TextureUses, general_refusal};
 use crate::error::{Error, Result};
 use crate::guest::launch::Launch;
@@ -55,9 +57,9 @@ pub struct Resolved {
     slots: Vec<u32>,
     key: Key,
     /// These two have an entry for each of the plan's descriptors.
-    found: Vec<Found>,
+    found: Vec<ResolvedDescriptor>,
     words: Vec<[u32; 2]>,
-    /// `Plan::inputs`.
+    /// `ResourcePlan::inputs`.
     inputs: u64,
     /// The launch's own threads, and the size of the last workgroup if it is known.
     pub(crate) threads: Option<[u32; 3]>,
@@ -65,8 +67,8 @@ pub struct Resolved {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Found {
-    kind: Kind,
+struct ResolvedDescriptor {
+    kind: DescriptorKind,
     /// Only as many are valid as its kind has.
     words: [u32; MOST_WORDS],
     range: BufferRange,
@@ -109,7 +111,7 @@ impl Resolved {
     /// Checks that a SPIR-V module for the general key can take these images and samplers.
     pub(crate) fn check_general(&self) -> Result<()> {
         for (index, found) in self.found.iter().enumerate() {
-            if matches!(found.kind, Kind::Image | Kind::Sampler)
+            if matches!(found.kind, DescriptorKind::Image | DescriptorKind::Sampler)
                 && let Some(what) = general_refusal(&found.words[..found.kind.words()], &found.texture_uses)
             {
                 let cause = format!(
@@ -131,7 +133,7 @@ impl Resolved {
     }
 }
 
-impl Plan {
+impl ResourcePlan {
     pub fn resolve(
         &self,
         user_data: &[u32],
@@ -162,8 +164,8 @@ impl Plan {
         };
         let Resolved { slots, key: Key { words: key }, found, words: runtime_words, .. } = resolved;
         key.resize(self.key_words, 0);
-        let nothing = Found {
-            kind: Kind::Buffer,
+        let nothing = ResolvedDescriptor {
+            kind: DescriptorKind::Buffer,
             words: [0; MOST_WORDS],
             range: BufferRange::default(),
             texture_uses: TextureUses::default(),
@@ -177,10 +179,10 @@ impl Plan {
             let words: [u32; 4] = std::array::from_fn(|index| slots[descriptor.words[index] as usize]);
             found.kind = descriptor.kind;
             found.words[..4].copy_from_slice(&words);
-            let (address, size, aligned) = if descriptor.kind == Kind::Buffer {
-                key[descriptor.key_start..][..2].copy_from_slice(&Shape::new(&words, &descriptor.uses).0);
+            let (address, size, aligned) = if descriptor.kind == DescriptorKind::Buffer {
+                key[descriptor.key_start..][..2].copy_from_slice(&BufferShape::new(&words, &descriptor.uses).0);
                 (plan::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
-            } else if descriptor.kind == Kind::Pointer {
+            } else if descriptor.kind == DescriptorKind::Pointer {
                 (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)
             } else {
                 flags |= classify_texture(descriptor, slots, key_for == KeyFor::Cpu, found, key);
@@ -204,7 +206,7 @@ impl Plan {
     /// bytes, nothing is known of any.
     fn find_overlaps(&self, resolved: &mut Resolved) {
         let Resolved { slots, key: Key { words: key }, found, .. } = resolved;
-        for image in found.iter_mut().filter(|found| found.kind == Kind::Image) {
+        for image in found.iter_mut().filter(|found| found.kind == DescriptorKind::Image) {
             let Range { start, end } = memory_bound(&image.words);
             image.reach = [start, end];
         }
@@ -244,13 +246,19 @@ impl Plan {
 
 /// Writes the words of a T# or an S#, and its part of the key. Gives the flags that it adds.
 #[inline(never)]
-fn classify_texture(descriptor: &Descriptor, slots: &[u32], for_cpu: bool, found: &mut Found, key: &mut [u32]) -> u32 {
+fn classify_texture(
+    descriptor: &TracedDescriptor,
+    slots: &[u32],
+    for_cpu: bool,
+    found: &mut ResolvedDescriptor,
+    key: &mut [u32],
+) -> u32 {
     found.words = descriptor.words.map(|slot| slots[slot as usize]);
     found.range = BufferRange::default();
     found.texture_uses = descriptor.texture_uses;
     found.reach = [0; 2];
     let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
-    if descriptor.kind == Kind::Sampler {
+    if descriptor.kind == DescriptorKind::Sampler {
         key.copy_from_slice(&sampler_key(&found.words, &descriptor.texture_uses, for_cpu));
         return 0;
     }

@@ -13,7 +13,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::key::HEADER_WORDS;
 use super::plan::{
-    BufferUses, CODE_ADDRESS, Descriptor, Halves, Kind, MOST_WORDS, Plan, PointerLoad, Slot, Step, ZERO,
+    BufferUses, CODE_ADDRESS, DescriptorKind, MOST_WORDS, PlanSlot, PlanStep, PointerLoad, ResourcePlan, SlotPair,
+    TracedDescriptor, ZERO,
 };
 use crate::analysis::{Loops, alignment};
 use crate::entity::Table;
@@ -30,34 +31,34 @@ const POINTER_REACH: u64 = 1 << 20;
 type Words = SmallVec<[Value; MOST_WORDS]>;
 
 /// The operands of an instruction that are descriptors.
-pub(crate) fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(Kind, Range<usize>); 2]> {
+pub(crate) fn descriptor_operands(function: &Function, value: Value) -> SmallVec<[(DescriptorKind, Range<usize>); 2]> {
     match function.op(value) {
-        op if is_buffer_op(op) => smallvec![(Kind::Buffer, DESCRIPTOR)],
+        op if is_buffer_op(op) => smallvec![(DescriptorKind::Buffer, DESCRIPTOR)],
         op if op.is_image() && ImageAccess::from_attr(function.attr(value)).has_sampler() => {
-            smallvec![(Kind::Image, IMAGE_WORDS), (Kind::Sampler, SAMPLER_WORDS)]
+            smallvec![(DescriptorKind::Image, IMAGE_WORDS), (DescriptorKind::Sampler, SAMPLER_WORDS)]
         }
-        op if op.is_image() => smallvec![(Kind::Image, IMAGE_WORDS)],
+        op if op.is_image() => smallvec![(DescriptorKind::Image, IMAGE_WORDS)],
         _ => SmallVec::new(),
     }
 }
 
 /// What it takes to know a value before the shader runs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Needs {
+enum KnownFrom {
     Registers,
     Memory,
     Running,
 }
 
-pub fn trace(function: &mut Function) -> Plan {
+pub fn trace(function: &mut Function) -> ResourcePlan {
     let is_any_write = |value: Value| writes_memory(function, value);
-    let late = Position::after(function, is_any_write);
-    let (plan, last_load) = trace_before(function, late, Position::NEVER);
+    let late = ProgramPoint::after(function, is_any_write);
+    let (plan, last_load) = trace_before(function, late, ProgramPoint::NEVER);
     let is_untraced = |value: Value| {
         let has_traced_descriptor = function.args(value).get(1).is_some_and(|&word| function.op(word) == Op::Traced);
         writes_memory(function, value) && !has_traced_descriptor
     };
-    match last_load.filter(|&last| last >= late).map(|last| (last, Position::after(function, is_untraced))) {
+    match last_load.filter(|&last| last >= late).map(|last| (last, ProgramPoint::after(function, is_untraced))) {
         Some((last, unknown)) if last >= unknown => {
             strip_traces(function);
             trace_before(function, late, unknown).0
@@ -67,10 +68,14 @@ pub fn trace(function: &mut Function) -> Plan {
 }
 
 /// Traces through the loads that come before `end`. Also gives the place of the last that the plan makes.
-fn trace_before(function: &mut Function, late: Position, end: Position) -> (Plan, Option<Position>) {
-    let mut tracer = Tracer {
-        plan: Plan { slots: vec![0; ZERO as usize + 1], key_words: HEADER_WORDS, ..Plan::default() },
-        needs: function.table(Needs::Registers),
+fn trace_before(
+    function: &mut Function,
+    late: ProgramPoint,
+    end: ProgramPoint,
+) -> (ResourcePlan, Option<ProgramPoint>) {
+    let mut tracer = DescriptorTracer {
+        plan: ResourcePlan { slots: vec![0; ZERO as usize + 1], key_words: HEADER_WORDS, ..ResourcePlan::default() },
+        needs: function.table(KnownFrom::Registers),
         halves: HashMap::new(),
         steps: HashMap::new(),
         descriptors: HashMap::new(),
@@ -80,8 +85,9 @@ fn trace_before(function: &mut Function, late: Position, end: Position) -> (Plan
     let mut sites = Vec::new();
     for value in tracer.function.values() {
         let op = tracer.function.op(value);
-        let position = Position(tracer.function.block(value), sites.len());
-        tracer.needs[value] = if !op.is_pure() && position >= end { Needs::Running } else { tracer.needs_of(value) };
+        let position = ProgramPoint(tracer.function.block(value), sites.len());
+        tracer.needs[value] =
+            if !op.is_pure() && position >= end { KnownFrom::Running } else { tracer.needs_of(value) };
         if !op.is_pure() {
             sites.push(value);
         }
@@ -99,9 +105,9 @@ fn trace_before(function: &mut Function, late: Position, end: Position) -> (Plan
 
 /// A place among the instructions that are not pure: a block, and an index in all of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Position(Block, usize);
+struct ProgramPoint(Block, usize);
 
-impl Position {
+impl ProgramPoint {
     const NEVER: Self = Self(Block(u32::MAX), 0);
 
     /// The first place that may come after one of these writes: in the same wave, or in another that has waited for it.
@@ -132,54 +138,56 @@ fn writes_memory(function: &Function, value: Value) -> bool {
     }
 }
 
-struct Tracer<'f> {
+struct DescriptorTracer<'f> {
     function: &'f mut Function,
-    plan: Plan,
-    needs: Table<Value, Needs>,
+    plan: ResourcePlan,
+    needs: Table<Value, KnownFrom>,
     /// Where the plan has a value; a tuple's first dword.
-    halves: HashMap<Value, Halves>,
-    steps: HashMap<Step, Slot>,
-    descriptors: HashMap<(Kind, [Slot; MOST_WORDS]), u32>,
+    halves: HashMap<Value, SlotPair>,
+    steps: HashMap<PlanStep, PlanSlot>,
+    descriptors: HashMap<(DescriptorKind, [PlanSlot; MOST_WORDS]), u32>,
     /// An old instruction, and a new one that goes before it or a new phi of its block.
     inserted: Vec<(Value, Value)>,
 }
 
 /// The search for the descriptors that one operand may be.
 struct Choice {
-    kind: Kind,
+    kind: DescriptorKind,
     budget: u32,
     set: SmallVec<[u32; 4]>,
     /// The phi that numbers each group of phis.
     phis: Vec<(Words, Value)>,
 }
 
-impl Tracer<'_> {
-    fn needs_of(&self, value: Value) -> Needs {
+impl DescriptorTracer<'_> {
+    fn needs_of(&self, value: Value) -> KnownFrom {
         let function = &*self.function;
         let (op, attr) = (function.op(value), function.attr(value));
         let own = match op {
-            Op::Input if matches!(Input::from_attr(attr).0, Input::UserData | Input::CodeAddress) => Needs::Registers,
-            Op::Extract => Needs::Registers,
-            Op::Load if is_scalar_load(function, value) && !Access::from_attr(attr).coherent => Needs::Memory,
+            Op::Input if matches!(Input::from_attr(attr).0, Input::UserData | Input::CodeAddress) => {
+                KnownFrom::Registers
+            }
+            Op::Extract => KnownFrom::Registers,
+            Op::Load if is_scalar_load(function, value) && !Access::from_attr(attr).coherent => KnownFrom::Memory,
             Op::BufferLoad => match BufferAccess::from_attr(attr) {
-                BufferAccess { kind: BufferKind::Scalar, coherent: false, .. } => Needs::Memory,
-                _ => return Needs::Running,
+                BufferAccess { kind: BufferKind::Scalar, coherent: false, .. } => KnownFrom::Memory,
+                _ => return KnownFrom::Running,
             },
-            _ if op.is_arithmetic() => Needs::Registers,
-            _ => return Needs::Running,
+            _ if op.is_arithmetic() => KnownFrom::Registers,
+            _ => return KnownFrom::Running,
         };
         function.args(value).iter().fold(own, |needs, &arg| needs.max(self.needs[arg]))
     }
 
-    fn descriptor_operand(&mut self, site: Value, kind: Kind, operands: Range<usize>) {
+    fn descriptor_operand(&mut self, site: Value, kind: DescriptorKind, operands: Range<usize>) {
         let words = Words::from_slice(&self.function.args(site)[operands.clone()]);
         let mut choice = Choice { kind, budget: MOST_CHOICES, set: SmallVec::new(), phis: Vec::new() };
         let inserted = self.inserted.len();
         let Some(number) = self.number(&mut choice, &words, site) else { return self.inserted.truncate(inserted) };
         for &descriptor in &choice.set {
-            let Descriptor { uses, texture_uses, .. } = &mut self.plan.descriptors[descriptor as usize];
+            let TracedDescriptor { uses, texture_uses, .. } = &mut self.plan.descriptors[descriptor as usize];
             uses.written |= writes_memory(self.function, site);
-            if kind == Kind::Buffer {
+            if kind == DescriptorKind::Buffer {
                 add_use(uses, self.function, site);
             } else {
                 texture_uses.add(ImageAccess::from_attr(self.function.attr(site)));
@@ -194,7 +202,7 @@ impl Tracer<'_> {
     fn number(&mut self, choice: &mut Choice, words: &Words, user: Value) -> Option<Value> {
         choice.budget = choice.budget.checked_sub(1)?;
         let function = &*self.function;
-        let unknown = || words.iter().copied().filter(|&word| self.needs[word] == Needs::Running);
+        let unknown = || words.iter().copied().filter(|&word| self.needs[word] == KnownFrom::Running);
         if let Some([condition, ..]) = unknown().find_map(|word| function.matches::<3>(word, Op::Select)) {
             let [yes, no] = [1, 2].map(|side| -> Words {
                 let pick = |&word| function.matches::<3>(word, Op::Select).filter(|args| args[0] == condition);
@@ -240,15 +248,15 @@ impl Tracer<'_> {
         value
     }
 
-    fn descriptor(&mut self, kind: Kind, words: &[Value]) -> u32 {
+    fn descriptor(&mut self, kind: DescriptorKind, words: &[Value]) -> u32 {
         let slots = std::array::from_fn(|index| words.get(index).map_or(ZERO, |&word| self.locate(word)[0]));
         self.descriptor_in(kind, slots)
     }
 
-    fn descriptor_in(&mut self, kind: Kind, words: [Slot; MOST_WORDS]) -> u32 {
+    fn descriptor_in(&mut self, kind: DescriptorKind, words: [PlanSlot; MOST_WORDS]) -> u32 {
         let plan = &mut self.plan;
         *self.descriptors.entry((kind, words)).or_insert_with(|| {
-            plan.descriptors.push(Descriptor {
+            plan.descriptors.push(TracedDescriptor {
                 kind,
                 words,
                 key_start: plan.key_words,
@@ -264,7 +272,7 @@ impl Tracer<'_> {
     fn pointer_load(&mut self, load: Value) {
         let function = &*self.function;
         if function.op(load) != Op::Load
-            || self.needs[function.arg(load, 1)] != Needs::Registers
+            || self.needs[function.arg(load, 1)] != KnownFrom::Registers
             || !is_scalar_load(function, load)
         {
             return;
@@ -275,14 +283,14 @@ impl Tracer<'_> {
             _ => (address, 0),
         };
         let [low, high] = self.locate(base);
-        let descriptor = self.descriptor_in(Kind::Pointer, [low, high, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO]);
+        let descriptor = self.descriptor_in(DescriptorKind::Pointer, [low, high, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO]);
         let end = &mut self.plan.descriptors[descriptor as usize].uses.constant_end;
         *end = (*end).max(offset + bytes);
         self.plan.pointer_loads.push(PointerLoad { load, descriptor, offset });
     }
 
     /// Makes the plan compute a value that does not need the shader to run.
-    fn locate(&mut self, wanted: Value) -> Halves {
+    fn locate(&mut self, wanted: Value) -> SlotPair {
         let mut pending: SmallVec<[Value; 16]> = smallvec![wanted];
         while let Some(&value) = pending.last() {
             if self.halves.contains_key(&value) {
@@ -293,7 +301,7 @@ impl Tracer<'_> {
             match inputs.iter().find(|&input| !self.halves.contains_key(input)) {
                 Some(&input) => pending.push(input),
                 None => {
-                    let inputs: SmallVec<[Halves; 5]> = inputs.iter().map(|input| self.halves[input]).collect();
+                    let inputs: SmallVec<[SlotPair; 5]> = inputs.iter().map(|input| self.halves[input]).collect();
                     let halves = self.compute(value, &inputs);
                     self.halves.insert(value, halves);
                 }
@@ -313,7 +321,7 @@ impl Tracer<'_> {
         }
     }
 
-    fn compute(&mut self, value: Value, inputs: &[Halves]) -> Halves {
+    fn compute(&mut self, value: Value, inputs: &[SlotPair]) -> SlotPair {
         let function = &*self.function;
         let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
         let (step, dwords) = match op {
@@ -337,15 +345,15 @@ impl Tracer<'_> {
             Op::Lo | Op::Hi => return [inputs[0][usize::from(op == Op::Hi)], ZERO],
             Op::Load => {
                 let dwords = Access::from_attr(attr).dwords() as u8;
-                (Step::Load { base: inputs[0], offset: load_address(function, value).1, dwords }, dwords)
+                (PlanStep::Load { base: inputs[0], offset: load_address(function, value).1, dwords }, dwords)
             }
             Op::BufferLoad => {
                 let (slot, dwords) = (|index: usize| inputs[index][0], BufferAccess::from_attr(attr).bytes as u8 / 4);
-                (Step::BufferLoad { descriptor: [0, 1, 2].map(slot), offsets: [3, 4].map(slot), dwords }, dwords)
+                (PlanStep::BufferLoad { descriptor: [0, 1, 2].map(slot), offsets: [3, 4].map(slot), dwords }, dwords)
             }
             _ => {
                 let arg = |index| function.args(value).get(index).map(|&arg| (function.ty(arg), inputs[index]));
-                (Step::Compute { op, ty, attr, args: std::array::from_fn(arg) }, 2)
+                (PlanStep::Compute { op, ty, attr, args: std::array::from_fn(arg) }, 2)
             }
         };
         let plan = &mut self.plan;
@@ -353,22 +361,22 @@ impl Tracer<'_> {
         [first, if ty == Type::B64 { first + 1 } else { ZERO }]
     }
 
-    fn constant(&mut self, bits: u32) -> Slot {
+    fn constant(&mut self, bits: u32) -> PlanSlot {
         if bits == 0 {
             return ZERO;
         }
         self.plan.slots.push(bits);
-        self.plan.slots.len() as Slot - 1
+        self.plan.slots.len() as PlanSlot - 1
     }
 
     /// Records which of the shader's loads the plan makes too, and which are late. Gives the place of the last.
-    fn list_loads(&mut self, sites: &[Value], late: Position) -> Option<Position> {
+    fn list_loads(&mut self, sites: &[Value], late: ProgramPoint) -> Option<ProgramPoint> {
         let plan = &mut self.plan;
         plan.is_late = vec![false; plan.steps.len()];
         let mut last = None;
         for (index, &site) in sites.iter().enumerate() {
             let Some(&[slot, _]) = self.halves.get(&site) else { continue };
-            let position = Position(self.function.block(site), index);
+            let position = ProgramPoint(self.function.block(site), index);
             let step = plan.steps.partition_point(|&(_, first)| first <= slot) - 1;
             plan.is_late[step] |= position >= late;
             plan.table_loads.extend((self.function.op(site) == Op::Load).then_some(site));
@@ -381,7 +389,7 @@ impl Tracer<'_> {
     }
 
     /// Lists the new values in their blocks.
-    fn finish(mut self) -> Plan {
+    fn finish(mut self) -> ResourcePlan {
         let function = self.function;
         self.inserted.sort_unstable();
         let mut blocks: Vec<Block> = self.inserted.iter().map(|&(before, _)| function.block(before)).collect();
@@ -425,7 +433,7 @@ fn split_offset(function: &Function, mut address: Value) -> (Value, u64) {
     (address, offset)
 }
 
-/// A load's address, as `Step::Load` takes it.
+/// A load's address, as `PlanStep::Load` takes it.
 fn load_address(function: &Function, load: Value) -> (Value, i32) {
     let address = function.arg(load, 1);
     let (base, offset) = split_offset(function, address);

@@ -8,16 +8,16 @@ use super::Feature;
 use super::value::{Val, ValKind};
 use super::writer::{Id, ModuleWriter};
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Type, Word};
 
 /// The fraction bits that an f32 has and an f16 lacks.
-const LOST_BITS: u32 = Layout::F32.fraction_bits - Layout::F16.fraction_bits;
+const LOST_BITS: u32 = FloatLayout::F32.fraction_bits - FloatLayout::F16.fraction_bits;
 /// The difference of the two biases, in the place of an f32's exponent.
-const BIAS_DIFFERENCE: u32 = (Layout::F32.bias() - Layout::F16.bias()) << Layout::F32.fraction_bits;
-const INFINITY: u32 = Layout::F16.infinity() as u32;
+const BIAS_DIFFERENCE: u32 = (FloatLayout::F32.bias() - FloatLayout::F16.bias()) << FloatLayout::F32.fraction_bits;
+const INFINITY: u32 = FloatLayout::F16.infinity() as u32;
 /// The least normal f16, as an f32.
-const LEAST_NORMAL: u32 = Layout::F32.power(-14) as u32;
+const LEAST_NORMAL: u32 = FloatLayout::F32.power(-14) as u32;
 
 impl ModuleWriter {
     /// The f16 type, and a vector of two.
@@ -54,7 +54,7 @@ impl ModuleWriter {
     /// `f_to_half` to nearest or toward zero, exactly and with no f16 type. An f32 denormal gives zero whether or not
     /// the host flushes it.
     pub(super) fn round_to_half<'w>(&'w self, value: Val<'w>, round: Round) -> Val<'w> {
-        let size = Layout::F32.magnitude(value);
+        let size = FloatLayout::F32.magnitude(value);
         let native = |op, args: &[Val<'w>]| self.native(op, Type::B32, Float::IEEE, args);
         let (normal, denormal);
         if round == Round::NearestEven {
@@ -66,13 +66,13 @@ impl ModuleWriter {
             let grid = self.uint(0.5_f32.to_bits());
             denormal = native(Op::FAdd, &[size, grid]).sub(grid);
         } else {
-            let largest = size.eq(Layout::F32.infinity() as u32).select(self.uint(INFINITY), INFINITY - 1);
+            let largest = size.eq(FloatLayout::F32.infinity() as u32).select(self.uint(INFINITY), INFINITY - 1);
             normal = size.sub(BIAS_DIFFERENCE).shr(LOST_BITS).umin(largest);
-            let units = native(Op::FMul, &[size, self.uint(Layout::F32.power(24) as u32)]);
+            let units = native(Op::FMul, &[size, self.uint(FloatLayout::F32.power(24) as u32)]);
             denormal = native(Op::FToSInRange, &[units]);
         }
-        let sign = value.shr(16).and(Layout::F16.sign() as u32);
+        let sign = value.shr(16).and(FloatLayout::F16.sign() as u32);
         let number = size.ult(LEAST_NORMAL).select(denormal, normal).or(sign);
-        size.ugt(Layout::F32.infinity() as u32).select(self.uint(Layout::F16.nan() as u32), number)
+        size.ugt(FloatLayout::F32.infinity() as u32).select(self.uint(FloatLayout::F16.nan() as u32), number)
     }
 }

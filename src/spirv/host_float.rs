@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::value::{Val, ValKind};
 use super::writer::ModuleWriter;
 use crate::ir::attr::Float;
-use crate::ir::expand::{Bits, Layout};
+use crate::ir::expand::{Bits, FloatLayout};
 use crate::ir::{Arg, Op, Type, Word};
 
 /// The ops here leave denormals to the host, whatever mode they name.
@@ -47,7 +47,9 @@ impl ModuleWriter {
             Op::FNeg if a.kind() == kind => self.op(Spv::FNegate, kind, &[a.id()]),
             Op::FAbs if a.kind() == kind => self.glsl(Glsl::FAbs, kind, &[a.id()]),
             // lavapipe gives +0 for a constant -0 that wins.
-            Op::FMin | Op::FMax if args.iter().any(|arg| arg.bits() == Some(Layout::of(ty).sign())) => return None,
+            Op::FMin | Op::FMax if args.iter().any(|arg| arg.bits() == Some(FloatLayout::of(ty).sign())) => {
+                return None;
+            }
             Op::FMin | Op::FMax => self.extreme(op, a, args[1]),
             Op::FSaturate => {
                 let clamped = self.function(Glsl::NClamp, &[a, literal(0.0), literal(1.0)]);
@@ -89,7 +91,7 @@ impl ModuleWriter {
     }
 
     fn inverse_root<'w>(&'w self, a: Val<'w>) -> Val<'w> {
-        let infinity = a.and(Bits(Layout::F32.sign())).or(Bits(Layout::F32.infinity()));
+        let infinity = a.and(Bits(FloatLayout::F32.sign())).or(Bits(FloatLayout::F32.infinity()));
         only_if_positive(a, self.function(Glsl::InverseSqrt, &[a]), infinity)
     }
 
@@ -130,7 +132,7 @@ impl ModuleWriter {
         self.outline("guarded float", Op::FDiv, ty, 0, &args, &|args| {
             // Scaling both operands brings the divisor into range. Where it loses the dividend, the quotient is out of
             // range too.
-            let layout = Layout::of(ty);
+            let layout = FloatLayout::of(ty);
             let power = |exponent| args[0].constant(ty, layout.power(exponent)).cast(ValKind::float(ty));
             let (size, limit) = (args[1].fabs(), layout.bias() as i32 - 1);
             let mut scale = power(limit).flt(size, MODE).select(power(-2), power(0));
@@ -160,7 +162,7 @@ impl ModuleWriter {
                 let slope = self.plain_quotient(0.5.beside(a), root);
                 root = refine(root, slope, |root| root.fneg().fma(root, a, MODE));
             }
-            a.flt(0.0, MODE).select(a.constant(ty, Layout::of(ty).nan()), root)
+            a.flt(0.0, MODE).select(a.constant(ty, FloatLayout::of(ty).nan()), root)
         })
     }
 }
@@ -174,7 +176,7 @@ fn radians(turns: Val) -> Val {
 
 /// `result` for a positive f32, `at_zero` for a zero or a denormal, and otherwise NaN.
 fn only_if_positive<'w>(a: Val<'w>, result: Val<'w>, at_zero: Val<'w>) -> Val<'w> {
-    let special = a.fabs().flt(LEAST_NORMAL, MODE).select(at_zero, Bits(Layout::F32.nan()));
+    let special = a.fabs().flt(LEAST_NORMAL, MODE).select(at_zero, Bits(FloatLayout::F32.nan()));
     LEAST_NORMAL.beside(a).fle(a, MODE).select(result, special)
 }
 

@@ -8,7 +8,7 @@ use super::writer::{Id, ModuleWriter};
 use super::{Feature, Resource};
 use crate::interface::profile::Profile;
 use crate::interface::views::{ImageKind, ImageUsage, ImageView, TexelType};
-use crate::isa::{Format, Layout, Numeric};
+use crate::isa::{Format, FormatLayout, Numeric};
 
 /// A pointer to one image or sampler.
 #[derive(Clone, Copy)]
@@ -43,17 +43,17 @@ pub fn storage_format(profile: &Profile, view: ImageView) -> Option<ImageFormat>
             return sizes.into_iter().find(|&(bytes, _)| format.is_some_and(|it| it.bytes() == bytes)).map(|it| it.1);
         }
         _ => match format?.layout {
-            Layout::Plain([8, 0, 0, 0]) => [R8, R8Snorm, R8ui, R8i, Unknown],
-            Layout::Plain([8, 8, 0, 0]) => [Rg8, Rg8Snorm, Rg8ui, Rg8i, Unknown],
-            Layout::Plain([8, 8, 8, 8]) => [Rgba8, Rgba8Snorm, Rgba8ui, Rgba8i, Unknown],
-            Layout::Plain([16, 0, 0, 0]) => [R16, R16Snorm, R16ui, R16i, R16f],
-            Layout::Plain([16, 16, 0, 0]) => [Rg16, Rg16Snorm, Rg16ui, Rg16i, Rg16f],
-            Layout::Plain([16, 16, 16, 16]) => [Rgba16, Rgba16Snorm, Rgba16ui, Rgba16i, Rgba16f],
-            Layout::Plain([32, 0, 0, 0]) => [Unknown, Unknown, R32ui, R32i, R32f],
-            Layout::Plain([32, 32, 0, 0]) => [Unknown, Unknown, Rg32ui, Rg32i, Rg32f],
-            Layout::Plain([32, 32, 32, 32]) => [Unknown, Unknown, Rgba32ui, Rgba32i, Rgba32f],
-            Layout::Plain([10, 10, 10, 2]) => [Rgb10A2, Unknown, Rgb10a2ui, Unknown, Unknown],
-            Layout::Plain([11, 11, 10, 0]) => [Unknown, Unknown, Unknown, Unknown, R11fG11fB10f],
+            FormatLayout::Plain([8, 0, 0, 0]) => [R8, R8Snorm, R8ui, R8i, Unknown],
+            FormatLayout::Plain([8, 8, 0, 0]) => [Rg8, Rg8Snorm, Rg8ui, Rg8i, Unknown],
+            FormatLayout::Plain([8, 8, 8, 8]) => [Rgba8, Rgba8Snorm, Rgba8ui, Rgba8i, Unknown],
+            FormatLayout::Plain([16, 0, 0, 0]) => [R16, R16Snorm, R16ui, R16i, R16f],
+            FormatLayout::Plain([16, 16, 0, 0]) => [Rg16, Rg16Snorm, Rg16ui, Rg16i, Rg16f],
+            FormatLayout::Plain([16, 16, 16, 16]) => [Rgba16, Rgba16Snorm, Rgba16ui, Rgba16i, Rgba16f],
+            FormatLayout::Plain([32, 0, 0, 0]) => [Unknown, Unknown, R32ui, R32i, R32f],
+            FormatLayout::Plain([32, 32, 0, 0]) => [Unknown, Unknown, Rg32ui, Rg32i, Rg32f],
+            FormatLayout::Plain([32, 32, 32, 32]) => [Unknown, Unknown, Rgba32ui, Rgba32i, Rgba32f],
+            FormatLayout::Plain([10, 10, 10, 2]) => [Rgb10A2, Unknown, Rgb10a2ui, Unknown, Unknown],
+            FormatLayout::Plain([11, 11, 10, 0]) => [Unknown, Unknown, Unknown, Unknown, R11fG11fB10f],
             _ => return None,
         },
     };

@@ -6,7 +6,7 @@ use crate::error::FaultKind;
 use crate::ir::attr::Access;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
 use crate::ir::{Known, Op, Type, Word};
-use crate::isa::{Format, Layout, Numeric, t_sharp};
+use crate::isa::{Format, FormatLayout, Numeric, t_sharp};
 
 /// Guest memory, with every access checked.
 pub trait LaneMemory {
@@ -134,12 +134,12 @@ pub fn compressed_texel(format: Format, block: [u32; 4], index: u32) -> [u32; 4]
         std::array::from_fn(|channel| texel.get(channel).map_or(0, |value| value.to_bits()))
     };
     match format.layout {
-        Layout::Compressed(1) => bytes(bcdec_rs::bc1),
-        Layout::Compressed(2) => bytes(bcdec_rs::bc2),
-        Layout::Compressed(3) => bytes(bcdec_rs::bc3),
-        Layout::Compressed(4) => floats(bcdec_rs::bc4_float, 1),
-        Layout::Compressed(5) => floats(bcdec_rs::bc5_float, 2),
-        Layout::Compressed(6) => floats(bcdec_rs::bc6h_float, 3),
+        FormatLayout::Compressed(1) => bytes(bcdec_rs::bc1),
+        FormatLayout::Compressed(2) => bytes(bcdec_rs::bc2),
+        FormatLayout::Compressed(3) => bytes(bcdec_rs::bc3),
+        FormatLayout::Compressed(4) => floats(bcdec_rs::bc4_float, 1),
+        FormatLayout::Compressed(5) => floats(bcdec_rs::bc5_float, 2),
+        FormatLayout::Compressed(6) => floats(bcdec_rs::bc6h_float, 3),
         _ => bytes(bcdec_rs::bc7),
     }
 }

@@ -23,7 +23,7 @@ use crate::ir::Word;
 use crate::ir::attr::{Access, Space};
 use crate::ir::expand::formats::Texel;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
-use crate::isa::{Format, Layout, t_sharp};
+use crate::isa::{Format, FormatLayout, t_sharp};
 
 /// Guest memory, as an image op reaches it. Where the mask does not hold, nothing is accessed and results are zero.
 pub trait ImageStorage<W> {
@@ -161,13 +161,13 @@ impl<W: Word, S: ImageStorage<W>> Texels<W> for LinearTexels<'_, W, S> {
 pub fn texel_of_element<W: Word>(format: Format, element: [W; 4], x: W, y: W) -> [W; 4] {
     let first = |dword: W| [dword, element[1], element[2], element[3]];
     match format.layout {
-        Layout::Bits { reversed } => first(element[0].shr(if reversed { x.not() } else { x }.and(7))),
-        Layout::Pairs { y_first } => {
+        FormatLayout::Bits { reversed } => first(element[0].shr(if reversed { x.not() } else { x }.and(7))),
+        FormatLayout::Pairs { y_first } => {
             let (shared, own) = if y_first { (element[0].shr(8), element[0].shl(8)) } else { (element[0], element[0]) };
             let own = x.bit(0).select(if y_first { element[0].shr(8) } else { own.shr(16) }, own);
             first(shared.and(0x00ff_00ff).or(own.and(0xff00)))
         }
-        Layout::Compressed(_) => {
+        FormatLayout::Compressed(_) => {
             let known = |word: W| word.bits().unwrap_or_default() as u32;
             compressed_texel(format, element.map(known), known(x) % 4 + known(y) % 4 * 4).map(|dword| x.b32(dword))
         }

@@ -4,15 +4,15 @@
 //! what they borrow. It is certain again if all lanes were stored to a known place in scratch, no store can have
 //! touched that place since, and they are all loaded back. Scratch is the wave's own, so `global_` stores miss it.
 
-use super::{Lane, Location, STACK_POINTER, Slot, State, WHOLE_VGPR};
-use crate::cfg::values::{Base, Value};
+use super::{KnownValues, Location, STACK_POINTER, ScratchSlot, VgprLane, WHOLE_VGPR};
+use crate::cfg::values::{PossibleValues, ValueBase};
 use crate::guest::target::WaveSize;
-use crate::isa::{Family, Fields, Instruction, Meaning, Opcode, Operand};
+use crate::isa::{Category, Fields, Instruction, Meaning, Opcode, Operand};
 
 /// The most bytes that one lane stores at once.
 const WIDEST_STORE: u32 = 16;
 
-impl State {
+impl KnownValues {
     /// What an instruction does to VGPRs and to scratch.
     pub(super) fn step_lanes(&mut self, instruction: &Instruction, frame: u32) {
         use Opcode::*;
@@ -48,13 +48,13 @@ impl State {
     }
 
     /// The lane of `vgpr` that a `v_readlane_b32` or a `v_writelane_b32` names, if that is known.
-    pub(super) fn selected_lane(&self, instruction: &Instruction, vgpr: u8, frame: u32) -> Option<Lane> {
+    pub(super) fn selected_lane(&self, instruction: &Instruction, vgpr: u8, frame: u32) -> Option<VgprLane> {
         let lane = self.read(instruction.src[1]).constant()? % instruction.wave.lanes();
-        Some(Lane { frame, vgpr, lane: lane as u8 })
+        Some(VgprLane { frame, vgpr, lane: lane as u8 })
     }
 
     /// Forgets the written lanes of `frame`, and makes guesses of those of its callers.
-    fn overwrite(&mut self, frame: u32, is_written: impl Fn(Lane) -> bool) {
+    fn overwrite(&mut self, frame: u32, is_written: impl Fn(VgprLane) -> bool) {
         self.known.retain_mut(|(location, value)| match *location {
             Location::Lane(lane) if is_written(lane) => {
                 value.is_guess = true;
@@ -65,13 +65,13 @@ impl State {
     }
 
     /// The place in scratch that an access has in every lane, if it is known.
-    fn slot(&self, instruction: &Instruction) -> Option<Slot> {
+    fn slot(&self, instruction: &Instruction) -> Option<ScratchSlot> {
         if instruction.src[0] != Operand::None {
             return None;
         }
         let (base, is_in_buffer, offset) = match instruction.fields {
-            Fields::Flat(flat) if instruction.row().family == Family::Scratch => {
-                let base = if flat.saddr == Operand::None { Value::of(0) } else { self.read(flat.saddr) };
+            Fields::Flat(flat) if instruction.row().category == Category::Scratch => {
+                let base = if flat.saddr == Operand::None { PossibleValues::of(0) } else { self.read(flat.saddr) };
                 (base, false, flat.offset.into())
             }
             Fields::Buffer(buffer) if buffer.resource == 0 && !buffer.lds => {
@@ -80,15 +80,15 @@ impl State {
             _ => return None,
         };
         let slot = Self::slot_at(&base, is_in_buffer, instruction.wave)?;
-        Some(Slot { offset: slot.offset.checked_add_signed(offset)?, ..slot })
+        Some(ScratchSlot { offset: slot.offset.checked_add_signed(offset)?, ..slot })
     }
 
     /// The slot that an SGPR's value points at. In the calling convention the V# in s[0:3] interleaves the lanes'
     /// dwords, and an SGPR that goes with it counts the bytes of the whole wave.
-    pub(super) fn slot_at(pointer: &Value, is_in_buffer: bool, wave: WaveSize) -> Option<Slot> {
+    pub(super) fn slot_at(pointer: &PossibleValues, is_in_buffer: bool, wave: WaveSize) -> Option<ScratchSlot> {
         let scale = if is_in_buffer { wave.lanes() } else { 1 };
         let offset = pointer.set.single().filter(|&offset| offset as i32 >= 0 && offset.is_multiple_of(4 * scale))?;
-        (pointer.is_data() && !pointer.is_guess).then_some(Slot {
+        (pointer.is_data() && !pointer.is_guess).then_some(ScratchSlot {
             is_in_buffer,
             base: pointer.base,
             offset: offset / scale,
@@ -101,16 +101,16 @@ impl State {
         for is_in_buffer in [false, true] {
             // Slots that are reached in another way, or that count from another base, may lie anywhere.
             let own = slot.filter(|slot| slot.is_in_buffer == is_in_buffer);
-            let may_reach = match instruction.row().family {
-                Family::Ds | Family::Global => false,
-                Family::Mubuf | Family::Mtbuf => is_in_buffer,
+            let may_reach = match instruction.row().category {
+                Category::DataShare | Category::Global => false,
+                Category::Buffer => is_in_buffer,
                 _ => true,
             };
             if may_reach {
                 self.forget_slots(|other| {
                     other.is_in_buffer == is_in_buffer && own.is_none_or(|own| own.base != other.base)
                 });
-                let is_own_stack = own.is_some_and(|own| own.base == Base::Entry(STACK_POINTER));
+                let is_own_stack = own.is_some_and(|own| own.base == ValueBase::Entry(STACK_POINTER));
                 self.stores_astray[usize::from(is_in_buffer)] |= !is_own_stack;
             }
         }

@@ -10,7 +10,7 @@ mod summary;
 pub(super) use summary::Summary;
 
 use super::set::Interval;
-use super::values::{Base, Value};
+use super::values::{PossibleValues, ValueBase};
 use crate::isa::{Instruction, Operand, Type, sgpr};
 
 /// The most numbers that are followed through the lanes of VGPRs.
@@ -22,7 +22,7 @@ const WHOLE_VGPR: u8 = u8::MAX;
 
 /// One lane of a VGPR, as one frame wrote it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Lane {
+struct VgprLane {
     frame: u32,
     vgpr: u8,
     lane: u8,
@@ -30,11 +30,11 @@ struct Lane {
 
 /// A dword of each lane's scratch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Slot {
+struct ScratchSlot {
     /// Whether it is reached through the V# in s[0:3], and not by `scratch_` instructions.
     is_in_buffer: bool,
     /// What the offset counts from: the start of scratch, or an entry value.
-    base: Base,
+    base: ValueBase,
     offset: u32,
 }
 
@@ -42,9 +42,9 @@ struct Slot {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Location {
     Sgpr(u8),
-    Lane(Lane),
+    Lane(VgprLane),
     /// The copy of a lane that a store of its whole VGPR made.
-    Saved(Slot, Lane),
+    Saved(ScratchSlot, VgprLane),
 }
 
 /// What SCC tells.
@@ -61,29 +61,29 @@ enum Scc {
 
 /// The values known at one point of the program.
 #[derive(Debug, Clone, Default)]
-pub(super) struct State {
+pub(super) struct KnownValues {
     /// Sorted by location.
-    known: Vec<(Location, Value)>,
+    known: Vec<(Location, PossibleValues)>,
     scc: Scc,
     /// Pairs of SGPRs, of which the second holds the sign extension of the first.
     signs: Vec<[u8; 2]>,
     /// Whether EXEC has every lane.
     has_all_lanes: bool,
-    /// Whether a store may have hit a slot below the entry value of the stack pointer, by [`Slot::is_in_buffer`].
+    /// Whether a store may have hit a slot below the entry value of the stack pointer, by [`ScratchSlot::is_in_buffer`].
     stores_astray: [bool; 2],
 }
 
-impl State {
+impl KnownValues {
     pub fn len(&self) -> usize {
         self.known.len()
     }
 
-    fn get(&self, location: Location) -> Value {
+    fn get(&self, location: Location) -> PossibleValues {
         let found = self.known.binary_search_by_key(&location, |entry| entry.0);
-        found.map_or(Value::UNKNOWN, |index| self.known[index].1.clone())
+        found.map_or(PossibleValues::UNKNOWN, |index| self.known[index].1.clone())
     }
 
-    fn set(&mut self, location: Location, value: Value) {
+    fn set(&mut self, location: Location, value: PossibleValues) {
         let untracked = match location {
             Location::Sgpr(register) => register >= sgpr::NULL,
             _ => value.is_number() && self.known.len() > MAX_LANES,
@@ -97,8 +97,8 @@ impl State {
     }
 
     /// Gives an SGPR a new value, and forgets each fact that spoke of its old one.
-    fn write(&mut self, register: u8, value: Value) {
-        if value == Value::entry(register) && value == self.get(Location::Sgpr(register)) {
+    fn write(&mut self, register: u8, value: PossibleValues) {
+        if value == PossibleValues::entry(register) && value == self.get(Location::Sgpr(register)) {
             return;
         }
         self.set(Location::Sgpr(register), value);
@@ -116,30 +116,30 @@ impl State {
         }
     }
 
-    fn forget_slots(&mut self, is_lost: impl Fn(Slot) -> bool) {
+    fn forget_slots(&mut self, is_lost: impl Fn(ScratchSlot) -> bool) {
         self.known.retain(|(location, _)| !matches!(*location, Location::Saved(slot, _) if is_lost(slot)));
     }
 
-    pub fn read(&self, operand: Operand) -> Value {
+    pub fn read(&self, operand: Operand) -> PossibleValues {
         self.read_dword(operand, Type::B32, 0)
     }
 
     /// One dword of an operand of type `ty`.
-    fn read_dword(&self, operand: Operand, ty: Type, dword: u8) -> Value {
+    fn read_dword(&self, operand: Operand, ty: Type, dword: u8) -> PossibleValues {
         match (operand.dword(dword), operand.constant(ty)) {
-            (_, Some(constant)) => Value::of((constant >> (32 * dword.min(1))) as u32),
+            (_, Some(constant)) => PossibleValues::of((constant >> (32 * dword.min(1))) as u32),
             (Operand::Sgpr(register), _) => self.get(Location::Sgpr(register)),
-            _ => Value::UNKNOWN,
+            _ => PossibleValues::UNKNOWN,
         }
     }
 
     /// Whether a 64-bit operand is certain to point at a dword of the code, below the offset `end`.
     pub fn points_inside(&self, pair: Operand, end: usize) -> bool {
-        self.read(pair).is_inside(end) && self.read(pair.dword(1)) == Value::CODE_HIGH
+        self.read(pair).is_inside(end) && self.read(pair.dword(1)) == PossibleValues::CODE_HIGH
     }
 
     /// Narrows the `value` of an operand, for a path where SCC is `scc`.
-    fn narrow(&self, operand: Operand, mut value: Value, scc: bool) -> Value {
+    fn narrow(&self, operand: Operand, mut value: PossibleValues, scc: bool) -> PossibleValues {
         if let Scc::Test { register, interval } = self.scc
             && operand == Operand::Sgpr(register)
             && value.is_number()
@@ -173,7 +173,7 @@ impl State {
             let joined = value.union(&other.get(*location));
             if joined != *value {
                 changed = true;
-                *value = if widen && joined.is_data() { Value::UNKNOWN } else { joined };
+                *value = if widen && joined.is_data() { PossibleValues::UNKNOWN } else { joined };
             }
             !value.is_unknown()
         });

@@ -4,11 +4,11 @@ use std::ops::RangeInclusive;
 
 use smallvec::SmallVec;
 
-use super::{Location, Scc, State};
-use crate::cfg::set::{Interval, MAX_LISTED, Set};
-use crate::cfg::values::{Base, Value, evaluate, logic};
+use super::{KnownValues, Location, Scc};
+use crate::cfg::set::{Interval, MAX_LISTED, NumberSet};
+use crate::cfg::values::{PossibleValues, ValueBase, evaluate, logic};
 use crate::isa::Opcode::*;
-use crate::isa::{Family, Fields, Instruction, Meaning, Operand, Smem, Test, Type, sgpr};
+use crate::isa::{Category, Fields, Instruction, Meaning, Operand, Smem, Test, Type, sgpr};
 
 /// The starts of the names of the scalar instructions that leave SCC alone, as far as they turn up near a jump.
 const KEEP_SCC: [&str; 8] = ["s_mov", "s_cmov", "s_cselect", "s_getpc", "s_mul", "s_bitset", "s_sext", "s_pack"];
@@ -17,10 +17,10 @@ fn sign_extension(value: u32) -> u32 {
     (value as i32 >> 31) as u32
 }
 
-impl State {
+impl KnownValues {
     pub(super) fn step_scalar(&mut self, instruction: &Instruction, frame: u32, code: &[u8]) {
         let row = instruction.row();
-        let is_scalar_alu = matches!(row.family, Family::Sop1 | Family::Sop2 | Family::Sopc | Family::Sopk);
+        let is_scalar_alu = row.category == Category::Scalar;
         let writes_scc = is_scalar_alu && !KEEP_SCC.iter().any(|start| row.name.starts_with(start));
 
         // Everything is worked out from the old state, since a result may overwrite an operand.
@@ -47,7 +47,7 @@ impl State {
         }
         if let Operand::Sgpr(first) = instruction.sdst {
             for register in (first..).take(Type::Mask.dwords(instruction.wave).into()) {
-                self.write(register, Value::UNKNOWN);
+                self.write(register, PossibleValues::UNKNOWN);
             }
         }
         self.signs.extend(sign);
@@ -71,7 +71,7 @@ impl State {
         for register in (0..sgpr::COUNT as u8).filter(|&register| reach.contains(&register)) {
             // A compiler keeps the index away from return addresses, so those stay as guesses.
             let old = self.read(Operand::Sgpr(register));
-            self.write(register, if old.is_number() { Value::UNKNOWN } else { old.guessed_if(true) });
+            self.write(register, if old.is_number() { PossibleValues::UNKNOWN } else { old.guessed_if(true) });
         }
     }
 
@@ -118,10 +118,10 @@ impl State {
     }
 
     /// The values that SCC may have.
-    fn scc_values(&self) -> Set {
+    fn scc_values(&self) -> NumberSet {
         match self.scc {
-            Scc::Carry { value: Some(value), .. } => Set::one(value.into()),
-            _ => Set::up_to(1, 1),
+            Scc::Carry { value: Some(value), .. } => NumberSet::one(value.into()),
+            _ => NumberSet::up_to(1, 1),
         }
     }
 
@@ -129,9 +129,9 @@ impl State {
     /// that is the carry out of the same sum on its offset.
     fn carry(&self, instruction: &Instruction, end: usize) -> Option<Scc> {
         let (is_borrow, carries_in) = match instruction.opcode {
-            s_add_u32 => (false, Set::one(0)),
+            s_add_u32 => (false, NumberSet::one(0)),
             s_addc_u32 => (false, self.scc_values()),
-            s_sub_u32 => (true, Set::one(0)),
+            s_sub_u32 => (true, NumberSet::one(0)),
             s_subb_u32 => (true, self.scc_values()),
             _ => return None,
         };
@@ -139,7 +139,7 @@ impl State {
         let (address, term) = if is_borrow || self.read(b).is_number() { (a, b) } else { (b, a) };
         let (address, terms) = (self.read(address), self.read(term));
         let terms = terms.numbers().filter(|terms| terms.len().saturating_mul(address.set.len()) <= MAX_LISTED)?;
-        if address.base != Base::CodeLow || address.is_guess {
+        if address.base != ValueBase::CodeLow || address.is_guess {
             return None;
         }
         let mut seen = [false; 2];
@@ -162,19 +162,19 @@ impl State {
     }
 
     /// The result of `s_addc_u32` or `s_subb_u32`.
-    fn sum_with_carry(&self, instruction: &Instruction) -> Value {
+    fn sum_with_carry(&self, instruction: &Instruction) -> PossibleValues {
         let subtracts = instruction.opcode == s_subb_u32;
         let [a, b, _] = instruction.src;
         let (base, term) = if subtracts || self.read(b).is_number() { (a, b) } else { (b, a) };
-        let (base, change) = (self.read(base), self.read(term).add(&Value::number(self.scc_values())));
-        if base.base != Base::CodeHigh {
+        let (base, change) = (self.read(base), self.read(term).add(&PossibleValues::number(self.scc_values())));
+        if base.base != ValueBase::CodeHigh {
             return if subtracts { base.subtract(&change) } else { base.add(&change) };
         }
         // The high half stays the code's if the term and the carry cancel. A table may have offsets of both signs, but
         // then the low half carries exactly for the negative ones, whose sign extension is -1.
         let is_sign = matches!(self.scc, Scc::Carry { is_borrow, sign: Some(sign), .. }
             if is_borrow == subtracts && term == Operand::Sgpr(sign));
-        if is_sign || change.constant() == Some(0) { base } else { Value::UNKNOWN }
+        if is_sign || change.constant() == Some(0) { base } else { PossibleValues::UNKNOWN }
     }
 
     /// The pair of SGPRs of which the instruction makes the second the sign extension of the first.
@@ -197,9 +197,9 @@ impl State {
     }
 
     /// Where a scalar load reads one of its dwords. It is a guess unless that is certain to be in the code.
-    fn table_address(&self, load: &Instruction, smem: Smem, dword: u8, code: &[u8]) -> Value {
+    fn table_address(&self, load: &Instruction, smem: Smem, dword: u8, code: &[u8]) -> PossibleValues {
         let (base, index) = (self.read(load.src[0]), self.read(smem.soffset));
-        let address = base.add(&Value::of(smem.offset.wrapping_add(4 * i32::from(dword)) as u32)).add(&index);
+        let address = base.add(&PossibleValues::of(smem.offset.wrapping_add(4 * i32::from(dword)) as u32)).add(&index);
         // The hardware adds in 64 bits, so the base and the index must not have wrapped on their way into the code.
         let is_certain = load.row().name.starts_with("s_load")
             && self.points_inside(load.src[0], code.len() + 1)
@@ -209,11 +209,11 @@ impl State {
     }
 
     /// One dword of a scalar result.
-    fn result(&self, instruction: &Instruction, dword: u8, frame: u32, code: &[u8]) -> Value {
+    fn result(&self, instruction: &Instruction, dword: u8, frame: u32, code: &[u8]) -> PossibleValues {
         if let (Meaning::Load(_), Fields::Smem(smem)) = (instruction.meaning(), instruction.fields) {
             let address = self.table_address(instruction, smem, dword, code);
             let entries = address.offsets(code.len().saturating_sub(3)).map(|offset| word(code, offset));
-            return Value::number(Set::collect(entries)).guessed_if(address.is_guess);
+            return PossibleValues::number(NumberSet::collect(entries)).guessed_if(address.is_guess);
         }
         let (row, [first, second, _]) = (instruction.row(), instruction.src);
         let (a, b) = (self.read_dword(first, row.src[0], dword), self.read_dword(second, row.src[1], dword));
@@ -224,33 +224,33 @@ impl State {
                 self.narrow(first, a, true).union(&self.narrow(own, self.read(own), false))
             }
             (s_cselect_b32 | s_cselect_b64, _) => self.narrow(first, a, true).union(&self.narrow(second, b, false)),
-            (s_getpc_b64 | s_swappc_b64 | s_call_b64, 0) => Value::code(instruction.next_pc()),
-            (s_getpc_b64 | s_swappc_b64 | s_call_b64, _) => Value::CODE_HIGH,
+            (s_getpc_b64 | s_swappc_b64 | s_call_b64, 0) => PossibleValues::code(instruction.next_pc()),
+            (s_getpc_b64 | s_swappc_b64 | s_call_b64, _) => PossibleValues::CODE_HIGH,
             (s_addc_u32 | s_subb_u32, _) => self.sum_with_carry(instruction),
             (s_bitset0_b32 | s_bitset0_b64 | s_bitset1_b32 | s_bitset1_b64, _) => {
-                let Some(bit) = self.read(instruction.src[0]).constant() else { return Value::UNKNOWN };
+                let Some(bit) = self.read(instruction.src[0]).constant() else { return PossibleValues::UNKNOWN };
                 let mask = 1u64 << (bit % (32 * u32::from(instruction.dst_dwords)));
                 let clears = matches!(instruction.opcode, s_bitset0_b32 | s_bitset0_b64);
-                let mask = Value::of((mask >> (32 * dword)) as u32);
+                let mask = PossibleValues::of((mask >> (32 * dword)) as u32);
                 evaluate(if clears { s_andn2_b32 } else { s_or_b32 }, &self.read(own), &mask)
             }
-            (s_lshl_b64, 1) => self.shifted_high_half(instruction, &a).unwrap_or(Value::UNKNOWN),
+            (s_lshl_b64, 1) => self.shifted_high_half(instruction, &a).unwrap_or(PossibleValues::UNKNOWN),
             (v_readlane_b32, _) => {
-                let Operand::Vgpr(vgpr) = first else { return Value::UNKNOWN };
+                let Operand::Vgpr(vgpr) = first else { return PossibleValues::UNKNOWN };
                 let lane = self.selected_lane(instruction, vgpr, frame);
-                lane.map_or(Value::UNKNOWN, |lane| self.get(Location::Lane(lane)))
+                lane.map_or(PossibleValues::UNKNOWN, |lane| self.get(Location::Lane(lane)))
             }
             (opcode, _) if dword == 0 || logic(opcode).is_some() => evaluate(opcode, &a, &b),
-            _ => Value::UNKNOWN,
+            _ => PossibleValues::UNKNOWN,
         }
     }
 
     /// The second dword of `s_lshl_b64`, whose operand has the second dword `high`.
-    fn shifted_high_half(&self, instruction: &Instruction, high: &Value) -> Option<Value> {
+    fn shifted_high_half(&self, instruction: &Instruction, high: &PossibleValues) -> Option<PossibleValues> {
         let low = self.read_dword(instruction.src[0], Type::B64, 0);
         let count = self.read(instruction.src[1]).constant()? % 64;
         let shift = |low, high| (((u64::from(high) << 32 | u64::from(low)) << count) >> 32) as u32;
-        low.numbers()?.combine(high.numbers()?, shift).map(Value::number)
+        low.numbers()?.combine(high.numbers()?, shift).map(PossibleValues::number)
     }
 }
 

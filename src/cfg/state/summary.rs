@@ -2,8 +2,8 @@
 
 use bitvec::array::BitArray;
 
-use super::{Lane, Location, STACK_POINTER, Scc, State, WHOLE_VGPR};
-use crate::cfg::values::{Base, Value};
+use super::{KnownValues, Location, STACK_POINTER, Scc, VgprLane, WHOLE_VGPR};
+use crate::cfg::values::{PossibleValues, ValueBase};
 use crate::guest::target::WaveSize;
 use crate::isa::{Operand, sgpr};
 
@@ -11,18 +11,20 @@ use crate::isa::{Operand, sgpr};
 pub(in crate::cfg) struct Summary {
     kept_sgprs: u128,
     kept_vgprs: BitArray<[u64; 4]>,
-    /// As in [`State`].
+    /// As in [`KnownValues`].
     stores_astray: [bool; 2],
 }
 
 impl Summary {
     /// What is true of a function that returns in `state`.
-    pub fn of(state: &State) -> Self {
+    pub fn of(state: &KnownValues) -> Self {
         let mut summary = Self { kept_sgprs: 0, kept_vgprs: BitArray::ZERO, stores_astray: state.stores_astray };
         for (location, value) in &state.known {
             match *location {
-                Location::Sgpr(register) if *value == Value::entry(register) => summary.kept_sgprs |= 1 << register,
-                Location::Lane(Lane { vgpr, lane: WHOLE_VGPR, .. }) if !value.is_guess => {
+                Location::Sgpr(register) if *value == PossibleValues::entry(register) => {
+                    summary.kept_sgprs |= 1 << register
+                }
+                Location::Lane(VgprLane { vgpr, lane: WHOLE_VGPR, .. }) if !value.is_guess => {
                     summary.kept_vgprs.set(vgpr.into(), true);
                 }
                 _ => {}
@@ -39,17 +41,17 @@ impl Summary {
     }
 }
 
-impl State {
+impl KnownValues {
     /// The start of any call of a function: each SGPR holds its own entry value, and so does each of `vgprs`.
     pub fn symbolic(vgprs: impl Iterator<Item = Operand>) -> Self {
         let mut state = Self::default();
         for register in 0..=sgpr::VCC_HI {
-            state.set(Location::Sgpr(register), Value::entry(register));
+            state.set(Location::Sgpr(register), PossibleValues::entry(register));
         }
         for vgpr in vgprs {
             // Only the mark's presence counts, so any value will do that is never dropped to save room.
             if let Operand::Vgpr(vgpr) = vgpr {
-                state.set(Location::Lane(Lane { frame: 0, vgpr, lane: WHOLE_VGPR }), Value::entry(0));
+                state.set(Location::Lane(VgprLane { frame: 0, vgpr, lane: WHOLE_VGPR }), PossibleValues::entry(0));
             }
         }
         state
@@ -57,7 +59,7 @@ impl State {
 
     /// Whether a 64-bit operand holds what the SGPRs from `first` on held on entry.
     pub fn holds_entry_pair(&self, pair: Operand, first: u8) -> bool {
-        (0..2).all(|dword| self.read(pair.dword(dword)) == Value::entry(first + dword))
+        (0..2).all(|dword| self.read(pair.dword(dword)) == PossibleValues::entry(first + dword))
     }
 
     /// Forgets all that a callee with this summary may change.
@@ -72,11 +74,11 @@ impl State {
                     top.is_some_and(|top| top.base == slot.base && slot.offset.saturating_add(4) <= top.offset);
                 slot.is_in_buffer == is_in_buffer && !is_spared
             });
-            let stays_above = top.is_some_and(|top| top.base == Base::Entry(STACK_POINTER));
+            let stays_above = top.is_some_and(|top| top.base == ValueBase::Entry(STACK_POINTER));
             self.stores_astray[usize::from(is_in_buffer)] |= !stays_above;
         }
         for register in (0..sgpr::COUNT as u8).filter(|register| callee.kept_sgprs >> register & 1 == 0) {
-            self.write(register, Value::UNKNOWN);
+            self.write(register, PossibleValues::UNKNOWN);
         }
         self.known.retain(|(location, _)| match location {
             Location::Lane(lane) => callee.kept_vgprs[usize::from(lane.vgpr)],

@@ -6,7 +6,7 @@ use object::{Object, ObjectSymbol};
 use rmpv::Value;
 
 use super::file::{self, Elf, damaged};
-use super::image::Image;
+use super::image::LoadedImage;
 use crate::error::Result;
 use crate::files::facts::Facts;
 use crate::files::found::{Found, bytes_at, wave_size, word_at};
@@ -14,7 +14,7 @@ use crate::guest::registers::{Register, Registers};
 use crate::guest::target::Stage;
 use crate::limits;
 
-pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
+pub fn read(elf: &Elf, image: &LoadedImage) -> Result<Vec<Found>> {
     let metadata = file::metadata(elf)?;
     let listed = metadata["amdhsa.kernels"].as_array().into_iter().flatten();
     let listed: HashMap<&str, &Value> =

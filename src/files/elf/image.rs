@@ -17,25 +17,25 @@ const SHF_ALLOC: u64 = 2;
 const SECTION_ALIGNMENT: u64 = 256;
 const MAX_RELOCATIONS: usize = 1 << 20;
 
-pub struct Image {
+pub struct LoadedImage {
     pub bytes: Arc<[u8]>,
     pub assumption: Option<Assumption>,
-    layout: Layout,
+    layout: SectionMap,
 }
 
-struct Layout {
+struct SectionMap {
     /// For each section that is loaded, its offset in the image and the address that its symbols count from.
     sections: Vec<Option<(u32, u64)>>,
 }
 
-impl Layout {
+impl SectionMap {
     fn place<'f>(&self, symbol: &impl ObjectSymbol<'f>) -> Option<u32> {
         let (start, address) = (*self.sections.get(symbol.section_index()?.0)?)?;
         start.checked_add(symbol.address().checked_sub(address)?.try_into().ok()?)
     }
 }
 
-impl Image {
+impl LoadedImage {
     pub fn load(elf: &Elf) -> Result<Self> {
         let is_linked = elf.kind() != ObjectKind::Relocatable;
         let mut loaded: Vec<_> = elf
@@ -47,7 +47,7 @@ impl Image {
         let lowest = loaded.iter().map(ObjectSection::address).min().unwrap_or_default();
         let base = if lowest > MAX_BYTES as u64 / 64 { lowest & !(SECTION_ALIGNMENT - 1) } else { 0 };
 
-        let mut layout = Layout { sections: vec![None; elf.elf_section_table().len()] };
+        let mut layout = SectionMap { sections: vec![None; elf.elf_section_table().len()] };
         let (mut bytes, mut end, mut copied) = (Vec::new(), 0u64, 0);
         for section in &loaded {
             let data = section.data().map_err(damaged)?;
@@ -98,7 +98,7 @@ impl Image {
 }
 
 /// Applies a relocation, and says whether its result depends on where the image is loaded.
-fn relocate(bytes: &mut [u8], place: usize, relocation: &Relocation, elf: &Elf, layout: &Layout) -> Result<bool> {
+fn relocate(bytes: &mut [u8], place: usize, relocation: &Relocation, elf: &Elf, layout: &SectionMap) -> Result<bool> {
     let RelocationFlags::Elf { r_type } = relocation.flags() else { return Ok(false) };
     let symbol = match relocation.target() {
         RelocationTarget::Symbol(index) => Some(elf.symbol_by_index(index).map_err(damaged)?),

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::guest::target::Target;
 use crate::limits;
 use file::{Elf, damaged};
-use image::Image;
+use image::LoadedImage;
 
 const OS_ABI_FIELD: usize = 7;
 const MACHINE_FIELD: usize = 18;
@@ -34,7 +34,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Found>> {
         return Ok(vec![ps5::read(text.data().map_err(damaged)?, header)?]);
     }
     let target = target(word_at(bytes, FLAGS_FIELD).unwrap_or_default() as u8)?;
-    let image = Image::load(&elf)?;
+    let image = LoadedImage::load(&elf)?;
     let mut shaders = match bytes[OS_ABI_FIELD] {
         HSA => hsa::read(&elf, &image)?,
         PAL => pal::read(&elf, &image)?,
@@ -100,7 +100,7 @@ fn target(chip: u8) -> Result<Option<Target>> {
 }
 
 /// The exported functions of a file that describes no shader, as an assembler's does; or else its code as a whole.
-fn functions(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
+fn functions(elf: &Elf, image: &LoadedImage) -> Result<Vec<Found>> {
     let mut shaders = Vec::new();
     for symbol in elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_global()) {
         if let Some(entry) = image.place(&symbol) {

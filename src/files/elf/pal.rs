@@ -6,7 +6,7 @@ use object::{Object, ObjectSymbol};
 use rmpv::Value;
 
 use super::file::{self, Elf, number};
-use super::image::Image;
+use super::image::LoadedImage;
 use crate::error::Result;
 use crate::files::facts::Facts;
 use crate::files::found::{Found, place, refused, user_sgpr_bits, wave_size};
@@ -26,7 +26,7 @@ const STAGES: [(&str, Stage, [Register; 2]); 4] = [
     ("ps", Stage::Pixel, [SpiShaderPgmRsrc1Ps, SpiShaderPgmRsrc2Ps]),
 ];
 
-pub fn read(elf: &Elf, image: &Image) -> Result<Vec<Found>> {
+pub fn read(elf: &Elf, image: &LoadedImage) -> Result<Vec<Found>> {
     let metadata = file::metadata(elf)?;
     let pipeline = &metadata["amdpal.pipelines"][0];
     let mut registers = named_registers(pipeline);

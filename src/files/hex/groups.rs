@@ -1,7 +1,8 @@
 //! Groups of hex digits, which some tools print as numbers and others as the bytes lie in memory.
 
 use crate::error::Error;
-use crate::files::found::{S_ENDPGM, refused};
+use crate::files::found::refused;
+use crate::isa::gfx10::S_ENDPGM;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {

@@ -4,7 +4,8 @@ use super::groups::{self, Order};
 use super::text::{COMMENT_MARKS, digits, wrong};
 use crate::error::Result;
 use crate::files::facts::Facts;
-use crate::files::found::{Found, MAX_BYTES, S_CODE_END, S_ENDPGM, refused};
+use crate::files::found::{Found, MAX_BYTES, refused};
+use crate::isa::gfx10::{S_CODE_END, S_ENDPGM};
 use crate::limits;
 
 const MNEMONIC_STARTS: &[&str] =
@@ -123,21 +124,23 @@ pub fn read(text: &str) -> Result<Vec<Found>> {
     let plain = || lines().filter_map(|(_, line)| if let Line::Plain(numbers) = line { Some(numbers) } else { None });
     let is_listing = lines().any(|(_, line)| matches!(line, Line::Listed(_)));
     let has_plain = plain().next().is_some();
-    let form = if is_listing { Form::Words } else { Form::of(plain)? };
+    let form = if is_listing { NumberForm::Words } else { NumberForm::of(plain)? };
 
-    let mut reader = Reader::default();
+    let mut reader = ListReader::default();
     for (number, line) in lines() {
         match line {
             Line::Blank => {}
             Line::Comment(_) if has_plain => {}
             // Short numbers with a prefix are words like their neighbours, and bare pairs of digits can only be bytes.
-            Line::Plain(numbers) if form == Form::Words && numbers.has_prefix() => reader.add(number, numbers, form)?,
-            Line::Plain(numbers) if form != Form::Words => reader.add(number, numbers, form)?,
+            Line::Plain(numbers) if form == NumberForm::Words && numbers.has_prefix() => {
+                reader.add(number, numbers, form)?
+            }
+            Line::Plain(numbers) if form != NumberForm::Words => reader.add(number, numbers, form)?,
             Line::Plain(numbers) | Line::Listed(numbers) | Line::Comment(numbers) => {
                 reader.add(
                     number,
                     numbers,
-                    if numbers.are_whole_words_of_bytes() { Form::Bytes } else { Form::Words },
+                    if numbers.are_whole_words_of_bytes() { NumberForm::Bytes } else { NumberForm::Words },
                 )?;
             }
             Line::Repeat(count) => reader.repeat(number, count)?,
@@ -155,14 +158,14 @@ pub fn read(text: &str) -> Result<Vec<Found>> {
 
 /// What each number of a list stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum NumberForm {
     Bytes,
     Words,
     /// As many bytes as it has pairs of digits.
     Groups(Order),
 }
 
-impl Form {
+impl NumberForm {
     /// Judges by all plain lines of a text.
     fn of<'t, Lines: Iterator<Item = Numbers<'t>>>(lines: impl Fn() -> Lines) -> Result<Self> {
         let numbers = || lines().flat_map(|line| tokens(line.text)).filter_map(digits);
@@ -184,7 +187,7 @@ impl Form {
 }
 
 #[derive(Default)]
-struct Reader {
+struct ListReader {
     shaders: Vec<Found>,
     /// The bytes in `shaders`.
     finished: usize,
@@ -195,8 +198,8 @@ struct Reader {
     last_length: usize,
 }
 
-impl Reader {
-    fn add(&mut self, line: usize, numbers: Numbers, form: Form) -> Result<()> {
+impl ListReader {
+    fn add(&mut self, line: usize, numbers: Numbers, form: NumberForm) -> Result<()> {
         if let Some(offset) = numbers.offset {
             self.move_to(offset, line)?;
         }
@@ -205,9 +208,9 @@ impl Reader {
             // A prefix marks a number, which may leave out its leading zeros.
             let (digits, has_prefix) = digits(token).unwrap_or_default();
             let (width, order) = match form {
-                Form::Bytes => (2, Order::Number),
-                Form::Words => (8, Order::Number),
-                Form::Groups(order) => (digits.len().next_multiple_of(2), order),
+                NumberForm::Bytes => (2, Order::Number),
+                NumberForm::Words => (8, Order::Number),
+                NumberForm::Groups(order) => (digits.len().next_multiple_of(2), order),
             };
             if digits.len() > width || digits.len() < width && !has_prefix {
                 return Err(wrong("hex must be all words of 8 digits, all bytes of 2, or unbroken bytes", line, token));

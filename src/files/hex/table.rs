@@ -8,15 +8,14 @@ use super::groups::{self, Order};
 use super::text::{COMMENT_MARKS, digits, is_hex, wrong};
 use crate::error::Result;
 use crate::files::found::{MAX_BYTES, refused};
+use crate::isa::gfx10::LEAST_INSTRUCTION;
 
 /// The most that `xxd` puts in a row.
 const MAX_ROW_BYTES: usize = 256;
 /// The numbers that a hex editor puts above its columns.
 const RULERS: [[&str; 4]; 2] = [["00", "01", "02", "03"], ["0", "1", "2", "3"]];
-/// As an instruction, any smaller word is `v_illegal`.
-const LEAST_INSTRUCTION: u64 = 1 << 25;
 
-struct Row<'t> {
+struct DumpRow<'t> {
     line: usize,
     text: &'t str,
     offset: String,
@@ -33,14 +32,15 @@ struct Row<'t> {
 
 /// The bytes of a table, or `None` if the text is not one.
 pub fn read(text: &str) -> Result<Option<Vec<u8>>> {
-    let mut rows: Vec<Row> = Vec::new();
+    let mut rows: Vec<DumpRow> = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         let line = line.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
         if let ("*", Some(last)) = (line, rows.last_mut()) {
             last.repeats = true;
         } else if rows.is_empty() && is_ruler(line) {
             continue;
-        } else if let Some(row) = Row::parse(number, line).filter(|row| !rows.is_empty() || !row.groups.is_empty()) {
+        } else if let Some(row) = DumpRow::parse(number, line).filter(|row| !rows.is_empty() || !row.groups.is_empty())
+        {
             rows.push(row);
         } else if may_hold_code(line) {
             // With offsets and characters above it this is a damaged table. Anything else may still be a list.
@@ -72,7 +72,7 @@ pub fn read(text: &str) -> Result<Option<Vec<u8>>> {
     let code = fill(&rows, starts, order(&rows)?);
 
     // Two stores to neighbouring offsets look like two rows, and one line of words looks like one.
-    let is_small = u64::from_str_radix(&first.offset, 16).is_ok_and(|offset| offset < LEAST_INSTRUCTION);
+    let is_small = u64::from_str_radix(&first.offset, 16).is_ok_and(|offset| offset < LEAST_INSTRUCTION.into());
     let is_like_a_word = !is_small && !first.has_colon && first.offset.len() == first.groups[0].len();
     if is_certain && is_like_a_word && rows.len() == 1 {
         let kind = "the first number may be an offset or code; put a colon or a single space after it";
@@ -95,7 +95,7 @@ fn may_hold_code(line: &str) -> bool {
     !is_remark && (starts_with_number || numbers().count() >= 4 || numbers().any(|(digits, _)| digits.len() >= 8))
 }
 
-impl<'t> Row<'t> {
+impl<'t> DumpRow<'t> {
     fn parse(line: usize, text: &'t str) -> Option<Self> {
         let (label, rest) = text.split_at(text.find([' ', '\t', ':']).unwrap_or(text.len()));
         // WinDbg parts the halves of an address, some editors end it in `h`, and gdb adds a symbol.
@@ -151,7 +151,7 @@ fn spells(column: &str, groups: &[&str], order: Order) -> bool {
 }
 
 /// Where each row starts in the code if the offsets are in `radix`, or else the index of the first that does not fit.
-fn starts(rows: &[Row], radix: u32) -> Result<Vec<usize>, usize> {
+fn starts(rows: &[DumpRow], radix: u32) -> Result<Vec<usize>, usize> {
     let offset = |index: usize| u64::from_str_radix(&rows[index].offset, radix).map_err(|_| index);
     let base = offset(0)?;
     let mut starts = vec![0];
@@ -174,7 +174,7 @@ fn starts(rows: &[Row], radix: u32) -> Result<Vec<usize>, usize> {
 }
 
 /// The byte order of the groups, from the best evidence that there is.
-fn order(rows: &[Row]) -> Result<Order> {
+fn order(rows: &[DumpRow]) -> Result<Order> {
     let is_spelled = |order| rows.iter().filter_map(|row| row.spelled.as_ref()).all(|orders| orders.contains(&order));
     let by_end = groups::order_by_end(rows.iter().flat_map(|row| row.groups.iter().copied()));
     match (is_spelled(Order::Memory), is_spelled(Order::Number), by_end, rows[0].groups[0].len()) {
@@ -188,7 +188,7 @@ fn order(rows: &[Row]) -> Result<Order> {
     }
 }
 
-fn fill(rows: &[Row], starts: &[usize], order: Order) -> Vec<u8> {
+fn fill(rows: &[DumpRow], starts: &[usize], order: Order) -> Vec<u8> {
     let mut code = Vec::new();
     for (index, row) in rows.iter().enumerate() {
         let length = starts.get(index + 1).map_or(row.len(), |next| next - starts[index]);

@@ -9,7 +9,7 @@ use crate::guest::registers::fields::{
     baryc_cntl, ps_input, ps_input_cntl, rsrc1_vs, rsrc2_gs, shader_control, vs_out_cntl,
 };
 use crate::guest::registers::{Field, Registers};
-use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Opcode, Operand};
+use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Message, Opcode, Operand};
 
 const MAX_USER_SGPRS: u32 = 32;
 /// The SGPRs before an NGG shader's user data.
@@ -23,8 +23,7 @@ fn exports(instructions: &[Instruction]) -> impl Iterator<Item = Export> {
 }
 
 pub fn is_ngg(registers: &Registers, instructions: &[Instruction]) -> bool {
-    const GS_ALLOC_REQ: u16 = 9;
-    let allocates = |at: &Instruction| at.meaning() == Meaning::Message && at.immediate() & 15 == GS_ALLOC_REQ;
+    let allocates = |at: &Instruction| at.message() == Some(Message::AllocateExports);
     PRIMGEN_EN.is_set(registers.get(VgtShaderStagesEn))
         || instructions.iter().any(allocates)
         || exports(instructions).any(|export| export.target == ExportTarget::Primitive)

@@ -16,9 +16,9 @@ use super::shader::FileShader;
 use crate::guest::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
 use crate::guest::registers::{Register, Registers};
 use crate::guest::target::{Stage, Target, WaveSize};
-use crate::isa::{ExportTarget, Fields, Instruction, Meaning};
+use crate::isa::{ExportTarget, Fields, Instruction, Meaning, Message};
 use inference::Inference;
-use reader::Reader;
+use reader::CodeReader;
 use survey::{Survey, usage};
 
 pub fn complete(found: Found, file_name: &str, given: &Facts) -> FileShader {
@@ -28,7 +28,7 @@ pub fn complete(found: Found, file_name: &str, given: &Facts) -> FileShader {
 
     // Whatever decodes as wave64 also decodes as wave32.
     let wave = facts.wave_size.unwrap_or(WaveSize::Wave32);
-    let mut reader = Reader { code: &code, target: facts.target, wave, is_fragment: false };
+    let mut reader = CodeReader { code: &code, target: facts.target, wave, is_fragment: false };
     let (entry, mut flow) = match facts.entry {
         Some(entry) => (entry, reader.follow(entry)),
         None => reader.find_entry(),
@@ -102,7 +102,6 @@ fn wave_in_registers(registers: &Registers, stage: Stage, is_ngg: bool) -> Optio
 }
 
 fn infer_stage(instructions: &[Instruction], survey: &Survey, file_name: &str) -> (Stage, &'static str) {
-    const GS_MESSAGES: [u16; 3] = [2, 3, 9];
     let shown = instructions.iter().find_map(|instruction| match (instruction.fields, instruction.meaning()) {
         (Fields::Export(export), _) => match export.target {
             ExportTarget::Color(_) | ExportTarget::Depth => Some((Stage::Pixel, "it exports colour or depth")),
@@ -110,7 +109,7 @@ fn infer_stage(instructions: &[Instruction], survey: &Survey, file_name: &str) -
             _ => Some((Stage::Vertex, "it exports vertices")),
         },
         (_, Meaning::Interpolate) => Some((Stage::Pixel, "it interpolates attributes")),
-        (_, Meaning::Message) if GS_MESSAGES.contains(&(instruction.immediate() & 15)) => {
+        _ if matches!(instruction.message(), Some(Message::Geometry | Message::AllocateExports)) => {
             Some((Stage::Vertex, "it sends geometry messages"))
         }
         _ => None,

@@ -1,12 +1,12 @@
 //! Decodes a shader whose target and entry may be unknown.
 
-use crate::cfg::{self, Exit, Flow, KnownMode, Node};
+use crate::cfg::{self, Exit, Flow, FlowNode, KnownMode};
 use crate::error::Error;
-use crate::files::found::{S_CODE_END, word_at};
+use crate::files::found::word_at;
 use crate::guest::target::{Target, WaveSize};
+use crate::isa::gfx10::{S_CODE_END, S_NOP};
 use crate::isa::{Opcode, Operand, decode};
 
-const S_NOP: u32 = 0xbf80_0000;
 /// How many functions may lie before the shader's own code.
 const MAX_SKIPPED_FUNCTIONS: usize = 32;
 /// How much is read of code whose control flow cannot be followed.
@@ -15,7 +15,7 @@ const MAX_FRAGMENT: usize = 1 << 14;
 const LINK: Operand = Operand::Sgpr(30);
 
 /// Decodes, and learns the target from an instruction that only one has.
-pub struct Reader<'c> {
+pub struct CodeReader<'c> {
     pub code: &'c [u8],
     pub target: Option<Target>,
     pub wave: WaveSize,
@@ -23,7 +23,7 @@ pub struct Reader<'c> {
     pub is_fragment: bool,
 }
 
-impl Reader<'_> {
+impl CodeReader<'_> {
     pub fn follow(&mut self, entry: u32) -> Flow {
         let discover = |target| cfg::discover(self.code, entry, target, self.wave, 0);
         let mut result = discover(self.target.unwrap_or(Target::Gfx1030));
@@ -41,7 +41,7 @@ impl Reader<'_> {
         let instructions: Vec<_> =
             std::iter::successors(at(entry), |last| at(last.next_pc())).take(MAX_FRAGMENT).collect();
         let (run, mode) = (0..instructions.len() as u32, KnownMode::default());
-        let node = Node { instructions: run, mode, set_selector: None, exit: Exit::End, exit_pc: entry };
+        let node = FlowNode { instructions: run, mode, set_selector: None, exit: Exit::End, exit_pc: entry };
         Flow { instructions, nodes: vec![node] }
     }
 

@@ -5,12 +5,11 @@
 
 use crate::cfg::Flow;
 use crate::isa::Opcode::*;
-use crate::isa::{Family, Fields, Instruction, Meaning, Operand, Special, Type, sgpr};
+use crate::isa::{Category, Fields, HardwareRegister, Instruction, Meaning, Operand, Special, Type, sgpr};
 
 /// Entry values are read early, so a long shader is not followed to its end.
 const MAX_NODES: usize = 4096;
 const MAX_INSTRUCTIONS: usize = 1 << 18;
-const FLAT_SCRATCH_LO: u8 = 20;
 
 const V0: usize = sgpr::COUNT;
 const REGISTERS: usize = V0 + 256;
@@ -46,7 +45,7 @@ pub struct Scaled {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
+enum Provenance {
     Unknown,
     /// The entry value of this register, with VGPRs numbered from `V0`.
     Entry(u16),
@@ -57,7 +56,7 @@ enum Origin {
     Offset(u8),
 }
 
-impl Origin {
+impl Provenance {
     fn entry_sgpr(self) -> Option<u8> {
         if let Self::Entry(register) = self { (usize::from(register) < V0).then_some(register as u8) } else { None }
     }
@@ -67,7 +66,7 @@ impl Origin {
     }
 }
 
-type State = [Origin; REGISTERS];
+type Provenances = [Provenance; REGISTERS];
 
 pub struct Survey {
     uses: [u16; REGISTERS],
@@ -81,8 +80,8 @@ pub struct Survey {
 impl Survey {
     pub fn new(flow: &Flow) -> Self {
         let mut survey = Self { uses: [0; REGISTERS], group_ids: [None; 3], lds_reach: None, scratch_reach: None };
-        let mut states: Vec<Option<Box<State>>> = vec![None; flow.nodes.len().min(MAX_NODES)];
-        let mut state = Some(Box::new(std::array::from_fn(|register| Origin::Entry(register as u16))));
+        let mut states: Vec<Option<Box<Provenances>>> = vec![None; flow.nodes.len().min(MAX_NODES)];
+        let mut state = Some(Box::new(std::array::from_fn(|register| Provenance::Entry(register as u16))));
         let mut budget = MAX_INSTRUCTIONS;
         for (index, node) in flow.nodes.iter().enumerate().take(MAX_NODES) {
             let Some(mut state) = state.take().or_else(|| states[index].take()) else { continue };
@@ -93,7 +92,7 @@ impl Survey {
                 match states.get_mut(next) {
                     Some(Some(known)) => {
                         let differing = known.iter_mut().zip(*state).filter(|(known, other)| **known != *other);
-                        differing.for_each(|(known, _)| *known = Origin::Unknown);
+                        differing.for_each(|(known, _)| *known = Provenance::Unknown);
                     }
                     Some(unset) => *unset = Some(state.clone()),
                     None => {}
@@ -128,7 +127,7 @@ impl Survey {
                 let is_pair = ["read2", "write2", "xchg2"].iter().any(|part| instruction.row().name.contains(part));
                 reach(&mut self.lds_reach, if is_pair { 0 } else { ds.offset.into() });
             }
-            Fields::Flat(flat) if instruction.row().family == Family::Scratch => {
+            Fields::Flat(flat) if instruction.row().category == Category::Scratch => {
                 reach(&mut self.scratch_reach, flat.offset.max(0) as u32);
             }
             Fields::Flat(flat) if flat.lds => reach(&mut self.lds_reach, 0),
@@ -139,26 +138,26 @@ impl Survey {
         }
     }
 
-    fn mark(&mut self, state: &State, first: Operand, dwords: u8, how: u16) {
+    fn mark(&mut self, state: &Provenances, first: Operand, dwords: u8, how: u16) {
         for origin in index(first).into_iter().flat_map(|first| state[first..].iter().take(dwords.into())) {
-            if let Origin::Entry(register) = origin {
+            if let Provenance::Entry(register) = origin {
                 self.uses[usize::from(*register)] |= usage::READ | how;
             }
         }
     }
 
-    fn mark_scratch_base(&mut self, base: Origin, offset: u32) {
-        if let Origin::Offset(sgpr) = base {
+    fn mark_scratch_base(&mut self, base: Provenance, offset: u32) {
+        if let Provenance::Offset(sgpr) = base {
             self.uses[usize::from(sgpr)] |= usage::SCRATCH_OFFSET;
             self.scratch_reach = self.scratch_reach.max(Some(offset));
         }
     }
 
-    fn step(&mut self, state: &mut State, instruction: &Instruction) {
+    fn step(&mut self, state: &mut Provenances, instruction: &Instruction) {
         let origin = |operand: Operand| match (index(operand), operand.constant(Type::B32)) {
-            (_, Some(bits)) => Origin::Constant(bits as u32),
+            (_, Some(bits)) => Provenance::Constant(bits as u32),
             (Some(register), _) => state[register],
-            _ => Origin::Unknown,
+            _ => Provenance::Unknown,
         };
         let sources = instruction.src.map(origin);
         self.read_sources(state, instruction, sources);
@@ -170,8 +169,8 @@ impl Survey {
             source @ Operand::Sgpr(..sgpr::M0) if instruction.opcode == s_mov_b64 => {
                 [0, 1].map(|n| origin(source.dword(n)))
             }
-            _ if is_copy => [sources[0], Origin::Unknown],
-            _ => [self.arithmetic(instruction, sources), Origin::Unknown],
+            _ if is_copy => [sources[0], Provenance::Unknown],
+            _ => [self.arithmetic(instruction, sources), Provenance::Unknown],
         };
         if is_copy && instruction.dst == Operand::Sgpr(sgpr::M0) {
             self.mark(state, instruction.src[0], 1, usage::M0);
@@ -180,12 +179,12 @@ impl Survey {
         for (first, dwords) in [(instruction.dst, instruction.dst_dwords), (instruction.sdst, mask_dwords)] {
             let written = index(first).map_or(&mut [][..], |first| &mut state[first..]);
             let values =
-                results.into_iter().filter(|_| first == instruction.dst).chain(std::iter::repeat(Origin::Unknown));
+                results.into_iter().filter(|_| first == instruction.dst).chain(std::iter::repeat(Provenance::Unknown));
             written.iter_mut().take(dwords.into()).zip(values).for_each(|(register, value)| *register = value);
         }
     }
 
-    fn read_sources(&mut self, state: &State, instruction: &Instruction, sources: [Origin; 3]) {
+    fn read_sources(&mut self, state: &Provenances, instruction: &Instruction, sources: [Provenance; 3]) {
         let (row, opcode) = (instruction.row(), instruction.opcode);
         let is_compare = matches!(row.meaning, Meaning::Compare { .. });
         let is_memory =
@@ -203,9 +202,9 @@ impl Survey {
             let how = match opcode {
                 s_mov_b32 | s_mov_b64 | v_mov_b32 | v_cndmask_b32 | s_cselect_b32 | v_writelane_b32 => 0,
                 _ if row.meaning == Meaning::Interpolate && position == 0 => usage::WEIGHT | usage::FLOAT,
-                _ if row.family == Family::Smem && position == 0 => usage::ADDRESS,
+                _ if row.category == Category::ScalarMemory && position == 0 => usage::ADDRESS,
                 _ if is_memory && position > 0 => 0,
-                _ if is_compare && sources.contains(&Origin::Constant(0)) => kind | usage::SIGN,
+                _ if is_compare && sources.contains(&Provenance::Constant(0)) => kind | usage::SIGN,
                 v_bfe_u32 => kind | usage::NUMBER | usage::FIELD,
                 _ if takes_group_info && position < 2 => kind | usage::NUMBER | usage::GROUP_INFO,
                 _ => kind | usage::NUMBER,
@@ -219,12 +218,12 @@ impl Survey {
             };
             self.mark(state, operand, dwords, how);
         }
-        if opcode == s_setreg_b32 && instruction.hardware_register().id == FLAT_SCRATCH_LO {
+        if opcode == s_setreg_b32 && instruction.hardware_register().id == HardwareRegister::FLAT_SCRATCH_LO {
             self.mark_scratch_base(sources[0], 0);
         }
     }
 
-    fn read_fields(&mut self, state: &State, instruction: &Instruction) {
+    fn read_fields(&mut self, state: &Provenances, instruction: &Instruction) {
         const NUMBER: u16 = usage::INTEGER | usage::NUMBER;
         match instruction.fields {
             Fields::Smem(smem) => self.mark(state, smem.soffset, 1, NUMBER),
@@ -252,12 +251,12 @@ impl Survey {
     }
 
     /// The origin of a product or a sum. Notes one that has the form of a thread's global id.
-    fn arithmetic(&mut self, instruction: &Instruction, [a, b, c]: [Origin; 3]) -> Origin {
-        let scaled = |value: Origin, factor: Option<u32>| {
+    fn arithmetic(&mut self, instruction: &Instruction, [a, b, c]: [Provenance; 3]) -> Provenance {
+        let scaled = |value: Provenance, factor: Option<u32>| {
             let factor = factor.and_then(|factor| u16::try_from(factor).ok());
-            value.entry_sgpr().map_or(Origin::Unknown, |sgpr| Origin::Scaled(Scaled { sgpr, factor }))
+            value.entry_sgpr().map_or(Provenance::Unknown, |sgpr| Provenance::Scaled(Scaled { sgpr, factor }))
         };
-        let shifted = |value, count: Origin| scaled(value, count.constant().map(|count| 1 << (count & 31)));
+        let shifted = |value, count: Provenance| scaled(value, count.constant().map(|count| 1 << (count & 31)));
         // Ids come after user data, so of two entry values the later is the id.
         let product = if a.entry_sgpr() > b.entry_sgpr() { scaled(a, b.constant()) } else { scaled(b, a.constant()) };
         let terms = match instruction.opcode {
@@ -268,21 +267,22 @@ impl Survey {
             s_lshl2_add_u32 => return scaled(a, Some(4)),
             s_lshl3_add_u32 => return scaled(a, Some(8)),
             s_lshl4_add_u32 => return scaled(a, Some(16)),
-            v_mad_u32_u24 | v_mad_i32_i24 | v_mad_u64_u32 => [product, c, Origin::Unknown],
-            v_lshl_add_u32 | v_lshl_or_b32 => [shifted(a, b), c, Origin::Unknown],
+            v_mad_u32_u24 | v_mad_i32_i24 | v_mad_u64_u32 => [product, c, Provenance::Unknown],
+            v_lshl_add_u32 | v_lshl_or_b32 => [shifted(a, b), c, Provenance::Unknown],
             s_add_u32 | s_add_i32 | v_add_nc_u32 | v_add_co_u32 | v_add3_u32 | v_or_b32 | v_or3_b32 => [a, b, c],
-            _ => return Origin::Unknown,
+            _ => return Provenance::Unknown,
         };
-        let base = terms.iter().find_map(|term| if let Origin::Scaled(scaled) = term { Some(*scaled) } else { None });
-        let axis = (0..3).find(|axis| terms.contains(&Origin::Entry((V0 + axis) as u16)));
+        let base =
+            terms.iter().find_map(|term| if let Provenance::Scaled(scaled) = term { Some(*scaled) } else { None });
+        let axis = (0..3).find(|axis| terms.contains(&Provenance::Entry((V0 + axis) as u16)));
         match (base, axis) {
             (Some(base), Some(axis)) => {
                 self.group_ids[axis].get_or_insert(base);
-                Origin::Unknown
+                Provenance::Unknown
             }
-            (Some(base), None) => Origin::Scaled(base),
-            _ if instruction.opcode == s_add_u32 => b.entry_sgpr().map_or(Origin::Unknown, Origin::Offset),
-            _ => Origin::Unknown,
+            (Some(base), None) => Provenance::Scaled(base),
+            _ if instruction.opcode == s_add_u32 => b.entry_sgpr().map_or(Provenance::Unknown, Provenance::Offset),
+            _ => Provenance::Unknown,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Tells the wave size from the width that the code gives its lane masks.
 
 use crate::guest::target::WaveSize::{self, Wave32, Wave64};
-use crate::isa::{Family, Instruction, Opcode, Operand, Type, sgpr};
+use crate::isa::{Category, Fields, Instruction, Opcode, Operand, Type, sgpr};
 
 /// What the code shows, from the weakest sign to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +27,7 @@ pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
     }
     for instruction in instructions {
         let (row, mut sign) = (instruction.row(), |sign| strongest = strongest.max(sign));
-        let is_scalar = matches!(row.family, Family::Sop1 | Family::Sop2 | Family::Sopc);
+        let is_scalar = row.category == Category::Scalar && !matches!(instruction.fields, Fields::Immediate(_));
         if row.name.ends_with("exec_b64") {
             sign(Sign::WideExec);
         } else if row.name.ends_with("exec_b32") {

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 pub(crate) use field::Field;
 use field::Treatment;
 pub use table::Register;
-pub(crate) use table::Scope;
+pub(crate) use table::RegisterScope;
 
 impl Register {
     /// The register with AMD's name `name`, in any letter case.
@@ -28,10 +28,10 @@ impl Register {
     /// Whether it can change what a shader of `stage` means.
     pub fn matters_to(self, stage: Stage) -> bool {
         match self.scope() {
-            Scope::Compute => stage == Stage::Compute,
-            Scope::Graphics => stage != Stage::Compute,
-            Scope::Vertex | Scope::LegacyVertex | Scope::Ngg => stage == Stage::Vertex,
-            Scope::Pixel | Scope::Attribute => stage == Stage::Pixel,
+            RegisterScope::Compute => stage == Stage::Compute,
+            RegisterScope::Graphics => stage != Stage::Compute,
+            RegisterScope::Vertex | RegisterScope::LegacyVertex | RegisterScope::Ngg => stage == Stage::Vertex,
+            RegisterScope::Pixel | RegisterScope::Attribute => stage == Stage::Pixel,
         }
     }
 

@@ -4,7 +4,7 @@ use super::{Field, fields};
 
 /// The shaders that a register is for. It is neither read nor checked for any other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum RegisterScope {
     Compute,
     /// Vertex and pixel shaders.
     Graphics,
@@ -54,9 +54,9 @@ macro_rules! register_table {
                 }
             }
 
-            pub(crate) const fn scope(self) -> Scope {
+            pub(crate) const fn scope(self) -> RegisterScope {
                 match self {
-                    $(Self::$variant => Scope::$scope,)*
+                    $(Self::$variant => RegisterScope::$scope,)*
                 }
             }
 

@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use half::f16;
 
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::{self, Layout};
+use crate::ir::expand::{self, FloatLayout};
 use crate::ir::{Known, Op, Type};
 
 pub fn eval(op: Op, ty: Type, attr: u32, args: &[Known]) -> u64 {
@@ -51,7 +51,7 @@ fn native<F: Native>(op: Op, mode: Float, args: &[Known]) -> Option<u64> {
 trait Native:
     Copy + PartialOrd + Into<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
-    const LAYOUT: Layout;
+    const LAYOUT: FloatLayout;
 
     fn read(bits: u64) -> Self;
     fn bits(self) -> u64;
@@ -64,7 +64,7 @@ trait Native:
 macro_rules! native {
     ($float:ty, $layout:expr) => {
         impl Native for $float {
-            const LAYOUT: Layout = $layout;
+            const LAYOUT: FloatLayout = $layout;
 
             fn read(bits: u64) -> Self {
                 Self::from_bits(bits as _)
@@ -100,5 +100,5 @@ macro_rules! native {
     };
 }
 
-native!(f32, Layout::F32);
-native!(f64, Layout::F64);
+native!(f32, FloatLayout::F32);
+native!(f64, FloatLayout::F64);

@@ -3,7 +3,7 @@
 //! The manual's pseudocode has the wrong factors in places, and no division comes out right with them. The rules here
 //! are the ones under which the sequence that compilers emit gives the correctly rounded quotient.
 
-use super::layout::{Bits, Layout};
+use super::layout::{Bits, FloatLayout};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Type, Word};
 
@@ -13,12 +13,12 @@ fn limits(ty: Type) -> (i32, u32) {
 }
 
 fn power<W: Word>(like: W, exponent: i32) -> W {
-    like.constant(like.ty(), Layout::of(like.ty()).power(exponent))
+    like.constant(like.ty(), FloatLayout::of(like.ty()).power(exponent))
 }
 
 /// Whether the quotient is near the top of the range, and whether it is near the bottom.
 fn extremes<W: Word>(denominator: W, numerator: W) -> (W, W) {
-    let (layout, (_, far)) = (Layout::of(numerator.ty()), limits(numerator.ty()));
+    let (layout, (_, far)) = (FloatLayout::of(numerator.ty()), limits(numerator.ty()));
     let difference = layout.exponent(numerator).sub(layout.exponent(denominator));
     (difference.sgt(far - 1), difference.slt(1_u32.wrapping_sub(far)))
 }
@@ -33,7 +33,7 @@ pub fn is_scaled<W: Word>(denominator: W, numerator: W, mode: Float) -> W {
 }
 
 pub fn scale<W: Word>(a: W, denominator: W, numerator: W, mode: Float) -> W {
-    let (layout, (step, _)) = (Layout::of(a.ty()), limits(a.ty()));
+    let (layout, (step, _)) = (FloatLayout::of(a.ty()), limits(a.ty()));
     let (up, down, one) = (power(a, step), power(a, -step), power(a, 0));
     let (huge, tiny) = extremes(denominator, numerator);
     let reciprocal_is_tiny = layout.exponent(denominator).sgt(layout.top_exponent() - 3);
@@ -48,7 +48,7 @@ pub fn scale<W: Word>(a: W, denominator: W, numerator: W, mode: Float) -> W {
 
 /// A result that becomes denormal is rounded once, provided that `c` is within a factor of two of the sum.
 pub fn fma_unscale<W: Word>(a: W, b: W, c: W, mode: Float) -> W {
-    let (layout, (step, _)) = (Layout::of(a.ty()), limits(a.ty()));
+    let (layout, (step, _)) = (FloatLayout::of(a.ty()), limits(a.ty()));
     let (up, down) = (power(a, step), power(a, -step));
     let sum = a.fma(b, c, mode);
     let shrinks = layout.exponent(c).slt(layout.bias());

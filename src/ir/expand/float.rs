@@ -1,12 +1,12 @@
 //! The exact composite float ops. One with no mode of its own uses no op that has a mode.
 
-use super::layout::{Bits, Layout, top_dword};
+use super::layout::{Bits, FloatLayout, top_dword};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Arg, Op, Type, Word};
 
 /// `fmin` or `fmax`.
 pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
-    let layout = Layout::of(a.ty());
+    let layout = FloatLayout::of(a.ty());
     let (a, b) = if b.bits().is_none() && a.bits().is_some() { (b, a) } else { (a, b) };
     let is_min = op == Op::FMin;
     let mut result = if is_min { a.flt(b, mode) } else { b.flt(a, mode) }.select(a, b);
@@ -27,7 +27,7 @@ pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
 pub fn saturate<W: Word>(a: W) -> W {
     let one: W = 1.0.beside(a);
     let capped = if a.ty() == Type::B64 { a.ult(one).select(a, one) } else { a.umin(one) };
-    a.ult(Bits(Layout::of(a.ty()).infinity() + 1)).select(capped, 0)
+    a.ult(Bits(FloatLayout::of(a.ty()).infinity() + 1)).select(capped, 0)
 }
 
 pub fn fma_odd<W: Word>(a: W, b: W, c: W, mode: Float) -> W {
@@ -44,7 +44,7 @@ pub fn fma_odd<W: Word>(a: W, b: W, c: W, mode: Float) -> W {
 }
 
 pub fn fract<W: Word>(a: W, mode: Float) -> W {
-    let one = Layout::of(a.ty()).power(0);
+    let one = FloatLayout::of(a.ty()).power(0);
     let fraction = a.fsub(a.float_op(Op::FIntegral, Float { round: Round::Down, ..mode }), mode);
     fraction.eq(Bits(one)).select(a.constant(a.ty(), one - 1), fraction)
 }
@@ -56,7 +56,7 @@ pub fn reciprocal<W: Word>(a: W, mode: Float) -> W {
 /// Multiplies by up to three powers of two, the largest step last. An earlier product is then inexact only if the
 /// result is far out of range.
 pub fn ldexp<W: Word>(a: W, exponent: W, mode: Float) -> W {
-    let layout = Layout::of(a.ty());
+    let layout = FloatLayout::of(a.ty());
     let mut rest = exponent;
     let steps = [(); 3].map(|()| {
         let step = rest.smin(layout.bias()).smax(1_u32.wrapping_sub(layout.bias()));
@@ -75,7 +75,7 @@ const DENORMAL_SCALE: u32 = 64;
 
 /// `a` with a denormal scaled up or flushed, and whether that is finite and not zero.
 fn normalize<W: Word>(a: W, mode: Float) -> (W, W) {
-    let layout = Layout::of(a.ty());
+    let layout = FloatLayout::of(a.ty());
     let scale = Bits(layout.power(DENORMAL_SCALE as i32));
     let tiny = if mode.flush { a.and(Bits(layout.sign())) } else { a.fmul(scale, mode) };
     let normal = layout.is_tiny(a).select(tiny, a);
@@ -83,13 +83,13 @@ fn normalize<W: Word>(a: W, mode: Float) -> (W, W) {
 }
 
 pub fn mantissa<W: Word>(a: W, mode: Float) -> W {
-    let layout = Layout::of(a.ty());
+    let layout = FloatLayout::of(a.ty());
     let (normal, ordinary) = normalize(a, mode);
     ordinary.select(normal.and(Bits(!layout.infinity() & a.ty().ones())).or(Bits(layout.power(-1))), normal)
 }
 
 pub fn exponent<W: Word>(a: W, mode: Float) -> W {
-    let layout = Layout::of(a.ty());
+    let layout = FloatLayout::of(a.ty());
     let (normal, ordinary) = normalize(a, mode);
     let bias = a.b32(layout.bias() - 1);
     let bias = if mode.flush { bias } else { layout.is_tiny(a).select(bias.add(DENORMAL_SCALE), bias) };
@@ -98,7 +98,7 @@ pub fn exponent<W: Word>(a: W, mode: Float) -> W {
 
 /// The top dword of 2^`exponent` in the format of `a`.
 fn top_of_power<W: Word>(a: W, exponent: i32) -> W {
-    top_dword(a.constant(a.ty(), Layout::of(a.ty()).power(exponent)))
+    top_dword(a.constant(a.ty(), FloatLayout::of(a.ty()).power(exponent)))
 }
 
 pub fn to_signed<W: Word>(a: W) -> W {
@@ -112,5 +112,5 @@ pub fn to_unsigned<W: Word>(a: W) -> W {
     let large = if a.ty() == Type::B64 { top.shl(11).or(a.lo().shr(21)) } else { a.shl(8) }.or(1 << 31);
     let large = top.slt(top_of_power(a, 32)).select(large, u32::MAX);
     let result = top.slt(top_of_power(a, 31)).select(a.convert(Op::FToSInRange, Type::B32, Float::IEEE), large);
-    a.ult(Bits(Layout::of(a.ty()).infinity() + 1)).select(result, 0)
+    a.ult(Bits(FloatLayout::of(a.ty()).infinity() + 1)).select(result, 0)
 }

@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Op, Type, Word};
-use crate::isa::{Format, Layout, Numeric};
+use crate::isa::{Format, FormatLayout, Numeric};
 
 const IEEE: Float = Float::IEEE;
 const TOWARD_ZERO: Float = Float { round: Round::Zero, flush: false };
@@ -32,7 +32,7 @@ pub(super) fn element_layout<W: Word>(number: W) -> W {
     let (mut packed_widths, mut origin) = (number.b32(0), number);
     let mut previous = None;
     for format in (1..=Format::LAST_OF_BUFFERS).rev().filter_map(Format::new) {
-        let Layout::Plain(widths) = format.layout else { continue };
+        let FormatLayout::Plain(widths) = format.layout else { continue };
         if previous.replace(widths) != Some(widths) {
             let inside = number.sub(1).ult(u32::from(format.number));
             let packed = widths.iter().rev().fold(0, |packed, &width| packed << WIDTH_BITS | u32::from(width));
@@ -62,16 +62,16 @@ impl<W: Word> Texel<W> {
     /// caller has moved to the low bits as plain channels: one bit, bytes, or BC4 to BC6 as f32s.
     pub fn new(format: Format, like: W) -> Self {
         let (widths, numeric) = match format.layout {
-            Layout::Plain(widths) => (widths, format.numeric),
-            Layout::DepthStencil([first, second]) => ([first, second, 0, 0], format.numeric),
-            Layout::SharedExponent => ([9, 9, 9, 0], format.numeric),
-            Layout::Float6e4 => ([10, 10, 10, 2], format.numeric),
-            Layout::Bits { .. } => ([1, 0, 0, 0], format.numeric),
-            Layout::Pairs { .. } => ([8, 8, 8, 0], format.numeric),
-            Layout::Compressed(4) => ([32, 0, 0, 0], Numeric::Float),
-            Layout::Compressed(5) => ([32, 32, 0, 0], Numeric::Float),
-            Layout::Compressed(6) => ([32, 32, 32, 0], Numeric::Float),
-            Layout::Compressed(_) => ([8; 4], format.numeric),
+            FormatLayout::Plain(widths) => (widths, format.numeric),
+            FormatLayout::DepthStencil([first, second]) => ([first, second, 0, 0], format.numeric),
+            FormatLayout::SharedExponent => ([9, 9, 9, 0], format.numeric),
+            FormatLayout::Float6e4 => ([10, 10, 10, 2], format.numeric),
+            FormatLayout::Bits { .. } => ([1, 0, 0, 0], format.numeric),
+            FormatLayout::Pairs { .. } => ([8, 8, 8, 0], format.numeric),
+            FormatLayout::Compressed(4) => ([32, 0, 0, 0], Numeric::Float),
+            FormatLayout::Compressed(5) => ([32, 32, 0, 0], Numeric::Float),
+            FormatLayout::Compressed(6) => ([32, 32, 32, 0], Numeric::Float),
+            FormatLayout::Compressed(_) => ([8; 4], format.numeric),
         };
         let widths = widths.map(|width| like.b32(width.into()));
         Self { widths, numeric: like.b32(numeric as u32), format: Some(format), shared: None }
@@ -130,7 +130,7 @@ impl<W: Word> Texel<W> {
         self.is(Numeric::Unorm).or(self.is(Numeric::Snorm)).or(self.is(Numeric::Srgb))
     }
 
-    fn layout(&self) -> Option<Layout> {
+    fn layout(&self) -> Option<FormatLayout> {
         self.format.map(|format| format.layout)
     }
 
@@ -147,10 +147,12 @@ impl<W: Word> Texel<W> {
     /// The format, with the meaning that this channel has in it.
     fn for_channel(&self, channel: usize) -> Self {
         let numeric = match self.format {
-            Some(Format { layout: Layout::DepthStencil(widths), .. }) if widths.get(channel) == Some(&8) => {
+            Some(Format { layout: FormatLayout::DepthStencil(widths), .. }) if widths.get(channel) == Some(&8) => {
                 Numeric::Uint
             }
-            Some(Format { layout: Layout::Float6e4, .. } | Format { numeric: Numeric::Srgb, .. }) if channel == 3 => {
+            Some(Format { layout: FormatLayout::Float6e4, .. } | Format { numeric: Numeric::Srgb, .. })
+                if channel == 3 =>
+            {
                 Numeric::Unorm
             }
             _ => return *self,
@@ -202,8 +204,10 @@ impl<W: Word> Texel<W> {
     fn convert(&self, raw: [W; 4], channel: usize) -> W {
         let (integer, width) = (self.integer(raw, channel), self.widths[channel]);
         let float = || match self.layout() {
-            Some(Layout::SharedExponent) => to_float(integer).fmul(raw[0].shr(27).add(127 - 15 - 9).shl(23), IEEE),
-            Some(Layout::Float6e4) => {
+            Some(FormatLayout::SharedExponent) => {
+                to_float(integer).fmul(raw[0].shr(27).add(127 - 15 - 9).shl(23), IEEE)
+            }
+            Some(FormatLayout::Float6e4) => {
                 let normal = integer.add((127 - 7) << 6).shl(17);
                 integer.ult(64).select(to_float(integer).fmul(1.0 / 4096.0, IEEE), normal)
             }
@@ -230,7 +234,7 @@ impl<W: Word> Texel<W> {
     /// The dwords of the element with these channels. Bits past the element are 0.
     pub fn encode(&self, channels: [W; 4]) -> [W; 4] {
         let zero = self.numeric.b32(0);
-        if self.layout() == Some(Layout::SharedExponent) {
+        if self.layout() == Some(FormatLayout::SharedExponent) {
             return [encode_shared_exponent([channels[0], channels[1], channels[2]]), zero, zero, zero];
         }
         let mut raw = [zero; 4];
@@ -265,7 +269,7 @@ impl<W: Word> Texel<W> {
         let clamp = |integer: W| integer.smax(smallest).smin(largest);
         let integer = || choose(self.is_signed(), || clamp(value), || value.umin(largest));
         let float = || {
-            if self.layout() == Some(Layout::Float6e4) {
+            if self.layout() == Some(FormatLayout::Float6e4) {
                 let value = clamp_float(value, 508.0);
                 let denormal = value.fmul(4096.0, IEEE).convert(Op::FToSInRange, Type::B32, IEEE);
                 return value.flt(1.0 / 64.0, IEEE).select(denormal, value.shr(17).sub((127 - 7) << 6));

@@ -4,7 +4,7 @@ use crate::ir::{Arg, Type, Word};
 
 /// A float format. An f16 lies in the low half of a b32 whose high half is zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Layout {
+pub struct FloatLayout {
     pub fraction_bits: u32,
     pub exponent_bits: u32,
 }
@@ -20,7 +20,7 @@ impl<W: Word> Arg<W> for Bits {
     }
 }
 
-impl Layout {
+impl FloatLayout {
     pub const F16: Self = Self { fraction_bits: 10, exponent_bits: 5 };
     pub const F32: Self = Self { fraction_bits: 23, exponent_bits: 8 };
     pub const F64: Self = Self { fraction_bits: 52, exponent_bits: 11 };

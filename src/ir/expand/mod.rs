@@ -14,7 +14,7 @@ mod tests;
 mod transcendental;
 
 pub use integer::split_b64;
-pub use layout::{Bits, Layout};
+pub use layout::{Bits, FloatLayout};
 pub use soft::soft_float;
 
 use super::attr::{AtomicOp, Float};
@@ -25,7 +25,7 @@ use formats::Texel;
 pub fn composite<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
     let mode = Float::from_attr(attr);
     let a = args[0];
-    let layout = Layout::of(a.ty());
+    let layout = FloatLayout::of(a.ty());
     match op {
         Op::Carry => a.add(args[1]).ult(a),
         Op::Funnel => integer::funnel(a, args[1], args[2]),

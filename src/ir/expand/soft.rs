@@ -3,7 +3,7 @@
 //! With N the width of a word, a significand has its leading one at bit N - 2, and its lowest bit is sticky. Only f64
 //! uses b64 ops. Exponents are signed b32s with the format's bias. Every NaN result is the guest's default NaN.
 
-use super::layout::{Bits, Layout};
+use super::layout::{Bits, FloatLayout};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Op, Type, Word};
 
@@ -11,10 +11,11 @@ use crate::ir::{Op, Type, Word};
 pub fn soft_float<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
     let mode = Float::from_attr(attr);
     let a = args[0];
-    let soft = Soft { layout: Layout::of(a.ty()), mode };
+    let soft = Soft { layout: FloatLayout::of(a.ty()), mode };
     let nearest = Soft { mode: mode.nearest(), ..soft };
-    let (single, double) = (Soft { layout: Layout::F32, mode }, Soft { layout: Layout::F64, mode: Float::IEEE });
-    let half = Soft { layout: Layout::F16, mode: Float { flush: false, ..mode } };
+    let (single, double) =
+        (Soft { layout: FloatLayout::F32, mode }, Soft { layout: FloatLayout::F64, mode: Float::IEEE });
+    let half = Soft { layout: FloatLayout::F16, mode: Float { flush: false, ..mode } };
     match op {
         Op::FAdd => soft.add(a, args[1]),
         Op::FSub => soft.add(a, args[1].xor(Bits(soft.layout.sign()))),
@@ -24,7 +25,7 @@ pub fn soft_float<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
         Op::FSqrt => nearest.square_root(a),
         Op::FIntegral => soft.integral(a),
         Op::FEq | Op::FLt | Op::FLe | Op::FLg | Op::FOrd => soft.compare(op, a, args[1]),
-        Op::SToF => Soft { layout: Layout::of(ty), mode }.convert_signed(a),
+        Op::SToF => Soft { layout: FloatLayout::of(ty), mode }.convert_signed(a),
         Op::FToSInRange => soft.to_signed(a),
         Op::FWiden => single.convert(a, double),
         Op::FNarrow => double.convert(a, single),
@@ -36,13 +37,13 @@ pub fn soft_float<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
 
 #[derive(Clone, Copy)]
 struct Soft {
-    layout: Layout,
+    layout: FloatLayout,
     mode: Float,
 }
 
 /// A float taken apart. A zero has a significand of 0, and any exponent.
 #[derive(Clone, Copy)]
-struct Parts<W> {
+struct FloatParts<W> {
     negative: W,
     exponent: W,
     significand: W,
@@ -53,7 +54,7 @@ struct Parts<W> {
 
 impl Soft {
     fn ty(self) -> Type {
-        if self.layout == Layout::F64 { Type::B64 } else { Type::B32 }
+        if self.layout == FloatLayout::F64 { Type::B64 } else { Type::B32 }
     }
 
     fn width(self) -> u32 {
@@ -78,13 +79,13 @@ impl Soft {
         (self.layout.exponent(a).smax(1), significand.shl(self.spare_bits()))
     }
 
-    fn unpack<W: Word>(self, a: W) -> Parts<W> {
+    fn unpack<W: Word>(self, a: W) -> FloatParts<W> {
         let (exponent, significand) = self.split(a);
         let zero = significand.eq(0);
         let (exponent, significand) =
             if self.mode.flush { (exponent, significand) } else { normalize(exponent, significand) };
         let (negative, infinite, nan) = (self.layout.is_negative(a), self.layout.is_infinite(a), self.layout.is_nan(a));
-        Parts { negative, exponent, significand, zero, infinite, nan }
+        FloatParts { negative, exponent, significand, zero, infinite, nan }
     }
 
     /// Whether a directed rounding moves a number of this sign away from zero.
@@ -104,8 +105,8 @@ impl Soft {
         bits.and(mask.add(1)).eq(0).select(mask.shr(1), mask.add(1).shr(1))
     }
 
-    fn pack<W: Word>(self, parts: Parts<W>) -> W {
-        let Parts { negative, mut exponent, mut significand, zero, infinite, nan } = parts;
+    fn pack<W: Word>(self, parts: FloatParts<W>) -> W {
+        let FloatParts { negative, mut exponent, mut significand, zero, infinite, nan } = parts;
         let layout = self.layout;
         let constant = |bits| negative.constant(self.ty(), bits);
         if !self.mode.flush {
@@ -145,24 +146,24 @@ impl Soft {
         let zero = sum.eq(0);
         let negative = zero.select(self.sign_of_zero_sum(large_negative, small_negative), large_negative);
         let nan = layout.is_nan(large).or(subtracts.and(layout.is_infinite(small)));
-        self.pack(Parts { negative, exponent, significand, zero, infinite: layout.is_infinite(large), nan })
+        self.pack(FloatParts { negative, exponent, significand, zero, infinite: layout.is_infinite(large), nan })
     }
 
     /// The exact product, whose significand has a second word and up to two leading zeros too many.
-    fn product<W: Word>(self, a: W, b: W) -> (Parts<W>, W) {
+    fn product<W: Word>(self, a: W, b: W) -> (FloatParts<W>, W) {
         let (a, b) = (self.unpack(a), self.unpack(b));
         let Double { high, low } = Double::product(a.significand, b.significand);
         let (zero, infinite) = (a.zero.or(b.zero), a.infinite.or(b.infinite));
         let nan = a.nan.or(b.nan).or(zero.and(infinite));
         let exponent = a.exponent.add(b.exponent).sub(self.layout.bias() - 2);
-        (Parts { negative: a.negative.xor(b.negative), exponent, significand: high, zero, infinite, nan }, low)
+        (FloatParts { negative: a.negative.xor(b.negative), exponent, significand: high, zero, infinite, nan }, low)
     }
 
     fn multiply<W: Word>(self, a: W, b: W) -> W {
         let (product, low) = self.product(a, b);
         let count = product.significand.shr(self.width() - 3).eq(0).select(a.b32(2), 1);
         let significand = stick(product.significand, low).shl(count);
-        self.pack(Parts { exponent: product.exponent.sub(count), significand, ..product })
+        self.pack(FloatParts { exponent: product.exponent.sub(count), significand, ..product })
     }
 
     fn fma<W: Word>(self, a: W, b: W, c: W) -> W {
@@ -186,7 +187,7 @@ impl Soft {
         let negative = zero.select(self.sign_of_zero_sum(product.negative, c.negative), negative);
         let negative = product.infinite.select(product.negative, c.infinite.select(c.negative, negative));
         let nan = product.nan.or(c.nan).or(subtracts.and(product.infinite).and(c.infinite));
-        self.pack(Parts { negative, exponent, significand, zero, infinite: product.infinite.or(c.infinite), nan })
+        self.pack(FloatParts { negative, exponent, significand, zero, infinite: product.infinite.or(c.infinite), nan })
     }
 
     /// Long division, to one bit past the last place.
@@ -201,7 +202,7 @@ impl Soft {
             quotient = short.select(quotient, quotient.or(Bits(1 << place)));
             remainder = short.select(remainder, remainder.sub(divisor)).shl(1);
         }
-        self.pack(Parts {
+        self.pack(FloatParts {
             negative: a.negative.xor(b.negative),
             exponent: a.exponent.sub(b.exponent).sub(smaller).add(self.layout.bias()),
             significand: stick(quotient, remainder),
@@ -224,7 +225,12 @@ impl Soft {
             remainder = short.select(remainder, remainder.sub(trial)).shl(1);
         }
         let nan = a.nan.or(a.negative.and(a.zero.not()));
-        self.pack(Parts { exponent: twice_exponent.sar(1), significand: stick(twice_root.shl(1), remainder), nan, ..a })
+        self.pack(FloatParts {
+            exponent: twice_exponent.sar(1),
+            significand: stick(twice_root.shl(1), remainder),
+            nan,
+            ..a
+        })
     }
 
     fn integral<W: Word>(self, a: W) -> W {
@@ -265,7 +271,7 @@ impl Soft {
         // No integer is denormal, and flushing takes fewer ops.
         let flushing = Self { mode: Float { flush: true, ..self.mode }, ..self };
         let never = a.bool(false);
-        flushing.pack(Parts { negative, exponent, significand, zero: a.eq(0), infinite: never, nan: never })
+        flushing.pack(FloatParts { negative, exponent, significand, zero: a.eq(0), infinite: never, nan: never })
     }
 
     /// A number that does not fit gives `i32::MIN`.
@@ -283,7 +289,7 @@ impl Soft {
             (_, ty) => at_top(parts.significand, ty),
         };
         let exponent = parts.exponent.add(to.layout.bias().wrapping_sub(self.layout.bias()));
-        to.pack(Parts { exponent, significand, ..parts })
+        to.pack(FloatParts { exponent, significand, ..parts })
     }
 }
 

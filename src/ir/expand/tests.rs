@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use half::f16;
 
-use super::{Layout, atomic_update, composite, soft_float, split_b64};
+use super::{FloatLayout, atomic_update, composite, soft_float, split_b64};
 use crate::ir::attr::{AtomicOp, Float, Round};
 use crate::ir::{Known, Op, Type, Word};
 
@@ -48,7 +48,7 @@ fn nearest(ty: Type, value: f64) -> Known {
 }
 
 /// Favours the ends of the exponent range, numbers near 1, and fractions with long runs of equal bits.
-fn random_bits(rng: &mut Rng, layout: Layout) -> u64 {
+fn random_bits(rng: &mut Rng, layout: FloatLayout) -> u64 {
     let (top, bias) = (layout.top_exponent(), layout.bias());
     let exponents =
         [0, 1, rng.u32(..14), top, top - 1, bias - 1, bias, (bias + rng.u32(..56)).min(top), rng.u32(..top)];
@@ -63,7 +63,7 @@ fn for_floats(mut check: impl FnMut(Type, [Known; 3])) {
     let mut rng = Rng::with_seed(1);
     for ty in [Type::B32, Type::B64] {
         for _ in 0..ROUNDS {
-            let [a, b, mut c] = [(); 3].map(|()| Known::new(ty, random_bits(&mut rng, Layout::of(ty))));
+            let [a, b, mut c] = [(); 3].map(|()| Known::new(ty, random_bits(&mut rng, FloatLayout::of(ty))));
             if rng.u8(..4) == 0 {
                 c = nearest(ty, -value(a) * value(b));
             }

@@ -3,13 +3,13 @@
 //! `exp2` and `log2` are within 1 ULP, and give the same bits whether or not `mode` flushes. `sin` and `cos` are
 //! within 2^-22 and never leave [-1, 1]. Every `mode` here rounds to nearest.
 
-use super::Layout;
+use super::FloatLayout;
 use crate::ir::attr::Float;
 use crate::ir::{Op, Word};
 
-const SIGN: u32 = Layout::F32.sign() as u32;
-const INFINITY: u32 = Layout::F32.infinity() as u32;
-const SMALLEST_NORMAL: u32 = Layout::F32.smallest_normal() as u32;
+const SIGN: u32 = FloatLayout::F32.sign() as u32;
+const INFINITY: u32 = FloatLayout::F32.infinity() as u32;
+const SMALLEST_NORMAL: u32 = FloatLayout::F32.smallest_normal() as u32;
 
 /// 2^x on [-1/2, 1/2].
 const EXP2: [f64; 7] = [1.0, LN_2, 0.24022648, 0.055503596, 0.009618499, 0.001339097, 0.0001532931];
@@ -48,8 +48,8 @@ pub fn log2<W: Word>(a: W, mode: Float) -> W {
     let x = offset.and(SMALLEST_NORMAL - 1).add(root_half).fsub(1.0, mode);
     let tail = x.fmul(polynomial(x, &LOG2, mode), mode);
     let logarithm = x.fma(std::f64::consts::LOG2_E, tail, mode).fadd(exponent, mode);
-    let unbounded = a.eq(INFINITY).select(a, Layout::F32.nan() as u32);
-    let special = Layout::F32.is_tiny(a).select(a.b32(SIGN | INFINITY), unbounded);
+    let unbounded = a.eq(INFINITY).select(a, FloatLayout::F32.nan() as u32);
+    let special = FloatLayout::F32.is_tiny(a).select(a.b32(SIGN | INFINITY), unbounded);
     a.sub(SMALLEST_NORMAL).ult(INFINITY - SMALLEST_NORMAL).select(logarithm, special)
 }
 

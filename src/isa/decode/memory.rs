@@ -1,21 +1,22 @@
 //! The memory, image and export encodings.
 
 use super::{Decoder, bit, bits};
+use crate::isa::gfx10::Family;
 use crate::isa::{
-    AtomicOp, Buffer, Cache, Dim, Ds, Export, ExportTarget, Family, Fields, Flat, Image, ImageKind, ImageOp, Meaning,
-    Opcode, Operand, Smem, Type, sgpr,
+    AtomicOp, BufferFields, CachePolicy, Dim, Ds, Export, ExportTarget, Fields, Flat, ImageFields, ImageOp,
+    ImageOpKind, Meaning, Opcode, Operand, Smem, Type, sgpr,
 };
 
 impl Decoder<'_> {
     /// Whether `dst` is written. Outside DS, an atomic returns the old value only with `glc`.
-    fn returns(&self, cache: Cache) -> bool {
+    fn returns(&self, cache: CachePolicy) -> bool {
         cache.glc || !matches!(self.row.meaning, Meaning::Atomic(_))
     }
 
     pub(super) fn smem(&mut self, word: u32) {
         let (second, row) = (self.second_dword(), self.row);
         let sdata = bits(word, 6, 7);
-        let cache = Cache { glc: bit(word, 16), slc: false, dlc: bit(word, 14) };
+        let cache = CachePolicy { glc: bit(word, 16), slc: false, dlc: bit(word, 14) };
         if self.returns(cache) {
             self.scalar_dst(sdata);
         }
@@ -40,8 +41,8 @@ impl Decoder<'_> {
         if let Meaning::Hint = row.meaning {
             return;
         }
-        let (typed, load) = (row.family == Family::Mtbuf, matches!(row.meaning, Meaning::Load(_)));
-        let buffer = Buffer {
+        let (typed, load) = (row.gfx10.family == Family::Mtbuf, matches!(row.meaning, Meaning::Load(_)));
+        let buffer = BufferFields {
             resource: self.descriptor(bits(second, 16, 5), 4),
             soffset: self.scalar_source(second >> 24, Type::B32),
             offset: bits(word, 0, 12) as u16,
@@ -50,7 +51,7 @@ impl Decoder<'_> {
             idxen: bit(word, 13),
             lds: load && !typed && bit(word, 16),
             tfe: load && bit(second, 23),
-            cache: Cache { glc: bit(word, 14), slc: bit(second, 22), dlc: bit(word, 15) },
+            cache: CachePolicy { glc: bit(word, 14), slc: bit(second, 22), dlc: bit(word, 15) },
         };
         if let Operand::Literal(_) = buffer.soffset {
             self.reject("the scalar offset cannot be a literal");
@@ -74,7 +75,7 @@ impl Decoder<'_> {
     pub(super) fn flat(&mut self, word: u32) {
         let (second, row) = (self.second_dword(), self.row);
         let saddr = bits(second, 16, 7);
-        let (saddr, address_dwords) = match (row.family, saddr as u8) {
+        let (saddr, address_dwords) = match (row.gfx10.family, saddr as u8) {
             // Scratch with neither address register.
             (Family::Scratch, sgpr::EXEC_HI) => (Operand::None, 0),
             (Family::Scratch, sgpr::NULL) => (Operand::None, 1),
@@ -85,9 +86,9 @@ impl Decoder<'_> {
         let flat = Flat {
             saddr,
             address_dwords: if row.src[0] == Type::None { 0 } else { address_dwords },
-            offset: if row.family == Family::Flat { bits(word, 0, 11) as i16 } else { (word << 4) as i16 >> 4 },
+            offset: if row.gfx10.family == Family::Flat { bits(word, 0, 11) as i16 } else { (word << 4) as i16 >> 4 },
             lds: bit(word, 13) && matches!(row.meaning, Meaning::Load(_)),
-            cache: Cache { glc: bit(word, 16), slc: bit(word, 17), dlc: bit(word, 12) },
+            cache: CachePolicy { glc: bit(word, 16), slc: bit(word, 17), dlc: bit(word, 12) },
         };
         if self.returns(flat.cache) && !flat.lds {
             self.vector_dst(second >> 24, self.dwords(row.dst));
@@ -102,7 +103,7 @@ impl Decoder<'_> {
         let second = self.second_dword();
         let extra_dwords = bits(word, 1, 2) as u8;
         self.instruction.size += 4 * extra_dwords;
-        let mut image = Image {
+        let mut image = ImageFields {
             address: [second as u8; 13],
             address_dwords: 0,
             nsa: extra_dwords != 0,
@@ -117,7 +118,7 @@ impl Decoder<'_> {
             d16: bit(second, 31),
             tfe: bit(word, 16),
             lwe: bit(word, 17),
-            cache: Cache { glc: bit(word, 13), slc: bit(word, 25), dlc: bit(word, 7) },
+            cache: CachePolicy { glc: bit(word, 13), slc: bit(word, 25), dlc: bit(word, 7) },
         };
         image.resource = self.descriptor(bits(second, 16, 5), if image.r128 { 4 } else { 8 });
         let data = bits(second, 8, 8);
@@ -147,15 +148,15 @@ impl Decoder<'_> {
         self.instruction.fields = Fields::Image(image);
     }
 
-    fn image_data(&mut self, kind: ImageKind, first: u32, image: &mut Image) {
-        let gather = matches!(kind, ImageKind::Gather | ImageKind::GatherRow);
+    fn image_data(&mut self, kind: ImageOpKind, first: u32, image: &mut ImageFields) {
+        let gather = matches!(kind, ImageOpKind::Gather | ImageOpKind::GatherRow);
         let components = if gather { 4 } else { image.dmask.count_ones().max(1) as u8 };
         image.data_dwords = if image.d16 { components.div_ceil(2) } else { components };
         let results = match kind {
-            ImageKind::Write => 0,
-            ImageKind::Update(_) if !image.cache.glc => 0,
-            ImageKind::Update(AtomicOp::CompareSwap | AtomicOp::FCompareSwap) => image.data_dwords.div_ceil(2),
-            ImageKind::Update(_) => image.data_dwords,
+            ImageOpKind::Write => 0,
+            ImageOpKind::Update(_) if !image.cache.glc => 0,
+            ImageOpKind::Update(AtomicOp::CompareSwap | AtomicOp::FCompareSwap) => image.data_dwords.div_ceil(2),
+            ImageOpKind::Update(_) => image.data_dwords,
             _ => image.data_dwords + u8::from(image.tfe || image.lwe),
         };
         self.vector_dst(first, results);
@@ -187,10 +188,10 @@ impl Decoder<'_> {
 }
 
 /// The length of an image address. 16-bit values share registers, but each gradient and the coordinates start anew.
-fn address_dwords(op: ImageOp, image: &Image) -> u8 {
+fn address_dwords(op: ImageOp, image: &ImageFields) -> u8 {
     let packed = |values: u8, halves: bool| if halves { values.div_ceil(2) } else { values };
     let leading = u8::from(op.offset) + u8::from(op.bias) + u8::from(op.compare);
     let gradients = if op.has_gradients() { 2 * packed(image.dim.gradient_components(), op.g16) } else { 0 };
-    let coordinates = if op.kind == ImageKind::Size { 0 } else { image.dim.coordinates() };
+    let coordinates = if op.kind == ImageOpKind::Size { 0 } else { image.dim.coordinates() };
     leading + gradients + packed(coordinates + u8::from(op.mip || op.level || op.clamp), image.a16)
 }

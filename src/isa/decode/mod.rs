@@ -1,4 +1,4 @@
-//! Machine code to [`Instruction`], with no allocation.
+//! GFX10 machine code to [`Instruction`], with no allocation.
 //!
 //! Fields that an opcode does not use are ignored, as the hardware ignores them. The instruction is filled in place,
 //! and a bad operand is noted rather than returned, so that valid code runs straight through.
@@ -6,14 +6,13 @@
 mod memory;
 mod vector;
 
+use super::gfx10::{Family, MAX_DWORDS};
 use super::instruction::{Fields, Instruction, Modifiers};
 use super::operand::{InlineFloat, Operand, Special, Type, sgpr};
-use super::table::{Family, Form, Opcode, Row};
+use super::table::{Form, Opcode, OpcodeRow};
 use crate::error::{Error, Result};
 use crate::guest::target::{Target, WaveSize};
 
-/// The longest instruction: an image access with three dwords of addresses.
-const MAX_DWORDS: usize = 5;
 const LITERAL: u32 = 255;
 
 /// Decodes the instruction at byte offset `pc`.
@@ -33,6 +32,7 @@ impl Instruction {
             target,
             wave,
             vop3: false,
+            selects_halves: false,
             dst_dwords: 0,
             dst: Operand::None,
             sdst: Operand::None,
@@ -160,7 +160,7 @@ static SOURCES: [Operand; 512] = {
 
 struct Decoder<'a> {
     bytes: &'a [u8; 4 * MAX_DWORDS],
-    row: &'static Row,
+    row: &'static OpcodeRow,
     instruction: &'a mut Instruction,
     /// The dword where a literal would be.
     literal_index: u8,

@@ -1,8 +1,9 @@
 //! The vector ALU and interpolation encodings.
 
 use super::{Decoder, bit, bits};
+use crate::isa::gfx10::Family;
 use crate::isa::{
-    Dpp, Dpp8, DppControl, Family, Fields, Form, Interpolation, Meaning, Modifiers, Opcode, Operand, OutputScale, Sdwa,
+    Dpp, Dpp8, DppControl, Fields, Form, InterpolationFields, Meaning, Modifiers, Opcode, Operand, OutputScale, Sdwa,
     Select, Type, Unused,
 };
 
@@ -109,7 +110,7 @@ impl Decoder<'_> {
                 self.reject("SDWA cannot have a literal");
             }
         }
-        if self.row.family == Family::Vopc {
+        if self.row.gfx10.family == Family::Vopc {
             if bit(word, 15) && !self.writes_exec() {
                 self.instruction.sdst = self.sgprs(bits(word, 8, 7), self.dwords(Type::Mask));
             }
@@ -160,6 +161,8 @@ impl Decoder<'_> {
     pub(super) fn vop3(&mut self, word: u32) {
         let (mut sources, row) = (self.second_dword(), self.row);
         self.instruction.vop3 = true;
+        // An opcode that also has a short format ignores `op_sel`.
+        self.instruction.selects_halves = row.gfx10.family == Family::Vop3;
         let mut modifiers = Modifiers {
             abs: bits(word, 8, 3) as u8,
             neg: bits(sources, 29, 3) as u8,
@@ -183,8 +186,8 @@ impl Decoder<'_> {
         if let Meaning::Interpolate = row.meaning {
             // The attribute takes the first source's place.
             let (attribute, channel) = (bits(sources, 0, 6) as u8, bits(sources, 6, 2) as u8);
-            let high = bit(sources, 8) && row.family == Family::Vop3;
-            self.instruction.fields = Fields::Interpolation(Interpolation { attribute, channel, high });
+            let high = bit(sources, 8) && row.gfx10.family == Family::Vop3;
+            self.instruction.fields = Fields::Interpolation(InterpolationFields { attribute, channel, high });
             sources >>= 9;
             modifiers.abs >>= 1;
             modifiers.neg >>= 1;
@@ -259,7 +262,7 @@ impl Decoder<'_> {
             _ => {}
         }
         let (attribute, channel) = (bits(word, 10, 6) as u8, bits(word, 8, 2) as u8);
-        self.instruction.fields = Fields::Interpolation(Interpolation { attribute, channel, high: false });
+        self.instruction.fields = Fields::Interpolation(InterpolationFields { attribute, channel, high: false });
     }
 
     fn interpolation_parameter(&mut self, field: u32) {

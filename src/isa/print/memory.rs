@@ -3,9 +3,10 @@
 use std::fmt::Result;
 
 use super::Printer;
+use crate::isa::gfx10::Family;
 use crate::isa::{
-    Access, Addressing, Atomic, Buffer, Cache, Ds, Export, ExportTarget, Family, Fields, Flat, Image, Meaning, Opcode,
-    Operand, Smem, Type,
+    AddressForm, Atomic, BufferFields, CachePolicy, Ds, Export, ExportTarget, Fields, Flat, ImageFields, Meaning,
+    MemoryAccess, Opcode, Operand, Smem, Type,
 };
 
 impl Printer<'_, '_> {
@@ -30,7 +31,7 @@ impl Printer<'_, '_> {
         self.flag(offset != 0, format_args!("{name}:{offset}"))
     }
 
-    fn cache(&mut self, cache: Cache) -> Result {
+    fn cache(&mut self, cache: CachePolicy) -> Result {
         self.flag(cache.glc, "glc")?;
         self.flag(cache.slc, "slc")?;
         self.flag(cache.dlc, "dlc")
@@ -60,10 +61,10 @@ impl Printer<'_, '_> {
         (0..3).try_for_each(|index| self.source(index))?;
         match self.instruction.meaning() {
             Meaning::Hint => return Ok(()),
-            Meaning::Load(Access { addressing, .. })
-            | Meaning::Store(Access { addressing, .. })
+            Meaning::Load(MemoryAccess { addressing, .. })
+            | Meaning::Store(MemoryAccess { addressing, .. })
             | Meaning::Atomic(Atomic { addressing, .. })
-                if matches!(addressing, Addressing::Pair | Addressing::PairStride64) =>
+                if matches!(addressing, AddressForm::Pair | AddressForm::PairStride64) =>
             {
                 self.offset("offset0", (ds.offset & 0xff).into())?;
                 self.offset("offset1", (ds.offset >> 8).into())?;
@@ -96,7 +97,7 @@ impl Printer<'_, '_> {
         write!(self.f, " offset:swizzle({mode})")
     }
 
-    fn buffer(&mut self, buffer: Buffer) -> Result {
+    fn buffer(&mut self, buffer: BufferFields) -> Result {
         self.data()?;
         self.registers(self.instruction.src[0], u8::from(buffer.offen) + u8::from(buffer.idxen))?;
         self.registers(Operand::Sgpr(buffer.resource), 4)?;
@@ -124,15 +125,15 @@ impl Printer<'_, '_> {
             self.registers(self.instruction.src[0], flat.address_dwords)?;
         }
         self.source(1)?;
-        if row.family != Family::Flat {
-            self.registers(flat.saddr, if row.family == Family::Global { 2 } else { 1 })?;
+        if row.gfx10.family != Family::Flat {
+            self.registers(flat.saddr, if row.gfx10.family == Family::Global { 2 } else { 1 })?;
         }
         self.offset("offset", flat.offset.into())?;
         self.cache(flat.cache)?;
         self.flag(flat.lds, "lds")
     }
 
-    fn image(&mut self, image: &Image) -> Result {
+    fn image(&mut self, image: &ImageFields) -> Result {
         let instruction = self.instruction;
         let data = if instruction.src[1] == Operand::None { instruction.dst } else { instruction.src[1] };
         // LLVM leaves out the status register that `lwe` adds.

@@ -9,13 +9,14 @@ mod vector;
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Family, InlineFloat, Instruction, Operand, Special, Type, sgpr};
+use super::{InlineFloat, Instruction, Operand, Special, Type, sgpr};
+use crate::isa::gfx10::Family;
 
 impl Display for Instruction {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(self.opcode.name())?;
         let mut printer = Printer { f, instruction: self, separator: " " };
-        match self.row().family {
+        match self.row().gfx10.family {
             Family::Sop2 | Family::Sop1 | Family::Sopc => printer.scalar_alu(),
             Family::Sopk => printer.sopk(),
             Family::Sopp => printer.sopp(),

@@ -3,7 +3,8 @@
 use std::fmt::Result;
 
 use super::{Printer, bit_fields};
-use crate::isa::{Dpp, DppControl, Family, Fields, Form, Meaning, Opcode, Operand, Sdwa, Type};
+use crate::isa::gfx10::Family;
+use crate::isa::{Dpp, DppControl, Fields, Form, Meaning, Opcode, Operand, Sdwa, Type};
 
 impl Printer<'_, '_> {
     pub(super) fn vector_alu(&mut self) -> Result {
@@ -55,7 +56,7 @@ impl Printer<'_, '_> {
             _ if row.sources() == 0 => "",
             Fields::Sdwa(_) => "_sdwa",
             Fields::Dpp(_) | Fields::Dpp8(_) => "_dpp",
-            _ if row.family == Family::Vop3 || row.vop3_number().is_none() => "",
+            _ if row.gfx10.family == Family::Vop3 || row.vop3_number().is_none() => "",
             _ if instruction.vop3 => "_e64",
             _ if matches!(
                 instruction.opcode,
@@ -77,7 +78,7 @@ impl Printer<'_, '_> {
             _ => row.src[index],
         };
         let text = self.typed(operand, ty);
-        let packed = row.family == Family::Vop3p && row.form != Form::Mixed;
+        let packed = row.gfx10.family == Family::Vop3p && row.form != Form::Mixed;
         let abs = instruction.modifiers.abs >> index & 1 != 0;
         let neg = instruction.modifiers.neg >> index & 1 != 0 && !packed;
         let sign_extend = match instruction.fields {
@@ -102,7 +103,7 @@ impl Printer<'_, '_> {
         let mut list = |name: &str, bits: u8, default: u8, count: usize| {
             self.flag(bits != default, format_args!("{name}:{}", bit_fields(bits.into(), 1, count)))
         };
-        if row.family == Family::Vop3p {
+        if row.gfx10.family == Family::Vop3p {
             let mixed = row.form == Form::Mixed;
             list("op_sel", modifiers.op_sel, 0, sources)?;
             list("op_sel_hi", modifiers.op_sel_hi, if mixed { 0 } else { (1 << sources) - 1 }, sources)?;

@@ -1,7 +1,7 @@
 //! Vector compare opcodes.
 
 macro_rules! compare_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
-    Vopc {
+    Vector in Vopc {
         0x00 v_cmp_f_f32      (Mask <- F32 F32) cmp(Never);
         0x01 v_cmp_lt_f32     (Mask <- F32 F32) cmp(Lt);
         0x02 v_cmp_eq_f32     (Mask <- F32 F32) cmp(Eq);

@@ -1,7 +1,7 @@
 //! LDS and GDS opcodes. The sources are the address, then the data.
 
 macro_rules! data_share_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
-    Ds {
+    DataShare in Ds {
         0x00 ds_add_u32                 (<- B32 B32)          Atomic(atomic32(Add));
         0x01 ds_sub_u32                 (<- B32 B32)          Atomic(atomic32(Sub));
         0x02 ds_rsub_u32                (<- B32 B32)          Atomic(atomic32(ReverseSub));

@@ -1,7 +1,7 @@
 //! Image and export opcodes. The sources are the address, then the data.
 
 macro_rules! image_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
-    Mimg {
+    Image in Mimg {
         0x00 image_load                       (Varies <- Varies)        image!(Fetch);
         0x01 image_load_mip                   (Varies <- Varies)        image!(Fetch, mip);
         0x02 image_load_pck                   (Varies <- Varies)        image!(Fetch, packed);
@@ -141,7 +141,7 @@ macro_rules! image_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0xef image_sample_c_cd_cl_o_g16       (Varies <- Varies)
             image!(Sample, compare, coarse_gradients, clamp, offset, g16);
     }
-    Exp {
+    Export in Exp {
         0x00 exp (<-) Export;
     }
 } } }

@@ -1,7 +1,7 @@
 //! Scalar, buffer and flat memory opcodes. The sources are the address, then the data.
 
 macro_rules! memory_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
-    Smem {
+    ScalarMemory in Smem {
         0x00 s_load_dword                        (B32 <- B64)            Load(bytes(4));
         0x01 s_load_dwordx2                      (B64 <- B64)            Load(bytes(8));
         0x02 s_load_dwordx4                      (B128 <- B64)           Load(bytes(16));
@@ -87,7 +87,7 @@ macro_rules! memory_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0xab s_atomic_inc_x2 @Gfx1013            (B64 <- B64 B64)        Atomic(atomic64(Inc));
         0xac s_atomic_dec_x2 @Gfx1013            (B64 <- B64 B64)        Atomic(atomic64(Dec));
     }
-    Mubuf {
+    Buffer in Mubuf {
         0x00 buffer_load_format_x         (B32 <- Varies)      Load(format(1));
         0x01 buffer_load_format_xy        (B64 <- Varies)      Load(format(2));
         0x02 buffer_load_format_xyz       (B96 <- Varies)      Load(format(3));
@@ -164,7 +164,7 @@ macro_rules! memory_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x86 buffer_store_format_d16_xyz  (<- Varies B64)      Store(format(3).low());
         0x87 buffer_store_format_d16_xyzw (<- Varies B64)      Store(format(4).low());
     }
-    Mtbuf {
+    Buffer in Mtbuf {
         0x00 tbuffer_load_format_x         (B32 <- Varies)  Load(format(1));
         0x01 tbuffer_load_format_xy        (B64 <- Varies)  Load(format(2));
         0x02 tbuffer_load_format_xyz       (B96 <- Varies)  Load(format(3));
@@ -182,7 +182,7 @@ macro_rules! memory_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x0e tbuffer_store_format_d16_xyz  (<- Varies B64)  Store(format(3).low());
         0x0f tbuffer_store_format_d16_xyzw (<- Varies B64)  Store(format(4).low());
     }
-    Flat {
+    Flat in Flat {
         0x08 flat_load_ubyte         (B32 <- Varies)      Load(bytes(1));
         0x09 flat_load_sbyte         (B32 <- Varies)      Load(signed(1));
         0x0a flat_load_ushort        (B32 <- Varies)      Load(bytes(2));
@@ -238,7 +238,7 @@ macro_rules! memory_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x5f flat_atomic_fmin_x2     (B64 <- Varies B64)  Atomic(atomic64(FMin));
         0x60 flat_atomic_fmax_x2     (B64 <- Varies B64)  Atomic(atomic64(FMax));
     }
-    Scratch {
+    Scratch in Scratch {
         0x08 scratch_load_ubyte         (B32 <- Varies)  Load(bytes(1));
         0x09 scratch_load_sbyte         (B32 <- Varies)  Load(signed(1));
         0x0a scratch_load_ushort        (B32 <- Varies)  Load(bytes(2));
@@ -262,7 +262,7 @@ macro_rules! memory_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x24 scratch_load_short_d16     (B32 <- Varies)  Load(bytes(2).low());
         0x25 scratch_load_short_d16_hi  (B32 <- Varies)  Load(bytes(2).high());
     }
-    Global {
+    Global in Global {
         0x08 global_load_ubyte                  (B32 <- Varies)      Load(bytes(1));
         0x09 global_load_sbyte                  (B32 <- Varies)      Load(signed(1));
         0x0a global_load_ushort                 (B32 <- Varies)      Load(bytes(2));

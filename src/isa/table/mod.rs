@@ -1,7 +1,9 @@
 //! The opcode table: one row per opcode, which drives decoding, printing and the choice of semantics.
 //!
 //! A row reads `number mnemonic @OnlyTarget (results <- sources) [Form] meaning;`, where the target and the form are
-//! optional. Two rows with one name, or with one number on one target, fail to compile.
+//! optional, and stands in a block that is headed `Category in Family`. The family, the number and the target are the
+//! row's GFX10 [`Encoding`]. All the rest is true of the opcode in any generation. Two rows with one name, or with one
+//! number on one target, fail to compile.
 
 mod compare;
 mod data_share;
@@ -10,7 +12,10 @@ mod memory;
 mod scalar;
 mod vector;
 
-use super::meaning::{Access, Addressing, Atomic, AtomicOp, Condition, Control, D16, Data, ImageOp, Meaning, Test};
+use super::gfx10::{Encoding, Family};
+use super::meaning::{
+    AddressForm, Atomic, AtomicOp, Category, Condition, Control, D16, Data, ImageOp, Meaning, MemoryAccess, Test,
+};
 use super::operand::Type;
 use crate::guest::target::Target;
 use {
@@ -20,47 +25,20 @@ use {
 
 /// Everything known about one opcode.
 #[derive(Debug)]
-pub struct Row {
+pub struct OpcodeRow {
     pub name: &'static str,
-    /// The shortest encoding.
-    pub family: Family,
-    pub number: u16,
-    /// The only target with this opcode, unless both have it.
-    pub only: Option<Target>,
+    pub category: Category,
     pub dst: Type,
     /// Whether it writes a lane mask (a compare's result, or a carry) to the instruction's `sdst`.
     pub writes_mask: bool,
     pub src: [Type; 3],
     pub form: Form,
     pub meaning: Meaning,
+    /// Only the decoder and the printer read this.
+    pub(super) gfx10: Encoding,
 }
 
-/// The encodings, under the manual's names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Family {
-    Sop2,
-    Sopk,
-    Sop1,
-    Sopc,
-    Sopp,
-    Smem,
-    Vop2,
-    Vop1,
-    Vopc,
-    Vintrp,
-    Vop3,
-    Vop3p,
-    Ds,
-    Mubuf,
-    Mtbuf,
-    Mimg,
-    Flat,
-    Scratch,
-    Global,
-    Exp,
-}
-
-/// Where an opcode's operands depart from its family's layout.
+/// Where an opcode's operands depart from the usual ones of its category.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Plain,
@@ -84,7 +62,7 @@ pub enum Form {
 
 impl Opcode {
     #[inline]
-    pub fn row(self) -> &'static Row {
+    pub fn row(self) -> &'static OpcodeRow {
         &ROWS[self as usize]
     }
 
@@ -96,72 +74,19 @@ impl Opcode {
     pub fn name(self) -> &'static str {
         self.row().name
     }
-
-    #[cfg(test)]
-    pub fn exists_on(self, target: Target) -> bool {
-        self.row().only.is_none_or(|only| only == target)
-    }
-
-    /// The opcode with this number, which must fit the family's opcode field. `Vop3` also finds the opcodes of the
-    /// short vector families, under their VOP3 numbers.
-    #[inline]
-    pub(super) fn find(target: Target, family: Family, number: u32) -> Option<Self> {
-        BY_NUMBER[target as usize][family.first_slot() + number as usize]
-    }
 }
 
-impl Row {
+impl OpcodeRow {
+    /// For the tests that make machine code of their own.
+    #[cfg(test)]
+    pub fn encoding(&self) -> &Encoding {
+        &self.gfx10
+    }
+
     /// The number of sources.
     pub fn sources(&self) -> usize {
         self.src.iter().rposition(|&ty| ty != Type::None).map_or(0, |last| last + 1)
     }
-
-    /// The opcode's number in the VOP3 encoding, if it has that encoding.
-    pub const fn vop3_number(&self) -> Option<u16> {
-        match (self.family, self.form) {
-            (Family::Vop3, _) => Some(self.number),
-            (_, Form::MiddleLiteral | Form::LastLiteral | Form::Swap) => None,
-            (Family::Vopc, _) => Some(self.number),
-            (Family::Vop2, _) => Some(0x100 + self.number),
-            (Family::Vop1, _) => Some(0x180 + self.number),
-            (Family::Vintrp, _) => Some(0x200 + self.number),
-            _ => None,
-        }
-    }
-}
-
-const SLOTS: usize = 256 * (Family::Exp as usize + 1) + 1024;
-
-impl Family {
-    /// Each family has 256 slots, but for VOP3, whose 1,024 come last.
-    const fn first_slot(self) -> usize {
-        match self {
-            Self::Vop3 => SLOTS - 1024,
-            _ => 256 * self as usize,
-        }
-    }
-}
-
-static BY_NUMBER: [[Option<Opcode>; SLOTS]; 2] = [index(Target::Gfx1013), index(Target::Gfx1030)];
-
-const fn index(target: Target) -> [Option<Opcode>; SLOTS] {
-    let mut slots = [None; SLOTS];
-    let mut next = 0;
-    while next < ROWS.len() {
-        let row = &ROWS[next];
-        if !matches!(row.only, Some(only) if only as u8 != target as u8) {
-            let slot = row.family.first_slot() + row.number as usize;
-            assert!(slots[slot].is_none(), "two opcodes share a number");
-            slots[slot] = Some(Opcode::ALL[next]);
-            if let Some(number) = row.vop3_number() {
-                let long = Family::Vop3.first_slot() + number as usize;
-                assert!(long == slot || slots[long].is_none(), "two opcodes share a VOP3 number");
-                slots[long] = Some(Opcode::ALL[next]);
-            }
-        }
-        next += 1;
-    }
-    slots
 }
 
 const TRAP_HANDLER: &str = "it returns from a trap handler, and there is none";
@@ -182,24 +107,24 @@ const fn cmpx(test: Test) -> Meaning {
     Meaning::Compare { test, writes_exec: true }
 }
 
-const fn access(data: Data) -> Access {
-    Access { data, d16: D16::No, addressing: Addressing::Single }
+const fn access(data: Data) -> MemoryAccess {
+    MemoryAccess { data, d16: D16::No, addressing: AddressForm::Single }
 }
 
-const fn bytes(count: u8) -> Access {
+const fn bytes(count: u8) -> MemoryAccess {
     access(Data::Bytes { count, signed: false })
 }
 
-const fn signed(count: u8) -> Access {
+const fn signed(count: u8) -> MemoryAccess {
     access(Data::Bytes { count, signed: true })
 }
 
-const fn format(components: u8) -> Access {
+const fn format(components: u8) -> MemoryAccess {
     access(Data::Format { components })
 }
 
 const fn atomic32(op: AtomicOp) -> Atomic {
-    Atomic { op, wide: false, addressing: Addressing::Single }
+    Atomic { op, wide: false, addressing: AddressForm::Single }
 }
 
 const fn atomic64(op: AtomicOp) -> Atomic {
@@ -229,7 +154,7 @@ const fn results(types: &[Type]) -> (Type, bool) {
 }
 
 macro_rules! define_opcodes {
-    ($($family:ident {
+    ($($category:ident in $family:ident {
         $($number:literal $name:ident $(@$only:ident)? ($($dst:ident)* <- $($src:ident)*) $([$form:ident])?
             $meaning:ident $(!$flags:tt)? $(($($argument:expr),*))?;)*
     })*) => {
@@ -242,20 +167,23 @@ macro_rules! define_opcodes {
             pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
         }
 
-        static ROWS: [Row; Opcode::ALL.len()] = {
-            use super::meaning::ImageKind::*;
-            use {Addressing::*, AtomicOp::*, Condition::*, Meaning::*, Test::*};
+        pub(super) static ROWS: [OpcodeRow; Opcode::ALL.len()] = {
+            use super::meaning::ImageOpKind::*;
+            use {AddressForm::*, AtomicOp::*, Condition::*, Meaning::*, Test::*};
             use super::meaning::Control::*;
-            [$($(Row {
+            [$($(OpcodeRow {
                 name: stringify!($name),
-                family: Family::$family,
-                number: $number,
-                only: nth(&[$(Some(Target::$only))?], 0, None),
+                category: Category::$category,
                 dst: results(&[$(Type::$dst),*]).0,
                 writes_mask: results(&[$(Type::$dst),*]).1,
                 src: sources(&[$(Type::$src),*]),
                 form: nth(&[$(Form::$form)?], 0, Form::Plain),
                 meaning: $meaning $(!$flags)? $(($($argument),*))?,
+                gfx10: Encoding {
+                    family: Family::$family,
+                    number: $number,
+                    only: nth(&[$(Some(Target::$only))?], 0, None),
+                },
             },)*)*]
         };
     };

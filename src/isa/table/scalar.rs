@@ -1,7 +1,7 @@
 //! Scalar ALU and program control opcodes.
 
 macro_rules! scalar_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
-    Sop2 {
+    Scalar in Sop2 {
         0x00 s_add_u32         (B32 <- B32 B32) Alu;
         0x01 s_sub_u32         (B32 <- B32 B32) Alu;
         0x02 s_add_i32         (I32 <- I32 I32) Alu;
@@ -54,7 +54,7 @@ macro_rules! scalar_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x35 s_mul_hi_u32      (B32 <- B32 B32) Alu;
         0x36 s_mul_hi_i32      (I32 <- I32 I32) Alu;
     }
-    Sopk {
+    Scalar in Sopk {
         0x00 s_movk_i32             (I32 <- I32) [Immediate]     Alu;
         0x01 s_version              (<-)                         Hint;
         0x02 s_cmovk_i32            (I32 <- I32) [Immediate]     Alu;
@@ -83,7 +83,7 @@ macro_rules! scalar_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x1b s_subvector_loop_begin (B32 <-)                     branch(SubvectorSkip, true);
         0x1c s_subvector_loop_end   (B32 <- B32)                 branch(SubvectorRepeat, true);
     }
-    Sop1 {
+    Scalar in Sop1 {
         0x03 s_mov_b32              (B32 <- B32) Alu;
         0x04 s_mov_b64              (B64 <- B64) Alu;
         0x05 s_cmov_b32             (B32 <- B32) Alu;
@@ -150,7 +150,7 @@ macro_rules! scalar_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x47 s_andn2_wrexec_b32     (B32 <- B32) Alu;
         0x49 s_movrelsd_2_b32       (B32 <- B32) Alu;
     }
-    Sopc {
+    Scalar in Sopc {
         0x00 s_cmp_eq_i32  (<- I32 I32) cmp(Eq);
         0x01 s_cmp_lg_i32  (<- I32 I32) cmp(Ne);
         0x02 s_cmp_gt_i32  (<- I32 I32) cmp(Gt);
@@ -170,7 +170,7 @@ macro_rules! scalar_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x12 s_cmp_eq_u64  (<- B64 B64) cmp(Eq);
         0x13 s_cmp_lg_u64  (<- B64 B64) cmp(Ne);
     }
-    Sopp {
+    Program in Sopp {
         0x00 s_nop                      (<-) Hint;
         0x01 s_endpgm                   (<-) Control(End);
         0x02 s_branch                   (<-) Control(Jump);

@@ -1,7 +1,7 @@
 //! Vector ALU and interpolation opcodes, compares aside.
 
 macro_rules! vector_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
-    Vop2 {
+    Vector in Vop2 {
         0x00 v_illegal                  (<-)                         Control(Illegal);
         0x01 v_cndmask_b32              (B32 <- B32 B32 Mask)        Alu;
         0x02 v_dot2c_f32_f16 @Gfx1030   (F32 <- F16x2 F16x2 F32) [Accumulate] Alu;
@@ -55,7 +55,7 @@ macro_rules! vector_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x3b v_ldexp_f16                (F16 <- F16 I16)             Alu;
         0x3c v_pk_fmac_f16              (F16x2 <- F16x2 F16x2 F16x2) [Accumulate] Alu;
     }
-    Vop1 {
+    Vector in Vop1 {
         0x00 v_nop               (<-)                     Hint;
         0x01 v_mov_b32           (B32 <- B32)             Alu;
         0x02 v_readfirstlane_b32 (B32 <- B32) [ScalarDst] Alu;
@@ -138,7 +138,7 @@ macro_rules! vector_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x65 v_swap_b32          (B32 <- B32) [Swap]      Alu;
         0x68 v_swaprel_b32       (B32 <- B32) [Swap]      Alu;
     }
-    Vop3 {
+    Vector in Vop3 {
         0x140 v_fma_legacy_f32 @Gfx1030 (F32 <- F32 F32 F32)         Alu;
         0x140 v_mad_legacy_f32 @Gfx1013 (F32 <- F32 F32 F32)         Alu;
         0x141 v_mad_f32 @Gfx1013        (F32 <- F32 F32 F32)         Alu;
@@ -257,7 +257,7 @@ macro_rules! vector_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x378 v_permlanex16_b32         (B32 <- B32 B32 B32)         Alu;
         0x37f v_add_nc_i32              (I32 <- I32 I32)             Alu;
     }
-    Vop3p {
+    Packed in Vop3p {
         0x00 v_pk_mad_i16            (B16x2 <- B16x2 B16x2 B16x2) Alu;
         0x01 v_pk_mul_lo_u16         (B16x2 <- B16x2 B16x2)       Alu;
         0x02 v_pk_add_i16            (B16x2 <- B16x2 B16x2)       Alu;
@@ -288,7 +288,7 @@ macro_rules! vector_rows { ($next:ident $($rest:tt)*) => { $next! { $($rest)*
         0x21 v_fma_mixlo_f16         (F16 <- F32 F32 F32) [Mixed] Alu;
         0x22 v_fma_mixhi_f16         (F16 <- F32 F32 F32) [Mixed] Alu;
     }
-    Vintrp {
+    Vector in Vintrp {
         0x00 v_interp_p1_f32  (F32 <- F32)                 Interpolate;
         0x01 v_interp_p2_f32  (F32 <- F32 F32) [Accumulate] Interpolate;
         0x02 v_interp_mov_f32 (F32 <- B32) [Immediate]     Interpolate;

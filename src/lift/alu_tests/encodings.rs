@@ -6,7 +6,8 @@ use fastrand::Rng;
 
 use super::registers;
 use crate::ir::verify::verify;
-use crate::isa::{self, Family, Meaning, Opcode};
+use crate::isa::gfx10::Family;
+use crate::isa::{self, Meaning, Opcode};
 use crate::{Error, Source, Stage, Target, WaveSize};
 
 const END: u32 = 0xbf81_0000;
@@ -20,15 +21,17 @@ const USES: [u32; 3] = [0x0204_0604, 0xdc78_8000, 0x007d_0000];
 /// An instruction with random fields, then any literal. Most operands are low registers.
 fn random_words(rng: &mut Rng, opcode: Opcode) -> [u32; 3] {
     let (row, bits) = (opcode.row(), rng.u32(..));
-    let number = u32::from(row.number);
+    let number = u32::from(row.encoding().number);
     let [a, b, c] = [(); 3].map(|()| rng.choice([4, 4, 106, 126, 129, 242, 255, 256, 256, 258, 258]).unwrap());
     let scalars = (a & 0xff) | (b & 0xff) << 8;
     let sdst = rng.choice([4, 106, 126]).unwrap();
     let first = rng.choice([a, a, 233, 234, 249, 250]).unwrap();
     let long = |prefix: u32| [prefix | bits & 0xff00 & !0x0100 | 4 & bits, bits & 0xf800_0000 | c << 18 | b << 9 | a];
     let extension = rng.u32(..) & if rng.bool() { !0xfd } else { 0xff3f_3f02 };
-    let [word, next] = match (row.family, row.vop3_number().filter(|_| row.family == Family::Vop3 || rng.u8(..4) == 0))
-    {
+    let [word, next] = match (
+        row.encoding().family,
+        row.vop3_number().filter(|_| row.encoding().family == Family::Vop3 || rng.u8(..4) == 0),
+    ) {
         (_, Some(number)) => long(0xd400_0000 | u32::from(number) << 16),
         (Family::Vop3p, _) => long(0xcc00_0000 | number << 16),
         (Family::Vop1, _) => [0x7e00_0000 | number << 9 | first, extension],
@@ -49,11 +52,14 @@ fn every_opcode_lifts_in_every_encoding() {
     let mut rng = Rng::with_seed(3);
     let is_alu = |opcode: &&Opcode| {
         matches!(opcode.meaning(), Meaning::Alu | Meaning::Compare { .. })
-            && matches!(opcode.row().family, Sop1 | Sop2 | Sopc | Sopk | Sopp | Vop1 | Vop2 | Vopc | Vop3 | Vop3p)
+            && matches!(
+                opcode.row().encoding().family,
+                Sop1 | Sop2 | Sopc | Sopk | Sopp | Vop1 | Vop2 | Vopc | Vop3 | Vop3p
+            )
     };
     let mut encodings = HashSet::new();
     for &opcode in Opcode::ALL.iter().filter(is_alu) {
-        let target = opcode.row().only.unwrap_or(Target::Gfx1030);
+        let target = opcode.row().encoding().only.unwrap_or(Target::Gfx1030);
         let mut lifted = 0;
         for round in 0..2000 {
             let wave = if round % 2 == 0 { WaveSize::Wave32 } else { WaveSize::Wave64 };

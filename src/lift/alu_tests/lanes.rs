@@ -32,7 +32,7 @@ fn is_on(mask: u64, lane: u32) -> bool {
 /// The column that a column of a row reads, counted from the start of that row.
 type Column = fn(i32) -> i32;
 
-struct Exchange {
+struct ExchangeCase {
     column: Column,
     leaves_row: bool,
     fetch_inactive: bool,
@@ -58,24 +58,24 @@ fn dpp_and_permlane_follow_their_patterns() {
     let mut cases = Vec::new();
     for (fetch_inactive, reads_zero) in [(false, false), (false, true), (true, false), (true, true)] {
         let (fi, bound) = (u8::from(fetch_inactive), u8::from(reads_zero));
-        let plain = |column| Exchange { column, leaves_row: false, fetch_inactive, reads_zero, written: u64::MAX };
+        let plain = |column| ExchangeCase { column, leaves_row: false, fetch_inactive, reads_zero, written: u64::MAX };
         for (index, (control, column)) in patterns.into_iter().enumerate() {
             let (masks, written) = [("", u64::MAX), ("row_mask:0x6 bank_mask:0xb", 0x0000_f0ff_f0ff_0000)][index % 2];
             let bound = if reads_zero { "bound_ctrl:1" } else { "" };
             cases.push((
                 format!("v_mov_b32 v0, v1 {control} {masks} {bound} fi:{fi}"),
-                Exchange { written, ..plain(column) },
+                ExchangeCase { written, ..plain(column) },
             ));
         }
         let selects: Column = |n| (0x0f1e_2d3c_8765_4399_u64 >> (4 * n) & 15) as i32;
         for (name, leaves_row) in [("v_permlane16_b32", false), ("v_permlanex16_b32", true)] {
             let code = format!("s_mov_b32 s4, 0x87654399; {name} v0, v1, s4, 0x0f1e2d3c op_sel:[{fi},{bound}]");
-            cases.push((code, Exchange { leaves_row, ..plain(selects) }));
+            cases.push((code, ExchangeCase { leaves_row, ..plain(selects) }));
         }
         let eights = plain(|n| n & 8 | [7, 0, 0, 5, 4, 1, 2, 6][n as usize % 8]);
         cases.push((
             format!("v_mov_b32 v0, v1 dpp8:[7,0,0,5,4,1,2,6] fi:{fi}"),
-            Exchange { reads_zero: true, ..eights },
+            ExchangeCase { reads_zero: true, ..eights },
         ));
     }
     for_each_exec(&cases, |case, exec, results| {
@@ -92,11 +92,11 @@ fn dpp_and_permlane_follow_their_patterns() {
 #[test]
 fn lane_reads_writes_and_counts() {
     /// v0, given EXEC, the lane and the wave size.
-    type Model = fn(u64, u32, u32) -> u32;
+    type LaneModel = fn(u64, u32, u32) -> u32;
     fn masked(exec: u64, lane: u32, value: u32) -> u32 {
         if is_on(exec, lane) { value } else { OLD }
     }
-    let cases: [(&str, Model); 8] = [
+    let cases: [(&str, LaneModel); 8] = [
         ("v_readlane_b32 s4, v1, 35; v_mov_b32 v0, s4", |exec, lane, size| masked(exec, lane, source(35 % size))),
         ("v_readfirstlane_b32 s4, v1; v_mov_b32 v0, s4", |exec, lane, _| {
             masked(exec, lane, source(exec.trailing_zeros()))

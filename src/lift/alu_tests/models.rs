@@ -6,7 +6,8 @@ use fastrand::Rng;
 use half::f16;
 
 use super::{Lane, lift_all, pick, random_dword, run};
-use crate::isa::{Family, Meaning, Opcode};
+use crate::isa::gfx10::Family;
+use crate::isa::{Meaning, Opcode};
 use crate::{Target, WaveSize};
 
 /// Runs each program on random v0 to v3, and compares v4 with what `model` gives for it.
@@ -22,9 +23,9 @@ fn check(programs: &[String], mut random: impl FnMut(usize) -> [u32; 4], model: 
     }
 }
 
-type Model = fn(u32, u32, u32) -> u32;
+type AluModel = fn(u32, u32, u32) -> u32;
 
-fn check_models(cases: &[(&str, Model)]) {
+fn check_models(cases: &[(&str, AluModel)]) {
     let mut rng = Rng::with_seed(5);
     let programs: Vec<String> = cases.iter().map(|(code, _)| code.replace('#', "v4, v0, v1")).collect();
     check(&programs, |_| [(); 4].map(|()| random_dword(&mut rng)), |index, [a, b, c, _]| cases[index].1(a, b, c));
@@ -64,7 +65,7 @@ fn sorted(values: [u32; 3], bits: u32, read: fn(u32, u32) -> i64) -> [u32; 3] {
     values.map(|value| unsigned(value as u32, bits) as u32)
 }
 
-fn packed(a: u32, b: u32, c: u32, each: Model) -> u32 {
+fn packed(a: u32, b: u32, c: u32, each: AluModel) -> u32 {
     each(a, b, c) & 0xffff | each(a >> 16, b >> 16, c >> 16) << 16
 }
 
@@ -245,8 +246,9 @@ fn compare(name: &str, a: u64, b: u64) -> bool {
 
 #[test]
 fn vector_compares() {
-    let is_compare =
-        |opcode: &&Opcode| opcode.row().family == Family::Vopc && matches!(opcode.meaning(), Meaning::Compare { .. });
+    let is_compare = |opcode: &&Opcode| {
+        opcode.row().encoding().family == Family::Vopc && matches!(opcode.meaning(), Meaning::Compare { .. })
+    };
     let mut cases: Vec<(&str, Option<u64>)> =
         Opcode::ALL.iter().filter(is_compare).map(|opcode| (opcode.name(), None)).collect();
     for name in ["v_cmp_class_f16", "v_cmp_class_f32", "v_cmp_class_f64"] {

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::{Lane, lift_all, pick, run};
 use crate::ir::Op;
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::{Target, WaveSize};
 
 /// v4 = v0 / v2. `HIDE` marks a place for code that stops the sequence from being recognized.
@@ -22,7 +22,7 @@ const DOUBLE: &str = "v_div_scale_f64 v[8:9], null, v[2:3], v[2:3], v[0:1]; v_rc
     v_div_fixup_f64 v[4:5], v[8:9], v[2:3], v[0:1]";
 
 /// Most quotients lie at an end of the range, and many are exact or ties.
-fn random_operands(rng: &mut Rng, layout: Layout) -> [u64; 2] {
+fn random_operands(rng: &mut Rng, layout: FloatLayout) -> [u64; 2] {
     let (top, bias) = (layout.top_exponent() as i32, layout.bias() as i32);
     let denominator = pick([0, 1, top - 2, top - 1, top, rng.i32(0..top), rng.i32(0..top), rng.i32(0..top)], rng);
     let quotient =
@@ -46,7 +46,7 @@ fn pair(lane: &Lane, first: usize) -> u64 {
 #[test]
 fn division_rounds_correctly_whether_or_not_it_is_recognized() {
     let mut rng = Rng::with_seed(4);
-    for (code, layout) in [(SINGLE, Layout::F32), (DOUBLE, Layout::F64)] {
+    for (code, layout) in [(SINGLE, FloatLayout::F32), (DOUBLE, FloatLayout::F64)] {
         let bodies = ["", "v_or_b32 v8, s2, v8"].map(|hide| code.replace("HIDE", hide));
         for (function, recognized) in lift_all(Target::Gfx1030, WaveSize::Wave32, &bodies).iter().zip([true, false]) {
             assert_eq!(function.values().all(|value| function.op(value) != Op::FDivScale), recognized);
@@ -57,7 +57,7 @@ fn division_rounds_correctly_whether_or_not_it_is_recognized() {
                 });
                 for lane in run(function, &lanes) {
                     let want = match layout {
-                        Layout::F32 => (f32::from_bits(lane[0]) / f32::from_bits(lane[2])).to_bits().into(),
+                        FloatLayout::F32 => (f32::from_bits(lane[0]) / f32::from_bits(lane[2])).to_bits().into(),
                         _ => (f64::from_bits(pair(&lane, 0)) / f64::from_bits(pair(&lane, 2))).to_bits(),
                     };
                     let is_nan = |bits: u64| bits & !layout.sign() > layout.infinity();

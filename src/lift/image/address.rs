@@ -2,7 +2,7 @@
 
 use crate::ir::image::{ImageAccess, ImageOperands, Lod, QUAD_CORNERS};
 use crate::ir::{Op, Sym, Type, Word};
-use crate::isa::{Image, ImageKind, ImageOp};
+use crate::isa::{ImageFields, ImageOp, ImageOpKind};
 use crate::lift::Lifter;
 
 /// How a group of values lies in the address registers.
@@ -32,7 +32,7 @@ impl<'b> Lifter<'b> {
     pub(super) fn image_address(
         &mut self,
         op: ImageOp,
-        image: &Image,
+        image: &ImageFields,
         access: ImageAccess,
         operands: &mut ImageOperands<Sym<'b>>,
     ) {
@@ -64,7 +64,7 @@ impl<'b> Lifter<'b> {
             }
         }
 
-        let coordinates = if op.kind == ImageKind::Size { 0 } else { access.dim.coordinates().into() };
+        let coordinates = if op.kind == ImageOpKind::Size { 0 } else { access.dim.coordinates().into() };
         let mut value = |index: usize| body.value(index, |register| self.vgpr(registers[register]));
         (0..coordinates).for_each(|index| operands.coordinates[index] = value(index));
         if op.mip || op.level || op.clamp {

@@ -10,12 +10,12 @@ use crate::guest::target::Stage;
 use crate::ir::attr::AtomicOp;
 use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
 use crate::ir::{Op, Sym, Type, Word};
-use crate::isa::{Fields, Image, ImageKind, ImageOp, Instruction, Operand};
+use crate::isa::{Fields, ImageFields, ImageOp, ImageOpKind, Instruction, Operand};
 use crate::texture::ImageWork;
 
 use smallvec::SmallVec;
 
-type Dwords<'b> = SmallVec<[Sym<'b>; 5]>;
+type ImageResults<'b> = SmallVec<[Sym<'b>; 5]>;
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, op: ImageOp) -> Result<()> {
     let Fields::Image(image) = &instruction.fields else { return Ok(()) };
@@ -46,19 +46,19 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, op: ImageOp) -> Resu
     Ok(())
 }
 
-fn access(op: ImageOp, image: &Image) -> Result<ImageAccess, &'static str> {
+fn access(op: ImageOp, image: &ImageFields) -> Result<ImageAccess, &'static str> {
     let (action, atomic) = match op.kind {
-        ImageKind::Fetch | ImageKind::FetchSamples | ImageKind::Size => (Action::Load, AtomicOp::None),
-        ImageKind::Write => (Action::Store, AtomicOp::None),
-        ImageKind::Update(atomic) => (Action::Atomic, atomic_op(atomic)),
-        ImageKind::Sample | ImageKind::Lod => (Action::Sample, AtomicOp::None),
-        ImageKind::Gather => (Action::Gather, AtomicOp::None),
-        ImageKind::GatherRow => (Action::GatherRow, AtomicOp::None),
+        ImageOpKind::Fetch | ImageOpKind::FetchSamples | ImageOpKind::Size => (Action::Load, AtomicOp::None),
+        ImageOpKind::Write => (Action::Store, AtomicOp::None),
+        ImageOpKind::Update(atomic) => (Action::Atomic, atomic_op(atomic)),
+        ImageOpKind::Sample | ImageOpKind::Lod => (Action::Sample, AtomicOp::None),
+        ImageOpKind::Gather => (Action::Gather, AtomicOp::None),
+        ImageOpKind::GatherRow => (Action::GatherRow, AtomicOp::None),
     };
     let lod = match () {
         () if op.mip || op.level => Lod::Level,
         () if op.has_gradients() => Lod::Gradients,
-        () if !op.has_sampler() || op.level_zero || op.kind == ImageKind::GatherRow => Lod::Zero,
+        () if !op.has_sampler() || op.level_zero || op.kind == ImageOpKind::GatherRow => Lod::Zero,
         () => Lod::Quad,
     };
     let wide = match (action, compares(atomic), image.dmask) {
@@ -71,7 +71,7 @@ fn access(op: ImageOp, image: &Image) -> Result<ImageAccess, &'static str> {
     if gathers && !op.compare && image.dmask.count_ones() != 1 {
         return Err("a gather's dmask must name one component");
     }
-    if image.d16 && (op.packed || matches!(op.kind, ImageKind::Update(_) | ImageKind::Size | ImageKind::Lod)) {
+    if image.d16 && (op.packed || matches!(op.kind, ImageOpKind::Update(_) | ImageOpKind::Size | ImageOpKind::Lod)) {
         return Err("it has no 16-bit form");
     }
     Ok(ImageAccess {
@@ -97,34 +97,39 @@ fn compares(atomic: AtomicOp) -> bool {
 }
 
 /// The components that `dmask` names. The hardware takes a mask of none as the first.
-fn components(image: &Image) -> impl Iterator<Item = usize> {
+fn components(image: &ImageFields) -> impl Iterator<Item = usize> {
     let dmask = image.dmask.max(1);
     (0..4).filter(move |component| dmask >> component & 1 != 0)
 }
 
 /// Builds the instruction, and gives the dwords that it returns.
-fn results<'b>(op: ImageOp, image: &Image, access: ImageAccess, operands: ImageOperands<Sym<'b>>) -> Dwords<'b> {
+fn results<'b>(
+    op: ImageOp,
+    image: &ImageFields,
+    access: ImageAccess,
+    operands: ImageOperands<Sym<'b>>,
+) -> ImageResults<'b> {
     let work = ImageWork::new(access, operands, None, None);
     let emit = |operands: ImageOperands<Sym<'b>>| {
         let ty = if access.op() == Op::ImageStore { Type::Void } else { Type::Tuple };
         Sym::emit(access.op(), ty, access.attr(), &operands.list(access))
     };
-    let extract = |tuple: Sym<'b>, count: u32| (0..count).map(|index| tuple.extract(index)).collect::<Dwords>();
+    let extract = |tuple: Sym<'b>, count: u32| (0..count).map(|index| tuple.extract(index)).collect::<ImageResults>();
     let named = |all: [Sym<'b>; 4]| components(image).map(|component| all[component]).collect();
-    let mut dwords: Dwords = match op.kind {
-        ImageKind::Write => return extract(emit(operands), 0),
-        ImageKind::Update(_) => return extract(emit(operands), u32::from(image.cache.glc) << u32::from(access.wide)),
-        ImageKind::Size => named(work.image.information(access.dim, operands.level)),
-        ImageKind::Lod => {
+    let mut dwords: ImageResults = match op.kind {
+        ImageOpKind::Write => return extract(emit(operands), 0),
+        ImageOpKind::Update(_) => return extract(emit(operands), u32::from(image.cache.glc) << u32::from(access.wide)),
+        ImageOpKind::Size => named(work.image.information(access.dim, operands.level)),
+        ImageOpKind::Lod => {
             let [level, lod] = work.query_lod();
             named([level, lod, work.zero(), work.zero()])
         }
-        ImageKind::Gather | ImageKind::GatherRow => extract(emit(operands), 4),
-        ImageKind::Fetch | ImageKind::Sample => {
+        ImageOpKind::Gather | ImageOpKind::GatherRow => extract(emit(operands), 4),
+        ImageOpKind::Fetch | ImageOpKind::Sample => {
             let tuple = emit(operands);
             components(image).map(|component| tuple.extract(component as u32)).collect()
         }
-        ImageKind::FetchSamples => {
+        ImageOpKind::FetchSamples => {
             let fetch = |step: usize| {
                 let mut operands = operands;
                 let sample = &mut operands.coordinates[usize::from(access.dim.coordinates()) - 1];
@@ -144,13 +149,13 @@ fn results<'b>(op: ImageOp, image: &Image, access: ImageAccess, operands: ImageO
 }
 
 impl<'b> Lifter<'b> {
-    fn note_image_assumptions(&mut self, op: ImageOp, image: &Image) {
+    fn note_image_assumptions(&mut self, op: ImageOp, image: &ImageFields) {
         if op.adjust {
             self.note(
                 "An `image_sample` opcode with `_a` is taken as the one without: its adjustment is undocumented.",
             );
         }
-        if op.kind == ImageKind::GatherRow {
+        if op.kind == ImageOpKind::GatherRow {
             self.note("`image_gather4h` is taken to read the nearest row of level 0, two texels to either side.");
         }
         if image.tfe || image.lwe {
@@ -167,7 +172,7 @@ impl<'b> Lifter<'b> {
         [low << 8, (high & 0xff) << 8 | low >> 24]
     }
 
-    fn image_data(&mut self, first: u8, image: &Image, access: ImageAccess) -> [Sym<'b>; 4] {
+    fn image_data(&mut self, first: u8, image: &ImageFields, access: ImageAccess) -> [Sym<'b>; 4] {
         let mut data = [self.b.b32(0); 4];
         for (index, component) in (0u8..).zip(components(image)) {
             let place = if access.action == Action::Atomic && !access.wide { 2 * component } else { component };

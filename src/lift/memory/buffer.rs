@@ -6,7 +6,7 @@ use super::{Dwords, NOT_AN_ACCESS, Update, displace, size};
 use crate::error::Result;
 use crate::ir::attr::{AtomicOp, BufferAccess, BufferKind};
 use crate::ir::{Op, Sym, Type, Value, Word};
-use crate::isa::{Buffer, D16, Data, Instruction, Meaning, Operand};
+use crate::isa::{BufferFields, D16, Data, Instruction, Meaning, Operand};
 use crate::lift::{Lifter, unsupported};
 
 /// The operands that all `buffer_` ops start with.
@@ -45,7 +45,7 @@ impl<'b> BufferPlace<'b> {
     }
 }
 
-pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: Buffer) -> Result<()> {
+pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: BufferFields) -> Result<()> {
     let (b, dst, [address, data, _]) = (lifter.b, instruction.dst, instruction.src);
     let (kind, d16) = match instruction.meaning() {
         Meaning::Load(access) | Meaning::Store(access) if matches!(access.data, Data::Format { .. }) => {

@@ -3,27 +3,29 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dwords, NOT_AN_ACCESS, Place, Update, atomic_op, displace, lanes, size};
+use super::{Dwords, MemoryPlace, NOT_AN_ACCESS, Update, atomic_op, displace, lanes, size};
 use crate::error::Result;
 use crate::ir::attr::{AtomicOp, Space};
 use crate::ir::{Sym, Word};
-use crate::isa::{self, Addressing, Atomic, Ds, Instruction, Meaning, Opcode, Operand, sgpr};
+use crate::isa::{self, AddressForm, Atomic, Ds, Instruction, Meaning, Opcode, Operand, sgpr};
 use crate::lift::{Lifter, unsupported};
 
 /// The part of LDS or GDS that an instruction's addresses count from.
 #[derive(Clone, Copy)]
-struct Window<'b> {
+struct ShareWindow<'b> {
     mask: Sym<'b>,
     /// M0, for GDS.
     gds: Option<Sym<'b>>,
 }
 
-impl<'b> Window<'b> {
+impl<'b> ShareWindow<'b> {
     /// In GDS, the lanes whose `bytes` do not fit are left out.
-    fn place(self, address: Sym<'b>, bytes: u32) -> Place<'b> {
-        let Some(m0) = self.gds else { return Place { space: Space::Lds, mask: self.mask, address, coherent: false } };
+    fn place(self, address: Sym<'b>, bytes: u32) -> MemoryPlace<'b> {
+        let Some(m0) = self.gds else {
+            return MemoryPlace { space: Space::Lds, mask: self.mask, address, coherent: false };
+        };
         let inside = address.ult(m0.and(0xffff).umax(bytes - 1).sub(bytes - 1));
-        Place { space: Space::Gds, mask: self.mask.and(inside), address: address.add(m0.shr(16)), coherent: true }
+        MemoryPlace { space: Space::Gds, mask: self.mask.and(inside), address: address.add(m0.shr(16)), coherent: true }
     }
 
     /// The most bytes that one access can move, since the GDS window is checked for each dword.
@@ -50,7 +52,7 @@ impl<'b> Window<'b> {
 }
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: Ds) -> Result<()> {
-    let window = Window { mask: lifter.exec(), gds: fields.gds.then(|| lifter.sgpr(sgpr::M0)) };
+    let window = ShareWindow { mask: lifter.exec(), gds: fields.gds.then(|| lifter.sgpr(sgpr::M0)) };
     let (dst, [address, data @ ..]) = (instruction.dst, instruction.src);
     match (instruction.meaning(), instruction.opcode) {
         (Meaning::Load(access), _) => {
@@ -82,37 +84,37 @@ fn addresses<'b>(
     lifter: &mut Lifter<'b>,
     address: Operand,
     fields: Ds,
-    addressing: Addressing,
+    addressing: AddressForm,
     bytes: u32,
 ) -> SmallVec<[Sym<'b>; 2]> {
     let (address, offset) = (lifter.dword(address), i32::from(fields.offset));
     let pair = |unit: u32| [offset & 0xff, offset >> 8].map(|count| displace(address, count * unit as i32)).into();
     match addressing {
-        Addressing::Single => smallvec![displace(address, offset)],
-        Addressing::Pair => pair(bytes),
-        Addressing::PairStride64 => pair(64 * bytes),
-        Addressing::ThreadId => smallvec![lifter.lane_address_in_lds(offset)],
+        AddressForm::Single => smallvec![displace(address, offset)],
+        AddressForm::Pair => pair(bytes),
+        AddressForm::PairStride64 => pair(64 * bytes),
+        AddressForm::ThreadId => smallvec![lifter.lane_address_in_lds(offset)],
         // The distance is a signed count of dwords: the offset's 15 bits, or with its top bit the address's top 15.
-        Addressing::Src2 if offset < 0x8000 => smallvec![address, displace(address, 4 * (offset << 17 >> 17))],
-        Addressing::Src2 => {
+        AddressForm::Src2 if offset < 0x8000 => smallvec![address, displace(address, 4 * (offset << 17 >> 17))],
+        AddressForm::Src2 => {
             let low = address.field(0, 17);
             smallvec![low, low.add(address.sar(17).shl(2))]
         }
     }
 }
 
-fn update<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Ds, window: Window<'b>, atomic: Atomic) {
+fn update<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Ds, window: ShareWindow<'b>, atomic: Atomic) {
     let (dst, [address, first, second]) = (instruction.dst, instruction.src);
     let (op, (ty, bytes)) = (atomic_op(atomic.op), if atomic.wide { (isa::Type::B64, 8) } else { (isa::Type::B32, 4) });
     let addresses = addresses(lifter, address, fields, atomic.addressing, bytes);
     let (mut data, second) = (lifter.read(first, ty), lifter.read(second, ty));
-    if atomic.addressing == Addressing::Src2 {
+    if atomic.addressing == AddressForm::Src2 {
         let loaded = window.load(addresses[1].and(!(bytes - 1)), bytes);
         data = if atomic.wide { loaded[0].pack(loaded[1]) } else { loaded[0] };
     }
     let (address, plain) = (addresses[0], Update { op, data, second });
     let old = match (atomic.op, atomic.addressing) {
-        (_, Addressing::Pair | Addressing::PairStride64) => {
+        (_, AddressForm::Pair | AddressForm::PairStride64) => {
             let old = window.atomic(address, plain);
             let is_single = fields.offset >> 8 == fields.offset & 0xff;
             let other = if is_single { old } else { window.atomic(addresses[1], Update { data: second, ..plain }) };
@@ -133,8 +135,9 @@ fn update<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Ds, wi
         }
         (isa::AtomicOp::FAdd, _) => {
             let keeps = lifter.keeps_f32_denormals();
-            let add =
-                |op, when| Window { mask: window.mask.and(when), ..window }.atomic(address, Update { op, ..plain });
+            let add = |op, when| {
+                ShareWindow { mask: window.mask.and(when), ..window }.atomic(address, Update { op, ..plain })
+            };
             match keeps.bits() {
                 Some(0) => add(AtomicOp::FAddFlush, keeps.not()),
                 Some(_) => add(AtomicOp::FAdd, keeps),
@@ -149,19 +152,19 @@ fn update<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Ds, wi
 }
 
 /// `ds_append` and `ds_consume`: moves a counter by the number of active lanes, which all get its old value.
-fn count_lanes<'b>(lifter: &mut Lifter<'b>, dst: Operand, fields: Ds, window: Window<'b>, op: AtomicOp) {
+fn count_lanes<'b>(lifter: &mut Lifter<'b>, dst: Operand, fields: Ds, window: ShareWindow<'b>, op: AtomicOp) {
     let low = window.mask.ballot(0).pop_count();
     let count = if lifter.is_wave64() { low.add(window.mask.ballot(1).pop_count()) } else { low };
     let base = if fields.gds { lifter.b.b32(0) } else { lifter.sgpr(sgpr::M0).and(0xffff) };
     let update = Update { op, data: count, second: lifter.b.b32(0) };
-    let old = Window { mask: lifter.first_lane(), ..window }.atomic(displace(base, fields.offset.into()), update);
+    let old = ShareWindow { mask: lifter.first_lane(), ..window }.atomic(displace(base, fields.offset.into()), update);
     lifter.write(dst, lifter.read_first_lane(old));
 }
 
 /// The operand `lds_direct`: the byte, short or dword that M0 names.
 pub fn lds_direct<'b>(lifter: &mut Lifter<'b>) -> Sym<'b> {
     let m0 = lifter.sgpr(sgpr::M0);
-    let dword = Window { mask: lifter.b.bool(true), gds: None }.load(m0.and(0xfffc), 4)[0];
+    let dword = ShareWindow { mask: lifter.b.bool(true), gds: None }.load(m0.and(0xfffc), 4)[0];
     // Bits 17:16 say 1, 2 or 4 bytes, and bit 18 that they are signed.
     let unused_bits = m0.b32(32).sub(m0.b32(8).shl(m0.field(16, 2).umin(2)));
     let raised = dword.shr(m0.and(3).shl(3).and(unused_bits)).shl(unused_bits);

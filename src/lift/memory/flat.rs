@@ -2,11 +2,11 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dwords, NOT_AN_ACCESS, Place, displace, size};
+use super::{Dwords, MemoryPlace, NOT_AN_ACCESS, displace, size};
 use crate::error::Result;
 use crate::ir::Word;
 use crate::ir::attr::Space;
-use crate::isa::{self, Family, Flat, Instruction, Meaning, Operand};
+use crate::isa::{self, Category, Flat, Instruction, Meaning, Operand};
 use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::lift::{Lifter, unsupported};
 
@@ -14,7 +14,7 @@ pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat
     let (dst, data) = (instruction.dst, instruction.src[1]);
     let places = places(lifter, instruction, fields);
     match instruction.meaning() {
-        Meaning::Load(_) if fields.lds && instruction.row().family == Family::Flat => {
+        Meaning::Load(_) if fields.lds && instruction.row().category == Category::Flat => {
             return Err(unsupported(instruction, "a flat load cannot go to LDS"));
         }
         Meaning::Load(access) => {
@@ -44,18 +44,18 @@ pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat
 }
 
 /// Each space that the instruction can reach, with the lanes that do.
-fn places<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat) -> SmallVec<[Place<'b>; 3]> {
+fn places<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat) -> SmallVec<[MemoryPlace<'b>; 3]> {
     let (exec, offset, vaddr) = (lifter.exec(), i32::from(fields.offset), instruction.src[0]);
-    let place = |space, mask, address| Place { space, mask, address, coherent: fields.cache.glc };
-    match (instruction.row().family, fields.address_dwords) {
-        (Family::Scratch, dwords) => {
+    let place = |space, mask, address| MemoryPlace { space, mask, address, coherent: fields.cache.glc };
+    match (instruction.row().category, fields.address_dwords) {
+        (Category::Scratch, dwords) => {
             let address = lifter.dword(if dwords == 0 { fields.saddr } else { vaddr });
             smallvec![place(Space::Scratch, exec, displace(address, offset))]
         }
-        (Family::Global, 2) => {
+        (Category::Global, 2) => {
             smallvec![place(Space::Global, exec, displace(lifter.read(vaddr, isa::Type::B64), offset))]
         }
-        (Family::Global, dwords) => {
+        (Category::Global, dwords) => {
             let base = displace(lifter.read(fields.saddr, isa::Type::B64), offset);
             let lane_offset = if dwords == 0 { lifter.lane_id().shl(2) } else { lifter.dword(vaddr) };
             smallvec![place(Space::Global, exec, base.add(lane_offset.pack(0)))]

@@ -12,7 +12,7 @@ mod tests;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::ssa::Slot;
+use super::ssa::RegisterSlot;
 use super::{Lifter, unsupported};
 use crate::error::Result;
 use crate::ir::attr::{Access, AtomicOp, Fence, Space};
@@ -48,7 +48,7 @@ const NOT_AN_ACCESS: &str = "it is no load, store or atomic";
 
 /// Where some lanes' access goes.
 #[derive(Clone, Copy)]
-struct Place<'b> {
+struct MemoryPlace<'b> {
     space: Space,
     mask: Sym<'b>,
     address: Sym<'b>,
@@ -63,7 +63,7 @@ struct Update<'b> {
     second: Sym<'b>,
 }
 
-impl<'b> Place<'b> {
+impl<'b> MemoryPlace<'b> {
     fn access(self, bytes: u32) -> Access {
         Access { coherent: self.coherent, ..Access::new(self.space, bytes) }
     }
@@ -89,7 +89,7 @@ fn displace(value: Sym<'_>, offset: i32) -> Sym<'_> {
 }
 
 /// The bytes that an access moves, or four for each component of an element.
-fn size(access: isa::Access) -> u32 {
+fn size(access: isa::MemoryAccess) -> u32 {
     match access.data {
         Data::Bytes { count, .. } => count.into(),
         Data::Format { components } => 4 * u32::from(components),
@@ -97,7 +97,7 @@ fn size(access: isa::Access) -> u32 {
 }
 
 /// A loaded dword, with a signed byte or short extended.
-fn extend(access: isa::Access, loaded: Sym<'_>) -> Sym<'_> {
+fn extend(access: isa::MemoryAccess, loaded: Sym<'_>) -> Sym<'_> {
     match access.data {
         Data::Bytes { count, signed: true } => loaded.signed_field(0, 8 * u32::from(count)),
         _ => loaded,
@@ -157,7 +157,7 @@ impl<'b> Lifter<'b> {
     }
 
     /// What a store writes: one dword for each of a format's components.
-    fn stored(&mut self, source: Operand, access: isa::Access) -> Dwords<'b> {
+    fn stored(&mut self, source: Operand, access: isa::MemoryAccess) -> Dwords<'b> {
         match (access.d16, access.data) {
             (D16::High, _) => smallvec![self.dword(source).shr(16)],
             (D16::Low, Data::Format { components }) => (0..components)
@@ -168,7 +168,7 @@ impl<'b> Lifter<'b> {
     }
 
     /// Writes what a load gave, one dword for each of a format's components, to registers or their halves.
-    fn write_loaded(&mut self, dst: Operand, access: isa::Access, loaded: &[Sym<'b>]) {
+    fn write_loaded(&mut self, dst: Operand, access: isa::MemoryAccess, loaded: &[Sym<'b>]) {
         let is_signed = matches!(access.data, Data::Bytes { signed: true, .. });
         let step = if access.d16 == D16::No { 1 } else { 2 };
         for (index, parts) in (0..).zip(loaded.chunks(step)) {
@@ -187,13 +187,14 @@ impl<'b> Lifter<'b> {
     fn write_loaded_to_lds(
         &mut self,
         instruction: &Instruction,
-        access: isa::Access,
+        access: isa::MemoryAccess,
         offset: i32,
         loaded: &[Sym<'b>],
     ) -> Result<()> {
         let &[loaded] = loaded else { return Err(unsupported(instruction, "a load to LDS moves one dword at most")) };
         let address = self.lane_address_in_lds(offset);
-        Place { space: Space::Lds, mask: self.exec(), address, coherent: false }.store(4, &[extend(access, loaded)]);
+        MemoryPlace { space: Space::Lds, mask: self.exec(), address, coherent: false }
+            .store(4, &[extend(access, loaded)]);
         Ok(())
     }
 
@@ -213,11 +214,11 @@ impl<'b> Lifter<'b> {
 
     /// Whether MODE keeps f32 denormal results.
     fn keeps_f32_denormals(&mut self) -> Sym<'b> {
-        const BIT: u32 = 5;
+        const BIT: u32 = isa::mode::DENORM_OUTPUT_F32.offset as u32;
         if self.mode.known >> BIT & 1 != 0 {
             self.b.bool(self.mode.value >> BIT & 1 != 0)
         } else {
-            self.get(Slot::MODE).bit(BIT)
+            self.get(RegisterSlot::MODE).bit(BIT)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! SMEM. Each part of an address loses its two low bits before they are added.
 
 use super::buffer::BufferPlace;
-use super::{Dwords, NOT_AN_ACCESS, Place, displace, size};
+use super::{Dwords, MemoryPlace, NOT_AN_ACCESS, displace, size};
 use crate::error::Result;
 use crate::ir::attr::{Access, AtomicOp, BufferAccess, BufferKind, Input, Space};
 use crate::ir::{Op, Sym, Type, Word};
@@ -10,7 +10,7 @@ use crate::lift::{Lifter, unsupported};
 
 /// The start of a scalar access.
 enum Start<'b> {
-    Address(Place<'b>),
+    Address(MemoryPlace<'b>),
     Buffer(BufferPlace<'b>),
 }
 
@@ -81,7 +81,7 @@ fn start<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Smem, m
     }
     let base = lifter.dword(base).and(!3).pack(lifter.dword(base.dword(1)));
     let base = if soffset.bits() == Some(0) { base } else { base.add(soffset.pack(0)) };
-    Start::Address(Place { space: Space::Global, mask, address: displace(base, offset), coherent })
+    Start::Address(MemoryPlace { space: Space::Global, mask, address: displace(base, offset), coherent })
 }
 
 impl<'b> Start<'b> {

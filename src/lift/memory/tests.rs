@@ -4,7 +4,8 @@ use hashbrown::HashSet;
 
 use crate::compiler::reference;
 use crate::ir::verify::verify;
-use crate::isa::{Family, Meaning, Opcode, decode};
+use crate::isa::gfx10::Family;
+use crate::isa::{Meaning, Opcode, decode};
 use crate::{Error, Register, Registers, Source, Stage, Target, WaveSize};
 
 const END: u32 = 0xbf81_0000;
@@ -46,6 +47,6 @@ fn every_opcode_lifts_or_is_refused_in_the_table() {
     }
     use Family::*;
     let is_memory =
-        |opcode: &Opcode| matches!(opcode.row().family, Smem | Ds | Mubuf | Mtbuf | Flat | Scratch | Global);
+        |opcode: &Opcode| matches!(opcode.row().encoding().family, Smem | Ds | Mubuf | Mtbuf | Flat | Scratch | Global);
     assert_eq!(Opcode::ALL.iter().copied().filter(is_memory).find(|opcode| !seen.contains(opcode)), None);
 }

@@ -2,27 +2,18 @@
 
 use crate::guest::target::Target;
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type};
+use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type, mode};
 use crate::lift::Lifter;
 use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
-use crate::lift::ssa::Slot;
-
-const STATUS: u8 = 2;
-const TRAPSTS: u8 = 3;
-const GPR_ALLOC: u8 = 5;
-const LDS_ALLOC: u8 = 6;
-const SH_MEM_BASES: u8 = 15;
-const FLAT_SCRATCH_LO: u8 = 20;
-const FLAT_SCRATCH_HI: u8 = 21;
-const SHADER_CYCLES: u8 = 29;
+use crate::lift::ssa::RegisterSlot;
 
 /// Where a register that can be written is kept.
-fn slot(id: u8) -> Option<Slot> {
+fn slot(id: u8) -> Option<RegisterSlot> {
     match id {
-        HardwareRegister::MODE => Some(Slot::MODE),
-        TRAPSTS => Some(Slot::TRAP_STATUS),
-        FLAT_SCRATCH_LO => Some(Slot::FLAT_SCRATCH_LO),
-        FLAT_SCRATCH_HI => Some(Slot::FLAT_SCRATCH_HI),
+        HardwareRegister::MODE => Some(RegisterSlot::MODE),
+        HardwareRegister::TRAPSTS => Some(RegisterSlot::TRAP_STATUS),
+        HardwareRegister::FLAT_SCRATCH_LO => Some(RegisterSlot::FLAT_SCRATCH_LO),
+        HardwareRegister::FLAT_SCRATCH_HI => Some(RegisterSlot::FLAT_SCRATCH_HI),
         _ => None,
     }
 }
@@ -32,11 +23,11 @@ pub fn get(lifter: &mut Lifter, instruction: &Instruction) {
     let info = b.function().info;
     let private_vgprs = lifter.vgprs.min(lifter.first_shared_vgpr);
     let register = match field.id {
-        STATUS => status(lifter, field.mask()),
-        GPR_ALLOC => b.b32((private_vgprs / 4 - 1) << 8),
-        LDS_ALLOC => b.b32((info.lds_bytes / 256) << 12 | ((lifter.vgprs - private_vgprs) / 8) << 24),
-        SH_MEM_BASES => b.b32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
-        SHADER_CYCLES if instruction.target == Target::Gfx1030 => {
+        HardwareRegister::STATUS => status(lifter, field.mask()),
+        HardwareRegister::GPR_ALLOC => b.b32((private_vgprs / 4 - 1) << 8),
+        HardwareRegister::LDS_ALLOC => b.b32((info.lds_bytes / 256) << 12 | ((lifter.vgprs - private_vgprs) / 8) << 24),
+        HardwareRegister::SH_MEM_BASES => b.b32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
+        HardwareRegister::SHADER_CYCLES if instruction.target == Target::Gfx1030 => {
             b.push(Op::Clock, ir::Type::B64, 0, &[]).lo().field(0, 20)
         }
         id => slot(id).map_or(b.b32(0), |slot| lifter.get(slot)),
@@ -60,10 +51,10 @@ fn status<'b>(lifter: &mut Lifter<'b>, wanted: u32) -> Sym<'b> {
 
 pub fn set(lifter: &mut Lifter, instruction: &Instruction) {
     let immediate = lifter.b.b32(instruction.immediate().into());
-    let mode_nibble = |offset| (HardwareRegister { id: HardwareRegister::MODE, offset, width: 4 }, immediate);
+
     let (field, value) = match instruction.opcode {
-        Opcode::s_round_mode => mode_nibble(0),
-        Opcode::s_denorm_mode => mode_nibble(4),
+        Opcode::s_round_mode => (mode::ROUND, immediate),
+        Opcode::s_denorm_mode => (mode::DENORM, immediate),
         _ => (instruction.hardware_register(), lifter.read(instruction.src[0], Type::B32)),
     };
     if let Some(slot) = slot(field.id) {

@@ -9,12 +9,12 @@ use crate::lift::Lifter;
 
 #[derive(Clone, Copy)]
 pub struct Logic {
-    function: Function,
-    shape: Shape,
+    function: BitFunction,
+    shape: DataFlow,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Function {
+enum BitFunction {
     And,
     Or,
     Xor,
@@ -32,7 +32,7 @@ enum Function {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
+enum DataFlow {
     /// `D = f(S0, S1)`
     Plain,
     /// `D = f(S0, D)`
@@ -45,7 +45,7 @@ enum Shape {
 
 impl Logic {
     pub fn of(opcode: Opcode) -> Option<Self> {
-        use {Function::*, Opcode::*, Shape::*};
+        use {BitFunction::*, DataFlow::*, Opcode::*};
         let (function, shape) = match opcode {
             s_and_b32 | s_and_b64 => (And, Plain),
             s_or_b32 | s_or_b64 => (Or, Plain),
@@ -79,24 +79,24 @@ impl Logic {
     pub fn lift<'b>(self, lifter: &mut Lifter<'b>, instruction: &Instruction) {
         let (ty, dst, first) = (instruction.row().dst, instruction.dst, instruction.src[0]);
         let second = match self.shape {
-            Shape::Plain => instruction.src[1],
-            Shape::Update => dst,
-            Shape::SaveExec | Shape::WriteExec => Operand::EXEC,
+            DataFlow::Plain => instruction.src[1],
+            DataFlow::Update => dst,
+            DataFlow::SaveExec | DataFlow::WriteExec => Operand::EXEC,
         };
         let on_masks =
             is_wave_wide(lifter, ty) && (dst == Operand::EXEC || lifter.holds_mask(second) || lifter.holds_mask(first));
         let mut read = |operand| if on_masks { lifter.mask(operand) } else { lifter.read(operand, ty) };
         let a = read(first);
         let b = if second == Operand::None { a } else { read(second) };
-        let scc = (self.function == Function::Select).then(|| lifter.scc());
+        let scc = (self.function == BitFunction::Select).then(|| lifter.scc());
         let apply = |a, b| scc.map_or_else(|| self.function.apply(a, b), |scc| scc.select(a, b));
         let result =
             if ty == Type::B64 && !on_masks { apply(a.lo(), b.lo()).pack(apply(a.hi(), b.hi())) } else { apply(a, b) };
 
         let mut write =
             |operand, value| if on_masks { lifter.set_mask(operand, value) } else { lifter.write(operand, value) };
-        write(dst, if self.shape == Shape::SaveExec { b } else { result });
-        if matches!(self.shape, Shape::SaveExec | Shape::WriteExec) {
+        write(dst, if self.shape == DataFlow::SaveExec { b } else { result });
+        if matches!(self.shape, DataFlow::SaveExec | DataFlow::WriteExec) {
             write(Operand::EXEC, result);
         }
         if scc.is_none() {
@@ -109,7 +109,7 @@ impl Logic {
     }
 }
 
-impl Function {
+impl BitFunction {
     /// On lane masks or dwords.
     fn apply<'b>(self, a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
         match self {

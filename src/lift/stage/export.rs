@@ -8,7 +8,7 @@ use crate::ir::attr::Float;
 use crate::ir::stage::{ColorType, StageOutput};
 use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::{Export, ExportTarget, Fields, Instruction};
-use crate::lift::ssa::Slot;
+use crate::lift::ssa::RegisterSlot;
 use crate::lift::{Lifter, unsupported};
 
 /// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
@@ -57,8 +57,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
     if lifter.source.stage == Stage::Pixel {
         match (export.valid_mask, export.done) {
             (true, true) => b.output(StageOutput::Keep, exec, b.b32(1)),
-            (true, false) => lifter.set(Slot::VALID, exec.to_b32()),
-            (false, true) => b.output(StageOutput::Keep, lifter.get(Slot::VALID).ne(0), b.b32(1)),
+            (true, false) => lifter.set(RegisterSlot::VALID, exec.to_b32()),
+            (false, true) => b.output(StageOutput::Keep, lifter.get(RegisterSlot::VALID).ne(0), b.b32(1)),
             (false, false) => {}
         }
     }

@@ -7,8 +7,8 @@ use crate::guest::target::Stage;
 use crate::ir::attr::Float;
 use crate::ir::stage::StageInput;
 use crate::ir::{Builder, Op, Sym, Type, Word};
-use crate::isa::{self, Instruction, Interpolation, Opcode, Operand};
-use crate::lift::vector::{mode, operands::Operands};
+use crate::isa::{self, Instruction, InterpolationFields, Opcode, Operand};
+use crate::lift::vector::{mode, operands::VectorOperands};
 use crate::lift::{Lifter, unsupported};
 
 /// `SPI_INTERP_CONTROL_0` where it is left out, as Vulkan's drivers set it: flat shading and point coordinates are on,
@@ -169,7 +169,7 @@ fn check_kind(registers: &Registers, attribute: u32) -> Result<()> {
     Ok(())
 }
 
-pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpolation) -> Result<()> {
+pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: InterpolationFields) -> Result<()> {
     if lifter.source.stage != Stage::Pixel {
         return Err(unsupported(instruction, "only a pixel shader has attributes to interpolate"));
     }
@@ -178,7 +178,7 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
     };
     check_kind(lifter.source.registers, attribute.attribute.into())?;
     let channel = Channel::new(lifter, register, attribute.channel)?;
-    let operands = Operands::fetch(lifter, instruction);
+    let operands = VectorOperands::fetch(lifter, instruction);
     let [weight, earlier, _] = operands.sources;
     let (opcode, fixed) = (instruction.opcode, channel.fixed());
     let half = |vertex| if attribute.high { channel.coefficient(vertex).shr(16) } else { channel.coefficient(vertex) };

@@ -8,7 +8,7 @@ mod interpolate;
 mod pixel;
 mod vertex;
 
-use super::entry::Program;
+use super::entry::ProgramRegisters;
 use super::{Lifter, Setup, unsupported};
 use crate::error::{Error, Result};
 use crate::guest::registers::Register;
@@ -16,7 +16,7 @@ use crate::guest::registers::fields::{graphics_rsrc2, rsrc2};
 use crate::guest::source::Source;
 use crate::guest::target::Stage;
 use crate::ir::{Function, Op};
-use crate::isa::{Fields, Instruction, Meaning};
+use crate::isa::{Fields, Instruction, Meaning, Message};
 use crate::limits;
 
 pub use vertex::PRIMITIVE_COUNT;
@@ -65,7 +65,7 @@ fn user_sgprs(value: u32) -> u8 {
 }
 
 /// The part of `setup` that vertex and pixel shaders have in common.
-fn setup_program(source: &Source, program: &Program) -> Result<Setup> {
+fn setup_program(source: &Source, program: &ProgramRegisters) -> Result<Setup> {
     let value = source.registers.get(program.rsrc2);
     if !limits::USER_SGPRS.allows(user_sgprs(value)) {
         let reason = "USER_SGPR and USER_SGPR_MSB ask for more than 32 user SGPRs";
@@ -76,22 +76,19 @@ fn setup_program(source: &Source, program: &Program) -> Result<Setup> {
 }
 
 fn message(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
-    const INTERRUPT: u16 = 1;
-    const GS: u16 = 2;
-    const GS_DONE: u16 = 3;
-    const ORDERED_PS_DONE: u16 = 7;
-    const GS_ALLOC_REQ: u16 = 9;
-    let reason = match instruction.immediate() & 15 {
-        INTERRUPT => {
+    let reason = match instruction.message() {
+        Some(Message::Interrupt) => {
             lifter.note("The shader's interrupt messages are dropped.");
             return Ok(());
         }
         // The host allocates the space for outputs itself.
-        GS_ALLOC_REQ if lifter.source.is_ngg() => return Ok(()),
-        GS_ALLOC_REQ => "only an NGG shader can ask for export space, and the registers do not describe one",
-        GS | GS_DONE => "geometry shaders are not translated",
-        ORDERED_PS_DONE => "primitive-ordered pixel shading is not translated",
-        _ => "the message is for the GPU's scheduler or a debugger",
+        Some(Message::AllocateExports) if lifter.source.is_ngg() => return Ok(()),
+        Some(Message::AllocateExports) => {
+            "only an NGG shader can ask for export space, and the registers do not describe one"
+        }
+        Some(Message::Geometry) => "geometry shaders are not translated",
+        Some(Message::OrderedPixelsDone) => "primitive-ordered pixel shading is not translated",
+        Some(Message::Other) | None => "the message is for the GPU's scheduler or a debugger",
     };
     Err(unsupported(instruction, reason))
 }

@@ -10,12 +10,12 @@ use crate::guest::source::Source;
 use crate::ir::attr::Float;
 use crate::ir::stage::{DepthChange, Interpolation, PixelState, StageInput};
 use crate::ir::{Op, Sym, Type, Word};
-use crate::lift::entry::Program;
-use crate::lift::ssa::Slot;
+use crate::lift::entry::ProgramRegisters;
+use crate::lift::ssa::RegisterSlot;
 use crate::lift::{Lifter, Setup};
 use crate::limits;
 
-const PROGRAM: Program = Program {
+const PROGRAM: ProgramRegisters = ProgramRegisters {
     rsrc1: Register::SpiShaderPgmRsrc1Ps,
     rsrc2: Register::SpiShaderPgmRsrc2Ps,
     fp16_overflow: rsrc1_ps::FP16_OVFL,
@@ -57,7 +57,7 @@ pub fn enter(lifter: &mut Lifter) {
     for (&field, vgprs) in ps_input::FIELDS.iter().zip(INPUT_VGPRS).filter(|(field, _)| field.is_set(placed)) {
         if field.is_set(loaded) {
             for (number, value) in (first..).zip(input(lifter, field)) {
-                lifter.set(Slot::vgpr(number), value);
+                lifter.set(RegisterSlot::vgpr(number), value);
             }
         }
         first += vgprs;

@@ -15,19 +15,19 @@ use crate::guest::source::Source;
 use crate::ir::attr::{Access, Space};
 use crate::ir::stage::StageInput;
 use crate::ir::{Function, Op, Value, Word};
-use crate::isa::{Family, Instruction, Operand, Special};
-use crate::lift::entry::Program;
-use crate::lift::ssa::Slot;
+use crate::isa::{Category, Instruction, Operand, Special};
+use crate::lift::entry::ProgramRegisters;
+use crate::lift::ssa::RegisterSlot;
 use crate::lift::{Lifter, Setup, unsupported};
 
-const LEGACY: Program = Program {
+const LEGACY: ProgramRegisters = ProgramRegisters {
     rsrc1: Register::SpiShaderPgmRsrc1Vs,
     rsrc2: Register::SpiShaderPgmRsrc2Vs,
     fp16_overflow: rsrc1_vs::FP16_OVFL,
     exceptions: &[rsrc2_vs::EXCP_EN],
 };
 
-const NGG: Program = Program {
+const NGG: ProgramRegisters = ProgramRegisters {
     rsrc1: Register::SpiShaderPgmRsrc1Gs,
     rsrc2: Register::SpiShaderPgmRsrc2Gs,
     fp16_overflow: rsrc1_gs::FP16_OVFL,
@@ -70,9 +70,9 @@ pub fn enter(lifter: &mut Lifter) {
 /// Fills the vertex's VGPRs, from `first` to `first + last`.
 fn load_vertex(lifter: &mut Lifter, first: u8, last: u32) {
     let (b, registers) = (lifter.b, lifter.source.registers);
-    lifter.set(Slot::vgpr(first), b.stage_input(StageInput::VertexIndex));
+    lifter.set(RegisterSlot::vgpr(first), b.stage_input(StageInput::VertexIndex));
     if last == 3 {
-        lifter.set(Slot::vgpr(first + 3), b.stage_input(StageInput::InstanceIndex));
+        lifter.set(RegisterSlot::vgpr(first + 3), b.stage_input(StageInput::InstanceIndex));
     }
     let user_vgprs = [
         (user_vgpr_en::EN_USER_VGPR1, Register::GeUserVgpr1),
@@ -81,7 +81,7 @@ fn load_vertex(lifter: &mut Lifter, first: u8, last: u32) {
     ];
     for (number, (enable, data)) in (first + 1..).zip(user_vgprs).take(last as usize) {
         if enable.is_set(registers.get(Register::GeUserVgprEn)) {
-            lifter.set(Slot::vgpr(number), b.b32(registers.get(data)));
+            lifter.set(RegisterSlot::vgpr(number), b.b32(registers.get(data)));
         }
     }
 }
@@ -95,7 +95,7 @@ fn load_primitive_id(lifter: &mut Lifter) {
     };
     if may_be_id {
         let id = lifter.unknown_in_lanes(primitiveid_en::PRIMITIVEID_EN.refusal(Register::VgtPrimitiveidEn));
-        lifter.set(Slot::vgpr(2), id);
+        lifter.set(RegisterSlot::vgpr(2), id);
     }
 }
 
@@ -132,13 +132,13 @@ fn load_legacy_sgprs(lifter: &mut Lifter) {
 fn load_primitive(lifter: &mut Lifter) {
     let reason = "PRIMGEN_PASSTHRU_EN: the shader reads its primitive in v0, which it may only export";
     let primitive = lifter.unknown_in_lanes(Error::Register { register: Register::VgtShaderStagesEn.name(), reason });
-    lifter.set(Slot::vgpr(0), primitive);
+    lifter.set(RegisterSlot::vgpr(0), primitive);
 }
 
 fn load_primitive_data(lifter: &mut Lifter) {
     for number in 1..=rsrc1_gs::GS_VGPR_COMP_CNT.of(lifter.source.registers.get(NGG.rsrc1)) {
         let value = lifter.unknown_in_lanes(rsrc1_gs::GS_VGPR_COMP_CNT.refusal(NGG.rsrc1));
-        lifter.set(Slot::vgpr(number as u8), value);
+        lifter.set(RegisterSlot::vgpr(number as u8), value);
     }
 }
 
@@ -182,7 +182,7 @@ pub fn check_passthrough(function: &mut Function, source: &Source, instructions:
     }
     let at = |value| instructions.iter().find(|instruction| instruction.pc == function.pc(value));
     let mut exports = Vec::new();
-    let has_ds = instructions.iter().any(|instruction| instruction.row().family == Family::Ds);
+    let has_ds = instructions.iter().any(|instruction| instruction.row().category == Category::DataShare);
     for value in function.values() {
         match function.op(value) {
             Op::WriteSlot => exports.push(value),

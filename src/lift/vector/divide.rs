@@ -3,7 +3,7 @@
 
 use super::mode::{self, Alu};
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::{Bits, Layout};
+use crate::ir::expand::{Bits, FloatLayout};
 use crate::ir::{self, Op, Sym, Word};
 use crate::isa::{Instruction, Type};
 use crate::lift::Lifter;
@@ -37,7 +37,7 @@ pub fn fixup<'b>(ty: Type, mode: Float, [quotient, denominator, numerator]: [Sym
     if mode.round == Round::NearestEven && last_step.is_some_and(|step| division.ends_in(step)) {
         return numerator.fdiv(denominator, mode);
     }
-    let layout = Layout::of(quotient.ty());
+    let layout = FloatLayout::of(quotient.ty());
     let sign = numerator.xor(denominator).and(Bits(layout.sign()));
     let mut result = quotient.fabs().or(sign);
     if ty != Type::F16 {
@@ -129,7 +129,7 @@ impl<'b> Division<'b> {
             return operands(value, Op::FRcp).is_some_and(|[scaled]| self.is_scaled(scaled, self.denominator));
         }
         let Some([a, b, estimate]) = ieee_operands(value, Op::Fma) else { return false };
-        let one = Layout::of(value.ty()).power(0);
+        let one = FloatLayout::of(value.ty()).power(0);
         let is_error = |x| self.residual_of(x, estimate).is_some_and(|target| target.bits() == Some(one));
         either_way(a, b, |error, factor| factor.value == estimate.value && is_error(error))
             && self.is_reciprocal(estimate, steps - 1)

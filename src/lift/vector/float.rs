@@ -4,7 +4,7 @@
 use super::mode::Alu;
 use super::{divide, trig_preop};
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::{Bits, Layout};
+use crate::ir::expand::{Bits, FloatLayout};
 use crate::ir::{self, Op, Sym, Word};
 use crate::isa::{Opcode, Type};
 use crate::lift::bits::join_halves;
@@ -43,7 +43,7 @@ pub fn evaluate<'b>(alu: &Alu, opcode: Opcode, bits: [Sym<'b>; 3]) -> Option<Sym
         v_ldexp_f16 => {
             // 2^±64 takes any f16 out of range, and keeps it normal as an f32.
             let exponent = b.signed_field(0, 16).smin(64).smax(-64_i32 as u32);
-            a.fmul(exponent.add(Layout::F32.bias()).shl(23), nearest())
+            a.fmul(exponent.add(FloatLayout::F32.bias()).shl(23), nearest())
         }
 
         v_min_f16 | v_min_f32 | v_min_f64 => number(0).min(number(1)).value,
@@ -190,7 +190,7 @@ struct Number<'b> {
 impl<'b> Number<'b> {
     fn new(alu: &Alu, ty: Type, bits: Sym<'b>, value: Sym<'b>) -> Self {
         let signals = (alu.is_ieee() && !is_computed(bits, ty)).then(|| match ty {
-            Type::F16 => Layout::F16.is_signaling(bits),
+            Type::F16 => FloatLayout::F16.is_signaling(bits),
             _ => bits.convert(Op::FIsSignaling, ir::Type::Bool, Float::IEEE),
         });
         Self { value, signals: signals.filter(|signals| signals.bits() != Some(0)), mode: alu.unrounded(ty) }
@@ -212,7 +212,7 @@ impl<'b> Number<'b> {
         let mut value = emit(op, self.mode, &[self.value, other.value]);
         for operand in [other, self] {
             if let Some(signals) = operand.signals {
-                value = signals.select(operand.value.or(Bits(Layout::of(value.ty()).quiet())), value);
+                value = signals.select(operand.value.or(Bits(FloatLayout::of(value.ty()).quiet())), value);
             }
         }
         Self { value, signals: None, ..self }

@@ -21,7 +21,7 @@ pub fn evaluate<'b>(opcode: Opcode, clamp: bool, sources: [Sym<'b>; 3]) -> Optio
     let [a, b, c] = [0, 1, 2].map(|index| extend(row.src[index], sources[index]));
     let signed = row.dst.is_signed();
     let half = |result| if clamp { saturate_half(signed, result) } else { result };
-    let sum = |addend| Sum::new(signed, clamp, addend);
+    let sum = |addend| Accumulator::new(signed, clamp, addend);
     let low_24 = |x: Sym<'b>| if signed { x.signed_field(0, 24) } else { x.field(0, 24) };
     let signed_limit = |sign: Sym<'b>| sign.sar(31).xor(0x7fff_ffff);
     Some(match opcode {
@@ -144,7 +144,7 @@ pub fn quad_sad_dwords(lifter: &mut Lifter, instruction: &Instruction) {
     let [window, reference, addends] = instruction.src;
     let (window, reference) = (lifter.read(window, Type::B64), lifter.read(reference, Type::B32));
     let sums = [0, 1, 2, 3].map(|index| {
-        let sum = Sum::new(false, instruction.modifiers.clamp, lifter.read(addends.dword(index), Type::B32));
+        let sum = Accumulator::new(false, instruction.modifiers.clamp, lifter.read(addends.dword(index), Type::B32));
         sum.plus(differences(window.shr(8 * u32::from(index)).lo(), reference, 8, true)).finish()
     });
     (0..).zip(sums).for_each(|(index, sum)| lifter.write(instruction.dst.dword(index), sum));
@@ -156,13 +156,13 @@ fn wide_product<'b>(signed: bool, a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
 
 /// A sum of dwords that wraps, or is kept in 64 bits and saturated at the end.
 #[derive(Clone, Copy)]
-struct Sum<'b> {
+struct Accumulator<'b> {
     signed: bool,
     clamp: bool,
     total: Sym<'b>,
 }
 
-impl<'b> Sum<'b> {
+impl<'b> Accumulator<'b> {
     fn new(signed: bool, clamp: bool, first: Sym<'b>) -> Self {
         Self { signed, clamp, total: if clamp { first.b64(0) } else { first.b32(0) } }.plus(first)
     }

@@ -56,11 +56,12 @@ pub fn permute(lifter: &mut Lifter, instruction: &Instruction) {
     let lane = lifter.lane_id();
     let column = lane.bit(3).select(high, low).shr(lane.shl(2)).and(15);
     let row = if instruction.opcode == Opcode::v_permlanex16_b32 { lane.xor(16) } else { lane }.and(48);
-    let op_sel = instruction.modifiers.op_sel;
-    let exchange = Exchange { route: Route::Lane(row.or(column)), in_range: None, fetch_inactive: op_sel & 1 != 0 };
+    let modifiers = instruction.modifiers;
+    let exchange =
+        Exchange { route: Route::Lane(row.or(column)), in_range: None, fetch_inactive: modifiers.fetch_inactive() };
     let (whole, active) = (lifter.whole(instruction.src[0]), lifter.read(instruction.src[0], Type::B32));
     let (value, valid) = exchange.fetch(lifter, whole, active);
-    let fallback = if op_sel & 2 != 0 { lane.b32(0) } else { lifter.read(instruction.dst, Type::B32) };
+    let fallback = if modifiers.bound_ctrl() { lane.b32(0) } else { lifter.read(instruction.dst, Type::B32) };
     lifter.write(instruction.dst, valid.select(value, fallback));
 }
 

@@ -16,8 +16,8 @@ mod trig_preop;
 use super::{Lifter, unsupported};
 use crate::error::Result;
 use crate::ir::{Op, Sym, Word};
-use crate::isa::{Family, Instruction, Meaning, Opcode, Operand, Type};
-use operands::Operands;
+use crate::isa::{Category, Instruction, Meaning, Opcode, Operand, Type};
+use operands::VectorOperands;
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
     use Opcode::*;
@@ -32,7 +32,7 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
             return Err(unsupported(instruction, "only a VGPR can be indexed"));
         }
         _ => {
-            let operands = Operands::fetch(lifter, instruction);
+            let operands = VectorOperands::fetch(lifter, instruction);
             let (result, mask) = match row.meaning {
                 Meaning::Compare { test, .. } => {
                     (None, Some(compare::lift(lifter, instruction, test, operands.sources)))
@@ -67,7 +67,7 @@ fn value<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, sources: [Sym<'
             let rescale = active_mask(lifter, Operand::VCC);
             mode::under(lifter, instruction, |alu| Some(divide::fmas(alu, row.dst, sources, rescale)))
         }
-        _ if row.family == Family::Vop3p || matches!(row.src[0], Type::F16x2) => {
+        _ if row.category == Category::Packed || matches!(row.src[0], Type::F16x2) => {
             mode::under(lifter, instruction, |alu| packed::evaluate(alu, instruction, sources))
         }
         _ if row.dst.is_float() || row.src[0].is_float() => {
@@ -78,7 +78,11 @@ fn value<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, sources: [Sym<'
 }
 
 /// The result and the lane mask of an opcode that has both.
-fn with_mask<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, operands: &Operands<'b>) -> (Sym<'b>, Sym<'b>) {
+fn with_mask<'b>(
+    lifter: &mut Lifter<'b>,
+    instruction: &Instruction,
+    operands: &VectorOperands<'b>,
+) -> (Sym<'b>, Sym<'b>) {
     use Opcode::*;
     let (opcode, clamp) = (instruction.opcode, instruction.modifiers.clamp);
     let [a, b, c] = operands.sources;

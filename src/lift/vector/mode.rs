@@ -7,15 +7,11 @@ use std::cell::Cell;
 
 use crate::cfg::KnownMode;
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Sym, Word};
-use crate::isa::{Instruction, OutputScale, Type};
+use crate::isa::{HardwareRegister, Instruction, OutputScale, Type, mode};
 use crate::lift::Lifter;
-use crate::lift::ssa::Slot;
-
-const DX10_CLAMP: u32 = 8;
-const IEEE: u32 = 9;
-const FP16_OVERFLOW: u32 = 23;
+use crate::lift::ssa::RegisterSlot;
 
 /// The modes and output modifiers of one instruction.
 pub struct Alu {
@@ -50,7 +46,7 @@ fn assuming<'b>(
         return result;
     }
     let index = alu.missing.get().trailing_zeros();
-    let is_set = lifter.get(Slot::MODE).bit(index);
+    let is_set = lifter.get(RegisterSlot::MODE).bit(index);
     let mut case = |bit: u64| {
         let mode = KnownMode { value: mode.value | (bit as u32) << index, known: mode.known | 1 << index };
         assuming(lifter, instruction, mode, operation)
@@ -62,27 +58,28 @@ fn assuming<'b>(
 }
 
 impl Alu {
+    /// The value of a field. Its unknown bits read as zero, and are noted so that `assuming` tries both values.
     #[inline]
-    fn field(&self, offset: u32, width: u32) -> u32 {
-        let mask = ((1 << width) - 1) << offset;
+    fn field(&self, field: HardwareRegister) -> u32 {
+        let mask = field.mask();
         self.missing.set(self.missing.get() | mask & !self.mode.known);
-        (self.mode.value & mask) >> offset
+        (self.mode.value & mask) >> field.offset
     }
 
     pub fn is_ieee(&self) -> bool {
-        self.field(IEEE, 1) != 0
+        self.field(mode::IEEE) != 0
     }
 
     pub fn round(&self, ty: Type) -> Round {
-        Round::from_bits(self.field(if ty == Type::F32 { 0 } else { 2 }, 2))
+        Round::from_bits(self.field(if ty == Type::F32 { mode::ROUND_F32 } else { mode::ROUND_F64 }))
     }
 
     fn flushes_inputs(&self, ty: Type) -> bool {
-        self.field(if ty == Type::F32 { 4 } else { 6 }, 1) == 0
+        self.field(if ty == Type::F32 { mode::DENORM_INPUT_F32 } else { mode::DENORM_INPUT_F64 }) == 0
     }
 
     fn flushes_outputs(&self, ty: Type) -> bool {
-        self.field(if ty == Type::F32 { 5 } else { 7 }, 1) == 0
+        self.field(if ty == Type::F32 { mode::DENORM_OUTPUT_F32 } else { mode::DENORM_OUTPUT_F64 }) == 0
     }
 
     /// The mode of the IR's ops on values from `input`. It flushes only if MODE flushes both ways.
@@ -96,7 +93,7 @@ impl Alu {
     pub fn unrounded(&self, ty: Type) -> Float {
         let flush = match ty {
             // No f16 is denormal as an f32, so take the setting that the f32 ops nearby have.
-            Type::F16 => self.mode.value >> 4 & 3 == 0,
+            Type::F16 => self.mode.value & (mode::DENORM_INPUT_F32.mask() | mode::DENORM_OUTPUT_F32.mask()) == 0,
             _ => self.flushes_inputs(ty) && self.flushes_outputs(ty),
         };
         Float { round: Round::NearestEven, flush }
@@ -113,7 +110,7 @@ impl Alu {
     }
 
     pub fn half_input<'b>(&self, bits: Sym<'b>) -> Sym<'b> {
-        if self.flushes_inputs(Type::F16) { Layout::F16.flush(bits) } else { bits }
+        if self.flushes_inputs(Type::F16) { FloatLayout::F16.flush(bits) } else { bits }
     }
 
     /// The bits of a result, after `omod` and `clamp`. Other types than floats pass.
@@ -136,7 +133,7 @@ impl Alu {
         match ty {
             Type::F16 => {
                 let half = self.to_half(value, self.round(ty));
-                if scales { half.eq(Layout::F16.sign() as u32).select(half.b32(0), half) } else { half }
+                if scales { half.eq(FloatLayout::F16.sign() as u32).select(half.b32(0), half) } else { half }
             }
             _ if self.flushes_outputs(ty) && !self.flushes_inputs(ty) => value.fflush(),
             _ => value,
@@ -147,17 +144,17 @@ impl Alu {
     pub fn clamped<'b>(&self, value: Sym<'b>) -> Sym<'b> {
         match self.clamp {
             false => value,
-            true if self.field(DX10_CLAMP, 1) != 0 => value.fsaturate(),
+            true if self.field(mode::DX10_CLAMP) != 0 => value.fsaturate(),
             true => value.ford(value).select(value.fsaturate(), value),
         }
     }
 
     pub fn to_half<'b>(&self, value: Sym<'b>, round: Round) -> Sym<'b> {
         let mut half = value.float_op(Op::FToHalf, Float { round, flush: false });
-        if self.field(FP16_OVERFLOW, 1) != 0 {
-            let overflowed = Layout::F16.is_infinite(half).and(Layout::F32.is_infinite(value).not());
+        if self.field(mode::FP16_OVERFLOW) != 0 {
+            let overflowed = FloatLayout::F16.is_infinite(half).and(FloatLayout::F32.is_infinite(value).not());
             half = half.sub(overflowed.to_b32());
         }
-        if self.flushes_outputs(Type::F16) { Layout::F16.flush(half) } else { half }
+        if self.flushes_outputs(Type::F16) { FloatLayout::F16.flush(half) } else { half }
     }
 }

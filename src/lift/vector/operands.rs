@@ -3,12 +3,12 @@
 //! A 16-bit value is in the low half of a b32 whose high half may hold anything. Packed sources stay whole.
 
 use super::{active_mask, lanes};
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::{Sym, Word};
-use crate::isa::{Family, Fields, Form, Instruction, Opcode, Select, Type, Unused};
+use crate::isa::{Category, Fields, Form, Instruction, Opcode, Select, Type, Unused};
 use crate::lift::Lifter;
 
-pub struct Operands<'b> {
+pub struct VectorOperands<'b> {
     /// Right only in the `active` lanes. A lane mask is a bool.
     pub sources: [Sym<'b>; 3],
     /// The lanes that are written.
@@ -17,7 +17,7 @@ pub struct Operands<'b> {
     dst_offset: Option<Sym<'b>>,
 }
 
-impl<'b> Operands<'b> {
+impl<'b> VectorOperands<'b> {
     #[inline]
     pub fn fetch(lifter: &mut Lifter<'b>, instruction: &Instruction) -> Self {
         let (row, modifiers) = (instruction.row(), instruction.modifiers);
@@ -54,7 +54,7 @@ impl<'b> Operands<'b> {
             }
             _ => {}
         }
-        if modifiers.abs | modifiers.neg | modifiers.op_sel != 0 && row.family != Family::Vop3p {
+        if modifiers.abs | modifiers.neg | modifiers.op_sel != 0 && row.category != Category::Packed {
             for (index, source) in sources.iter_mut().enumerate() {
                 *source = modify(instruction, index, *source);
             }
@@ -92,7 +92,7 @@ fn modify<'b>(instruction: &Instruction, index: usize, mut source: Sym<'b>) -> S
         v_mov_b32 | v_cndmask_b32 | v_movrels_b32 | v_movreld_b32 | v_movrelsd_b32 | v_movrelsd_2_b32 => Type::F32,
         _ => row.src[index],
     };
-    if is_set(modifiers.op_sel) && ty.is_16_bit() && row.family == Family::Vop3 {
+    if is_set(modifiers.op_sel) && ty.is_16_bit() && instruction.selects_halves {
         source = source.shr(16);
     }
     if matches!(ty, Type::F16 | Type::F32 | Type::F64) {
@@ -104,10 +104,10 @@ fn modify<'b>(instruction: &Instruction, index: usize, mut source: Sym<'b>) -> S
 /// Applies `abs` and then `neg` to the bits of a float.
 pub fn signed(ty: Type, mut bits: Sym<'_>, abs: bool, neg: bool) -> Sym<'_> {
     if abs {
-        bits = if ty == Type::F16 { Layout::F16.magnitude(bits) } else { bits.fabs() };
+        bits = if ty == Type::F16 { FloatLayout::F16.magnitude(bits) } else { bits.fabs() };
     }
     if neg {
-        bits = if ty == Type::F16 { bits.xor(Layout::F16.sign() as u32) } else { bits.fneg() };
+        bits = if ty == Type::F16 { bits.xor(FloatLayout::F16.sign() as u32) } else { bits.fneg() };
     }
     bits
 }
@@ -130,7 +130,7 @@ impl Part {
             return None;
         }
         let high =
-            opcode == Opcode::v_fma_mixhi_f16 || row.family == Family::Vop3 && instruction.modifiers.op_sel & 8 != 0;
+            opcode == Opcode::v_fma_mixhi_f16 || instruction.selects_halves && instruction.modifiers.writes_high_half();
         Some(Self { select: if high { Select::Word1 } else { Select::Word0 }, unused: Unused::Preserve })
     }
 

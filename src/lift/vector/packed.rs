@@ -5,7 +5,7 @@ use super::operands::signed;
 use super::{float, integer};
 use crate::ir::attr::Float;
 use crate::ir::{Sym, Word};
-use crate::isa::{Family, Form, Instruction, Opcode, Type};
+use crate::isa::{Category, Form, Instruction, Opcode, Type};
 use crate::lift::bits::join_halves;
 
 /// The result's bits, given the whole sources.
@@ -31,8 +31,8 @@ pub fn evaluate<'b>(alu: &Alu, instruction: &Instruction, sources: [Sym<'b>; 3])
             _ => sources[index],
         })
     };
-    let (low, high) = match row.family {
-        Family::Vop3p => (halves(modifiers.op_sel, modifiers.neg), halves(modifiers.op_sel_hi, modifiers.neg_hi)),
+    let (low, high) = match row.category {
+        Category::Packed => (halves(modifiers.op_sel, modifiers.neg), halves(modifiers.op_sel_hi, modifiers.neg_hi)),
         _ => (halves(0, modifiers.neg), halves(0b111, modifiers.neg)),
     };
     let each = match opcode {
@@ -60,7 +60,8 @@ pub fn evaluate<'b>(alu: &Alu, instruction: &Instruction, sources: [Sym<'b>; 3])
             let mode = Float { round: alu.round(Type::F32), flush: true };
             let input = |bits| alu.input(Type::F16, bits);
             let products = input(low[0]).fma(input(low[1]), input(high[0]).fmul(input(high[1]), mode), mode);
-            let addend = signed(Type::F32, sources[2], false, row.family == Family::Vop3p && is_set(modifiers.neg, 2));
+            let addend =
+                signed(Type::F32, sources[2], false, row.category == Category::Packed && is_set(modifiers.neg, 2));
             return Some(alu.output(Type::F32, products.fadd(addend, mode)));
         }
         v_dot2_i32_i16 | v_dot2_u32_u16 => {

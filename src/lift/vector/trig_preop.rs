@@ -1,7 +1,7 @@
 //! `v_trig_preop_f64`: the digits of 2/π that reduce a large angle.
 
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Sym, Type, Word};
 
 /// The 1,201 bits of 2/π that the hardware holds, from the binary point on.
@@ -48,7 +48,7 @@ const TWO_OVER_PI: [u32; 38] = [
 
 /// Segment `index` of 53 bits, from the first bit that matters for `angle`.
 pub fn segment<'b>(angle: Sym<'b>, index: Sym<'b>, mode: Float) -> Sym<'b> {
-    let exponent = Layout::F64.exponent(angle);
+    let exponent = FloatLayout::F64.exponent(angle);
     let shift = index.and(31).mul(53).add(exponent.sub(1077).smax(0));
     let first = shift.shr(5);
     let mut window = [shift.b32(0); 3];

@@ -14,8 +14,8 @@ use crate::ir::stage::StageInput;
 use crate::ir::{Function, Op, Sym, Type, Value, Word};
 use crate::isa::v_sharp::{self, bounds};
 use crate::resources::VertexAttribute;
-use crate::resources::key::{DWORDS_ALIGNED, Key, Shape};
-use crate::resources::plan::Plan;
+use crate::resources::key::{BufferShape, DWORDS_ALIGNED, Key};
+use crate::resources::plan::ResourcePlan;
 use crate::resources::resolve::records_word;
 
 /// What every Vulkan device allows.
@@ -23,8 +23,8 @@ const MOST_ATTRIBUTES: usize = 16;
 const LARGEST_STRIDE: u32 = 2048;
 
 /// Leaves the fetches that no attribute can do as they are.
-pub fn attributes(function: &mut Function, plan: &Plan, key: &Key) -> Vec<VertexAttribute> {
-    let mut fetcher = Fetcher { plan, key, attributes: Vec::new() };
+pub fn attributes(function: &mut Function, plan: &ResourcePlan, key: &Key) -> Vec<VertexAttribute> {
+    let mut fetcher = AttributeFetcher { plan, key, attributes: Vec::new() };
     // An attribute is read before the shader starts, so it would miss the shader's own stores.
     if function.info.launching() != Launching::Alone
         || !key.has(DWORDS_ALIGNED)
@@ -47,13 +47,13 @@ pub fn attributes(function: &mut Function, plan: &Plan, key: &Key) -> Vec<Vertex
     fetcher.attributes
 }
 
-struct Fetcher<'p> {
-    plan: &'p Plan,
+struct AttributeFetcher<'p> {
+    plan: &'p ResourcePlan,
     key: &'p Key,
     attributes: Vec<VertexAttribute>,
 }
 
-impl Fetcher<'_> {
+impl AttributeFetcher<'_> {
     fn fetch<'b>(&mut self, site: Sym<'b>) -> Option<Results<'b>> {
         let (b, access, mask) = (site.builder, BufferAccess::from_attr(site.attr()), site.arg(0));
         let &[descriptor] = self.plan.candidates(&b.function(), site.arg(DESCRIPTOR.start).value) else { return None };
@@ -72,7 +72,7 @@ impl Fetcher<'_> {
         };
         let is_plain = [v_sharp::SWIZZLE_ENABLE, v_sharp::ADD_TID_ENABLE].iter().all(|field| field.get(&words) == 0)
             && v_sharp::FORMAT.get(&words) != 0
-            && !Shape([part[0], part[1]]).has(Shape::EMPTY);
+            && !BufferShape([part[0], part[1]]).has(BufferShape::EMPTY);
         let fits = (1..=LARGEST_STRIDE).contains(&stride) && (offset | stride).is_multiple_of(bytes.min(4));
         let location = self.attributes.len();
         if access.kind == BufferKind::Scalar

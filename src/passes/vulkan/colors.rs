@@ -2,7 +2,7 @@
 
 use crate::interface::profile::FloatMode;
 use crate::ir::attr::{Float, Round};
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::stage::StageOutput;
 use crate::ir::{Function, Op, OpSet, Sym, Value, Word};
 
@@ -58,7 +58,7 @@ fn truncate_colors_in_place(function: &mut Function) {
 /// The f16 next toward zero, as an f32. One that would be a denormal keeps eleven bits.
 fn truncate_to_half(value: Sym<'_>) -> Sym<'_> {
     const LARGEST: f64 = 65504.0;
-    const KEPT_BITS: u32 = u32::MAX << (Layout::F32.fraction_bits - Layout::F16.fraction_bits);
+    const KEPT_BITS: u32 = u32::MAX << (FloatLayout::F32.fraction_bits - FloatLayout::F16.fraction_bits);
     let truncated = value.fmax(-LARGEST, Float::FLUSH).fmin(LARGEST, Float::FLUSH).and(KEPT_BITS);
     value.fabs().flt(f64::INFINITY, Float::FLUSH).select(truncated, value)
 }

@@ -7,7 +7,7 @@ use super::multisample::SampleCopier;
 use super::session::{LAYOUT, Session, Staging, wait};
 use super::texels::{PackedLevel, Selection, TexelStorage, bits_format};
 use super::{Device, failure};
-use crate::isa::{Format, Layout, Numeric, t_sharp};
+use crate::isa::{Format, FormatLayout, Numeric, t_sharp};
 use crate::job::{Job, Region};
 use crate::{ImageKind, ImageUsage, ImageView, Result, TexelType};
 
@@ -69,7 +69,7 @@ impl Device {
             || unsafe { self.instance.raw.get_physical_device_format_properties(self.physical, vulkan_format(format)) };
         format.vulkan().is_some()
             && format.bytes() != 12
-            && (is_flat || !matches!(format.layout, Layout::Compressed(_)))
+            && (is_flat || !matches!(format.layout, FormatLayout::Compressed(_)))
             && has().optimal_tiling_features.contains(needed)
     }
 
@@ -90,7 +90,7 @@ impl Device {
         let (storage, format) = match (format.layout, format.numeric) {
             _ if view.usage == ImageUsage::Compared => (TexelStorage::Depth(format), vk::Format::D32_SFLOAT),
             _ if view.texels == TexelType::Atomic64 => (TexelStorage::Plain(8), vk::Format::R64_UINT),
-            (Layout::Compressed(_), _) if self.can_view(format, view) => {
+            (FormatLayout::Compressed(_), _) if self.can_view(format, view) => {
                 (TexelStorage::Compressed(format), vulkan_format(format))
             }
             _ if self.can_view(format, view) => (TexelStorage::Plain(format.bytes()), vulkan_format(format)),

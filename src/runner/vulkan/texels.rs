@@ -191,6 +191,6 @@ impl Selection {
 /// The format of unsigned integers, in channels as wide as they can be, whose elements have that many bytes.
 pub fn bits_format(bytes: u32) -> Format {
     let widths = std::array::from_fn(|channel| (8 * bytes).saturating_sub(32 * channel as u32).min(32) as u8);
-    let wanted = (crate::isa::Layout::Plain(widths), crate::isa::Numeric::Uint);
+    let wanted = (crate::isa::FormatLayout::Plain(widths), crate::isa::Numeric::Uint);
     Format::all().find(|format| (format.layout, format.numeric) == wanted).expect("every element size has one")
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::ir::attr::{Float, Input, Round};
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::{Builder, Info, Known, Type};
 use crate::isa::{Format, Numeric};
 use crate::spirv::float::gives_float;
@@ -54,7 +54,7 @@ fn cases() -> Vec<ArithmeticCase> {
 }
 
 /// Bits with an exponent and a fraction near where floats of that layout change their behaviour.
-fn edge_case(random: &mut Rng, layout: Layout) -> u64 {
+fn edge_case(random: &mut Rng, layout: FloatLayout) -> u64 {
     let (bias, fraction_bits) = (u64::from(layout.bias()), layout.fraction_bits);
     let precision = u64::from(fraction_bits);
     let marks = [
@@ -125,7 +125,7 @@ fn is_within_bound(case: &ArithmeticCase, operands: &[Known], actual: u64, expec
         return true;
     }
     let float = |bits: u64| f32::from_bits(bits as u32);
-    let layout = Layout::of(case.result);
+    let layout = FloatLayout::of(case.result);
     let is_finite = |bits: u64| bits & layout.infinity() != layout.infinity();
     if !is_finite(actual) || !is_finite(expected) || (actual ^ expected) & layout.sign() != 0 {
         return false;
@@ -153,8 +153,8 @@ fn compare(cases: &[ArithmeticCase], constant: Option<f64>, options: &SpirvOptio
     let mut memory = vec![0; THREADS as usize * (OPERANDS as usize + 2 * CASES_PER_MODULE)];
     let cell = |row: u32, thread: u32| (row * THREADS + thread) as usize;
     for (thread, index) in (0..THREADS).flat_map(|thread| (0..3).map(move |index| (thread, index))) {
-        let (double, row) = (edge_case(&mut random, Layout::F64), place(Type::B64, index));
-        memory[cell(index as u32, thread)] = edge_case(&mut random, Layout::F32) as u32;
+        let (double, row) = (edge_case(&mut random, FloatLayout::F64), place(Type::B64, index));
+        memory[cell(index as u32, thread)] = edge_case(&mut random, FloatLayout::F32) as u32;
         (memory[cell(row, thread)], memory[cell(row + 1, thread)]) = (double as u32, (double >> 32) as u32);
     }
     let mut failures = Vec::new();
@@ -172,7 +172,9 @@ fn compare(cases: &[ArithmeticCase], constant: Option<f64>, options: &SpirvOptio
                 let is_nan = |bits| match case.op {
                     Op::FToHalf => bits & 0x7fff > 0x7c00,
                     Op::DecodeChannel => is_float_format(operands[2]) && f32::from_bits(bits as u32).is_nan(),
-                    op => gives_float(op) && Layout::of(case.result).is_nan(Known::new(case.result, bits)).bits != 0,
+                    op => {
+                        gives_float(op) && FloatLayout::of(case.result).is_nan(Known::new(case.result, bits)).bits != 0
+                    }
                 };
                 let is_free =
                     case.op == Op::FToSInRange && operands[0].fabs().flt(2_147_483_648.0, Float::IEEE).bits == 0;

@@ -6,7 +6,8 @@ use super::generate::Generator;
 use super::program::Item;
 use super::setting::*;
 use crate::isa::Opcode::{self, *};
-use crate::isa::{Family, Form, InlineFloat, Meaning, Operand, Operand::Int, Special, Type, sgpr};
+use crate::isa::gfx10::Family;
+use crate::isa::{Form, InlineFloat, Meaning, Operand, Operand::Int, Special, Type, sgpr};
 
 pub const M0: Operand = Operand::Sgpr(sgpr::M0);
 
@@ -202,7 +203,7 @@ impl Generator {
 
     /// Puts in M0 what keeps indexed registers within their pool, if they start in its first half.
     fn set_register_index(&mut self, opcode: Opcode) {
-        let is_scalar = opcode.row().family == Family::Sop1;
+        let is_scalar = opcode.row().encoding().family == Family::Sop1;
         let steps = if opcode.row().dst == Type::B64 { 2 } else { 3 };
         let bits = if matches!(opcode, s_movrelsd_2_b32 | v_movrelsd_2_b32 | v_swaprel_b32) { 0x3_0003 } else { steps };
         // Any SGPR may be the target of an unknown index, and a return address must stay known.
@@ -237,7 +238,7 @@ impl Generator {
                 self.op(s_mov_b64, dst, &[SCALARS]);
             }
         }
-        match (opcode, row.family) {
+        match (opcode, row.encoding().family) {
             (s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32, _) => self.hardware_register(opcode, dst),
             (s_round_mode | s_denorm_mode, _) if !self.may_outlive() => return,
             (_, Family::Sopk | Family::Sopp) => self.immediate(opcode, dst, literal as u16),
@@ -363,14 +364,14 @@ impl Generator {
     fn encode_somehow(&mut self, opcode: Opcode, dst: Operand, sources: &[Operand]) -> (Operand, bool) {
         let row = opcode.row();
         let is_vgpr = |index: usize| sources.get(index).is_none_or(|source| matches!(source, Operand::Vgpr(_)));
-        let can_be_short = matches!(row.family, Family::Vop1 | Family::Vop2 | Family::Vopc)
+        let can_be_short = matches!(row.encoding().family, Family::Vop1 | Family::Vop2 | Family::Vopc)
             && (row.src[2] != Type::Mask || sources[2] == Operand::VCC);
         let can_extend = can_be_short
             && !sources.is_empty()
             && matches!(row.form, Form::Plain | Form::Accumulate)
             && [row.dst, row.src[0], row.src[1]].iter().all(|ty| ty.dwords(self.setting.wave) <= 1)
             && sources.iter().all(|source| !matches!(source, Operand::Literal(_)));
-        let has_no_long_form = row.family != Family::Vop3p && row.vop3_number().is_none();
+        let has_no_long_form = row.encoding().family != Family::Vop3p && row.vop3_number().is_none();
         let mask = if self.may_outlive() { self.mask() } else { Operand::VCC };
         if can_extend && self.chance(20) {
             return self.sdwa(opcode, dst, sources, mask);
@@ -385,14 +386,14 @@ impl Generator {
             return (Operand::VCC, false);
         }
         let mut modifiers = [self.sparse(0xff00), self.sparse(0xf800_0000)];
-        if row.family == Family::Vop3p && self.chance(50) {
+        if row.encoding().family == Family::Vop3p && self.chance(50) {
             modifiers = [modifiers[0] ^ 1 << 14, modifiers[1] ^ 3 << 27];
         }
         if row.writes_mask && row.dst != Type::None {
             modifiers[0] = modifiers[0] & 0x8000 | number(mask) << 8;
         }
         self.long(opcode, if row.dst == Type::None { mask } else { dst }, sources, modifiers);
-        (mask, opcode == v_fma_mixhi_f16 || (row.family == Family::Vop3 && modifiers[0] & 1 << 14 != 0))
+        (mask, opcode == v_fma_mixhi_f16 || (row.encoding().family == Family::Vop3 && modifiers[0] & 1 << 14 != 0))
     }
 
     fn sdwa(&mut self, opcode: Opcode, dst: Operand, sources: &[Operand], mask: Operand) -> (Operand, bool) {
@@ -408,7 +409,7 @@ impl Generator {
             Type::F32 | Type::F16x2 => (6, 0),
             _ => (self.rng.u32(..7), self.rng.u32(..3)),
         };
-        let is_compare = row.family == Family::Vopc;
+        let is_compare = row.encoding().family == Family::Vopc;
         word |= if is_compare { 1 << 15 | number(mask) << 8 } else { select << 8 | unused << 11 | self.sparse(0xe000) };
         self.short(opcode, dst, sources, Some((SDWA, word)));
         (if is_compare { mask } else { Operand::VCC }, select == WORD_1)

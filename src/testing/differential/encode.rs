@@ -2,7 +2,8 @@
 
 use super::generate::Generator;
 use super::program::{Item, Label};
-use crate::isa::{Family, Form, Opcode, Operand, Special, Type};
+use crate::isa::gfx10::Family;
+use crate::isa::{Form, Opcode, Operand, Special, Type};
 
 const LITERAL: u32 = 255;
 
@@ -68,10 +69,10 @@ impl Generator {
     /// An ALU instruction with no modifiers. A vector one is VOP3, and its carry goes to VCC.
     pub fn op(&mut self, opcode: Opcode, dst: Operand, sources: &[Operand]) {
         let (row, source) = (opcode.row(), |index: usize| sources.get(index).copied().map_or(0, code));
-        let word = match row.family {
-            Family::Sop2 => 0x8000_0000 | u32::from(row.number) << 23 | number(dst) << 16 | source(1) << 8,
-            Family::Sop1 => 0xbe80_0000 | number(dst) << 16 | u32::from(row.number) << 8,
-            Family::Sopc => 0xbf00_0000 | u32::from(row.number) << 16 | source(1) << 8,
+        let word = match row.encoding().family {
+            Family::Sop2 => 0x8000_0000 | u32::from(row.encoding().number) << 23 | number(dst) << 16 | source(1) << 8,
+            Family::Sop1 => 0xbe80_0000 | number(dst) << 16 | u32::from(row.encoding().number) << 8,
+            Family::Sopc => 0xbf00_0000 | u32::from(row.encoding().number) << 16 | source(1) << 8,
             _ => {
                 let carry = if row.writes_mask && row.dst != Type::None { number(Operand::VCC) << 8 } else { 0 };
                 return self.long(opcode, dst, sources, [carry, 0]);
@@ -85,7 +86,7 @@ impl Generator {
         let row = opcode.row();
         let first = match row.vop3_number() {
             Some(long) => 0xd400_0000 | u32::from(long) << 16,
-            None => 0xcc00_0000 | u32::from(row.number) << 16,
+            None => 0xcc00_0000 | u32::from(row.encoding().number) << 16,
         };
         let second = sources.iter().rev().fold(0, |word, &source| word << 9 | code(source));
         self.words(opcode, &[first | number(dst) | modifiers[0], second | modifiers[1]], sources);
@@ -93,9 +94,9 @@ impl Generator {
 
     /// VOP1, VOP2 or VOPC. `extension` is the code that announces SDWA or DPP, and that word.
     pub fn short(&mut self, opcode: Opcode, dst: Operand, sources: &[Operand], extension: Option<(u32, u32)>) {
-        let (row, opcode_number) = (opcode.row(), u32::from(opcode.row().number));
+        let (row, opcode_number) = (opcode.row(), u32::from(opcode.row().encoding().number));
         let second = sources.get(if row.form == Form::MiddleLiteral { 2 } else { 1 }).copied().map_or(0, number);
-        let word = match row.family {
+        let word = match row.encoding().family {
             Family::Vop1 => 0x7e00_0000 | number(dst) << 17 | opcode_number << 9,
             Family::Vopc => 0x7c00_0000 | opcode_number << 17 | second << 9,
             _ => opcode_number << 25 | number(dst) << 17 | second << 9,
@@ -131,7 +132,7 @@ impl Generator {
 
     pub fn transfer(&mut self, opcode: Opcode, transfer: Transfer) {
         let (row, Transfer { offset, flags, .. }) = (opcode.row(), transfer);
-        let (opcode_number, [data, second]) = (u32::from(row.number), transfer.data.map(number));
+        let (opcode_number, [data, second]) = (u32::from(row.encoding().number), transfer.data.map(number));
         let [dst, address, base, soffset] =
             [transfer.dst, transfer.address, transfer.base, transfer.soffset].map(number);
         let buffer = address | dst << 8 | (base / 4) << 16 | soffset << 24;
@@ -139,7 +140,7 @@ impl Generator {
             let first = 0xdc00_0000 | opcode_number << 18 | segment << 14 | offset & 0xfff;
             [first, address | data << 8 | base << 16 | dst << 24]
         };
-        let [first, rest] = match row.family {
+        let [first, rest] = match row.encoding().family {
             Family::Smem => {
                 [0xf400_0000 | opcode_number << 18 | dst << 6 | (base / 2), offset & 0x1f_ffff | soffset << 25]
             }
@@ -156,8 +157,8 @@ impl Generator {
 
 fn immediate_word(opcode: Opcode, register: Operand) -> u32 {
     let row = opcode.row();
-    match row.family {
-        Family::Sopp => 0xbf80_0000 | u32::from(row.number) << 16,
-        _ => 0xb000_0000 | u32::from(row.number) << 23 | number(register) << 16,
+    match row.encoding().family {
+        Family::Sopp => 0xbf80_0000 | u32::from(row.encoding().number) << 16,
+        _ => 0xb000_0000 | u32::from(row.encoding().number) << 23 | number(register) << 16,
     }
 }

@@ -11,7 +11,8 @@ use super::flow::{MOV, Pair};
 use super::program::{FIXED, Item, Label, Program, Snippet};
 use super::setting::*;
 use crate::isa::Opcode::{self, *};
-use crate::isa::{Addressing, Family, Meaning, Operand, Operand::Int};
+use crate::isa::gfx10::Family;
+use crate::isa::{AddressForm, Meaning, Operand, Operand::Int};
 use crate::{Target, WaveSize};
 
 /// What a program may contain. Most leave much out, so that what they do contain meets more often.
@@ -126,7 +127,7 @@ impl Generator {
         let (items, choices) = Default::default();
         let mut this = Self { rng, setting, style, nesting, budget: 0, items, snippet: FIXED, names: FIXED, choices };
         for &opcode in Opcode::ALL {
-            let kind = match opcode.row().family {
+            let kind = match opcode.row().encoding().family {
                 _ if !this.allows(opcode) => continue,
                 Family::Vop1 | Family::Vop2 | Family::Vop3 | Family::Vop3p => 0,
                 Family::Sop1 | Family::Sop2 | Family::Sopc | Family::Sopk | Family::Sopp | Family::Vopc => 1,
@@ -139,13 +140,13 @@ impl Generator {
 
     fn allows(&self, opcode: Opcode) -> bool {
         let (row, style) = (opcode.row(), self.style);
-        let crosses_lanes = match (row.meaning, row.family) {
+        let crosses_lanes = match (row.meaning, row.encoding().family) {
             (Meaning::Store(_) | Meaning::Atomic(_), Family::Smem) => true,
-            (Meaning::Load(access) | Meaning::Store(access), _) => access.addressing == Addressing::ThreadId,
+            (Meaning::Load(access) | Meaning::Store(access), _) => access.addressing == AddressForm::ThreadId,
             (Meaning::Alu, Family::Ds | Family::Smem) => true,
             _ => matches!(opcode, v_readlane_b32 | v_readfirstlane_b32 | v_permlane16_b32 | v_permlanex16_b32),
         };
-        let has_means = match (opcode, row.family) {
+        let has_means = match (opcode, row.encoding().family) {
             (s_subvector_loop_begin | s_subvector_loop_end, _) => style.crosses_lanes && self.is_wave64(),
             (_, Family::Ds) => style.has_lds,
             (_, Family::Scratch) => style.has_scratch,
@@ -261,7 +262,7 @@ impl Generator {
     /// An instruction, with what it needs before it and what makes its result show.
     pub fn instruction(&mut self, opcode: Opcode) {
         use Family::*;
-        match (opcode.meaning(), opcode.row().family) {
+        match (opcode.meaning(), opcode.row().encoding().family) {
             (Meaning::Control(_) | Meaning::Barrier | Meaning::Message, _) => self.control_instruction(opcode),
             (_, Sop1 | Sop2 | Sopc | Sopk | Sopp) => self.scalar_instruction(opcode),
             (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p) => self.vector_instruction(opcode),

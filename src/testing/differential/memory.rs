@@ -6,7 +6,8 @@ use super::generate::Generator;
 use super::program::Item;
 use super::setting::*;
 use crate::isa::Opcode::{self, *};
-use crate::isa::{Addressing, AtomicOp, D16, Data, Family, Meaning, Operand, Operand::Int, Special, Type, sgpr};
+use crate::isa::gfx10::Family;
+use crate::isa::{AddressForm, AtomicOp, D16, Data, Meaning, Operand, Operand::Int, Special, Type, sgpr};
 
 /// The scalar address of a scratch access that has only its offset.
 pub const NO_ADDRESS: Operand = Operand::Sgpr(sgpr::EXEC_HI);
@@ -37,11 +38,11 @@ fn is_load(opcode: Opcode) -> bool {
     matches!(opcode.meaning(), Meaning::Load(_))
 }
 
-fn addressing(opcode: Opcode) -> Addressing {
+fn addressing(opcode: Opcode) -> AddressForm {
     match opcode.meaning() {
         Meaning::Load(access) | Meaning::Store(access) => access.addressing,
         Meaning::Atomic(atomic) => atomic.addressing,
-        _ => Addressing::Single,
+        _ => AddressForm::Single,
     }
 }
 
@@ -57,7 +58,7 @@ impl Generator {
     fn with_data(&mut self, opcode: Opcode, place: Transfer) -> Transfer {
         let row = opcode.row();
         let [dst, first, second] = [row.dst, row.src[1], row.src[2]].map(|ty| ty.dwords(self.setting.wave));
-        if matches!(row.family, Family::Mubuf | Family::Mtbuf) {
+        if matches!(row.encoding().family, Family::Mubuf | Family::Mtbuf) {
             return place.of(self.vectors(dst.max(first)));
         }
         Transfer { dst: self.vectors(dst), data: [self.vectors(first), self.vectors(second)], ..place }
@@ -181,7 +182,7 @@ impl Generator {
     pub fn share_access(&mut self, opcode: Opcode) {
         let (plane, size, form) = (self.setting.plane(), bytes(opcode), addressing(opcode));
         let mut place = Transfer::at(Operand::None, LDS_OFFSET, 0);
-        if matches!(opcode, ds_append | ds_consume) || form == Addressing::ThreadId {
+        if matches!(opcode, ds_append | ds_consume) || form == AddressForm::ThreadId {
             let extra = 4 * self.rng.u32(..8);
             self.point_m0_at_wave(extra);
             place.offset = self.pick(&[0, 4, plane]);
@@ -198,26 +199,26 @@ impl Generator {
             self.op(v_lshlrev_b32, ADDRESS, &[constant(SHARE_SLOT.ilog2()), SLOT]);
             (place.address, place.flags) = (ADDRESS, GDS);
         } else if self.style.crosses_lanes && self.chance(50) {
-            let collides = commuting(opcode).is_some() && opcode.row().dst == Type::None && form == Addressing::Single;
+            let collides = commuting(opcode).is_some() && opcode.row().dst == Type::None && form == AddressForm::Single;
             self.other_slot(if collides { ds_read_b32 } else { opcode }, LDS_OFFSET, SHARE_SLOT);
             place.address = ADDRESS;
         }
         let within = |this: &mut Self| this.rng.u32(..SHARE_SLOT / size);
         place.offset = match form {
-            Addressing::Pair => within(self) | within(self) << 8,
-            Addressing::PairStride64 => (self.rng.u32(..2) | self.rng.u32(..2) << 8) * (plane / 64 / size),
-            Addressing::Src2 => (within(self) * size + self.pick(&[0, plane])) / 4,
+            AddressForm::Pair => within(self) | within(self) << 8,
+            AddressForm::PairStride64 => (self.rng.u32(..2) | self.rng.u32(..2) << 8) * (plane / 64 / size),
+            AddressForm::Src2 => (within(self) * size + self.pick(&[0, plane])) / 4,
             // The third plane is outside.
             _ => self.offset_within(opcode, SHARE_SLOT) + plane * self.pick(&[0, 0, 0, 0, 1, 1, 1, 2]),
         };
         self.access(opcode, place);
         if matches!(opcode.meaning(), Meaning::Atomic(atomic) if atomic.op == AtomicOp::FAdd) {
             let sum = SPARE_VECTORS.dword(1);
-            let place = Transfer { offset: if form == Addressing::Src2 { 0 } else { place.offset }, ..place.of(sum) };
+            let place = Transfer { offset: if form == AddressForm::Src2 { 0 } else { place.offset }, ..place.of(sum) };
             self.transfer(ds_read_b32, place);
             self.replace_nans(Type::F32, sum, true);
             self.transfer(ds_write_b32, place);
-        } else if place.flags == GDS && form == Addressing::Single {
+        } else if place.flags == GDS && form == AddressForm::Single {
             self.access(ds_read_b32, Transfer { offset: place.offset & !3, ..place });
         }
     }
@@ -260,13 +261,13 @@ impl Generator {
     }
 
     pub fn flat_access(&mut self, opcode: Opcode) {
-        let (family, vector) = (opcode.row().family, self.vector());
+        let (family, vector) = (opcode.row().encoding().family, self.vector());
         let (offset, flags) =
             (self.offset_within(opcode, WORK_SLOT), self.flag(FLAT_GLC, if is_load(opcode) { 5 } else { 60 }));
         let mut place = Transfer { flags, ..Transfer::at(WORK, WORK_OFFSET, offset) };
         if family == Family::Scratch {
             return self.scratch_access(opcode, place);
-        } else if addressing(opcode) == Addressing::ThreadId {
+        } else if addressing(opcode) == AddressForm::ThreadId {
             self.wave_pointer(SPARE_SCALARS, WORK, self.setting.wave.lanes() * WORK_SLOT);
             self.maybe_fence();
             return self.access(opcode, Transfer { base: SPARE_SCALARS, offset: offset & !3, ..place });
@@ -402,7 +403,7 @@ impl Generator {
 
     fn through_buffer(&mut self, opcode: Opcode, mut place: Transfer) {
         let row = opcode.row();
-        if row.family == Family::Mtbuf {
+        if row.encoding().family == Family::Mtbuf {
             place.flags |= buffer_format(&mut self.rng) << 19;
         }
         if self.may_load_to_lds(opcode) {

@@ -9,7 +9,7 @@ use regalloc2::{RegClass, VReg};
 
 use super::Lowering;
 use crate::entity::entity;
-use crate::ir::expand::Layout;
+use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Type};
 use crate::x86::codes::{self, Pair};
 use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
@@ -231,7 +231,7 @@ impl Lowering<'_> {
 
     /// Whether it is a normal f32 or an infinity that is known now.
     pub fn is_ordinary_float(&self, term: Term) -> bool {
-        let range = Layout::F32.smallest_normal()..=Layout::F32.infinity();
+        let range = FloatLayout::F32.smallest_normal()..=FloatLayout::F32.infinity();
         self.ty(term) == Type::B32 && self.bits(term).is_some_and(|bits| range.contains(&(bits & 0x7fff_ffff)))
     }
 

@@ -1,21 +1,21 @@
 //! One `buffer_` op as plain accesses, with its format's conversion.
 
-use super::addressing::{Buffer, Located, Piece, Pieces, Request, either};
+use super::addressing::{BufferRequest, BufferView, Located, PlainAccess, PlainAccesses, either};
 use crate::ir::attr::{Access, BufferAccess, BufferKind};
 use crate::ir::buffer::{DATA, INDEX, OFFSET, SOFFSET};
 use crate::ir::expand::formats::Texel;
 use crate::ir::{Op, Sym, Word};
 use crate::isa::v_sharp::{DST_SEL, FORMAT};
-use crate::isa::{Format, Layout};
+use crate::isa::{Format, FormatLayout};
 
 /// What an op gives: up to four dwords, or an atomic's b32 or b64 in the first. The rest are zero.
 pub type Results<'b> = [Sym<'b>; 4];
 
 /// Does what `site` does in the lanes of `mask`, through `buffer`.
-pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: Buffer<'b>) -> Results<'b> {
+pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: BufferView<'b>) -> Results<'b> {
     let (b, access) = (site.builder, BufferAccess::from_attr(site.attr()));
     let [index, offset, soffset] = [INDEX, OFFSET, SOFFSET].map(|operand| site.arg(operand));
-    let request = Request {
+    let request = BufferRequest {
         mask,
         index,
         offset,
@@ -43,15 +43,15 @@ pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: Buffer<'b>) -> Res
 }
 
 /// Merges what the pieces load into `dwords`, which is zero in their lanes.
-fn load<'b>(pieces: Pieces<'b>, dwords: &mut Results<'b>) {
+fn load<'b>(pieces: PlainAccesses<'b>, dwords: &mut Results<'b>) {
     for piece in pieces {
         let loaded = piece.mask.builder.load(piece.access, piece.mask, piece.address);
         dwords[piece.first..].iter_mut().zip(loaded).for_each(|(dword, loaded)| *dword = either(*dword, loaded));
     }
 }
 
-fn store<'b>(pieces: Pieces<'b>, dwords: &[Sym<'b>; 4]) {
-    for Piece { access, mask, address, first } in pieces {
+fn store<'b>(pieces: PlainAccesses<'b>, dwords: &[Sym<'b>; 4]) {
+    for PlainAccess { access, mask, address, first } in pieces {
         mask.builder.store(access, mask, address, &dwords[first..][..access.dwords()]);
     }
 }
@@ -62,10 +62,10 @@ pub fn element_format<'b>(access: BufferAccess, of_buffer: Sym<'b>) -> Texel<Sym
 }
 
 /// The accesses for an element of any size that it may have.
-fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> Pieces<'b> {
+fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> PlainAccesses<'b> {
     let size = texel.bytes();
     match size.bits() {
-        Some(0) => Pieces::new(),
+        Some(0) => PlainAccesses::new(),
         Some(bytes) => located.pieces(bytes as u32, true, size.bool(true)),
         None => {
             let mut pieces = located.element_pieces(size.shr(2), size.ugt(3));
@@ -77,7 +77,7 @@ fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> Pieces<'
     }
 }
 
-fn load_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess) -> Results<'b> {
+fn load_element<'b>(located: &Located<'b>, buffer: &BufferView<'b>, access: BufferAccess) -> Results<'b> {
     let (texel, zero) = (element_format(access, buffer.field(FORMAT)), buffer.skew.b32(0));
     let mut raw = [zero; 4];
     load(element_pieces(located, &texel), &mut raw);
@@ -89,7 +89,7 @@ pub fn components<'b>(raw: Results<'b>, texel: &Texel<Sym<'b>>, dst_sel: Sym<'b>
     let (channels, zero) = (texel.decode(raw), dst_sel.b32(0));
     let components = match (access.kind, Format::of_buffer(access.format).map(|format| format.layout)) {
         (BufferKind::Formatted, _) => texel.swizzle(channels, dst_sel),
-        (_, Some(Layout::Plain([.., w]))) if w != 0 => channels,
+        (_, Some(FormatLayout::Plain([.., w]))) if w != 0 => channels,
         // With the instruction's format, a missing W is 0 too.
         _ => [channels[0], channels[1], channels[2], zero],
     };
@@ -100,7 +100,7 @@ pub fn components<'b>(raw: Results<'b>, texel: &Texel<Sym<'b>>, dst_sel: Sym<'b>
     })
 }
 
-fn store_element<'b>(located: &Located<'b>, buffer: &Buffer<'b>, access: BufferAccess, data: [Sym<'b>; 4]) {
+fn store_element<'b>(located: &Located<'b>, buffer: &BufferView<'b>, access: BufferAccess, data: [Sym<'b>; 4]) {
     let texel = element_format(access, buffer.field(FORMAT));
     let components = if access.d16 { data.map(|half| texel.widen_d16(half)) } else { data };
     let channels =

@@ -11,11 +11,11 @@ use crate::ir::expand::formats::choose;
 use crate::ir::{Function, Sym, Word};
 use crate::isa::DescriptorField;
 use crate::isa::v_sharp::{self, bounds};
-use crate::resources::key::Shape;
+use crate::resources::key::BufferShape;
 
 /// What a V#'s offsets count from.
 #[derive(Clone, Copy)]
-pub enum Origin<'b> {
+pub enum BufferBase<'b> {
     /// A b64 that is a multiple of 4, and the number of the descriptor if that is known.
     Address(Sym<'b>, Option<u32>),
     /// The start of this storage buffer.
@@ -24,22 +24,22 @@ pub enum Origin<'b> {
 
 /// A V#, with constants for what is known of it.
 #[derive(Clone, Copy)]
-pub struct Buffer<'b> {
-    pub origin: Origin<'b>,
+pub struct BufferView<'b> {
+    pub origin: BufferBase<'b>,
     /// How far after `origin` the base is.
     pub skew: Sym<'b>,
     pub records: Sym<'b>,
     /// Words 1 and 3.
     pub fields: [Sym<'b>; 2],
     /// Has no flags if the V# is not traced.
-    pub shape: Shape,
+    pub shape: BufferShape,
     /// `records` is known to be at least this.
     pub least_records: u32,
 }
 
 /// The operands of a `buffer_` op that say where it goes.
 #[derive(Clone, Copy)]
-pub struct Request<'b> {
+pub struct BufferRequest<'b> {
     pub mask: Sym<'b>,
     pub index: Sym<'b>,
     pub offset: Sym<'b>,
@@ -51,8 +51,8 @@ pub struct Request<'b> {
 /// A request whose lanes are told apart, as far as that does not depend on its size.
 #[derive(Clone, Copy)]
 pub struct Located<'b> {
-    buffer: Buffer<'b>,
-    request: Request<'b>,
+    buffer: BufferView<'b>,
+    request: BufferRequest<'b>,
     /// The lanes that reach scratch, and their offset there.
     scratch: Option<(Sym<'b>, Sym<'b>)>,
     /// The lanes that reach memory if their offset is in bounds.
@@ -61,12 +61,12 @@ pub struct Located<'b> {
     position: Sym<'b>,
     /// From one dword of an access to the next.
     step: Sym<'b>,
-    limit: Limit<'b>,
+    limit: BoundsRule<'b>,
 }
 
 /// The rule that an offset must meet. At most one of the two holds.
 #[derive(Clone, Copy)]
-struct Limit<'b> {
+struct BoundsRule<'b> {
     /// `position` and `soffset` together must lie in `bytes`.
     in_buffer: Sym<'b>,
     /// The request's offset must lie in the record, which has `bytes`.
@@ -77,7 +77,7 @@ struct Limit<'b> {
 }
 
 /// One plain access that does a part of a request.
-pub struct Piece<'b> {
+pub struct PlainAccess<'b> {
     pub access: Access,
     pub mask: Sym<'b>,
     pub address: Sym<'b>,
@@ -85,7 +85,7 @@ pub struct Piece<'b> {
     pub first: usize,
 }
 
-pub type Pieces<'b> = SmallVec<[Piece<'b>; 5]>;
+pub type PlainAccesses<'b> = SmallVec<[PlainAccess<'b>; 5]>;
 
 pub fn is_zero(value: Sym<'_>) -> bool {
     value.value == Function::ZERO || value.value == Function::FALSE
@@ -140,7 +140,7 @@ fn round_down(value: Sym<'_>, unit: u32) -> Sym<'_> {
     if unit == 1 { value } else { value.and(!(unit - 1)) }
 }
 
-impl<'b> Buffer<'b> {
+impl<'b> BufferView<'b> {
     /// A field of word 1 or 3.
     pub fn field(&self, field: DescriptorField) -> Sym<'b> {
         let word = self.fields[field.dword / 2];
@@ -158,14 +158,14 @@ impl<'b> Buffer<'b> {
         }
     }
 
-    pub fn locate(self, request: Request<'b>) -> Located<'b> {
+    pub fn locate(self, request: BufferRequest<'b>) -> Located<'b> {
         let (b, stride, records) = (request.mask.builder, self.field(v_sharp::STRIDE), self.records);
         let (no, has_stride) = (b.bool(false), self.is_nonzero(v_sharp::STRIDE));
         let has_records = if self.least_records > 0 { b.bool(true) } else { records.ne(0) };
         if request.is_scalar {
             let size = || records.mul_hi_u(stride).ne(0).select(b.b32(u32::MAX), records.mul(stride));
             let bytes = choose(has_stride, size, || records);
-            let limit = Limit { in_buffer: b.bool(true), in_record: no, start_suffices: no, bytes };
+            let limit = BoundsRule { in_buffer: b.bool(true), in_record: no, start_suffices: no, bytes };
             let mask = if is_zero(records) { no } else { request.mask };
             return Located {
                 buffer: self,
@@ -187,7 +187,7 @@ impl<'b> Buffer<'b> {
         let is_bound = either(self.is_nonzero(v_sharp::FORMAT), adds_lane);
         let mask = both(request.mask, both(both(is_bound, has_records), negate(is_scratch)));
         if is_zero(mask) {
-            let limit = Limit { in_buffer: no, in_record: no, start_suffices: no, bytes: records };
+            let limit = BoundsRule { in_buffer: no, in_record: no, start_suffices: no, bytes: records };
             return Located { buffer: self, request, scratch, mask, position: request.offset, step: b.b32(4), limit };
         }
 
@@ -213,19 +213,19 @@ impl<'b> Buffer<'b> {
             either(ignores_index, index.ult(records))
         };
         let bytes = choose(in_record, || stride, || records);
-        let limit = Limit { in_buffer, in_record, start_suffices: is_structured, bytes };
+        let limit = BoundsRule { in_buffer, in_record, start_suffices: is_structured, bytes };
         Located { buffer: self, request, scratch, mask: both(mask, index_fits), position, step, limit }
     }
 }
 
 impl<'b> Located<'b> {
     /// The accesses for `bytes` in the lanes of `when`. Each dword is checked alone, unless the access is `whole`.
-    pub fn pieces(&self, bytes: u32, whole: bool, when: Sym<'b>) -> Pieces<'b> {
+    pub fn pieces(&self, bytes: u32, whole: bool, when: Sym<'b>) -> PlainAccesses<'b> {
         self.pieces_with(bytes, whole, when, |mask| self.masks(mask, bytes, whole))
     }
 
     /// The accesses for an element of one to four `dwords`, a number that is known only at run time.
-    pub fn element_pieces(&self, dwords: Sym<'b>, when: Sym<'b>) -> Pieces<'b> {
+    pub fn element_pieces(&self, dwords: Sym<'b>, when: Sym<'b>) -> PlainAccesses<'b> {
         let has = |dword: usize| dwords.ugt(dword as u32);
         let mut pieces = Self { scratch: None, ..*self }.pieces_with(16, true, when, |mask| {
             let inside = self.whole_mask(mask, 4, dwords.sub(1));
@@ -236,7 +236,7 @@ impl<'b> Located<'b> {
             pieces.extend((0..4).map(|first| {
                 // No offset wraps between the dwords of an access.
                 let address = saturating_add(address, address.b32(4 * first as u32));
-                Piece { access, mask: both(both(mask, when), has(first)), address, first }
+                PlainAccess { access, mask: both(both(mask, when), has(first)), address, first }
             }));
         }
         pieces
@@ -249,13 +249,18 @@ impl<'b> Located<'b> {
         whole: bool,
         when: Sym<'b>,
         in_bounds: impl FnOnce(Sym<'b>) -> [Sym<'b>; 4],
-    ) -> Pieces<'b> {
-        let (b, Buffer { origin, skew, shape, .. }) = (when.builder, self.buffer);
-        let Request { coherent, is_scalar: scalar, .. } = self.request;
+    ) -> PlainAccesses<'b> {
+        let (b, BufferView { origin, skew, shape, .. }) = (when.builder, self.buffer);
+        let BufferRequest { coherent, is_scalar: scalar, .. } = self.request;
         let access = |space, bytes| Access { coherent, scalar, ..Access::new(space, bytes) };
-        let mut pieces = Pieces::new();
+        let mut pieces = PlainAccesses::new();
         if let Some((mask, address)) = self.scratch {
-            pieces.push(Piece { access: access(Space::Scratch, bytes), mask: both(mask, when), address, first: 0 });
+            pieces.push(PlainAccess {
+                access: access(Space::Scratch, bytes),
+                mask: both(mask, when),
+                address,
+                first: 0,
+            });
         }
         let mask = both(self.mask, when);
         if is_zero(mask) {
@@ -263,8 +268,9 @@ impl<'b> Located<'b> {
         }
 
         let unit = bytes.min(4);
-        let range_checks =
-            matches!(origin, Origin::Binding(_)) && shape.has(Shape::BOUNDED_BY_RANGE) && (!whole || bytes == unit);
+        let range_checks = matches!(origin, BufferBase::Binding(_))
+            && shape.has(BufferShape::BOUNDED_BY_RANGE)
+            && (!whole || bytes == unit);
         let add = if range_checks { saturating_add } else { plus };
         let start = round_down(add(self.position, add(self.request.soffset, skew)), unit);
         let masks = if range_checks { [mask; 4] } else { in_bounds(mask) };
@@ -275,12 +281,12 @@ impl<'b> Located<'b> {
             if !is_zero(mask) {
                 let offset = plus(start, times(self.step, b.b32(first as u32)));
                 let (access, address) = match origin {
-                    Origin::Address(base, range) => {
+                    BufferBase::Address(base, range) => {
                         (access(Space::Global, bytes).in_range(range), base.add(offset.pack(0)))
                     }
-                    Origin::Binding(binding) => (Access { binding, ..access(Space::Buffer, bytes) }, offset),
+                    BufferBase::Binding(binding) => (Access { binding, ..access(Space::Buffer, bytes) }, offset),
                 };
-                pieces.push(Piece { access, mask, address, first });
+                pieces.push(PlainAccess { access, mask, address, first });
             }
             first += run.len();
         }
@@ -288,7 +294,7 @@ impl<'b> Located<'b> {
     }
 
     /// The accesses for an atomic, whose halves stay together.
-    pub fn atomic_pieces(&self, bytes: u32) -> Pieces<'b> {
+    pub fn atomic_pieces(&self, bytes: u32) -> PlainAccesses<'b> {
         let b = self.mask.builder;
         Self { step: b.b32(4), ..*self }.pieces(bytes, true, b.bool(true))
     }
@@ -296,8 +302,8 @@ impl<'b> Located<'b> {
     /// The offset that is checked, and a function that gives the lanes of `mask` in which a dword of the access is in
     /// bounds. `unit` is the size of that dword, or of a smaller access.
     fn bounds_check(&self, mask: Sym<'b>, unit: u32) -> (Sym<'b>, impl Fn(Sym<'b>) -> Sym<'b>) {
-        let (Request { offset, soffset, .. }, granule) = (self.request, self.buffer.shape.granule());
-        let Limit { in_buffer, in_record, bytes: size, .. } = self.limit;
+        let (BufferRequest { offset, soffset, .. }, granule) = (self.request, self.buffer.shape.granule());
+        let BoundsRule { in_buffer, in_record, bytes: size, .. } = self.limit;
         let is_unchecked = negate(either(in_buffer, in_record));
         let checked = choose(in_record, || offset, || self.position);
         let buffer_limit = || saturating_sub(round_down(size, if granule < unit { unit } else { 1 }), soffset);
@@ -314,8 +320,8 @@ impl<'b> Located<'b> {
 
     /// For each dword, the lanes of `mask` whose offset is in bounds. Dwords that pass or fail together share a value.
     fn masks(&self, mask: Sym<'b>, bytes: u32, whole: bool) -> [Sym<'b>; 4] {
-        let (b, Request { soffset, .. }, shape) = (mask.builder, self.request, self.buffer.shape);
-        let Limit { in_buffer, in_record, bytes: size, .. } = self.limit;
+        let (b, BufferRequest { soffset, .. }, shape) = (mask.builder, self.request, self.buffer.shape);
+        let BoundsRule { in_buffer, in_record, bytes: size, .. } = self.limit;
         let is_checked = either(in_buffer, in_record);
         let end =
             self.position.bits().zip(soffset.bits()).map(|(position, soffset)| position + soffset + u64::from(bytes));

@@ -10,12 +10,12 @@ use crate::ir::attr::{Access, Input, Space};
 use crate::ir::buffer::{DESCRIPTOR, is_buffer_op};
 use crate::ir::{Function, Op, Sym, Type, Value, Word};
 use crate::isa::v_sharp::BASE_HIGH;
-use crate::resources::key::{BUFFERS_ALIGNED, DWORDS_ALIGNED, Key, POINTERS_ALIGNED, Shape};
-use crate::resources::plan::{Plan, PointerLoad};
+use crate::resources::key::{BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, Key, POINTERS_ALIGNED};
+use crate::resources::plan::{PointerLoad, ResourcePlan};
 use crate::resources::resolve::{records_word, skew_word};
 use crate::resources::strip_traces;
 use access::{Results, lower_access};
-use addressing::{Buffer, Origin, both, either, plus};
+use addressing::{BufferBase, BufferView, both, either, plus};
 
 /// How traced buffers are reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,12 +29,12 @@ pub enum Addressing {
 /// Lowers with no knowledge of any descriptor. The interpreter can then run the function, wherever in the pipeline
 /// it was taken from before `buffers`.
 pub fn general_buffers(function: &mut Function) {
-    buffers(function, &Plan::default(), &Key::default(), Addressing::Addresses);
+    buffers(function, &ResourcePlan::default(), &Key::default(), Addressing::Addresses);
 }
 
 /// `key` must be one that the plan accepts.
-pub fn buffers(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) {
-    let lowering = Lowering { plan, key, binds: addressing == Addressing::Bindings && key.is_specific() };
+pub fn buffers(function: &mut Function, plan: &ResourcePlan, key: &Key, addressing: Addressing) {
+    let lowering = BufferLowering { plan, key, binds: addressing == Addressing::Bindings && key.is_specific() };
     let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
     function.rewrite(
         |function, value| match function.op(value) {
@@ -63,13 +63,13 @@ pub fn buffers(function: &mut Function, plan: &Plan, key: &Key, addressing: Addr
     }
 }
 
-struct Lowering<'p> {
-    plan: &'p Plan,
+struct BufferLowering<'p> {
+    plan: &'p ResourcePlan,
     key: &'p Key,
     binds: bool,
 }
 
-impl Lowering<'_> {
+impl BufferLowering<'_> {
     /// The descriptors that a first word may belong to, each with its part of the key. The `traced` op's second
     /// operand says which it is. There are none if the word is not traced or the key is general.
     fn candidates(&self, word: Sym<'_>) -> SmallVec<[(u32, &[u32]); 4]> {
@@ -95,23 +95,23 @@ impl Lowering<'_> {
         }
         let is_aligned = self.key.has(if self.binds { BUFFERS_ALIGNED } else { DWORDS_ALIGNED });
         let lowered = candidates.iter().map(|&(descriptor, part)| {
-            let (shape, fields) = (Shape([part[0], part[1]]), [b.b32(part[0]), b.b32(part[1])]);
-            let least_records = if shape.has(Shape::COVERS_CONSTANTS) { constant_end.max(1) } else { 1 };
+            let (shape, fields) = (BufferShape([part[0], part[1]]), [b.b32(part[0]), b.b32(part[1])]);
+            let least_records = if shape.has(BufferShape::COVERS_CONSTANTS) { constant_end.max(1) } else { 1 };
             let mut buffer = if self.binds {
                 let skew = if is_aligned { b.b32(0) } else { b.input(Input::Resolved, skew_word(descriptor)) };
                 // Rounding changes nothing, and lets later passes see that.
                 let skew = if self.key.has(DWORDS_ALIGNED) { skew.and(!3) } else { skew };
                 let records = b.input(Input::Resolved, records_word(descriptor));
-                Buffer { origin: Origin::Binding(descriptor), skew, records, fields, shape, least_records }
+                BufferView { origin: BufferBase::Binding(descriptor), skew, records, fields, shape, least_records }
             } else {
-                Buffer {
+                BufferView {
                     fields,
                     shape,
                     least_records,
                     ..buffer_at_address(words, is_aligned, (!shares_code).then_some(descriptor))
                 }
             };
-            if shape.has(Shape::EMPTY) {
+            if shape.has(BufferShape::EMPTY) {
                 (buffer.records, buffer.least_records) = (b.b32(0), 0);
             }
             if candidates.len() == 1 {
@@ -157,9 +157,16 @@ impl Lowering<'_> {
 }
 
 /// The V# that the code has in `words`.
-fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool, descriptor: Option<u32>) -> Buffer<'b> {
+fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool, descriptor: Option<u32>) -> BufferView<'b> {
     let low = if words[0].op() == Op::Traced { words[0].arg(0) } else { words[0] };
     let (low, skew) = if is_aligned { (low, low.b32(0)) } else { (low.and(!3), low.and(3)) };
-    let origin = Origin::Address(low.pack(words[1].and(BASE_HIGH.mask())), descriptor);
-    Buffer { origin, skew, records: words[2], fields: [words[1], words[3]], shape: Shape([0; 2]), least_records: 0 }
+    let origin = BufferBase::Address(low.pack(words[1].and(BASE_HIGH.mask())), descriptor);
+    BufferView {
+        origin,
+        skew,
+        records: words[2],
+        fields: [words[1], words[3]],
+        shape: BufferShape([0; 2]),
+        least_records: 0,
+    }
 }

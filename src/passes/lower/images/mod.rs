@@ -12,21 +12,26 @@ use crate::error::Result;
 use crate::ir::attr::Access;
 use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
-use crate::isa::{Layout, s_sharp, t_sharp};
+use crate::isa::{FormatLayout, s_sharp, t_sharp};
 use crate::limits;
 use crate::resources::image_key::REFUSED;
 use crate::resources::key::{Key, SAMPLING_KNOWN};
-use crate::resources::plan::Plan;
+use crate::resources::plan::ResourcePlan;
 use crate::resources::strip_traces;
 use crate::texture::{ImageStorage, ImageWork, misuse};
-use views::{Binder, Source};
+use views::{Binder, KnownDescriptor};
 
 /// The most pairs of an image and a sampler that one op is specialized for.
 const MOST_PAIRS: usize = 8;
 
 /// Replaces image ops with plain accesses for the CPU, as far as the key allows, or binds them for Vulkan. Gives
 /// what it assumed.
-pub fn images(function: &mut Function, plan: &Plan, key: &Key, addressing: Addressing) -> Result<Vec<&'static str>> {
+pub fn images(
+    function: &mut Function,
+    plan: &ResourcePlan,
+    key: &Key,
+    addressing: Addressing,
+) -> Result<Vec<&'static str>> {
     let mut binder = (addressing == Addressing::Bindings).then(|| Binder::new(function, plan));
     let count = function.value_count();
     let is_guest_op = |function: &Function, value: Value| function.op(value).is_image() && (value.0 as usize) < count;
@@ -74,14 +79,19 @@ pub fn images(function: &mut Function, plan: &Plan, key: &Key, addressing: Addre
 }
 
 /// One pair of descriptors that an op may be given.
-struct Case<'b> {
-    sources: (Source<8>, Source<4>),
+struct DescriptorPair<'b> {
+    sources: (KnownDescriptor<8>, KnownDescriptor<4>),
     is_chosen: Sym<'b>,
 }
 
-type Cases<'b> = SmallVec<[Case<'b>; 1]>;
+type DescriptorPairs<'b> = SmallVec<[DescriptorPair<'b>; 1]>;
 
-fn cases<'b>(plan: &Plan, key: &Key, access: ImageAccess, operands: &ImageOperands<Sym<'b>>) -> Cases<'b> {
+fn cases<'b>(
+    plan: &ResourcePlan,
+    key: &Key,
+    access: ImageAccess,
+    operands: &ImageOperands<Sym<'b>>,
+) -> DescriptorPairs<'b> {
     let always = operands.mask.bool(true);
     let options = |word: Sym<'b>| {
         let set = if key.is_untraced() { &[] } else { plan.candidates(&word.builder.function(), word.value) };
@@ -97,21 +107,21 @@ fn cases<'b>(plan: &Plan, key: &Key, access: ImageAccess, operands: &ImageOperan
         images = options(always);
         samplers = options(always);
     }
-    let mut cases = Cases::new();
+    let mut cases = DescriptorPairs::new();
     for &(descriptor, part, is_image) in &images {
         let words = |part: &[u32]| [0, part[0], 0, part[1], 0, part[2], 0, 0];
-        let image = Source { descriptor, key: part.map(words) };
+        let image = KnownDescriptor { descriptor, key: part.map(words) };
         for &(descriptor, part, is_sampler) in &samplers {
-            let sampler = Source { descriptor, key: part.map(|part| from_fn(|index| part[index])) };
-            cases.push(Case { sources: (image, sampler), is_chosen: is_image.and(is_sampler) });
+            let sampler = KnownDescriptor { descriptor, key: part.map(|part| from_fn(|index| part[index])) };
+            cases.push(DescriptorPair { sources: (image, sampler), is_chosen: is_image.and(is_sampler) });
         }
     }
     cases
 }
 
 /// An expansion reads the descriptors from the code, so one serves all cases if their keys are alike.
-fn distinct(mut cases: Cases<'_>) -> Cases<'_> {
-    let keys = |case: &Case| (case.sources.0.key, case.sources.1.key);
+fn distinct(mut cases: DescriptorPairs<'_>) -> DescriptorPairs<'_> {
+    let keys = |case: &DescriptorPair| (case.sources.0.key, case.sources.1.key);
     if cases.iter().all(|case| keys(case) == keys(&cases[0])) {
         let image = cases[0].sources.0.descriptor;
         let is_one_image = cases.iter().all(|case| case.sources.0.descriptor == image);
@@ -123,9 +133,9 @@ fn distinct(mut cases: Cases<'_>) -> Cases<'_> {
 
 /// Lowers each case under its own mask, and selects among the results.
 fn merge<'b>(
-    cases: &[Case<'b>],
+    cases: &[DescriptorPair<'b>],
     operands: ImageOperands<Sym<'b>>,
-    mut lower: impl FnMut(&Case<'b>, ImageOperands<Sym<'b>>) -> [Sym<'b>; 4],
+    mut lower: impl FnMut(&DescriptorPair<'b>, ImageOperands<Sym<'b>>) -> [Sym<'b>; 4],
 ) -> [Sym<'b>; 4] {
     if let [only] = cases {
         return lower(only, operands);
@@ -136,7 +146,7 @@ fn merge<'b>(
     })
 }
 
-impl<'b> Case<'b> {
+impl<'b> DescriptorPair<'b> {
     /// The rest runs lane by lane, which also reports what is refused.
     fn can_expand(&self, access: ImageAccess) -> bool {
         let (Some(image), sampler) = (self.sources.0.key, self.sources.1.key) else { return false };
@@ -144,7 +154,7 @@ impl<'b> Case<'b> {
         let is_simple = |sampler: [u32; 4]| !access.may_be_anisotropic(&sampler);
         image[5] & REFUSED == 0
             && misuse(access, format).is_none()
-            && !matches!(format.layout, Layout::Compressed(_))
+            && !matches!(format.layout, FormatLayout::Compressed(_))
             && (!access.has_sampler() || sampler.is_some_and(is_simple))
     }
 

@@ -14,8 +14,8 @@ use crate::ir::attr::{Access, Float, Space};
 use crate::ir::expand::formats::{Texel, choose};
 use crate::ir::image::{Action, IMAGE_WORDS, ImageAccess, ImageOperands, Lod, QUAD_CORNERS};
 use crate::ir::{Function, Known, Op, Sym, Type, Value, Word};
-use crate::isa::{Format, Layout, Numeric, s_sharp, t_sharp};
-use crate::resources::plan::Plan;
+use crate::isa::{Format, FormatLayout, Numeric, s_sharp, t_sharp};
+use crate::resources::plan::ResourcePlan;
 use crate::resources::samplers::{changes_gamma, has_black_border, needs_software};
 use crate::resources::texture_uses::has_instruction;
 use crate::texture::{ImageWork, TexelPosition, Texels, sample};
@@ -29,7 +29,7 @@ const NO_SWIZZLE: u32 = 0o7654;
 
 /// What is known of a descriptor.
 #[derive(Clone, Copy)]
-pub struct Source<const N: usize> {
+pub struct KnownDescriptor<const N: usize> {
     /// Its index in the plan, if it is traced.
     pub descriptor: Option<u32>,
     pub key: Option<[u32; N]>,
@@ -43,7 +43,7 @@ pub struct Binder {
 }
 
 impl Binder {
-    pub fn new(function: &Function, plan: &Plan) -> Self {
+    pub fn new(function: &Function, plan: &ResourcePlan) -> Self {
         let mut written = (HashSet::new(), HashSet::new());
         for site in function.values().filter(|&site| matches!(function.op(site), Op::ImageStore | Op::ImageAtomic)) {
             let word = function.arg(site, IMAGE_WORDS.start);
@@ -64,7 +64,7 @@ impl Binder {
         pc: u32,
         access: ImageAccess,
         operands: ImageOperands<Sym<'b>>,
-        (image, sampler): (Source<8>, Source<4>),
+        (image, sampler): (KnownDescriptor<8>, KnownDescriptor<4>),
     ) -> Result<[Sym<'b>; 4]> {
         // Vulkan's key has zeros for a sampler that is left to the host, whose fields are then read at run time.
         let sampler_key = sampler.key.filter(|key| *key != [0; 4]);
@@ -87,7 +87,7 @@ impl Binder {
         });
         let dst_sel =
             image.key.map_or(work.image.field(t_sharp::DST_SEL), |key| work.zero().b32(t_sharp::DST_SEL.get(&key)));
-        let site = Site { work, format, image: image.descriptor, sampler: sampler.descriptor, dst_sel };
+        let site = BoundImageOp { work, format, image: image.descriptor, sampler: sampler.descriptor, dst_sel };
         let components = if !access.has_sampler() {
             let is_written = image.descriptor.is_some_and(|descriptor| self.written.0.contains(&descriptor))
                 || self.written.1.contains(&operands.image[0].value)
@@ -99,7 +99,7 @@ impl Binder {
                     may be anisotropic, could not be traced";
                 return Err(Error::HostLacks { pc: Some(pc), what: what.into() });
             }
-            sample(&work, &site.texel(), &mut Fetcher::new(&site))
+            sample(&work, &site.texel(), &mut TexelFetcher::new(&site))
         } else {
             site.sample(self.has_derivatives)
         };
@@ -110,7 +110,7 @@ impl Binder {
 
 /// An op with one pair of descriptors.
 #[derive(Clone, Copy)]
-struct Site<'b> {
+struct BoundImageOp<'b> {
     work: ImageWork<Sym<'b>>,
     format: Option<Format>,
     /// The indices of the descriptors that are traced.
@@ -119,7 +119,7 @@ struct Site<'b> {
     dst_sel: Sym<'b>,
 }
 
-impl<'b> Site<'b> {
+impl<'b> BoundImageOp<'b> {
     /// Whether the image's format has a property. If the key lacks the format, the code reads it from the T#.
     fn has(&self, property: impl Fn(Format) -> bool) -> Sym<'b> {
         let zero = self.work.zero();
@@ -308,15 +308,15 @@ impl<'b> Site<'b> {
 }
 
 /// Texels for a filter in the shader.
-struct Fetcher<'s, 'b> {
-    site: &'s Site<'b>,
+struct TexelFetcher<'s, 'b> {
+    site: &'s BoundImageOp<'b>,
     /// Whether the sampler reads the view's `Unorm` channels as `Srgb`, and whether it does the reverse.
     forces_degamma: Sym<'b>,
     skips_degamma: Sym<'b>,
 }
 
-impl<'s, 'b> Fetcher<'s, 'b> {
-    fn new(site: &'s Site<'b>) -> Self {
+impl<'s, 'b> TexelFetcher<'s, 'b> {
+    fn new(site: &'s BoundImageOp<'b>) -> Self {
         let (sampler, never) = (site.work.sampler, site.work.zero().bool(false));
         // A traced sampler that changes the gamma is in the key, or else `general_refusal` stops it.
         if site.sampler.is_some() && sampler.key.is_none() {
@@ -338,12 +338,12 @@ fn reinterpret<'b>(applies: Sym<'b>, channels: [Sym<'b>; 4], from: Numeric, to: 
     if applies.bits() == Some(0) {
         return channels;
     }
-    let bytes = |numeric| Texel::new(Format { number: 0, layout: Layout::Plain([8; 4]), numeric }, channels[0]);
+    let bytes = |numeric| Texel::new(Format { number: 0, layout: FormatLayout::Plain([8; 4]), numeric }, channels[0]);
     let changed = bytes(to).decode(bytes(from).encode(channels));
     from_fn(|channel| applies.select(changed[channel], channels[channel]))
 }
 
-impl<'b> Texels<Sym<'b>> for Fetcher<'_, 'b> {
+impl<'b> Texels<Sym<'b>> for TexelFetcher<'_, 'b> {
     /// Counted from the view's first.
     type Level = Sym<'b>;
 

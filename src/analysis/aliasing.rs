@@ -27,7 +27,7 @@ pub struct Aliasing<'k> {
 
 /// A piece of memory that accesses go to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Extent {
+pub enum MemoryExtent {
     /// LDS, GDS, or what is a lane's own.
     OnChip(Space),
     /// The guest memory of a traced descriptor, by its number.
@@ -44,28 +44,28 @@ pub enum Extent {
 }
 
 impl Aliasing<'_> {
-    pub fn extent(&self, function: &Function, access: Value) -> Extent {
+    pub fn extent(&self, function: &Function, access: Value) -> MemoryExtent {
         if let Some(operands) = image_operands(function, access) {
             // An op that is bound to a traced image has that descriptor's number. See `BoundTo`.
             let is_bound = ImageAccess::from_attr(function.attr(access)).bound;
             let descriptor =
                 function.bits(operands.binding[1]).filter(|&number| is_bound && number != u64::from(u32::MAX));
-            return descriptor.map_or(Extent::Anywhere, |number| Extent::Range(number as u32));
+            return descriptor.map_or(MemoryExtent::Anywhere, |number| MemoryExtent::Range(number as u32));
         }
         let attr = Access::from_attr(function.attr(access));
         match (attr.space, attr.range()) {
-            (_, Some(range)) => Extent::Range(range),
+            (_, Some(range)) => MemoryExtent::Range(range),
             (Space::Global, None) if self.distinct_pointers => {
-                pointer_extent(function, function.arg(access, 1)).unwrap_or(Extent::Anywhere)
+                pointer_extent(function, function.arg(access, 1)).unwrap_or(MemoryExtent::Anywhere)
             }
-            (Space::Global, None) => Extent::Anywhere,
-            (space, None) => Extent::OnChip(space),
+            (Space::Global, None) => MemoryExtent::Anywhere,
+            (space, None) => MemoryExtent::OnChip(space),
         }
     }
 
     /// Whether a write to one of the two can change the other.
-    pub fn may_share(&self, a: Extent, b: Extent) -> bool {
-        use Extent::*;
+    pub fn may_share(&self, a: MemoryExtent, b: MemoryExtent) -> bool {
+        use MemoryExtent::*;
         let overlaps =
             |range: u32| self.overlapping.get(range as usize / 32).is_none_or(|bits| bits >> (range % 32) & 1 != 0);
         match (a, b) {
@@ -92,11 +92,12 @@ pub fn as_plain(function: &Function, access: Value) -> (Op, Access) {
 }
 
 pub fn image_operands(function: &Function, access: Value) -> Option<ImageOperands<Value>> {
-    let (attr, args) = (function.attr(access), function.args(access).iter().copied());
+    let attr = function.attr(access);
+    let args = function.args(access).iter().copied();
     function.op(access).is_image().then(|| ImageOperands::parse(ImageAccess::from_attr(attr), Function::ZERO, args))
 }
 
-fn pointer_extent(function: &Function, address: Value) -> Option<Extent> {
+fn pointer_extent(function: &Function, address: Value) -> Option<MemoryExtent> {
     let mut pointers = Vec::new();
     find_pointers(function, address, None, MAX_DEPTH, &mut pointers)?;
     let first = *pointers.first()?;
@@ -110,7 +111,7 @@ fn find_pointers(
     address: Value,
     phi: Option<Value>,
     depth: u32,
-    pointers: &mut Vec<Extent>,
+    pointers: &mut Vec<MemoryExtent>,
 ) -> Option<()> {
     let depth = depth.checked_sub(1)?;
     match (function.op(address), function.args(address)) {
@@ -130,7 +131,7 @@ fn find_pointers(
     Some(())
 }
 
-fn pointer_from(function: &Function, source: Value) -> Option<Extent> {
+fn pointer_from(function: &Function, source: Value) -> Option<MemoryExtent> {
     let is_in_registers = match function.op(source) {
         Op::Input => Input::from_attr(function.attr(source)).0 == Input::UserData,
         Op::Load | Op::Extract => false,
@@ -138,7 +139,7 @@ fn pointer_from(function: &Function, source: Value) -> Option<Extent> {
     };
     let mut hasher = Xxh3Default::new();
     hash_origin(function, source, MAX_DEPTH, &mut hasher)?;
-    Some(Extent::Pointer { origin: hasher.finish(), is_in_registers })
+    Some(MemoryExtent::Pointer { origin: hasher.finish(), is_in_registers })
 }
 
 /// Hashes a value that comes from registers and from scalar loads at fixed offsets. However such a dword was loaded,

@@ -12,7 +12,8 @@ use crate::entity::Table;
 use crate::ir::attr::{Access, Input, Space};
 use crate::ir::{Block, Class, Function, Op, Value};
 
-/// Sweeps, and visits of each block, after which the threads count as apart everywhere but in the entry.
+/// Past this many sweeps, or visits for each block, the analysis gives up. The threads then count as apart everywhere
+/// but in the entry.
 const MAX_SWEEPS: usize = 12;
 const VISITS_PER_BLOCK: usize = 32;
 
@@ -35,7 +36,7 @@ const END: Destination = Destination { block: Block(u32::MAX), header: None };
 impl Convergence {
     pub fn new(function: &Function, loops: &Loops) -> Self {
         let unmarked = Table::filled(function.blocks.len(), false);
-        let mut finder = Finder {
+        let mut finder = PartingFinder {
             function,
             loops,
             differs: function.table(false),
@@ -58,7 +59,7 @@ impl Convergence {
     }
 }
 
-struct Finder<'f> {
+struct PartingFinder<'f> {
     function: &'f Function,
     loops: &'f Loops,
     differs: Table<Value, bool>,
@@ -68,7 +69,7 @@ struct Finder<'f> {
     visits: usize,
 }
 
-impl Finder<'_> {
+impl PartingFinder<'_> {
     /// Says whether it found anything that an earlier block depends on, or nothing if it ran out of visits.
     fn sweep(&mut self) -> Option<bool> {
         let function = self.function;
@@ -115,6 +116,7 @@ impl Finder<'_> {
     fn follow_parted_threads(&mut self, branch: Block) -> Option<()> {
         let mut open = BTreeSet::new();
         self.leave(branch, &mut open);
+        // Advance the threads that are furthest behind, until all are on their way to one place.
         while open.len() > 1 {
             let Destination { block, header } = open.pop_first()?;
             // If some threads enter or repeat a loop and others do not, they are apart in all of it.
@@ -125,6 +127,7 @@ impl Finder<'_> {
                 self.apart[member] = true;
                 self.leave(member, &mut open);
             }
+            // The edges within the blocks that were just marked have been dealt with.
             let is_outside = |next: &Destination| match next.header {
                 Some(header) => header.0 < first,
                 None => next.block > last,

@@ -1,4 +1,7 @@
 //! The lanes in which each value matters. In the others it could be anything, and the shader would do the same.
+//!
+//! Demand flows backwards, from the instructions that have to run to their operands. If `select %m, %a, %b` is only
+//! stored under the mask `%m`, then the `select` and `%a` matter in the lanes of `%m`, and `%b` matters in none.
 
 use std::rc::Rc;
 
@@ -21,28 +24,37 @@ pub struct Lanes {
 
 impl Lanes {
     pub fn new(function: &Function, analyses: &Analyses) -> Self {
-        let (dominators, loops) = (analyses.dominators(function), analyses.loops(function));
+        let dominators = analyses.dominators(function);
+        let loops = analyses.loops(function);
         let mut masks = Masks::new(function, &loops);
         let occupancy = Occupancy::new(function, &dominators, &mut masks);
         let mut is_mask = function.table(false);
         if !masks.is_empty() {
-            let users = function.values().filter(|&user| function.op(user) == Op::Any || !function.op(user).is_pure());
-            users.for_each(|user| function.args(user).first().into_iter().for_each(|&mask| is_mask[mask] = true));
+            function.values().for_each(|user| {
+                let takes_mask = function.op(user) == Op::Any || !function.op(user).is_pure();
+                if takes_mask && let Some(&mask) = function.args(user).first() {
+                    is_mask[mask] = true;
+                }
+            });
         }
         Self { dominators, loops, masks, occupancy, is_mask }
     }
 
-    /// The lanes in which operand `index` matters to `user`, which matters in `demand`, or has to run.
+    /// The lanes in which operand `index` matters to `user`, given that `user` matters in the lanes of `demand`.
     #[inline]
     pub fn of_operand(&mut self, function: &Function, user: Value, index: usize, demand: Set) -> Set {
         let masks = &mut self.masks;
         let arg = |index: usize| masks.of(function.arg(user, index));
-        // Only one of two bools can excuse the other: the one that is surely a mask, or else the older one.
+        // In `a & b`, `a` does not matter where `b` is false, nor `b` where `a` is false. But only one of those two
+        // rules may be used: in a lane where both are false, both could otherwise be changed to true. `a | b` is alike.
+        // If just one operand is surely a mask, it matters everywhere anyway, so the rule is used for the other.
+        // Otherwise it is used for the later one, which is usually a new condition that narrows an older mask.
         let is_condition = || {
             let [own, other] = [index, 1 - index].map(|index| function.arg(user, index));
             function.ty(user) == Type::Bool
                 && match (self.is_mask[own], self.is_mask[other]) {
-                    (own, other) if own != other => other,
+                    (false, true) => true,
+                    (true, false) => false,
                     _ => masks.is_later(own, other),
                 }
         };
@@ -52,31 +64,38 @@ impl Lanes {
             Op::And if is_condition() => masks.sets.and(demand, arg(1 - index)),
             Op::Or if is_condition() => masks.sets.minus(demand, arg(1 - index)),
             Op::Phi => return masks.before_edge(function, demand, function.block(user), index),
+            // It reads a lane of its mask, unless the mask is empty.
             Op::ReadFirst if index == 1 => {
                 let mask = arg(0);
                 return if self.occupancy.holds_lane(masks, mask, function.block(user)) { mask } else { Set::ALL };
             }
-            // If a lane is in a mask of whole quads, so is any that it reads.
+            // A lane reads only its own quad. So if the lanes that matter lie within a mask of whole quads, those that
+            // they read do too. The mask that the source was selected by is the one that is tried.
             Op::QuadShuffle => {
                 let mask = function.matches(function.arg(user, 0), Op::Select).map(|[mask, _, _]| mask);
                 let quads = mask.filter(|&mask| function.op(mask) == Op::QuadAny).map(|mask| masks.of(mask));
                 return quads.filter(|&quads| masks.sets.within(demand, quads)).unwrap_or(Set::ALL);
             }
             Op::AnyLocal => return Set::ALL,
+            // The lane number is a scalar, which all lanes share.
             Op::WriteLane if index == 2 => return Set::ALL,
             op => match op.class() {
                 Class::Quad | Class::Wave | Class::Exit => return Set::ALL,
+                // An access's first operand is its mask. The others matter only within that mask, and in all of it
+                // if the access has an effect or may fault.
                 Class::Read | Class::Effect if index == 0 => return Set::ALL,
                 Class::Read | Class::Effect if function.must_run(user) => return arg(0),
                 Class::Read => masks.sets.and(demand, arg(0)),
                 _ => return demand,
             },
         };
+        // If the narrower set is too costly to build, the wider one is still right.
         narrower.unwrap_or(demand)
     }
 }
 
 pub struct Demand {
+    /// The lanes in which some user needs the value's result.
     of: Table<Value, Set>,
     /// What was last passed on to the operands: `of`, or all lanes for an instruction that has to run.
     passed: Table<Value, Set>,
@@ -99,11 +118,13 @@ impl Demand {
         this
     }
 
+    /// Passes on the demands that have grown in a block. Says whether one was a loop phi's, which needs another sweep.
     fn sweep(&mut self, function: &Function, lanes: &mut Lanes, block: Block, widen: bool) -> bool {
         let mut changed = false;
         let data = &function.blocks[block];
         for &user in data.insts.iter().rev() {
-            if self.passed[user] != if function.must_run(user) { Set::ALL } else { self.of[user] } {
+            let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
+            if self.passed[user] != demand {
                 self.pass_on(function, lanes, user);
             }
         }
@@ -123,6 +144,7 @@ impl Demand {
     fn pass_on(&mut self, function: &Function, lanes: &mut Lanes, user: Value) {
         let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
         self.passed[user] = demand;
+        // Most ops need their operands in just the lanes where they matter themselves, which saves asking.
         let is_plain =
             function.op(user).is_arithmetic() && function.op(user) != Op::Select && function.ty(user) != Type::Bool;
         for (index, &arg) in function.args(user).iter().enumerate() {
@@ -134,12 +156,13 @@ impl Demand {
         }
     }
 
-    /// All lanes for an instruction that has to run.
+    /// The lanes in which the value matters, which are all lanes for an instruction that has to run.
     #[inline]
     pub fn of(&self, value: Value) -> Set {
         self.passed[value]
     }
 
+    /// The lanes in which its result is needed, whether or not it has to run.
     #[inline]
     pub fn of_result(&self, value: Value) -> Set {
         self.of[value]

@@ -66,8 +66,10 @@ mod tests {
     fn an_analysis_is_kept_until_what_it_describes_changes() {
         let text =
             "%u = input.b32 [user_data] \n %c = eq.bool %u, 0 \n branch %c, a, b \n a: \n return \n b: \n return";
-        let (mut function, analyses) = (parse(text).unwrap(), Analyses::default());
-        let (dominators, uniformity) = (analyses.dominators(&function), analyses.uniformity(&function));
+        let mut function = parse(text).unwrap();
+        let analyses = Analyses::default();
+        let dominators = analyses.dominators(&function);
+        let uniformity = analyses.uniformity(&function);
         assert!(Rc::ptr_eq(&uniformity, &analyses.uniformity(&function)));
 
         let comparison = function.values().find(|&value| function.op(value) == Op::Eq).unwrap();

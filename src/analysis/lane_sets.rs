@@ -14,7 +14,7 @@ impl Set {
 }
 
 #[derive(Clone, Copy)]
-struct Node {
+struct DiagramNode {
     /// 0 for the two leaves.
     variable: u32,
     unset: Set,
@@ -22,8 +22,9 @@ struct Node {
     height: u32,
 }
 
-/// An unrolled loop with an early exit adds one for each turn.
+/// The most variables on a path through a diagram. An unrolled loop with an early exit adds one for each turn.
 const MAX_HEIGHT: u32 = 256;
+/// How many nodes one operation may visit.
 const MAX_STEPS: u32 = 600;
 
 #[inline]
@@ -32,7 +33,7 @@ fn mix(a: u32, b: u32, c: u32) -> u64 {
 }
 
 pub struct LaneSets {
-    nodes: Vec<Node>,
+    nodes: Vec<DiagramNode>,
     unique: HashTable<Set>,
     /// Results of `choose`, by a hash of its operands.
     cache: Vec<[Set; 4]>,
@@ -45,7 +46,7 @@ pub struct LaneSets {
 impl LaneSets {
     /// For a function with about that many masks.
     pub fn new(masks: usize) -> Self {
-        let leaf = |leaf| Node { variable: 0, unset: leaf, set: leaf, height: 0 };
+        let leaf = |leaf| DiagramNode { variable: 0, unset: leaf, set: leaf, height: 0 };
         let mut nodes = Vec::with_capacity(2 + 4 * masks);
         nodes.extend([leaf(Set::NONE), leaf(Set::ALL)]);
         let cache = vec![[Set::NONE; 4]; (16 * masks).next_power_of_two().min(1 << 12)];
@@ -64,6 +65,7 @@ impl LaneSets {
         self.node(variable, Set::NONE, Set::ALL).unwrap_or(Set::ALL)
     }
 
+    /// The one diagram that is `set` where the variable holds, and `unset` where it does not.
     fn node(&mut self, variable: u32, unset: Set, set: Set) -> Option<Set> {
         if unset == set {
             return Some(set);
@@ -77,14 +79,17 @@ impl LaneSets {
         if let Some(&known) = unique.find(hash(wanted), |&node| key(node) == wanted) {
             return Some(known);
         }
-        let new = (height <= MAX_HEIGHT).then_some(Set(nodes.len() as u32))?;
+        if height > MAX_HEIGHT {
+            return None;
+        }
+        let new = Set(nodes.len() as u32);
         unique.insert_unique(hash(wanted), new, |&node| hash(key(node)));
-        nodes.push(Node { variable, unset, set, height });
+        nodes.push(DiagramNode { variable, unset, set, height });
         Some(new)
     }
 
     #[inline]
-    fn get(&self, set: Set) -> Node {
+    fn get(&self, set: Set) -> DiagramNode {
         self.nodes[set.0 as usize]
     }
 
@@ -107,6 +112,7 @@ impl LaneSets {
         }
     }
 
+    /// Does `choose` for each value of the highest variable in the three sets.
     fn split(&mut self, condition: Set, a: Set, b: Set) -> Option<Set> {
         let slot = mix(condition.0, a.0, b.0) as usize & (self.cache.len() - 1);
         let [x, y, z, result] = self.cache[slot];

@@ -28,11 +28,14 @@ impl Loops {
             last[header] = Some(end);
             found.push((header, end));
         }
+        // Going forwards, `found` holds the loops around the block, the innermost on top.
         found.clear();
         for block in function.blocks.keys() {
             while found.pop_if(|(_, end)| *end < block).is_some() {}
             outer[block] = found.last().map(|&(header, _)| header);
-            found.extend(last[block].map(|end| (block, end)));
+            if let Some(end) = last[block] {
+                found.push((block, end));
+            }
         }
         Self { last, outer }
     }

@@ -1,8 +1,24 @@
 //! Each bool as a `Set` of lanes, so that equal masks are recognised and one can be shown to lie within another.
 //!
-//! The variables are the bools that are not bit logic (comparisons, mostly), loop phis, and which edge a join was
-//! reached by. They are numbered in program order. All that is found here holds however branches on `any` are decided,
-//! as long as one is never skipped for a lane that asked for it, so it holds for any wave width.
+//! A set is a formula over *variables*, each of which is true or false for one lane. The variables are the bools that
+//! are not bit logic (comparisons, mostly), loop phis, and which edge a join was reached by.
+//!
+//! - Two bools with the same set are equal in every lane. Two different sets prove nothing.
+//! - A bool that cannot be expressed, or whose formula grows too large, is its own variable. That is always right.
+//! - Variables are numbered in program order, so those of one block, or of one loop, are a range.
+//! - All that is found here holds however branches on `any` are decided, as long as one is never skipped for a lane
+//!   that asked for it. So it holds for any wave width.
+//!
+//! ```text
+//! b0:   %then = and %exec, %c               exec & c
+//!       %else = xor %exec, %then            exec & !c
+//!       %both = or %then, %else             exec, so this is %exec again
+//! loop: %live = phi b0:%both, loop:%next    exec & v, where v is the phi's own variable
+//!       %next = and %live, %again           exec & v & again
+//! ```
+//!
+//! The set of `%live` starts as the guess that it only ever loses lanes. It is true on entry, and under that guess
+//! `%next` lies within `%exec` too, so by induction it is true of every iteration.
 
 use super::Loops;
 use super::lane_sets::{LaneSets, Set};
@@ -13,7 +29,8 @@ use crate::ir::{Block, Function, Op, Type, Value};
 const MAX_EDGES: usize = 8;
 const MAX_LOOP_MASKS: usize = 48;
 
-/// A loop is swept again for each guess at its phis, and for each loop around it. This many visits of each variable.
+/// A loop is swept again for each guess at its phis, and for each loop around it. Those sweeps together may visit this
+/// many variables for each one in the function.
 const VISITS_PER_VARIABLE: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -23,7 +40,8 @@ enum Variable {
     Edge(usize),
 }
 
-/// What a loop's phi is in every iteration. These are the shapes that compilers give EXEC and its companions.
+/// What a loop's phi is in every iteration, from the strongest claim to the weakest.
+/// These are the shapes that compilers give EXEC and its companions.
 #[derive(Clone, Copy, PartialEq)]
 enum Invariant {
     /// What it was on entry.
@@ -48,11 +66,13 @@ pub struct Masks {
     invariants: Vec<Invariant>,
     /// Each block's first variable, and after the last block their number.
     first: Table<Block, u32>,
+    /// How many more variables the sweeps of loops may visit.
     visits: usize,
 }
 
 impl Masks {
     pub fn new(function: &Function, loops: &Loops) -> Self {
+        // Number the variables. A join needs one for each edge but its first, which is taken if no other is.
         let mut variables = vec![Variable::Edge(0)];
         let mut first = Table::with_capacity(function.blocks.len() + 1);
         let is_bool = |value: &Value| function.ty(*value) == Type::Bool;
@@ -62,7 +82,9 @@ impl Masks {
             if loops.last(block).is_none() && data.preds.len() <= MAX_EDGES && data.phis.iter().any(is_bool) {
                 variables.extend((1..data.preds.len()).map(Variable::Edge));
             }
-            function.values_in(block).filter(is_bool).for_each(|value| variables.push(Variable::Bool(value)));
+            function.values_in(block).filter(is_bool).for_each(|value| {
+                variables.push(Variable::Bool(value));
+            });
         }
         first.push(variables.len() as u32);
         let mut of = function.table(Set::NONE);
@@ -77,6 +99,8 @@ impl Masks {
         let visits = VISITS_PER_VARIABLE * variables.len();
         let mut this = Self { sets: LaneSets::new(variables.len()), of, number, variables, invariants, first, visits };
 
+        // Define each bool from its operands, with nothing assumed of loop phis. Where a loop ends, all of its masks
+        // are known, so its phis' invariants can be found. Inner loops are done first.
         for block in function.blocks.keys() {
             this.sweep(function, block, block);
             let mut header = loops.innermost(block);
@@ -122,10 +146,12 @@ impl Masks {
             .filter_map(|variable| if let Variable::Bool(value) = variable { Some(*value) } else { None })
     }
 
+    /// The variables of the blocks from `from` to `to`, both included.
     fn range(&self, from: Block, to: Block) -> std::ops::Range<u32> {
         self.first[from]..self.first[Block::new(to.index() + 1)]
     }
 
+    /// Computes the sets of the bools in those blocks, under the invariants that are assumed at present.
     fn sweep(&mut self, function: &Function, from: Block, to: Block) {
         for variable in self.range(from, to) {
             if let Variable::Bool(value) = self.variables[variable as usize] {
@@ -135,6 +161,7 @@ impl Masks {
         }
     }
 
+    /// A bool's set in terms of its operands', or `None` if it has to be its own `variable`.
     fn define(&mut self, function: &Function, value: Value, variable: u32) -> Option<Set> {
         let arg = |index: usize| self.of[function.arg(value, index)];
         match function.op(value) {
@@ -144,7 +171,9 @@ impl Masks {
             Op::Not => self.sets.minus(Set::ALL, arg(0)),
             Op::Select => self.sets.select(arg(0), arg(1), arg(2)),
             Op::QuadAny => {
-                let (own, others) = (arg(0), self.sets.variable(variable));
+                // It holds in the operand's lanes, and in some others of which nothing is known.
+                let own = arg(0);
+                let others = self.sets.variable(variable);
                 self.sets.or(own, others)
             }
             Op::Phi
@@ -162,7 +191,8 @@ impl Masks {
         if args.len() > MAX_EDGES {
             return None;
         }
-        // Code that is skipped when a mask is empty often changes nothing outside that mask.
+        // Code that is skipped when a mask is empty often changes nothing outside that mask. Then one operand equals
+        // each of the others in all lanes that can arrive by the other's edge, and the phi is that operand.
         for &candidate in args {
             let stands_for = |(edge, &arg): (usize, &Value)| {
                 let possible = self.possible_on_edge(function, block, edge);
@@ -172,6 +202,7 @@ impl Masks {
                 return Some(self.of[candidate]);
             }
         }
+        // Otherwise the edges' variables choose among the operands.
         (self.first[block]..).zip(&args[1..]).try_fold(self.of[args[0]], |others, (variable, &arg)| {
             let taken = self.sets.variable(variable);
             self.sets.select(taken, self.of[arg], others)
@@ -193,6 +224,7 @@ impl Masks {
         sets.next().filter(|&first| sets.all(|other| other == first))
     }
 
+    /// The set that the phi's assumed invariant gives it.
     fn define_loop_phi(&mut self, function: &Function, phi: Value, variable: u32) -> Option<Set> {
         let of_other = |this: &mut Self, other: Value| {
             let variable = this.number[other];
@@ -202,11 +234,13 @@ impl Masks {
             Invariant::Constant => self.on_entry(function, phi),
             Invariant::Same(other) => of_other(self, other),
             Invariant::LeftFrom(other) => {
-                let (before, now) = (self.on_entry(function, other)?, of_other(self, other)?);
+                let before = self.on_entry(function, other)?;
+                let now = of_other(self, other)?;
                 self.sets.minus(before, now)
             }
             Invariant::Shrinking => {
-                let (before, now) = (self.on_entry(function, phi)?, self.sets.variable(variable));
+                let before = self.on_entry(function, phi)?;
+                let now = self.sets.variable(variable);
                 self.sets.and(before, now)
             }
             Invariant::Unknown => None,
@@ -217,10 +251,13 @@ impl Masks {
     fn find_invariants(&mut self, function: &Function, header: Block, last: Block) {
         let is_bool = |phi: &Value| function.ty(*phi) == Type::Bool;
         let phis: Vec<Value> = function.blocks[header].phis.iter().copied().filter(is_bool).collect();
-        let (first, size) = (self.first[header] as usize, self.range(header, last).len());
+        let first = self.first[header] as usize;
+        let size = self.range(header, last).len();
         if phis.is_empty() || phis.len() > MAX_LOOP_MASKS || self.visits < size {
             return;
         }
+        // The guesses at phi `index`, strongest first. It can only be the same as an earlier phi, so that no two are
+        // defined by each other.
         let guess = |index: usize, rank: usize| match rank.checked_sub(1) {
             None => Invariant::Constant,
             Some(other) if other < index => Invariant::Same(phis[other]),
@@ -229,22 +266,27 @@ impl Masks {
             Some(_) => Invariant::Unknown,
         };
         let mut ranks = vec![0; phis.len()];
-        // Only what is true on entry may be assumed. The sets that were found with no assumption can rule out none.
+        // The first round checks only the edges into the loop. The sets on the back edges were computed with nothing
+        // assumed, so they would refute guesses that induction can prove.
         let mut check_iteration = false;
         loop {
             let mut weakened = !check_iteration;
             for (index, rank) in ranks.iter_mut().enumerate() {
                 while !self.holds(function, phis[index], guess(index, *rank), check_iteration) {
-                    (*rank, weakened) = (*rank + 1, true);
+                    *rank += 1;
+                    weakened = true;
                 }
                 self.invariants[first + index] = guess(index, *rank);
             }
+            // Every guess holds on entry and survives an iteration that assumes them all, which proves them.
             if !weakened {
                 return;
             }
+            // Compute the loop's masks under the new guesses, for the next round to check.
             check_iteration = true;
             self.visits = self.visits.saturating_sub(size);
             if self.visits == 0 {
+                // The budget is spent and the guesses are unproven, so no set may rest on them.
                 self.invariants[first..][..phis.len()].fill(Invariant::Unknown);
                 return self.sweep(function, header, last);
             }
@@ -276,6 +318,8 @@ impl Masks {
     /// Given lanes in terms of `block` and what follows it, gives at least those lanes in terms of what precedes one
     /// of its edges.
     pub fn before_edge(&mut self, function: &Function, set: Set, block: Block, edge: usize) -> Set {
+        // The edge decides the block's edge variables and phis. Any other variable from the block on has no value yet,
+        // so a lane counts if it would for either value.
         let Self { sets, of, variables, first, .. } = self;
         let own = first[block]..first[Block::new(block.index() + 1)];
         let replacement = |variable: u32| match *variables.get(variable as usize).filter(|_| own.contains(&variable))? {
@@ -306,6 +350,7 @@ impl Masks {
             if is_bool && let Some(truth) = self.sets.decide(self.of[value], among) {
                 return if truth { Function::TRUE } else { Function::FALSE };
             }
+            // Step to an operand that equals the value in all lanes of `among`, if there is one.
             let part = match (function.op(value), function.args(value)) {
                 _ if among == Set::ALL || (is_bool && keep(value)) => None,
                 (Op::Select, &[condition, a, b]) => {

@@ -1,4 +1,7 @@
 //! Which masks surely hold a lane. This is a fact about the whole wave: it is not true of a part of one.
+//!
+//! The launch mask has a lane. So has `m` behind the "some" edge of a branch on `any(m)`, and so has a phi whose
+//! operand has one on every edge. A fact holds in all blocks that its own block dominates.
 
 use smallvec::SmallVec;
 
@@ -6,13 +9,16 @@ use super::{Masks, Set};
 use crate::entity::Table;
 use crate::ir::{Block, Dominators, Function, Op, Value};
 
-/// How many dominating facts a question looks at, and how often a wrong guess about loops is retried.
+/// How many dominating facts a question looks at.
 const MAX_FACTS: usize = 24;
+
+/// How often the analysis starts again after a wrong guess, before it assumes nothing of loop phis.
 const MAX_GUESSES: usize = 4;
 
 pub struct Occupancy {
-    /// An occupied set, and the index of the fact before it in the dominator tree. Index 0 is its own.
+    /// An occupied set, and the index of the fact before it in the dominator tree. Fact 0 is the first of all.
     facts: Vec<(Set, u32)>,
+    /// The index of the last fact that holds in each block.
     latest: Table<Block, u32>,
 }
 
@@ -23,6 +29,8 @@ impl Occupancy {
         let phis: Vec<Value> = masks.bools().filter(|&value| function.op(value) == Op::Phi).collect();
         let mut refuted = function.table(false);
         let mut guesses = 0;
+        // A loop's phi that has a lane on entry is assumed to have one always. If a back edge does not bear that out,
+        // facts may rest on a wrong guess, so all are found again without it.
         loop {
             let mut this = Self { facts: vec![(launched, 0)], latest: Table::filled(function.blocks.len(), 0) };
             let mut assumed: SmallVec<[Value; 8]> = SmallVec::new();
@@ -40,15 +48,20 @@ impl Occupancy {
                     let may_assume = !heads_loop || (guesses < MAX_GUESSES && !refuted[phi]);
                     if may_assume && this.on_edges(function, masks, phi, |pred| pred < block) {
                         this.add(block, masks.of(phi));
-                        assumed.extend(heads_loop.then_some(phi));
+                        if heads_loop {
+                            assumed.push(phi);
+                        }
                     }
                 }
             }
+            // What remains are the guesses that fail.
             assumed.retain(|&mut phi| !this.on_edges(function, masks, phi, |pred| pred >= function.block(phi)));
             if assumed.is_empty() {
                 return this;
             }
-            assumed.into_iter().for_each(|phi| refuted[phi] = true);
+            for phi in assumed {
+                refuted[phi] = true;
+            }
             guesses += 1;
         }
     }
@@ -58,6 +71,7 @@ impl Occupancy {
         self.latest[block] = self.facts.len() as u32 - 1;
     }
 
+    /// Whether the phi's operand has a lane on each edge from a `wanted` predecessor.
     fn on_edges(&self, function: &Function, masks: &mut Masks, phi: Value, wanted: impl Fn(Block) -> bool) -> bool {
         let block = function.block(phi);
         function.args(phi).iter().zip(&function.blocks[block].preds).filter(|&(_, &pred)| wanted(pred)).all(

@@ -8,7 +8,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::address::{Addresses, Sum, Term};
-use super::aliasing::{ACCESSES, Aliasing, Extent, as_plain, image_operands};
+use super::aliasing::{ACCESSES, Aliasing, MemoryExtent, as_plain, image_operands};
 use super::{Analyses, Masks, Set};
 use crate::entity::Table;
 use crate::ir::attr::{Access, AtomicOp, Input, Space};
@@ -25,11 +25,11 @@ pub const NO_LOOP: Block = Block(u32::MAX);
 type Strides = [u32; 4];
 const LANE: usize = 3;
 
-/// An access of which another has to know.
-struct Site {
+/// An access to memory that lanes share.
+struct SharedAccess {
     op: Op,
     access: Access,
-    extent: Extent,
+    extent: MemoryExtent,
     /// Its first byte and how many it may touch, once they are needed.
     bytes: Option<(Sum, u32)>,
 }
@@ -38,7 +38,7 @@ pub struct Overlap<'f> {
     function: &'f Function,
     analyses: &'f Analyses,
     aliasing: Aliasing<'f>,
-    sites: Vec<Site>,
+    sites: Vec<SharedAccess>,
     /// The index of each access's site, if its order can show at all.
     indices: Table<Value, Option<u32>>,
     constant_loads: Vec<Value>,
@@ -57,17 +57,19 @@ impl<'f> Overlap<'f> {
         for value in function.find(ACCESSES) {
             let (op, access) = as_plain(function, value);
             if !access.space.is_private() {
-                all.push((value, Site { op, access, extent: aliasing.extent(function, value), bytes: None }));
+                all.push((value, SharedAccess { op, access, extent: aliasing.extent(function, value), bytes: None }));
             }
         }
         let writes = all.iter().filter(|(_, site)| site.op != Op::Load);
-        let written: HashSet<Extent> = writes.map(|(_, site)| site.extent).collect();
+        let written: HashSet<MemoryExtent> = writes.map(|(_, site)| site.extent).collect();
         let is_written = |extent| {
             written.len() > MAX_WRITTEN_EXTENTS || written.iter().any(|&other| aliasing.may_share(extent, other))
         };
 
-        // Most loads are of what nothing writes.
-        let (mut sites, mut indices, mut constant_loads) = (Vec::new(), function.table(None), Vec::new());
+        // Most loads read memory that nothing writes. Their order cannot show, so they need no site.
+        let mut sites = Vec::new();
+        let mut indices = function.table(None);
+        let mut constant_loads = Vec::new();
         for (value, site) in all {
             if site.op != Op::Load || is_written(site.extent) {
                 indices[value] = Some(sites.len() as u32);
@@ -81,10 +83,24 @@ impl<'f> Overlap<'f> {
         let mut is_read = Table::default();
         if sites.iter().any(|site| site.op == Op::Atomic) {
             is_read = function.table(false);
-            function.values().flat_map(|user| function.args(user)).for_each(|&arg| is_read[arg] = true);
+            function.values().for_each(|user| {
+                for &arg in function.args(user) {
+                    is_read[arg] = true;
+                }
+            });
         }
-        let (addresses, threads, distances) = Default::default();
-        Self { function, analyses, aliasing, sites, indices, constant_loads, addresses, is_read, threads, distances }
+        Self {
+            function,
+            analyses,
+            aliasing,
+            sites,
+            indices,
+            constant_loads,
+            addresses: None,
+            is_read,
+            threads: None,
+            distances: HashMap::new(),
+        }
     }
 
     /// Whether the value is an access that writes, or that reads what another may write.
@@ -147,7 +163,7 @@ impl<'f> Overlap<'f> {
     /// Finds the bytes of an access, and gives the index of its site.
     fn locate(&mut self, access: Value) -> usize {
         let index = self.indices[access].unwrap_or_default() as usize;
-        let Site { op, access: attr, ref bytes, .. } = self.sites[index];
+        let SharedAccess { op, access: attr, ref bytes, .. } = self.sites[index];
         if bytes.is_none() {
             let address = self.function.arg(access, 1);
             let addresses = self.addresses();
@@ -183,7 +199,8 @@ impl<'f> Overlap<'f> {
             return false;
         }
 
-        // In the low bits, only the constant and the lanes' own strides are left.
+        // The range does not rule a meeting out. But modulo `1 << fixed_bits` all other terms vanish, and the distance
+        // is the constant plus what the strides put between two lanes. So look for a pair of lanes that hits there.
         let modulus = 1u64 << fixed_bits;
         let distances = self.distances.entry((strides, fixed_bits, only_threads)).or_insert_with(|| {
             let all = lane_distances(&self.function.info, strides, only_threads);
@@ -201,11 +218,12 @@ impl<'f> Overlap<'f> {
     fn is_own_texel(&mut self, accesses: [Value; 2], operands: [ImageOperands<Value>; 2], repeated: Block) -> bool {
         let function = self.function;
         let [a, b] = accesses.map(|access| ImageAccess::from_attr(function.attr(access)));
-        let is_traced = self.aliasing.extent(function, accesses[0]) != Extent::Anywhere;
+        let is_traced = self.aliasing.extent(function, accesses[0]) != MemoryExtent::Anywhere;
         if !is_traced || a.has_sampler() || b.has_sampler() || a.dim != b.dim {
             return false;
         }
-        // Lanes differ on some axis. For each that they can differ on, a coordinate has to follow it alone.
+        // Two threads differ in their x, y or z. So they reach different texels if, for each axis that is longer than
+        // 1, some coordinate varies with that id and with nothing else.
         let addresses = self.addresses();
         let mut is_followed = function.info.group_size.map(|size| size == 1);
         for index in 0..a.dim.coordinates().into() {
@@ -237,7 +255,8 @@ impl Distance {
         let mut this = Self { least: 0, spread: 0, strides: [0; 4], fixed_bits: a.bits.min(b.bits) };
         let only_in_b = b.terms.iter().filter(|&&(term, _)| a.factor(term) == 0);
         for &(term, _) in a.terms.iter().chain(only_in_b) {
-            let (first, second) = (a.factor(term), b.factor(term));
+            let first = a.factor(term);
+            let second = b.factor(term);
             // A term cancels only if it has one value for both lanes, at both times.
             let is_one_value = addresses.is_uniform(term) && term.latest_source < repeated;
             let factors = if is_one_value { [second.wrapping_sub(first), 0] } else { [first.wrapping_neg(), second] };

@@ -48,6 +48,7 @@ pub fn may_wait(function: &Function) -> bool {
     if reads.is_empty() {
         return false;
     }
-    let (loops, decides) = (Loops::new(function), deciding_values(function));
+    let loops = Loops::new(function);
+    let decides = deciding_values(function);
     reads.into_iter().any(|read| decides[read] && loops.innermost(function.block(read)).is_some())
 }

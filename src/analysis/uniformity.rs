@@ -25,7 +25,8 @@ impl Uniformity {
                 this.varying[value] = true;
             }
         });
-        // Only what comes round a back edge is left.
+        // That sweep saw each operand before its user, except on back edges. So only a phi can have been missed, and
+        // then whatever depends on it.
         let phis = function.blocks.values().iter().flat_map(|block| &block.phis).copied();
         let mut work: Vec<Value> = phis.filter(|&phi| this.is_uniform(phi) && this.varies(function, phi)).collect();
         if !work.is_empty() {

@@ -11,8 +11,14 @@ pub struct Uses {
 
 impl Uses {
     pub fn new(function: &Function) -> Self {
+        // This is a counting sort. Each entry first counts a value's uses, then marks the end of its list, and is moved
+        // back to the start as the list is filled from behind.
         let mut start = Table::filled(function.value_count() + 1, 0u32);
-        function.values().for_each(|user| function.args(user).iter().for_each(|&arg| start[arg] += 1));
+        function.values().for_each(|user| {
+            for &arg in function.args(user) {
+                start[arg] += 1;
+            }
+        });
         let mut total = 0;
         for count in start.values_mut() {
             total += *count;

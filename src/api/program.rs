@@ -94,7 +94,7 @@ thread_local! {
 pub(super) enum Code {
     Interpreted(Function, Probe),
     #[cfg(target_arch = "x86_64")]
-    Native(x86::Program),
+    Native(x86::NativeProgram),
 }
 
 impl Code {
@@ -258,7 +258,7 @@ enum Work<'d> {
     /// The first thread to come takes all of it.
     Whole(Mutex<Option<Task<'d>>>),
     #[cfg(target_arch = "x86_64")]
-    Shared(x86::Dispatch<'d>),
+    Shared(x86::SharedDispatch<'d>),
 }
 
 impl Dispatch<'_> {

@@ -1,7 +1,6 @@
 //! The reference interpreter. It runs whole waves, one instruction at a time across all lanes, on one thread.
 
-mod access;
-mod image;
+mod cells;
 mod probe;
 #[cfg(test)]
 pub mod watch;
@@ -19,7 +18,8 @@ use crate::guest::residents::{Workgroups, run_workgroups};
 use crate::guest::target::Launching;
 use crate::ir::Function;
 use crate::limits;
-use wave::{Layout, Shared, Wave};
+use cells::CellLayout;
+use wave::{Shared, Wave};
 
 /// Where the clock starts under `Probe::backwards`, so that both of its halves differ.
 const BACKWARDS_CLOCK: u64 = 0x1234_5678_9abc;
@@ -30,22 +30,22 @@ const TURNS: u32 = 16;
 /// Refuses a function whose values would take more memory than a host can be expected to spare.
 pub fn check_size(function: &Function) -> Result<()> {
     let cells =
-        Layout::new(function, function.info.wave.lanes() as usize).cells as u64 * u64::from(function.info.waves());
+        CellLayout::new(function, function.info.wave.lanes() as usize).cells as u64 * u64::from(function.info.waves());
     limits::INTERPRETER_BYTES.check(cells * size_of::<u64>() as u64)
 }
 
 /// Runs the workgroups or waves of one dispatch or draw.
 pub struct Interpreter<'f> {
     function: &'f Function,
-    layout: Layout,
+    layout: CellLayout,
     /// The state of workgroups that have ended, to use again.
-    spare: Vec<Group>,
+    spare: Vec<RunningGroup>,
     clock: u64,
     probe: Probe,
 }
 
 /// A workgroup that has started.
-struct Group {
+struct RunningGroup {
     id: [u32; 3],
     waves: Vec<Wave>,
     lds: Vec<u8>,
@@ -66,7 +66,13 @@ impl<'f> Interpreter<'f> {
 
     /// Runs `lanes` lanes together. Only a narrowed function may have fewer than its wave.
     pub fn in_runs_of(function: &'f Function, lanes: usize) -> Self {
-        Self { function, layout: Layout::new(function, lanes), spare: Vec::new(), clock: 0, probe: Probe::default() }
+        Self {
+            function,
+            layout: CellLayout::new(function, lanes),
+            spare: Vec::new(),
+            clock: 0,
+            probe: Probe::default(),
+        }
     }
 
     pub fn with_probe(self, probe: &Probe) -> Self {
@@ -78,7 +84,8 @@ impl<'f> Interpreter<'f> {
         if groups.contains(&0) {
             return Ok(());
         }
-        let ([width, height, depth], backwards) = (groups, self.probe.backwards);
+        let [width, height, depth] = groups;
+        let backwards = self.probe.backwards;
         let ids = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
         let ids =
             ids.map(|[x, y, z]| if backwards { [width - 1 - x, height - 1 - y, depth - 1 - z] } else { [x, y, z] });
@@ -86,7 +93,7 @@ impl<'f> Interpreter<'f> {
         let private_bytes = (info.scratch_bytes + info.register_bytes) as usize * info.wave.lanes() as usize;
         let bytes = info.lds_bytes as usize + info.waves() as usize * (8 * self.layout.cells + private_bytes);
         let may_wait = may_wait(self.function);
-        run_workgroups(&mut Dispatch { interpreter: self, launch, memory, ids }, may_wait, bytes)
+        run_workgroups(&mut PendingGroups { interpreter: self, launch, memory, ids }, may_wait, bytes)
     }
 
     /// Runs one workgroup, or one vertex or pixel wave with its input and output `slots`.
@@ -98,33 +105,36 @@ impl<'f> Interpreter<'f> {
         Ok(())
     }
 
-    fn new_group(&mut self, id: [u32; 3]) -> Group {
-        let (function, layout) = (self.function, &self.layout);
+    fn new_group(&mut self, id: [u32; 3]) -> RunningGroup {
+        let function = self.function;
+        let layout = &self.layout;
         let mut group = self.spare.pop().unwrap_or_else(|| {
             let firsts = (0..function.info.threads()).step_by(layout.lanes);
             let mut waves: Vec<Wave> = firsts.map(|first_thread| Wave::new(function, layout, first_thread)).collect();
             if self.probe.backwards {
                 waves.reverse();
             }
-            Group { id, waves, lds: vec![0; function.info.lds_bytes as usize], has_reconvened: false }
+            RunningGroup { id, waves, lds: vec![0; function.info.lds_bytes as usize], has_reconvened: false }
         });
         group.id = id;
         group.has_reconvened = false;
         group.lds.fill(0);
-        group.waves.iter_mut().for_each(Wave::restart);
+        for wave in &mut group.waves {
+            wave.restart();
+        }
         group
     }
 
     /// Runs a workgroup for a while, and gives it back unless it has ended.
     fn take_turn(
         &mut self,
-        mut group: Group,
+        mut group: RunningGroup,
         launch: &Launch,
         memory: &mut Memory,
         slots: &mut [Row],
-    ) -> Result<Option<Group>> {
-        let (Self { function, layout, clock, probe, .. }, Group { id, waves, lds, has_reconvened }) =
-            (&mut *self, &mut group);
+    ) -> Result<Option<RunningGroup>> {
+        let Self { function, layout, clock, probe, .. } = self;
+        let RunningGroup { id, waves, lds, has_reconvened } = &mut group;
         let pause_at = *clock + u64::from(TURNS) * wave::TURN * waves.len() as u64;
         let mut shared = Shared { function, layout, launch, group: *id, memory, lds, slots, clock, probe };
         // Each round takes every wave to its next barrier, or lets the others run while it waits in a loop.
@@ -133,7 +143,8 @@ impl<'f> Interpreter<'f> {
                 return Ok(Some(group));
             }
             if waves.iter().all(|wave| !wave.is_runnable()) {
-                // The answer of `reconvene`, if that is the barrier. It is true the first time.
+                // All waves that have not ended are at a barrier. If that is a `reconvene`, its result says whether any
+                // of them is busy, and is true the first time in any case.
                 let is_any_busy = !*has_reconvened || waves.iter().any(|wave| wave.is_busy(function, layout));
                 for wave in waves.iter_mut() {
                     *has_reconvened |= wave.answer_reconvene(function, layout, is_any_busy);
@@ -150,17 +161,17 @@ impl<'f> Interpreter<'f> {
 }
 
 /// A dispatch under way, with the ids of the workgroups that have yet to start.
-struct Dispatch<'d, 'f, 'm, Ids> {
+struct PendingGroups<'d, 'f, 'm, Ids> {
     interpreter: &'d mut Interpreter<'f>,
     launch: &'d Launch<'d>,
     memory: &'d mut Memory<'m>,
     ids: Ids,
 }
 
-impl<Ids: Iterator<Item = [u32; 3]>> Workgroups for Dispatch<'_, '_, '_, Ids> {
-    type Paused = Group;
+impl<Ids: Iterator<Item = [u32; 3]>> Workgroups for PendingGroups<'_, '_, '_, Ids> {
+    type Paused = RunningGroup;
 
-    fn start(&mut self) -> Result<Option<Group>> {
+    fn start(&mut self) -> Result<Option<RunningGroup>> {
         while let Some(id) = self.ids.next() {
             let group = self.interpreter.new_group(id);
             if let Some(paused) = self.resume(group)? {
@@ -170,7 +181,7 @@ impl<Ids: Iterator<Item = [u32; 3]>> Workgroups for Dispatch<'_, '_, '_, Ids> {
         Ok(None)
     }
 
-    fn resume(&mut self, group: Group) -> Result<Option<Group>> {
+    fn resume(&mut self, group: RunningGroup) -> Result<Option<RunningGroup>> {
         self.interpreter.take_turn(group, self.launch, self.memory, &mut [])
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::wave::Layout;
+use super::cells::CellLayout;
 use crate::guest::memory::Memory;
 use crate::ir::{Function, Value};
 
@@ -40,7 +40,7 @@ pub struct Executed<'e, 'm> {
     pub group: [u32; 3],
     pub wave: u32,
     pub memory: &'e Memory<'m>,
-    pub(super) layout: &'e Layout,
+    pub(super) layout: &'e CellLayout,
     pub(super) cells: &'e [u64],
 }
 

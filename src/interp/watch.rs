@@ -2,28 +2,28 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::wave::Layout;
+use super::cells::CellLayout;
 use crate::ir::{Function, Value};
 
 /// An instruction that a wave has just run.
-pub struct Step<'s> {
+pub struct WatchedStep<'s> {
     pub function: &'s Function,
-    pub layout: &'s Layout,
+    pub layout: &'s CellLayout,
     pub value: Value,
     pub first_thread: u32,
     pub cells: &'s mut [u64],
 }
 
-pub type Watcher = Box<dyn FnMut(Step)>;
+pub type StepWatcher = Box<dyn FnMut(WatchedStep)>;
 
 thread_local! {
     static STEPS_LEFT: Cell<Option<u32>> = const { Cell::new(None) };
-    static WATCHER: RefCell<Option<Watcher>> = const { RefCell::new(None) };
+    static WATCHER: RefCell<Option<StepWatcher>> = const { RefCell::new(None) };
     static IGNORES_FAULTS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// During `work`, the interpreter shows each step to `watcher`, and is cancelled after `steps`.
-pub fn run<T>(steps: u32, watcher: Option<Watcher>, work: impl FnOnce() -> T) -> T {
+pub fn run<T>(steps: u32, watcher: Option<StepWatcher>, work: impl FnOnce() -> T) -> T {
     STEPS_LEFT.set(Some(steps));
     WATCHER.set(watcher);
     let result = work();
@@ -45,9 +45,13 @@ pub(super) fn ignores_faults() -> bool {
 }
 
 /// Returns whether the wave may go on.
-pub(super) fn allows(step: Step) -> bool {
+pub(super) fn allows(step: WatchedStep) -> bool {
     let Some(left) = STEPS_LEFT.get() else { return true };
     STEPS_LEFT.set(Some(left.saturating_sub(1)));
-    WATCHER.with_borrow_mut(|watcher| watcher.as_mut().map(|watcher| watcher(step)));
+    WATCHER.with_borrow_mut(|watcher| {
+        if let Some(watcher) = watcher {
+            watcher(step);
+        }
+    });
     left != 0
 }

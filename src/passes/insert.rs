@@ -14,8 +14,12 @@ impl Insertions {
     pub fn new(function: &Function) -> Self {
         let mut place = function.table((Block(0), 0));
         for block in function.blocks.keys() {
-            function.blocks[block].phis.iter().for_each(|&phi| place[phi] = (block, 0));
-            (1..).zip(&function.blocks[block].insts).for_each(|(index, &value)| place[value] = (block, index));
+            for &phi in &function.blocks[block].phis {
+                place[phi] = (block, 0);
+            }
+            for (index, &value) in (1..).zip(&function.blocks[block].insts) {
+                place[value] = (block, index);
+            }
         }
         Self { place, waiting: Vec::new() }
     }
@@ -41,6 +45,7 @@ impl Insertions {
         value
     }
 
+    /// Lists the new instructions in their blocks. The sorts are stable, so each follows the ones that it uses.
     pub fn finish(mut self, function: &mut Function) {
         self.waiting.sort_by_key(|&value| self.place[value]);
         for group in self.waiting.chunk_by(|&a, &b| self.place[a].0 == self.place[b].0) {

@@ -1,12 +1,12 @@
 //! The memory that generated code shares with Rust. Each thread has one block of it:
 //!
 //! ```text
-//! Context | LDS | an exchange buffer per wave | a Window per site | per slice: scratch, Frame, spills, registers
+//! Context | LDS | per wave: exchange buffer | per site: HostWindow | per slice: scratch, SliceFrame, spills, registers
 //! ```
 //!
-//! `rbx` points at the [`Context`] and `rbp` at the running slice's [`Frame`].
+//! `rbx` points at the [`Context`] and `rbp` at the running slice's [`SliceFrame`].
 
-use super::slicing::{Axis, Slicing};
+use super::slicing::{Slicing, ThreadAxis};
 use crate::guest::launch::Row;
 use crate::ir::attr::Access;
 
@@ -17,10 +17,10 @@ macro_rules! context {
     };
 }
 
-/// The offset of a field of [`Frame`].
+/// The offset of a field of [`SliceFrame`].
 macro_rules! frame {
     ($field:ident) => {
-        std::mem::offset_of!($crate::x86::layout::Frame, $field) as i32
+        std::mem::offset_of!($crate::x86::layout::SliceFrame, $field) as i32
     };
 }
 pub(super) use {context, frame};
@@ -49,7 +49,7 @@ pub struct Context {
     pub sink: Row,
     /// Each lane's distance from a host pointer, once it has been checked.
     pub offsets: [u32; 16],
-    pub request: Request,
+    pub request: SlowAccess,
     pub user_data: [u32; 32],
     pub code_address: u64,
     pub group: [u32; 3],
@@ -65,7 +65,7 @@ pub struct Context {
     pub pc: u32,
     pub frame: usize,
     pub first_frame: usize,
-    /// Looks like a [`Frame`] whose `resume` returns [`Status::TeamDone`].
+    /// Looks like a [`SliceFrame`] whose `resume` returns [`Status::TeamDone`].
     pub leave: usize,
     pub clock: u64,
     pub slots: usize,
@@ -83,18 +83,18 @@ pub struct Context {
 /// The operands of the access that left its fast path.
 #[repr(C, align(64))]
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct SlowAccess {
     pub index: [u32; 16],
     pub high: [u32; 16],
     /// For scratch, the host address of the part's rows.
     pub base: u64,
     pub mask: u32,
-    /// The site's index times the size of a [`Window`].
+    /// The site's index times the size of a [`HostWindow`].
     pub window: u32,
 }
 
 #[repr(C, align(64))]
-pub struct Frame {
+pub struct SliceFrame {
     /// The code that continues this slice.
     pub resume: usize,
     /// The frames that run after a barrier and after a wave op. Both lists are rings.
@@ -109,16 +109,16 @@ pub struct Frame {
 }
 
 #[repr(C, align(64))]
-pub struct Ids(pub [Row; Axis::ALL.len()]);
+pub struct Ids(pub [Row; ThreadAxis::ALL.len()]);
 
 /// The piece of memory that a site used last. All zeros is a window that holds nothing.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Window {
-    /// Its guest address, less `Site::offset`.
+pub struct HostWindow {
+    /// Its guest address, less `AccessSite::offset`.
     pub start: u64,
     pub host: usize,
-    /// `Site::span` bytes fit at every distance from the start that is below this.
+    /// `AccessSite::span` bytes fit at every distance from the start that is below this.
     pub span_limit: u64,
     /// The same for one lane's bytes. At most 2^30.
     pub lane_limit: u64,
@@ -139,7 +139,7 @@ pub enum Status {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Direction {
+pub enum AccessDirection {
     Load,
     Store,
     Atomic,
@@ -151,7 +151,7 @@ pub enum Direction {
 /// Where an access finds each lane's 32-bit index.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Indices {
-    /// Lane 0's is a scalar, or else zero, and `Shape::stride` gives the others.
+    /// Lane 0's is a scalar, or else zero, and `AccessShape::stride` gives the others.
     Linear,
     Vector,
     /// A vector, and another with the high halves of the addresses. There is no base.
@@ -159,10 +159,10 @@ pub enum Indices {
 }
 
 /// What the out-of-line code of an access depends on. A lane's address is
-/// `base + Site::offset + (extend(index) << shift)`.
+/// `base + AccessSite::offset + (extend(index) << shift)`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub struct Shape {
-    pub direction: Direction,
+pub struct AccessShape {
+    pub direction: AccessDirection,
     pub access: Access,
     pub indices: Indices,
     pub signed: bool,
@@ -177,8 +177,8 @@ pub struct Shape {
 
 /// One part of one load, store or atomic.
 #[derive(Clone, Copy)]
-pub struct Site {
-    pub shape: Shape,
+pub struct AccessSite {
+    pub shape: AccessShape,
     pub offset: u64,
     /// How many bytes the code touches at the pointer, or 0 if that is always staging.
     pub span: u32,
@@ -199,7 +199,7 @@ impl Slicing {
     }
 
     pub fn window_offset(&self, site: usize) -> i32 {
-        self.exchange_offset(self.info.waves()) + (site * size_of::<Window>()) as i32
+        self.exchange_offset(self.info.waves()) + (site * size_of::<HostWindow>()) as i32
     }
 
     /// The bytes that each lane has for itself: its scratch, and then its indexed registers.

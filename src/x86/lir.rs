@@ -12,7 +12,7 @@ use iced_x86::{Code, OpKind};
 use regalloc2::{Block, RegClass, VReg};
 use smallvec::SmallVec;
 
-use super::layout::{Site, Status};
+use super::layout::{AccessSite, Status};
 use super::slicing::Slicing;
 use crate::ir::attr::Float;
 
@@ -208,7 +208,7 @@ pub struct Inst {
 }
 
 #[derive(Clone, Default)]
-pub struct BlockData {
+pub struct LirBlock {
     pub params: SmallVec<[VReg; 4]>,
     /// Set by `tidy`.
     pub insts: Range<usize>,
@@ -238,12 +238,12 @@ impl Pool {
 
 pub struct Lir {
     pub slicing: Slicing,
-    pub blocks: Vec<BlockData>,
+    pub blocks: Vec<LirBlock>,
     pub insts: Vec<Inst>,
     pub args: Vec<Arg>,
     pub registers: usize,
     pub pool: Pool,
-    pub sites: Vec<Site>,
+    pub sites: Vec<AccessSite>,
     /// The float mode between blocks and at yields.
     pub home: Float,
 }
@@ -338,8 +338,9 @@ impl fmt::Display for Lir {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Slicing { isa, parts, slices, .. } = self.slicing;
         writeln!(f, "{} parts={parts} slices={slices} mode={}", isa.name(), self.home.attr())?;
-        for (index, Site { shape, offset, .. }) in self.sites.iter().enumerate() {
-            let (access, extend) = (shape.access, if shape.signed { "signed" } else { "unsigned" });
+        for (index, AccessSite { shape, offset, .. }) in self.sites.iter().enumerate() {
+            let access = shape.access;
+            let extend = if shape.signed { "signed" } else { "unsigned" };
             write!(
                 f,
                 "site {index}: {:?} {:?} bytes={} {:?} ",

@@ -23,9 +23,9 @@ use tracing::debug_span;
 use crate::error::{Error, Result};
 use crate::ir::Function;
 use crate::limits;
-use layout::Site;
+use layout::AccessSite;
 use lir::Lir;
-pub use run::{DefaultFloats, Dispatch};
+pub use run::{DefaultFloats, SharedDispatch};
 use slicing::Slicing;
 
 /// The vector instructions that generated code may use.
@@ -65,10 +65,11 @@ impl Isa {
     }
 }
 
-/// Compiles a function that `compiler::fit_to_cpu` has made. Any `isa` compiles anywhere; running it without support is an error.
-pub fn compile(function: &Function, isa: Isa) -> Result<Program> {
+/// Compiles a function that `compiler::fit_to_cpu` has made. Any `isa` compiles anywhere; running it without support
+/// is an error.
+pub fn compile(function: &Function, isa: Isa) -> Result<NativeProgram> {
     let may_wait = crate::analysis::may_wait(function);
-    Ok(Program { may_wait, ..Program::new(build_lir(function, isa, None)?)? })
+    Ok(NativeProgram { may_wait, ..NativeProgram::new(build_lir(function, isa, None)?)? })
 }
 
 /// The LIR that `compile` would allocate and encode.
@@ -90,30 +91,30 @@ fn host_error(action: &'static str) -> impl FnOnce(std::io::Error) -> Error {
 }
 
 /// Runnable machine code.
-pub struct Program {
+pub struct NativeProgram {
     code: Mmap,
     entry: usize,
     /// Where each run of code starts, and its guest pc if it has one.
     runs: Vec<(u32, Option<u32>)>,
     slicing: Slicing,
-    sites: Vec<Site>,
+    sites: Vec<AccessSite>,
     frame_bytes: usize,
     uses_gds: bool,
     /// Whether a workgroup may wait for another.
     may_wait: bool,
     /// The blocks of memory that no thread is using.
-    idle: Mutex<Vec<run::Block>>,
+    idle: Mutex<Vec<run::ThreadMemory>>,
 }
 
-impl Program {
+impl NativeProgram {
     fn new(lir: Lir) -> Result<Self> {
         let allocation = debug_span!("allocate").in_scope(|| allocate::allocate(&lir))?;
         let _span = debug_span!("encode").entered();
-        let emit::Image { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
+        let emit::CodeImage { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
         let mut pages = MmapMut::map_anon(bytes.len()).map_err(host_error("allocate memory for code"))?;
         pages.copy_from_slice(&bytes);
         let code = pages.make_exec().map_err(host_error("make code executable"))?;
-        let (Lir { slicing, sites, .. }, idle) = (lir, Mutex::default());
+        let Lir { slicing, sites, .. } = lir;
         Ok(Self {
             code,
             entry,
@@ -123,7 +124,7 @@ impl Program {
             may_wait: false,
             sites,
             frame_bytes,
-            idle,
+            idle: Mutex::default(),
         })
     }
 
@@ -138,7 +139,8 @@ impl Program {
 
     /// The machine code in Intel's syntax, with guest pcs and no host addresses.
     pub fn assembly(&self) -> String {
-        let (mut text, mut formatter) = (String::new(), IntelFormatter::new());
+        let mut text = String::new();
+        let mut formatter = IntelFormatter::new();
         let options = formatter.options_mut();
         options.set_hex_prefix("0x");
         options.set_hex_suffix("");
@@ -146,9 +148,11 @@ impl Program {
         options.set_branch_leading_zeros(false);
         options.set_space_after_operand_separator(true);
         for (pc, range) in self.runs() {
-            let _ = pc.map_or(Ok(()), |pc| writeln!(text, "; pc {pc:#x}"));
-            if pc.is_none() {
-                text.push_str("; support\n");
+            match pc {
+                Some(pc) => {
+                    let _ = writeln!(text, "; pc {pc:#x}");
+                }
+                None => text.push_str("; support\n"),
             }
             for instruction in Decoder::with_ip(64, &self.code[range.clone()], range.start as u64, DecoderOptions::NONE)
             {

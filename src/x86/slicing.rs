@@ -14,7 +14,7 @@ const MAX_UNROLLED: usize = 2400;
 
 /// A number that each thread has.
 #[derive(Clone, Copy)]
-pub enum Axis {
+pub enum ThreadAxis {
     X,
     Y,
     Z,
@@ -23,7 +23,7 @@ pub enum Axis {
     Thread,
 }
 
-impl Axis {
+impl ThreadAxis {
     pub const ALL: [Self; 6] = [Self::X, Self::Y, Self::Z, Self::Lane, Self::Wave, Self::Thread];
 }
 
@@ -42,7 +42,12 @@ impl Slicing {
     /// `parts` overrides the choice, as far as the function allows.
     pub fn new(function: &Function, uniformity: &Uniformity, loops: &Loops, isa: Isa, parts: Option<u32>) -> Self {
         let info = function.info;
-        let (mut exchanges, mut syncs, mut sees_wave, mut size) = (false, false, !info.narrowed, 0);
+        // Whether lanes exchange values, whether they wait for each other, and whether they can tell which wave is
+        // theirs.
+        let mut exchanges = false;
+        let mut syncs = false;
+        let mut sees_wave = !info.narrowed;
+        let mut size = 0;
         for value in function.values() {
             let (op, attr) = (function.op(value), function.attr(value));
             size += 1;
@@ -62,15 +67,17 @@ impl Slicing {
                 _ => false,
             };
         }
-        // Slices that take turns make whole teams. Otherwise lanes without a thread need not run.
+        // Slices that take turns must make up whole waves. Otherwise, lanes that hold no thread need not run.
         let runs_whole_waves = !info.narrowed || exchanges || (syncs && info.waves() > 1);
         let threads = if runs_whole_waves { info.waves() * info.wave.lanes() } else { info.threads() };
+        // One slice may run two waves of 32 lanes if nothing shows where one ends.
         let joins_waves = !sees_wave && !exchanges && info.waves().is_multiple_of(2);
         let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
         let wanted = parts.unwrap_or_else(|| {
             let (vectors, masks) = pressure(function, uniformity, loops);
             let carried = most_carried(function, uniformity, loops);
-            // An operand in memory costs little, unless each turn of a loop waits for it.
+            // A spilled operand costs little, so more values may be live than there are registers. But what a loop
+            // carries has to fit, or each turn would wait for memory.
             let fits = |parts: &usize| {
                 size * parts <= MAX_UNROLLED
                     && carried * parts <= isa.vector_registers()
@@ -92,15 +99,15 @@ impl Slicing {
         self.parts * self.isa.lanes()
     }
 
-    pub fn id(&self, axis: Axis, thread: u32) -> u32 {
+    pub fn id(&self, axis: ThreadAxis, thread: u32) -> u32 {
         let [x, y, _] = self.info.group_size;
         match axis {
-            Axis::X => thread % x,
-            Axis::Y => thread / x % y,
-            Axis::Z => thread / (x * y),
-            Axis::Lane => thread % self.info.wave.lanes(),
-            Axis::Wave => thread / self.info.wave.lanes(),
-            Axis::Thread => thread,
+            ThreadAxis::X => thread % x,
+            ThreadAxis::Y => thread / x % y,
+            ThreadAxis::Z => thread / (x * y),
+            ThreadAxis::Lane => thread % self.info.wave.lanes(),
+            ThreadAxis::Wave => thread / self.info.wave.lanes(),
+            ThreadAxis::Thread => thread,
         }
     }
 }
@@ -121,6 +128,7 @@ fn pressure(function: &Function, uniformity: &Uniformity, loops: &Loops) -> (usi
         position[value] = count;
         count += 1;
     }
+    // A value lives to its last use, or to the end of the use's innermost loop if it comes from outside that.
     let mut end = position.clone();
     for user in function.values() {
         for (edge, &arg) in function.args(user).iter().enumerate() {
@@ -131,6 +139,7 @@ fn pressure(function: &Function, uniformity: &Uniformity, loops: &Loops) -> (usi
             end[arg] = end[arg].max(position[last]);
         }
     }
+    // Count the vectors (class 0) and the masks (class 1) that are alive at each instruction.
     let in_loop = |value: Value| loops.innermost(function.block(value)).is_some();
     let has_loops = function.values().any(in_loop);
     let mut dying = vec![[0; 2]; count];

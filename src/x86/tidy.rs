@@ -10,14 +10,14 @@ use crate::ir::attr::{Float, Space};
 
 /// Where a register comes from.
 #[derive(Clone, Copy)]
-enum Origin {
+enum Definition {
     Inst(u32),
     Param { block: u32, index: u32 },
 }
 
 struct Tidy<'l> {
     lir: &'l mut Lir,
-    origins: Vec<Origin>,
+    origins: Vec<Definition>,
     /// How many live operands read each register.
     uses: Vec<u32>,
     live: Vec<bool>,
@@ -26,9 +26,10 @@ struct Tidy<'l> {
 pub fn tidy(lir: &mut Lir) {
     lir.insts.sort_by_key(|inst| inst.place);
     find_blocks(lir);
-    let (registers, insts) = (lir.registers, lir.insts.len());
+    let registers = lir.registers;
+    let insts = lir.insts.len();
     let mut tidy =
-        Tidy { lir, origins: vec![Origin::Inst(0); registers], uses: vec![0; registers], live: vec![false; insts] };
+        Tidy { lir, origins: vec![Definition::Inst(0); registers], uses: vec![0; registers], live: vec![false; insts] };
     tidy.mark();
     tidy.drop_params();
     for block in 0..tidy.lir.blocks.len() {
@@ -44,7 +45,8 @@ fn find_blocks(lir: &mut Lir) {
     let ends = (1..).zip(&lir.insts).filter(|(_, inst)| is_exit(inst.kind));
     let mut start = 0;
     for (block, (end, _)) in lir.blocks.iter_mut().zip(ends) {
-        block.insts = std::mem::replace(&mut start, end)..end;
+        block.insts = start..end;
+        start = end;
     }
 }
 
@@ -59,22 +61,25 @@ impl Tidy<'_> {
         }
     }
 
+    /// Finds the instructions that an effect depends on, and counts how often they read each register.
     fn mark(&mut self) {
         let lir = &*self.lir;
         for (block, data) in (0..).zip(&lir.blocks) {
-            (0..).zip(&data.params).for_each(|(index, reg)| self.origins[reg.vreg()] = Origin::Param { block, index });
+            for (index, reg) in (0..).zip(&data.params) {
+                self.origins[reg.vreg()] = Definition::Param { block, index };
+            }
         }
         let mut work = Vec::new();
         for (index, inst) in (0..).zip(&lir.insts) {
             if let Some(reg) = lir.def(inst) {
-                self.origins[reg.vreg()] = Origin::Inst(index);
+                self.origins[reg.vreg()] = Definition::Inst(index);
             }
             if self.has_effect(inst) {
-                work.push(Origin::Inst(index));
+                work.push(Definition::Inst(index));
             }
         }
         while let Some(origin) = work.pop() {
-            let mut read = |arg: &Arg, work: &mut Vec<Origin>| {
+            let mut read = |arg: &Arg, work: &mut Vec<Definition>| {
                 for reg in arg.uses() {
                     self.uses[reg.vreg()] += 1;
                     if self.uses[reg.vreg()] == 1 {
@@ -83,17 +88,22 @@ impl Tidy<'_> {
                 }
             };
             match origin {
-                Origin::Inst(index) if !std::mem::replace(&mut self.live[index as usize], true) => {
+                Definition::Inst(index) if self.live[index as usize] => {}
+                Definition::Inst(index) => {
+                    self.live[index as usize] = true;
                     let inst = &lir.insts[index as usize];
+                    // An instruction that reads the flags needs the test just before it.
                     if matches!(inst.kind, Kind::Conditional(_) | Kind::Set(_) | Kind::Branch(_)) {
-                        work.push(Origin::Inst(index - 1));
+                        work.push(Definition::Inst(index - 1));
                     }
+                    // A jump's argument is live only if its parameter is, which the arm below sees to.
                     if inst.kind != Kind::Jump {
-                        lir.args(inst).iter().for_each(|arg| read(arg, &mut work));
+                        for arg in lir.args(inst) {
+                            read(arg, &mut work);
+                        }
                     }
                 }
-                Origin::Inst(_) => {}
-                Origin::Param { block, index } => {
+                Definition::Param { block, index } => {
                     for pred in &lir.blocks[block as usize].preds {
                         let jump = &lir.insts[lir.blocks[pred.index()].insts.end - 1];
                         read(&lir.args(jump)[index as usize], &mut work);
@@ -103,6 +113,7 @@ impl Tidy<'_> {
         }
     }
 
+    /// Removes the parameters that nothing reads, and the arguments that jumps pass to them.
     fn drop_params(&mut self) {
         for block in 0..self.lir.blocks.len() {
             let params = std::mem::take(&mut self.lir.blocks[block].params);
@@ -120,10 +131,11 @@ impl Tidy<'_> {
     }
 
     /// The instruction that defines an operand's register, if this is its only use and it can move down to here.
-    /// Its block starts at `start`, and memory may have changed up to `stable`.
+    /// Nothing moves from before `start`, and nothing that reads memory from before `stable`, where memory last
+    /// changed.
     fn movable(&self, arg: Arg, start: usize, stable: usize) -> Option<usize> {
         let (Arg::Use(reg, _) | Arg::Any(reg, _)) = arg else { return None };
-        let Origin::Inst(index) = self.origins[reg.vreg()] else { return None };
+        let Definition::Inst(index) = self.origins[reg.vreg()] else { return None };
         let args = self.lir.args(&self.lir.insts[index as usize]);
         let reads_memory = args.iter().any(|arg| matches!(arg, Arg::Mem(mem) if mem.base != Base::Pool));
         let is_masked = args.iter().any(|arg| matches!(arg, Arg::Merging(_) | Arg::Zeroing(_)));
@@ -153,8 +165,10 @@ impl Tidy<'_> {
         }
     }
 
+    /// Replaces one operand with the memory that it was loaded from.
     fn fuse_load(&mut self, index: usize, start: usize, stable: usize) {
-        let (inst, isa) = (&self.lir.insts[index], self.lir.slicing.isa);
+        let inst = &self.lir.insts[index];
+        let isa = self.lir.slicing.isa;
         let args = self.lir.args(inst);
         let takes_memory = match inst.kind {
             Kind::Lanes(code) => code != codes::LOAD.on(isa),
@@ -181,10 +195,12 @@ impl Tidy<'_> {
         }
     }
 
+    /// Replaces a blend, a masked move or an `and` of masks with the instruction that feeds it, under a write mask.
     fn fuse_mask(&mut self, index: usize, start: usize, stable: usize) {
         let inst = &self.lir.insts[index];
         let movable = |arg| self.movable(arg, start, stable);
         let compare = |arg| movable(arg).filter(|&source| matches!(self.lir.insts[source].kind, Kind::Lanes(_)));
+        // `source` computes the lanes inside `mask`. The others come from `old`, or are zero if there is none.
         let (def, source, mask, old) = match (inst.kind, self.lir.args(inst)) {
             (Kind::Lanes(Code::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32), &[def, Arg::Use(old, _), new, mask]) => {
                 (def, movable(new), mask, Some(old))
@@ -205,6 +221,7 @@ impl Tidy<'_> {
         match (fused.kind, old) {
             (Kind::Lanes(_) | Kind::Fma(_, Size::Dword), None) => {}
             (Kind::Lanes(_), Some(old)) => args.push(Arg::Tied(old)),
+            // A multiply-add overwrites one of its operands, so that operand has to be `old`.
             (Kind::Fma(_, Size::Dword), Some(old)) => {
                 let Some(own) = args.iter_mut().find(|arg| **arg == Arg::Any(old, Size::Full)) else { return };
                 *own = Arg::Tied(old);
@@ -223,19 +240,25 @@ impl Tidy<'_> {
             let range = self.lir.blocks[block].insts.clone();
             for index in range.clone().filter(|&index| self.live[index]) {
                 let inst = &self.lir.insts[index];
-                self.lir.args(inst).iter().flat_map(|arg| arg.uses()).for_each(|reg| self.uses[reg.vreg()] -= 1);
+                // Counting the uses down leaves zero for a register that no later instruction reads.
+                self.lir.args(inst).iter().flat_map(|arg| arg.uses()).for_each(|reg| {
+                    self.uses[reg.vreg()] -= 1;
+                });
                 let Kind::Fma([code213, code132, code231], _) = inst.kind else { continue };
                 let mut args = Args::from_slice(self.lir.args(inst));
+                // An operand that is tied already must stay so. Next best is one that dies here, and more surely so if
+                // it is from this block, since a loop may need an older one again. Memory cannot be overwritten.
                 let rank = |position: &usize| match args[*position] {
                     Arg::Tied(_) => 4,
                     Arg::Any(reg, _) if self.uses[reg.vreg()] == 0 => match self.origins[reg.vreg()] {
-                        Origin::Inst(def) if (def as usize) < range.start => 2,
+                        Definition::Inst(def) if (def as usize) < range.start => 2,
                         _ => 3,
                     },
                     Arg::Any(..) => 1,
                     _ => 0,
                 };
                 let tied = (1..4).max_by_key(rank).unwrap_or(3);
+                // The form follows from which operand is overwritten, and from memory having to be the last.
                 let (code, second, third) = match tied {
                     3 if matches!(args[1], Arg::Mem(_)) => (code231, 2, 1),
                     3 => (code231, 1, 2),
@@ -245,8 +268,8 @@ impl Tidy<'_> {
                 let register = |position: usize| args[position].uses().next().unwrap_or(VReg::new(0, RegClass::Vector));
                 let operands = [Arg::Tied(register(tied)), Arg::Use(register(second), Size::Full), args[third]];
                 args[1..4].copy_from_slice(&operands);
-                (self.lir.insts[index].kind, self.lir.insts[index].args) =
-                    (Kind::Plain(code), self.lir.add_args(&args));
+                self.lir.insts[index].kind = Kind::Plain(code);
+                self.lir.insts[index].args = self.lir.add_args(&args);
             }
         }
     }
@@ -254,6 +277,8 @@ impl Tidy<'_> {
     /// Drops what is dead, and loads MXCSR where an instruction needs another mode than the one in force.
     fn sweep(self) {
         let Self { lir, live, .. } = self;
+        // The home mode, which holds between blocks, is the one that suits most instructions. Each level of loops makes
+        // an instruction count eight times as much.
         let mut votes = [0_u64; 8];
         for block in &lir.blocks {
             for Needs { care, bits } in
@@ -261,16 +286,19 @@ impl Tidy<'_> {
             {
                 if care != 0 {
                     let agreeing = (0..).zip(&mut votes).filter(|(mode, _)| mode & care == bits);
-                    agreeing.for_each(|(_, votes)| *votes += 1 << (3 * block.loop_depth.min(8)));
+                    for (_, votes) in agreeing {
+                        *votes += 1 << (3 * block.loop_depth.min(8));
+                    }
                 }
             }
         }
         let home = (0..8_u8).rev().max_by_key(|&mode| votes[usize::from(mode)]).unwrap_or(0);
         lir.home = Float::from_attr(home.into());
         let mut mode = home;
-        // In place, since touching new pages is much of the time of a first compile.
+        // The list is edited in place, since touching new pages is much of the time of a first compile.
         let mut live = live.into_iter();
         lir.insts.retain(|_| live.next() == Some(true));
+        // Switch the mode where an instruction needs it, and back to home before control leaves the block or the slice.
         let mut switches = Vec::new();
         for (index, inst) in lir.insts.iter().enumerate() {
             let Needs { care, bits } = match inst.kind {
@@ -296,10 +324,14 @@ impl Tidy<'_> {
 /// Puts each new instruction before the old one at its index. The indices ascend.
 fn insert_all(insts: &mut Vec<Inst>, new: Vec<(usize, Inst)>) {
     let mut end = insts.len();
-    // This only makes room.
+    // These copies only make room. Going backwards, each run of old instructions then moves up by the number of new
+    // ones that go before it.
     insts.extend(new.iter().map(|(_, inst)| inst.clone()));
     for (earlier, (index, inst)) in new.into_iter().enumerate().rev() {
-        (index..end).rev().for_each(|old| insts[old + earlier + 1] = insts[old].clone());
-        (insts[index + earlier], end) = (inst, index);
+        for old in (index..end).rev() {
+            insts[old + earlier + 1] = insts[old].clone();
+        }
+        insts[index + earlier] = inst;
+        end = index;
     }
 }

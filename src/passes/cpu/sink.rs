@@ -7,23 +7,35 @@ use crate::ir::{Class, Function, Op, Value};
 
 pub fn sink(function: &mut Function) {
     let mut sinker = Sinker { waits: find_sinking(function), after: function.table(None), stack: Vec::new() };
-    let (mut loads, mut sinking) = (Vec::new(), Vec::new());
+    let mut loads = Vec::new();
+    let mut sinking = Vec::new();
     for block in function.blocks.keys() {
-        let (mut order, mut last_faulting) = (Vec::with_capacity(function.blocks[block].insts.len()), None);
+        let mut order = Vec::with_capacity(function.blocks[block].insts.len());
+        let mut last_faulting = None;
         for &value in &function.blocks[block].insts {
             let op = function.op(value);
             if sinker.waits[value] {
-                if op == Op::Load { &mut loads } else { &mut sinking }.push(value);
+                if op == Op::Load {
+                    loads.push(value);
+                } else {
+                    sinking.push(value);
+                }
                 if op == Op::Load && Access::from_attr(function.attr(value)).space == Space::Global {
-                    sinker.after[value] = last_faulting.replace(value);
+                    sinker.after[value] = last_faulting;
+                    last_faulting = Some(value);
                 }
                 continue;
             }
+            // Nothing sinks out of its block, and no load sinks past an instruction that is not pure.
             if op.class() == Class::Exit {
-                sinking.drain(..).for_each(|waiting| sinker.place(function, waiting, &mut order));
+                for waiting in sinking.drain(..) {
+                    sinker.place(function, waiting, &mut order);
+                }
             }
             if !op.is_pure() {
-                loads.drain(..).for_each(|load| sinker.place(function, load, &mut order));
+                for load in loads.drain(..) {
+                    sinker.place(function, load, &mut order);
+                }
             }
             sinker.waits[value] = true;
             sinker.place(function, value, &mut order);
@@ -35,6 +47,7 @@ pub fn sink(function: &mut Function) {
 /// The loads, their parts, and the arithmetic that serves nothing but loads in its own block.
 fn find_sinking(function: &Function) -> Table<Value, bool> {
     let (mut sinks, mut stays) = (function.table(false), function.table(false));
+    // Going backwards, a value's users have marked it as feeding something that sinks, or something that stays.
     for value in function.values().rev() {
         let op = function.op(value);
         let is_plain_load = op == Op::Load && !Access::from_attr(function.attr(value)).coherent;
@@ -62,13 +75,16 @@ struct Sinker {
 impl Sinker {
     /// Appends a value that is waiting, after all that it needs.
     fn place(&mut self, function: &Function, value: Value, order: &mut Vec<Value>) {
-        self.stack.extend(self.waits[value].then_some(value));
+        if self.waits[value] {
+            self.stack.push(value);
+        }
         while let Some(&top) = self.stack.last() {
             match self.after[top].iter().chain(function.args(top)).find(|&&needed| self.waits[needed]) {
                 Some(&needed) => self.stack.push(needed),
                 None => {
                     self.waits[top] = false;
-                    order.extend(self.stack.pop());
+                    self.stack.pop();
+                    order.push(top);
                 }
             }
         }

@@ -11,15 +11,19 @@ pub fn dead_code(function: &mut Function) {
         for &value in data.insts.iter().rev() {
             if live[value] || function.must_run(value) {
                 live[value] = true;
-                function.args(value).iter().for_each(|&arg| live[arg] = true);
+                for &arg in function.args(value) {
+                    live[arg] = true;
+                }
             }
         }
         late.extend(data.phis.iter().filter(|&&phi| live[phi]));
         while let Some(value) = late.pop() {
             for &arg in function.args(value) {
-                if !std::mem::replace(&mut live[arg], true) && function.block(arg) >= block {
+                // The sweep has passed this block and the later ones, so it would not follow what comes alive there.
+                if !live[arg] && function.block(arg) >= block {
                     late.push(arg);
                 }
+                live[arg] = true;
             }
         }
     }

@@ -9,8 +9,11 @@ pub fn halves(function: &mut Function) {
     }
     let mut high_is_read = function.table(false);
     function.values().rev().for_each(|user| {
+        // A user reads no high half if it is a `lo`, or if only its own low half is needed and that needs none.
         let reads_high = function.op(user) != Op::Lo && (high_is_read[user] || !has_own_low_half(function, user));
-        function.args(user).iter().for_each(|&arg| high_is_read[arg] |= reads_high);
+        for &arg in function.args(user) {
+            high_is_read[arg] |= reads_high;
+        }
     });
     function.rewrite(
         |function, value| {

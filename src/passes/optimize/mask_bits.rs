@@ -4,15 +4,16 @@
 
 use smallvec::smallvec;
 
-use super::project::{Projector, Step};
+use super::project::{Projection, Projector};
 use crate::analysis::Analyses;
 use crate::guest::target::WaveSize;
 use crate::ir::{Function, Op, OpSet, Sym, Type, Value, Word};
 
 /// The low and high dword of a mask, or its b64 twice. In wave32 the high one is ignored.
-type Halves = (Value, Value);
+type MaskHalves = (Value, Value);
 
-/// In wave64, any two values can meet as halves, so the work needs a bound: this many keys for each value.
+/// In wave64 any two values can meet as halves, so the work needs a bound. This many pairs are projected, at most, for
+/// each value of the function.
 const WORK_PER_VALUE: usize = 4;
 
 pub fn mask_bits(function: &mut Function, analyses: &Analyses) {
@@ -20,6 +21,7 @@ pub fn mask_bits(function: &mut Function, analyses: &Analyses) {
         return;
     }
     let mask_type = if function.info.wave == WaveSize::Wave64 { Type::B64 } else { Type::B32 };
+    // Find where bits are read as a mask: each `lane_bit`, and each test for zero of bits that come from a ballot.
     let mut from_ballot = function.table(false);
     let mut roots = Vec::new();
     function.values().for_each(|value| match (function.op(value), function.args(value)) {
@@ -34,6 +36,7 @@ pub fn mask_bits(function: &mut Function, analyses: &Analyses) {
         }
         _ => {}
     });
+    // A test for zero becomes `not any(mask)`, which is right only if all lanes test the same bits.
     if roots.iter().any(|&(root, _)| function.op(root) == Op::Eq) {
         let uniformity = analyses.uniformity(function);
         roots.retain(|&(root, _)| function.op(root) != Op::Eq || uniformity.is_uniform(root));
@@ -61,7 +64,8 @@ pub fn mask_bits(function: &mut Function, analyses: &Analyses) {
     split_wide_operands(function);
 }
 
-fn step(function: &Function, (low, high): Halves) -> Step<Halves> {
+/// How to get the mask that a pair of dwords stands for, from the masks of their operands.
+fn step(function: &Function, (low, high): MaskHalves) -> Projection<MaskHalves> {
     let is_wide = function.ty(low) == Type::B64;
     let high = if function.info.wave == WaveSize::Wave32 { low } else { high };
     let known = match function.bits(low) {
@@ -71,26 +75,30 @@ fn step(function: &Function, (low, high): Halves) -> Step<Halves> {
         _ => function.mask_of_bits(low, high),
     };
     if let Some(mask) = known {
-        return Step::Found(mask);
+        return Projection::Found(mask);
     }
-    let (op, a, b) = (function.op(low), function.args(low), function.args(high));
+    let op = function.op(low);
+    let a = function.args(low);
+    let b = function.args(high);
     let pairs = |skip: usize| a.iter().copied().zip(b.iter().copied()).skip(skip).collect();
     match (op, function.op(high)) {
-        (Op::Pack, _) => Step::Same((a[0], a[1])),
-        (Op::Lo, Op::Hi) if a == b => Step::Same((a[0], a[0])),
+        (Op::Pack, _) => Projection::Same((a[0], a[1])),
+        (Op::Lo, Op::Hi) if a == b => Projection::Same((a[0], a[0])),
         (Op::And, Op::And) | (Op::Or, Op::Or) | (Op::Xor, Op::Xor) | (Op::Not, Op::Not) => {
-            Step::Apply(op, smallvec![], pairs(0))
+            Projection::Apply(op, smallvec![], pairs(0))
         }
-        (Op::Select, Op::Select) if a[0] == b[0] => Step::Apply(op, smallvec![a[0]], pairs(1)),
-        (Op::Phi, Op::Phi) if function.block(low) == function.block(high) => Step::Phi(function.block(low), pairs(0)),
+        (Op::Select, Op::Select) if a[0] == b[0] => Projection::Apply(op, smallvec![a[0]], pairs(1)),
+        (Op::Phi, Op::Phi) if function.block(low) == function.block(high) => {
+            Projection::Phi(function.block(low), pairs(0))
+        }
         // A half that is the same on every edge has no phi.
         (Op::Phi, _) if function.block(high) < function.block(low) => {
-            Step::Phi(function.block(low), a.iter().map(|&arg| (arg, high)).collect())
+            Projection::Phi(function.block(low), a.iter().map(|&arg| (arg, high)).collect())
         }
         (_, Op::Phi) if function.block(low) < function.block(high) => {
-            Step::Phi(function.block(high), b.iter().map(|&arg| (low, arg)).collect())
+            Projection::Phi(function.block(high), b.iter().map(|&arg| (low, arg)).collect())
         }
-        _ => Step::Apply(Op::LaneBit, smallvec![low, high], smallvec![]),
+        _ => Projection::Apply(Op::LaneBit, smallvec![low, high], smallvec![]),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::ir::{Block, Function, Op, Type, Value};
 use crate::passes::insert::Insertions;
 
 /// How to get the projection for a key.
-pub enum Step<K> {
+pub enum Projection<K> {
     /// It is this value.
     Found(Value),
     /// It is that of another key.
@@ -44,8 +44,9 @@ impl<K: Copy + Eq + Hash> Projector<K> {
         function: &mut Function,
         root: K,
         pc: u32,
-        step: impl Fn(&Function, K) -> Step<K>,
+        step: impl Fn(&Function, K) -> Projection<K>,
     ) -> Value {
+        // A key stays on the stack until the keys that it needs are done. Chains can be too long for recursion.
         let mut stack = vec![root];
         let mut phis = Vec::new();
         while let Some(&key) = stack.last() {
@@ -54,15 +55,15 @@ impl<K: Copy + Eq + Hash> Projector<K> {
                 continue;
             }
             let value = match step(function, key) {
-                Step::Found(value) => value,
-                Step::Same(other) => {
+                Projection::Found(value) => value,
+                Projection::Same(other) => {
                     let Some(&value) = self.done.get(&other) else {
                         stack.push(other);
                         continue;
                     };
                     value
                 }
-                Step::Apply(op, mut args, keys) => {
+                Projection::Apply(op, mut args, keys) => {
                     if let Some(&missing) = keys.iter().find(|key| !self.done.contains_key(*key)) {
                         stack.push(missing);
                         continue;
@@ -71,7 +72,7 @@ impl<K: Copy + Eq + Hash> Projector<K> {
                     self.insertions.add(function, op, self.ty, &args, pc)
                 }
                 // A phi exists before its operands, which ends every cycle.
-                Step::Phi(block, keys) => {
+                Projection::Phi(block, keys) => {
                     let phi = self.insertions.add_phi(function, block, self.ty, pc);
                     stack.extend(&keys);
                     phis.push((phi, keys));

@@ -1,9 +1,9 @@
 //! Removes the whole-wave saves and restores of spill VGPRs around calls, which `lift::saves` has found. They are
 //! stores by lanes that are switched off, and they hide spilled SGPRs, so they prevent narrowing.
 //!
-//! A save's slot is ordinary scratch, which any access may reach. So this follows, for each slot, the stores whose bytes
-//! it may hold. A restore takes its value from a save only if that is the one such store, and a save goes only if no
-//! load is left that may see it.
+//! A save's slot is ordinary scratch, which any access may reach. So this follows, for each slot, the stores whose
+//! bytes it may hold. A restore takes its value from a save only if that is the one such store, and a save goes only if
+//! no load is left that may see it.
 
 use smallvec::SmallVec;
 
@@ -16,7 +16,7 @@ use crate::ir::{Block, Function, Op, OpSet, Value};
 const VISITS_PER_VALUE: usize = 64;
 
 /// A load, store or atomic in scratch, and all the bytes that it may touch.
-struct Site {
+struct ScratchAccess {
     value: Value,
     bytes: std::ops::Range<u64>,
     /// It is a save or a restore of the dword at `bytes`.
@@ -25,10 +25,10 @@ struct Site {
 
 /// What a slot may hold.
 #[derive(Clone, Default, PartialEq)]
-struct Contents {
+struct SavesInSlot {
     /// The saves of which some lane may still be there, sorted.
     saves: SmallVec<[Value; 2]>,
-    /// The save that was the last store to it on every way here.
+    /// The save that was the last store to the slot on every path to this point, if there is one.
     latest: Option<Value>,
 }
 
@@ -40,25 +40,33 @@ pub fn saves(function: &mut Function, analyses: &Analyses, pcs: &[u32]) -> bool 
     slots.dedup();
     let dominators = analyses.dominators(function);
     let mut visits = VISITS_PER_VALUE * function.value_count();
-    let (mut restores, mut is_dead) = (Vec::new(), function.table(false));
+    let mut restores = Vec::new();
+    let mut is_dead = function.table(false);
     for slot in slots {
-        let touching: Vec<&Site> =
+        let touching: Vec<&ScratchAccess> =
             sites.iter().filter(|site| site.bytes.start < slot + 4 && slot < site.bytes.end).collect();
         let Some(reads) = follow_slot(function, slot, &touching, &mut visits) else { break };
+        // Each save counts as dead until a read turns up that may see it and cannot be given its value directly.
         for site in touching.iter().filter(|site| is_save(function, site, slot)) {
             is_dead[site.value] = true;
         }
         for (site, contents) in reads {
+            // A save can serve a restore if it has run before it, and for at least the restore's lanes.
             let covers = |&save: &Value| {
                 [Function::TRUE, function.arg(site.value, 0)].contains(&function.arg(save, 0))
                     && dominators.dominates(function.block(save), function.block(site.value))
             };
             match contents.latest.filter(covers).filter(|_| site.is_marked && site.bytes.start == slot) {
                 Some(save) => restores.push((site.value, save)),
-                None => contents.saves.iter().for_each(|&save| is_dead[save] = false),
+                None => {
+                    for &save in &contents.saves {
+                        is_dead[save] = false;
+                    }
+                }
             }
         }
     }
+    // A load gives zero in the lanes outside its mask, and so must what replaces it.
     for &(restore, save) in &restores {
         function.redefine(restore, Op::Select, 0, &[function.arg(restore, 0), function.arg(save, 2), Function::ZERO]);
     }
@@ -66,24 +74,25 @@ pub fn saves(function: &mut Function, analyses: &Analyses, pcs: &[u32]) -> bool 
     !restores.is_empty() || is_dead.values().contains(&true)
 }
 
-fn find_sites(function: &Function, pcs: &[u32]) -> Vec<Site> {
+fn find_sites(function: &Function, pcs: &[u32]) -> Vec<ScratchAccess> {
     let known = KnownBits::new(function);
     let mut sites = Vec::new();
     for value in function.find(OpSet::of(&[Op::Load, Op::Store, Op::Atomic])) {
-        let (access, address) = (Access::from_attr(function.attr(value)), known.of(function, function.arg(value, 1)));
+        let access = Access::from_attr(function.attr(value));
+        let address = known.of(function, function.arg(value, 1));
         if access.space == Space::Scratch {
             let is_atomic = function.op(value) == Op::Atomic;
             let start = if is_atomic { address.min & !7 } else { address.min };
             let is_dword = address.min == address.max && access.bytes == 4 && !is_atomic;
             let is_marked = is_dword && pcs.binary_search(&function.pc(value)).is_ok();
             let last_start = address.max.min(maximum(function, function.arg(value, 1)).into());
-            sites.push(Site { value, bytes: start..last_start + u64::from(access.bytes), is_marked });
+            sites.push(ScratchAccess { value, bytes: start..last_start + u64::from(access.bytes), is_marked });
         }
     }
     sites
 }
 
-fn is_save(function: &Function, site: &Site, slot: u64) -> bool {
+fn is_save(function: &Function, site: &ScratchAccess, slot: u64) -> bool {
     site.is_marked && site.bytes.start == slot && function.op(site.value) == Op::Store
 }
 
@@ -91,14 +100,16 @@ fn is_save(function: &Function, site: &Site, slot: u64) -> bool {
 fn follow_slot<'s>(
     function: &Function,
     slot: u64,
-    sites: &[&'s Site],
+    sites: &[&'s ScratchAccess],
     visits: &mut usize,
-) -> Option<Vec<(&'s Site, Contents)>> {
-    let mut on_entry: Table<Block, Option<Contents>> = Table::filled(function.blocks.len(), None);
-    on_entry[Block(0)] = Some(Contents::default());
+) -> Option<Vec<(&'s ScratchAccess, SavesInSlot)>> {
+    let mut on_entry: Table<Block, Option<SavesInSlot>> = Table::filled(function.blocks.len(), None);
+    on_entry[Block(0)] = Some(SavesInSlot::default());
+    // Sweep the blocks in order, until no back edge brings anything new.
     loop {
         *visits = visits.checked_sub(function.blocks.len() + sites.len())?;
-        let (mut reads, mut changed) = (Vec::new(), false);
+        let mut reads = Vec::new();
+        let mut changed = false;
         let mut sites = sites.iter().copied().peekable();
         for block in function.blocks.keys() {
             let mut contents = on_entry[block].clone()?;
@@ -123,9 +134,10 @@ fn follow_slot<'s>(
     }
 }
 
-impl Contents {
-    fn store(&mut self, function: &Function, site: &Site, slot: u64) {
+impl SavesInSlot {
+    fn store(&mut self, function: &Function, site: &ScratchAccess, slot: u64) {
         let is_save = is_save(function, site, slot);
+        // Only a save of all lanes leaves nothing of the earlier ones.
         if is_save && function.arg(site.value, 0) == Function::TRUE {
             self.saves.clear();
         }

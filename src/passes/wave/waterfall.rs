@@ -11,7 +11,7 @@ use crate::passes::insert::Insertions;
 
 const MAX_BLOCKS: u32 = 8;
 
-/// In a loop that writes, since they are compared in pairs.
+/// The most accesses in a loop that writes. They are compared in pairs, so the work is quadratic.
 const MAX_ACCESSES: usize = 64;
 
 struct Waterfall {
@@ -27,6 +27,7 @@ struct Waterfall {
 
 /// Returns whether anything changed. `masks` then finds that those loops never repeat.
 pub fn waterfall(function: &mut Function, analyses: &Analyses, aliasing: Aliasing) -> bool {
+    // The candidates are the phis that are the mask of a `read_first`.
     let firsts = function.find(OpSet::of(&[Op::ReadFirst]));
     let mut masks: Vec<Value> = firsts.into_iter().map(|first| function.arg(first, 0)).collect();
     masks.retain(|&mask| function.op(mask) == Op::Phi);
@@ -35,13 +36,16 @@ pub fn waterfall(function: &mut Function, analyses: &Analyses, aliasing: Aliasin
     }
     masks.sort_unstable();
     masks.dedup();
-    let (mut lanes, uses) = (Lanes::new(function, analyses), Uses::new(function));
+    let mut lanes = Lanes::new(function, analyses);
+    let uses = Uses::new(function);
     let mut found: Vec<Waterfall> =
         masks.into_iter().filter_map(|mask| find(function, &mut lanes, &uses, mask)).collect();
     let mut overlap = None;
     found.retain(|waterfall| !order_of_turns_shows(function, analyses, aliasing, &mut overlap, waterfall));
     drop(overlap);
 
+    // Give each lane its own value in place of the first lane's. The tests then hold in every lane, so the first turn
+    // serves them all.
     let mut insertions = Insertions::new(function);
     for waterfall in &found {
         let inside: Vec<Value> = waterfall.values(function).collect();
@@ -57,10 +61,9 @@ pub fn waterfall(function: &mut Function, analyses: &Analyses, aliasing: Aliasin
         }
     }
     insertions.finish(function);
-    found
-        .iter()
-        .flat_map(|waterfall| &waterfall.tests)
-        .for_each(|&test| function.replace_all_uses(test, Function::TRUE));
+    for &test in found.iter().flat_map(|waterfall| &waterfall.tests) {
+        function.replace_all_uses(test, Function::TRUE);
+    }
     function.resolve_identities();
     !found.is_empty()
 }
@@ -75,6 +78,7 @@ impl Waterfall {
     }
 }
 
+/// The waterfall whose waiting lanes are this phi, if its loop is one.
 fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> Option<Waterfall> {
     let header = function.block(waiting);
     let last = lanes.loops.last(header).filter(|last| last.0 - header.0 < MAX_BLOCKS)?;
@@ -82,7 +86,9 @@ fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> 
     let masks = &mut lanes.masks;
     let before = masks.of(waiting);
     for first in function.values_in(header).filter(|&value| function.op(value) == Op::ReadFirst) {
-        (function.arg(first, 0) == waiting).then_some(())?;
+        if function.arg(first, 0) != waiting {
+            return None;
+        }
         waterfall.firsts.push((first, masks.strip(function, function.arg(first, 1), before)));
     }
 
@@ -102,7 +108,9 @@ fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> 
             }
         }
     }
-    waterfall.firsts.iter().all(|(first, _)| tested.contains(first)).then_some(())?;
+    if !waterfall.firsts.iter().all(|(first, _)| tested.contains(first)) {
+        return None;
+    }
     let rest = masks.sets.minus(before, served)?;
     is_served_once(function, lanes, uses, &waterfall, served, rest).then_some(waterfall)
 }
@@ -116,7 +124,8 @@ fn is_served_once(
     served: Set,
     rest: Set,
 ) -> bool {
-    let (header, masks) = (waterfall.header, &mut lanes.masks);
+    let header = waterfall.header;
+    let masks = &mut lanes.masks;
     let preds = &function.blocks[header].preds;
     let Some(back) = preds.iter().position(|&pred| pred >= header) else { return false };
     let next = |phi: Value| function.arg(phi, back);
@@ -128,6 +137,7 @@ fn is_served_once(
         let (op, block, args) = (function.op(value), function.block(value), function.args(value));
         let succs = &function.blocks[block].succs;
         let acts_rightly = match op.class() {
+            // What the loop carries must stay as it is in the lanes that a turn does not serve.
             _ if op == Op::Phi && block == header => {
                 let mut keeps = |value_next: Value| masks.strip(function, value_next, idle) == value;
                 let after = next(value);
@@ -139,6 +149,7 @@ fn is_served_once(
             }
             // A register's index has to stay uniform.
             _ if matches!(op, Op::Load | Op::Store) && is_indexed_register(function, value) => false,
+            // A branch may skip the body if no lane is served, or repeat the loop while a lane is left.
             Class::Exit => match function.vote(block).map(|mask| masks.of(mask)) {
                 Some(mask) if mask == served => succs.iter().all(|&succ| succ > block && waterfall.contains(succ)),
                 Some(mask) => mask == rest && waterfall.contains(succs[0]) && !waterfall.contains(succs[1]),
@@ -151,6 +162,7 @@ fn is_served_once(
             Class::Lane => op != Op::WriteLane,
             _ => true,
         };
+        // Code behind the loop may read only what the phis carry. Any other value is that of the last turn alone.
         let is_result = function.blocks[header].phis.iter().any(|&phi| next(phi) == value);
         acts_rightly && (is_result || uses.of(value).iter().all(|&user| waterfall.contains(function.block(user))))
     })

@@ -3,11 +3,12 @@
 use regalloc2::checker::Checker;
 use regalloc2::{Block, Function, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegClass, VReg};
 
-use super::{Problem, allocatable, scratch, slot_size};
+use super::{Constraints, allocatable, scratch, slot_size};
 use crate::x86::lir::Kind;
 
-pub fn check(problem: &Problem, output: &Output) -> Result<(), String> {
-    let (isa, classes) = (problem.lir.slicing.isa, [RegClass::Int, RegClass::Float, RegClass::Vector]);
+pub fn check(problem: &Constraints, output: &Output) -> Result<(), String> {
+    let isa = problem.lir.slicing.isa;
+    let classes = [RegClass::Int, RegClass::Float, RegClass::Vector];
     let machine = MachineEnv {
         preferred_regs_by_class: classes.map(|class| allocatable(isa).filter(|reg| reg.class() == class).collect()),
         non_preferred_regs_by_class: [PRegSet::empty(); 3],
@@ -19,7 +20,7 @@ pub fn check(problem: &Problem, output: &Output) -> Result<(), String> {
     checker.run().map_err(|errors| format!("{errors:?}"))
 }
 
-impl Function for Problem<'_> {
+impl Function for Constraints<'_> {
     fn num_insts(&self) -> usize {
         self.lir.insts.len()
     }

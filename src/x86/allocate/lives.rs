@@ -3,7 +3,7 @@
 
 use regalloc2::{OperandConstraint, OperandKind, VReg};
 
-use super::Problem;
+use super::Constraints;
 use crate::x86::lir::Kind;
 
 #[derive(Clone, Copy)]
@@ -20,9 +20,9 @@ pub struct Use {
     pub needs_register: bool,
 }
 
-/// A range of instructions that holds all of a loop. Two are apart, or one is inside the other.
+/// A range of instructions that holds all of a loop. Two such ranges are either disjoint or nested.
 #[derive(Clone, Copy)]
-pub struct Loop {
+pub struct LoopRange {
     pub start: u32,
     pub end: u32,
     pub is_innermost: bool,
@@ -35,21 +35,26 @@ pub struct Loop {
 pub struct Lives {
     pub values: Vec<Life>,
     /// By the block that is its header.
-    pub loops: Vec<Option<Loop>>,
+    pub loops: Vec<Option<LoopRange>>,
     /// Sorted by value and then by instruction.
     uses: Vec<Use>,
+    /// Where each value's uses start.
     use_starts: Vec<u32>,
 }
 
 impl Lives {
-    pub fn new(problem: &Problem) -> Self {
+    pub fn new(problem: &Constraints) -> Self {
         let count = problem.lir.registers;
+        // This is a counting sort. After the sums, entry `n + 1` is where the uses of value `n` start. `add_use`
+        // advances it to their end, which is where those of value `n + 1` start.
         let mut use_starts = vec![0; count + 2];
         let reads = problem.operands.iter().filter(|operand| operand.kind() == OperandKind::Use);
         for value in reads.map(|operand| operand.vreg()).chain(problem.passed.iter().copied()) {
             use_starts[value.vreg() + 2] += 1;
         }
-        (2..count + 2).for_each(|index| use_starts[index] += use_starts[index - 1]);
+        for index in 2..count + 2 {
+            use_starts[index] += use_starts[index - 1];
+        }
         let uses = vec![Use { inst: 0, needs_register: false }; use_starts[count + 1] as usize];
         let values = vec![Life { start: 0, end: 0, goal: VReg::invalid() }; count];
         let mut this = Self { values, loops: find_loops(problem), uses, use_starts };
@@ -69,8 +74,9 @@ impl Lives {
         &uses[uses.partition_point(|used| used.inst < inst)..]
     }
 
-    fn find_ranges(&mut self, problem: &Problem) {
-        let mut open: Vec<Loop> = Vec::new();
+    /// Records each use, and where each life starts and ends.
+    fn find_ranges(&mut self, problem: &Constraints) {
+        let mut open: Vec<LoopRange> = Vec::new();
         for (index, block) in problem.lir.blocks.iter().enumerate() {
             let first = block.insts.start as u32;
             while open.pop_if(|outer| outer.end < first).is_some() {}
@@ -91,19 +97,25 @@ impl Lives {
                 }
             }
             let jump = Use { inst: problem.exit(index) as u32, needs_register: false };
-            problem.passed(index).iter().for_each(|&value| self.add_use(value, jump, &open));
+            for &value in problem.passed(index) {
+                self.add_use(value, jump, &open);
+            }
         }
     }
 
-    fn add_use(&mut self, value: VReg, used: Use, open: &[Loop]) {
-        let (life, next) = (&mut self.values[value.vreg()], &mut self.use_starts[value.vreg() + 1]);
+    fn add_use(&mut self, value: VReg, used: Use, open: &[LoopRange]) {
+        let life = &mut self.values[value.vreg()];
+        let next = &mut self.use_starts[value.vreg() + 1];
         self.uses[*next as usize] = used;
         *next += 1;
+        // Each iteration of a loop that starts behind the definition needs the value again. `open` lists the loops
+        // around the use from the outermost inwards, so this finds the outermost such loop.
         let around = open.get(open.partition_point(|outer| outer.start <= life.start));
         life.end = life.end.max(around.map_or(used.inst, |outer| outer.end));
     }
 
-    fn find_goals(&mut self, problem: &Problem) {
+    /// Finds the parameter that each value ends up in, also by way of instructions that overwrite it in place.
+    fn find_goals(&mut self, problem: &Constraints) {
         for (index, block) in problem.lir.blocks.iter().enumerate().rev() {
             let params = block.succs.iter().flat_map(|succ| &problem.lir.blocks[succ.index()].params);
             for (value, &param) in problem.passed(index).iter().zip(params) {
@@ -119,7 +131,8 @@ impl Lives {
         }
     }
 
-    fn count_alive(&mut self, problem: &Problem) {
+    /// Finds for each loop how many values are alive in it, and whether it yields.
+    fn count_alive(&mut self, problem: &Constraints) {
         if self.loops.iter().all(Option::is_none) {
             return;
         }
@@ -128,9 +141,12 @@ impl Lives {
             changes[life.start as usize][life.goal.class() as usize] += 1;
             changes[life.end as usize][life.goal.class() as usize] -= 1;
         }
-        let (mut alive, mut open) = ([0; 3], Vec::<(usize, Loop)>::new());
+        let mut alive = [0; 3];
+        let mut open = Vec::<(usize, LoopRange)>::new();
         for (index, block) in problem.lir.blocks.iter().enumerate() {
-            open.extend(self.loops[index].map(|found| (index, found)));
+            if let Some(found) = self.loops[index] {
+                open.push((index, found));
+            }
             for inst in block.insts.clone() {
                 alive = std::array::from_fn(|class| alive[class] + changes[inst][class]);
                 let Some((_, inner)) = open.last_mut() else { continue };
@@ -141,29 +157,35 @@ impl Lives {
             }
             while let Some((header, inner)) = open.pop_if(|(_, inner)| inner.end < block.insts.end as u32) {
                 self.loops[header] = Some(inner);
-                open.last_mut().into_iter().for_each(|(_, outer)| outer.include(inner.most, inner.yields));
+                if let Some((_, outer)) = open.last_mut() {
+                    outer.include(inner.most, inner.yields);
+                }
             }
         }
     }
 }
 
-impl Loop {
+impl LoopRange {
     fn include(&mut self, alive: [i32; 3], yields: bool) {
         self.most = std::array::from_fn(|class| self.most[class].max(alive[class]));
         self.yields |= yields;
     }
 }
 
-fn find_loops(problem: &Problem) -> Vec<Option<Loop>> {
-    let (mut loops, mut later) = (vec![None; problem.lir.blocks.len()], Vec::<Loop>::new());
+fn find_loops(problem: &Constraints) -> Vec<Option<LoopRange>> {
+    let mut loops = vec![None; problem.lir.blocks.len()];
+    let mut later = Vec::<LoopRange>::new();
     for (header, block) in problem.lir.blocks.iter().enumerate().rev() {
         let Some(latch) = block.preds.iter().map(|pred| pred.index()).max().filter(|&pred| pred >= header) else {
             continue;
         };
-        let (start, end) = (block.insts.start as u32, problem.exit(latch) as u32);
-        let mut found = Loop { start, end, is_innermost: true, yields: false, most: [0; 3], at_start: [0; 3] };
+        let start = block.insts.start as u32;
+        let end = problem.exit(latch) as u32;
+        let mut found = LoopRange { start, end, is_innermost: true, yields: false, most: [0; 3], at_start: [0; 3] };
+        // A loop that starts inside this one may end behind its last latch, and the range grows to hold it.
         while let Some(inner) = later.pop_if(|inner| inner.start <= found.end) {
-            (found.end, found.is_innermost) = (found.end.max(inner.end), false);
+            found.end = found.end.max(inner.end);
+            found.is_innermost = false;
         }
         later.push(found);
         loops[header] = Some(found);

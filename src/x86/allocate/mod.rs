@@ -1,8 +1,24 @@
 //! Register allocation, in one pass over the blocks. A value that ever loses its register is stored once, where it is
 //! defined, and the value that is needed latest is the one to lose it.
 //!
-//! No value gets `rsp`, `rbx` (the context), `rbp` (the frame), or a register that macros and moves may overwrite:
-//! `rax`, `rcx`, `rdx`, `k0` and the last two vector registers.
+//! - The LIR is in SSA form, so a value's slot is right from its definition on, and losing a register emits no code.
+//! - A value is in at most one register at a time, and no register survives a `Yield`.
+//! - No edge is critical, so the moves that make an edge fit always have a jump to go in front of.
+//! - No value gets `rsp`, `rbx` (the context), `rbp` (the frame), or a register that macros and moves may overwrite:
+//!   `rax`, `rcx`, `rdx`, `k0` and the last two vector registers.
+//!
+//! On a machine with two registers:
+//!
+//! ```text
+//! 0: a = ...      a gets r0.
+//! 1: b = ...      b gets r1.
+//! 2: c = ...      None is free. a is needed later than b, so it loses r0 to c, and is marked as having a slot.
+//! 3: d = b + c    b and c die here, and d gets r0.
+//! 4: e = a + d    a is first loaded from its slot into r1.
+//! ```
+//!
+//! `lives` finds where each value is needed, and `scan` makes the choices above. `moves` then adds the store of `a`
+//! behind instruction 0, and the moves on edges. In debug builds, `check` has an independent checker follow each value.
 
 mod check;
 mod lives;
@@ -41,7 +57,7 @@ fn slot_size(isa: Isa, class: RegClass) -> usize {
 }
 
 pub fn allocate(lir: &Lir) -> Result<Output> {
-    let problem = Problem::new(lir);
+    let problem = Constraints::new(lir);
     let lives = Lives::new(&problem);
     let output = moves::finish(&problem, &lives, scan::scan(&problem, &lives))?;
     if cfg!(debug_assertions) && lir.blocks.len() <= MOST_CHECKED_BLOCKS {
@@ -51,24 +67,27 @@ pub fn allocate(lir: &Lir) -> Result<Output> {
 }
 
 /// What each instruction asks of registers.
-struct Problem<'l> {
+struct Constraints<'l> {
     lir: &'l Lir,
     /// One for each `Def` and for each of `Arg::uses`, in order; none for a jump.
     operands: Vec<Operand>,
+    /// Where each instruction's operands start. One more entry marks the end.
     starts: Vec<u32>,
     /// What the jumps pass, and where each block's part of that starts.
     passed: Vec<VReg>,
     passed_starts: Vec<u32>,
 }
 
-impl<'l> Problem<'l> {
+impl<'l> Constraints<'l> {
     fn new(lir: &'l Lir) -> Self {
         let (mut operands, mut starts) =
             (Vec::with_capacity(3 * lir.insts.len()), Vec::with_capacity(lir.insts.len() + 1));
-        let (mut passed, mut passed_starts) = (Vec::new(), vec![0]);
+        let mut passed = Vec::new();
+        let mut passed_starts = vec![0];
         for block in &lir.blocks {
             for inst in &lir.insts[block.insts.clone()] {
-                let (start, args) = (operands.len(), lir.args(inst));
+                let start = operands.len();
+                let args = lir.args(inst);
                 starts.push(start as u32);
                 if inst.kind == Kind::Jump {
                     passed.extend(args.iter().flat_map(|arg| arg.uses()));
@@ -76,12 +95,15 @@ impl<'l> Problem<'l> {
                 }
                 for &arg in args {
                     match arg {
+                        // This macro writes its result while it still needs its operands, so they share no register.
                         Arg::Def(reg, _) if matches!(inst.kind, Kind::Locate(_)) => {
-                            let (constraint, kind) = (OperandConstraint::Reg, OperandKind::Def);
+                            let constraint = OperandConstraint::Reg;
+                            let kind = OperandKind::Def;
                             operands.push(Operand::new(reg, constraint, kind, OperandPos::Early));
                         }
                         Arg::Def(reg, _) => operands.push(Operand::reg_def(reg)),
                         Arg::Any(reg, _) => operands.push(Operand::any_use(reg)),
+                        // The instruction overwrites this operand, so its `Def`, which is first, reuses the register.
                         Arg::Tied(reg) => {
                             operands[start] = Operand::reg_reuse_def(operands[start].vreg(), operands.len() - start);
                             operands.push(Operand::reg_use(reg));

@@ -7,16 +7,16 @@ use hashbrown::HashMap;
 use regalloc2::{Allocation, Inst, OperandKind, Output, PReg, ProgPoint, RegClass, SpillSlot, VReg};
 
 use super::lives::Lives;
-use super::registers::Register;
+use super::registers::HostRegister;
 use super::scan::Scanned;
-use super::{Problem, SPILL_SLOT_BYTES, scratch, slot_size};
+use super::{Constraints, SPILL_SLOT_BYTES, scratch, slot_size};
 use crate::error::Result;
 use crate::limits;
 use crate::x86::Isa;
 use crate::x86::lir::Kind;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum RegisterOrSlot {
     Register(PReg),
     /// The slot of this value.
     Slot(VReg),
@@ -24,8 +24,8 @@ pub enum Place {
     Spare,
 }
 
-impl Place {
-    pub fn of(value: VReg, register: Option<Register>) -> Self {
+impl RegisterOrSlot {
+    pub fn of(value: VReg, register: Option<HostRegister>) -> Self {
         register.map_or(Self::Slot(value), |register| Self::Register(register.physical(value.class())))
     }
 
@@ -45,13 +45,14 @@ pub enum Phase {
 pub struct Edit {
     pub inst: u32,
     pub phase: Phase,
-    pub from: Place,
-    pub to: Place,
+    pub from: RegisterOrSlot,
+    pub to: RegisterOrSlot,
 }
 
-pub fn finish(problem: &Problem, lives: &Lives, mut scanned: Scanned) -> Result<Output> {
+pub fn finish(problem: &Constraints, lives: &Lives, mut scanned: Scanned) -> Result<Output> {
     let lir = problem.lir;
-    let mut edge = Edge { isa: lir.slicing.isa, moves: Vec::new(), readers: HashMap::new(), writers: HashMap::new() };
+    let mut edge =
+        EdgeMoves { isa: lir.slicing.isa, moves: Vec::new(), readers: HashMap::new(), writers: HashMap::new() };
     for block in (0..lir.blocks.len()).filter(|&block| lir.insts[problem.exit(block)].kind == Kind::Jump) {
         edge.collect(problem, lives, &mut scanned, block);
         edge.sequence(problem.exit(block) as u32, &mut scanned.edits);
@@ -60,9 +61,9 @@ pub fn finish(problem: &Problem, lives: &Lives, mut scanned: Scanned) -> Result<
     let (offsets, num_spillslots) = lay_out_slots(problem, spilled);
     limits::SPILL_BYTES.check(num_spillslots * SPILL_SLOT_BYTES)?;
     let allocation = |place| match place {
-        Place::Register(reg) => Allocation::reg(reg),
-        Place::Slot(value) => Allocation::stack(SpillSlot::new(offsets[value.vreg()] as usize)),
-        Place::Spare => Allocation::stack(SpillSlot::new(0)),
+        RegisterOrSlot::Register(reg) => Allocation::reg(reg),
+        RegisterOrSlot::Slot(value) => Allocation::stack(SpillSlot::new(offsets[value.vreg()] as usize)),
+        RegisterOrSlot::Spare => Allocation::stack(SpillSlot::new(0)),
     };
     scanned.edits.sort_by_key(|edit| (edit.inst, edit.phase));
     let edit = |&Edit { inst, phase, from, to }: &Edit| {
@@ -79,55 +80,71 @@ pub fn finish(problem: &Problem, lives: &Lives, mut scanned: Scanned) -> Result<
 }
 
 /// The moves of one jump, which must act as if all were made at once.
-struct Edge {
+struct EdgeMoves {
     isa: Isa,
     /// From where to where. One that has been made has no source.
-    moves: Vec<(Option<Place>, Place, RegClass)>,
+    moves: Vec<(Option<RegisterOrSlot>, RegisterOrSlot, RegClass)>,
     /// How many moves still read a place, and which one writes it.
-    readers: HashMap<Place, u32>,
-    writers: HashMap<Place, usize>,
+    readers: HashMap<RegisterOrSlot, u32>,
+    writers: HashMap<RegisterOrSlot, usize>,
 }
 
-impl Edge {
-    fn collect(&mut self, problem: &Problem, lives: &Lives, scanned: &mut Scanned, block: usize) {
+impl EdgeMoves {
+    /// Lists the moves that turn the registers at the end of `block` into those that its successor starts with.
+    fn collect(&mut self, problem: &Constraints, lives: &Lives, scanned: &mut Scanned, block: usize) {
         let succ = problem.lir.blocks[block].succs[0].index();
-        let (target, [_, given], [wanted, _]) =
-            (&problem.lir.blocks[succ], &scanned.contents[block], &scanned.contents[succ]);
+        let target = &problem.lir.blocks[succ];
+        let [_, given] = &scanned.contents[block];
+        let [wanted, _] = &scanned.contents[succ];
+        // A value from before the successor is moved unless it is in the right register already.
         let kept = wanted.iter().filter(|&(register, value)| {
             let is_there = given.occupied & register.bit() != 0 && given.value(register) == value;
             !is_there && lives.of(value).start < target.insts.start as u32
         });
+        // Each argument goes to where its parameter is defined.
         let passed = problem.passed(block).iter().zip(&target.params);
-        let passed = passed.map(|(&value, &param)| (value, Place::of(param, scanned.values[param.vreg()].first)));
-        let all = kept.map(|(register, value)| (value, Place::of(value, Some(register)))).chain(passed);
+        let passed =
+            passed.map(|(&value, &param)| (value, RegisterOrSlot::of(param, scanned.values[param.vreg()].first)));
+        let all = kept.map(|(register, value)| (value, RegisterOrSlot::of(value, Some(register)))).chain(passed);
         self.moves.clear();
         self.moves.extend(all.filter_map(|(value, to)| {
-            let from = Place::of(value, given.find(value));
+            let from = RegisterOrSlot::of(value, given.find(value));
             (from != to).then_some((Some(from), to, value.class()))
         }));
     }
 
+    /// Orders the moves so that none overwrites what another has yet to read.
     fn sequence(&mut self, inst: u32, edits: &mut Vec<Edit>) {
         self.readers.clear();
         self.writers.clear();
         for (index, &(from, to, _)) in self.moves.iter().enumerate() {
-            from.inspect(|&from| *self.readers.entry(from).or_default() += 1);
+            if let Some(from) = from {
+                *self.readers.entry(from).or_default() += 1;
+            }
             self.writers.insert(to, index);
         }
         let isa = self.isa;
-        let mut copy = |from: Place, to: Place, class| {
-            let through = (!from.is_register() && !to.is_register()).then(|| Place::Register(scratch(isa, class)));
-            edits.extend(through.map(|to| Edit { inst, phase: Phase::Before, from, to }));
-            edits.push(Edit { inst, phase: Phase::Before, from: through.unwrap_or(from), to });
+        let mut copy = |mut from: RegisterOrSlot, to: RegisterOrSlot, class| {
+            // The machine has no move from memory to memory.
+            if !from.is_register() && !to.is_register() {
+                let through = RegisterOrSlot::Register(scratch(isa, class));
+                edits.push(Edit { inst, phase: Phase::Before, from, to: through });
+                from = through;
+            }
+            edits.push(Edit { inst, phase: Phase::Before, from, to });
         };
-        (0..self.moves.len()).for_each(|index| self.follow(index, &mut copy));
+        for index in 0..self.moves.len() {
+            self.follow(index, &mut copy);
+        }
 
-        // What is left are cycles.
+        // What is left are cycles. Each is opened by putting one value aside: in the scratch register, or in the spare
+        // slot if a move between two slots may need that register.
         let mut left = self.moves.iter().filter(|(from, ..)| from.is_some());
         let scratch_is_free = left.all(|(_, to, _)| to.is_register());
         for index in 0..self.moves.len() {
             let (Some(from), to, class) = self.moves[index] else { continue };
-            let aside = if scratch_is_free { Place::Register(scratch(isa, class)) } else { Place::Spare };
+            let aside =
+                if scratch_is_free { RegisterOrSlot::Register(scratch(isa, class)) } else { RegisterOrSlot::Spare };
             copy(from, aside, class);
             self.moves[index].0 = None;
             self.readers.insert(from, 0);
@@ -137,7 +154,7 @@ impl Edge {
     }
 
     /// Makes a move unless its target is still needed, then the move to its source, and so on.
-    fn follow(&mut self, mut index: usize, copy: &mut impl FnMut(Place, Place, RegClass)) {
+    fn follow(&mut self, mut index: usize, copy: &mut impl FnMut(RegisterOrSlot, RegisterOrSlot, RegClass)) {
         while let (Some(from), to, class) = self.moves[index]
             && self.readers.get(&to).is_none_or(|&count| count == 0)
         {
@@ -149,20 +166,25 @@ impl Edge {
     }
 }
 
-/// Gives each value that has a slot, with the first and the last instruction at which that is in use.
-fn store_at_definitions(problem: &Problem, lives: &Lives, scanned: &mut Scanned) -> Vec<(u32, u32, VReg)> {
+/// Adds the store of each value that has a slot. Gives those values, each with the first and the last instruction at
+/// which its slot is in use.
+fn store_at_definitions(problem: &Constraints, lives: &Lives, scanned: &mut Scanned) -> Vec<(u32, u32, VReg)> {
     let mut spilled = Vec::new();
     for block in &problem.lir.blocks {
         let defs = block.insts.clone().filter_map(|inst| problem.operands(inst).first());
         let defs = defs.filter(|operand| operand.kind() == OperandKind::Def).map(|def| (def.vreg(), Phase::After));
         let jumps = block.preds.iter().map(|pred| problem.exit(pred.index()) as u32);
-        let (first_jump, last_jump) = (jumps.clone().min().unwrap_or(0), jumps.max().unwrap_or(0));
+        let first_jump = jumps.clone().min().unwrap_or(0);
+        let last_jump = jumps.max().unwrap_or(0);
         for (value, phase) in block.params.iter().map(|&param| (param, Phase::BlockStart)).chain(defs) {
-            let (life, found) = (lives.of(value), scanned.values[value.vreg()]);
+            let life = lives.of(value);
+            let found = scanned.values[value.vreg()];
             if found.first.is_none() {
+                // It is a parameter that is passed in its slot, which every jump to the block writes.
                 spilled.push((first_jump, life.end.max(last_jump), value));
             } else if found.has_slot {
-                let (from, to) = (Place::of(value, found.first), Place::Slot(value));
+                let from = RegisterOrSlot::of(value, found.first);
+                let to = RegisterOrSlot::Slot(value);
                 scanned.edits.push(Edit { inst: life.start, phase, from, to });
                 spilled.push((life.start, life.end, value));
             }
@@ -172,20 +194,25 @@ fn store_at_definitions(problem: &Problem, lives: &Lives, scanned: &mut Scanned)
 }
 
 /// Gives each value's offset, and the size of all. Values whose lives are apart share a slot.
-fn lay_out_slots(problem: &Problem, mut spilled: Vec<(u32, u32, VReg)>) -> (Vec<u32>, usize) {
+fn lay_out_slots(problem: &Constraints, mut spilled: Vec<(u32, u32, VReg)>) -> (Vec<u32>, usize) {
     let size_of = |class| slot_size(problem.lir.slicing.isa, class) as u32;
-    // `Place::Spare` is first, and vectors come next, which keeps them aligned.
-    let (mut offsets, mut total) = (vec![0; problem.lir.registers], size_of(RegClass::Vector));
+    // `RegisterOrSlot::Spare` is first, and vectors come next, which keeps them aligned.
+    let mut offsets = vec![0; problem.lir.registers];
+    let mut total = size_of(RegClass::Vector);
     spilled.sort_unstable_by_key(|&(start, _, value)| (Reverse(value.class()), start));
     for of_class in spilled.chunk_by(|a, b| a.2.class() == b.2.class()) {
+        // The slots of this class, with the one that falls free first on top.
         let mut ends = BinaryHeap::new();
         for &(start, end, value) in of_class {
-            let is_free = ends.peek().is_some_and(|&Reverse((last, _))| last < start);
-            let offset = match is_free.then(|| ends.pop()).flatten() {
-                Some(Reverse((_, offset))) => offset,
-                None => {
+            let offset = match ends.peek() {
+                Some(&Reverse((last, offset))) if last < start => {
+                    ends.pop();
+                    offset
+                }
+                _ => {
+                    let offset = total;
                     total += size_of(value.class());
-                    total - size_of(value.class())
+                    offset
                 }
             };
             offsets[value.vreg()] = offset;

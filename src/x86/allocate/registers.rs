@@ -8,9 +8,9 @@ const COUNT: usize = 56;
 const FIRST: [u8; 3] = [0, 16, 24];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Register(u8);
+pub struct HostRegister(u8);
 
-impl Register {
+impl HostRegister {
     pub fn new(reg: PReg) -> Self {
         Self(FIRST[reg.class() as usize] + reg.hw_enc() as u8)
     }
@@ -34,31 +34,31 @@ impl Register {
     }
 }
 
-/// A value is in at most one register.
+/// Which value each register holds. A value is in at most one register.
 #[derive(Clone, Copy)]
-pub struct Contents {
+pub struct RegisterFile {
     values: [VReg; COUNT],
     pub occupied: u64,
 }
 
-impl Contents {
+impl RegisterFile {
     pub const EMPTY: Self = Self { values: [VReg::invalid(); COUNT], occupied: 0 };
 
     /// What an occupied register holds.
-    pub fn value(&self, register: Register) -> VReg {
+    pub fn value(&self, register: HostRegister) -> VReg {
         self.values[usize::from(register.0)]
     }
 
-    pub fn put(&mut self, register: Register, value: VReg) {
+    pub fn put(&mut self, register: HostRegister, value: VReg) {
         self.values[usize::from(register.0)] = value;
         self.occupied |= register.bit();
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Register, VReg)> + '_ {
-        Register::each(self.occupied).map(|register| (register, self.value(register)))
+    pub fn iter(&self) -> impl Iterator<Item = (HostRegister, VReg)> + '_ {
+        HostRegister::each(self.occupied).map(|register| (register, self.value(register)))
     }
 
-    pub fn find(&self, value: VReg) -> Option<Register> {
+    pub fn find(&self, value: VReg) -> Option<HostRegister> {
         self.iter().find_map(|(register, held)| (held == value).then_some(register))
     }
 }

@@ -1,63 +1,69 @@
 //! The inline check of an access, and the stub that passes its operands to a routine when the check fails.
 //!
-//! The check gives a pointer into memory only if all of `Site::span` is inside, whatever the operands hold.
+//! The check gives a pointer into memory only if all of `AccessSite::span` is inside, whatever the operands hold.
 
 use iced_x86::Code::{self, *};
 use iced_x86::Register::*;
 use regalloc2::RegClass;
 
-use super::assembler::{Label, Operand, asm, at, imm8, imm32, imm32_wide, in_context, in_frame, in_pool};
-use super::{Emitter, Placed};
+use super::assembler::{Label, MachineOperand, asm, at, imm8, imm32, imm32_wide, in_context, in_frame, in_pool};
+use super::{CodeEmitter, Placed};
 use crate::ir::attr::Space;
-use crate::x86::layout::{ATOMIC_C, ATOMIC_OLD, Direction, Indices, Request, Shape, Site, Window, context};
+use crate::x86::layout::{
+    ATOMIC_C, ATOMIC_OLD, AccessDirection, AccessShape, AccessSite, HostWindow, Indices, SlowAccess, context,
+};
 use crate::x86::lir::{Condition, Size};
 use crate::x86::{Isa, codes};
 
-/// The offset of a field of [`Window`].
+/// The offset of a field of [`HostWindow`].
 macro_rules! window {
     ($field:ident) => {
-        std::mem::offset_of!(Window, $field) as u32
+        std::mem::offset_of!(HostWindow, $field) as u32
     };
 }
 
 /// A field of `Context::request`.
 macro_rules! request {
     ($field:ident) => {
-        in_context(context!(request)).plus(std::mem::offset_of!(Request, $field) as u32)
+        in_context(context!(request)).plus(std::mem::offset_of!(SlowAccess, $field) as u32)
     };
 }
 pub(super) use {request, window};
 
 /// The base, the index, the high halves and the mask.
-type Operands = [Placed; 4];
+type SiteOperands = [Placed; 4];
 
 pub struct Stub {
     site: u32,
     cold: Label,
     hot: Label,
     /// To hand to the routine, if it is to run now.
-    operands: Option<Operands>,
+    operands: Option<SiteOperands>,
     /// To point at staging afterwards.
-    pointer: Option<Operand>,
+    pointer: Option<MachineOperand>,
 }
 
-impl Emitter<'_> {
-    pub fn locate(&mut self, site: u32, pointer: Placed, operands: Operands) {
-        let Site { shape, span, needs_all_lanes, part, .. } = self.lir.sites[site as usize];
-        let ([base, index, high, mask], slicing) = (operands, self.lir.slicing);
+impl CodeEmitter<'_> {
+    pub fn locate(&mut self, site: u32, pointer: Placed, operands: SiteOperands) {
+        let AccessSite { shape, span, needs_all_lanes, part, .. } = self.lir.sites[site as usize];
+        let [base, index, high, mask] = operands;
+        let slicing = self.lir.slicing;
         let (Some(wide), Some(narrow)) = (self.sized(pointer, Size::Qword), self.sized(pointer, Size::Dword)) else {
             return;
         };
+        // This site has no direct path, so its data is always in staging.
         if span == 0 {
             self.call_routine(site, operands);
             return asm!(self.a, Mov_r64_rm64, wide, RBX);
         }
-        let (cold, lanes) = (self.a.label(), slicing.isa.lanes());
+        let cold = self.a.label();
+        let lanes = slicing.isa.lanes();
         if needs_all_lanes {
             self.mask_to_edx(mask);
             asm!(self.a, Cmp_rm32_imm32, EDX, imm32((1 << lanes) - 1));
             self.a.branch(Condition::NOT_EQUAL, cold);
         }
+        // Compute lane 0's address, having checked that the other lanes follow it as the site expects.
         let base = self.sized(base, Size::Qword);
         match self.sized(index, Size::Dword) {
             Option::None => match base {
@@ -70,6 +76,7 @@ impl Emitter<'_> {
                     self.check_steps(index, Some(shape.steps), narrow, cold);
                 }
                 if shape.stride != 0 && shape.access.space == Space::Global {
+                    // The 32-bit index must not wrap between the first lane and the last.
                     let last = (u32::MAX >> u32::from(shape.signed)) - shape.stride * (lanes - 1);
                     asm!(self.a, Cmp_rm32_imm32, first, imm32(last));
                     self.a.branch(if shape.signed { Condition::GREATER } else { Condition::ABOVE }, cold);
@@ -80,14 +87,16 @@ impl Emitter<'_> {
                     asm!(self.a, Mov_r32_rm32, narrow, first);
                 }
                 match (base, wide) {
-                    (Some(Operand::Reg(base)), Operand::Reg(index)) if shape.shift <= 3 => {
+                    (Some(MachineOperand::Reg(base)), MachineOperand::Reg(index)) if shape.shift <= 3 => {
                         asm!(self.a, Lea_r64_m, wide, at(base, 0).indexed(index, shape.shift as u8));
                     }
                     _ => {
                         if shape.shift != 0 {
                             asm!(self.a, Shl_rm64_imm8, wide, imm8(shape.shift));
                         }
-                        base.inspect(|&base| asm!(self.a, Add_r64_rm64, wide, base));
+                        if let Some(base) = base {
+                            asm!(self.a, Add_r64_rm64, wide, base);
+                        }
                     }
                 }
                 if shape.indices == Indices::Wide {
@@ -97,6 +106,7 @@ impl Emitter<'_> {
                 }
             }
         }
+        // Check the address against scratch or the site's window, and turn it into a host pointer.
         if shape.access.space == Space::Scratch {
             asm!(self.a, Test_rm32_imm32, narrow, imm32(3));
             self.a.branch(Condition::NOT_EQUAL, cold);
@@ -114,16 +124,19 @@ impl Emitter<'_> {
             self.a.branch(Condition::BELOW.not(), cold);
             asm!(self.a, Add_r64_rm64, wide, window.plus(window!(host)));
         }
-        let operands = (shape.direction == Direction::Load).then_some(operands);
+        // If a check fails, a load has to fill staging now. A store only points there, and `commit` does the rest.
+        let operands = (shape.direction == AccessDirection::Load).then_some(operands);
         self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands, pointer: Some(wide) });
     }
 
     /// Copies a vector's first lane to `first`, and goes to `cold` unless the others follow it by `steps`.
-    fn check_steps(&mut self, vector: Placed, steps: Option<i32>, first: Operand, cold: Label) {
+    fn check_steps(&mut self, vector: Placed, steps: Option<i32>, first: MachineOperand, cold: Label) {
         let (Some(low), Some(all)) = (self.sized(vector, Size::Xmm), self.sized(vector, Size::Full)) else { return };
         let [expected, _] = self.a.temporaries(Size::Full);
         asm!(self.a, codes::BROADCAST, expected, low);
-        steps.inspect(|&steps| asm!(self.a, codes::ADD, expected, expected, in_pool(steps)));
+        if let Some(steps) = steps {
+            asm!(self.a, codes::ADD, expected, expected, in_pool(steps));
+        }
         if self.a.isa == Isa::Avx512 {
             asm!(self.a, EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8, K0, expected, all, imm8(4));
             asm!(self.a, VEX_Kortestw_kr_kr, K0, K0);
@@ -133,12 +146,12 @@ impl Emitter<'_> {
         }
         self.a.branch(Condition::NOT_EQUAL, cold);
         match low {
-            Operand::Reg(_) => asm!(self.a, codes::STORE_DWORD, first, low),
+            MachineOperand::Reg(_) => asm!(self.a, codes::STORE_DWORD, first, low),
             _ => asm!(self.a, Mov_r32_rm32, first, low),
         }
     }
 
-    pub fn commit(&mut self, site: u32, pointer: Placed, operands: Operands) {
+    pub fn commit(&mut self, site: u32, pointer: Placed, operands: SiteOperands) {
         let Some(pointer) = self.sized(pointer, Size::Qword) else { return self.call_routine(site, operands) };
         let cold = self.a.label();
         asm!(self.a, Cmp_r64_rm64, RBX, pointer);
@@ -146,9 +159,10 @@ impl Emitter<'_> {
         self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), pointer: Option::None });
     }
 
-    pub fn store_masked(&mut self, to: Operand, mask: Operand, data: Operand) {
+    pub fn store_masked(&mut self, to: MachineOperand, mask: MachineOperand, data: MachineOperand) {
         let (some, done) = (self.a.label(), self.a.label());
         asm!(self.a, codes::SIGNS, EAX, mask);
+        // The byte wraps to zero only if all eight lanes are active.
         asm!(self.a, Inc_rm8, AL);
         self.a.branch(Condition::NOT_EQUAL, some);
         asm!(self.a, codes::STORE, to, data);
@@ -158,7 +172,7 @@ impl Emitter<'_> {
         self.a.bind(done);
     }
 
-    pub fn update_in_place(&mut self, code: Code, memory: Operand, immediate: Option<Operand>) {
+    pub fn update_in_place(&mut self, code: Code, memory: MachineOperand, immediate: Option<MachineOperand>) {
         for lane in 0..self.a.isa.lanes() {
             let own = |row: i32| in_context(row).plus(4 * lane);
             asm!(self.a, Mov_r32_rm32, EAX, own(context!(offsets)));
@@ -176,21 +190,26 @@ impl Emitter<'_> {
         for Stub { site, cold, hot, operands, pointer } in std::mem::take(&mut self.stubs) {
             self.mark(Some(self.lir.sites[site as usize].pc));
             self.a.bind(cold);
-            operands.inspect(|&operands| self.call_routine(site, operands));
-            pointer.inspect(|&pointer| asm!(self.a, Mov_r64_rm64, pointer, RBX));
+            if let Some(operands) = operands {
+                self.call_routine(site, operands);
+            }
+            if let Some(pointer) = pointer {
+                asm!(self.a, Mov_r64_rm64, pointer, RBX);
+            }
             self.a.jump(hot);
         }
     }
 
     fn mask_to_edx(&mut self, mask: Placed) {
-        let (all, [_, temporary]) = (imm32((1 << self.a.isa.lanes()) - 1), self.a.temporaries(Size::Full));
+        let all = imm32((1 << self.a.isa.lanes()) - 1);
+        let [_, temporary] = self.a.temporaries(Size::Full);
         let Placed::Value(class, allocation, size) = mask else { return asm!(self.a, Mov_r32_imm32, EDX, all) };
         match (class, self.location(allocation, size)) {
             (RegClass::Int, mask) => {
                 asm!(self.a, Mov_r32_rm32, EDX, mask);
                 asm!(self.a, And_rm32_imm32, EDX, all);
             }
-            (_, mask @ Operand::Reg(_)) => asm!(self.a, codes::SIGNS, EDX, mask),
+            (_, mask @ MachineOperand::Reg(_)) => asm!(self.a, codes::SIGNS, EDX, mask),
             (RegClass::Float, mask) => asm!(self.a, Movzx_r32_rm16, EDX, mask),
             (RegClass::Vector, mask) => {
                 asm!(self.a, codes::LOAD, temporary, mask);
@@ -201,8 +220,9 @@ impl Emitter<'_> {
 
     /// A routine takes the base in `rcx`, the mask in `edx`, and the indices in the first temporary or, if they are
     /// linear, the first of them in `eax`.
-    fn call_routine(&mut self, site: u32, [base, index, high, mask]: Operands) {
-        let (Site { shape, part, .. }, [indices, _]) = (self.lir.sites[site as usize], self.a.temporaries(Size::Full));
+    fn call_routine(&mut self, site: u32, [base, index, high, mask]: SiteOperands) {
+        let AccessSite { shape, part, .. } = self.lir.sites[site as usize];
+        let [indices, _] = self.a.temporaries(Size::Full);
         if let Some(high) = self.sized(high, Size::Full) {
             asm!(self.a, codes::LOAD, indices, high);
             asm!(self.a, codes::STORE, request!(high), indices);
@@ -220,15 +240,18 @@ impl Emitter<'_> {
             _ => asm!(self.a, Xor_r32_rm32, EAX, EAX),
         }
         self.mask_to_edx(mask);
-        asm!(self.a, Mov_rm32_imm32, request!(window), imm32(site * size_of::<Window>() as u32));
+        asm!(self.a, Mov_rm32_imm32, request!(window), imm32(site * size_of::<HostWindow>() as u32));
         let routine = self.routine(shape);
         self.a.call(routine);
     }
 
-    fn routine(&mut self, shape: Shape) -> Label {
-        *self.routine_labels.entry(shape).or_insert_with(|| {
-            self.routines.push((shape, self.a.label()));
-            self.routines[self.routines.len() - 1].1
-        })
+    fn routine(&mut self, shape: AccessShape) -> Label {
+        if let Some(&label) = self.routine_labels.get(&shape) {
+            return label;
+        }
+        let label = self.a.label();
+        self.routine_labels.insert(shape, label);
+        self.routines.push((shape, label));
+        label
     }
 }

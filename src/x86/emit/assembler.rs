@@ -14,7 +14,7 @@ entity!(Label, "L");
 
 /// `[base + (index << shift) + offset]`
 #[derive(Clone, Copy, PartialEq)]
-pub struct Address {
+pub struct MachineAddress {
     pub base: Register,
     pub index: Register,
     pub shift: u8,
@@ -23,19 +23,19 @@ pub struct Address {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operand {
+pub enum MachineOperand {
     Reg(Register),
-    Mem(Address),
+    Mem(MachineAddress),
     Imm(i64, OpKind),
     /// A write mask, and whether it zeroes.
     Mask(Register, bool),
 }
 
-impl Operand {
+impl MachineOperand {
     /// Memory further on.
     pub fn plus(self, distance: u32) -> Self {
         match self {
-            Self::Mem(address) => Self::Mem(Address { offset: address.offset + distance as i32, ..address }),
+            Self::Mem(address) => Self::Mem(MachineAddress { offset: address.offset + distance as i32, ..address }),
             _ => self,
         }
     }
@@ -43,71 +43,71 @@ impl Operand {
     /// Memory with `index << shift` added.
     pub fn indexed(self, index: Register, shift: u8) -> Self {
         match self {
-            Self::Mem(address) => Self::Mem(Address { index, shift, ..address }),
+            Self::Mem(address) => Self::Mem(MachineAddress { index, shift, ..address }),
             _ => self,
         }
     }
 }
 
-impl From<Register> for Operand {
+impl From<Register> for MachineOperand {
     fn from(reg: Register) -> Self {
         Self::Reg(reg)
     }
 }
 
-pub fn at(base: Register, offset: i32) -> Operand {
-    Operand::Mem(Address { base, index: Register::None, shift: 0, offset, broadcast: false })
+pub fn at(base: Register, offset: i32) -> MachineOperand {
+    MachineOperand::Mem(MachineAddress { base, index: Register::None, shift: 0, offset, broadcast: false })
 }
 
-pub fn in_context(offset: i32) -> Operand {
+pub fn in_context(offset: i32) -> MachineOperand {
     at(Register::RBX, offset)
 }
 
-pub fn in_frame(offset: i32) -> Operand {
+pub fn in_frame(offset: i32) -> MachineOperand {
     at(Register::RBP, offset)
 }
 
-pub fn in_pool(offset: i32) -> Operand {
+pub fn in_pool(offset: i32) -> MachineOperand {
     at(Register::RIP, offset)
 }
 
-pub fn imm8(value: u32) -> Operand {
-    Operand::Imm(value.into(), OpKind::Immediate8)
+pub fn imm8(value: u32) -> MachineOperand {
+    MachineOperand::Imm(value.into(), OpKind::Immediate8)
 }
 
-pub fn imm32(value: u32) -> Operand {
-    Operand::Imm(value.into(), OpKind::Immediate32)
+pub fn imm32(value: u32) -> MachineOperand {
+    MachineOperand::Imm(value.into(), OpKind::Immediate32)
 }
 
 /// For a 64-bit instruction, which extends its sign.
-pub fn imm32_wide(value: i32) -> Operand {
-    Operand::Imm(value.into(), OpKind::Immediate32to64)
+pub fn imm32_wide(value: i32) -> MachineOperand {
+    MachineOperand::Imm(value.into(), OpKind::Immediate32to64)
 }
 
-pub fn imm64(value: u64) -> Operand {
-    Operand::Imm(value as i64, OpKind::Immediate64)
+pub fn imm64(value: u64) -> MachineOperand {
+    MachineOperand::Imm(value as i64, OpKind::Immediate64)
 }
 
 /// Appends an instruction, given its code or [`Pair`], and registers or operands.
 macro_rules! asm {
     ($assembler:expr, $code:expr $(, $operand:expr)*) => {{
-        let operands = [$($crate::x86::emit::assembler::Operand::from($operand)),*];
+        let operands = [$($crate::x86::emit::assembler::MachineOperand::from($operand)),*];
         $assembler.emit($code, &operands)
     }};
 }
 pub(super) use asm;
 
-pub trait Opcode {
+pub trait ToCode {
     fn code(self, isa: Isa) -> Code;
 }
 
-impl Opcode for Code {
+impl ToCode for Code {
     fn code(self, _: Isa) -> Code {
         self
     }
 }
 
-impl Opcode for Pair {
+impl ToCode for Pair {
     fn code(self, isa: Isa) -> Code {
         self.on(isa)
     }
@@ -159,11 +159,11 @@ impl Assembler {
         [2, 1].map(|back| self.vector(self.isa.vector_registers() - back, size))
     }
 
-    pub fn emit(&mut self, opcode: impl Opcode, operands: &[Operand]) {
+    pub fn emit(&mut self, opcode: impl ToCode, operands: &[MachineOperand]) {
         self.append(opcode.code(self.isa), operands);
     }
 
-    pub fn emit_locked(&mut self, code: Code, operands: &[Operand]) {
+    pub fn emit_locked(&mut self, code: Code, operands: &[MachineOperand]) {
         const LOCK: u8 = 0xf0;
         self.bytes.push(LOCK);
         self.append(code, operands);
@@ -182,18 +182,18 @@ impl Assembler {
     }
 
     fn transfer(&mut self, code: Code, target: Label) {
-        self.append(code, &[Operand::Imm(0, OpKind::NearBranch64)]);
+        self.append(code, &[MachineOperand::Imm(0, OpKind::NearBranch64)]);
         self.fixups.push((self.offset(), target));
     }
 
     /// Stores a label's address, by way of `rax`.
-    pub fn store_label(&mut self, to: Operand, label: Label) {
+    pub fn store_label(&mut self, to: MachineOperand, label: Label) {
         asm!(self, Code::Lea_r64_m, Register::RAX, in_pool(0));
         self.fixups.push((self.offset(), label));
         asm!(self, Code::Mov_rm64_r64, to, Register::RAX);
     }
 
-    fn append(&mut self, code: Code, operands: &[Operand]) {
+    fn append(&mut self, code: Code, operands: &[MachineOperand]) {
         let start = self.bytes.len();
         if encode(code, operands, &mut self.bytes).is_none() {
             self.error = Some((code, "it has no such operands".into()));

@@ -2,24 +2,25 @@
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::assembler::Operand;
+use super::assembler::MachineOperand;
 
 /// The instruction must be the end of `bytes`, from `start` on.
-pub fn check(code: Code, operands: &[Operand], bytes: &[u8], start: usize) -> Result<(), String> {
+pub fn check(code: Code, operands: &[MachineOperand], bytes: &[u8], start: usize) -> Result<(), String> {
     let mut encoder = Encoder::new(64);
     let instruction = instruction(code, operands, bytes.len() as u64);
     encoder.encode(&instruction, start as u64).map_err(|error| error.to_string())?;
-    let (ours, theirs) = (&bytes[start..], encoder.take_buffer());
+    let ours = &bytes[start..];
+    let theirs = encoder.take_buffer();
     if ours == theirs { Ok(()) } else { Err(format!("{ours:02x?} should be {theirs:02x?}")) }
 }
 
-fn instruction(code: Code, operands: &[Operand], end: u64) -> Instruction {
+fn instruction(code: Code, operands: &[MachineOperand], end: u64) -> Instruction {
     let mut instruction = Instruction::default();
     instruction.set_code(code);
     for (index, &operand) in (0..).zip(operands) {
         match operand {
-            Operand::Reg(reg) => instruction.set_op_register(index, reg),
-            Operand::Mem(address) => {
+            MachineOperand::Reg(reg) => instruction.set_op_register(index, reg),
+            MachineOperand::Mem(address) => {
                 instruction.set_op_kind(index, OpKind::Memory);
                 instruction.set_memory_base(address.base);
                 instruction.set_memory_index(address.index);
@@ -32,15 +33,15 @@ fn instruction(code: Code, operands: &[Operand], end: u64) -> Instruction {
                 });
                 instruction.set_is_broadcast(address.broadcast);
             }
-            Operand::Imm(value, OpKind::NearBranch64) => {
+            MachineOperand::Imm(value, OpKind::NearBranch64) => {
                 instruction.set_op_kind(index, OpKind::NearBranch64);
                 instruction.set_near_branch64(end.wrapping_add_signed(value));
             }
-            Operand::Imm(value, kind) => {
+            MachineOperand::Imm(value, kind) => {
                 instruction.set_op_kind(index, kind);
                 instruction.set_immediate_i64(index, value);
             }
-            Operand::Mask(reg, zeroes) => {
+            MachineOperand::Mask(reg, zeroes) => {
                 instruction.set_op_mask(reg);
                 instruction.set_zeroing_masking(zeroes);
             }

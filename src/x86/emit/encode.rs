@@ -5,17 +5,17 @@
 
 use iced_x86::{Code, Register};
 
-use super::assembler::{Address, Operand};
-use super::form::Field::{self, *};
-use super::form::Form;
+use super::assembler::{MachineAddress, MachineOperand};
+use super::form::EncodingForm;
+use super::form::OperandField::{self, *};
 use super::form::Scheme::*;
 
 /// By `Code`.
-static FORMS: &[Option<Form>] = &include!(concat!(env!("OUT_DIR"), "/forms.rs"));
+static FORMS: &[Option<EncodingForm>] = &include!(concat!(env!("OUT_DIR"), "/forms.rs"));
 
 /// The fields that operands fill. Registers are numbers of up to five bits.
 #[derive(Default)]
-struct Fields {
+struct OperandBits {
     reg: u8,
     vvvv: u8,
     in_opcode: u8,
@@ -28,10 +28,10 @@ struct Fields {
 
 enum Rm {
     Direct(u8),
-    Memory(Address),
+    Memory(MachineAddress),
 }
 
-/// Of the byte registers, only the first four are numbered rightly.
+/// A register's number in an instruction. Of the byte registers, this serves only `al`, `cl`, `dl` and `bl`.
 fn number(register: Register) -> u8 {
     let from = |first: Register| register as u8 - first as u8;
     match register {
@@ -46,21 +46,21 @@ fn bit(number: u8, index: u8) -> u8 {
     number >> index & 1
 }
 
-impl Fields {
-    fn new(form: &Form, operands: &[Operand]) -> Option<Self> {
+impl OperandBits {
+    fn new(form: &EncodingForm, operands: &[MachineOperand]) -> Option<Self> {
         let mut fields = Self { reg: form.digit, ..Self::default() };
         for (index, &operand) in operands.iter().enumerate() {
             match (form.fields.get(index).unwrap_or(&Unused), operand) {
-                (Unused, Operand::Mask(mask, zeroes)) => (fields.mask, fields.zeroes) = (number(mask), zeroes),
-                (Reg, Operand::Reg(reg)) => fields.reg = number(reg),
-                (Vvvv, Operand::Reg(reg)) => fields.vvvv = number(reg),
-                (Opcode, Operand::Reg(reg)) => fields.in_opcode = number(reg),
-                (Field::Rm, Operand::Reg(reg)) => fields.rm = Some(Rm::Direct(number(reg))),
-                (Field::Rm, Operand::Mem(address)) => fields.rm = Some(Rm::Memory(address)),
-                (Is4, Operand::Reg(reg)) => fields.tail = (i64::from(number(reg)) << 4, 1),
-                (Imm8, Operand::Imm(value, _)) => fields.tail = (value, 1),
-                (Imm32, Operand::Imm(value, _)) => fields.tail = (value, 4),
-                (Imm64, Operand::Imm(value, _)) => fields.tail = (value, 8),
+                (Unused, MachineOperand::Mask(mask, zeroes)) => (fields.mask, fields.zeroes) = (number(mask), zeroes),
+                (Reg, MachineOperand::Reg(reg)) => fields.reg = number(reg),
+                (Vvvv, MachineOperand::Reg(reg)) => fields.vvvv = number(reg),
+                (Opcode, MachineOperand::Reg(reg)) => fields.in_opcode = number(reg),
+                (OperandField::Rm, MachineOperand::Reg(reg)) => fields.rm = Some(Rm::Direct(number(reg))),
+                (OperandField::Rm, MachineOperand::Mem(address)) => fields.rm = Some(Rm::Memory(address)),
+                (Is4, MachineOperand::Reg(reg)) => fields.tail = (i64::from(number(reg)) << 4, 1),
+                (Imm8, MachineOperand::Imm(value, _)) => fields.tail = (value, 1),
+                (Imm32, MachineOperand::Imm(value, _)) => fields.tail = (value, 4),
+                (Imm64, MachineOperand::Imm(value, _)) => fields.tail = (value, 8),
                 _ => return None,
             }
         }
@@ -68,22 +68,35 @@ impl Fields {
     }
 
     /// Everything before the opcode.
-    fn prefixes(&self, form: &Form, bytes: &mut Vec<u8>) {
+    fn prefixes(&self, form: &EncodingForm, bytes: &mut Vec<u8>) {
         let (x, b, broadcast) = match self.rm {
             Some(Rm::Direct(reg)) => (bit(reg, 4), bit(reg, 3), false),
             Some(Rm::Memory(to)) => (bit(number(to.index), 3), bit(number(to.base), 3), to.broadcast),
             None => (0, bit(self.in_opcode, 3), false),
         };
-        let (rxb, w) = (bit(self.reg, 3) << 2 | x << 1 | b, u8::from(form.wide));
+        let rxb = bit(self.reg, 3) << 2 | x << 1 | b;
+        let w = u8::from(form.wide);
         let sources = (!self.vvvv & 15) << 3 | form.prefix;
         match form.scheme {
             Legacy | Legacy16 => {
-                bytes.extend((form.scheme == Legacy16).then_some(0x66));
-                bytes.extend([None, Some(0x66), Some(0xf3), Some(0xf2)][usize::from(form.prefix)]);
-                bytes.extend((w | rxb != 0).then_some(0x40 | w << 3 | rxb));
-                bytes.extend((form.map > 0).then_some(0x0f));
-                bytes.extend([None, None, Some(0x38), Some(0x3a)][usize::from(form.map)]);
+                if form.scheme == Legacy16 {
+                    bytes.push(0x66);
+                }
+                if form.prefix > 0 {
+                    bytes.push([0x66, 0xf3, 0xf2][usize::from(form.prefix) - 1]);
+                }
+                // REX is needed only for 64-bit operands and for the upper eight registers.
+                if w | rxb != 0 {
+                    bytes.push(0x40 | w << 3 | rxb);
+                }
+                match form.map {
+                    0 => {}
+                    1 => bytes.push(0x0f),
+                    2 => bytes.extend([0x0f, 0x38]),
+                    _ => bytes.extend([0x0f, 0x3a]),
+                }
             }
+            // The two-byte form of VEX has no room for `W`, `X`, `B` or another map.
             Vex if w | x | b == 0 && form.map == 1 => {
                 bytes.extend([0xc5, !rxb << 5 & 0x80 | sources | form.length << 2])
             }
@@ -102,18 +115,19 @@ impl Fields {
     }
 
     /// ModRM, SIB and the displacement. An offset from `rip` is taken as one from the start of `bytes`.
-    fn address(&self, form: &Form, bytes: &mut Vec<u8>) {
+    fn address(&self, form: &EncodingForm, bytes: &mut Vec<u8>) {
         let reg = (self.reg & 7) << 3;
         match self.rm {
             None => {}
             Some(Rm::Direct(rm)) => bytes.push(0xc0 | reg | rm & 7),
-            Some(Rm::Memory(Address { base: Register::RIP, offset, .. })) => {
+            Some(Rm::Memory(MachineAddress { base: Register::RIP, offset, .. })) => {
                 let end = bytes.len() + 5 + self.tail.1;
                 bytes.push(reg | 5);
                 bytes.extend((offset - end as i32).to_le_bytes());
             }
-            Some(Rm::Memory(Address { base, index, shift, offset, broadcast })) => {
-                let (base, unit) = (number(base) & 7, i32::from(form.units[usize::from(broadcast)]));
+            Some(Rm::Memory(MachineAddress { base, index, shift, offset, broadcast })) => {
+                let base = number(base) & 7;
+                let unit = i32::from(form.units[usize::from(broadcast)]);
                 let short = i8::try_from(offset >> unit.trailing_zeros()).ok().filter(|_| offset & (unit - 1) == 0);
                 // The codes of `rbp` and `rsp` as a base also mean "no base" and "a SIB byte follows".
                 let mode = if offset == 0 && base != 5 { 0 } else { short.map_or(0x80, |_| 0x40) };
@@ -124,7 +138,8 @@ impl Fields {
                 }
                 match short {
                     None => bytes.extend(offset.to_le_bytes()),
-                    Some(short) => bytes.extend((mode != 0).then_some(short as u8)),
+                    Some(_) if mode == 0 => {}
+                    Some(short) => bytes.push(short as u8),
                 }
             }
         }
@@ -132,9 +147,9 @@ impl Fields {
 }
 
 /// Appends an instruction. Gives `None` if it has no such operands.
-pub fn encode(code: Code, operands: &[Operand], bytes: &mut Vec<u8>) -> Option<()> {
+pub fn encode(code: Code, operands: &[MachineOperand], bytes: &mut Vec<u8>) -> Option<()> {
     let form = FORMS.get(code as usize)?.as_ref()?;
-    let fields = Fields::new(form, operands)?;
+    let fields = OperandBits::new(form, operands)?;
     fields.prefixes(form, bytes);
     bytes.push(form.opcode | fields.in_opcode & 7);
     fields.address(form, bytes);

@@ -12,7 +12,7 @@ pub enum Scheme {
 
 /// Where an operand goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Field {
+pub enum OperandField {
     Unused,
     Reg,
     Rm,
@@ -28,7 +28,7 @@ pub enum Field {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Form {
+pub struct EncodingForm {
     pub scheme: Scheme,
     /// `pp`, `mmm`, `W` and `L'L`, as EVEX numbers them.
     pub prefix: u8,
@@ -40,5 +40,5 @@ pub struct Form {
     pub digit: u8,
     /// The bytes that a one-byte displacement counts in, without and with a broadcast.
     pub units: [u8; 2],
-    pub fields: [Field; 4],
+    pub fields: [OperandField; 4],
 }

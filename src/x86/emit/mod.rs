@@ -16,21 +16,21 @@ use smallvec::SmallVec;
 
 use super::allocate::SPILL_SLOT_BYTES;
 use super::codes;
-use super::layout::{Frame, SAVED_REGISTER_BYTES, Shape, context, frame};
+use super::layout::{AccessShape, SAVED_REGISTER_BYTES, SliceFrame, context, frame};
 use super::lir::{Arg, Base, Condition, Inst, Kind, Lir, Size};
 use crate::error::Result;
 use access::Stub;
-use assembler::{Address, Assembler, Label, Operand, asm, imm8, imm32, in_context, in_frame};
+use assembler::{Assembler, Label, MachineAddress, MachineOperand, asm, imm8, imm32, in_context, in_frame};
 use scheduling::Thunks;
 
 /// Position-independent code.
-pub struct Image {
+pub struct CodeImage {
     pub bytes: Vec<u8>,
     /// Constants come before this, and only code after it.
     pub entry: usize,
     /// Where each run of code starts, and its guest pc. Code that serves the whole program has none.
     pub runs: Vec<(u32, Option<u32>)>,
-    /// From a slice's [`Frame`] to the end of its saved registers.
+    /// From a slice's [`SliceFrame`] to the end of its saved registers.
     pub frame_bytes: usize,
 }
 
@@ -38,11 +38,11 @@ pub struct Image {
 #[derive(Clone, Copy)]
 enum Placed {
     Value(RegClass, Allocation, Size),
-    Fixed(Operand),
+    Fixed(MachineOperand),
     Absent,
 }
 
-struct Emitter<'l> {
+struct CodeEmitter<'l> {
     lir: &'l Lir,
     a: Assembler,
     /// Where a jump to each block goes. An empty block shares its successor's label.
@@ -53,33 +53,45 @@ struct Emitter<'l> {
     stubs: Vec<Stub>,
     /// A loop's cold and hot label, and its pc.
     polls: Vec<(Label, Label, u32)>,
-    routines: Vec<(Shape, Label)>,
-    routine_labels: HashMap<Shape, Label>,
+    routines: Vec<(AccessShape, Label)>,
+    routine_labels: HashMap<AccessShape, Label>,
     runs: Vec<(u32, Option<u32>)>,
 }
 
-pub fn emit(lir: &Lir, allocation: &Output) -> Result<Image> {
+pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
     let mut bytes = Vec::with_capacity(4 * lir.pool.words.len() + 10 * lir.insts.len() + 4096);
     bytes.extend_from_slice(bytemuck::cast_slice(&lir.pool.words));
     bytes.resize(bytes.len().next_multiple_of(64), 0);
     let entry = bytes.len();
     let mut a = Assembler::new(lir.slicing.isa, bytes);
-    let saved = size_of::<Frame>() + (allocation.num_spillslots * SPILL_SLOT_BYTES).next_multiple_of(64);
+    let saved = size_of::<SliceFrame>() + (allocation.num_spillslots * SPILL_SLOT_BYTES).next_multiple_of(64);
     let mut has_edits = vec![false; lir.insts.len()];
-    allocation.edits.iter().for_each(|(point, _)| has_edits[point.inst().index()] = true);
+    for (point, _) in &allocation.edits {
+        has_edits[point.inst().index()] = true;
+    }
     let is_empty = |block: usize| {
         let insts = &lir.blocks[block].insts;
         block > 0 && insts.len() == 1 && lir.insts[insts.start].kind == Kind::Jump && !has_edits[insts.start]
     };
-    // Only a forward jump can lead to an empty block, since a loop's header polls.
+    // An empty block takes its successor's label. No loop header is empty, since it polls. So a chain of empty blocks
+    // runs forwards, and going backwards finds each successor's label final.
     let mut labels: Vec<Label> = lir.blocks.iter().map(|_| a.label()).collect();
     for block in (0..labels.len()).rev().filter(|&block| is_empty(block)) {
         labels[block] = labels[lir.blocks[block].succs[0].index()];
     }
     let thunks = Thunks::new(&mut a);
-    let (stubs, polls, routines, routine_labels, runs) = Default::default();
-    let mut emitter =
-        Emitter { lir, a, labels, thunks, saved: saved as i32, stubs, polls, routines, routine_labels, runs };
+    let mut emitter = CodeEmitter {
+        lir,
+        a,
+        labels,
+        thunks,
+        saved: saved as i32,
+        stubs: Vec::new(),
+        polls: Vec::new(),
+        routines: Vec::new(),
+        routine_labels: HashMap::new(),
+        runs: Vec::new(),
+    };
     emitter.mark(Option::None);
     emitter.entry();
     let mut blocks = (0..lir.blocks.len()).filter(|&block| !is_empty(block)).peekable();
@@ -107,10 +119,11 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<Image> {
     emitter.mark(Option::None);
     emitter.routines();
     emitter.thunks();
-    Ok(Image { bytes: emitter.a.finish()?, entry, runs: emitter.runs, frame_bytes: saved + SAVED_REGISTER_BYTES })
+    Ok(CodeImage { bytes: emitter.a.finish()?, entry, runs: emitter.runs, frame_bytes: saved + SAVED_REGISTER_BYTES })
 }
 
-impl Emitter<'_> {
+impl CodeEmitter<'_> {
+    /// Notes that the code from here on belongs to a guest pc, or to none.
     fn mark(&mut self, pc: Option<u32>) {
         self.runs.pop_if(|(start, _)| *start == self.a.offset());
         if self.runs.last().is_none_or(|&(_, last)| last != pc) {
@@ -126,15 +139,15 @@ impl Emitter<'_> {
         }
     }
 
-    fn location(&self, allocation: Allocation, size: Size) -> Operand {
+    fn location(&self, allocation: Allocation, size: Size) -> MachineOperand {
         match allocation.as_reg() {
             Some(reg) => self.register(reg, size).into(),
-            Option::None => in_frame((size_of::<Frame>() + allocation.index() * SPILL_SLOT_BYTES) as i32),
+            Option::None => in_frame((size_of::<SliceFrame>() + allocation.index() * SPILL_SLOT_BYTES) as i32),
         }
     }
 
     /// An operand at another size than the LIR gave it.
-    fn sized(&self, placed: Placed, size: Size) -> Option<Operand> {
+    fn sized(&self, placed: Placed, size: Size) -> Option<MachineOperand> {
         match placed {
             Placed::Value(_, allocation, _) => Some(self.location(allocation, size)),
             Placed::Fixed(operand) => Some(operand),
@@ -148,13 +161,13 @@ impl Emitter<'_> {
     }
 
     /// Copies a whole register, to or from memory or another. It leaves the flags alone.
-    fn transfer(&mut self, class: RegClass, from: Operand, to: Operand) {
+    fn transfer(&mut self, class: RegClass, from: MachineOperand, to: MachineOperand) {
         let [load, store] = match class {
             RegClass::Int => [Mov_r64_rm64, Mov_rm64_r64],
             RegClass::Float => [VEX_Kmovw_kr_km16, VEX_Kmovw_m16_kr],
             RegClass::Vector => [codes::LOAD, codes::STORE].map(|pair| pair.on(self.a.isa)),
         };
-        asm!(self.a, if matches!(to, Operand::Reg(_)) { load } else { store }, to, from);
+        asm!(self.a, if matches!(to, MachineOperand::Reg(_)) { load } else { store }, to, from);
     }
 
     #[inline]
@@ -170,8 +183,8 @@ impl Emitter<'_> {
                 next();
                 Placed::Absent
             }
-            Arg::Merging(_) => Placed::Fixed(Operand::Mask(pointer(next()), false)),
-            Arg::Zeroing(_) => Placed::Fixed(Operand::Mask(pointer(next()), true)),
+            Arg::Merging(_) => Placed::Fixed(MachineOperand::Mask(pointer(next()), false)),
+            Arg::Zeroing(_) => Placed::Fixed(MachineOperand::Mask(pointer(next()), true)),
             Arg::Mem(mem) => {
                 let base = match mem.base {
                     Base::Context => RBX,
@@ -180,7 +193,7 @@ impl Emitter<'_> {
                     Base::Register(_) => pointer(next()),
                 };
                 let index = mem.index.map_or(Register::None, |_| pointer(next()));
-                Placed::Fixed(Operand::Mem(Address {
+                Placed::Fixed(MachineOperand::Mem(MachineAddress {
                     base,
                     index,
                     shift: mem.shift,
@@ -188,12 +201,13 @@ impl Emitter<'_> {
                     broadcast: mem.broadcast,
                 }))
             }
-            Arg::Imm(value, kind) => Placed::Fixed(Operand::Imm(value, kind)),
+            Arg::Imm(value, kind) => Placed::Fixed(MachineOperand::Imm(value, kind)),
             Arg::Absent => Placed::Absent,
         };
         args.iter().map(place)
     }
 
+    /// Jumps to `target`, unless that is the `next` code anyway.
     fn go(&mut self, target: Label, next: Label) {
         if target != next {
             self.a.jump(target);
@@ -203,7 +217,7 @@ impl Emitter<'_> {
     fn instruction(&mut self, inst: &Inst, allocations: &[Allocation], succs: &[Block], next: Label) {
         self.mark(Some(inst.pc));
         let args = if inst.kind == Kind::Jump { &[] } else { self.lir.args(inst) };
-        let mut operands = SmallVec::<[Operand; 6]>::new();
+        let mut operands = SmallVec::<[MachineOperand; 6]>::new();
         for placed in self.place(args, allocations) {
             let size = if let Placed::Value(.., size) = placed { size } else { Size::Full };
             if let Some(operand) = self.sized(placed, size) {
@@ -211,7 +225,8 @@ impl Emitter<'_> {
             }
         }
         let target = |this: &Self, index: usize| this.labels[succs[index].index()];
-        let ([first, second], [low, _]) = (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
+        let [first, second] = self.a.temporaries(Size::Full);
+        let [low, _] = self.a.temporaries(Size::Xmm);
         let rows = self.a.isa.lanes() / 4;
         match inst.kind {
             Kind::Plain(code) | Kind::Lanes(code) | Kind::Test(code) | Kind::Conditional(code) => {

@@ -6,30 +6,34 @@
 use iced_x86::Code::*;
 use iced_x86::Register::{self, *};
 
-use super::Emitter;
+use super::CodeEmitter;
 use super::access::{request, window};
-use super::assembler::{Label, Operand, asm, at, imm8, imm32, imm32_wide, imm64, in_context, in_pool};
+use super::assembler::{Label, MachineOperand, asm, at, imm8, imm32, imm32_wide, imm64, in_context, in_pool};
 use crate::ir::attr::{AtomicOp, Space};
-use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Direction, Indices, Request, Shape, Window, context};
+use crate::x86::layout::{
+    ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessShape, HostWindow, Indices, SlowAccess, context,
+};
 use crate::x86::lir::{Condition, Size};
 use crate::x86::{Isa, codes};
 
+/// The registers that may hold values, and that a routine pushes so that it can use them.
 const BORROWED: [Register; 3] = [RSI, RDI, R8];
 
-fn offsets() -> Operand {
+fn offsets() -> MachineOperand {
     in_context(context!(offsets))
 }
 
 /// Whether there is more to do than to call Rust.
-fn has_native_form(shape: Shape) -> bool {
+fn has_native_form(shape: AccessShape) -> bool {
     use AtomicOp::*;
-    let Shape { access, direction, indices, pitch, .. } = shape;
+    let AccessShape { access, direction, indices, pitch, .. } = shape;
     match direction {
-        // These fail the inline check only at the edge of a region.
-        Direction::Load => pitch != 0 && (access.space != Space::Global || indices != Indices::Linear),
-        Direction::Store => true,
-        Direction::Image(_) => false,
-        Direction::Atomic => {
+        // A load of one address, or of linear global ones, fails the inline check when its window has to move or
+        // it is at the edge of a region. Only Rust can deal with either.
+        AccessDirection::Load => pitch != 0 && (access.space != Space::Global || indices != Indices::Linear),
+        AccessDirection::Store => true,
+        AccessDirection::Image(_) => false,
+        AccessDirection::Atomic => {
             let is_simple = matches!(access.atomic, Swap | CompareSwap | Add | Sub | And | Or | Xor | Increment);
             access.bytes == 4
                 && access.space != Space::Scratch
@@ -38,7 +42,7 @@ fn has_native_form(shape: Shape) -> bool {
     }
 }
 
-impl Emitter<'_> {
+impl CodeEmitter<'_> {
     pub fn routines(&mut self) {
         for (shape, label) in std::mem::take(&mut self.routines) {
             self.a.bind(label);
@@ -46,8 +50,9 @@ impl Emitter<'_> {
         }
     }
 
-    fn routine_body(&mut self, shape: Shape) {
-        let ([indices, _], [slow, done, idle]) = (self.a.temporaries(Size::Full), [(); 3].map(|()| self.a.label()));
+    fn routine_body(&mut self, shape: AccessShape) {
+        let [indices, _] = self.a.temporaries(Size::Full);
+        let [slow, done, idle] = [(); 3].map(|()| self.a.label());
         asm!(self.a, Test_rm32_r32, EDX, EDX);
         self.a.branch(Condition::EQUAL, idle);
         if shape.indices == Indices::Linear {
@@ -60,23 +65,29 @@ impl Emitter<'_> {
         asm!(self.a, Mov_rm64_r64, request!(base), RCX);
         asm!(self.a, Mov_rm32_r32, request!(mask), EDX);
         if has_native_form(shape) {
-            let borrowed = &BORROWED[..if shape.direction == Direction::Atomic { 3 } else { 2 }];
-            borrowed.iter().for_each(|&reg| asm!(self.a, Push_r64, reg));
+            let borrowed = &BORROWED[..if shape.direction == AccessDirection::Atomic { 3 } else { 2 }];
+            for &reg in borrowed {
+                asm!(self.a, Push_r64, reg);
+            }
             match shape.access.space {
                 Space::Scratch => self.check_scratch(shape, slow),
                 _ => self.check_window(shape, slow),
             }
             asm!(self.a, codes::STORE, offsets(), indices);
             match (shape.direction, shape.access.bytes, shape.pitch) {
-                (Direction::Atomic, ..) => self.update_lanes(shape),
-                (Direction::Load, 4, 4) | (Direction::Load, 12 | 16, 16) => self.gather(shape, done),
+                (AccessDirection::Atomic, ..) => self.update_lanes(shape),
+                (AccessDirection::Load, 4, 4) | (AccessDirection::Load, 12 | 16, 16) => self.gather(shape, done),
                 _ => self.copy_lanes(shape),
             }
             self.a.bind(done);
-            borrowed.iter().rev().for_each(|&reg| asm!(self.a, Pop_r64, reg));
+            for &reg in borrowed.iter().rev() {
+                asm!(self.a, Pop_r64, reg);
+            }
             asm!(self.a, Retnq);
             self.a.bind(slow);
-            borrowed.iter().rev().for_each(|&reg| asm!(self.a, Pop_r64, reg));
+            for &reg in borrowed.iter().rev() {
+                asm!(self.a, Pop_r64, reg);
+            }
         }
         self.a.jump(self.thunks.callout);
         self.a.bind(idle);
@@ -94,7 +105,7 @@ impl Emitter<'_> {
     }
 
     /// Goes to `otherwise` unless the second temporary equals `other` in every active lane. Overwrites it and `esi`.
-    fn require_equal(&mut self, other: Operand, otherwise: Label) {
+    fn require_equal(&mut self, other: MachineOperand, otherwise: Label) {
         let [_, second] = self.a.temporaries(Size::Full);
         let equal = if self.a.isa == Isa::Avx512 { K0 } else { second };
         asm!(self.a, codes::EQUAL, equal, second, other);
@@ -122,7 +133,7 @@ impl Emitter<'_> {
 
     /// Leaves a host pointer in `rcx` and each lane's distance from it in the first temporary. Idle lanes are inside
     /// the window too.
-    fn check_window(&mut self, shape: Shape, slow: Label) {
+    fn check_window(&mut self, shape: AccessShape, slow: Label) {
         let [first, second] = self.a.temporaries(Size::Full);
         let window = in_context(self.lir.slicing.window_offset(0)).indexed(RAX, 0);
         asm!(self.a, Mov_r32_rm32, EAX, request!(window));
@@ -132,7 +143,8 @@ impl Emitter<'_> {
             asm!(self.a, Mov_r32_rm32, ECX, window.plus(window!(start) + 4));
             asm!(self.a, Shl_rm64_imm8, RCX, imm8(32));
         }
-        // The indices from `rdi` up to `rsi` are inside.
+        // Compute the range of indices that lie inside the window, from `rdi` up to `rsi`, and cut it to what 32 bits
+        // hold.
         asm!(self.a, Mov_r64_rm64, RDI, window.plus(window!(start)));
         asm!(self.a, Sub_r64_rm64, RDI, RCX);
         asm!(self.a, Mov_r64_rm64, RCX, window.plus(window!(host)));
@@ -153,6 +165,7 @@ impl Emitter<'_> {
         }
         asm!(self.a, Sub_r64_rm64, RSI, RDI);
         self.a.branch(Condition::GREATER.not(), slow);
+        // Count each lane's index from the start of that range, so that one unsigned comparison checks both ends.
         self.broadcast(1, EDI);
         asm!(self.a, codes::SUB, first, first, second);
         asm!(self.a, Dec_rm32, ESI);
@@ -165,8 +178,9 @@ impl Emitter<'_> {
     }
 
     /// The same for scratch, where an access must also stay within a dword.
-    fn check_scratch(&mut self, shape: Shape, slow: Label) {
-        let ([first, second], bytes) = (self.a.temporaries(Size::Full), shape.access.bytes);
+    fn check_scratch(&mut self, shape: AccessShape, slow: Label) {
+        let [first, second] = self.a.temporaries(Size::Full);
+        let bytes = shape.access.bytes;
         let Some(last) = self.lir.slicing.info.scratch_bytes.checked_sub(bytes) else { return self.a.jump(slow) };
         asm!(self.a, Mov_r32_imm32, ESI, imm32(last));
         self.clamp(slow);
@@ -182,16 +196,20 @@ impl Emitter<'_> {
     }
 
     /// Loads all lanes into staging, in whole vectors, so that the loads which follow are forwarded.
-    fn gather(&mut self, shape: Shape, done: Label) {
-        let ([first, second], [first_low, second_low]) =
-            (self.a.temporaries(Size::Full), self.a.temporaries(Size::Xmm));
-        let (bytes, lanes, scattered) = (shape.access.bytes, self.a.isa.lanes(), self.a.label());
-        let (from, staging) = (at(RCX, 0).indexed(RAX, 0), |vector: u32| in_context(0).plus(4 * lanes * vector));
+    fn gather(&mut self, shape: AccessShape, done: Label) {
+        let [first, second] = self.a.temporaries(Size::Full);
+        let [first_low, second_low] = self.a.temporaries(Size::Xmm);
+        let bytes = shape.access.bytes;
+        let lanes = self.a.isa.lanes();
+        let scattered = self.a.label();
+        let from = at(RCX, 0).indexed(RAX, 0);
+        let staging = |vector: u32| in_context(0).plus(4 * lanes * vector);
         let offset = |this: &mut Self, lane: u32| asm!(this.a, Mov_r32_rm32, EAX, offsets().plus(4 * lane));
         let load_twelve = |this: &mut Self| {
             asm!(this.a, codes::LOAD_QWORD, second_low, from);
             asm!(this.a, codes::INSERT_DWORD, second_low, second_low, from.plus(8), imm8(2));
         };
+        // If all active lanes have the first one's address, one load serves them all.
         asm!(self.a, Tzcnt_r32_rm32, EAX, EDX);
         asm!(self.a, codes::BROADCAST, second, offsets().indexed(RAX, 2));
         self.require_equal(first.into(), scattered);
@@ -205,7 +223,9 @@ impl Emitter<'_> {
                 asm!(self.a, codes::BROADCAST_XMM, first, staging(0));
             }
         }
-        (0..shape.pitch / 4).for_each(|vector| asm!(self.a, codes::STORE, staging(vector), first));
+        for vector in 0..shape.pitch / 4 {
+            asm!(self.a, codes::STORE, staging(vector), first);
+        }
         self.a.jump(done);
 
         self.a.bind(scattered);
@@ -228,7 +248,8 @@ impl Emitter<'_> {
             if bytes == 12 {
                 load_twelve(self);
             }
-            let (row, source) = (lane % (lanes / 4), if bytes == 12 { second_low.into() } else { from });
+            let row = lane % (lanes / 4);
+            let source = if bytes == 12 { second_low.into() } else { from };
             match row {
                 0 => asm!(self.a, codes::LOAD_XMM, first_low, source),
                 _ => asm!(self.a, codes::INSERT_XMM, first, first, source, imm8(row)),
@@ -250,9 +271,10 @@ impl Emitter<'_> {
         self.a.branch(Condition::NOT_EQUAL, next);
     }
 
-    fn copy_lanes(&mut self, shape: Shape) {
-        let (memory, staging) = (at(RDI, 0), in_context(0).indexed(RSI, 0));
-        let (from, to) = if shape.direction == Direction::Load { (memory, staging) } else { (staging, memory) };
+    fn copy_lanes(&mut self, shape: AccessShape) {
+        let memory = at(RDI, 0);
+        let staging = in_context(0).indexed(RSI, 0);
+        let (from, to) = if shape.direction == AccessDirection::Load { (memory, staging) } else { (staging, memory) };
         self.each_lane(|this| {
             asm!(this.a, Imul_r32_rm32_imm32, ESI, ESI, imm32(shape.pitch));
             for offset in (0..shape.access.bytes).step_by(8) {
@@ -269,8 +291,10 @@ impl Emitter<'_> {
     }
 
     /// An atomic on dwords. Its window starts at a multiple of 4, in the guest and in the host.
-    fn update_lanes(&mut self, shape: Shape) {
-        let (op, is_shared, memory) = (shape.access.atomic, shape.access.space != Space::Lds, at(RDI, 0));
+    fn update_lanes(&mut self, shape: AccessShape) {
+        let op = shape.access.atomic;
+        let is_shared = shape.access.space != Space::Lds;
+        let memory = at(RDI, 0);
         let row = |offset: i32| in_context(offset).indexed(RSI, 2);
         self.each_lane(|this| {
             let a = &mut this.a;
@@ -283,7 +307,7 @@ impl Emitter<'_> {
             asm!(a, Mov_r32_rm32, EAX, memory);
             let retry = a.label_here();
             asm!(a, Mov_r32_rm32, R8D, row(ATOMIC_C));
-            let mut keep_old_if = |condition: Condition, other: Operand| {
+            let mut keep_old_if = |condition: Condition, other: MachineOperand| {
                 asm!(a, Cmp_r32_rm32, EAX, other);
                 asm!(a, condition.cmov(Size::Dword), R8D, EAX);
             };

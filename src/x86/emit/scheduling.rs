@@ -6,8 +6,8 @@
 use iced_x86::Code::*;
 use iced_x86::Register::{self, *};
 
-use super::Emitter;
-use super::assembler::{Assembler, Label, Operand, asm, at, imm32, imm32_wide, in_context, in_frame};
+use super::CodeEmitter;
+use super::assembler::{Assembler, Label, MachineOperand, asm, at, imm32, imm32_wide, in_context, in_frame};
 use crate::x86::allocate::allocatable;
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_HALF, Status, context, frame};
@@ -36,11 +36,15 @@ impl Thunks {
     }
 }
 
-impl Emitter<'_> {
+impl CodeEmitter<'_> {
     /// `extern "sysv64" fn(context, frame) -> Status`. A null frame starts a group. It falls into the first block.
     pub fn entry(&mut self) {
-        let (slicing, resume, start) = (self.lir.slicing, self.a.label(), self.a.label());
-        CALLEE_SAVED.into_iter().for_each(|reg| asm!(self.a, Push_r64, reg));
+        let slicing = self.lir.slicing;
+        let resume = self.a.label();
+        let start = self.a.label();
+        for reg in CALLEE_SAVED {
+            asm!(self.a, Push_r64, reg);
+        }
         asm!(self.a, Mov_r64_rm64, RBX, RDI);
         asm!(self.a, Mov_r64_rm64, RBP, RSI);
         asm!(self.a, Mov_rm64_r64, in_context(context!(host_stack)), RSP);
@@ -51,6 +55,7 @@ impl Emitter<'_> {
         self.a.branch(Condition::EQUAL, self.thunks.start_group);
         asm!(self.a, Jmp_rm64, in_frame(frame!(resume)));
 
+        // A new group gets cleared LDS, and each frame of the ring is set to resume at the start of the shader.
         self.a.bind(self.thunks.start_group);
         self.clear(in_context(slicing.lds_offset()), slicing.info.lds_bytes);
         asm!(self.a, Mov_rm32_imm32, in_context(context!(live)), imm32(slicing.slices));
@@ -61,6 +66,7 @@ impl Emitter<'_> {
         asm!(self.a, Cmp_r64_rm64, RBP, in_context(context!(first_frame)));
         self.a.branch(Condition::NOT_EQUAL, resume);
 
+        // Each slice starts here, with the first half of the exchange buffer and with its own memory cleared.
         self.a.bind(start);
         if slicing.team > 1 {
             asm!(self.a, And_rm32_imm32, in_frame(frame!(exchange)), imm32(!EXCHANGE_HALF as u32));
@@ -69,11 +75,12 @@ impl Emitter<'_> {
     }
 
     /// Zeroes whole vectors.
-    fn clear(&mut self, start: Operand, bytes: u32) {
+    fn clear(&mut self, start: MachineOperand, bytes: u32) {
         if bytes == 0 {
             return;
         }
-        let ([zero, _], step) = (self.a.temporaries(Size::Full), 4 * self.a.isa.lanes());
+        let [zero, _] = self.a.temporaries(Size::Full);
+        let step = 4 * self.a.isa.lanes();
         asm!(self.a, codes::XOR, zero, zero, zero);
         asm!(self.a, Mov_r32_imm32, EAX, imm32(bytes.next_multiple_of(step) - step));
         let next = self.a.label_here();
@@ -99,6 +106,7 @@ impl Emitter<'_> {
         self.a.store_label(in_frame(frame!(resume)), ended);
         asm!(self.a, Dec_rm32, in_context(context!(live)));
         self.a.branch(Condition::EQUAL, group_done);
+        // A slice that has ended only passes its turn on. The last one to end starts the next group along x.
         self.a.bind(ended);
         self.pass_on(frame!(next));
         self.a.bind(group_done);
@@ -169,7 +177,9 @@ impl Emitter<'_> {
         asm!(self.a, Mov_r64_rm64, RSP, in_context(context!(host_stack)));
         asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(host_mode)));
         asm!(self.a, VEX_Vzeroupper);
-        CALLEE_SAVED.into_iter().rev().for_each(|reg| asm!(self.a, Pop_r64, reg));
+        for reg in CALLEE_SAVED.into_iter().rev() {
+            asm!(self.a, Pop_r64, reg);
+        }
         asm!(self.a, Retnq);
     }
 }

@@ -7,10 +7,10 @@ use crate::ir::attr::Input;
 use crate::ir::{Type, Word};
 use crate::x86::layout::{context, frame};
 use crate::x86::lir::{Base, Mem};
-use crate::x86::slicing::Axis;
+use crate::x86::slicing::ThreadAxis;
 
 /// Where a lane's id is in the frame.
-fn id_offset(axis: Axis, lane: usize) -> i32 {
+fn id_offset(axis: ThreadAxis, lane: usize) -> i32 {
     frame!(ids) + (axis as usize * size_of::<Row>() + 4 * lane) as i32
 }
 
@@ -23,20 +23,23 @@ impl Lowering<'_> {
             Input::GroupId => context!(group) + index as i32 % 3 * 4,
             Input::GridThreads => context!(grid_threads) + index as i32 % 3 * 4,
             Input::Resolved => return Parts::all(self.b32(0)),
-            Input::WaveIndex => return Parts::all(self.ids(Axis::Wave)[0]),
+            Input::WaveIndex => return Parts::all(self.ids(ThreadAxis::Wave)[0]),
             Input::LaneId => return self.lane_ids(),
-            Input::LocalId => return self.ids(Axis::ALL[index as usize % 3]),
+            Input::LocalId => return self.ids(ThreadAxis::ALL[index as usize % 3]),
             Input::HasThread => {
-                let (threads, count) = (self.ids(Axis::Thread), self.slicing.info.threads());
+                let threads = self.ids(ThreadAxis::Thread);
+                let count = self.slicing.info.threads();
                 return self.each_part(|this, part| this.compute(&[threads[part]], |w| w[0].ult(count)));
             }
         };
         Parts::all(self.input_term(input.ty(), Base::Context, offset))
     }
 
-    /// Looks at the ids of every slice, for what they have in common.
-    fn ids(&mut self, axis: Axis) -> Parts {
-        let (slicing, width) = (self.slicing, self.width() as usize);
+    /// Each lane's id on an axis. All slices run the same code, so a part is a constant or a linear term only if that
+    /// fits every slice. Otherwise it is loaded from the frame.
+    fn ids(&mut self, axis: ThreadAxis) -> Parts {
+        let slicing = self.slicing;
+        let width = self.width() as usize;
         let ids: Vec<u32> = (0..slicing.slices * slicing.lanes()).map(|thread| slicing.id(axis, thread)).collect();
         let slices = || ids.chunks(slicing.lanes() as usize);
         let bound = |this: &mut Self, term, lanes: std::ops::Range<usize>| {
@@ -53,7 +56,8 @@ impl Lowering<'_> {
         };
         let first_base = base(self, 0);
         self.each_part(|this, part| {
-            let (first, lanes) = (part * width, part * width..(part + 1) * width);
+            let first = part * width;
+            let lanes = part * width..(part + 1) * width;
             let steps = |stride: &u32| {
                 slices()
                     .all(|slice| (0..).zip(&slice[lanes.clone()]).all(|(lane, &id)| id == slice[first] + stride * lane))
@@ -73,8 +77,11 @@ impl Lowering<'_> {
     /// The first lane of each part in its wave.
     pub fn first_lanes(&mut self) -> Parts {
         let last = self.slicing.info.wave.lanes().saturating_sub(self.slicing.lanes());
-        let first =
-            if last == 0 { self.b32(0) } else { self.input_term(Type::B32, Base::Frame, id_offset(Axis::Lane, 0)) };
+        let first = if last == 0 {
+            self.b32(0)
+        } else {
+            self.input_term(Type::B32, Base::Frame, id_offset(ThreadAxis::Lane, 0))
+        };
         self.bound(first, last.into(), last.into());
         self.each_part(|this, part| {
             let distance = part as u32 * this.width();

@@ -20,7 +20,8 @@ impl Lowering<'_> {
         let args: SmallVec<[Parts; 3]> = self.function.args(value).iter().map(|&arg| self.parts(arg)).collect();
         match op {
             Op::LaneBit => {
-                let (firsts, lanes) = (self.first_lanes(), self.lane_ids());
+                let firsts = self.first_lanes();
+                let lanes = self.lane_ids();
                 self.each_part(|this, part| this.lane_bit([args[0][part], args[1][part]], firsts[part], lanes[part]))
             }
             Op::WriteLane => {
@@ -43,6 +44,8 @@ impl Lowering<'_> {
             }
             Op::QuadShuffle => self.each_part(|this, part| this.quad_shuffle(args[0][part], attr & 0xff)),
             Op::QuadAny => self.each_part(|this, part| {
+                // The first shuffle swaps neighbours and the second swaps pairs, so each lane gets the union of all
+                // four.
                 [0xb1, 0x4e].into_iter().fold(args[0][part], |mask, picks| {
                     let other = this.quad_shuffle(mask, picks);
                     this.apply(Op::Or, Type::Bool, 0, &[mask, other])
@@ -87,7 +90,8 @@ impl Lowering<'_> {
             let bits = Arg::Use(self.scalar(bits), Size::Dword);
             self.mask(Kind::Plain(Code::VEX_Kmovw_kr_r32), &[bits])
         } else {
-            let (bits, own) = (self.register(bits), Arg::Mem(self.table(|lane| 1 << lane)));
+            let bits = self.register(bits);
+            let own = Arg::Mem(self.table(|lane| 1 << lane));
             let bit = self.lanes(codes::AND, &[bits, own]);
             self.lanes(codes::EQUAL, &[full(bit), own])
         };
@@ -102,7 +106,8 @@ impl Lowering<'_> {
         let distance = u64::from(index) * size_of::<Row>() as u64;
         let row =
             self.compute(&[count, slots, substitute], |w| w[0].ugt(index).select(w[1].add(w[1].b64(distance)), w[2]));
-        let (row, first) = (self.scalar(row), self.first_lanes()[0]);
+        let row = self.scalar(row);
+        let first = self.first_lanes()[0];
         self.indexed(Mem::new(Base::Register(row), 0), first, 2)
     }
 
@@ -156,7 +161,8 @@ impl Lowering<'_> {
 
     /// A b64 with a bit for each lane of the slice.
     fn slice_bits(&mut self, masks: Parts) -> Term {
-        let (width, mut bits) = (self.width(), self.constant(Type::B64, 0));
+        let width = self.width();
+        let mut bits = self.constant(Type::B64, 0);
         for part in 0..self.slicing.parts {
             let own = self.mask_bits(masks[part as usize]);
             let own = self.scalar_term(Type::B64, own);
@@ -177,7 +183,8 @@ impl Lowering<'_> {
 
     /// Shows the slice's dwords and mask to the rest of the wave. Gives the buffer, in which theirs now are.
     pub fn exchange(&mut self, dwords: Option<Parts>, masks: Option<Parts>) -> Mem {
-        let (turn, is_alone) = (Arg::Mem(Mem::new(Base::Frame, frame!(exchange))), self.slicing.team == 1);
+        let turn = Arg::Mem(Mem::new(Base::Frame, frame!(exchange)));
+        let is_alone = self.slicing.team == 1;
         let buffer = |this: &mut Self| {
             if is_alone {
                 return Mem::new(Base::Context, this.slicing.exchange_offset(0));
@@ -189,7 +196,9 @@ impl Lowering<'_> {
         if !is_alone {
             self.push(Kind::Plain(Code::Xor_rm32_imm32), &[turn, Arg::imm32(EXCHANGE_HALF as u32)]);
         }
-        let (own, first, all) = (buffer(self), self.first_lanes()[0], self.constant(Type::Bool, 1));
+        let own = buffer(self);
+        let first = self.first_lanes()[0];
+        let all = self.constant(Type::Bool, 1);
         if let Some(dwords) = dwords {
             let row = self.indexed(own, first, 2);
             for part in 0..self.slicing.parts {

@@ -2,7 +2,7 @@
 //!
 //! `locate` gives a pointer at which lane `n`'s bytes are `n × pitch` further on: into the memory itself if the lanes
 //! really lie like that, and otherwise into the staging buffer. Plain instructions then move the data, and never touch
-//! more than `Site::span` bytes. `commit` scatters what was stored to staging.
+//! more than `AccessSite::span` bytes. `commit` scatters what was stored to staging.
 
 use iced_x86::Code;
 use regalloc2::{RegClass, VReg};
@@ -13,13 +13,15 @@ use super::term::{Address, Index, Linear, Term, full};
 use crate::ir::attr::{Access, AtomicOp, Space};
 use crate::ir::{Op, Type, Word};
 use crate::x86::codes;
-use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Direction, Indices, MAX_PITCH, Shape, Site, context};
+use crate::x86::layout::{
+    ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessShape, AccessSite, Indices, MAX_PITCH, context,
+};
 use crate::x86::lir::{Arg, Base, Kind, Mem, Size};
 
-pub type Dwords = SmallVec<[Term; 4]>;
+pub type DwordTerms = SmallVec<[Term; 4]>;
 
 /// Where the data of an access is.
-struct Place {
+struct AccessData {
     pointer: Mem,
     pitch: u32,
     /// The site and its operands, unless the access is known to be inside LDS or scratch.
@@ -32,7 +34,7 @@ fn is_packed(bytes: u32, pitch: u32) -> bool {
 }
 
 impl Lowering<'_> {
-    pub fn load(&mut self, access: Access, mask: Term, address: Term) -> Dwords {
+    pub fn load(&mut self, access: Access, mask: Term, address: Term) -> DwordTerms {
         let zero = self.b32(0);
         if self.bits(mask) == Some(0) {
             return (0..access.dwords()).map(|_| zero).collect();
@@ -49,13 +51,14 @@ impl Lowering<'_> {
             };
             return (0..access.dwords()).map(dword).collect();
         }
-        let Place { mut pointer, pitch, .. } = self.place(Direction::Load, access, mask, address);
+        let AccessData { mut pointer, pitch, .. } = self.place(AccessDirection::Load, access, mask, address);
         if pitch == 0 && self.is_uniform(mask) && self.bits(mask).is_none() {
+            // A masked-off load gives zeros. Choosing the pointer once is cheaper than masking each dword.
             let [data, zeros] = [pointer, Mem::new(Base::Context, context!(zeros))].map(|to| self.pointer_term(to));
             let chosen = self.select(mask, data, zeros);
             pointer = Mem::new(Base::Register(self.scalar(chosen)), 0);
         }
-        let mut dwords: Dwords = match access.bytes {
+        let mut dwords: DwordTerms = match access.bytes {
             bytes if pitch == 0 => {
                 (0..access.dwords() as u32).map(|index| self.load_uniform(pointer.plus(4 * index), bytes)).collect()
             }
@@ -101,10 +104,11 @@ impl Lowering<'_> {
             }
             return;
         }
+        // Only the lanes of the mask are stored, so a `select` on that same mask can be skipped.
         let unmasked =
             |&dword: &Term| self.matches(dword, Op::Select).filter(|[of, _]| *of == mask).map_or(dword, |[_, new]| new);
-        let data = &data.iter().map(unmasked).collect::<Dwords>();
-        let Place { pointer, pitch, site } = self.place(Direction::Store, access, mask, address);
+        let data = &data.iter().map(unmasked).collect::<DwordTerms>();
+        let AccessData { pointer, pitch, site } = self.place(AccessDirection::Store, access, mask, address);
         match access.bytes {
             bytes if !is_packed(bytes, pitch) => self.store_rows(pointer, pitch, data),
             8 => {
@@ -127,16 +131,17 @@ impl Lowering<'_> {
         if let Some(old) = self.update_lds(access, [mask, address, c], is_read) {
             return old;
         }
-        let (ty, all) = (self.ty(c), self.constant(Type::Bool, 1));
+        let ty = self.ty(c);
+        let all = self.constant(Type::Bool, 1);
         let row = |first: i32, half: u32| Mem::new(Base::Context, first).plus(64 * half);
         for (operand, first) in [(c, ATOMIC_C), (d, ATOMIC_D)] {
             for (half, dword) in (0..).zip(self.split(operand)) {
                 self.store_dwords(row(first, half), all, dword);
             }
         }
-        let Place { pointer, site, .. } = self.place(Direction::Atomic, access, mask, address);
+        let AccessData { pointer, site, .. } = self.place(AccessDirection::Atomic, access, mask, address);
         self.commit(pointer, site);
-        let old: Dwords = (0..ty.bits() / 32).map(|half| self.load_dwords(row(ATOMIC_OLD, half))).collect();
+        let old: DwordTerms = (0..ty.bits() / 32).map(|half| self.load_dwords(row(ATOMIC_OLD, half))).collect();
         let old = self.join(ty, &old);
         self.masked(mask, old)
     }
@@ -157,12 +162,14 @@ impl Lowering<'_> {
             AtomicOp::Xor => (Xor_rm32_r32, Some(Xor_rm32_imm32), 0),
             _ => return None,
         };
-        let (all, neutral) = (self.constant(Type::Bool, 1), self.b32(neutral));
+        let all = self.constant(Type::Bool, 1);
+        let neutral = self.b32(neutral);
         let inside = self.compute(&[address], |w| w[0].ult(lds_bytes));
         let offset = self.compute(&[inside, address], |w| w[0].select(w[1].and(!3), w[1].b32(0)));
         let active = self.compute(&[mask, inside], |w| w[0].and(w[1]));
         let operand = self.select(active, c, neutral);
-        let (row, lds) = (|offset| Mem::new(Base::Context, offset), self.slicing.lds_offset());
+        let row = |offset| Mem::new(Base::Context, offset);
+        let lds = self.slicing.lds_offset();
         self.store_dwords(row(context!(offsets)), all, offset);
         if let Some((code, bits)) = by_immediate.zip(self.bits(operand)) {
             self.push(Kind::UpdateLanes(code), &[Arg::Mem(row(lds)), Arg::imm32(bits as u32)]);
@@ -175,11 +182,15 @@ impl Lowering<'_> {
     }
 
     /// An image op that was not expanded.
-    pub fn image(&mut self, attr: u32, mask: Term, operands: &[Term]) -> Dwords {
-        let (row, all) = (|index: u32| Mem::new(Base::Context, 0).plus(64 * index), self.constant(Type::Bool, 1));
-        (0..).zip(operands).for_each(|(index, &operand)| self.store_dwords(row(index), all, operand));
-        let (access, nowhere) = (Access::new(Space::Global, 4), self.constant(Type::B64, 0));
-        let Place { pointer, site, .. } = self.place(Direction::Image(attr), access, mask, nowhere);
+    pub fn image(&mut self, attr: u32, mask: Term, operands: &[Term]) -> DwordTerms {
+        let row = |index: u32| Mem::new(Base::Context, 0).plus(64 * index);
+        let all = self.constant(Type::Bool, 1);
+        for (index, &operand) in (0..).zip(operands) {
+            self.store_dwords(row(index), all, operand);
+        }
+        let access = Access::new(Space::Global, 4);
+        let nowhere = self.constant(Type::B64, 0);
+        let AccessData { pointer, site, .. } = self.place(AccessDirection::Image(attr), access, mask, nowhere);
         self.commit(pointer, site);
         (0..4).map(|index| self.load_dwords(row(index))).collect()
     }
@@ -193,7 +204,8 @@ impl Lowering<'_> {
 
     /// This part's lanes of an indexed register, whose address is uniform. It is kept inside whatever it is.
     fn register_row(&mut self, address: Term) -> Mem {
-        let (last, width) = (self.slicing.info.register_bytes.saturating_sub(4), self.width());
+        let last = self.slicing.info.register_bytes.saturating_sub(4);
+        let width = self.width();
         let offset = self.compute(&[address], |w| w[0].umin(last).shl(width.ilog2()));
         self.indexed(Mem::new(Base::Frame, self.slicing.register_offset(self.part)), offset, 0)
     }
@@ -203,7 +215,8 @@ impl Lowering<'_> {
         self.compute(&[address], |w| w[0].umin(1 << 31).add(4 * index as u32))
     }
 
-    fn place(&mut self, direction: Direction, access: Access, mask: Term, address: Term) -> Place {
+    /// Decides how the lanes of an access are expected to lie, and emits the check that finds its pointer.
+    fn place(&mut self, direction: AccessDirection, access: Access, mask: Term, address: Term) -> AccessData {
         let Access { space, bytes, .. } = access;
         let whole = Address { linear: Linear::ZERO, index: Some(Index { term: address, signed: false, shift: 0 }) };
         let sum = if space == Space::Global { self.address(address) } else { Some(whole) };
@@ -213,13 +226,14 @@ impl Lowering<'_> {
             Some(index) => self.terms[index.term].linear.map(|linear| linear.stride),
             None => sum.map(|_| linear.stride),
         };
-        // A linear address whose lanes the direct path can reach, or else a guess that they are side by side.
+        // `reachable` is the stride, if it is known and plain instructions can move lanes that lie so far apart.
+        // Without one, the code guesses that the lanes are side by side, and checks that when it runs.
         let reachable = stride.filter(|&stride| {
             let pitch = stride << shift;
             match (direction, space) {
-                (Direction::Atomic | Direction::Image(_), _) => false,
+                (AccessDirection::Atomic | AccessDirection::Image(_), _) => false,
                 (_, Space::Scratch) => pitch == 0 && bytes == 4,
-                _ if pitch == 0 => direction == Direction::Load,
+                _ if pitch == 0 => direction == AccessDirection::Load,
                 _ => {
                     pitch == u64::from(bytes)
                         || (bytes >= 4 && (u64::from(bytes)..=u64::from(MAX_PITCH)).contains(&pitch))
@@ -231,24 +245,27 @@ impl Lowering<'_> {
         let (stride, pitch) = match reachable {
             Some(_) if space == Space::Scratch => (0, 4),
             Some(stride) => (stride as u32, (stride as u32) << shift),
-            None if is_repeated || direction == Direction::Atomic || space == Space::Scratch => (0, packed),
+            None if is_repeated || direction == AccessDirection::Atomic || space == Space::Scratch => (0, packed),
             None => (packed >> shift, packed),
         };
+        // These are the bytes that the moves touch. A load of rows reads 16 bytes in each lane, whatever it needs.
         let span = match pitch {
             _ if reachable.is_none() && stride == 0 => 0,
             0 => bytes,
             _ if is_packed(bytes, pitch) => self.width() * bytes,
-            _ => (self.width() - 1) * pitch + if direction == Direction::Load { 16 } else { bytes },
+            _ => (self.width() - 1) * pitch + if direction == AccessDirection::Load { 16 } else { bytes },
         };
+        // A store that has no masked instruction may go directly to memory only when all lanes are active.
         let is_masked = is_packed(bytes, pitch) && (bytes == 4 || (bytes < 4 && self.is_avx512()));
-        let needs_all_lanes = direction == Direction::Store && !is_masked && self.bits(mask).is_none();
+        let needs_all_lanes = direction == AccessDirection::Store && !is_masked && self.bits(mask).is_none();
         if reachable.is_some()
             && !needs_all_lanes
             && let Some(pointer) = self.proven_inside(space, address, span)
         {
-            return Place { pointer, pitch, site: None };
+            return AccessData { pointer, pitch, site: None };
         }
 
+        // The access needs a check at run time, so it becomes a site.
         let (indices, linear, index, high) = match index {
             _ if reachable.is_some() || is_repeated => (
                 Indices::Linear,
@@ -276,16 +293,23 @@ impl Lowering<'_> {
         let step = if space == Space::Scratch { 4 } else { stride };
         let steps = if step == 0 { 0 } else { self.table(|lane| lane * step).offset };
         let access = Access { coherent: false, ..access.bare() };
-        let shape = Shape { direction, access, indices, signed, shift, stride, steps, pitch };
+        let shape = AccessShape { direction, access, indices, signed, shift, stride, steps, pitch };
         let site = self.lir.sites.len() as u32;
-        self.lir.sites.push(Site { shape, offset: linear.offset, span, needs_all_lanes, pc: self.pc, part: self.part });
+        self.lir.sites.push(AccessSite {
+            shape,
+            offset: linear.offset,
+            span,
+            needs_all_lanes,
+            pc: self.pc,
+            part: self.part,
+        });
         let operands = [base, index, high, mask];
-        let pointer = if span == 0 && direction != Direction::Load {
+        let pointer = if span == 0 && direction != AccessDirection::Load {
             Base::Context
         } else {
             Base::Register(self.define(Kind::Locate(site), RegClass::Int, Size::Qword, &operands))
         };
-        Place { pointer: Mem::new(pointer, 0), pitch, site: Some((site, operands)) }
+        AccessData { pointer: Mem::new(pointer, 0), pitch, site: Some((site, operands)) }
     }
 
     /// The place of a linear address, if its bounds keep all of `span` inside.
@@ -299,10 +323,11 @@ impl Lowering<'_> {
         }
         let Linear { base, offset, .. } = self.terms[address].linear.filter(|_| space == Space::Lds)?;
         let end = base.map_or(0, |base| self.terms[base].max) + offset + u64::from(span);
-        (end <= info.lds_bytes.into()).then(|| {
-            let index = base.map(|base| self.scalar(base));
-            Mem { index, ..Mem::new(Base::Context, self.slicing.lds_offset()).plus(offset as u32) }
-        })
+        if end > info.lds_bytes.into() {
+            return None;
+        }
+        let index = base.map(|base| self.scalar(base));
+        Some(Mem { index, ..Mem::new(Base::Context, self.slicing.lds_offset()).plus(offset as u32) })
     }
 
     /// Reads into both kinds of register, and leaves it to `tidy` to drop what is not used.
@@ -313,7 +338,7 @@ impl Lowering<'_> {
             _ => Code::Mov_r32_rm32,
         };
         let scalar = self.general(code, Size::Dword, &[Arg::Mem(from)]);
-        let vector = (bytes >= 4).then(|| self.lanes(codes::BROADCAST, &[Arg::Mem(from)]));
+        let vector = if bytes >= 4 { Some(self.lanes(codes::BROADCAST, &[Arg::Mem(from)])) } else { None };
         let term = self.scalar_term(Type::B32, scalar);
         self.terms[term].vector = vector;
         term
@@ -325,11 +350,17 @@ impl Lowering<'_> {
     }
 
     pub fn store_dwords(&mut self, to: Mem, mask: Term, data: Term) {
-        let (to, data, store) = (Arg::Mem(to), self.register(data), Kind::Plain(self.code(codes::STORE)));
-        match (self.bits(mask) != Some(1)).then(|| self.vector(mask)) {
-            None => self.push(store, &[to, data]),
-            Some(mask) if self.is_avx512() => self.push(store, &[to, data, Arg::Merging(mask)]),
-            Some(mask) => self.push(Kind::StoreMasked, &[to, full(mask), data]),
+        let to = Arg::Mem(to);
+        let data = self.register(data);
+        let store = Kind::Plain(self.code(codes::STORE));
+        if self.bits(mask) == Some(1) {
+            return self.push(store, &[to, data]);
+        }
+        let mask = self.vector(mask);
+        if self.is_avx512() {
+            self.push(store, &[to, data, Arg::Merging(mask)]);
+        } else {
+            self.push(Kind::StoreMasked, &[to, full(mask), data]);
         }
     }
 
@@ -366,7 +397,7 @@ impl Lowering<'_> {
         self.permute(vectors, |lane| lane % 4 * 4 + lane / 4)
     }
 
-    fn load_rows(&mut self, from: Mem, pitch: u32, dwords: usize) -> Dwords {
+    fn load_rows(&mut self, from: Mem, pitch: u32, dwords: usize) -> DwordTerms {
         let is_dense = self.has_dense_rows(pitch);
         let rows = [0, 1, 2, 3].map(|row| match is_dense {
             true => self.lanes(codes::LOAD, &[Arg::Mem(from.plus(64 * row))]),
@@ -380,6 +411,7 @@ impl Lowering<'_> {
         let columns = self.transpose(rows);
         let columns = if is_dense { self.transpose_lanes(columns) } else { columns };
         self.rows.insert((columns, is_dense), rows);
+        // If these dwords are only stored again, whole vectors can be copied. `tidy` drops the loads that go unused.
         if pitch == 16 && !is_dense {
             let dense = [0, 1, 2, 3].map(|row| self.lanes(codes::LOAD, &[Arg::Mem(from.plus(4 * self.width() * row))]));
             self.rows.insert((columns, true), dense);

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 
 use super::Isa;
 use super::layout::Status;
-use super::lir::{Arg, BlockData, Inst, Kind, Lir, Needs, Pool, Size};
+use super::lir::{Arg, Inst, Kind, Lir, LirBlock, Needs, Pool, Size};
 use super::slicing::{MAX_PARTS, Slicing};
 use crate::analysis::{Loops, Uniformity, Uses};
 use crate::entity::{Entity, Table};
@@ -28,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::ir::attr::{Access, Fence, Float, TrapCause};
 use crate::ir::{Block, Class, Function, Op, Type, Value};
 use crate::limits;
-use memory::Dwords;
+use memory::DwordTerms;
 use term::{Address, Linear, Term, TermData, Test, full};
 
 /// A term for each part. Those past the slice's last part mean nothing.
@@ -54,13 +54,13 @@ pub struct Lowering<'f> {
     uniformity: Uniformity,
     loops: Loops,
     slicing: Slicing,
-    /// Whether some of its f32 arithmetic does.
+    /// Whether some of the function's f32 arithmetic keeps denormals.
     keeps_denormals: bool,
     lir: Lir,
     terms: Table<Term, TermData>,
     values: Table<Value, Parts>,
     /// The dwords of each load that gives a tuple, and of each part.
-    tuples: HashMap<(Value, usize), Dwords>,
+    tuples: HashMap<(Value, usize), DwordTerms>,
     /// The rows that loaded columns came from, and whether they are dense, so that a copy is never transposed.
     rows: HashMap<([VReg; 4], bool), [VReg; 4]>,
     /// Made for the first atomic.
@@ -82,19 +82,19 @@ pub struct Lowering<'f> {
 
 /// Lowers a verified function. `parts` overrides how many parts a slice has.
 pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
-    let (uniformity, loops) = (Uniformity::new(function), Loops::new(function));
+    let uniformity = Uniformity::new(function);
+    let loops = Loops::new(function);
     let slicing = Slicing::new(function, &uniformity, &loops, isa, parts);
     let size = 2 * function.values().count() * slicing.parts as usize;
+    let mut numbers = Table::with_capacity(function.blocks.len());
     let mut next = 0;
-    let number = |block| {
-        let number = next;
+    for block in function.blocks.keys() {
+        numbers.push(next);
         next += 1 + function.blocks[block].succs.iter().filter(|&&succ| splits_edge(function, block, succ)).count();
-        number
-    };
-    let numbers = function.blocks.keys().map(number).collect();
+    }
     let lir = Lir {
         slicing,
-        blocks: vec![BlockData::default(); next],
+        blocks: vec![LirBlock::default(); next],
         insts: Vec::with_capacity(size),
         args: Vec::with_capacity(3 * size),
         registers: 0,
@@ -133,6 +133,7 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
     Ok(lowering.lir)
 }
 
+/// Whether the edge needs a block of its own, since only a jump can pass arguments or have moves in front of it.
 fn splits_edge(function: &Function, from: Block, to: Block) -> bool {
     let target = &function.blocks[to];
     function.op(function.exit(from)) != Op::Jump && (target.preds.len() > 1 || !target.phis.is_empty())
@@ -159,7 +160,8 @@ impl Lowering<'_> {
     }
 
     fn define(&mut self, kind: Kind, class: RegClass, size: Size, args: &[Arg]) -> VReg {
-        let (reg, start) = (self.new_register(class), self.lir.args.len() as u32);
+        let reg = self.new_register(class);
+        let start = self.lir.args.len() as u32;
         self.lir.args.push(Arg::Def(reg, size));
         let args = start..self.lir.add_args(args).end;
         self.lir.insts.push(Inst { kind, args, needs: Needs::default(), pc: self.pc, place: self.place });
@@ -183,15 +185,18 @@ impl Lowering<'_> {
     }
 
     fn block(&mut self, block: Block) -> Result<()> {
-        let (function, number) = (self.function, self.numbers[block]);
+        let function = self.function;
+        let number = self.numbers[block];
         let data = &function.blocks[block];
         self.place += 1;
-        (self.block_place, self.pc) = (self.place, function.pc(data.insts[0]));
+        self.block_place = self.place;
+        self.pc = function.pc(data.insts[0]);
         let outer = self.loops.last(block).map_or(self.loops.innermost(block), |_| self.loops.parent(block));
         let depth = outer.map_or(0, |header| self.lir.blocks[self.numbers[header]].loop_depth);
         self.lir.blocks[number].loop_depth = depth + u32::from(self.loops.last(block).is_some());
         if let Some(last) = self.loops.last(block) {
-            // Counting blocks takes constant time, however deep the loops nest.
+            // An iteration's cost is estimated from its number of blocks. Counting its instructions would take
+            // quadratic time in nested loops.
             let weight = data.insts.len() + 8 * (1 + last.index() - block.index());
             self.push(Kind::Poll(weight.min(1 << 16) as u32), &[]);
         }
@@ -212,7 +217,8 @@ impl Lowering<'_> {
     fn instruction(&mut self, value: Value) -> Result<Parts> {
         let function = self.function;
         let (op, attr) = (function.op(value), function.attr(value));
-        // The processor keeps every order but that of a store and a later load.
+        // An x86 processor keeps accesses in order, except that a load may pass an earlier store. Only that needs a
+        // fence.
         if function.fence(value) == Fence::Release {
             self.push(Kind::Fence, &[]);
         }
@@ -252,7 +258,8 @@ impl Lowering<'_> {
         let args: SmallVec<[Parts; 6]> = function.args(value).iter().map(|&arg| self.parts(arg)).collect();
         let access = Access::from_attr(attr);
         let shares = op.is_arithmetic() || (op != Op::Atomic && !access.space.is_private());
-        let (mut last, mut dwords) = (Term(0), Dwords::new());
+        let mut last = Term(0);
+        let mut dwords = DwordTerms::new();
         self.each_part(|this, part| {
             if !(shares && part > 0 && args.iter().all(|arg| arg[part] == arg[part - 1])) {
                 let terms: SmallVec<[Term; 6]> = args.iter().map(|arg| arg[part]).collect();
@@ -332,7 +339,8 @@ impl Lowering<'_> {
         let function = self.function;
         let mut args: SmallVec<[Arg; 16]> = SmallVec::new();
         for &phi in &function.blocks[to].phis {
-            let (terms, is_uniform) = (self.parts(function.arg(phi, edge)), self.uniformity.is_uniform(phi));
+            let terms = self.parts(function.arg(phi, edge));
+            let is_uniform = self.uniformity.is_uniform(phi);
             for (part, &term) in terms[..if is_uniform { 1 } else { self.slicing.parts as usize }].iter().enumerate() {
                 if let Some(linear) = self.terms[term].linear.filter(|_| self.is_induction(phi, edge)) {
                     self.inductions.insert((phi, part), linear.stride);
@@ -356,7 +364,8 @@ impl Lowering<'_> {
     }
 
     fn exit(&mut self, block: Block, exit: Value) {
-        let (function, number) = (self.function, self.numbers[block]);
+        let function = self.function;
+        let number = self.numbers[block];
         let succs = &function.blocks[block].succs;
         match function.op(exit) {
             Op::Jump => return self.jump(number, succs[0], function.edge_index(block, succs[0])),

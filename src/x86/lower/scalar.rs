@@ -9,17 +9,17 @@ use crate::ir::{Op, Type, Word};
 use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
 
 /// For b32 and for b64: the form with a register, and the form with an immediate.
-type Forms = [[Code; 2]; 2];
+type ScalarCodes = [[Code; 2]; 2];
 
-const AND: Forms = [[And_r32_rm32, And_rm32_imm32], [And_r64_rm64, And_rm64_imm32]];
-const OR: Forms = [[Or_r32_rm32, Or_rm32_imm32], [Or_r64_rm64, Or_rm64_imm32]];
-const XOR: Forms = [[Xor_r32_rm32, Xor_rm32_imm32], [Xor_r64_rm64, Xor_rm64_imm32]];
-const ADD: Forms = [[Add_r32_rm32, Add_rm32_imm32], [Add_r64_rm64, Add_rm64_imm32]];
-const SUB: Forms = [[Sub_r32_rm32, Sub_rm32_imm32], [Sub_r64_rm64, Sub_rm64_imm32]];
-const COMPARE: Forms = [[Cmp_r32_rm32, Cmp_rm32_imm32], [Cmp_r64_rm64, Cmp_rm64_imm32]];
-const SHL: Forms = [[VEX_Shlx_r32_rm32_r32, Shl_rm32_imm8], [VEX_Shlx_r64_rm64_r64, Shl_rm64_imm8]];
-const SHR: Forms = [[VEX_Shrx_r32_rm32_r32, Shr_rm32_imm8], [VEX_Shrx_r64_rm64_r64, Shr_rm64_imm8]];
-const SAR: Forms = [[VEX_Sarx_r32_rm32_r32, Sar_rm32_imm8], [VEX_Sarx_r64_rm64_r64, Sar_rm64_imm8]];
+const AND: ScalarCodes = [[And_r32_rm32, And_rm32_imm32], [And_r64_rm64, And_rm64_imm32]];
+const OR: ScalarCodes = [[Or_r32_rm32, Or_rm32_imm32], [Or_r64_rm64, Or_rm64_imm32]];
+const XOR: ScalarCodes = [[Xor_r32_rm32, Xor_rm32_imm32], [Xor_r64_rm64, Xor_rm64_imm32]];
+const ADD: ScalarCodes = [[Add_r32_rm32, Add_rm32_imm32], [Add_r64_rm64, Add_rm64_imm32]];
+const SUB: ScalarCodes = [[Sub_r32_rm32, Sub_rm32_imm32], [Sub_r64_rm64, Sub_rm64_imm32]];
+const COMPARE: ScalarCodes = [[Cmp_r32_rm32, Cmp_rm32_imm32], [Cmp_r64_rm64, Cmp_rm64_imm32]];
+const SHL: ScalarCodes = [[VEX_Shlx_r32_rm32_r32, Shl_rm32_imm8], [VEX_Shlx_r64_rm64_r64, Shl_rm64_imm8]];
+const SHR: ScalarCodes = [[VEX_Shrx_r32_rm32_r32, Shr_rm32_imm8], [VEX_Shrx_r64_rm64_r64, Shr_rm64_imm8]];
+const SAR: ScalarCodes = [[VEX_Sarx_r32_rm32_r32, Sar_rm32_imm8], [VEX_Sarx_r64_rm64_r64, Sar_rm64_imm8]];
 
 impl Lowering<'_> {
     /// `None` if the op has no scalar form. The parts of a slice, and the rest of the block, share the result.
@@ -34,7 +34,9 @@ impl Lowering<'_> {
     }
 
     fn new_scalar_op(&mut self, op: Op, ty: Type, args: &[Term]) -> Option<Term> {
-        let (a, b, size) = (args[0], args[args.len() - 1], size_of_type(ty));
+        let a = args[0];
+        let b = args[args.len() - 1];
+        let size = size_of_type(ty);
         let reg = match op {
             Op::And => self.binary(AND, a, b),
             Op::Or => self.binary(OR, a, b),
@@ -114,19 +116,20 @@ impl Lowering<'_> {
         immediate(self.ty(term), self.bits(term)?)
     }
 
-    fn forms(&self, forms: Forms, a: Term) -> [Code; 2] {
+    fn forms(&self, forms: ScalarCodes, a: Term) -> [Code; 2] {
         forms[usize::from(self.ty(a) == Type::B64)]
     }
 
-    fn binary(&mut self, forms: Forms, a: Term, b: Term) -> VReg {
+    fn binary(&mut self, forms: ScalarCodes, a: Term, b: Term) -> VReg {
         let [code, with_immediate] = self.forms(forms, a);
         let (code, b) = self.immediate(b).map_or_else(|| (code, self.scalar_source(b)), |b| (with_immediate, b));
         let tied = Arg::Tied(self.scalar(a));
         self.general(code, size_of_type(self.ty(a)), &[tied, b])
     }
 
-    fn shift(&mut self, forms: Forms, a: Term, count: Term) -> VReg {
-        let ([code, with_immediate], size) = (self.forms(forms, a), size_of_type(self.ty(a)));
+    fn shift(&mut self, forms: ScalarCodes, a: Term, count: Term) -> VReg {
+        let [code, with_immediate] = self.forms(forms, a);
+        let size = size_of_type(self.ty(a));
         let (code, args) = match self.bits(count) {
             Some(count) => (with_immediate, [Arg::Tied(self.scalar(a)), Arg::imm8(count as u32 % self.ty(a).bits())]),
             None => (code, [self.scalar_source(a), Arg::Use(self.scalar(count), size)]),
@@ -141,7 +144,8 @@ impl Lowering<'_> {
     /// `mirrored` is the condition with the operands exchanged.
     fn compare(&mut self, a: Term, b: Term, condition: Condition, mirrored: Condition) -> Term {
         let (a, b, condition) = if self.bits(a).is_some() { (b, a, mirrored) } else { (a, b, condition) };
-        let ([code, with_immediate], size) = (self.forms(COMPARE, a), size_of_type(self.ty(a)));
+        let [code, with_immediate] = self.forms(COMPARE, a);
+        let size = size_of_type(self.ty(a));
         let (code, args) = match self.immediate(b) {
             Some(b) => (with_immediate, [self.scalar_source(a), b]),
             None => (code, [Arg::Use(self.scalar(a), size), self.scalar_source(b)]),

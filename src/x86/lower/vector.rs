@@ -20,6 +20,7 @@ impl Lowering<'_> {
             Op::Select => self.blend(a, args[1], b),
             Op::Eq | Op::SLt | Op::ULt if self.is_avx512() => self.compare_integers(op, a, b, false),
             Op::Eq => self.two(codes::EQUAL, a, b),
+            // AVX2 compares only signed numbers, which gives the same answer if both are below 2^31.
             Op::ULt if self.terms[a].max.max(self.terms[b].max) >= 1 << 31 => {
                 return Some(self.compute(args, |w| w[0].umax(w[1]).eq(w[0]).not()));
             }
@@ -96,6 +97,7 @@ impl Lowering<'_> {
     }
 
     fn multiply_high(&mut self, multiply: Pair, a: Term, b: Term) -> VReg {
+        // The instruction multiplies only the even dwords, so the odd ones are moved down for a second one.
         let even = [a, b].map(|term| self.register(term));
         let odd = even.map(|arg| full(self.lanes(codes::SHUFFLE, &[arg, Arg::imm8(0xf5)])));
         let products = [even, odd].map(|args| self.plain(multiply, Size::Full, &args));
@@ -108,6 +110,8 @@ impl Lowering<'_> {
             Op::ULt => Code::EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8,
             _ => Code::EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
         };
+        // The predicates are 0 for "equal", 1 for "less" and 6 for "greater", and bit 2 negates them. A constant goes
+        // second, where it can be in memory.
         let (a, b, predicate) = match op {
             Op::Eq => (a, b, 0),
             _ if self.bits(a).is_some() => (b, a, 6),

@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::{MmapMut, MmapRaw};
 
-use super::callout::{Environment, Span, serve};
+use super::callout::{Environment, HostSpan, serve};
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::guest::launch::{Launch, Row};
 use crate::ir::attr::{Float, Round};
-use crate::x86::layout::{Context, Frame, Status, Window};
-use crate::x86::slicing::Axis;
-use crate::x86::{Program, host_error};
+use crate::x86::layout::{Context, HostWindow, SliceFrame, Status};
+use crate::x86::slicing::ThreadAxis;
+use crate::x86::{NativeProgram, host_error};
 
 /// About how many instructions loops run before the other waves get a turn and the deadline is checked.
 const BUDGET: i32 = 1 << 19;
@@ -24,20 +24,20 @@ fn allocate(bytes: usize) -> Result<MmapRaw> {
 }
 
 /// What a run of workgroups works with.
-pub struct Task<'t> {
-    pub program: &'t Program,
+pub struct RunInputs<'t> {
+    pub program: &'t NativeProgram,
     pub launch: &'t Launch<'t>,
     pub slots: &'t mut [Row],
     /// Set when another thread has failed.
     pub abandoned: &'t AtomicBool,
 }
 
-pub struct Block {
+pub struct ThreadMemory {
     memory: MmapRaw,
     /// The offset of the first frame, and the distance to each next one.
     first_frame: usize,
     frame_stride: usize,
-    regions: Vec<Span>,
+    regions: Vec<HostSpan>,
     gds: usize,
     /// In a group that is paused, the frames that are to run before the next barrier.
     queue: VecDeque<usize>,
@@ -54,18 +54,18 @@ fn control_word(mode: Float) -> u32 {
     0x1f80 | round << 13 | if mode.flush { 0x8040 } else { 0 }
 }
 
-impl Block {
-    pub fn new(program: &Program) -> Result<Self> {
+impl ThreadMemory {
+    pub fn new(program: &NativeProgram) -> Result<Self> {
         let slicing = program.slicing;
         let scratch = slicing.scratch_offset(0).unsigned_abs() as usize;
         let start = (slicing.window_offset(program.sites.len()) as usize).next_multiple_of(64);
         // An odd number of cache lines spreads the frames over the cache's sets.
-        let (scratch, lines) = (scratch.next_multiple_of(64), (scratch + program.frame_bytes).div_ceil(64) + 1);
+        let lines = (scratch + program.frame_bytes).div_ceil(64) + 1;
         let frame_stride = 64 * (lines | 1);
         let memory = allocate(start + frame_stride * slicing.slices as usize)?;
         let mut block = Self {
             memory,
-            first_frame: start + scratch,
+            first_frame: start + scratch.next_multiple_of(64),
             frame_stride,
             regions: Vec::new(),
             gds: 0,
@@ -74,16 +74,19 @@ impl Block {
         let first_frame = block.frame_address(0);
         let context = block.context();
         context.modes = std::array::from_fn(|attr| control_word(Float::from_attr(attr as u32)));
-        (context.first_frame, context.callout) = (first_frame, serve as *const () as usize);
+        context.first_frame = first_frame;
+        context.callout = serve as *const () as usize;
         for slice in 0..slicing.slices {
             let next_in_team = block.frame_address(slice - slice % slicing.team + (slice + 1) % slicing.team);
-            let (frame, first) = (block.frame(slice), slice * slicing.lanes());
-            (frame.next_in_team, frame.first_thread) = (next_in_team, first);
-            frame.exchange = slicing.exchange_offset(slicing.id(Axis::Wave, first)) as u32;
-            for (row, axis) in frame.ids.0.iter_mut().zip(Axis::ALL) {
-                row.iter_mut()
-                    .zip(first..first + slicing.lanes())
-                    .for_each(|(id, thread)| *id = slicing.id(axis, thread));
+            let frame = block.frame(slice);
+            let first = slice * slicing.lanes();
+            frame.next_in_team = next_in_team;
+            frame.first_thread = first;
+            frame.exchange = slicing.exchange_offset(slicing.id(ThreadAxis::Wave, first)) as u32;
+            for (row, axis) in frame.ids.0.iter_mut().zip(ThreadAxis::ALL) {
+                for (id, thread) in row.iter_mut().zip(first..first + slicing.lanes()) {
+                    *id = slicing.id(axis, thread);
+                }
             }
         }
         block.close_ring(program);
@@ -103,26 +106,29 @@ impl Block {
         self.memory.as_mut_ptr().expose_provenance() + self.first_frame + slice as usize * self.frame_stride
     }
 
-    fn frame(&mut self, slice: u32) -> &mut Frame {
+    fn frame(&mut self, slice: u32) -> &mut SliceFrame {
         let offset = self.first_frame + slice as usize * self.frame_stride;
-        assert!(offset + size_of::<Frame>() <= self.memory.len());
+        assert!(offset + size_of::<SliceFrame>() <= self.memory.len());
         // SAFETY: it is inside the block and aligned, and any bits are valid. No generated code is running in it.
         unsafe { &mut *self.memory.as_mut_ptr().add(offset).cast() }
     }
 
-    fn close_ring(&mut self, program: &Program) {
+    /// Links each frame to the next, so that slices pass barriers among themselves without returning to Rust.
+    fn close_ring(&mut self, program: &NativeProgram) {
         let slices = program.slicing.slices;
-        (0..slices).for_each(|slice| self.frame(slice).next = self.frame_address((slice + 1) % slices));
+        for slice in 0..slices {
+            self.frame(slice).next = self.frame_address((slice + 1) % slices);
+        }
     }
 
     /// Says which memory the next runs use, and closes the windows if it is not the same as before.
-    pub fn attach(&mut self, program: &Program, regions: &[Span], gds: usize) {
+    pub fn attach(&mut self, program: &NativeProgram, regions: &[HostSpan], gds: usize) {
         if self.regions != regions || self.gds != gds {
             regions.clone_into(&mut self.regions);
             self.gds = gds;
             let windows = program.slicing.window_offset(0) as usize;
             // SAFETY: the block was made for this program, so it has a window for each site.
-            unsafe { self.memory.as_mut_ptr().add(windows).cast::<Window>().write_bytes(0, program.sites.len()) };
+            unsafe { self.memory.as_mut_ptr().add(windows).cast::<HostWindow>().write_bytes(0, program.sites.len()) };
         }
     }
 
@@ -131,26 +137,36 @@ impl Block {
     ///
     /// # Safety
     /// The block was made for the task's program, and the memory that was attached last is valid.
-    pub unsafe fn start(&mut self, task: &mut Task, first: [u32; 3], count: u32) -> Result<Option<u32>> {
+    pub unsafe fn start(&mut self, task: &mut RunInputs, first: [u32; 3], count: u32) -> Result<Option<u32>> {
         let context = self.context();
-        (context.user_data, context.code_address) = (task.launch.user_data, task.launch.code_address);
+        context.user_data = task.launch.user_data;
+        context.code_address = task.launch.code_address;
         context.grid_threads = task.launch.threads.unwrap_or([u32::MAX; 3]);
-        (context.slots, context.slot_count) = (task.slots.as_mut_ptr().expose_provenance(), task.slots.len() as u32);
-        (context.group, context.groups_left) = (first, count);
+        context.slots = task.slots.as_mut_ptr().expose_provenance();
+        context.slot_count = task.slots.len() as u32;
+        context.group = first;
+        context.groups_left = count;
         // SAFETY: as the caller says.
         let Some(suspended) = (unsafe { self.enter(task, 0)? }) else { return Ok(None) };
 
         // It may be waiting for another wave, so from now on each team returns to Rust at a barrier, and those that
         // have not reached it take turns.
-        let (size, teams) = (task.program.slicing.team, task.program.slicing.slices / task.program.slicing.team);
+        let size = task.program.slicing.team;
+        let teams = task.program.slicing.slices / size;
         let leave = self.memory.as_mut_ptr().expose_provenance() + std::mem::offset_of!(Context, leave);
-        (1..=teams).for_each(|team| self.frame(team * size - 1).next = leave);
+        for team in 1..=teams {
+            self.frame(team * size - 1).next = leave;
+        }
         self.queue.clear();
         for team in self.slice_of(suspended) / size + 1..teams {
             self.queue.push_back(self.frame_address(team * size));
         }
         self.queue.push_back(suspended);
-        Ok(Some(std::mem::replace(&mut self.context().groups_left, 1) - 1))
+        // The code is to return when the paused group ends, so the groups behind it go back to the caller.
+        let context = self.context();
+        let not_started = context.groups_left - 1;
+        context.groups_left = 1;
+        Ok(Some(not_started))
     }
 
     /// Runs the paused group until each team's budget has run out once. Says whether it has ended. After an error the
@@ -158,15 +174,19 @@ impl Block {
     ///
     /// # Safety
     /// As for `start`, with the same task.
-    pub unsafe fn resume(&mut self, task: &Task) -> Result<bool> {
-        let (size, teams) = (task.program.slicing.team, task.program.slicing.slices / task.program.slicing.team);
+    pub unsafe fn resume(&mut self, task: &RunInputs) -> Result<bool> {
+        let size = task.program.slicing.team;
+        let teams = task.program.slicing.slices / size;
         let mut budgets = teams;
         while self.context().live > 0 {
             if budgets == 0 {
                 return Ok(false);
             }
             let Some(frame) = self.queue.pop_front() else {
-                (0..teams).for_each(|team| self.queue.push_back(self.frame_address(team * size)));
+                // Every team has reached the barrier or ended, so all may go on.
+                for team in 0..teams {
+                    self.queue.push_back(self.frame_address(team * size));
+                }
                 continue;
             };
             // SAFETY: as the caller says, and this is a frame of the running group.
@@ -187,11 +207,11 @@ impl Block {
     ///
     /// # Safety
     /// As for `start`, and `frame` is 0 or belongs to a group that has started.
-    unsafe fn enter(&mut self, task: &Task, frame: usize) -> Result<Option<usize>> {
+    unsafe fn enter(&mut self, task: &RunInputs, frame: usize) -> Result<Option<usize>> {
         let mut environment = Environment { program: task.program, regions: &self.regions, gds: self.gds, fault: None };
         let context = self.memory.as_mut_ptr().cast::<Context>();
         // SAFETY: the code was generated with this signature and for this block, and the processor has its instructions
-        // (`Program::block`). docs/x86.md argues that it stays inside its memory.
+        // (`NativeProgram::block`). docs/x86.md argues that it stays inside its memory.
         let status = unsafe {
             if (*context).budget <= 0 {
                 (*context).budget = BUDGET;
@@ -214,7 +234,8 @@ impl Block {
             Status::Exception => FaultKind::Trap,
             Status::BadJump => FaultKind::Jump,
         };
-        let (slicing, thread) = (task.program.slicing, self.frame(self.slice_of(frame)).first_thread);
-        Err(Error::Fault(Fault::new(kind, pc, group, thread - slicing.id(Axis::Lane, thread))))
+        let slicing = task.program.slicing;
+        let thread = self.frame(self.slice_of(frame)).first_thread;
+        Err(Error::Fault(Fault::new(kind, pc, group, thread - slicing.id(ThreadAxis::Lane, thread))))
     }
 }

@@ -13,23 +13,25 @@ use crate::ir::attr::{Access, Space};
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, expand};
 use crate::texture::{LaneMemory, run_lane};
-use crate::x86::Program;
-use crate::x86::layout::{ATOMIC_C, ATOMIC_D, ATOMIC_OLD, Context, Direction, Indices, Request, Site, Window};
+use crate::x86::NativeProgram;
+use crate::x86::layout::{
+    ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessSite, Context, HostWindow, Indices, SlowAccess,
+};
 
 /// How far a window reaches to each side of the address that opened it.
 const WINDOW_REACH: u64 = 1 << 29;
 
 /// A region of guest memory, or LDS or GDS.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Span {
+pub struct HostSpan {
     start: u64,
     end: u64,
     host: usize,
     writable: bool,
 }
 
-impl Span {
-    /// They are valid for as long as `memory` stays borrowed.
+impl HostSpan {
+    /// The regions of guest memory. They are valid for as long as `memory` stays borrowed.
     pub fn all<'a>(memory: &'a mut Memory) -> impl Iterator<Item = Self> + 'a {
         memory.regions_mut().iter_mut().map(|region| Self::new(region.address, &mut region.bytes))
     }
@@ -55,9 +57,9 @@ impl Span {
 }
 
 pub struct Environment<'e> {
-    pub program: &'e Program,
+    pub program: &'e NativeProgram,
     /// Sorted and disjoint.
-    pub regions: &'e [Span],
+    pub regions: &'e [HostSpan],
     /// The address of `GDS_BYTES` bytes, if the program uses GDS.
     pub gds: usize,
     pub fault: Option<Fault>,
@@ -68,12 +70,13 @@ pub struct Environment<'e> {
 /// # Safety
 /// `context` starts the block of a thread that runs `environment.program`, whose regions and GDS are valid.
 pub unsafe extern "sysv64" fn serve(context: *mut Context, environment: &mut Environment, first_thread: u32) -> bool {
-    let (address, slicing) = (context.expose_provenance(), environment.program.slicing);
+    let address = context.expose_provenance();
+    let slicing = environment.program.slicing;
     // SAFETY: generated code waits for this call, and nothing else uses the context.
     let context = unsafe { &mut *context };
-    let index = context.request.window as usize / size_of::<Window>();
+    let index = context.request.window as usize / size_of::<HostWindow>();
     let site = environment.program.sites[index];
-    let on_chip = |host, bytes: usize| Span { start: 0, end: bytes as u64, host, writable: true };
+    let on_chip = |host, bytes: usize| HostSpan { start: 0, end: bytes as u64, host, writable: true };
     let own = match site.shape.access.space {
         Space::Lds => on_chip(address + slicing.lds_offset() as usize, slicing.info.lds_bytes as usize),
         Space::Gds => on_chip(environment.gds, GDS_BYTES),
@@ -81,32 +84,39 @@ pub unsafe extern "sysv64" fn serve(context: *mut Context, environment: &mut Env
         _ => on_chip(0, 0),
     };
     let spans = if site.shape.access.space == Space::Global { environment.regions } else { &[own] };
-    let lanes = Lanes { site, spans, request: context.request, width: slicing.isa.lanes() as usize };
-    let mut active = (0..lanes.width).filter(|lane| lanes.request.mask >> lane & 1 != 0);
+    let lanes = RequestedLanes { site, spans, request: context.request, width: slicing.isa.lanes() as usize };
+    let active = (0..lanes.width).filter(|lane| lanes.request.mask >> lane & 1 != 0);
+    // Move the site's window to the first active lane that can have one, so that the next access may need no call.
     if let Some(window) = active.clone().find_map(|lane| lanes.window(lanes.address(lane))) {
-        let place = std::ptr::with_exposed_provenance_mut::<Window>(address + slicing.window_offset(index) as usize);
+        let place =
+            std::ptr::with_exposed_provenance_mut::<HostWindow>(address + slicing.window_offset(index) as usize);
         // SAFETY: the block has a window for each site, behind the context.
         unsafe { place.write(window) };
     }
-    // Without a pitch, all lanes load the same.
-    let failure = active.by_ref().take(if site.shape.pitch == 0 { 1 } else { lanes.width }).find_map(|lane| {
-        let thread = first_thread + site.part * lanes.width as u32 + lane as u32;
-        lanes.run(lane, &mut context.staging).err().map(|kind| Fault::new(kind, site.pc, context.group, thread))
-    });
-    environment.fault = failure;
-    environment.fault.is_none()
+    // Without a pitch, all lanes load the same bytes, so the first does it for all.
+    let count = if site.shape.pitch == 0 { 1 } else { lanes.width };
+    for lane in active.take(count) {
+        if let Err(kind) = lanes.run(lane, &mut context.staging) {
+            let thread = first_thread + site.part * lanes.width as u32 + lane as u32;
+            environment.fault = Some(Fault::new(kind, site.pc, context.group, thread));
+            return false;
+        }
+    }
+    true
 }
 
-struct Lanes<'s> {
-    site: Site,
-    spans: &'s [Span],
-    request: Request,
+/// The access that a request asks for, and the memory that it may reach.
+struct RequestedLanes<'s> {
+    site: AccessSite,
+    spans: &'s [HostSpan],
+    request: SlowAccess,
     width: usize,
 }
 
-impl Lanes<'_> {
+impl RequestedLanes<'_> {
     fn address(&self, lane: usize) -> u64 {
-        let (shape, index) = (self.site.shape, self.request.index[lane]);
+        let shape = self.site.shape;
+        let index = self.request.index[lane];
         let extended = match shape.indices {
             _ if shape.access.space != Space::Global => return index.into(),
             Indices::Wide => u64::from(index) | u64::from(self.request.high[lane]) << 32,
@@ -116,7 +126,7 @@ impl Lanes<'_> {
         self.request.base.wrapping_add(self.site.offset).wrapping_add(extended << shape.shift)
     }
 
-    fn span(&self, address: u64, writes: bool) -> Result<&Span, FaultKind> {
+    fn span(&self, address: u64, writes: bool) -> Result<&HostSpan, FaultKind> {
         match self.spans.get(self.spans.partition_point(|span| span.end <= address)) {
             Some(span) if span.start <= address && (span.writable || !writes) => Ok(span),
             Some(span) if span.start <= address => Err(FaultKind::ReadOnly(address)),
@@ -125,33 +135,34 @@ impl Lanes<'_> {
     }
 
     /// A window around the address, in which the site may do what it does.
-    fn window(&self, address: u64) -> Option<Window> {
-        let Site { shape, offset, span: bytes, .. } = self.site;
-        let span = self.span(address, shape.direction != Direction::Load).ok()?;
+    fn window(&self, address: u64) -> Option<HostWindow> {
+        let AccessSite { shape, offset, span: bytes, .. } = self.site;
+        let span = self.span(address, shape.direction != AccessDirection::Load).ok()?;
         let mut start = span.start.max(address.saturating_sub(WINDOW_REACH));
         if shape.indices == Indices::Wide {
             start = start.max(address >> 32 << 32);
         }
-        if shape.direction == Direction::Atomic {
+        if shape.direction == AccessDirection::Atomic {
             start = start.checked_next_multiple_of(4).filter(|&start| span.host(start) % 4 == 0)?;
         }
         let length = span.end.min(address.saturating_add(WINDOW_REACH)).checked_sub(start)?;
         let limit = |bytes: u32| (length + 1).saturating_sub(bytes.max(1).into());
         let (span_limit, lane_limit) = (limit(bytes), limit(shape.access.bytes));
-        Some(Window { start: start.wrapping_sub(offset), host: span.host(start), span_limit, lane_limit })
+        Some(HostWindow { start: start.wrapping_sub(offset), host: span.host(start), span_limit, lane_limit })
     }
 
     fn run(&self, lane: usize, staging: &mut [u8]) -> Result<(), FaultKind> {
-        let (shape, address) = (self.site.shape, self.address(lane));
-        if let Direction::Image(attr) = shape.direction {
+        let shape = self.site.shape;
+        let address = self.address(lane);
+        if let AccessDirection::Image(attr) = shape.direction {
             return self.image(attr, lane, staging);
         }
-        if shape.direction == Direction::Atomic {
+        if shape.direction == AccessDirection::Atomic {
             return self.atomic(lane, address & !u64::from(shape.access.bytes - 1), staging);
         }
         let data = &mut staging[lane * shape.pitch as usize..][..shape.access.bytes as usize];
         for (dword, bytes) in (0..).zip(data.chunks_mut(4)) {
-            self.transfer(lane, address.wrapping_add(4 * dword), bytes, shape.direction == Direction::Store)?;
+            self.transfer(lane, address.wrapping_add(4 * dword), bytes, shape.direction == AccessDirection::Store)?;
         }
         Ok(())
     }
@@ -200,13 +211,16 @@ impl Lanes<'_> {
         let place = |row: i32, byte: usize| row as usize + 64 * (byte / 4) + 4 * lane + byte % 4;
         let operand = |row| u64::from_le_bytes(std::array::from_fn(|byte| staging[place(row, byte)]));
         let old = self.update(lane, self.site.shape.access, address, [ATOMIC_C, ATOMIC_D].map(operand))?;
-        old.to_le_bytes().into_iter().enumerate().for_each(|(byte, value)| staging[place(ATOMIC_OLD, byte)] = value);
+        for (byte, value) in old.to_le_bytes().into_iter().enumerate() {
+            staging[place(ATOMIC_OLD, byte)] = value;
+        }
         Ok(())
     }
 
     /// Does an atomic, and gives the old value.
     fn update(&self, lane: usize, access: Access, address: u64, [c, d]: [u64; 2]) -> Result<u64, FaultKind> {
-        let (length, ty) = (access.bytes as usize, if access.bytes == 8 { Type::B64 } else { Type::B32 });
+        let length = access.bytes as usize;
+        let ty = if access.bytes == 8 { Type::B64 } else { Type::B32 };
         let known = |bits| Known::new(ty, bits);
         let update = |old| expand::atomic_update(access.atomic, known(old), known(c), known(d)).bits;
         let mut bytes = [0; 8];
@@ -216,9 +230,11 @@ impl Lanes<'_> {
             Some(host) => loop {
                 // SAFETY: a writable span holds all of it.
                 let found = unsafe { compare_exchange(host, ty, old, update(old)) };
-                if std::mem::replace(&mut old, found) == found {
+                if found == old {
                     break;
                 }
+                // Another thread has written in between, so the update is computed again.
+                old = found;
             },
             None => self.transfer(lane, address, &mut update(old).to_le_bytes()[..length], true)?,
         }
@@ -236,7 +252,7 @@ impl Lanes<'_> {
     }
 }
 
-impl LaneMemory for &Lanes<'_> {
+impl LaneMemory for &RequestedLanes<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
         (address..).step_by(4).zip(into.chunks_mut(4)).try_for_each(|(at, bytes)| self.transfer(0, at, bytes, false))
     }

@@ -9,15 +9,15 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Program;
+use super::NativeProgram;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::guest::launch::{Launch, Row};
 use crate::guest::memory::Memory;
 use crate::guest::residents::{Workgroups, run_workgroups};
 use crate::ir::attr::Space;
-pub use block::Block;
-use block::Task;
-use callout::Span;
+use block::RunInputs;
+pub use block::ThreadMemory;
+use callout::HostSpan;
 pub use float_mode::DefaultFloats;
 
 /// About how many bytes of code a thread runs through between looks at the deadline and the queue, loops aside.
@@ -34,7 +34,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Program {
+impl NativeProgram {
     /// Runs every workgroup on up to `threads` threads, the caller's among them.
     pub fn dispatch(&self, launch: &Launch, groups: [u32; 3], memory: &mut Memory, threads: usize) -> Result<()> {
         let dispatch = self.start(launch, groups, memory);
@@ -42,9 +42,12 @@ impl Program {
         if helpers > 0 {
             std::thread::scope(|scope| {
                 // If the system has no thread to spare, those that it gave do the work.
-                (0..helpers)
-                    .map_while(|_| std::thread::Builder::new().spawn_scoped(scope, || dispatch.work()).ok())
-                    .for_each(drop);
+                for _ in 0..helpers {
+                    let spawned = std::thread::Builder::new().spawn_scoped(scope, || dispatch.work());
+                    if spawned.is_err() {
+                        break;
+                    }
+                }
                 dispatch.work();
             });
         }
@@ -52,16 +55,16 @@ impl Program {
     }
 
     /// A dispatch that runs nothing until threads call `work`.
-    pub fn start<'d>(&'d self, launch: &Launch<'d>, groups: [u32; 3], memory: &'d mut Memory) -> Dispatch<'d> {
+    pub fn start<'d>(&'d self, launch: &Launch<'d>, groups: [u32; 3], memory: &'d mut Memory) -> SharedDispatch<'d> {
         let total = groups.into_iter().map(u128::from).product();
         let most = CHUNK_CODE_BYTES / (self.code.len() * self.slicing.slices as usize);
-        Dispatch {
+        SharedDispatch {
             program: self,
             launch: *launch,
             groups,
             total,
             chunk: (total / LEAST_CHUNKS).min(most as u128).max(1) as u32,
-            regions: Span::all(memory).collect(),
+            regions: HostSpan::all(memory).collect(),
             gds: self.gds_in(memory),
             abandoned: AtomicBool::new(total == 0),
             progress: Mutex::new(Progress { next: [0; 3], failure: None }),
@@ -75,18 +78,20 @@ impl Program {
     }
 
     fn gds_in(&self, memory: &mut Memory) -> usize {
-        if self.uses_gds { Span::gds(memory) } else { 0 }
+        if self.uses_gds { HostSpan::gds(memory) } else { 0 }
     }
 
-    fn keep(&self, block: Option<Block>) {
+    fn keep(&self, block: Option<ThreadMemory>) {
         let mut idle = lock(&self.idle);
-        if idle.len() < MAX_IDLE_BLOCKS {
-            idle.extend(block);
+        if idle.len() < MAX_IDLE_BLOCKS
+            && let Some(block) = block
+        {
+            idle.push(block);
         }
     }
 
     /// A block that an earlier run left, or a new one. No code runs without one.
-    fn block(&self) -> Result<Block> {
+    fn block(&self) -> Result<ThreadMemory> {
         if !self.slicing.isa.is_supported() {
             return Err(Error::Host {
                 action: "run a shader",
@@ -94,11 +99,11 @@ impl Program {
             });
         }
         let idle = lock(&self.idle).pop();
-        idle.map_or_else(|| Block::new(self), Ok)
+        idle.map_or_else(|| ThreadMemory::new(self), Ok)
     }
 }
 
-pub fn uses_gds(sites: &[super::layout::Site]) -> bool {
+pub fn uses_gds(sites: &[super::layout::AccessSite]) -> bool {
     sites.iter().any(|site| site.shape.access.space == Space::Gds)
 }
 
@@ -108,13 +113,13 @@ struct Progress {
 }
 
 /// Workgroups that any number of threads can pull from.
-pub struct Dispatch<'d> {
-    program: &'d Program,
+pub struct SharedDispatch<'d> {
+    program: &'d NativeProgram,
     launch: Launch<'d>,
     groups: [u32; 3],
     total: u128,
     chunk: u32,
-    regions: Vec<Span>,
+    regions: Vec<HostSpan>,
     gds: usize,
     /// Nothing more is to start.
     abandoned: AtomicBool,
@@ -123,13 +128,14 @@ pub struct Dispatch<'d> {
     memory: PhantomData<&'d mut [u8]>,
 }
 
-impl Dispatch<'_> {
+impl SharedDispatch<'_> {
     /// Runs workgroups until none is left or one has failed.
     pub fn work(&self) {
         let Some(first) = self.claim() else { return };
         let outcome = self.block().and_then(|block| {
             let Self { program, launch, abandoned, .. } = self;
-            let (task, bytes) = (Task { program, launch, slots: &mut [], abandoned }, block.bytes());
+            let task = RunInputs { program, launch, slots: &mut [], abandoned };
+            let bytes = block.bytes();
             let mut share = Share { dispatch: self, task, claimed: Some(first), free: Some(block) };
             let outcome = run_workgroups(&mut share, program.may_wait, bytes);
             program.keep(share.free);
@@ -141,7 +147,7 @@ impl Dispatch<'_> {
         }
     }
 
-    fn block(&self) -> Result<Block> {
+    fn block(&self) -> Result<ThreadMemory> {
         let mut block = self.program.block()?;
         block.attach(self.program, &self.regions, self.gds);
         Ok(block)
@@ -150,7 +156,8 @@ impl Dispatch<'_> {
     /// The first of some groups in a row, and their number.
     fn claim(&self) -> Option<([u32; 3], u32)> {
         let mut progress = lock(&self.progress);
-        let ([x, y, z], [width, height, depth]) = (progress.next, self.groups);
+        let [x, y, z] = progress.next;
+        let [width, height, depth] = self.groups;
         if z == depth || self.abandoned.load(Ordering::Relaxed) {
             return None;
         }
@@ -172,19 +179,19 @@ impl Dispatch<'_> {
 
 /// What one thread does of a dispatch.
 struct Share<'s> {
-    dispatch: &'s Dispatch<'s>,
-    task: Task<'s>,
+    dispatch: &'s SharedDispatch<'s>,
+    task: RunInputs<'s>,
     /// Groups that it has claimed and not started.
     claimed: Option<([u32; 3], u32)>,
     /// A block in which no group is paused.
-    free: Option<Block>,
+    free: Option<ThreadMemory>,
 }
 
 impl Workgroups for Share<'_> {
-    type Paused = Block;
+    type Paused = ThreadMemory;
 
-    fn start(&mut self) -> Result<Option<Block>> {
-        let Dispatch { program, launch, .. } = self.dispatch;
+    fn start(&mut self) -> Result<Option<ThreadMemory>> {
+        let SharedDispatch { program, launch, .. } = self.dispatch;
         while let Some((first, count)) = self.claimed.take().or_else(|| self.dispatch.claim()) {
             if launch.should_stop() {
                 return Err(Error::Fault(Fault::new(FaultKind::Cancelled, program.first_pc(), first, 0)));
@@ -202,21 +209,22 @@ impl Workgroups for Share<'_> {
         Ok(None)
     }
 
-    fn resume(&mut self, mut block: Block) -> Result<Option<Block>> {
+    fn resume(&mut self, mut block: ThreadMemory) -> Result<Option<ThreadMemory>> {
         // SAFETY: `start` paused it with this task.
         if !unsafe { block.resume(&self.task)? } {
             return Ok(Some(block));
         }
-        self.dispatch.program.keep(self.free.replace(block));
+        let surplus = self.free.replace(block);
+        self.dispatch.program.keep(surplus);
         Ok(None)
     }
 }
 
 /// Runs the workgroups or waves of one dispatch or draw on one thread.
 pub struct Worker<'p> {
-    program: &'p Program,
-    block: Option<Block>,
-    regions: Vec<Span>,
+    program: &'p NativeProgram,
+    block: Option<ThreadMemory>,
+    regions: Vec<HostSpan>,
 }
 
 impl Worker<'_> {
@@ -231,9 +239,9 @@ impl Worker<'_> {
         let program = self.program;
         let mut block = self.block.take().map_or_else(|| program.block(), Ok)?;
         self.regions.clear();
-        self.regions.extend(Span::all(memory));
+        self.regions.extend(HostSpan::all(memory));
         block.attach(program, &self.regions, program.gds_in(memory));
-        let mut task = Task { program, launch, slots, abandoned: &AtomicBool::new(false) };
+        let mut task = RunInputs { program, launch, slots, abandoned: &AtomicBool::new(false) };
         // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
         unsafe {
             if block.start(&mut task, group, 1)?.is_some() {

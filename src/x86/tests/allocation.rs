@@ -12,7 +12,8 @@ fn phis_that_trade_places_agree() {
     let mut rng = Rng::with_seed(6);
     for count in [2, 5, 12, 20, 40] {
         let mut entry = "entry:\n%u = input.b32 [user_data]\n%x = read_slot.b32\n".to_owned();
-        let (mut phis, mut end) = (String::new(), "%sum0 = add.b32 %x, 0\n".to_owned());
+        let mut phis = String::new();
+        let mut end = "%sum0 = add.b32 %x, 0\n".to_owned();
         for (name, ty, op, source) in [("s", "b32", "add", "%u"), ("v", "b32", "add", "%x"), ("m", "bool", "ult", "%x")]
         {
             let mut next: Vec<usize> = (0..count).collect();

@@ -132,13 +132,16 @@ fn random_integer_expressions_agree() {
             };
             let args: Vec<String> = letters.chars().map(&mut operand).collect();
             let kind = kind(result.chars().next().unwrap());
-            let (name, ty) = (&"wdm"[kind..=kind], ["b32", "b64", "bool"][kind]);
+            let name = &"wdm"[kind..=kind];
+            let ty = ["b32", "b64", "bool"][kind];
             writeln!(text, "%{name}{} = {}.{ty} {}", counts[kind], op.info().name, args.join(", ")).unwrap();
             counts[kind] += 1;
         }
         let [words, qwords, masks] = counts.map(|count| count - 1);
         writeln!(text, "%high = hi.b32 %d{qwords}\nwrite_slot [index=1] %m{masks}, %high").unwrap();
-        (6..=words).for_each(|word| writeln!(text, "write_slot [index={}] true, %w{word}", word - 4).unwrap());
+        for word in 6..=words {
+            writeln!(text, "write_slot [index={}] true, %w{word}", word - 4).unwrap();
+        }
         agree(&(text + "return"), world(&mut rng, 30)).unwrap();
     }
 }

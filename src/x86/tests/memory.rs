@@ -36,8 +36,11 @@ fn index_and_mask(text: &mut String, rng: &mut Rng, bytes: u32) {
 /// A load whose dwords go to slots, a store, or an atomic.
 fn access(text: &mut String, rng: &mut Rng, space: &str, bytes: u32) {
     let dwords = bytes.div_ceil(4);
-    (1..5).for_each(|slot| writeln!(text, "%data{slot} = read_slot.b32 [index={slot}]").unwrap());
-    let (kind, attr) = (rng.u8(..3), format!("{space} bytes={bytes}"));
+    for slot in 1..5 {
+        writeln!(text, "%data{slot} = read_slot.b32 [index={slot}]").unwrap();
+    }
+    let kind = rng.u8(..3);
+    let attr = format!("{space} bytes={bytes}");
     if kind == 0 && matches!(bytes, 4 | 8) {
         // The float atomics would show the payloads of NaNs, which both sides compute alike.
         let name = AtomicOp::NAMES[rng.usize(1..AtomicOp::NAMES.len())];
@@ -75,10 +78,12 @@ fn world(rng: &mut Rng, base: u64, first: u32) -> World {
 
 #[test]
 fn global_accesses_agree() {
-    let (mut rng, mut faults) = (Rng::with_seed(3), [0; 2]);
+    let mut rng = Rng::with_seed(3);
+    let mut faults = [0; 2];
     for _ in 0..900 {
-        let (bytes, shift, signed) =
-            ([1, 2, 4, 4, 8, 12, 16][rng.usize(..7)], [0, 0, 0, 2, 4, 5][rng.usize(..6)], rng.bool());
+        let bytes = [1, 2, 4, 4, 8, 12, 16][rng.usize(..7)];
+        let shift = [0, 0, 0, 2, 4, 5][rng.usize(..6)];
+        let signed = rng.bool();
         let mut text = String::from("%low = input.b32 [user_data]\n%high = input.b32 [user_data index=1]\n");
         index_and_mask(&mut text, &mut rng, bytes);
         writeln!(text, "%sign = {}.b32 %index, 31\n%wide = pack.b64 %index, %sign", if signed { "sar" } else { "shr" })
@@ -99,9 +104,9 @@ fn global_accesses_agree() {
             world(&mut rng, target.wrapping_sub(12).wrapping_sub(extended << shift), first)
         };
         let worlds: Vec<World> = (0..8).map(&mut case).collect();
-        compare(&(text + "return"), &worlds, World::eq)
-            .iter()
-            .for_each(|outcome| faults[usize::from(outcome.is_err())] += 1);
+        for outcome in compare(&(text + "return"), &worlds, World::eq) {
+            faults[usize::from(outcome.is_err())] += 1;
+        }
     }
     assert!(faults.iter().all(|&count| count > 1000), "{faults:?}");
 }
@@ -110,7 +115,8 @@ fn global_accesses_agree() {
 fn on_chip_accesses_agree() {
     let mut rng = Rng::with_seed(4);
     for _ in 0..600 {
-        let (bytes, space) = ([1, 2, 4, 4, 8, 12, 16][rng.usize(..7)], ["lds", "gds", "scratch"][rng.usize(..3)]);
+        let bytes = [1, 2, 4, 4, 8, 12, 16][rng.usize(..7)];
+        let space = ["lds", "gds", "scratch"][rng.usize(..3)];
         let mut text = String::from("shader lds=512 scratch=32\n%five = read_slot.b32 [index=5]\n");
         index_and_mask(&mut text, &mut rng, bytes);
         let step = if space == "scratch" { 0 } else { 4 };
@@ -131,7 +137,9 @@ fn on_chip_accesses_agree() {
             .unwrap();
         }
         let mut worlds = [0, 3, 4, 28, 30, 260, 500, 0xfff0, 0xffff_fff8].map(|first| world(&mut rng, 0, first));
-        worlds.iter_mut().for_each(|world| world.slots.resize(14, [0; 64]));
+        for world in &mut worlds {
+            world.slots.resize(14, [0; 64]);
+        }
         compare(&(text + "return"), &worlds, World::eq);
     }
 }
@@ -143,7 +151,8 @@ fn lds_atomics_with_no_branch_agree() {
         let mut text = String::from("shader lds=256\n%data = read_slot.b32 [index=1]\n");
         index_and_mask(&mut text, &mut rng, 4);
         text += "%own = shl.b32 %lane, 2\nstore [lds bytes=4] true, %own, %noise\nwave_sync\n";
-        let (operand, is_read) = (["%data", "77"][rng.usize(..2)], rng.bool());
+        let operand = ["%data", "77"][rng.usize(..2)];
+        let is_read = rng.bool();
         writeln!(text, "%old = atomic.b32 [lds bytes=4 {name}] %mask, %index, {operand}, 0").unwrap();
         text += if is_read { "write_slot [index=1] true, %old\n" } else { "" };
         text += "wave_sync\n%end = load.b32 [lds bytes=4] true, %own\nwrite_slot true, %end\nreturn";
@@ -162,7 +171,9 @@ fn copies_of_rows_agree() {
             writeln!(text, "%{name} = add.b64 %{name}64, {start:#x}L").unwrap();
         }
         writeln!(text, "%row = load.tuple [global bytes=16] {mask}, %from").unwrap();
-        (0..4).for_each(|dword| writeln!(text, "%d{dword} = extract.b32 [index={dword}] %row").unwrap());
+        for dword in 0..4 {
+            writeln!(text, "%d{dword} = extract.b32 [index={dword}] %row").unwrap();
+        }
         writeln!(text, "store [global bytes=16] {mask}, %to, %d0, %d1, %d2, %d3\nreturn").unwrap();
         assert!(compare(&text, &[world(&mut rng, 0, 0)], World::eq)[0].is_ok());
     }

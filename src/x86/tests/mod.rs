@@ -5,7 +5,7 @@ mod arithmetic;
 mod memory;
 mod waves;
 
-use super::{Isa, Program, build_lir};
+use super::{Isa, NativeProgram, build_lir};
 use crate::error::Result;
 use crate::guest::launch::{Launch, Row};
 use crate::guest::memory::Memory;
@@ -45,14 +45,14 @@ fn function(text: &str) -> Function {
     parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
-fn programs(function: &Function) -> Vec<Program> {
+fn programs(function: &Function) -> Vec<NativeProgram> {
     let mut function = function.clone();
     crate::passes::sink(&mut function);
     let widths = |isa| [1, 2, 4].map(|parts| build_lir(&function, isa, Some(parts)).unwrap());
     let mut lirs: Vec<_> = [Isa::Avx512, Isa::Avx2].into_iter().flat_map(widths).collect();
     lirs.dedup_by_key(|lir| (lir.slicing.isa, lir.slicing.parts));
     // Code that this processor cannot run still has its registers checked, and is encoded.
-    let mut programs: Vec<_> = lirs.into_iter().map(|lir| Program::new(lir).unwrap()).collect();
+    let mut programs: Vec<_> = lirs.into_iter().map(|lir| NativeProgram::new(lir).unwrap()).collect();
     for missing in programs.extract_if(.., |program| !program.slicing.isa.is_supported()) {
         eprintln!("skipped: the processor lacks {}", missing.slicing.isa.name());
     }
@@ -61,7 +61,8 @@ fn programs(function: &Function) -> Vec<Program> {
 
 /// Runs a group in each world. `same` compares the interpreter's result with that of generated code.
 fn compare(text: &str, worlds: &[World], same: impl Fn(&World, &World) -> bool) -> Vec<Result<World>> {
-    let (function, group) = (function(text), [3, 2, 1]);
+    let function = function(text);
+    let group = [3, 2, 1];
     let programs = programs(&function);
     let check = |world: &World| {
         let mut expected = world.clone();
@@ -69,12 +70,16 @@ fn compare(text: &str, worlds: &[World], same: impl Fn(&World, &World) -> bool) 
             expected.run(|launch, memory, slots| Interpreter::new(&function).run_group(launch, group, memory, slots));
         for program in &programs {
             // The second run finds the windows open.
-            let (mut actual, mut worker) = (world.clone(), program.worker());
+            let mut actual = world.clone();
+            let mut worker = program.worker();
             for _ in 0..if program.uses_gds { 1 } else { 2 } {
                 actual.slots.clone_from(&world.slots);
-                actual.regions.iter_mut().zip(&world.regions).for_each(|(to, from)| to.1.copy_from_slice(&from.1));
+                for (to, from) in actual.regions.iter_mut().zip(&world.regions) {
+                    to.1.copy_from_slice(&from.1);
+                }
                 let got = actual.run(|launch, memory, slots| worker.run_group(launch, group, memory, slots));
-                let (isa, parts) = (program.slicing.isa, program.slicing.parts);
+                let isa = program.slicing.isa;
+                let parts = program.slicing.parts;
                 assert_eq!(got, outcome, "{isa:?} × {parts}\n{text}\n{:x?}", world.user_data);
                 assert!(
                     got.is_err() || same(&expected, &actual),

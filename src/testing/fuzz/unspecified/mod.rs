@@ -11,7 +11,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::back_ends::{MAX_STEPS, is_stopped, run};
-use crate::interp::watch::{self, Step};
+use crate::interp::watch::{self, WatchedStep};
 use crate::ir::Op;
 use crate::job::{Job, Region, Work};
 use crate::{Engine, Result, Stage};
@@ -71,10 +71,10 @@ pub fn excuse(job: &Job, expected: &Outcome, actual: &Outcome) -> Option<&'stati
 }
 
 /// Runs the reference, and lets `watcher` see each step with `state`.
-fn watched<T: Default + 'static>(job: &Job, state: T, watcher: impl Fn(&mut T, Step) + 'static) -> (T, Outcome) {
+fn watched<T: Default + 'static>(job: &Job, state: T, watcher: impl Fn(&mut T, WatchedStep) + 'static) -> (T, Outcome) {
     let state = Rc::new(RefCell::new(state));
     let shared = Rc::clone(&state);
-    let watcher = Box::new(move |step: Step| watcher(&mut shared.borrow_mut(), step));
+    let watcher = Box::new(move |step: WatchedStep| watcher(&mut shared.borrow_mut(), step));
     let outcome = watch::run(MAX_STEPS, Some(watcher), || run(job, Engine::Reference, Duration::MAX));
     (state.take(), outcome)
 }
@@ -114,7 +114,7 @@ fn shows_nan_bits(job: &Job, expected: &Outcome) -> bool {
 }
 
 /// Gives each NaN that arithmetic made the sign and the payload that start `bits`, and makes it quiet.
-fn replace_nans(step: Step, bits: u64) {
+fn replace_nans(step: WatchedStep, bits: u64) {
     let Some(float) = made_float(&step) else { return };
     let quiet = float.exponent >> 1 & !float.exponent;
     let first = step.layout.cell(step.value, 0, 0);
@@ -135,7 +135,7 @@ struct Pixels {
 }
 
 impl Pixels {
-    fn record(&mut self, Step { function, value, .. }: Step) {
+    fn record(&mut self, WatchedStep { function, value, .. }: WatchedStep) {
         self.ran_last = function.info.stage == Stage::Pixel;
         if self.ran_last && self.outputs.is_empty() {
             let outputs = function.values().filter(|&value| function.op(value) == Op::WriteSlot);

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::races::{Change, Place, Race, Races, Touch};
 use crate::Stage;
-use crate::interp::watch::Step;
+use crate::interp::watch::WatchedStep;
 use crate::ir::attr::{Access, Space};
 use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Block, Class, Op, Type, Value};
@@ -64,8 +64,8 @@ impl Tracker {
         Self { races, ..Self::default() }
     }
 
-    pub fn follow(&mut self, step: &Step) {
-        let Step { function, layout, value, first_thread, .. } = *step;
+    pub fn follow(&mut self, step: &WatchedStep) {
+        let WatchedStep { function, layout, value, first_thread, .. } = *step;
         let (op, block) = (function.op(value), function.block(value));
         self.steps += 1;
         let mut wave = self.waves.remove(&first_thread).unwrap_or_default();
@@ -95,8 +95,8 @@ impl Tracker {
     }
 
     /// Follows one lane's load, store or atomic, and gives its result's mark.
-    fn access(&mut self, step: &Step, wave: &Wave, lane: usize) -> Mark {
-        let Step { function, value, .. } = *step;
+    fn access(&mut self, step: &WatchedStep, wave: &Wave, lane: usize) -> Mark {
+        let WatchedStep { function, value, .. } = *step;
         let (op, args, access) = (function.op(value), function.args(value), Access::from_attr(function.attr(value)));
         let [mask, address] = [0, 1].map(|arg| wave.mark(step, args[arg], lane));
         let is_active = bits(step, args[0], lane) != 0;
@@ -149,8 +149,8 @@ impl Tracker {
     }
 
     /// The same for an image. A texel stands for its bytes, and an open one marks the whole image.
-    fn image_access(&mut self, step: &Step, wave: &Wave, lane: usize) -> Mark {
-        let Step { function, value, .. } = *step;
+    fn image_access(&mut self, step: &WatchedStep, wave: &Wave, lane: usize) -> Mark {
+        let WatchedStep { function, value, .. } = *step;
         let (op, args, access) =
             (function.op(value), function.args(value), ImageAccess::from_attr(function.attr(value)));
         let texel = ImageOperands::parse(access, 0, args.iter().map(|&arg| bits(step, arg, lane)));
@@ -188,7 +188,14 @@ impl Tracker {
     }
 
     /// Records an access, and marks what it has `written`. Returns the mark of a race, if it is in one.
-    fn touch(&mut self, step: &Step, wave: &Wave, lane: usize, place: Place, written: Option<(Change, Mark)>) -> Mark {
+    fn touch(
+        &mut self,
+        step: &WatchedStep,
+        wave: &Wave,
+        lane: usize,
+        place: Place,
+        written: Option<(Change, Mark)>,
+    ) -> Mark {
         let is_lane_of_a_draw = step.function.info.stage != Stage::Compute && step.layout.width(step.value) > 1;
         let agent = (wave.number, is_lane_of_a_draw.then_some(lane));
         let change = written.map(|(change, _)| change);
@@ -203,17 +210,17 @@ impl Tracker {
 }
 
 impl Wave {
-    fn mark(&self, step: &Step, value: Value, lane: usize) -> Mark {
+    fn mark(&self, step: &WatchedStep, value: Value, lane: usize) -> Mark {
         self.marks[step.layout.cell(value, 0, lane)]
     }
 
-    fn operands(&self, step: &Step, lane: usize) -> Mark {
+    fn operands(&self, step: &WatchedStep, lane: usize) -> Mark {
         step.function.args(step.value).iter().filter_map(|&arg| self.mark(step, arg, lane)).max()
     }
 
     /// Copies the marks of all phi operands at once.
-    fn take_edge(&mut self, step: &Step, from: Block, to: Block) {
-        let Step { function, layout, .. } = *step;
+    fn take_edge(&mut self, step: &WatchedStep, from: Block, to: Block) {
+        let WatchedStep { function, layout, .. } = *step;
         let edge = function.edge_index(from, to);
         let mut copies = Vec::new();
         for &phi in &function.blocks[to].phis {
@@ -227,8 +234,8 @@ impl Wave {
     }
 
     /// The mark of an op that does not touch memory.
-    fn result(&self, step: &Step, lane: usize) -> Mark {
-        let Step { function, layout, value, .. } = *step;
+    fn result(&self, step: &WatchedStep, lane: usize) -> Mark {
+        let WatchedStep { function, layout, value, .. } = *step;
         let (op, args) = (function.op(value), function.args(value));
         let is_surely = |arg: Value, known: u64| self.mark(step, arg, lane).is_none() && bits(step, arg, lane) == known;
         let in_any_lane = |&arg: &Value| (0..layout.width(arg)).filter_map(|lane| self.mark(step, arg, lane)).max();
@@ -248,7 +255,7 @@ impl Wave {
     }
 }
 
-fn bits(step: &Step, value: Value, lane: usize) -> u64 {
+fn bits(step: &WatchedStep, value: Value, lane: usize) -> u64 {
     step.cells[step.layout.cell(value, 0, lane)]
 }
 
@@ -271,7 +278,7 @@ impl Float {
 }
 
 /// The kind of float that a step gave, if it is arithmetic that may choose a NaN's sign and payload.
-pub fn made_float(step: &Step) -> Option<Float> {
+pub fn made_float(step: &WatchedStep) -> Option<Float> {
     use Op::*;
     match (step.function.op(step.value), step.function.ty(step.value)) {
         (FToHalf, _) => Some(Float { width: 16, exponent: 0x7c00 }),

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::wave::{Shared, Wave};
+use super::{Shared, Wave};
 use crate::error::FaultKind;
 use crate::guest::memory::Memory;
 use crate::ir::attr::Access;
@@ -13,12 +13,15 @@ use crate::texture::{LaneMemory, run_lane};
 
 impl Wave {
     pub(super) fn image(&mut self, shared: &mut Shared, value: Value, lane: usize) -> Result<(), FaultKind> {
-        let (function, layout) = (shared.function, shared.layout);
+        let function = shared.function;
+        let layout = shared.layout;
         let args: SmallVec<[u32; MOST_OPERANDS]> =
             function.args(value).iter().map(|&arg| self.cells[layout.cell(arg, 0, lane)] as u32).collect();
         let result = if args[0] == 0 { [0; 4] } else { run_lane(function.attr(value), &args[1..], shared.memory)? };
         if function.ty(value) == Type::Tuple {
-            (0..).zip(result).for_each(|(part, dword)| self.cells[layout.cell(value, part, lane)] = dword.into());
+            for (part, dword) in (0..).zip(result) {
+                self.cells[layout.cell(value, part, lane)] = dword.into();
+            }
         }
         Ok(())
     }
@@ -34,7 +37,8 @@ impl LaneMemory for Memory<'_> {
     }
 
     fn atomic(&mut self, access: Access, address: u64, c: u64, d: u64) -> Result<u64, FaultKind> {
-        let (mut bytes, size) = ([0; 8], access.bytes as usize);
+        let mut bytes = [0; 8];
+        let size = access.bytes as usize;
         Memory::read(self, address, &mut bytes[..size])?;
         let ty = if size == 8 { Type::B64 } else { Type::B32 };
         let [old, c, d] = [u64::from_le_bytes(bytes), c, d].map(|bits| Known::new(ty, bits));

@@ -1,16 +1,19 @@
 //! Loads, stores and atomics, one lane at a time.
 
-use super::wave::{Shared, Wave};
+use super::{Shared, Wave};
 use crate::error::FaultKind;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Info, Known, Op, Value, expand};
 
 impl Wave {
     pub(super) fn access(&mut self, shared: &mut Shared, value: Value, lane: usize) -> Result<(), FaultKind> {
-        let (function, layout) = (shared.function, shared.layout);
+        let function = shared.function;
+        let layout = shared.layout;
         let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
         let get = |wave: &Self, arg: usize| wave.cells[layout.cell(args[arg], 0, lane)];
-        let (access, active, address) = (Access::from_attr(attr), get(self, 0) != 0, get(self, 1));
+        let access = Access::from_attr(attr);
+        let active = get(self, 0) != 0;
+        let address = get(self, 1);
         let size = access.bytes.min(4) as usize;
         let dwords = (0..access.dwords()).map(|part| (part, address.wrapping_add(4 * part as u64)));
         match op {
@@ -23,7 +26,8 @@ impl Wave {
             Op::Atomic if !active => self.cells[layout.cell(value, 0, lane)] = 0,
             _ if !active => {}
             Op::Atomic => {
-                let (size, ty) = (access.bytes as usize, function.ty(value));
+                let size = access.bytes as usize;
+                let ty = function.ty(value);
                 let address = address & !(size as u64 - 1);
                 let old = self.read(shared, access.space, lane, address, size)?;
                 let [old, c, d] = [old, get(self, 2), get(self, 3)].map(|bits| Known { ty, bits });

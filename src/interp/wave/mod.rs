@@ -1,63 +1,25 @@
 //! One wave's values, and the ops that do not touch memory.
 
+mod access;
+mod image;
+
 use smallvec::SmallVec;
 
-use super::probe::{Executed, Next, Probe};
-use crate::analysis::Uniformity;
-use crate::entity::Table;
 use crate::error::{Fault, FaultKind};
 use crate::guest::launch::{Launch, Row};
 use crate::guest::memory::Memory;
+use crate::interp::cells::CellLayout;
+use crate::interp::probe::{Executed, Next, Probe};
 use crate::ir::attr::{Axis, Float, Input, TrapCause};
 use crate::ir::{Block, Function, Known, Op, Type, Value, Word};
 
 /// How many instructions a wave runs before the others get a turn and the deadline is checked.
 pub const TURN: u64 = 1 << 12;
 
-/// The most dwords that a tuple has.
-const TUPLE_DWORDS: usize = 5;
-
-/// Where each value is in a wave's cells: one cell if it is uniform, and otherwise one for each lane.
-pub struct Layout {
-    /// The first cell, and 0 or 1 as the step from lane to lane.
-    places: Table<Value, (u32, u32)>,
-    pub cells: usize,
-    pub lanes: usize,
-}
-
-impl Layout {
-    /// For running `lanes` lanes together.
-    pub fn new(function: &Function, lanes: usize) -> Self {
-        let uniformity = Uniformity::new(function);
-        let mut places = function.table((0, 0));
-        let mut cells = 0;
-        for value in function.constants().map(|(value, _)| value).chain(function.values()) {
-            let varies = !uniformity.is_uniform(value);
-            places[value] = (cells as u32, varies.into());
-            let parts = if function.ty(value) == Type::Tuple { TUPLE_DWORDS } else { 1 };
-            cells += parts * if varies { lanes } else { 1 };
-        }
-        Self { places, cells, lanes }
-    }
-
-    /// The cell of dword `part` of a value, in a lane.
-    #[inline]
-    pub fn cell(&self, value: Value, part: usize, lane: usize) -> usize {
-        let (first, step) = self.places[value];
-        first as usize + part * self.width(value) + lane * step as usize
-    }
-
-    /// How many lanes have to compute the value.
-    #[inline]
-    pub fn width(&self, value: Value) -> usize {
-        if self.places[value].1 == 0 { 1 } else { self.lanes }
-    }
-}
-
 /// What the waves of a workgroup share.
 pub struct Shared<'s, 'm> {
     pub function: &'s Function,
-    pub layout: &'s Layout,
+    pub layout: &'s CellLayout,
     pub launch: &'s Launch<'s>,
     pub group: [u32; 3],
     pub memory: &'s mut Memory<'m>,
@@ -69,7 +31,7 @@ pub struct Shared<'s, 'm> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum WaveState {
     Runnable,
     AtBarrier,
     Ended,
@@ -81,47 +43,51 @@ pub struct Wave {
     pub cells: Vec<u64>,
     /// Each lane's scratch and indexed registers in turn.
     pub private: Vec<u8>,
-    state: State,
+    state: WaveState,
     block: Block,
     next: usize,
     phi_cells: Vec<u64>,
 }
 
 impl Wave {
-    pub fn new(function: &Function, layout: &Layout, first_thread: u32) -> Self {
+    pub fn new(function: &Function, layout: &CellLayout, first_thread: u32) -> Self {
         let mut cells = vec![0; layout.cells];
-        function.constants().for_each(|(value, bits)| cells[layout.cell(value, 0, 0)] = bits);
+        for (value, bits) in function.constants() {
+            cells[layout.cell(value, 0, 0)] = bits;
+        }
         let private = vec![0; (function.info.scratch_bytes + function.info.register_bytes) as usize * layout.lanes];
-        Self { first_thread, cells, private, state: State::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
+        Self { first_thread, cells, private, state: WaveState::Ended, block: Block(0), next: 0, phi_cells: Vec::new() }
     }
 
     pub fn restart(&mut self) {
-        (self.state, self.block, self.next) = (State::Runnable, Block(0), 0);
+        self.state = WaveState::Runnable;
+        self.block = Block(0);
+        self.next = 0;
         self.private.fill(0);
     }
 
     pub fn has_ended(&self) -> bool {
-        self.state == State::Ended
+        self.state == WaveState::Ended
     }
 
     pub fn is_runnable(&self) -> bool {
-        self.state == State::Runnable
+        self.state == WaveState::Runnable
     }
 
     /// The `reconvene` that it waits at.
     fn reconvene(&self, function: &Function) -> Option<Value> {
-        let last = (self.state == State::AtBarrier).then(|| function.blocks[self.block].insts[self.next - 1]);
+        let last = (self.state == WaveState::AtBarrier).then(|| function.blocks[self.block].insts[self.next - 1]);
         last.filter(|&last| function.op(last) == Op::Reconvene)
     }
 
     /// Whether it waits at a `reconvene` whose operand holds in one of its lanes.
-    pub fn is_busy(&self, function: &Function, layout: &Layout) -> bool {
+    pub fn is_busy(&self, function: &Function, layout: &CellLayout) -> bool {
         let Some(reconvene) = self.reconvene(function) else { return false };
         (0..layout.lanes).any(|lane| self.cells[layout.cell(function.arg(reconvene, 0), 0, lane)] != 0)
     }
 
-    /// Returns whether it waits at one.
-    pub fn answer_reconvene(&mut self, function: &Function, layout: &Layout, answer: bool) -> bool {
+    /// Gives the `reconvene` that it waits at its result. Returns whether it waits at one.
+    pub fn answer_reconvene(&mut self, function: &Function, layout: &CellLayout, answer: bool) -> bool {
         let Some(reconvene) = self.reconvene(function) else { return false };
         for lane in 0..layout.width(reconvene) {
             self.cells[layout.cell(reconvene, 0, lane)] = answer.into();
@@ -130,15 +96,15 @@ impl Wave {
     }
 
     pub fn pass_barrier(&mut self) {
-        if self.state == State::AtBarrier {
-            self.state = State::Runnable;
+        if self.state == WaveState::AtBarrier {
+            self.state = WaveState::Runnable;
         }
     }
 
     /// Runs until a barrier, the end, or the end of its turn.
     pub fn run(&mut self, shared: &mut Shared) -> Result<(), Fault> {
         let function = shared.function;
-        while self.state == State::Runnable {
+        while self.state == WaveState::Runnable {
             let value = function.blocks[self.block].insts[self.next];
             self.next += 1;
             *shared.clock += 1;
@@ -150,9 +116,14 @@ impl Wave {
             };
             #[cfg(test)]
             let outcome = {
-                let (layout, first_thread, cells) = (shared.layout, self.first_thread, &mut self.cells);
-                let step = super::watch::Step { function, layout, value, first_thread, cells };
-                if super::watch::allows(step) { outcome } else { Err((FaultKind::Cancelled, 0)) }
+                let step = crate::interp::watch::WatchedStep {
+                    function,
+                    layout: shared.layout,
+                    value,
+                    first_thread: self.first_thread,
+                    cells: &mut self.cells,
+                };
+                if crate::interp::watch::allows(step) { outcome } else { Err((FaultKind::Cancelled, 0)) }
             };
             outcome.map_err(|(kind, lane)| {
                 Fault::new(kind, function.pc(value), shared.group, self.first_thread + lane as u32)
@@ -169,18 +140,19 @@ impl Wave {
     fn show(&mut self, shared: &Shared, value: Value) -> Result<(), (FaultKind, usize)> {
         let Shared { function, layout, group, probe, .. } = *shared;
         let Some(watcher) = probe.watcher.as_ref().filter(|_| !function.op(value).is_pure()) else { return Ok(()) };
-        let (wave, memory, cells) = (self.first_thread / function.info.wave.lanes(), &*shared.memory, &*self.cells);
-        let executed = Executed { function, value, group, wave, memory, layout, cells };
+        let wave = self.first_thread / function.info.wave.lanes();
+        let executed = Executed { function, value, group, wave, memory: shared.memory, layout, cells: &self.cells };
         match watcher.lock().map_or(Next::Stop, |mut watcher| watcher.after(&executed)) {
             Next::Continue => {}
-            Next::EndWave => self.state = State::Ended,
+            Next::EndWave => self.state = WaveState::Ended,
             Next::Stop => return Err((FaultKind::Cancelled, 0)),
         }
         Ok(())
     }
 
     fn step(&mut self, shared: &mut Shared, value: Value) -> Result<(), (FaultKind, usize)> {
-        let (function, layout) = (shared.function, shared.layout);
+        let function = shared.function;
+        let layout = shared.layout;
         let args = function.args(value);
         let first = |arg: Value| self.cells[layout.cell(arg, 0, 0)];
         match function.op(value) {
@@ -190,26 +162,27 @@ impl Wave {
                 let case = args[1..].iter().position(|&case| first(case) == first(args[0]));
                 self.go(shared, case.map_or(0, |case| case + 1));
             }
-            Op::Return => self.state = State::Ended,
+            Op::Return => self.state = WaveState::Ended,
             Op::Trap => {
                 return Err(match TrapCause::from_bits(function.attr(value)) {
                     TrapCause::Exception => (FaultKind::Trap, 0),
                     TrapCause::Jump => (FaultKind::Jump, 0),
                 });
             }
-            Op::Barrier | Op::Reconvene => self.state = State::AtBarrier,
-            // In a narrowed function, whose lanes may run apart, a barrier can stand for it.
-            Op::WaveSync if layout.lanes < function.info.wave.lanes() as usize => self.state = State::AtBarrier,
+            Op::Barrier | Op::Reconvene => self.state = WaveState::AtBarrier,
+            // If only part of a wave runs together, the parts have to wait for each other here. The function is then
+            // narrowed, which means that a barrier of the workgroup can stand for the sync.
+            Op::WaveSync if layout.lanes < function.info.wave.lanes() as usize => self.state = WaveState::AtBarrier,
             Op::WaveSync | Op::Watch => {}
             op if op.is_image() || matches!(op, Op::Load | Op::Store | Op::Atomic | Op::WriteSlot) => {
                 let access = if op.is_image() { Self::image } else { Self::access };
                 let is_backwards = shared.probe.backwards && matches!(op, Op::Atomic | Op::ImageAtomic);
-                // The width is a power of two.
+                // The width is a power of two, so flipping all bits of the lane's number reverses the order.
                 let mirror = if is_backwards { layout.width(value) - 1 } else { 0 };
                 for lane in (0..layout.width(value)).map(|lane| lane ^ mirror) {
                     let outcome = access(self, shared, value, lane);
                     #[cfg(test)]
-                    let outcome = if super::watch::ignores_faults() { Ok(()) } else { outcome };
+                    let outcome = if crate::interp::watch::ignores_faults() { Ok(()) } else { outcome };
                     outcome.map_err(|kind| (kind, lane))?;
                 }
             }
@@ -233,13 +206,15 @@ impl Wave {
         for ((phi, lane), bits) in lanes().zip(self.phi_cells.drain(..)) {
             self.cells[layout.cell(phi, 0, lane)] = bits;
         }
-        (self.block, self.next) = (target, 0);
+        self.block = target;
+        self.next = 0;
     }
 
     fn compute(&self, shared: &Shared, value: Value, lane: usize) -> u64 {
         let Shared { function, layout, .. } = shared;
         let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
-        let (lanes, wave_lanes) = (layout.lanes, function.info.wave.lanes() as usize);
+        let lanes = layout.lanes;
+        let wave_lanes = function.info.wave.lanes() as usize;
         let id = (self.first_thread as usize + lane) & (wave_lanes - 1);
         let get = |arg: usize, lane: usize| self.cells[layout.cell(args[arg], 0, lane % lanes)];
         match op {
@@ -270,7 +245,8 @@ impl Wave {
     fn input(&self, shared: &Shared, attr: u32, lane: u32) -> u64 {
         let info = &shared.function.info;
         let (input, index) = Input::from_attr(attr);
-        let (index, [x, y, _]) = (index as usize, info.group_size);
+        let index = index as usize;
+        let [x, y, _] = info.group_size;
         let thread = self.first_thread + lane;
         u64::from(match input {
             Input::CodeAddress => return shared.launch.code_address,

@@ -277,8 +277,10 @@ fn registers_from_named_pal_metadata_agree_with_the_wave_size() {
 }
 
 #[test]
-fn a_start_value_that_is_left_in_an_unread_lane_mask_is_not_observed() {
-    let job = wavelift::job::Job::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/unset-lane-mask")).unwrap();
-    let run = job.run(&wavelift::job::CpuOptions::new(wavelift::Engine::best())).unwrap();
-    assert_eq!(job.check(&run.regions), []);
+fn a_start_value_that_is_left_in_a_lane_mask_is_not_refused() {
+    for name in ["unset-lane-mask", "unset-lane-mask-in-loop"] {
+        let job = wavelift::job::Job::load(common::path(&format!("tests/data/{name}"))).unwrap();
+        let run = job.run(&wavelift::job::CpuOptions::new(wavelift::Engine::best())).unwrap();
+        assert_eq!(job.check(&run.regions), []);
+    }
 }

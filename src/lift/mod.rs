@@ -28,7 +28,7 @@ use entry::Setup;
 use ssa::{RegisterSlot, Ssa};
 
 pub use control::refuse_unproven_jumps;
-pub use stage::PRIMITIVE_COUNT;
+pub use stage::{PRIMITIVE_COUNT, PRIMITIVE_LAYOUT};
 
 /// A lifted shader.
 pub struct Lifted {

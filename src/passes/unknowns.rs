@@ -6,8 +6,9 @@
 use crate::analysis::{Analyses, Demand, Lanes, Set};
 use crate::entity::Table;
 use crate::error::{Error, Result};
+use crate::guest::target::Launching;
 use crate::ir::{Class, Function, Op, OpSet, Type, Value};
-use crate::lift::PRIMITIVE_COUNT;
+use crate::lift::{PRIMITIVE_COUNT, PRIMITIVE_LAYOUT};
 
 /// Gives the error of an unknown that the function observes. `refusals` has one for each `read_slot` index.
 pub fn refuse_observed(function: &Function, refusals: &[Error], is_ngg: bool) -> Result<()> {
@@ -30,10 +31,24 @@ pub fn refuse_observed(function: &Function, refusals: &[Error], is_ngg: bool) ->
         super::ngg_prologue(&mut copy);
     }
     drop_unseen_lanes(&mut copy);
-    match observed(&copy, Function::must_run).iter().min() {
+    let mut indices = observed(&copy, Function::must_run);
+    if function.info.launching() == Launching::InQuads && is_only_a_lane_mask(copy, PRIMITIVE_LAYOUT) {
+        // A compiler reads whatever SGPR it finds for a mask that one path leaves unset. As a mask, this one may be 0:
+        // that is what a quad sees in a wave of one primitive. Only as an address would it reach what we lack.
+        indices.retain(|&index| index != PRIMITIVE_LAYOUT);
+    }
+    match indices.iter().min() {
         Some(&index) => Err(refusals[index as usize].clone()),
         None => Ok(()),
     }
+}
+
+/// Whether the unknown with this index is observed through nothing but `lane_bit`.
+fn is_only_a_lane_mask(mut function: Function, index: u32) -> bool {
+    for mask in function.find(OpSet::of(&[Op::LaneBit])) {
+        function.args_mut(mask).fill(Function::ZERO);
+    }
+    !observed(&function, Function::must_run).contains(&index)
 }
 
 /// Makes every unknown 0.

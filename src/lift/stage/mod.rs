@@ -19,6 +19,7 @@ use crate::ir::{Function, Op};
 use crate::isa::{Fields, Instruction, Meaning, Message};
 use crate::limits;
 
+pub use pixel::PRIMITIVE_LAYOUT;
 pub use vertex::PRIMITIVE_COUNT;
 
 pub fn setup(source: &Source) -> Result<Setup> {

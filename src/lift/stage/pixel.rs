@@ -65,6 +65,9 @@ pub fn enter(lifter: &mut Lifter) {
 }
 
 /// The provoking vertex and the scratch offset, which may come last, are 0.
+/// The first unknown of a pixel shader: which quads start a new primitive, and where their attributes are in LDS.
+pub const PRIMITIVE_LAYOUT: u32 = 0;
+
 fn load_sgprs(lifter: &mut Lifter) {
     let rsrc2 = lifter.source.registers.get(PROGRAM.rsrc2);
     let mut next = user_sgprs(rsrc2);

@@ -178,6 +178,25 @@ fn a_wrong_pass_in_a_pixel_shader_is_named_with_the_pixel_and_its_export() {
     assert!(writer.instruction.starts_with("exp mrt0"), "{writer}");
 }
 
+#[test]
+fn a_wrong_pass_for_vulkan_is_named() {
+    let drop_stores: fn(&mut Function) = |function| function.retain(|function, value| function.op(value) != Op::Store);
+    let drop_outputs: fn(&mut Function) =
+        |function| function.retain(|function, value| function.op(value) != Op::Output);
+    for (name, passes, damage) in [
+        ("order/barrier-sites", &["slots", "sink", "barriers", "branch_facts"][..], drop_stores),
+        ("aco/triangle-w32", &["live", "kills", "derivatives", "colors", "interpolation"], drop_outputs),
+        ("aco/triangle-w32", &["helper_writes", "outputs", "branch_facts"], drop_outputs),
+        ("aco/forward-lights-w32", &["partial_wave"], drop_outputs),
+    ] {
+        let job = corpus(name);
+        for &pass in passes {
+            let (check, _) = verify_with(&job, pass, damage);
+            assert!(check.name == pass && matches!(check.verdict, Verdict::Differs(_)), "{name}, {pass}: {check:?}");
+        }
+    }
+}
+
 /// The device here is the interpreter, with its result changed.
 #[test]
 fn a_device_may_round_floats_but_not_integers_and_threads_may_take_any_order() {

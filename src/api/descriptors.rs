@@ -96,7 +96,7 @@ impl ImageDescriptor {
             levels: last_level - base_level + 1,
             base_layer,
             layers: if is_3d { 1 } else { slices },
-            swizzle: from_fn(|component| SWIZZLES[t_sharp::DST_SEL.get(&words) as usize >> (3 * component) & 7]),
+            swizzle: from_fn(|component| SWIZZLES[t_sharp::dst_sel(component).get(&words) as usize]),
             min_lod: float(image.fixed_point(t_sharp::MIN_LOD)),
             words,
         })

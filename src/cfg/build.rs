@@ -24,7 +24,8 @@ pub(super) fn build(code: &DecodedCode, entry: u32, targets: &JumpTargets) -> Re
             Transfer::Next => Exit::Jump(local(last.next_pc())),
             Transfer::Jump(target) => Exit::Jump(local(target)),
             Transfer::Branch { condition, when, target } => {
-                let (next, target) = (local(last.next_pc()), local(target));
+                let next = local(last.next_pc());
+                let target = local(target);
                 let (taken, not_taken) = if when { (target, next) } else { (next, target) };
                 Exit::Branch { condition, taken, not_taken }
             }

@@ -102,6 +102,8 @@ impl<'a> DecodedCode<'a> {
                 break transfer;
             }
         };
+        // A direct target outside the code is an error at once. Any other is queued, as is the instruction that follows
+        // if control can fall through.
         if let Transfer::Jump(target) | Transfer::Branch { target, .. } | Transfer::Call(target) = transfer {
             if !self.contains(target) {
                 let last = &self.instructions[self.instructions.len() - 1];

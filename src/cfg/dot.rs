@@ -12,7 +12,9 @@ impl Display for Flow {
             for instruction in &self.instructions[node.range()] {
                 write!(f, "{:#x}: {}\\l", instruction.pc, instruction.to_string().escape_default())?;
             }
-            node.set_selector.map_or(Ok(()), |selector| write!(f, "selector = {selector}\\l"))?;
+            if let Some(selector) = node.set_selector {
+                write!(f, "selector = {selector}\\l")?;
+            }
             writeln!(f, "\"];")?;
             for (slot, next) in node.exit.successors().enumerate() {
                 let label = match &node.exit {

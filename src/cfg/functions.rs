@@ -13,10 +13,12 @@ pub(super) fn guess_starts(code: &DecodedCode, entry: u32) -> Vec<u32> {
     // Code that follows a gap, each with whether it has a computed jump before the next gap.
     let mut stretches: Vec<(u32, bool)> = Vec::new();
     let mut saved_pcs = [None; sgpr::COUNT];
-    let (mut pc, mut in_gap) = (0, true);
+    let mut pc = 0;
+    let mut in_gap = true;
     while code.contains(pc) {
         let Ok(instruction) = code.decode(pc) else {
-            (pc, in_gap) = (pc + 4, true);
+            pc += 4;
+            in_gap = true;
             continue;
         };
         if in_gap && !matches!(instruction.opcode, Opcode::s_nop | Opcode::s_code_end | Opcode::v_illegal) {
@@ -33,11 +35,15 @@ pub(super) fn guess_starts(code: &DecodedCode, entry: u32) -> Vec<u32> {
                 [Operand::Sgpr(base), offset, _] | [offset, Operand::Sgpr(base), _],
             ) => {
                 let formed = saved_pcs[usize::from(base)].zip(offset.constant(instruction.row().src[1]));
-                starts.extend(formed.map(|(base, offset)| base.wrapping_add(offset as u32)));
+                if let Some((base, offset)) = formed {
+                    starts.push(base.wrapping_add(offset as u32));
+                }
             }
             _ => {}
         }
-        if let (Operand::Sgpr(register), false) = (instruction.dst, instruction.opcode == Opcode::s_getpc_b64) {
+        if let Operand::Sgpr(register) = instruction.dst
+            && instruction.opcode != Opcode::s_getpc_b64
+        {
             saved_pcs[usize::from(register)] = None;
         }
         let transfer = instruction.transfer();
@@ -51,12 +57,14 @@ pub(super) fn guess_starts(code: &DecodedCode, entry: u32) -> Vec<u32> {
         }
         in_gap |= matches!(transfer, Transfer::Jump(_) | Transfer::IndirectJump | Transfer::End | Transfer::Trap);
     }
-    // A stretch that is branched to belongs to the function before it.
+    // A stretch that is branched to belongs to the function before it. So the sweep goes backwards, and carries a
+    // return up to the first stretch that nothing branches to.
     let mut function_returns = false;
     for &(start, returns) in stretches.iter().rev() {
         function_returns |= returns;
-        if !branch_targets.contains(&start) && std::mem::take(&mut function_returns) {
+        if function_returns && !branch_targets.contains(&start) {
             starts.push(start);
+            function_returns = false;
         }
     }
     starts.retain(|&start| start != entry);

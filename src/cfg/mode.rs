@@ -65,7 +65,9 @@ pub(super) fn propagate(nodes: &mut [FlowNode], instructions: &[Instruction], va
         let mode = instructions[nodes[index].range()].iter().fold(nodes[index].mode, after);
         let mut slot = 0;
         while let Some(next) = nodes[index].exit.successor(slot).map(|next| next as usize) {
-            let first_visit = !std::mem::replace(&mut reached[next], true);
+            // The first path to a node gives it its mode, and each later one can only take known bits away.
+            let first_visit = !reached[next];
+            reached[next] = true;
             let merged = if first_visit { mode } else { nodes[next].mode.meet(mode) };
             if first_visit || merged != nodes[next].mode {
                 nodes[next].mode = merged;

@@ -51,6 +51,8 @@ impl DepthFirst {
 /// Puts the nodes in reverse postorder. Unreachable nodes go, and so does an empty entry that is not needed.
 pub(super) fn sort(nodes: &mut Vec<FlowNode>) {
     let DepthFirst { mut postorder, spans } = DepthFirst::new(nodes);
+    // Node 0 is only there to give the entry no predecessor. If nothing else leads to its successor, that one takes its
+    // place.
     if let Exit::Jump(first) = nodes[0].exit {
         let leads_there = |&node: &u32| node != 0 && nodes[node as usize].exit.successors().any(|next| next == first);
         if nodes[0].instructions.is_empty() && !postorder.iter().any(leads_there) {

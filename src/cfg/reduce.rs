@@ -17,10 +17,12 @@ const NONE: u32 = u32::MAX;
 pub(super) fn make_reducible(nodes: &mut Vec<FlowNode>) {
     let search = DepthFirst::new(nodes);
     let mut graph = Predecessors::new(nodes, &search);
-    // The average edge may enter one loop from the side.
+    // Each side entry adds an edge for every loop that it enters. The budget allows one for each edge of the graph.
     let budget = 2 * graph.edges.len();
     let mut parents: Vec<u32> = (0..nodes.len() as u32).collect();
-    let (mut pending, mut side_entries, mut irreducible) = (Vec::new(), Vec::new(), Vec::new());
+    let mut pending = Vec::new();
+    let mut side_entries = Vec::new();
+    let mut irreducible = Vec::new();
     // In postorder an inner loop's header comes before that of the loop around it.
     for &header in &search.postorder {
         // The body is what reaches a back edge without passing the header. An inner loop counts as its header alone.
@@ -32,7 +34,11 @@ pub(super) fn make_reducible(nodes: &mut Vec<FlowNode>) {
             }
             parents[member as usize] = header;
             for edge in graph.entries(member) {
-                if search.descends(edge.from, header) { pending.push(edge.from) } else { side_entries.push(edge) }
+                if search.descends(edge.from, header) {
+                    pending.push(edge.from);
+                } else {
+                    side_entries.push(edge);
+                }
             }
         }
         if !side_entries.is_empty() {
@@ -78,7 +84,9 @@ impl Predecessors {
     }
 
     fn add(&mut self, from: u32, slot: u32, to: u32, back: bool) {
-        let next = std::mem::replace(&mut self.lists[to as usize][usize::from(back)], self.edges.len() as u32);
+        let first = &mut self.lists[to as usize][usize::from(back)];
+        let next = *first;
+        *first = self.edges.len() as u32;
         self.edges.push(InEdge { from, slot, next });
     }
 
@@ -119,7 +127,8 @@ fn flatten_components(nodes: &mut Vec<FlowNode>, search: &DepthFirst, headers: &
     // In reverse postorder, a root's component is all that reaches it and that no earlier root has taken.
     for &root in search.postorder.iter().rev() {
         let mut pending = vec![root];
-        let (mut entries, mut back_edges) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut back_edges = Vec::new();
         let mut irreducible = false;
         while let Some(node) = pending.pop() {
             if component[node as usize] != NONE {
@@ -140,9 +149,11 @@ fn flatten_components(nodes: &mut Vec<FlowNode>, search: &DepthFirst, headers: &
 /// Sends a loop's entries and back edges through a new dispatcher. The two groups share no node that sets the selector,
 /// since that node would be a second entry.
 fn add_dispatcher(nodes: &mut Vec<FlowNode>, header: u32, groups: [impl Iterator<Item = InEdge>; 2]) {
-    let (dispatcher, pc) = (nodes.len() as u32, nodes[header as usize].exit_pc);
+    let dispatcher = nodes.len() as u32;
+    let pc = nodes[header as usize].exit_pc;
     nodes.push(FlowNode::empty(Exit::Trap, pc));
-    let (mut destinations, mut selectors) = (Vec::new(), HashMap::new());
+    let mut destinations = Vec::new();
+    let mut selectors = HashMap::new();
     for group in groups {
         let mut setters = HashMap::new();
         // Each edge goes instead to a node that sets the selector to its destination's number. Edges to one destination

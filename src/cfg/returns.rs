@@ -45,11 +45,13 @@ struct Prover<'a, 'code> {
 
 /// A proof for every computed jump that can run, by its pc. Only explored code is looked at.
 pub(super) fn prove(code: &DecodedCode, entry: u32) -> Option<HashMap<u32, JumpProof>> {
+    // Only the VGPRs that SGPRs are spilled to can carry a return address, so only those are followed.
     let spills = code.instructions.iter().filter(|instruction| instruction.opcode == Opcode::v_writelane_b32);
     let start = KnownValues::symbolic(spills.map(|spill| spill.dst));
     let summaries = BTreeMap::from([((entry, None), Summary::of(&start))]);
     let mut prover = Prover { code, start, summaries, proofs: HashMap::new(), steps: 0 };
     loop {
+        // Summaries only get weaker, and a call may add a function. A round that changes nothing has checked them all.
         let before = prover.summaries.clone();
         for &function in before.keys() {
             prover.run(function)?;
@@ -70,9 +72,13 @@ impl Prover<'_, '_> {
             for (to, scc) in next {
                 let state = scc.map_or_else(|| state.clone(), |scc| state.given(scc));
                 self.steps += state.len();
+                // Numbers that still grow are given up on an edge that goes backwards, so that every loop settles.
                 let changed = match states.get_mut(&to) {
                     Some(known) => known.join(&state, to <= pc),
-                    None => states.insert(to, state).is_none(),
+                    None => {
+                        states.insert(to, state);
+                        true
+                    }
                 };
                 if changed {
                     pending.insert(to);
@@ -93,7 +99,9 @@ impl Prover<'_, '_> {
         for instruction in body {
             state.step(instruction, 0, self.code.bytes);
         }
-        let (address, end) = (last.src[0], self.code.bytes.len());
+        // The jump may overwrite its own operand, so that is read before the step.
+        let address = last.src[0];
+        let end = self.code.bytes.len();
         let is_return = function.1.is_some_and(|link| state.holds_entry_pair(address, link));
         let targets = state.points_inside(address, end).then(|| state.read(address).set);
         state.step(last, 0, self.code.bytes);
@@ -126,6 +134,7 @@ impl Prover<'_, '_> {
     /// Steps over a call of any of `callees`, and gives the instruction after it as the one successor.
     fn call(&mut self, call: &Instruction, callees: &NumberSet, state: &mut KnownValues) -> Option<Successors> {
         let Operand::Sgpr(link) = call.dst else { return None };
+        // A callee that is new starts with the strongest summary. The next round of `prove` runs it.
         let mut summary = Summary::of(&self.start);
         for callee in callees.iter() {
             summary.weaken(self.summaries.entry((callee, Some(link))).or_insert_with(|| Summary::of(&self.start)));

@@ -67,7 +67,7 @@ impl NumberSet {
         if count > MAX_COMBINED as u64 || count == run.len() as u64 {
             return run;
         }
-        // Taking one away and masking again steps through them from the greatest down.
+        // Subtracting one and masking again steps through those values from the greatest down.
         Self::collect(std::iter::successors(Some(mask), |value| Some(value.checked_sub(1)? & mask)))
     }
 
@@ -167,7 +167,7 @@ impl NumberSet {
                 _ => {}
             }
         }
-        // Of any other run only the low zero bits are kept.
+        // Of any other run, all that is kept is its alignment: the low bits that are zero in every value.
         let alignment = 1 << (first | step).trailing_zeros().min(31);
         let aligned = interval.multiples(alignment);
         if aligned.len() < self.len() { aligned } else { self.clone() }
@@ -195,7 +195,8 @@ fn a_bound_loses_no_value() {
         let set =
             NumberSet::Run { first: near_an_edge(), step: [1, 1, 4, 6][round % 4], count: 1 + near_an_edge() % 700 };
         let interval = Interval { first: near_an_edge(), last: near_an_edge() };
-        let (within, clamped) = (set.within(interval), set.clamped(interval, interval.last));
+        let within = set.within(interval);
+        let clamped = set.clamped(interval, interval.last);
         for value in set.iter().filter(|&value| interval.contains(value)) {
             assert!(holds(&within, value) && holds(&clamped, value), "{value} of {set:?} in {interval:?}");
         }

@@ -7,7 +7,7 @@ use super::order::DepthFirst;
 use super::{Condition, Exit, FlowNode, find};
 use crate::isa::{Category, Control, Instruction, Meaning, Opcode};
 
-/// Copies of copies need a round each.
+/// Merging a tail can make two more nodes end alike, which takes another round.
 const MAX_ROUNDS: usize = 8;
 /// How many of the shortest nodes with one exit are tried as the original, and how long they may be.
 const MAX_ORIGINALS: usize = 32;
@@ -29,10 +29,13 @@ fn share_end(nodes: &mut Vec<FlowNode>) {
     if nodes.iter().filter(|node| node.exit == Exit::End).count() < 2 {
         return;
     }
+    // Each such node gives up its last instruction, and the first of those becomes the shared node.
     let mut end = None;
     for node in nodes.iter_mut().filter(|node| node.exit == Exit::End) {
         let last = node.instructions.end - 1;
-        end.get_or_insert(FlowNode { instructions: last..last + 1, ..node.clone() });
+        if end.is_none() {
+            end = Some(FlowNode { instructions: last..last + 1, ..node.clone() });
+        }
         node.instructions.end = last;
         node.exit = Exit::Jump(shared);
     }

@@ -163,7 +163,7 @@ impl JumpTracer<'_, '_> {
         self.plan.steps += 1 + state.len();
         match self.blocks.get_mut(&to) {
             Some(block) => {
-                // Every cycle has an edge that goes backwards.
+                // Every cycle has an edge that goes backwards, so widening on those alone ends every loop.
                 if !block.state.join(state, to.pc <= from && block.changes >= CHANGES_BEFORE_WIDENING) {
                     return;
                 }
@@ -178,7 +178,8 @@ impl JumpTracer<'_, '_> {
     }
 
     fn visit(&mut self, place: FramePc) -> Result<(), Stop> {
-        let (frame, block) = (place.frame, self.code.block(place.pc));
+        let frame = place.frame;
+        let block = self.code.block(place.pc);
         let mut state = self.blocks[&place].state.clone();
         self.plan.steps += block.len();
         for instruction in &self.code.instructions[block.start..block.end - 1] {
@@ -209,6 +210,7 @@ impl JumpTracer<'_, '_> {
                     self.untraced_jump(frame, last.pc, &state)?;
                 }
                 let pcs = self.candidates(frame, &last, &address)?;
+                // The jump stays proven only while every address that it can be given has an edge.
                 let is_proven = is_certain && address.set.all(|pc| pcs.binary_search(&pc).is_ok());
                 self.targets.entry(FramePc { frame, pc: last.pc }).or_default().is_guess |= !is_proven;
                 self.leave_block(frame, &last, pcs, address.is_traced(), &state)?;
@@ -236,7 +238,9 @@ impl JumpTracer<'_, '_> {
             guesses.extend_from_slice(self.plan.functions.get_or_insert_with(guess));
         }
         self.plan.steps += certain.len() + guesses.len();
-        certain.iter().try_for_each(|&pc| self.code.explore(pc))?;
+        for &pc in &certain {
+            self.code.explore(pc)?;
+        }
         guesses.sort_unstable();
         for pc in guesses {
             if self.code.try_explore(pc, address.is_traced())? {
@@ -293,10 +297,18 @@ impl JumpTracer<'_, '_> {
     fn untraced_jump(&mut self, index: u32, pc: u32, state: &KnownValues) -> Result<()> {
         let frame = &mut self.frames[index as usize];
         frame.untraced_jumps.insert(pc);
-        let first = frame.returning.is_none();
-        if frame.returning.get_or_insert_with(|| state.clone()).join(state, false) || first {
+        let changed = match &mut frame.returning {
+            Some(known) => known.join(state, false),
+            None => {
+                frame.returning = Some(state.clone());
+                true
+            }
+        };
+        if changed {
             let sites: Vec<_> = frame.return_sites.iter().map(|(&pc, &frame)| FramePc { frame, pc }).collect();
-            sites.into_iter().try_for_each(|site| self.return_untraced(index, site))?;
+            for site in sites {
+                self.return_untraced(index, site)?;
+            }
         }
         Ok(())
     }
@@ -331,7 +343,8 @@ impl JumpTracer<'_, '_> {
     /// Clears the mark of each guess that is proven to have left out no target.
     fn confirm_guesses(&mut self) {
         let Some(proofs) = returns::prove(self.code, self.frames[0].entry) else { return };
-        // Here any jump to a return site leaves its frame, so the frames match the calls only if each is a return.
+        // This search takes any jump to a return site as leaving its frame. If the proof found such a jump that is no
+        // return, the frames do not match the calls, and its results do not apply.
         let sites: HashSet<u32> = self.frames.iter().flat_map(|frame| frame.return_sites.keys()).copied().collect();
         if proofs.values().flat_map(|proof| &proof.targets).any(|pc| sites.contains(pc)) {
             return;
@@ -365,14 +378,17 @@ impl JumpTracer<'_, '_> {
     fn call(&mut self, here: FramePc, call: &Instruction, callee: u32, traced: bool) -> Result<u32, Stop> {
         let caller = &self.frames[here.frame as usize];
         let depth = caller.depth + 1;
-        // Guessed callees may all guess each other.
+        // Guessed callees may all guess each other, and a frame for each order of them would never end. So a guessed
+        // call opens a frame only from the shader itself.
         let flat = self.plan.all_flat || self.plan.flat.contains(&here.pc) || !traced && here.frame != 0;
         // A callee that is running already is recursion. The whole cycle must share one frame, so the calls that opened
         // the frames in between become flat.
         let reentered = self.active(here.frame).position(|frame| frame.entry == callee);
-        // So does this frame's own call, if a return to the next instruction would have two frames to choose from.
+        // This frame's own call becomes flat too if the next instruction is already its return site into another frame,
+        // since a return could not tell the two apart.
         let conflict = caller.return_sites.get(&call.next_pc()).is_some_and(|&frame| frame != here.frame);
-        let to_flatten = if flat { 0 } else { reentered.unwrap_or(0) }.max(conflict.into());
+        let in_cycle = if flat { 0 } else { reentered.unwrap_or(0) };
+        let to_flatten = in_cycle.max(conflict.into());
         if to_flatten > 0 {
             let calls: Vec<_> = self.active(here.frame).take(to_flatten).filter_map(|frame| frame.call).collect();
             self.plan.flat.extend(calls.iter().map(|call| call.pc));

@@ -20,9 +20,11 @@ fn flow_of(source: &str) -> Option<Flow> {
 
 /// Which nodes the entry reaches without passing `avoided`.
 fn reached_without(flow: &Flow, avoided: Option<u32>) -> Vec<bool> {
-    let (mut reached, mut pending) = (vec![false; flow.nodes.len()], vec![0]);
+    let mut reached = vec![false; flow.nodes.len()];
+    let mut pending = vec![0];
     while let Some(node) = pending.pop() {
-        if Some(node) != avoided && !std::mem::replace(&mut reached[node as usize], true) {
+        if Some(node) != avoided && !reached[node as usize] {
+            reached[node as usize] = true;
             pending.extend(flow.nodes[node as usize].exit.successors());
         }
     }
@@ -78,7 +80,8 @@ fn every_shader_of_the_corpus_is_discovered() {
     };
     let mut count = 0;
     for path in folders(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders").into()).flat_map(folders) {
-        let (job, name) = (crate::job::Job::load(&path).unwrap(), path.display().to_string());
+        let job = crate::job::Job::load(&path).unwrap();
+        let name = path.display().to_string();
         for (_, shader) in job.shaders() {
             let flow = discover(&shader.code, shader.entry, job.target, shader.wave_size, 0)
                 .unwrap_or_else(|error| panic!("{name}: {error}"));
@@ -130,9 +133,12 @@ impl MarkedRun {
     }
 
     fn graph(mut self, flow: &Flow) -> Vec<i8> {
-        let (mut node, mut selector) = (&flow.nodes[0], None);
+        let mut node = &flow.nodes[0];
+        let mut selector = None;
         for _ in 0..2 * Self::LENGTH * flow.nodes.len() {
-            flow.instructions[node.range()].iter().for_each(|instruction| self.pass(instruction));
+            for instruction in flow.instructions[node.range()].iter() {
+                self.pass(instruction);
+            }
             selector = node.set_selector.or(selector);
             node = &flow.nodes[match node.exit {
                 Exit::Jump(next) => next,
@@ -151,7 +157,8 @@ fn random_graphs_run_as_their_code_does() {
     let mut rng = fastrand::Rng::with_seed(3);
     let mut irreducible = 0;
     for _ in 0..1500 {
-        let (length, distinct_marks) = (rng.i32(1..60), rng.u32(1..20));
+        let length = rng.i32(1..60);
+        let distinct_marks = rng.u32(1..20);
         let instruction = |index: i32| {
             let offset = u32::from((rng.i32(0..=length) - index - 1) as u16);
             match rng.u8(..20) {
@@ -433,7 +440,8 @@ fn a_table_may_have_offsets_of_both_signs() {
              s_add_u32 s6, s4, s6; s_addc_u32 s7, s5, s7; s_setpc_b64 s[6:7]; table: .quad {entries}; ahead: s_endpgm"
         )
     };
-    let (wide, narrow) = ("s_load_dwordx2 s[6:7], s[4:5], s0", "s_load_dword s6, s[4:5], s0; s_ashr_i32 s7, s6, 31");
+    let wide = "s_load_dwordx2 s[6:7], s[4:5], s0";
+    let narrow = "s_load_dword s6, s[4:5], s0; s_ashr_i32 s7, s6, 31";
     assert_proven(&switch(wide, "behind-table, ahead-table"), true);
     assert_proven(&switch(narrow, "behind-table, ahead-table"), true);
     assert_proven(&switch(wide, "behind-table, 0x1000"), false);
@@ -579,8 +587,8 @@ fn listings_follow_the_flow_or_take_every_word() {
     let lines = |walk| -> Vec<_> {
         list(walk).to_string().lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
     };
-    let (branch, mov) =
-        ("s_branch 1 // 000000000000: BF820001", "v_mov_b32_e32 v0, 0x1234 // 000000000008: 7E0002FF 00001234");
+    let branch = "s_branch 1 // 000000000000: BF820001";
+    let mov = "v_mov_b32_e32 v0, 0x1234 // 000000000008: 7E0002FF 00001234";
     assert_eq!(lines(Walk::From(0)), [branch, mov]);
     assert_eq!(lines(Walk::Linear), [branch, ".long 0xffffffff // 000000000004: FFFFFFFF", mov]);
     assert_eq!(list(Walk::From(0)).errors().count(), 0);

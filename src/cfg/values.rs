@@ -125,6 +125,8 @@ impl PossibleValues {
 
     /// The dword offsets below `end` that this may point at. An index with no known bound is taken to start at zero.
     pub fn offsets(&self, end: usize) -> impl Iterator<Item = u32> {
+        // A short set is searched whole. A long run is a table whose index has no bound, and ends where it leaves the
+        // code.
         let all = self.set.iter().take(if self.base == ValueBase::CodeLow { 4 * MAX_LISTED } else { 0 });
         let listed = matches!(self.set, NumberSet::List(_)) || self.set.len() <= MAX_LISTED;
         let inside = move |offset: &u32| (*offset as usize) < end;

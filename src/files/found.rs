@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::facts::{Assumption, Facts};
 use crate::error::Error;
-use crate::guest::registers::Field;
+
 use crate::guest::registers::fields::{graphics_rsrc2, rsrc2};
 use crate::guest::target::WaveSize;
 use crate::limits;
@@ -47,14 +47,9 @@ pub fn word_at(bytes: &[u8], offset: usize) -> Option<u32> {
     bytes_at(bytes, offset).map(u32::from_le_bytes)
 }
 
-/// The bits of a register in which only `field` is set, to as much of `value` as fits.
-pub const fn place(field: Field, value: u32) -> u32 {
-    value << field.offset & field.mask()
-}
-
 /// The bits of `RSRC2` that give a number of user SGPRs.
 pub fn user_sgpr_bits(count: u32) -> u32 {
-    place(rsrc2::USER_SGPR, count) | place(graphics_rsrc2::USER_SGPR_MSB, count >> rsrc2::USER_SGPR.width)
+    rsrc2::USER_SGPR.place(count) | graphics_rsrc2::USER_SGPR_MSB.place(count >> rsrc2::USER_SGPR.width)
 }
 
 pub fn wave_size(is_32: bool) -> WaveSize {

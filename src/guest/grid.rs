@@ -98,8 +98,8 @@ pub fn with_partial_size(mut registers: Registers, threads: Option<[u32; 3]>) ->
     let grid = Grid::new(&registers);
     if let (Cut::To(_), Some(last)) = (grid.cut, grid.last_size(threads)) {
         for (axis, register) in SIZE_REGISTERS.into_iter().enumerate() {
-            registers
-                .set(register, last[axis] << num_thread::NUM_THREAD_PARTIAL.mask().trailing_zeros() | grid.size[axis]);
+            let partial = num_thread::NUM_THREAD_PARTIAL.place(last[axis]);
+            registers.set(register, partial | num_thread::NUM_THREAD_FULL.place(grid.size[axis]));
         }
     }
     registers

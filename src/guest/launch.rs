@@ -26,7 +26,7 @@ pub struct Launch<'l> {
     pub threads: Option<[u32; 3]>,
     /// Work that is still running then stops with `FaultKind::Cancelled`.
     pub deadline: Option<Instant>,
-    /// So does work that is running once this is set.
+    /// Once this is set, work that is running stops with `FaultKind::Cancelled`.
     pub cancel: Option<&'l AtomicBool>,
     /// How many user SGPRs `new` was given.
     pub(crate) given: usize,

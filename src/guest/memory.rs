@@ -46,7 +46,9 @@ impl Bytes<'_> {
             Self::Writable(bytes) => into.copy_from_slice(bytes.get(range)?),
             Self::Own(bytes) => into.copy_from_slice(bytes.get(range)?),
             Self::Shared { bytes, .. } => {
-                into.iter_mut().zip(bytes.get(range)?).for_each(|(byte, cell)| *byte = cell.load(Ordering::Relaxed));
+                for (byte, cell) in into.iter_mut().zip(bytes.get(range)?) {
+                    *byte = cell.load(Ordering::Relaxed);
+                }
             }
         }
         Some(())
@@ -59,7 +61,9 @@ impl Bytes<'_> {
             Self::Writable(bytes) => bytes.get_mut(range)?.copy_from_slice(from),
             Self::Own(bytes) => bytes.get_mut(range)?.copy_from_slice(from),
             Self::Shared { bytes, writable: true } => {
-                bytes.get(range)?.iter().zip(from).for_each(|(cell, &byte)| cell.store(byte, Ordering::Relaxed));
+                for (cell, &byte) in bytes.get(range)?.iter().zip(from) {
+                    cell.store(byte, Ordering::Relaxed);
+                }
             }
             Self::ReadOnly(_) | Self::Shared { .. } => return None,
         }

@@ -22,7 +22,8 @@ pub trait Workgroups {
     fn resume(&mut self, group: Self::Paused) -> Result<Option<Self::Paused>>;
 }
 
-/// Runs them all. If they `may_wait`, each round in which none ends lets as many more start.
+/// Runs all workgroups to their ends. If they `may_wait` for each other, a round in which none ends doubles the number
+/// that run at once, since they may be waiting for one that has not started.
 pub fn run_workgroups<W: Workgroups>(groups: &mut W, may_wait: bool, bytes_each: usize) -> Result<()> {
     let most = if may_wait { (MAX_RESIDENT_BYTES / bytes_each.max(1)).clamp(2, MAX_RESIDENTS) } else { 1 };
     let mut paused = VecDeque::new();

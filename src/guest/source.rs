@@ -1,7 +1,7 @@
 //! A shader as the hardware is given it.
 
 use super::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
-use super::registers::{Register, RegisterScope, Registers};
+use super::registers::{Field, Register, RegisterScope, Registers};
 use super::target::{Stage, Target, WaveSize};
 use crate::error::Result;
 
@@ -35,14 +35,17 @@ impl<'s> Source<'s> {
 
     pub(crate) fn is_ngg(&self) -> bool {
         let stages = self.registers.get(Register::VgtShaderStagesEn);
-        self.stage == Stage::Vertex && shader_stages_en::PRIMGEN_EN.is_set(stages)
+        match self.stage {
+            Stage::Vertex => shader_stages_en::PRIMGEN_EN.is_set(stages),
+            Stage::Compute | Stage::Pixel => false,
+        }
     }
 
     /// Refuses the registers that no code can be translated under.
     pub(crate) fn check_registers(&self) -> Result<()> {
         for (register, value) in self.registers.iter() {
             let applies = match register.scope() {
-                RegisterScope::LegacyVertex => self.stage == Stage::Vertex && !self.is_ngg(),
+                RegisterScope::LegacyVertex => register.matters_to(self.stage) && !self.is_ngg(),
                 RegisterScope::Ngg => self.is_ngg(),
                 // It is checked when the shader reads its attribute.
                 RegisterScope::Attribute => false,
@@ -56,15 +59,20 @@ impl<'s> Source<'s> {
     }
 
     fn check_wave_size(&self) -> Result<()> {
-        let (register, field) = match self.stage {
-            Stage::Compute => (Register::ComputeDispatchInitiator, dispatch_initiator::CS_W32_EN),
-            Stage::Vertex if self.is_ngg() => (Register::VgtShaderStagesEn, shader_stages_en::GS_W32_EN),
-            Stage::Vertex => (Register::VgtShaderStagesEn, shader_stages_en::VS_W32_EN),
-            Stage::Pixel => (Register::SpiPsInControl, ps_in_control::PS_W32_EN),
-        };
+        let (register, field) = wave32_field(self.stage, self.is_ngg());
         match self.registers.given(register) {
             Some(value) if field.is_set(value) != (self.wave == WaveSize::Wave32) => Err(field.refusal(register)),
             _ => Ok(()),
         }
+    }
+}
+
+/// The field that is set if a stage runs in waves of 32, and its register.
+pub(crate) fn wave32_field(stage: Stage, is_ngg: bool) -> (Register, Field) {
+    match stage {
+        Stage::Compute => (Register::ComputeDispatchInitiator, dispatch_initiator::CS_W32_EN),
+        Stage::Vertex if is_ngg => (Register::VgtShaderStagesEn, shader_stages_en::GS_W32_EN),
+        Stage::Vertex => (Register::VgtShaderStagesEn, shader_stages_en::VS_W32_EN),
+        Stage::Pixel => (Register::SpiPsInControl, ps_in_control::PS_W32_EN),
     }
 }

@@ -27,6 +27,7 @@ impl Dominators {
                 }
                 a
             };
+            // The immediate dominator is the common ancestor of the predecessors. A back edge cannot change it.
             let forward = function.blocks[block].preds.iter().copied().filter(|&pred| pred < block);
             let parent = forward.reduce(meet).unwrap_or_default();
             let far = jump[parent];
@@ -34,6 +35,8 @@ impl Dominators {
             depth[block] = depth[parent] + 1;
             jump[block] = if depth[parent] - depth[far] == depth[far] - depth[jump[far]] { jump[far] } else { parent };
         }
+        // Each block gets an interval as long as its subtree, inside that of its parent, so dominance is a test of
+        // ranges.
         let mut size = Table::filled(count, 1u32);
         for block in (1..count).rev().map(Block::new) {
             size[idom[block]] += size[block];

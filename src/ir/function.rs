@@ -67,7 +67,7 @@ pub struct Info {
     pub lds_bytes: u32,
     /// For each lane; a multiple of 4.
     pub scratch_bytes: u32,
-    /// The same, of `Space::Registers`.
+    /// The bytes of `Space::Registers` for each lane; a multiple of 4.
     pub register_bytes: u32,
     /// A global load can fault, as on the CPU, so an unused one has to stay.
     pub loads_fault: bool,
@@ -302,7 +302,8 @@ impl Function {
     fn intern(&mut self, ty: Type, bits: u64) -> Value {
         let value = *self.constants.entry((ty, bits)).or_insert_with(|| {
             self.edition.values += 1;
-            let (attr, start) = (bits as u32, (bits >> 32) as u32);
+            let attr = bits as u32;
+            let start = (bits >> 32) as u32;
             self.nodes.push(ValueData { op: Op::Const, ty, settled: true, attr, start, len: 0, block: Block(0), pc: 0 })
         });
         if let (Type::B32, ..64) = (ty, bits) {
@@ -321,7 +322,11 @@ impl Function {
     pub fn find(&self, ops: OpSet) -> Vec<Value> {
         let mut found = Vec::new();
         if self.may_have(ops) {
-            self.values().for_each(|value| found.extend(ops.contains(self.op(value)).then_some(value)));
+            self.values().for_each(|value| {
+                if ops.contains(self.op(value)) {
+                    found.push(value);
+                }
+            });
         }
         found
     }
@@ -346,10 +351,15 @@ impl Function {
     #[inline]
     pub fn create(&mut self, op: Op, ty: Type, attr: u32, args: &[Value], block: Block, pc: u32) -> Value {
         let start = self.operands.len() as u32;
+        // Copies of a fixed length are inlined, where a general one would call `memcpy`.
         match *args {
             [a, b] => self.operands.extend_from_slice(&[a, b]),
             [a, b, c] => self.operands.extend_from_slice(&[a, b, c]),
-            _ => args.iter().for_each(|&arg| self.operands.push(arg)),
+            _ => {
+                for &arg in args {
+                    self.operands.push(arg);
+                }
+            }
         }
         self.ops.insert(op);
         self.edition.values += 1;
@@ -366,7 +376,10 @@ impl Function {
         } else {
             self.operands[node.start as usize..][..args.len()].copy_from_slice(args);
         }
-        (node.op, node.attr, node.len, node.settled) = (op, attr, args.len() as u32, false);
+        node.op = op;
+        node.attr = attr;
+        node.len = args.len() as u32;
+        node.settled = false;
         self.edition.values += 1;
         self.ops.insert(op);
     }
@@ -387,7 +400,9 @@ impl Function {
     /// Replaces `old` with `new` in those of `users` that `condition` accepts.
     pub fn replace_uses_if(&mut self, users: &[Value], old: Value, new: Value, condition: impl Fn(Value) -> bool) {
         for &user in users.iter().filter(|&&user| condition(user)) {
-            self.args_mut(user).iter_mut().filter(|arg| **arg == old).for_each(|arg| *arg = new);
+            for arg in self.args_mut(user).iter_mut().filter(|arg| **arg == old) {
+                *arg = new;
+            }
         }
     }
 
@@ -415,7 +430,9 @@ impl Function {
             let end = self.resolve(link);
             self.args_mut(value)[index] = end;
             while link != end {
-                link = std::mem::replace(&mut self.args_mut(link)[0], end);
+                let next = self.arg(link, 0);
+                self.args_mut(link)[0] = end;
+                link = next;
             }
         }
     }
@@ -433,7 +450,9 @@ impl Function {
     /// `resolve_identities`, after a forward sweep that has done that for all but the operands on back edges.
     pub fn resolve_phis(&mut self) {
         for block in self.blocks.keys() {
-            (0..self.blocks[block].phis.len()).for_each(|index| self.resolve_args(self.blocks[block].phis[index]));
+            for index in 0..self.blocks[block].phis.len() {
+                self.resolve_args(self.blocks[block].phis[index]);
+            }
         }
         self.ops.remove(Op::Identity);
     }
@@ -457,7 +476,8 @@ impl Function {
             self.edition.values += u64::from(kept < list.len());
             list.truncate(kept);
         }
-        (self.blocks, self.ops) = (blocks, ops);
+        self.blocks = blocks;
+        self.ops = ops;
     }
 
     /// The block's last instruction.
@@ -485,21 +505,34 @@ impl Function {
         if 2 * (listed + self.constants.len()) > self.nodes.len() {
             return;
         }
+        // Mark the values that stay, and then number them in their old order.
         let mut number = self.table(None);
-        self.values().chain(self.constants.values().copied()).for_each(|value| number[value] = Some(value));
-        number.values_mut().iter_mut().flatten().zip(0..).for_each(|(value, index)| *value = Value(index));
+        self.values().chain(self.constants.values().copied()).for_each(|value| {
+            number[value] = Some(value);
+        });
+        for (value, index) in number.values_mut().iter_mut().flatten().zip(0..) {
+            *value = Value(index);
+        }
         let renumber = |value: &mut Value| *value = number[*value].unwrap_or_default();
         let room = 2 * listed + self.constants.len();
         let (mut nodes, mut operands) = (Table::with_capacity(room), Vec::with_capacity(3 * room));
         for value in number.keys().filter(|&value| number[value].is_some()) {
-            let (node, start) = (self.nodes[value], operands.len() as u32);
+            let node = self.nodes[value];
+            let start = operands.len() as u32;
             operands.extend_from_slice(self.args(value));
             nodes.push(if node.op == Op::Const { node } else { ValueData { start, ..node } });
         }
         let lists = self.blocks.values_mut().iter_mut().flat_map(|block| [&mut block.phis, &mut block.insts]);
-        lists.chain([&mut operands]).for_each(|list| list.iter_mut().for_each(renumber));
-        self.constants.values_mut().chain(self.small.as_flattened_mut()).for_each(renumber);
-        (self.nodes, self.operands) = (nodes, operands);
+        for list in lists.chain([&mut operands]) {
+            for value in list {
+                renumber(value);
+            }
+        }
+        for value in self.constants.values_mut().chain(self.small.as_flattened_mut()) {
+            renumber(value);
+        }
+        self.nodes = nodes;
+        self.operands = operands;
         self.edition.values += 1;
     }
 }

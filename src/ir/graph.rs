@@ -27,7 +27,9 @@ impl Function {
         let tail = self.add_block();
         let insts = self.blocks[block].insts.split_off(index);
         let succs = std::mem::take(&mut self.blocks[block].succs);
-        insts.iter().for_each(|&value| self.set_block(value, tail));
+        for &value in insts.iter() {
+            self.set_block(value, tail);
+        }
         for &succ in &succs {
             let edge = self.edge_index(block, succ);
             self.blocks[succ].preds[edge] = tail;
@@ -40,7 +42,11 @@ impl Function {
     pub fn append(&mut self, block: Block, op: Op, ty: Type, attr: u32, args: &[Value], pc: u32) -> Value {
         let value = self.create(op, ty, attr, args, block, pc);
         let data = &mut self.blocks[block];
-        if op == Op::Phi { &mut data.phis } else { &mut data.insts }.push(value);
+        if op == Op::Phi {
+            data.phis.push(value);
+        } else {
+            data.insts.push(value);
+        }
         value
     }
 
@@ -93,7 +99,8 @@ impl Function {
             // Visiting the last successor first leaves the first one first.
             if let Some(&succ) = self.blocks[*block].succs.iter().rev().nth(*next) {
                 *next += 1;
-                if !std::mem::replace(&mut seen[succ], true) {
+                if !seen[succ] {
+                    seen[succ] = true;
                     stack.push((succ, 0));
                 }
             } else {
@@ -141,11 +148,14 @@ impl Function {
                     member = set[member];
                 }
                 if member > header {
-                    (parent[member], set[member]) = (header, header);
+                    parent[member] = header;
+                    set[member] = header;
                     work.extend(self.blocks[member].preds.iter().filter(|&&pred| pred < member));
                 }
             }
         }
+        // `parent` is now the tree of loops. Each header gets a run of places as long as its subtree, which its members
+        // fill in their old order. A block that was joined to another is empty, and gets none.
         let present = |block: &Block| !self.blocks[*block].insts.is_empty();
         let mut size = Table::filled(count, 1);
         for block in (1..count).rev().map(Block::new).filter(present) {
@@ -168,7 +178,9 @@ impl Function {
         let mut incoming = Table::filled(self.blocks.len(), 0);
         for (index, &block) in order.iter().enumerate() {
             number[block] = index as u32;
-            self.blocks[block].succs.iter().for_each(|&succ| incoming[succ] += 1);
+            for &succ in self.blocks[block].succs.iter() {
+                incoming[succ] += 1;
+            }
         }
         for &block in order {
             if incoming[block] != self.blocks[block].preds.len() {
@@ -179,9 +191,13 @@ impl Function {
         self.blocks = order.iter().map(|&block| std::mem::take(&mut old[block])).collect();
         for block in self.blocks.keys() {
             let mut data = std::mem::take(&mut self.blocks[block]);
-            data.succs.iter_mut().chain(&mut data.preds).for_each(|other| *other = Block(number[*other]));
+            for other in data.succs.iter_mut().chain(&mut data.preds) {
+                *other = Block(number[*other]);
+            }
             if order[block.index()] != block || data.insts.last().is_some_and(|&exit| self.block(exit) != block) {
-                data.phis.iter().chain(&data.insts).for_each(|&value| self.set_block(value, block));
+                for &value in data.phis.iter().chain(&data.insts) {
+                    self.set_block(value, block);
+                }
             }
             self.blocks[block] = data;
         }

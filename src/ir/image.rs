@@ -91,7 +91,7 @@ pub struct ImageAccess {
     /// The atomic has 64 bits.
     pub wide: bool,
     pub coherent: bool,
-    /// It is for Vulkan: see `view::BoundTo`.
+    /// It is for Vulkan: see `interface::views::BoundTo`.
     pub bound: bool,
 }
 
@@ -232,7 +232,9 @@ impl<W: Copy> ImageOperands<W> {
     fn visit(&mut self, access: ImageAccess, mut visitor: impl FnMut(&mut W)) {
         let mut group = |is_present: bool, words: &mut [W]| {
             if is_present {
-                words.iter_mut().for_each(&mut visitor);
+                for word in words {
+                    visitor(word);
+                }
             }
         };
         group(true, std::slice::from_mut(&mut self.mask));

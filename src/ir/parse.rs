@@ -107,7 +107,11 @@ impl<'t> Parser<'t> {
         }
         let value = self.function.create(op, ty, attr, &[], block, number(pc)? as u32);
         let data = &mut self.function.blocks[block];
-        if op == Op::Phi { &mut data.phis } else { &mut data.insts }.push(value);
+        if op == Op::Phi {
+            data.phis.push(value);
+        } else {
+            data.insts.push(value);
+        }
         if !name.is_empty() && self.values.insert(name, value).is_some() {
             return Err(format!("`{name}` is defined twice"));
         }

@@ -23,6 +23,7 @@ struct Carriers {
 impl Carriers {
     /// The value as it was last computed, at the end of a block. Where it has not been computed, it is zero.
     fn at_end(&mut self, function: &mut Function, value: Value, mut block: Block) -> Value {
+        // Walk up through lone predecessors until the definition dominates. At a join, a new phi stands for the value.
         let mut passed = Vec::new();
         let found = loop {
             if self.dominators.dominates(function.block(value), block) {
@@ -70,7 +71,7 @@ impl Function {
         Ok(())
     }
 
-    /// The one value besides itself that a phi's operands are. They have been resolved.
+    /// The value of all of a phi's operands but the phi itself, if they have just one. They must have been resolved.
     pub fn only_operand(&self, phi: Value) -> Option<Value> {
         let mut others = self.args(phi).iter().copied().filter(|&arg| arg != phi);
         others.next().filter(|&first| others.all(|other| other == first))
@@ -80,11 +81,15 @@ impl Function {
     /// reducible graph no redundant phi remains (Braun et al., 2013). Returns whether there were any.
     pub fn replace_trivial_phis(&mut self) -> bool {
         let mut work: Vec<Value> = self.blocks.values().iter().flat_map(|block| &block.phis).rev().copied().collect();
-        let is_trivial = |&phi: &Value| {
+        let mut has_trivial = false;
+        for &phi in &work {
             self.resolve_args(phi);
-            self.op(phi) == Op::Phi && self.only_operand(phi).is_some()
-        };
-        if !work.iter().any(is_trivial) {
+            if self.op(phi) == Op::Phi && self.only_operand(phi).is_some() {
+                has_trivial = true;
+                break;
+            }
+        }
+        if !has_trivial {
             return false;
         }
         // For each phi, a linked list of the phis that wait for it to be replaced, and whether it waits itself.
@@ -101,15 +106,20 @@ impl Function {
             if let Some(other) = others.find(|&other| other != only) {
                 // It cannot become trivial before one of these two is replaced.
                 for watched in [only, other].into_iter().filter(|&watched| self.op(watched) == Op::Phi) {
-                    links.push((phi, std::mem::replace(&mut first[watched].0, links.len() as u32)));
+                    links.push((phi, first[watched].0));
+                    first[watched].0 = links.len() as u32 - 1;
                 }
                 first[phi].1 = true;
                 continue;
             }
             self.replace_all_uses(phi, only);
+            // The phis that waited for this one get another look.
             let mut link = first[phi].0;
             while let Some(&(waiting, next)) = links.get(link as usize) {
-                work.extend(std::mem::take(&mut first[waiting].1).then_some(waiting));
+                if first[waiting].1 {
+                    first[waiting].1 = false;
+                    work.push(waiting);
+                }
                 link = next;
             }
         }

@@ -67,7 +67,8 @@ impl TextWriter<'_> {
 
     fn line(&self, f: &mut Formatter<'_>, block: Block, value: Value) -> fmt::Result {
         let function = self.function;
-        let (op, data) = (function.op(value), &function.blocks[block]);
+        let op = function.op(value);
+        let data = &function.blocks[block];
         match function.ty(value) {
             Type::Void => write!(f, "  {}", op.info().name)?,
             ty => write!(f, "  {} = {}.{}", self.operand(value), op.info().name, ty.name())?,
@@ -86,7 +87,9 @@ impl TextWriter<'_> {
         }
         let mut operands: Vec<String> = function.args(value).iter().map(|&arg| self.operand(arg)).collect();
         if op == Op::Phi {
-            operands.iter_mut().zip(&data.preds).for_each(|(text, pred)| *text = format!("{pred}:{text}"));
+            for (text, pred) in operands.iter_mut().zip(&data.preds) {
+                *text = format!("{pred}:{text}");
+            }
         } else if data.insts.last() == Some(&value) {
             operands.extend(data.succs.iter().map(Block::to_string));
         }

@@ -83,7 +83,8 @@ fn dominators_and_loops_agree_with_their_definitions_on_random_graphs() {
             }
             seen[1..].contains(&to)
         };
-        let (dominators, loops) = (Dominators::new(&function), crate::analysis::Loops::new(&function));
+        let dominators = Dominators::new(&function);
+        let loops = crate::analysis::Loops::new(&function);
         for (a, b) in function.blocks.keys().flat_map(|a| function.blocks.keys().map(move |b| (a, b))) {
             assert_eq!(dominators.dominates(a, b), !reaches(Block(0), b, a));
             let mut latches = function.blocks[a].preds.iter().filter(|&&pred| pred >= a);

@@ -10,9 +10,10 @@ pub fn verify(function: &Function) -> Result<(), String> {
     for block in function.blocks.keys() {
         check_block(function, block).map_err(|problem| format!("{block}: {problem}"))?;
         for (index, value) in function.values_in(block).enumerate() {
-            if position[value].replace(index).is_some() || function.block(value) != block {
+            if position[value].is_some() || function.block(value) != block {
                 return Err(format!("{block}: its `{}` belongs elsewhere", function.op(value).info().name));
             }
+            position[value] = Some(index);
         }
     }
     let dominators = Dominators::new(function);
@@ -64,6 +65,9 @@ fn check_block(function: &Function, block: Block) -> Result<(), &'static str> {
         let op = function.op(value);
         op.class() == Class::Exit || matches!(op, Op::Const | Op::Register | Op::Identity | Op::Phi)
     };
+    // The entry has no predecessor, and every other block has one before it.
+    let is_out_of_order =
+        if block == Block(0) { !data.preds.is_empty() } else { data.preds.iter().all(|&pred| pred >= block) };
     if data.succs.len() != succs || distinct.len() != succs {
         Err("has the wrong successors for its exit")
     } else if body.iter().any(misplaced) || data.phis.iter().any(|&phi| function.op(phi) != Op::Phi) {
@@ -72,7 +76,7 @@ fn check_block(function: &Function, block: Block) -> Result<(), &'static str> {
         || !data.preds.iter().all(|&pred| function.blocks[pred].succs.contains(&block))
     {
         Err("has an edge that its other end does not know")
-    } else if if block == Block(0) { !data.preds.is_empty() } else { data.preds.iter().all(|&pred| pred >= block) } {
+    } else if is_out_of_order {
         Err("is out of order")
     } else {
         Ok(())
@@ -80,8 +84,12 @@ fn check_block(function: &Function, block: Block) -> Result<(), &'static str> {
 }
 
 fn has_valid_types(function: &Function, value: Value) -> bool {
-    let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
-    let (access, args) = (Access::from_attr(attr), function.args(value));
+    let op = function.op(value);
+    let ty = function.ty(value);
+    let attr = function.attr(value);
+    let access = Access::from_attr(attr);
+    let args = function.args(value);
+    // The letters are those of an op's signature. Every `N` or `T` in one signature is the same type.
     let mut shared = None;
     let mut fits = |letter: u8, ty: Type| match letter {
         b'm' => ty == Type::Bool,

@@ -58,3 +58,15 @@ pub mod mode {
     /// An f16 result that overflows is the largest finite number.
     pub const FP16_OVERFLOW: HardwareRegister = field(23, 1);
 }
+
+/// The first bit of each field of the STATUS register that is modelled.
+pub mod status {
+    pub const SCC: u32 = 0;
+    pub const PRIORITY: u32 = 1;
+    pub const TRAP_ENABLED: u32 = 6;
+    pub const EXECZ: u32 = 9;
+    pub const VCCZ: u32 = 10;
+    /// The workgroup has other waves.
+    pub const IN_WORKGROUP: u32 = 11;
+    pub const VALID: u32 = 16;
+}

@@ -22,7 +22,19 @@ impl DescriptorField {
 
     #[inline]
     pub fn get(self, descriptor: &[u32]) -> u32 {
-        (descriptor[self.dword] & self.mask()) >> self.shift
+        self.isolate(descriptor) >> self.shift
+    }
+
+    /// Whether it is not zero.
+    #[inline]
+    pub fn is_set(self, descriptor: &[u32]) -> bool {
+        self.isolate(descriptor) != 0
+    }
+
+    /// Its dword, with all other fields cleared.
+    #[inline]
+    pub fn isolate(self, descriptor: &[u32]) -> u32 {
+        descriptor[self.dword] & self.mask()
     }
 
     #[cfg(any(test, feature = "vulkan"))]
@@ -67,10 +79,20 @@ pub mod t_sharp {
     /// The image's last level, whatever the view's is.
     pub const MAX_MIP: Field = Field::new(167, 164);
 
+    /// The `TYPE` of `Dim::D1`.
+    pub const FIRST_TYPE: u32 = 8;
+    /// The `DST_SEL` that gives each component its own channel.
+    pub const NO_SWIZZLE: u32 = 0o7654;
+
+    /// The part of `DST_SEL` for one component: 0 and 1 are those numbers, and 4 to 7 the texel's channels.
+    pub const fn dst_sel(component: usize) -> Field {
+        Field { shift: DST_SEL.shift + 3 * component as u32, width: 3, ..DST_SEL }
+    }
+
     /// `None` if it describes no image. Such a descriptor reads zeros and drops writes.
     #[inline]
     pub fn format(words: &[u32; 8]) -> Option<crate::isa::Format> {
-        crate::isa::Format::new(FORMAT.get(words)).filter(|_| TYPE.get(words) >= 8)
+        crate::isa::Format::new(FORMAT.get(words)).filter(|_| TYPE.get(words) >= FIRST_TYPE)
     }
 }
 
@@ -109,6 +131,12 @@ pub mod s_sharp {
     pub const BORDER_INDEX: Field = Field::new(107, 96);
     /// 0 is transparent black, 1 opaque black, 2 white, and 3 an entry of the border colour table.
     pub const BORDER: Field = Field::new(127, 126);
+
+    /// The value of `CLAMP` that stops at the border and does not mirror.
+    pub const CLAMP_TO_BORDER: u32 = 6;
+    // Two values of `BORDER`.
+    pub const OPAQUE_BLACK: u32 = 1;
+    pub const BORDER_FROM_TABLE: u32 = 3;
 
     /// Whether its filter may take several samples.
     pub fn is_anisotropic(words: &[u32; 4]) -> bool {

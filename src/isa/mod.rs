@@ -33,7 +33,7 @@ pub mod v_sharp;
 
 pub use decode::decode;
 pub use format::{Format, FormatLayout, Numeric};
-pub use hardware_register::{HardwareRegister, mode};
+pub use hardware_register::{HardwareRegister, mode, status};
 pub use image_descriptor::{DescriptorField, s_sharp, t_sharp};
 pub use instruction::*;
 pub use listing::Listing;

@@ -61,7 +61,8 @@ fn page() -> Result<String, std::fmt::Error> {
         writeln!(page, "\n## {}\n", format!("{:?}", family[0].gfx10.family).to_uppercase())?;
         writeln!(page, "| Number | Mnemonic | Only on | Operands | Kind |\n|---|---|---|---|---|")?;
         for row in family {
-            let (only, kind) = (row.gfx10.only.map_or("", |target| target.name()), kind(row.meaning));
+            let only = row.gfx10.only.map_or("", |target| target.name());
+            let kind = kind(row.meaning);
             writeln!(page, "| {:#04x} | `{}` | {only} | {} | {kind} |", row.gfx10.number, row.name, operands(row))?;
         }
     }
@@ -70,7 +71,8 @@ fn page() -> Result<String, std::fmt::Error> {
 
 #[test]
 fn instruction_reference_is_current() {
-    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/instructions.md"), page().unwrap());
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/instructions.md");
+    let page = page().unwrap();
     if std::env::var_os("UPDATE_GOLDEN").is_some_and(|value| value == "1") {
         std::fs::write(path, &page).unwrap();
     }

@@ -173,7 +173,8 @@ fn randomize(rng: &mut fastrand::Rng, example: &[u32], row: &OpcodeRow) -> [u32;
     let constants = [0, 1, 64, 65, !0, !15, !16, 0xffff, 0xfff0, 0x3c00, 0x3118, 0x3f80_0000, 0x3ff0_0000, 0x3c00_3c00];
     let mut words = [(); 5].map(|()| if rng.bool() { rng.u32(..) } else { rng.choice(constants).unwrap() });
     words[..example.len()].copy_from_slice(example);
-    let (mut bits, mut family) = (u64::from(words[0]) | u64::from(words[1]) << 32, row.gfx10.family);
+    let mut bits = u64::from(words[0]) | u64::from(words[1]) << 32;
+    let mut family = row.gfx10.family;
     if let Some(number) = row.vop3_number().filter(|_| family != Family::Vop3 && rng.bool()) {
         (bits, family) = (0xd400_0000 | u64::from(number) << 16, Family::Vop3);
     }

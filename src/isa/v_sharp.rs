@@ -1,7 +1,8 @@
-//! The V#: four dwords that describe a buffer. The first is the low half of its address.
+//! The V#: four dwords that describe a buffer.
 
 use super::DescriptorField as Field;
 
+pub const BASE_LOW: Field = Field::new(31, 0);
 pub const BASE_HIGH: Field = Field::new(47, 32);
 pub const STRIDE: Field = Field::new(61, 48);
 pub const SWIZZLE_ENABLE: Field = Field::new(63, 63);
@@ -14,6 +15,18 @@ pub const FORMAT: Field = Field::new(114, 108);
 pub const INDEX_STRIDE: Field = Field::new(118, 117);
 pub const ADD_TID_ENABLE: Field = Field::new(119, 119);
 pub const OOB_SELECT: Field = Field::new(125, 124);
+
+/// The address of its first byte.
+#[inline]
+pub fn base_address(words: &[u32; 4]) -> u64 {
+    u64::from(BASE_HIGH.get(words)) << 32 | u64::from(BASE_LOW.get(words))
+}
+
+/// How many of its bytes the scalar unit can reach.
+#[inline]
+pub fn scalar_size(words: &[u32; 4]) -> u32 {
+    NUM_RECORDS.get(words).saturating_mul(STRIDE.get(words).max(1))
+}
 
 /// The values of `OOB_SELECT`: what an access must meet.
 pub mod bounds {

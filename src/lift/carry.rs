@@ -10,13 +10,16 @@ impl<'b> Lifter<'b> {
     /// `a + b + carry` or `a - b - carry`, as `op` says, and the carry out. The result is meant for `dst`.
     pub fn with_carry(&mut self, op: Op, dst: Operand, a: Sym<'b>, b: Sym<'b>, carry: Sym<'b>) -> (Sym<'b>, Sym<'b>) {
         let apply = |a: Sym<'b>, b| Sym::emit(op, a.ty(), 0, &[a, b]);
-        if carry.op() == if op == Op::Add { Op::Carry } else { Op::ULt } && carry.arg(0).ty() == Type::B32 {
+        // The carry may come straight from the same operation on two dwords, which are then the low halves.
+        let carry_op = if op == Op::Add { Op::Carry } else { Op::ULt };
+        if carry.op() == carry_op && carry.arg(0).ty() == Type::B32 {
             let (low_a, low_b) = (carry.arg(0), carry.arg(1));
             let low_dst = register_before(dst).filter(|&register| {
                 let held = self.read(register, isa::Type::B32).value;
                 self.b.function().matches(held, op) == Some([low_a.value, low_b.value])
             });
-            // A borrow alone may be any unsigned comparison.
+            // A borrow alone may be any unsigned comparison, so a subtraction counts only if the register before `dst`
+            // holds the low half of the difference.
             if op == Op::Add || low_dst.is_some() {
                 let score = |a, b| u8::from(belong_together(low_a, a)) + u8::from(belong_together(low_b, b));
                 let (a, b) = if op == Op::Add && score(b, a) > score(a, b) { (b, a) } else { (a, b) };
@@ -28,7 +31,9 @@ impl<'b> Lifter<'b> {
                 return (result.hi(), if op == Op::Add { result.ult(a) } else { a.ult(b) });
             }
         }
-        let (partial, one) = (apply(a, b), carry.to_b32());
+        // Otherwise it takes two steps, of which at most one carries.
+        let partial = apply(a, b);
+        let one = carry.to_b32();
         let result = apply(partial, one);
         (result, if op == Op::Add { partial.ult(a).or(result.ult(partial)) } else { a.ult(b).or(partial.ult(one)) })
     }

@@ -43,6 +43,7 @@ impl<'b> Lifter<'b> {
             }
             Exit::Indirect { .. } => {
                 let offset = self.read(source, isa::Type::B64).sub(self.b.input(Input::CodeAddress, 0));
+                // No instruction starts at `u32::MAX`, so an address far from the code matches no case.
                 offset.hi().eq(0).select(offset.lo(), u32::MAX)
             }
             Exit::Dispatch(_) => self.get(RegisterSlot::SELECTOR),
@@ -56,6 +57,8 @@ impl<'b> Lifter<'b> {
             Meaning::Control(Control::Call | Control::IndirectCall) => {
                 self.write(instruction.dst, self.code_address(instruction.next_pc()));
             }
+            // The loop runs once for each half of EXEC that has lanes. If the low half has any, it goes first, and the
+            // high half waits in `dst`.
             Meaning::Control(Control::Branch { condition: Condition::SubvectorSkip, .. }) => {
                 let (low, high) = (self.sgpr(sgpr::EXEC_LO), self.sgpr(sgpr::EXEC_HI));
                 let old = self.read(instruction.dst, isa::Type::B32);
@@ -63,6 +66,8 @@ impl<'b> Lifter<'b> {
                 self.write(instruction.dst, two_passes.select(high, high.eq(0).select(old, 0)));
                 self.set_sgpr(sgpr::EXEC_HI, two_passes.select(self.b.b32(0), high));
             }
+            // After the first pass the waiting half takes its turn, and the low half waits. After the second, EXEC is
+            // whole again.
             Meaning::Control(Control::Branch { condition: Condition::SubvectorRepeat, .. }) => {
                 let (low, high) = (self.sgpr(sgpr::EXEC_LO), self.sgpr(sgpr::EXEC_HI));
                 let saved = self.read(instruction.dst, isa::Type::B32);
@@ -99,7 +104,8 @@ impl<'b> Lifter<'b> {
 
     /// Each case gets a block of its own, since successors have to be distinct. With no `default` that one faults.
     fn switch(&mut self, selector: Sym<'b>, default: Option<Block>, cases: impl Iterator<Item = (u32, Block)>) {
-        let (b, from) = (self.b, self.b.block());
+        let b = self.b;
+        let from = self.b.block();
         let mut args: SmallVec<[Value; 4]> = SmallVec::new();
         let mut succs: SmallVec<[Block; 4]> = SmallVec::new();
         let cases = cases.map(|(key, target)| (b.b32(key), Some(target)));

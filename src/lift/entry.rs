@@ -14,7 +14,7 @@ use crate::guest::source::Source;
 use crate::guest::target::{Target, WaveSize};
 use crate::ir::attr::{Float, Input};
 use crate::ir::{Builder, Info, Op, Sym, Type, Word};
-use crate::isa::mode;
+use crate::isa::{mode, status};
 use crate::limits;
 
 /// Where a stage keeps the fields that every stage has.
@@ -100,7 +100,8 @@ impl Setup {
                 ..Info::default()
             },
             mode: program.mode(source)?,
-            status: fields::rsrc1::PRIORITY.of(rsrc1) << 1 | fields::rsrc2::TRAP_PRESENT.of(rsrc2) << 6,
+            status: fields::rsrc1::PRIORITY.of(rsrc1) << status::PRIORITY
+                | fields::rsrc2::TRAP_PRESENT.of(rsrc2) << status::TRAP_ENABLED,
             vgprs: (private + shared).min(256),
             first_shared_vgpr: if shared == 0 { 256 } else { private },
         })
@@ -180,9 +181,11 @@ impl<'b> Lifter<'b> {
         }
     }
 
-    /// Gives whether the wave exists, if a workgroup may be cut short so that it does not.
+    /// Loads the entry state of a compute shader. If the workgroup may be cut so short that this wave has no thread,
+    /// gives the condition under which it has one.
     pub(super) fn enter_compute(&mut self) -> Option<Sym<'b>> {
-        let (b, info) = (self.b, self.b.function().info);
+        let b = self.b;
+        let info = self.b.function().info;
         let cut = Grid::new(self.source.registers).may_be_cut().then(|| CutGroup::new(b));
         let rsrc2 = self.source.registers.get(COMPUTE.rsrc2);
         let mut next = fields::rsrc2::USER_SGPR.of(rsrc2) as u8;
@@ -200,7 +203,7 @@ impl<'b> Lifter<'b> {
             let group_info = self.group_info(waves);
             self.set_sgpr(next, group_info);
         }
-        // The scratch offset that may follow is 0.
+        // An SGPR with the scratch offset may follow. That offset is 0, like every register that is not set.
 
         let is_full = info.threads().is_multiple_of(info.wave.lanes());
         let has_thread = if is_full { b.bool(true) } else { b.input(Input::HasThread, 0) };
@@ -222,6 +225,8 @@ impl<'b> Lifter<'b> {
         } else {
             wave
         };
+        // Bits 5:0 count the waves, bits 17:6 hold the term of ordered appends or else the wave's index, and bit 31
+        // marks the first wave. gfx1030 repeats the index from bit 20.
         let group_info = term.shl(6).or(waves).or(wave.eq(0).to_b32().shl(31));
         let repeats_index = self.source.target == Target::Gfx1030;
         if repeats_index { group_info.or(wave.shl(20)) } else { group_info }
@@ -253,9 +258,10 @@ impl<'b> CutGroup<'b> {
         self.threads.add(lanes - 1).shr(lanes.ilog2())
     }
 
-    /// What a lane without a thread gets is of no account.
+    /// The thread's id on an axis. A lane without a thread gets some id that is inside a full workgroup.
     fn local_id(&self, axis: usize) -> Sym<'b> {
-        let (b, [width, height, _]) = (self.thread.builder, self.size);
+        let b = self.thread.builder;
+        let [width, height, _] = self.size;
         let full = b.function().info.group_size;
         if full[1..] == [1, 1] {
             return b.input(Input::LocalId, axis as u32);
@@ -270,8 +276,8 @@ impl<'b> CutGroup<'b> {
     }
 }
 
-/// The quotient of two numbers of at most 1,024. Half a step keeps it so far from a whole number that any host's
-/// division gets it right.
+/// The integer quotient of two numbers of at most 1,024. Adding a half to the dividend keeps the float quotient so far
+/// from a whole number that any host's division truncates to the right one.
 fn divide<'b>(dividend: Sym<'b>, divisor: Sym<'b>) -> Sym<'b> {
     let to_float = |doubled: Sym<'b>| Sym::emit(Op::SToF, Type::B32, Float::FLUSH.attr(), &[doubled]);
     let operands = [to_float(dividend.shl(1).add(1)), to_float(divisor.shl(1))];

@@ -93,7 +93,8 @@ impl<'b> Lifter<'b> {
         self.b.b32(4 * (u32::from(number) - self.residents.numbers.start))
     }
 
-    /// Whether an index that is not a constant picks a resident VGPR, and the address of that or else of any.
+    /// For an index that is not a constant: whether it picks a resident VGPR, and the address of that VGPR. If it picks
+    /// none, the address is still that of some resident.
     fn pick_resident(&self, base: Operand, offset: Sym<'b>) -> Option<(Sym<'b>, Sym<'b>)> {
         let (Operand::Vgpr(first), None) = (base, offset.bits()) else { return None };
         let last = (self.residents.numbers.len() as u32).checked_sub(1)?;

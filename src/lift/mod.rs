@@ -20,7 +20,7 @@ mod watch;
 use crate::cfg::{Exit, Flow, FlowNode, KnownMode};
 use crate::error::{Error, Result};
 use crate::guest::source::Source;
-use crate::guest::target::Stage;
+
 use crate::ir::{Block, Builder, Function, Info, Op, Sym, Type};
 use crate::isa::{Category, Instruction, Meaning};
 use crate::limits;
@@ -78,10 +78,7 @@ pub fn lift_watched(source: &Source) -> Result<Lifted> {
 
 fn lift_with(source: &Source, is_watched: bool) -> Result<Lifted> {
     source.check_registers()?;
-    let setup = match source.stage {
-        Stage::Compute => Setup::compute(source)?,
-        Stage::Vertex | Stage::Pixel => stage::setup(source)?,
-    };
+    let setup = stage::setup(source)?;
     let discover = if is_watched { crate::cfg::discover_verbatim } else { crate::cfg::discover };
     let flow = tracing::debug_span!("decode")
         .in_scope(|| discover(source.code, source.entry, source.target, source.wave, setup.mode))?;
@@ -133,23 +130,22 @@ impl Lifter<'_> {
         self.b.set_pc(self.source.entry);
         let unset = self.watch_start();
         self.set(RegisterSlot::MODE, self.b.b32(mode));
-        let exists = match self.source.stage {
-            Stage::Compute => self.enter_compute(),
-            Stage::Vertex | Stage::Pixel => {
-                stage::enter(self, &flow.instructions);
-                None
-            }
-        };
-        unset.inspect(|unset| self.watch_registers(unset));
+        let exists = stage::enter(self, &flow.instructions);
+        if let Some(unset) = unset {
+            self.watch_registers(&unset);
+        }
         self.settle_vgprs(&flow.instructions);
         match exists {
             Some(exists) => self.end_unless(exists),
             None => self.exit(&Exit::Jump(0), None),
         }
 
+        // A loop's header is lifted before the end of its body, so nothing is known of the registers on entry to it.
         let mut heads_loop = vec![false; flow.nodes.len()];
         for (index, node) in (0..).zip(&flow.nodes) {
-            node.exit.successors().filter(|&next| next <= index).for_each(|next| heads_loop[next as usize] = true);
+            for next in node.exit.successors().filter(|&next| next <= index) {
+                heads_loop[next as usize] = true;
+            }
         }
         for ((block, node), heads_loop) in (1..).map(Block).zip(&flow.nodes).zip(heads_loop) {
             self.ssa.enter(block, (!heads_loop).then_some(&self.b.function().blocks[block].preds));
@@ -171,6 +167,7 @@ impl Lifter<'_> {
     fn node(&mut self, node: &FlowNode, instructions: &[Instruction]) -> Result<()> {
         self.mode = node.mode;
         self.residents.forget();
+        // A final control instruction waits until the exit has read its operand, which that instruction may overwrite.
         let control = instructions.last().filter(|last| matches!(last.meaning(), Meaning::Control(_)));
         for instruction in &instructions[..instructions.len() - usize::from(control.is_some())] {
             self.b.set_pc(instruction.pc);
@@ -183,7 +180,9 @@ impl Lifter<'_> {
             self.set(RegisterSlot::SELECTOR, self.b.b32(selector));
         }
         let operand = self.exit_operand(&node.exit, control);
-        control.inspect(|control| self.watched(control, |this| this.control(control)));
+        if let Some(control) = control {
+            self.watched(control, |this| this.control(control));
+        }
         self.exit(&node.exit, operand);
         Ok(())
     }

@@ -79,6 +79,8 @@ impl<'b> Lifter<'b> {
     #[inline]
     pub fn vgpr(&mut self, number: u8) -> Sym<'b> {
         let whole = self.whole_vgpr(number);
+        // If it was last written under this same EXEC, those lanes have the written value, and the select is not
+        // needed.
         if whole.op() == Op::Select && whole.arg(0).value == self.exec().value { whole.arg(1) } else { whole }
     }
 
@@ -101,13 +103,15 @@ impl<'b> Lifter<'b> {
     pub fn set_vgpr_where(&mut self, number: u8, mut mask: Sym<'b>, mut value: Sym<'b>) {
         if u32::from(number) >= self.first_shared_vgpr {
             // The two halves of the wave write one dword, the high half last.
-            let (low, high) = (self.lane_id().and(31), self.lane_id().or(32));
+            let low = self.lane_id().and(31);
+            let high = self.lane_id().or(32);
             value = mask.shuffle(high).select(value.shuffle(high), value.shuffle(low));
             mask = mask.shuffle(high).or(mask.shuffle(low));
         }
         let written = value;
         if mask.value != Function::TRUE {
             let old = self.whole_vgpr(number);
+            // An earlier write under the same mask is wholly overwritten, so the other lanes come from before it.
             let overwritten = old.op() == Op::Select && old.arg(0).value == mask.value;
             value = mask.select(value, if overwritten { old.arg(2) } else { old });
         }

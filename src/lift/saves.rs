@@ -12,6 +12,7 @@ pub fn find(instructions: &[Instruction]) -> Vec<u32> {
     }
     let [mut spilled, mut saved, mut restored] = [BitArray::<[u64; 4]>::ZERO; 3];
     let mut found = Vec::new();
+    // Whether EXEC was last set from a mask of all lanes.
     let mut whole_wave = false;
     for instruction in instructions {
         use Opcode::*;

@@ -46,7 +46,7 @@ const ON_ENTRY: u32 = 1 << 31;
 /// Indices into `Ssa::chunks`.
 type ChunkTable = [u32; CHUNKS];
 
-/// Something for each slot that differs once the slot is written with another value.
+/// The entry of each slot. Two snapshots differ in a slot if it was given another value between them.
 pub type Snapshot = [u32; CHUNK * CHUNKS];
 
 pub struct Ssa {
@@ -75,10 +75,13 @@ impl Ssa {
         let unknown = ON_ENTRY | block.0;
         if let Some([first, others @ ..]) = preds {
             self.current = self.at_end[*first];
+            // A chunk that all predecessors share stays shared. In any other, a slot keeps its value only if they
+            // agree.
             for &pred in others {
                 for (mine, &theirs) in self.current.iter_mut().zip(&self.at_end[pred]) {
                     if *mine != theirs {
-                        let (a, b) = (self.chunks[*mine as usize], self.chunks[theirs as usize]);
+                        let a = self.chunks[*mine as usize];
+                        let b = self.chunks[theirs as usize];
                         *mine = self.chunks.len() as u32;
                         self.chunks.push(std::array::from_fn(|i| if a[i] == b[i] { a[i] } else { unknown }));
                     }
@@ -108,6 +111,7 @@ impl Ssa {
     #[inline]
     pub fn write(&mut self, slot: RegisterSlot, value: Value) {
         let chunk = &mut self.current[slot.0 as usize / CHUNK];
+        // The chunk is shared with an earlier block, so this block gets a copy to write to.
         if *chunk < self.owned {
             self.chunks.push(self.chunks[*chunk as usize]);
             *chunk = self.chunks.len() as u32 - 1;
@@ -140,10 +144,15 @@ impl Ssa {
     pub fn finish(mut self, function: &mut Function) {
         let mut live = function.table(false);
         let mut work = Vec::new();
-        function.values().filter(|&value| !function.op(value).is_pure()).for_each(|value| work.push(value));
+        function.values().filter(|&value| !function.op(value).is_pure()).for_each(|value| {
+            work.push(value);
+        });
         while let Some(value) = work.pop() {
+            // The operands of the phi are what the register holds at the end of each predecessor. Those may be new
+            // register values, which the loop reaches in their turn.
             if function.op(value) == Op::Register {
-                let (block, slot) = (function.block(value), RegisterSlot(function.attr(value) as u16));
+                let block = function.block(value);
+                let slot = RegisterSlot(function.attr(value) as u16);
                 let preds = function.blocks[block].preds.clone();
                 let mut operand = |&pred: &Block| self.value(function, self.entry(&self.at_end[pred], slot), slot);
                 let args: SmallVec<[Value; 4]> = preds.iter().map(&mut operand).collect();
@@ -152,7 +161,11 @@ impl Ssa {
                 live.resize(function.value_count(), false);
             }
             for &arg in function.args(value) {
-                if !std::mem::replace(&mut live[arg], true) && function.op(arg).is_pure() {
+                if live[arg] {
+                    continue;
+                }
+                live[arg] = true;
+                if function.op(arg).is_pure() {
                     work.push(arg);
                 }
             }

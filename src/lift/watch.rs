@@ -78,7 +78,8 @@ impl<'b> Lifter<'b> {
     #[cold]
     fn watch_nan(&mut self, instruction: &Instruction, exec: Sym<'b>, old: Option<Sym<'b>>) {
         let (Operand::Vgpr(number), Some(old)) = (instruction.dst, old) else { return };
-        let (b, new) = (self.b, self.whole_vgpr(number));
+        let b = self.b;
+        let new = self.whole_vgpr(number);
         let half_is_nan = |shift| b.b32(0x7c00).ult(new.field(shift, 15));
         // One half keeps whatever it held.
         let half_became_nan = |shift| half_is_nan(shift).and(new.field(shift, 16).ne(old.field(shift, 16)));

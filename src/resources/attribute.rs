@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::base_address;
 use super::resolve::Resolved;
+use crate::isa::v_sharp::base_address;
 
 /// A vertex attribute. Give each a vertex binding of its own, with an attribute offset of 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,7 +22,8 @@ impl ResourcePlan {
         instruction: impl Fn(u32) -> String,
     ) -> String {
         let mut users = vec![BTreeSet::new(); self.descriptors.len()];
-        let (mut untraced, mut by_address) = (BTreeSet::new(), BTreeSet::new());
+        let mut untraced = BTreeSet::new();
+        let mut by_address = BTreeSet::new();
         for value in function.values() {
             let pc = function.pc(value);
             for (_, operands) in descriptor_operands(function, value) {

@@ -11,20 +11,35 @@ use crate::isa::t_sharp;
 use crate::texture::{IMAGE_KEY, SAMPLER_KEY, refusal};
 
 /// The words of a T# that its part of the key has.
-const KEYED_WORDS: [usize; 3] = [1, 3, 5];
-/// In the last of those: no op can use the image on the CPU.
-pub const REFUSED: u32 = 1 << 31;
+const KEYED_WORDS: [usize; 3] = [t_sharp::FORMAT.dword, t_sharp::TYPE.dword, t_sharp::MAX_MIP.dword];
+/// A flag in the last of those words: no op can use the image on the CPU.
+const REFUSED: u32 = 1 << 31;
 
 #[inline]
 pub fn image_key(words: &[u32; 8], for_cpu: bool) -> [u32; 3] {
     let Some(format) = t_sharp::format(words) else { return [0; 3] };
     if !for_cpu {
-        let swizzles = t_sharp::DST_SEL.mask() | t_sharp::BORDER_SWIZZLE.mask();
-        return [words[1] & t_sharp::FORMAT.mask(), words[3] & (t_sharp::TYPE.mask() | swizzles), 0];
+        let view =
+            t_sharp::TYPE.isolate(words) | t_sharp::DST_SEL.isolate(words) | t_sharp::BORDER_SWIZZLE.isolate(words);
+        return [t_sharp::FORMAT.isolate(words), view, 0];
     }
     let mut key = KEYED_WORDS.map(|index| words[index] & IMAGE_KEY[index]);
     key[2] |= if refusal(words, format).is_some() { REFUSED } else { 0 };
     key
+}
+
+/// The T# that has the fields of this part of a key, and zeros for the rest.
+pub fn image_words(part: &[u32]) -> [u32; 8] {
+    let mut words = [0; 8];
+    for (index, &word) in KEYED_WORDS.into_iter().zip(part) {
+        words[index] = word;
+    }
+    words
+}
+
+/// Whether the result of [`image_words`] says that the CPU refuses the image.
+pub fn is_refused(words: &[u32; 8]) -> bool {
+    words[KEYED_WORDS[2]] & REFUSED != 0
 }
 
 #[inline]

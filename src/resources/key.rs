@@ -3,9 +3,9 @@
 //! A key holds no address and no size, only facts about them that rarely change, such as their alignment. Fields that
 //! the shader cannot observe are left out, so that they make no new keys.
 
-use super::plan::{BufferUses, ResourcePlan, TracedDescriptor, base_address, scalar_size};
+use super::plan::{BufferUses, ResourcePlan, TracedDescriptor};
 use crate::ir::{Function, Op, Value};
-use crate::isa::v_sharp::{self, bounds};
+use crate::isa::v_sharp::{self, base_address, bounds, scalar_size};
 
 /// The formats, strides and kinds of one shader's resources, and which of them overlap. Code made for a key is right for
 /// all resources that resolve to it.
@@ -33,7 +33,7 @@ pub const HEADER_WORDS: usize = 3;
 
 /// Every buffer starts where its range does.
 pub const BUFFERS_ALIGNED: u32 = 1;
-/// So does every pointer.
+/// Every pointer starts where its range does.
 pub const POINTERS_ALIGNED: u32 = 2;
 /// Every buffer starts at a multiple of 4.
 pub const DWORDS_ALIGNED: u32 = 4;
@@ -105,24 +105,32 @@ impl BufferShape {
 
     #[inline]
     pub fn new(words: &[u32; 4], uses: &BufferUses) -> Self {
-        const LOWEST_FORMAT: u32 = 1 << v_sharp::FORMAT.shift;
-        const SWIZZLED: u32 = v_sharp::SWIZZLE_ENABLE.mask();
-        const ADDS_LANE: u32 = v_sharp::ADD_TID_ENABLE.mask();
-        let (records, is_swizzled) = (v_sharp::NUM_RECORDS.get(words), uses.vector && words[1] & SWIZZLED != 0);
-        if is_swizzled && words[3] & ADDS_LANE != 0 && !uses.scalar && !uses.formatted {
-            return Self([SWIZZLED, ADDS_LANE]);
+        use v_sharp::{ADD_TID_ENABLE, DST_SEL, FORMAT, INDEX_STRIDE, NUM_RECORDS, OOB_SELECT, STRIDE, SWIZZLE_ENABLE};
+        const LOWEST_FORMAT: u32 = 1 << FORMAT.shift;
+        let records = NUM_RECORDS.get(words);
+        // The scalar unit ignores the swizzle.
+        let is_swizzled = uses.vector && SWIZZLE_ENABLE.is_set(words);
+        // Such a V# stands for scratch, where none of its other fields counts.
+        if is_swizzled && ADD_TID_ENABLE.is_set(words) && !uses.scalar && !uses.formatted {
+            return Self([SWIZZLE_ENABLE.mask(), ADD_TID_ENABLE.mask()]);
         }
-        let mut layout = words[1] & v_sharp::STRIDE.mask() | if is_swizzled { SWIZZLED } else { 0 };
-        let mut access = words[3] & (ADDS_LANE | v_sharp::OOB_SELECT.mask());
+
+        // Keep the fields that these uses can observe.
+        let mut layout = STRIDE.isolate(words);
+        let mut access = ADD_TID_ENABLE.isolate(words) | OOB_SELECT.isolate(words);
         if uses.formatted {
-            access |= words[3] & (v_sharp::FORMAT.mask() | v_sharp::DST_SEL.mask());
-        } else if v_sharp::FORMAT.get(words) != 0 {
+            access |= FORMAT.isolate(words) | DST_SEL.isolate(words);
+        } else if FORMAT.is_set(words) {
+            // Other accesses only ask whether there is a format, so one stands for all.
             access |= LOWEST_FORMAT;
         }
         if is_swizzled {
-            access |= words[3] & v_sharp::INDEX_STRIDE.mask();
+            layout |= SWIZZLE_ENABLE.mask();
+            access |= INDEX_STRIDE.isolate(words);
         }
-        let is_raw = v_sharp::OOB_SELECT.get(words) == bounds::RAW && !is_swizzled;
+
+        // The flags say what bounds checks may assume about the size, which is not in the key itself.
+        let is_raw = OOB_SELECT.get(words) == bounds::RAW && !is_swizzled;
         let counts_bytes = if uses.vector { is_raw && (!uses.scalar || scalar_size(words) == records) } else { true };
         if records == 0 {
             layout |= Self::EMPTY;
@@ -138,6 +146,11 @@ impl BufferShape {
             layout |= if zeros < 2 { 0 } else { zeros << Self::GRANULE_SHIFT };
         }
         Self([layout, if uses.vector { access } else { 0 }])
+    }
+
+    /// A V# with its fields. The address and the size in it mean nothing.
+    pub fn words(self) -> [u32; 4] {
+        [0, self.0[0], 0, self.0[1]]
     }
 
     pub fn has(self, flag: u32) -> bool {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::GuestMemory;
 use super::texture_uses::TextureUses;
 use crate::ir::{Known, Op, Type, Value, eval};
-use crate::isa::v_sharp::{BASE_HIGH, NUM_RECORDS, STRIDE};
+use crate::isa::v_sharp::{base_address, scalar_size};
 
 /// The index of a dword that the plan works on.
 pub type PlanSlot = u32;
@@ -131,7 +131,8 @@ pub struct BufferUses {
     pub record_end: u32,
     /// The largest `soffset` of a vector access, or `u32::MAX` if one varies.
     pub soffset: u32,
-    /// The most bytes that an access could check at once, if the size were a multiple of that.
+    /// The widest power of two, in bytes, that an access could check with one compare if the size of the buffer were a
+    /// multiple of it.
     pub granule: u32,
 }
 
@@ -142,18 +143,9 @@ pub struct PointerLoad {
     pub offset: u32,
 }
 
-/// A V#'s address.
-pub fn base_address(words: &[u32; 4]) -> u64 {
-    u64::from(BASE_HIGH.get(words)) << 32 | u64::from(words[0])
-}
-
-/// How many bytes of a V# the scalar unit can reach.
-pub fn scalar_size(words: &[u32; 4]) -> u32 {
-    NUM_RECORDS.get(words).saturating_mul(STRIDE.get(words).max(1))
-}
-
 impl ResourcePlan {
-    /// What code that is made for a key asks of the embedder, if a descriptor depends on guest memory.
+    /// What the embedder has to guarantee for code that is specialized to a key, if any descriptor is read from guest
+    /// memory.
     pub fn assumption(&self) -> Option<&'static str> {
         let reads_memory = self.steps.iter().any(|(step, _)| !matches!(step, PlanStep::Compute { .. }));
         reads_memory.then_some(
@@ -195,7 +187,7 @@ impl ResourcePlan {
         for &(ref step, first) in &self.steps {
             let first = first as usize;
             match *step {
-                // Every scalar load aligns its pointer like this.
+                // Every scalar load aligns its pointer with an `and`, so that op gets a path without `eval`.
                 PlanStep::Compute { op: Op::And, args: [Some((_, a)), Some((_, b)), _], .. } => {
                     let bits = join(slots, a) & join(slots, b);
                     split(slots, first, bits);
@@ -227,6 +219,7 @@ impl PlanStep {
                 let [low, high, records] = descriptor.map(|slot| slots[slot as usize]);
                 let words = [low, high, records, 0];
                 let offset = slots[offsets[0] as usize].saturating_add(slots[offsets[1] as usize]);
+                // Only the dwords inside the buffer are read. The slots of the rest stay zero, as the hardware gives.
                 let inside = (scalar_size(&words).saturating_sub(offset) / 4).min(dwords.into());
                 ((base_address(&words) & !3) + u64::from(offset), inside as usize)
             }
@@ -242,7 +235,7 @@ fn join(slots: &[u32], [low, high]: SlotPair) -> u64 {
 #[inline]
 fn read(memory: &mut impl GuestMemory, address: u64, dwords: &mut [u32]) {
     if !dwords.is_empty() && !memory.read(address, bytemuck::cast_slice_mut(dwords)) {
-        // Some of them may still be there.
+        // The read failed as a whole. Some of its dwords may be mapped all the same, so each is tried alone.
         for (index, dword) in (0..).zip(dwords) {
             if !memory.read(address.wrapping_add(4 * index), bytemuck::bytes_of_mut(dword)) {
                 *dword = 0;

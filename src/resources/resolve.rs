@@ -8,7 +8,7 @@ use super::key::{
     SAMPLING_KNOWN, UNTRACED,
 };
 use super::plan::{
-    self, BufferUses, CODE_ADDRESS, DescriptorKind, MOST_WORDS, ResourcePlan, TracedDescriptor, USER_DATA_SLOTS,
+    BufferUses, CODE_ADDRESS, DescriptorKind, MOST_WORDS, ResourcePlan, TracedDescriptor, USER_DATA_SLOTS,
 };
 use super::texture_uses::{TextureUses, general_refusal};
 use crate::error::{Error, Result};
@@ -173,7 +173,10 @@ impl ResourcePlan {
         };
         found.resize(self.descriptors.len(), nothing);
         runtime_words.resize(self.descriptors.len(), [0; 2]);
-        let (slots, key, low_bits) = (&slots[..], &mut key[..], u64::from(alignment.max(8) - 1));
+        let slots = &slots[..];
+        let key = &mut key[..];
+        let low_bits = u64::from(alignment.max(8) - 1);
+        // Each flag of alignment starts out set, and the first descriptor that breaks it clears it.
         let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED | DWORDS_ALIGNED | alignment.ilog2() << ALIGNMENT_SHIFT;
         for ((descriptor, found), runtime_words) in self.descriptors.iter().zip(found).zip(runtime_words) {
             let words: [u32; 4] = std::array::from_fn(|index| slots[descriptor.words[index] as usize]);
@@ -181,7 +184,7 @@ impl ResourcePlan {
             found.words[..4].copy_from_slice(&words);
             let (address, size, aligned) = if descriptor.kind == DescriptorKind::Buffer {
                 key[descriptor.key_start..][..2].copy_from_slice(&BufferShape::new(&words, &descriptor.uses).0);
-                (plan::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
+                (v_sharp::base_address(&words), reach(&words, &descriptor.uses), BUFFERS_ALIGNED)
             } else if descriptor.kind == DescriptorKind::Pointer {
                 (u64::from(words[1]) << 32 | u64::from(words[0]), descriptor.uses.constant_end, POINTERS_ALIGNED)
             } else {
@@ -189,6 +192,7 @@ impl ResourcePlan {
                 *runtime_words = [0; 2];
                 continue;
             };
+            // A range has to start at a multiple of the alignment, so the buffer may start a little way into it.
             let skew = address & low_bits;
             if skew != 0 && size != 0 {
                 flags &= !(aligned | if skew % 4 == 0 { 0 } else { DWORDS_ALIGNED });
@@ -197,7 +201,7 @@ impl ResourcePlan {
             // Addresses are rounded down to a dword.
             found.reach =
                 if size == 0 { [0; 2] } else { [address & !3, address.saturating_add(u64::from(size) + 3) & !3] };
-            *runtime_words = [skew as u32, words[2]];
+            *runtime_words = [skew as u32, v_sharp::NUM_RECORDS.get(&words)];
         }
         key[..HEADER_WORDS].copy_from_slice(&[flags, self.tag[0], self.tag[1]]);
     }
@@ -210,26 +214,31 @@ impl ResourcePlan {
             let Range { start, end } = memory_bound(&image.words);
             image.reach = [start, end];
         }
+        // With too many pairs to compare, the safe answer is that everything overlaps.
         let is_too_many = self.written.len() * (found.len() + self.steps.len()) > MAX_COMPARISONS;
         key.resize(self.key_length(), if is_too_many { u32::MAX } else { 0 });
         let mut is_overwritten = is_too_many && self.is_late.contains(&true);
         let overlapping = &mut key[self.key_words..];
-        for &written in if is_too_many { &[] } else { &self.written[..] } {
+        let compared = if is_too_many { &[] } else { &self.written[..] };
+        for &written in compared {
             let [start, end] = found[written as usize].reach;
             let mut mark = |other: u32, [first, after]: [u64; 2]| {
                 let overlaps = other != written && start.max(first) < end.min(after);
-                for range in [written, other].into_iter().filter(|_| overlaps) {
-                    overlapping[range as usize / 32] |= 1 << (range % 32);
+                if overlaps {
+                    for range in [written, other] {
+                        overlapping[range as usize / 32] |= 1 << (range % 32);
+                    }
                 }
                 overlaps
             };
             for (other, found) in (0..).zip(found.iter()) {
                 mark(other, found.reach);
             }
+            // The tables that descriptors are read from count as one more range.
             for ((step, _), &is_late) in self.steps.iter().zip(&self.is_late) {
                 let (address, dwords) = step.source(slots);
-                is_overwritten |=
-                    mark(self.table_range(), [address, address.saturating_add(4 * dwords as u64)]) && is_late;
+                let is_written = mark(self.table_range(), [address, address.saturating_add(4 * dwords as u64)]);
+                is_overwritten |= is_written && is_late;
             }
         }
         if is_overwritten {
@@ -271,10 +280,11 @@ fn classify_texture(
 fn reach(words: &[u32; 4], uses: &BufferUses) -> u32 {
     let (records, stride) = (v_sharp::NUM_RECORDS.get(words), v_sharp::STRIDE.get(words));
     let records_and = |end: u32| (records - 1).saturating_mul(stride).saturating_add(end);
-    let is_swizzled = v_sharp::SWIZZLE_ENABLE.get(words) != 0;
+    let is_swizzled = v_sharp::SWIZZLE_ENABLE.is_set(words);
     let vector = match v_sharp::OOB_SELECT.get(words) {
         _ if !uses.vector || records == 0 => 0,
-        _ if is_swizzled && v_sharp::ADD_TID_ENABLE.get(words) != 0 => 0,
+        // This is scratch, which lies in no buffer.
+        _ if is_swizzled && v_sharp::ADD_TID_ENABLE.is_set(words) => 0,
         _ if is_swizzled => u32::MAX,
         bounds::RAW => records,
         bounds::INDEX => records_and(uses.record_end),
@@ -282,5 +292,5 @@ fn reach(words: &[u32; 4], uses: &BufferUses) -> u32 {
         bounds::INDEX_AND_OFFSET => records_and(uses.record_end.min(uses.soffset.saturating_add(stride + 15))),
         _ => u32::MAX,
     };
-    vector.max(if uses.scalar { plan::scalar_size(words) } else { 0 })
+    vector.max(if uses.scalar { v_sharp::scalar_size(words) } else { 0 })
 }

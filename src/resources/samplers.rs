@@ -8,14 +8,11 @@ use crate::texture::KeyedSampler;
 /// A bit for each `CLAMP` mode that Vulkan lacks: the two that stop half-way into the border, and the one that mirrors
 /// once before it.
 const FOREIGN_MODES: u32 = 1 << 4 | 1 << 5 | 1 << 7;
-const CLAMP_TO_BORDER: u32 = 6;
-const OPAQUE_BLACK: u32 = 1;
-const BORDER_FROM_TABLE: u32 = 3;
 
 /// Whether it may read an image in another format than the image's own.
 #[inline]
 pub fn changes_gamma(words: &[u32; 4]) -> bool {
-    words[0] & (FORCE_DEGAMMA.mask() | SKIP_DEGAMMA.mask()) != 0
+    FORCE_DEGAMMA.is_set(words) || SKIP_DEGAMMA.is_set(words)
 }
 
 /// Whether no `VkSampler` filters an image of that shape like this S#.
@@ -25,9 +22,11 @@ pub fn needs_software(words: &[u32; 4], dim: Dim) -> bool {
         let mode = axis.get(words);
         FOREIGN_MODES >> mode & 1 != 0 || mode == CLAMP_TO_BORDER && BORDER.get(words) == BORDER_FROM_TABLE
     };
+    // Vulkan filters all axes alike. Halving `Z_FILTER` gives 1 for linear, like bit 0 of the other filters.
     let z_filter = Z_FILTER.get(words);
     let differs = |filter: DescriptorField| filter.get(words) & 1 != z_filter >> 1;
-    words[0] & (UNNORMALIZED.mask() | REDUCTION.mask()) != 0
+    UNNORMALIZED.is_set(words)
+        || REDUCTION.is_set(words)
         || CLAMP[..dim.gradient_components().into()].iter().any(is_foreign)
         || (dim == Dim::Cube && DISABLE_CUBE_WRAP.get(words) != 0)
         || (dim == Dim::D3 && z_filter != 0 && (differs(MIN_FILTER) || differs(MAG_FILTER)))

@@ -58,13 +58,15 @@ pub fn trace(function: &mut Function) -> ResourcePlan {
         let has_traced_descriptor = function.args(value).get(1).is_some_and(|&word| function.op(word) == Op::Traced);
         writes_memory(function, value) && !has_traced_descriptor
     };
-    match last_load.filter(|&last| last >= late).map(|last| (last, ProgramPoint::after(function, is_untraced))) {
-        Some((last, unknown)) if last >= unknown => {
-            strip_traces(function);
-            trace_before(function, late, unknown).0
-        }
-        _ => plan,
+    // The plan stands unless one of its loads may follow a write that is not traced. Then tracing starts again, and
+    // stops at the first place that may follow such a write.
+    let Some(last_load) = last_load.filter(|&last| last >= late) else { return plan };
+    let unknown = ProgramPoint::after(function, is_untraced);
+    if last_load < unknown {
+        return plan;
     }
+    strip_traces(function);
+    trace_before(function, late, unknown).0
 }
 
 /// Traces through the loads that come before `end`. Also gives the place of the last that the plan makes.
@@ -82,6 +84,7 @@ fn trace_before(
         inserted: Vec::new(),
         function,
     };
+    // First find what each value is known from. Operands come before their users, and a phi is never known.
     let mut sites = Vec::new();
     for value in tracer.function.values() {
         let op = tracer.function.op(value);
@@ -126,7 +129,9 @@ impl ProgramPoint {
         let Some((index, first)) = sites().enumerate().find(|&(_, site)| is_write(site) || may_wait(site)) else {
             return Self::NEVER;
         };
-        let (block, loops) = (function.block(first), Loops::new(function));
+        // Within a loop, even the instructions before it may come after it.
+        let block = function.block(first);
+        let loops = Loops::new(function);
         if loops.innermost(block).is_some() { Self(loops.earliest_after(block), 0) } else { Self(block, index + 1) }
     }
 }
@@ -162,7 +167,8 @@ struct Choice {
 impl DescriptorTracer<'_> {
     fn needs_of(&self, value: Value) -> KnownFrom {
         let function = &*self.function;
-        let (op, attr) = (function.op(value), function.attr(value));
+        let op = function.op(value);
+        let attr = function.attr(value);
         let own = match op {
             Op::Input if matches!(Input::from_attr(attr).0, Input::UserData | Input::CodeAddress) => {
                 KnownFrom::Registers
@@ -183,7 +189,11 @@ impl DescriptorTracer<'_> {
         let words = Words::from_slice(&self.function.args(site)[operands.clone()]);
         let mut choice = Choice { kind, budget: MOST_CHOICES, set: SmallVec::new(), phis: Vec::new() };
         let inserted = self.inserted.len();
-        let Some(number) = self.number(&mut choice, &words, site) else { return self.inserted.truncate(inserted) };
+        let Some(number) = self.number(&mut choice, &words, site) else {
+            // The operand stays untraced, and what was made for it is never listed in a block.
+            self.inserted.truncate(inserted);
+            return;
+        };
         for &descriptor in &choice.set {
             let TracedDescriptor { uses, texture_uses, .. } = &mut self.plan.descriptors[descriptor as usize];
             uses.written |= writes_memory(self.function, site);
@@ -203,6 +213,8 @@ impl DescriptorTracer<'_> {
         choice.budget = choice.budget.checked_sub(1)?;
         let function = &*self.function;
         let unknown = || words.iter().copied().filter(|&word| self.needs[word] == KnownFrom::Running);
+        // Words that a select chooses are split into the descriptor of each side, and a select chooses between their
+        // numbers.
         if let Some([condition, ..]) = unknown().find_map(|word| function.matches::<3>(word, Op::Select)) {
             let [yes, no] = [1, 2].map(|side| -> Words {
                 let pick = |&word| function.matches::<3>(word, Op::Select).filter(|args| args[0] == condition);
@@ -214,6 +226,8 @@ impl DescriptorTracer<'_> {
         if unknown().any(|word| function.op(word) != Op::Phi) {
             return None;
         }
+        // With no unknown word left this is one descriptor. Otherwise the latest block with one of the phis is split
+        // into its edges.
         let Some(block) = unknown().map(|phi| function.block(phi)).max() else {
             let descriptor = self.descriptor(choice.kind, words);
             if !choice.set.contains(&descriptor) {
@@ -221,6 +235,7 @@ impl DescriptorTracer<'_> {
             }
             return Some(self.function.constant(Type::B32, descriptor.into()));
         };
+        // A loop leads back to words that already have their phi.
         if let Some((_, phi)) = choice.phis.iter().find(|(seen, _)| seen == words) {
             return Some(*phi);
         }
@@ -242,7 +257,8 @@ impl DescriptorTracer<'_> {
     }
 
     fn insert(&mut self, before: Value, op: Op, attr: u32, args: &[Value]) -> Value {
-        let (block, pc) = (self.function.block(before), self.function.pc(before));
+        let block = self.function.block(before);
+        let pc = self.function.pc(before);
         let value = self.function.create(op, Type::B32, attr, args, block, pc);
         self.inserted.push((before, value));
         value
@@ -277,7 +293,8 @@ impl DescriptorTracer<'_> {
         {
             return;
         }
-        let (address, bytes) = (function.arg(load, 1), Access::from_attr(function.attr(load)).bytes);
+        let address = function.arg(load, 1);
+        let bytes = Access::from_attr(function.attr(load)).bytes;
         let (base, offset) = match split_offset(function, address) {
             (base, offset) if offset < POINTER_REACH && offset % 4 == 0 => (base, offset as u32),
             _ => (address, 0),
@@ -291,6 +308,7 @@ impl DescriptorTracer<'_> {
 
     /// Makes the plan compute a value that does not need the shader to run.
     fn locate(&mut self, wanted: Value) -> SlotPair {
+        // A value stays on the stack until all of its inputs have slots. A long chain could overflow a recursion.
         let mut pending: SmallVec<[Value; 16]> = smallvec![wanted];
         while let Some(&value) = pending.last() {
             if self.halves.contains_key(&value) {
@@ -312,7 +330,8 @@ impl DescriptorTracer<'_> {
 
     /// What the plan computes a value from.
     fn inputs(&self, value: Value) -> SmallVec<[Value; 5]> {
-        let (function, args) = (&*self.function, self.function.args(value));
+        let function = &*self.function;
+        let args = self.function.args(value);
         match function.op(value) {
             Op::Load => smallvec![load_address(function, value).0],
             Op::BufferLoad => [1, 2, 3, OFFSET, SOFFSET].iter().map(|&index| args[index]).collect(),
@@ -323,7 +342,9 @@ impl DescriptorTracer<'_> {
 
     fn compute(&mut self, value: Value, inputs: &[SlotPair]) -> SlotPair {
         let function = &*self.function;
-        let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
+        let op = function.op(value);
+        let ty = function.ty(value);
+        let attr = function.attr(value);
         let (step, dwords) = match op {
             Op::Const => {
                 let bits = function.bits(value).unwrap_or_default();
@@ -348,7 +369,8 @@ impl DescriptorTracer<'_> {
                 (PlanStep::Load { base: inputs[0], offset: load_address(function, value).1, dwords }, dwords)
             }
             Op::BufferLoad => {
-                let (slot, dwords) = (|index: usize| inputs[index][0], BufferAccess::from_attr(attr).bytes as u8 / 4);
+                let slot = |index: usize| inputs[index][0];
+                let dwords = BufferAccess::from_attr(attr).bytes as u8 / 4;
                 (PlanStep::BufferLoad { descriptor: [0, 1, 2].map(slot), offsets: [3, 4].map(slot), dwords }, dwords)
             }
             _ => {
@@ -379,7 +401,9 @@ impl DescriptorTracer<'_> {
             let position = ProgramPoint(self.function.block(site), index);
             let step = plan.steps.partition_point(|&(_, first)| first <= slot) - 1;
             plan.is_late[step] |= position >= late;
-            plan.table_loads.extend((self.function.op(site) == Op::Load).then_some(site));
+            if self.function.op(site) == Op::Load {
+                plan.table_loads.push(site);
+            }
             last = Some(position);
         }
         plan.table_loads.sort_unstable();
@@ -401,7 +425,11 @@ impl DescriptorTracer<'_> {
                 for &(_, new) in self.inserted[first..].iter().take_while(|&&(before, _)| before == old) {
                     let is_phi = function.op(new) == Op::Phi;
                     let data = &mut function.blocks[block];
-                    if is_phi { &mut data.phis } else { &mut data.insts }.push(new);
+                    if is_phi {
+                        data.phis.push(new);
+                    } else {
+                        data.insts.push(new);
+                    }
                 }
                 function.blocks[block].insts.push(old);
             }

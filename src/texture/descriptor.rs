@@ -59,7 +59,7 @@ impl<W: Word> KeyedImage<W> {
     }
 
     fn is(&self, dims: &[Dim]) -> W {
-        let set: u32 = dims.iter().map(|&dim| 0x100 << dim as u32).sum();
+        let set: u32 = dims.iter().map(|&dim| 1 << (t_sharp::FIRST_TYPE + dim as u32)).sum();
         self.words[0].b32(set).shr(self.field(t_sharp::TYPE)).bit(0)
     }
 
@@ -70,7 +70,7 @@ impl<W: Word> KeyedImage<W> {
 
     /// Whether it describes an image at all.
     pub fn exists(&self) -> W {
-        self.field(t_sharp::TYPE).ugt(7).and(self.flag(t_sharp::FORMAT))
+        self.field(t_sharp::TYPE).ugt(t_sharp::FIRST_TYPE - 1).and(self.flag(t_sharp::FORMAT))
     }
 
     pub fn is_3d(&self) -> W {

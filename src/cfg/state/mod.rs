@@ -84,12 +84,16 @@ impl KnownValues {
     }
 
     fn set(&mut self, location: Location, value: PossibleValues) {
+        // EXEC and `null` are never followed. Once much is known, plain numbers in lanes are dropped to leave room for
+        // addresses.
         let untracked = match location {
             Location::Sgpr(register) => register >= sgpr::NULL,
             _ => value.is_number() && self.known.len() > MAX_LANES,
         };
         match (self.known.binary_search_by_key(&location, |entry| entry.0), untracked || value.is_unknown()) {
-            (Ok(index), true) => drop(self.known.remove(index)),
+            (Ok(index), true) => {
+                self.known.remove(index);
+            }
             (Ok(index), false) => self.known[index].1 = value,
             (Err(_), true) => {}
             (Err(index), false) => self.known.insert(index, (location, value)),
@@ -98,6 +102,7 @@ impl KnownValues {
 
     /// Gives an SGPR a new value, and forgets each fact that spoke of its old one.
     fn write(&mut self, register: u8, value: PossibleValues) {
+        // Writing back the entry value that it still holds changes nothing.
         if value == PossibleValues::entry(register) && value == self.get(Location::Sgpr(register)) {
             return;
         }
@@ -169,6 +174,7 @@ impl KnownValues {
         self.has_all_lanes &= other.has_all_lanes;
         self.stores_astray = [0, 1].map(|kind| self.stores_astray[kind] || other.stores_astray[kind]);
         let mut changed = before != (self.scc, self.signs.len(), self.has_all_lanes, self.stores_astray);
+        // A location that either path does not know is dropped.
         self.known.retain_mut(|(location, value)| {
             let joined = value.union(&other.get(*location));
             if joined != *value {

@@ -56,6 +56,7 @@ impl KnownValues {
         if is_scalar_alu && (row.name.contains("exec") || row.name.starts_with("s_subvector")) {
             self.has_all_lanes = false;
         }
+        // Spills are saved under an EXEC of all ones, so the two ways of setting that are recognised.
         let fills_exec = match instruction.opcode {
             s_or_saveexec_b32 | s_or_saveexec_b64 => true,
             s_mov_b32 | s_mov_b64 => instruction.dst == Operand::EXEC,
@@ -142,6 +143,8 @@ impl KnownValues {
         if address.base != ValueBase::CodeLow || address.is_guess {
             return None;
         }
+        // Try every offset with every term, and note which values the carry takes. A sum that leaves the code tells
+        // nothing.
         let mut seen = [false; 2];
         for (offset, term) in address.set.iter().flat_map(|offset| terms.iter().map(move |term| (offset, term))) {
             for carry_in in carries_in.iter() {
@@ -166,7 +169,8 @@ impl KnownValues {
         let subtracts = instruction.opcode == s_subb_u32;
         let [a, b, _] = instruction.src;
         let (base, term) = if subtracts || self.read(b).is_number() { (a, b) } else { (b, a) };
-        let (base, change) = (self.read(base), self.read(term).add(&PossibleValues::number(self.scc_values())));
+        let base = self.read(base);
+        let change = self.read(term).add(&PossibleValues::number(self.scc_values()));
         if base.base != ValueBase::CodeHigh {
             return if subtracts { base.subtract(&change) } else { base.add(&change) };
         }
@@ -177,7 +181,7 @@ impl KnownValues {
         if is_sign || change.constant() == Some(0) { base } else { PossibleValues::UNKNOWN }
     }
 
-    /// The pair of SGPRs of which the instruction makes the second the sign extension of the first.
+    /// If the instruction leaves one SGPR as the sign extension of another, the other and then that one.
     fn sign_in_result(&self, instruction: &Instruction, code: &[u8]) -> Option<[u8; 2]> {
         let Operand::Sgpr(first @ ..sgpr::M0) = instruction.dst else { return None };
         let [a, b, _] = instruction.src;
@@ -215,9 +219,12 @@ impl KnownValues {
             let entries = address.offsets(code.len().saturating_sub(3)).map(|offset| word(code, offset));
             return PossibleValues::number(NumberSet::collect(entries)).guessed_if(address.is_guess);
         }
-        let (row, [first, second, _]) = (instruction.row(), instruction.src);
+        let row = instruction.row();
+        let [first, second, _] = instruction.src;
         let (a, b) = (self.read_dword(first, row.src[0], dword), self.read_dword(second, row.src[1], dword));
-        let (first, second, own) = (first.dword(dword), second.dword(dword), instruction.dst.dword(dword));
+        let first = first.dword(dword);
+        let second = second.dword(dword);
+        let own = instruction.dst.dword(dword);
         match (instruction.opcode, dword) {
             (s_mov_b32 | s_mov_b64 | s_movk_i32, _) => a,
             (s_cmov_b32 | s_cmov_b64 | s_cmovk_i32, _) => {

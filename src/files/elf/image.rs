@@ -45,10 +45,13 @@ impl LoadedImage {
             .collect();
         loaded.sort_by_key(|section| section.kind() != SectionKind::Text);
         let lowest = loaded.iter().map(ObjectSection::address).min().unwrap_or_default();
+        // A file that is linked at a high address is moved down, so that the image does not start with a huge gap.
         let base = if lowest > MAX_BYTES as u64 / 64 { lowest & !(SECTION_ALIGNMENT - 1) } else { 0 };
 
         let mut layout = SectionMap { sections: vec![None; elf.elf_section_table().len()] };
-        let (mut bytes, mut end, mut copied) = (Vec::new(), 0u64, 0);
+        let mut bytes = Vec::new();
+        let mut end = 0u64;
+        let mut copied = 0;
         for section in &loaded {
             let data = section.data().map_err(damaged)?;
             let start = if is_linked { section.address() - base } else { end.next_multiple_of(SECTION_ALIGNMENT) };
@@ -64,7 +67,8 @@ impl LoadedImage {
             layout.sections[section.index().0] = Some((start as u32, if is_linked { section.address() } else { 0 }));
         }
 
-        let (mut is_absolute, mut count) = (false, 0);
+        let mut is_absolute = false;
+        let mut count = 0;
         for section in loaded.iter().filter(|_| !is_linked) {
             let start = layout.sections[section.index().0].map_or(0, |(start, _)| start);
             for (offset, relocation) in section.relocations() {

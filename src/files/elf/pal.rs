@@ -9,7 +9,7 @@ use super::file::{self, Elf, number};
 use super::image::LoadedImage;
 use crate::error::Result;
 use crate::files::facts::Facts;
-use crate::files::found::{Found, place, refused, user_sgpr_bits, wave_size};
+use crate::files::found::{Found, refused, user_sgpr_bits, wave_size};
 use crate::guest::registers::Register::{self, *};
 use crate::guest::registers::fields::{
     baryc_cntl, col_format, compute_rsrc2, ps_in_control, ps_input, ps_input_cntl, rsrc1, rsrc1_vs, rsrc2, rsrc2_gs,
@@ -84,7 +84,7 @@ fn pack(map: &Value, fields: &[Field]) -> u32 {
 
 /// A field that the metadata has another name for.
 fn pack_as(map: &Value, name: &str, field: Field) -> u32 {
-    place(field, number(&map[name]).unwrap_or(0))
+    field.place(number(&map[name]).unwrap_or(0))
 }
 
 /// The eight parts of `field`, which are called `before`, a number from 0 to 7 and `after`.
@@ -151,7 +151,8 @@ fn named_registers(pipeline: &Value) -> Registers {
         ps_input_cntl::FP16_INTERP_MODE,
     ];
 
-    let (graphics, mut registers) = (&pipeline[".graphics_registers"], Registers::new());
+    let graphics = &pipeline[".graphics_registers"];
+    let mut registers = Registers::new();
     for &(register, name, fields) in MAPS.iter().filter(|(_, name, _)| graphics[*name].is_map()) {
         let map = &graphics[name];
         let numbered = match register {

@@ -15,6 +15,9 @@ const SPECIAL_REGISTERS: usize = 0x28;
 const CODE_SIZE: usize = 0x44;
 const SCRATCH_DWORDS: usize = 0x54;
 const KIND: usize = 0x5a;
+/// The addresses that the entries of the two tables count from.
+const FIRST_CONTEXT_REGISTER: u32 = 0xa000;
+const FIRST_SHADER_REGISTER: u32 = 0x2c00;
 
 fn damaged(detail: impl ToString) -> Error {
     refused("the PS5 shader header is damaged", detail)
@@ -43,7 +46,9 @@ pub fn read(text: &[u8], header: Option<&[u8]>) -> Result<Found> {
         Some(usize::try_from(offset.saturating_add(field as i64)).map_or(header.len(), |start| start.min(header.len())))
     };
     let facts = &mut shader.facts;
-    for (field, count, first) in [(CONTEXT_TABLE, context_count, 0xa000), (SHADER_TABLE, shader_count, 0x2c00)] {
+    for (field, count, first) in
+        [(CONTEXT_TABLE, context_count, FIRST_CONTEXT_REGISTER), (SHADER_TABLE, shader_count, FIRST_SHADER_REGISTER)]
+    {
         for entry in table(field).into_iter().flat_map(|start| (start..).step_by(8).take(count.into())) {
             if let Some(register) = word(entry)?.checked_add(first).and_then(Register::from_address) {
                 facts.registers.set(register, word(entry + 4)?);

@@ -36,7 +36,8 @@ pub fn has_end(code: &[u8]) -> bool {
 
 /// The order in which the groups can be a shader, if only one gives them an `s_endpgm`.
 pub fn order_by_end<'t>(groups: impl Iterator<Item = &'t str>) -> Option<Order> {
-    let (mut in_memory, mut as_numbers) = (Vec::new(), Vec::new());
+    let mut in_memory = Vec::new();
+    let mut as_numbers = Vec::new();
     for group in groups {
         append(&mut in_memory, group, Order::Memory);
         append(&mut as_numbers, group, Order::Number);

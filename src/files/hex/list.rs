@@ -232,7 +232,8 @@ impl ListReader {
         Ok(())
     }
 
-    /// A listing that follows control flow has gaps, and that of a draw starts again for its second shader.
+    /// Moves to the offset that a line gives. A listing that follows control flow has gaps, which are padded. In the
+    /// listing of a draw the offsets start again, and that begins a second shader.
     fn move_to(&mut self, offset: u64, line: usize) -> Result<()> {
         let length = self.code.len() as u64;
         let base = *self.base.get_or_insert(offset.wrapping_sub(length));

@@ -71,7 +71,8 @@ pub fn read(text: &str) -> Result<Option<Vec<u8>>> {
     };
     let code = fill(&rows, starts, order(&rows)?);
 
-    // Two stores to neighbouring offsets look like two rows, and one line of words looks like one.
+    // A list of words can pass for a table: one line has a first column, and two stores to neighbouring offsets have
+    // one that advances. An offset too small to be an instruction rules that out.
     let is_small = u64::from_str_radix(&first.offset, 16).is_ok_and(|offset| offset < LEAST_INSTRUCTION.into());
     let is_like_a_word = !is_small && !first.has_colon && first.offset.len() == first.groups[0].len();
     if is_certain && is_like_a_word && rows.len() == 1 {

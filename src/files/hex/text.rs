@@ -7,7 +7,8 @@ pub const COMMENT_MARKS: [&str; 3] = ["//", ";", "#"];
 /// What C and Rust allow after a number.
 const SUFFIXES: [&str; 7] = ["u32", "u8", "ull", "ul", "lu", "u", "l"];
 
-/// The bytes as lines of text without colours, unless they look like machine code, whose `s_endpgm` alone has two NULs.
+/// The bytes as lines of text, without a terminal's colours. `None` if they look like machine code, in which `s_endpgm`
+/// alone has two NULs.
 pub fn as_text(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = text.trim_end_matches('\0');
@@ -27,13 +28,15 @@ pub fn without_block_comments(text: &str) -> Result<String> {
         loop {
             if opened_in.is_some() {
                 let Some((_, after)) = rest.split_once("*/") else { break };
-                (opened_in, rest) = (None, after);
+                opened_in = None;
+                rest = after;
             }
             match rest.split_once("/*") {
                 // Inside a line's own comment it starts nothing.
                 Some((before, after)) if !before.contains("//") && !before.contains('#') => {
                     kept.extend([before, " "]);
-                    (opened_in, rest) = (Some(number), after);
+                    opened_in = Some(number);
+                    rest = after;
                 }
                 _ => {
                     kept.push_str(rest);

@@ -5,11 +5,11 @@
 
 use super::inference::Inference;
 use super::survey::usage;
-use crate::files::found::place;
 use crate::guest::registers::Register::*;
 use crate::guest::registers::fields::compute_rsrc2::{
     LDS_SIZE, TG_SIZE_EN, TGID_X_EN, TGID_Y_EN, TGID_Z_EN, TIDIG_COMP_CNT,
 };
+use crate::guest::registers::fields::compute_rsrc3;
 use crate::guest::registers::fields::rsrc2::{SCRATCH_EN, USER_SGPR};
 use crate::guest::target::WaveSize;
 use crate::isa::{Opcode, Operand};
@@ -23,7 +23,7 @@ const LDS_GRANULE: u32 = 512;
 /// The bits of `COMPUTE_PGM_RSRC2` that each hand out an SGPR.
 const SYSTEM_SGPRS: u32 =
     TGID_X_EN.mask() | TGID_Y_EN.mask() | TGID_Z_EN.mask() | TG_SIZE_EN.mask() | SCRATCH_EN.mask();
-const ALL_THREAD_IDS: u32 = place(TIDIG_COMP_CNT, 2);
+const ALL_THREAD_IDS: u32 = TIDIG_COMP_CNT.place(2);
 
 impl Inference<'_> {
     pub(super) fn compute(&mut self) {
@@ -60,7 +60,7 @@ impl Inference<'_> {
         if first_shared.is_some() {
             self.default_to(
                 ComputePgmRsrc3,
-                1,
+                compute_rsrc3::SHARED_VGPR_CNT.place(1),
                 "the wave's halves share eight VGPRs, after those of COMPUTE_PGM_RSRC1",
             );
         }
@@ -77,6 +77,7 @@ impl Inference<'_> {
         let mut end = survey.sgprs_read(MAX_USER_SGPRS + 5);
         let may_be_id = |number| survey.sgpr(number) & (usage::ADDRESS | usage::FLOAT) == 0;
         let is_scaled_id = |number| survey.group_ids.iter().flatten().any(|id| u32::from(id.sgpr) == number);
+        // The scratch offset comes last and the workgroup's information before it, so they are taken off the end first.
         let mut take_last = |how| {
             let is_it = end > 0 && survey.sgpr(end - 1) & how != 0 && !is_scaled_id(end - 1);
             end -= u32::from(is_it);
@@ -84,6 +85,8 @@ impl Inference<'_> {
         };
         let (has_scratch, has_info) = (take_last(usage::SCRATCH_OFFSET), take_last(usage::GROUP_INFO));
 
+        // The workgroup's ids start where the user data ends. The best sign is an SGPR that is scaled and added to the
+        // thread's id. Without one, the last SGPRs that are used as plain numbers are taken for the ids.
         let from_global_id = (0..).zip(survey.group_ids).find_map(|(axis, id)| {
             u32::from(id?.sgpr)
                 .checked_sub(axis)
@@ -98,13 +101,17 @@ impl Inference<'_> {
             self.assume("user_sgprs", format_args!("There are {user_sgprs} user SGPRs."));
         }
         let mut layout =
-            place(SCRATCH_EN, has_scratch.into()) | place(USER_SGPR, user_sgprs) | place(TG_SIZE_EN, has_info.into());
+            SCRATCH_EN.place(has_scratch.into()) | USER_SGPR.place(user_sgprs) | TG_SIZE_EN.place(has_info.into());
         for id in &[TGID_X_EN, TGID_Y_EN, TGID_Z_EN][..ids as usize] {
             layout |= id.mask();
         }
         let mut system = ["the workgroup's x", "its y", "its z"][..ids as usize].to_vec();
-        system.extend(has_info.then_some("the wave's index"));
-        system.extend(has_scratch.then_some("the scratch offset"));
+        if has_info {
+            system.push("the wave's index");
+        }
+        if has_scratch {
+            system.push("the scratch offset");
+        }
         self.assume(ComputePgmRsrc2.name(), format_args!("After the user SGPRs come: {}.", system.join(", ")));
         layout
     }
@@ -141,6 +148,6 @@ impl Inference<'_> {
             self.assume("lds_bytes", format_args!("A workgroup has {bytes} bytes of LDS."));
             bytes
         });
-        self.add_bits(ComputePgmRsrc2, place(LDS_SIZE, bytes.div_ceil(LDS_GRANULE).min(LDS_SIZE.of(u32::MAX))));
+        self.add_bits(ComputePgmRsrc2, LDS_SIZE.place(bytes.div_ceil(LDS_GRANULE).min(LDS_SIZE.of(u32::MAX))));
     }
 }

@@ -2,11 +2,11 @@
 
 use super::inference::Inference;
 use super::survey::usage;
-use crate::files::found::{place, user_sgpr_bits};
+use crate::files::found::user_sgpr_bits;
 use crate::guest::registers::Register::{self, *};
 use crate::guest::registers::fields::shader_stages_en::{ES_EN, GS_W32_EN, PRIMGEN_EN, PRIMGEN_PASSTHRU_EN};
 use crate::guest::registers::fields::{
-    baryc_cntl, ps_input, ps_input_cntl, rsrc1_vs, rsrc2_gs, shader_control, vs_out_cntl,
+    baryc_cntl, col_format, export_format, ps_input, ps_input_cntl, rsrc1_vs, rsrc2_gs, shader_control, vs_out_cntl,
 };
 use crate::guest::registers::{Field, Registers};
 use crate::isa::{Export, ExportTarget, Fields, Instruction, Meaning, Message, Opcode, Operand};
@@ -31,7 +31,7 @@ pub fn is_ngg(registers: &Registers, instructions: &[Instruction]) -> bool {
 
 impl Inference<'_> {
     pub(super) fn vertex(&mut self, is_ngg: bool) {
-        const PASSTHROUGH: u32 = place(ES_EN, 2) | PRIMGEN_EN.mask() | PRIMGEN_PASSTHRU_EN.mask();
+        const PASSTHROUGH: u32 = ES_EN.place(2) | PRIMGEN_EN.mask() | PRIMGEN_PASSTHRU_EN.mask();
         if is_ngg && !PRIMGEN_EN.is_set(self.get(VgtShaderStagesEn)) {
             let wave_32 = if self.wave.lanes() == 32 { GS_W32_EN.mask() } else { 0 };
             self.add_bits(VgtShaderStagesEn, PASSTHROUGH | wave_32);
@@ -41,9 +41,9 @@ impl Inference<'_> {
             true => (SpiShaderPgmRsrc1Gs, SpiShaderPgmRsrc2Gs, NGG_SYSTEM_SGPRS),
             false => (SpiShaderPgmRsrc1Vs, SpiShaderPgmRsrc2Vs, 0),
         };
-        // Asking for all of the vertex's VGPRs gives the instance index, and moves nothing.
-        self.float_mode(rsrc1, 256, if is_ngg { 0 } else { place(rsrc1_vs::VGPR_COMP_CNT, 3) });
-        let instance_index = if is_ngg && !self.is_set(rsrc2) { place(rsrc2_gs::ES_VGPR_COMP_CNT, 3) } else { 0 };
+        // Asking for all four VGPRs of the vertex gives the instance index, and does not change where the others are.
+        self.float_mode(rsrc1, 256, if is_ngg { 0 } else { rsrc1_vs::VGPR_COMP_CNT.place(3) });
+        let instance_index = if is_ngg && !self.is_set(rsrc2) { rsrc2_gs::ES_VGPR_COMP_CNT.place(3) } else { 0 };
         let read = self.user_data_end(first + MAX_USER_SGPRS).saturating_sub(first);
         self.user_sgprs(rsrc2, 0, read, read);
         self.add_bits(rsrc2, instance_index);
@@ -53,7 +53,7 @@ impl Inference<'_> {
 
     pub(super) fn pixel(&mut self) {
         self.float_mode(SpiShaderPgmRsrc1Ps, 256, 0);
-        // What follows the user data goes to M0 for interpolation.
+        // The SGPR after the user data goes to M0 for interpolation, so its number is the count of user SGPRs.
         let read = self.user_data_end(MAX_USER_SGPRS + 1);
         let token = (0..read).rfind(|&number| self.survey.sgpr(number) & usage::M0 != 0);
         let interpolates = self.instructions.iter().any(|instruction| instruction.meaning() == Meaning::Interpolate);
@@ -95,21 +95,29 @@ impl Inference<'_> {
         };
         let mut vectors: Vec<u32> = (1..4).map(enabled).take_while(|&enable| enable != 0).collect();
         let Some(&first) = vectors.first() else { return };
-        let (mut control, mut parts) = (0, Vec::new());
-        // Distances fill a vector from x on, and an edge flag in y is rare.
+        let mut control = 0;
+        let mut parts = Vec::new();
+        // Distances fill a vector from x on, and an edge flag in y is rare. So the first vector is that of the point
+        // size if it has no y, or if there are more vectors than distances can fill.
         if first & 2 == 0 || vectors.len() == 3 {
             vectors.remove(0);
             control |= vs_out_cntl::VS_OUT_MISC_VEC_ENA.mask()
-                | place(vs_out_cntl::USE_VTX_POINT_SIZE, first)
-                | place(vs_out_cntl::USE_VTX_RENDER_TARGET_INDX, first >> 2);
-            parts.extend((first & 1 != 0).then_some("a point size"));
-            parts.extend((first & 4 != 0).then_some("a layer"));
+                | vs_out_cntl::USE_VTX_POINT_SIZE.place(first)
+                | vs_out_cntl::USE_VTX_RENDER_TARGET_INDX.place(first >> 2);
+            if first & 1 != 0 {
+                parts.push("a point size");
+            }
+            if first & 4 != 0 {
+                parts.push("a layer");
+            }
         }
         let presences = [vs_out_cntl::VS_OUT_CCDIST0_VEC_ENA, vs_out_cntl::VS_OUT_CCDIST1_VEC_ENA];
         for ((index, presence), &enable) in (0..).zip(presences).zip(&vectors) {
-            control |= presence.mask() | place(vs_out_cntl::CLIP_DIST_ENA.nibble(index), enable);
+            control |= presence.mask() | vs_out_cntl::CLIP_DIST_ENA.nibble(index).place(enable);
         }
-        parts.extend((!vectors.is_empty()).then_some("clip distances"));
+        if !vectors.is_empty() {
+            parts.push("clip distances");
+        }
         self.default_to(PaClVsOutCntl, control, format_args!("the position is followed by {}", parts.join(" and ")));
     }
 
@@ -154,8 +162,11 @@ impl Inference<'_> {
             5 => sample | centre | centroid | linear_centre | linear_centroid,
             _ => sample | centre | centroid | linear_sample | linear_centre | linear_centroid,
         };
+        // The VGPRs after the barycentrics come in the order of their fields. Each takes the next field, or a later one
+        // if its use shows that.
         let end = (2 * pairs..MAX_VGPRS).rfind(|&vgpr| survey.vgpr(vgpr) != 0).map_or(0, |last| last + 1);
-        let (mut next, mut facing_is_integer) = (ps_input::POS_X_FLOAT_ENA.offset, false);
+        let mut next = ps_input::POS_X_FLOAT_ENA.offset;
+        let mut facing_is_integer = false;
         for how in (2 * pairs..end).map(|vgpr| survey.vgpr(vgpr)) {
             let is_integer = how & (usage::INTEGER | usage::FLOAT) == usage::INTEGER;
             let least = match how & (usage::SIGN | usage::NUMBER) {
@@ -170,7 +181,9 @@ impl Inference<'_> {
             next += 1;
         }
 
-        let (placed, loaded) = (SpiPsInputAddr, SpiPsInputEna);
+        // If only one of the two registers is known, the other is taken to equal it.
+        let placed = SpiPsInputAddr;
+        let loaded = SpiPsInputEna;
         if self.is_set(placed) != self.is_set(loaded) {
             let known = self.get(placed) | self.get(loaded);
             self.facts.registers.set(placed, known).set(loaded, known);
@@ -181,7 +194,7 @@ impl Inference<'_> {
         }
         if ps_input::FRONT_FACE_ENA.is_set(self.get(loaded)) {
             let meaning = if facing_is_integer { "the facing is 1 or 0" } else { "the facing is 1.0 or -1.0" };
-            self.default_to(SpiBarycCntl, place(baryc_cntl::FRONT_FACE_ALL_BITS, facing_is_integer.into()), meaning);
+            self.default_to(SpiBarycCntl, baryc_cntl::FRONT_FACE_ALL_BITS.place(facing_is_integer.into()), meaning);
         }
     }
 
@@ -189,6 +202,7 @@ impl Inference<'_> {
         const FLAT_SHADE: u32 = ps_input_cntl::FLAT_SHADE.mask();
         const FP16_INTERP_MODE: u32 = ps_input_cntl::FP16_INTERP_MODE.mask();
         const P0: Operand = Operand::Int(2);
+        // An attribute is flat if only its P0 is read, and holds f16 if an f16 instruction reads it.
         let mut modes = [None; 32];
         for instruction in self.instructions {
             let Fields::Interpolation(fields) = instruction.fields else { continue };
@@ -208,18 +222,22 @@ impl Inference<'_> {
                 FP16_INTERP_MODE => ", and holds f16",
                 _ => "",
             };
-            self.default_to(register, index | mode, format_args!("attribute {index} is parameter {index}{how}"));
+            self.default_to(
+                register,
+                ps_input_cntl::OFFSET.place(index) | mode,
+                format_args!("attribute {index} is parameter {index}{how}"),
+            );
         }
     }
 
     fn colors(&mut self) {
-        const FP16: u32 = 4;
-        const ABGR32: u32 = 9;
+        use export_format::{ABGR32, FP16};
         let mut formats = 0;
         for export in exports(self.instructions).filter(|export| export.enable != 0) {
             if let ExportTarget::Color(index) = export.target {
-                let shift = 4 * u32::from(index);
-                formats = formats & !(15 << shift) | if export.compressed { FP16 } else { ABGR32 } << shift;
+                let field = col_format::COL_EXPORT_FORMAT.nibble(index);
+                let format = if export.compressed { FP16 } else { ABGR32 };
+                formats = formats & !field.mask() | field.place(format);
             }
         }
         if formats != 0 {
@@ -229,8 +247,7 @@ impl Inference<'_> {
     }
 
     fn depth(&mut self) {
-        const UINT16: u32 = 7;
-        const ABGR32: u32 = 9;
+        use export_format::{ABGR32, UINT16};
         let is_depth = |export: &Export| export.target == ExportTarget::Depth && export.enable != 0;
         let Some(export) = exports(self.instructions).find(is_depth) else {
             return self.default_to(DbShaderControl, 0, "depth is tested after the shader runs");
@@ -240,9 +257,9 @@ impl Inference<'_> {
             true => (UINT16, [0, enabled(3), enabled(12)]),
             false => (ABGR32, [enabled(1), enabled(2), enabled(4)]),
         };
-        let control = place(shader_control::Z_EXPORT_ENABLE, depth)
-            | place(shader_control::STENCIL_TEST_VAL_EXPORT_ENABLE, stencil)
-            | place(shader_control::MASK_EXPORT_ENABLE, mask);
+        let control = shader_control::Z_EXPORT_ENABLE.place(depth)
+            | shader_control::STENCIL_TEST_VAL_EXPORT_ENABLE.place(stencil)
+            | shader_control::MASK_EXPORT_ENABLE.place(mask);
         self.default_to(SpiShaderZFormat, format, "`mrtz` holds depth, stencil and the sample mask, in that order");
         self.default_to(DbShaderControl, control, "all that `mrtz` exports is used");
     }

@@ -2,7 +2,7 @@
 
 use super::survey::Survey;
 use crate::files::facts::{Assumption, Facts};
-use crate::files::found::{place, user_sgpr_bits};
+use crate::files::found::user_sgpr_bits;
 use crate::guest::registers::Register;
 use crate::guest::registers::fields::{rsrc1, tmpring_size};
 use crate::guest::target::WaveSize;
@@ -46,10 +46,10 @@ impl Inference<'_> {
 
     /// `RSRC1`, with the float mode that AMD's and Mesa's compilers give graphics shaders.
     pub fn float_mode(&mut self, register: Register, vgprs: u32, other_bits: u32) {
-        const MODE: u32 = place(rsrc1::FLOAT_MODE, 0xc0) | rsrc1::DX10_CLAMP.mask();
+        const MODE: u32 = rsrc1::FLOAT_MODE.place(0xc0) | rsrc1::DX10_CLAMP.mask();
         let granules = (vgprs * self.wave.lanes() / 256).clamp(1, 64) - 1;
         let meaning = "floats round to nearest, f32 denormals are flushed and the others kept, and a clamped NaN is 0";
-        self.default_to(register, place(rsrc1::VGPRS, granules) | MODE | other_bits, meaning);
+        self.default_to(register, rsrc1::VGPRS.place(granules) | MODE | other_bits, meaning);
     }
 
     /// Whether the SGPRs that `rsrc2` hands out must be inferred: it is unknown, or it gives fewer than the code reads
@@ -71,6 +71,6 @@ impl Inference<'_> {
         // The field's greatest value is over the compiler's limit, so that is what a larger size meets.
         let kibibytes = (u64::from(bytes) * u64::from(self.wave.lanes())).div_ceil(1024);
         let most = tmpring_size::WAVESIZE.of(u32::MAX);
-        self.facts.registers.set(ring_size, place(tmpring_size::WAVESIZE, kibibytes.min(most.into()) as u32));
+        self.facts.registers.set(ring_size, tmpring_size::WAVESIZE.place(kibibytes.min(most.into()) as u32));
     }
 }

@@ -13,8 +13,8 @@ mod wave;
 use super::facts::{Assumption, Facts};
 use super::found::{Found, wave_size};
 use super::shader::FileShader;
-use crate::guest::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
-use crate::guest::registers::{Register, Registers};
+use crate::guest::registers::Registers;
+use crate::guest::source::wave32_field;
 use crate::guest::target::{Stage, Target, WaveSize};
 use crate::isa::{ExportTarget, Fields, Instruction, Meaning, Message};
 use inference::Inference;
@@ -92,12 +92,7 @@ fn states_wave(facts: &Facts) -> bool {
 }
 
 fn wave_in_registers(registers: &Registers, stage: Stage, is_ngg: bool) -> Option<WaveSize> {
-    let (register, field) = match stage {
-        Stage::Compute => (Register::ComputeDispatchInitiator, dispatch_initiator::CS_W32_EN),
-        Stage::Pixel => (Register::SpiPsInControl, ps_in_control::PS_W32_EN),
-        Stage::Vertex if is_ngg => (Register::VgtShaderStagesEn, shader_stages_en::GS_W32_EN),
-        Stage::Vertex => (Register::VgtShaderStagesEn, shader_stages_en::VS_W32_EN),
-    };
+    let (register, field) = wave32_field(stage, is_ngg);
     registers.is_set(register).then(|| wave_size(field.is_set(registers.get(register))))
 }
 

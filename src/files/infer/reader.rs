@@ -40,7 +40,8 @@ impl CodeReader<'_> {
         let at = |pc| decode(self.code, pc, self.target.unwrap_or(Target::Gfx1030), self.wave).ok();
         let instructions: Vec<_> =
             std::iter::successors(at(entry), |last| at(last.next_pc())).take(MAX_FRAGMENT).collect();
-        let (run, mode) = (0..instructions.len() as u32, KnownMode::default());
+        let run = 0..instructions.len() as u32;
+        let mode = KnownMode::default();
         let node = FlowNode { instructions: run, mode, set_selector: None, exit: Exit::End, exit_pc: entry };
         Flow { instructions, nodes: vec![node] }
     }

@@ -50,7 +50,7 @@ enum Provenance {
     /// The entry value of this register, with VGPRs numbered from `V0`.
     Entry(u16),
     Constant(u32),
-    /// That, plus anything.
+    /// A scaled entry value, plus anything.
     Scaled(Scaled),
     /// An SGPR's entry value plus anything.
     Offset(u8),
@@ -86,20 +86,28 @@ impl Survey {
         for (index, node) in flow.nodes.iter().enumerate().take(MAX_NODES) {
             let Some(mut state) = state.take().or_else(|| states[index].take()) else { continue };
             let run = &flow.instructions[node.instructions.start as usize..node.instructions.end as usize];
-            run.iter().take(budget).for_each(|instruction| survey.step(&mut state, instruction));
+            for instruction in run.iter().take(budget) {
+                survey.step(&mut state, instruction);
+            }
             budget = budget.saturating_sub(run.len());
             for next in node.exit.successors().map(|next| next as usize).filter(|&next| next > index) {
+                // The nodes are in reverse postorder, so a node has heard from all but its back edges before it is
+                // read.
                 match states.get_mut(next) {
                     Some(Some(known)) => {
                         let differing = known.iter_mut().zip(*state).filter(|(known, other)| **known != *other);
-                        differing.for_each(|(known, _)| *known = Provenance::Unknown);
+                        for (known, _) in differing {
+                            *known = Provenance::Unknown;
+                        }
                     }
                     Some(unset) => *unset = Some(state.clone()),
                     None => {}
                 }
             }
         }
-        flow.instructions.iter().for_each(|instruction| survey.note_memory(instruction));
+        for instruction in flow.instructions.iter() {
+            survey.note_memory(instruction);
+        }
         survey
     }
 
@@ -180,12 +188,15 @@ impl Survey {
             let written = index(first).map_or(&mut [][..], |first| &mut state[first..]);
             let values =
                 results.into_iter().filter(|_| first == instruction.dst).chain(std::iter::repeat(Provenance::Unknown));
-            written.iter_mut().take(dwords.into()).zip(values).for_each(|(register, value)| *register = value);
+            for (register, value) in written.iter_mut().take(dwords.into()).zip(values) {
+                *register = value;
+            }
         }
     }
 
     fn read_sources(&mut self, state: &Provenances, instruction: &Instruction, sources: [Provenance; 3]) {
-        let (row, opcode) = (instruction.row(), instruction.opcode);
+        let row = instruction.row();
+        let opcode = instruction.opcode;
         let is_compare = matches!(row.meaning, Meaning::Compare { .. });
         let is_memory =
             matches!(row.meaning, Meaning::Load(_) | Meaning::Store(_) | Meaning::Atomic(_) | Meaning::Image(_));
@@ -238,7 +249,9 @@ impl Survey {
                 if matches!(instruction.meaning(), Meaning::Image(op) if op.has_sampler()) {
                     self.mark(state, Operand::Sgpr(image.sampler), 4, usage::ADDRESS);
                 }
-                image.address().iter().for_each(|&vgpr| self.mark(state, Operand::Vgpr(vgpr), 1, 0));
+                for &vgpr in image.address().iter() {
+                    self.mark(state, Operand::Vgpr(vgpr), 1, 0);
+                }
             }
             Fields::Export(export) => {
                 for component in (0..4).filter(|component| export.enable >> component & 1 != 0) {

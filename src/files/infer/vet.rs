@@ -21,7 +21,8 @@ const TRAP_IDS: u16 = 16;
 pub fn check(code: &[u8], flow: &Flow, has_entry: bool) -> Result<()> {
     let word = |pc: u32| word_at(code, pc as usize);
     let refuse = |instruction: &Instruction, why: &str| {
-        let (pc, word) = (instruction.pc, word(instruction.pc).unwrap_or_default());
+        let pc = instruction.pc;
+        let word = word(instruction.pc).unwrap_or_default();
         Err(refused(NOT_CODE, format_args!("pc {pc:#x}: {word:#010x} reads as `{instruction}`, {why}")))
     };
     let is_trap =

@@ -19,14 +19,17 @@ enum Sign {
 /// The size, and the reason for it. `instructions` were decoded as wave32.
 pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
     // One bit for each SGPR that a vector instruction wrote a mask to last, and for the one after it.
-    let (mut masks, mut neighbours, mut strongest) = (0u128, 0u128, Sign::Nothing);
+    let mut masks = 0u128;
+    let mut neighbours = 0u128;
+    let mut strongest = Sign::Nothing;
     // A wave64 needs both of these to number its lanes.
     let has = |opcode| instructions.iter().any(|instruction| instruction.opcode == opcode);
     if has(Opcode::v_mbcnt_lo_u32_b32) && !has(Opcode::v_mbcnt_hi_u32_b32) {
         strongest = Sign::LowLaneCount;
     }
     for instruction in instructions {
-        let (row, mut sign) = (instruction.row(), |sign| strongest = strongest.max(sign));
+        let row = instruction.row();
+        let mut sign = |sign| strongest = strongest.max(sign);
         let is_scalar = row.category == Category::Scalar && !matches!(instruction.fields, Fields::Immediate(_));
         if row.name.ends_with("exec_b64") {
             sign(Sign::WideExec);
@@ -36,7 +39,8 @@ pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
         let results = [(instruction.dst, row.dst), (instruction.sdst, Type::Mask)];
         for (index, (operand, ty)) in instruction.src.into_iter().zip(row.src).chain(results).enumerate() {
             let Operand::Sgpr(number) = operand else { continue };
-            let (is_source, is_wide) = (index < instruction.src.len(), ty.dwords(Wave32) == 2);
+            let is_source = index < instruction.src.len();
+            let is_wide = ty.dwords(Wave32) == 2;
             let holds_mask = is_source && masks >> number & 1 != 0;
             sign(match number {
                 sgpr::NULL => Sign::Nothing,
@@ -53,10 +57,12 @@ pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
         }
         if let Operand::Sgpr(first) = instruction.dst {
             let written = ((1 << instruction.dst_dwords.min(16)) - 1) << first;
-            (masks, neighbours) = (masks & !written, neighbours & !written);
+            masks &= !written;
+            neighbours &= !written;
         }
         if let Operand::Sgpr(number @ ..sgpr::M0) = instruction.sdst {
-            (masks, neighbours) = (masks | 1 << number, neighbours & !(1 << number) | 2 << number);
+            masks |= 1 << number;
+            neighbours = neighbours & !(1 << number) | 2 << number;
         }
     }
     match strongest {

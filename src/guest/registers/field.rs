@@ -36,6 +36,11 @@ impl Field {
         (register & self.mask()) >> self.offset
     }
 
+    /// The bits of a register in which only this field is set, to as much of `value` as fits.
+    pub const fn place(self, value: u32) -> u32 {
+        value << self.offset & self.mask()
+    }
+
     /// Whether its value in a register's value is not 0.
     pub const fn is_set(self, register: u32) -> bool {
         register & self.mask() != 0

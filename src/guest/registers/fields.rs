@@ -295,3 +295,17 @@ fields! {
         PRE_SHADER_DEPTH_COVERAGE_ENABLE[23] RefusedIf "the shader reads the coverage that is left by the depth test";
     }
 }
+
+/// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
+pub mod export_format {
+    pub const ZERO: u32 = 0;
+    pub const R32: u32 = 1;
+    pub const GR32: u32 = 2;
+    pub const AR32: u32 = 3;
+    pub const FP16: u32 = 4;
+    pub const UNORM16: u32 = 5;
+    pub const SNORM16: u32 = 6;
+    pub const UINT16: u32 = 7;
+    pub const SINT16: u32 = 8;
+    pub const ABGR32: u32 = 9;
+}

@@ -27,11 +27,12 @@ impl Register {
 
     /// Whether it can change what a shader of `stage` means.
     pub fn matters_to(self, stage: Stage) -> bool {
-        match self.scope() {
-            RegisterScope::Compute => stage == Stage::Compute,
-            RegisterScope::Graphics => stage != Stage::Compute,
-            RegisterScope::Vertex | RegisterScope::LegacyVertex | RegisterScope::Ngg => stage == Stage::Vertex,
-            RegisterScope::Pixel | RegisterScope::Attribute => stage == Stage::Pixel,
+        use RegisterScope::*;
+        let scope = self.scope();
+        match stage {
+            Stage::Compute => matches!(scope, Compute),
+            Stage::Vertex => matches!(scope, Graphics | Vertex | LegacyVertex | Ngg),
+            Stage::Pixel => matches!(scope, Graphics | Pixel | Attribute),
         }
     }
 

@@ -6,7 +6,8 @@ use super::{Class, Known, Op, Type, expand};
 
 /// The result of an arithmetic op. Bits above its type's width may be set.
 pub fn eval(op: Op, ty: Type, attr: u32, args: &[Known]) -> u64 {
-    let (a, b) = (args[0].bits, args.get(1).map_or(0, |arg| arg.bits));
+    let a = args[0].bits;
+    let b = args.get(1).map_or(0, |arg| arg.bits);
     let width = args[0].ty.bits();
     let signed = |bits: u64| (bits << (64 - width)) as i64 >> (64 - width);
     let count = b as u32 % width;

@@ -18,7 +18,8 @@ fn power<W: Word>(like: W, exponent: i32) -> W {
 
 /// Whether the quotient is near the top of the range, and whether it is near the bottom.
 fn extremes<W: Word>(denominator: W, numerator: W) -> (W, W) {
-    let (layout, (_, far)) = (FloatLayout::of(numerator.ty()), limits(numerator.ty()));
+    let layout = FloatLayout::of(numerator.ty());
+    let (_, far) = limits(numerator.ty());
     let difference = layout.exponent(numerator).sub(layout.exponent(denominator));
     (difference.sgt(far - 1), difference.slt(1_u32.wrapping_sub(far)))
 }
@@ -33,8 +34,11 @@ pub fn is_scaled<W: Word>(denominator: W, numerator: W, mode: Float) -> W {
 }
 
 pub fn scale<W: Word>(a: W, denominator: W, numerator: W, mode: Float) -> W {
-    let (layout, (step, _)) = (FloatLayout::of(a.ty()), limits(a.ty()));
-    let (up, down, one) = (power(a, step), power(a, -step), power(a, 0));
+    let layout = FloatLayout::of(a.ty());
+    let (step, _) = limits(a.ty());
+    let up = power(a, step);
+    let down = power(a, -step);
+    let one = power(a, 0);
     let (huge, tiny) = extremes(denominator, numerator);
     let reciprocal_is_tiny = layout.exponent(denominator).sgt(layout.top_exponent() - 3);
     let small_numerator = if a.ty() == Type::B64 { 53 } else { 23 };
@@ -48,7 +52,8 @@ pub fn scale<W: Word>(a: W, denominator: W, numerator: W, mode: Float) -> W {
 
 /// A result that becomes denormal is rounded once, provided that `c` is within a factor of two of the sum.
 pub fn fma_unscale<W: Word>(a: W, b: W, c: W, mode: Float) -> W {
-    let (layout, (step, _)) = (FloatLayout::of(a.ty()), limits(a.ty()));
+    let layout = FloatLayout::of(a.ty());
+    let (step, _) = limits(a.ty());
     let (up, down) = (power(a, step), power(a, -step));
     let sum = a.fma(b, c, mode);
     let shrinks = layout.exponent(c).slt(layout.bias());

@@ -1,4 +1,4 @@
-//! The exact composite float ops. One with no mode of its own uses no op that has a mode.
+//! The exact composite float ops. An op that has no float mode expands only to ops that have none.
 
 use super::layout::{Bits, FloatLayout, top_dword};
 use crate::ir::attr::{Float, Round};
@@ -9,7 +9,8 @@ pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
     let layout = FloatLayout::of(a.ty());
     let (a, b) = if b.bits().is_none() && a.bits().is_some() { (b, a) } else { (a, b) };
     let is_min = op == Op::FMin;
-    let mut result = if is_min { a.flt(b, mode) } else { b.flt(a, mode) }.select(a, b);
+    let a_wins = if is_min { a.flt(b, mode) } else { b.flt(a, mode) };
+    let mut result = a_wins.select(a, b);
     // The sign of the zero that wins a tie. A bound of that sign also beats every denormal.
     let winning_sign = if is_min { layout.sign() } else { 0 };
     let ordinary = |bits: &u64| (layout.smallest_normal()..=layout.infinity()).contains(&(bits & !layout.sign()));
@@ -17,6 +18,8 @@ pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
         Some(bound) if bound & layout.sign() == winning_sign => return result,
         Some(_) => {}
         None => {
+            // Equal operands may be zeros of two signs: `or` gives the negative one, and `and` the positive. A NaN in
+            // `b` loses.
             result = a.feq(b, mode).select(if is_min { a.or(b) } else { a.and(b) }, result);
             result = b.ford(b).select(result, a);
         }
@@ -26,6 +29,7 @@ pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
 
 pub fn saturate<W: Word>(a: W) -> W {
     let one: W = 1.0.beside(a);
+    // As unsigned integers, positive floats keep their order, and negative ones and NaNs lie above infinity.
     let capped = if a.ty() == Type::B64 { a.ult(one).select(a, one) } else { a.umin(one) };
     a.ult(Bits(FloatLayout::of(a.ty()).infinity() + 1)).select(capped, 0)
 }
@@ -37,6 +41,7 @@ pub fn fma_odd<W: Word>(a: W, b: W, c: W, mode: Float) -> W {
     let sum = product.fadd(c, nearest);
     let c_part = sum.fsub(product, nearest);
     let error = product.fsub(sum.fsub(c_part, nearest), nearest).fadd(c.fsub(c_part, nearest), nearest);
+    // If the error has the other sign, the sum was rounded away from zero, and one less is the truncated result.
     let truncated = sum.add(error.xor(sum).sar(31));
     // Only rounding down changes the sign of an exact zero.
     let exact = if mode.round == Round::Down { product.fadd(c, mode) } else { sum };
@@ -109,7 +114,9 @@ pub fn to_signed<W: Word>(a: W) -> W {
 
 pub fn to_unsigned<W: Word>(a: W) -> W {
     let top = top_dword(a);
-    let large = if a.ty() == Type::B64 { top.shl(11).or(a.lo().shr(21)) } else { a.shl(8) }.or(1 << 31);
+    // From 2^31 to 2^32 the result is the top 32 bits of the significand, with its leading one.
+    let fraction = if a.ty() == Type::B64 { top.shl(11).or(a.lo().shr(21)) } else { a.shl(8) };
+    let large = fraction.or(1 << 31);
     let large = top.slt(top_of_power(a, 32)).select(large, u32::MAX);
     let result = top.slt(top_of_power(a, 31)).select(a.convert(Op::FToSInRange, Type::B32, Float::IEEE), large);
     a.ult(Bits(FloatLayout::of(a.ty()).infinity() + 1)).select(result, 0)

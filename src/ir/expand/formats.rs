@@ -29,11 +29,13 @@ const WIDTH_BITS: u32 = 6;
 pub(super) fn element_layout<W: Word>(number: W) -> W {
     // Within a run of formats of one layout, the number and the `Numeric` count up together.
     let number = number.and(0x7f);
-    let (mut packed_widths, mut origin) = (number.b32(0), number);
+    let mut packed_widths = number.b32(0);
+    let mut origin = number;
     let mut previous = None;
     for format in (1..=Format::LAST_OF_BUFFERS).rev().filter_map(Format::new) {
         let FormatLayout::Plain(widths) = format.layout else { continue };
-        if previous.replace(widths) != Some(widths) {
+        if previous != Some(widths) {
+            previous = Some(widths);
             let inside = number.sub(1).ult(u32::from(format.number));
             let packed = widths.iter().rev().fold(0, |packed, &width| packed << WIDTH_BITS | u32::from(width));
             packed_widths = inside.select(number.b32(packed), packed_widths);
@@ -190,7 +192,8 @@ impl<W: Word> Texel<W> {
 
     /// The channel's bits, sign-extended if the format is signed.
     pub fn integer(&self, raw: [W; 4], channel: usize) -> W {
-        let (offset, width) = (self.offset(channel), self.widths[channel]);
+        let offset = self.offset(channel);
+        let width = self.widths[channel];
         let dword = (1..=channel).fold(raw[0], |lower, dword| offset.shr(5).eq(dword as u32).select(raw[dword], lower));
         let spare = width.b32(32).sub(width);
         let unsigned = || {
@@ -202,7 +205,8 @@ impl<W: Word> Texel<W> {
     }
 
     fn convert(&self, raw: [W; 4], channel: usize) -> W {
-        let (integer, width) = (self.integer(raw, channel), self.widths[channel]);
+        let integer = self.integer(raw, channel);
+        let width = self.widths[channel];
         let float = || match self.layout() {
             Some(FormatLayout::SharedExponent) => {
                 to_float(integer).fmul(raw[0].shr(27).add(127 - 15 - 9).shl(23), IEEE)
@@ -239,7 +243,8 @@ impl<W: Word> Texel<W> {
         }
         let mut raw = [zero; 4];
         for (channel, value) in channels.into_iter().enumerate() {
-            let (offset, width) = (self.offset(channel), self.widths[channel]);
+            let offset = self.offset(channel);
+            let width = self.widths[channel];
             let placed = self.place_channel(value, channel);
             for (index, dword) in (0..).zip(&mut raw[..=channel]) {
                 let merged = || if dword.bits() == Some(0) { placed } else { dword.or(placed) };
@@ -264,7 +269,8 @@ impl<W: Word> Texel<W> {
 
     /// The bits of a channel of less than 32 bits, with anything above them.
     fn narrow(&self, value: W, channel: usize) -> W {
-        let (largest, width) = (self.largest(channel), self.widths[channel]);
+        let largest = self.largest(channel);
+        let width = self.widths[channel];
         let smallest = self.is_signed().select(largest.not(), 0);
         let clamp = |integer: W| integer.smax(smallest).smin(largest);
         let integer = || choose(self.is_signed(), || clamp(value), || value.umin(largest));

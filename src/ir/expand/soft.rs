@@ -13,8 +13,8 @@ pub fn soft_float<W: Word>(op: Op, ty: Type, attr: u32, args: &[W]) -> W {
     let a = args[0];
     let soft = Soft { layout: FloatLayout::of(a.ty()), mode };
     let nearest = Soft { mode: mode.nearest(), ..soft };
-    let (single, double) =
-        (Soft { layout: FloatLayout::F32, mode }, Soft { layout: FloatLayout::F64, mode: Float::IEEE });
+    let single = Soft { layout: FloatLayout::F32, mode };
+    let double = Soft { layout: FloatLayout::F64, mode: Float::IEEE };
     let half = Soft { layout: FloatLayout::F16, mode: Float { flush: false, ..mode } };
     match op {
         Op::FAdd => soft.add(a, args[1]),
@@ -84,7 +84,9 @@ impl Soft {
         let zero = significand.eq(0);
         let (exponent, significand) =
             if self.mode.flush { (exponent, significand) } else { normalize(exponent, significand) };
-        let (negative, infinite, nan) = (self.layout.is_negative(a), self.layout.is_infinite(a), self.layout.is_nan(a));
+        let negative = self.layout.is_negative(a);
+        let infinite = self.layout.is_infinite(a);
+        let nan = self.layout.is_nan(a);
         FloatParts { negative, exponent, significand, zero, infinite, nan }
     }
 
@@ -135,6 +137,8 @@ impl Soft {
 
     fn add<W: Word>(self, a: W, b: W) -> W {
         let layout = self.layout;
+        // The smaller operand is shifted to the exponent of the larger. Both move down one bit, to leave room for a
+        // carry.
         let swap = layout.magnitude(a).slt(layout.magnitude(b));
         let (large, small) = (swap.select(b, a), swap.select(a, b));
         let ((large_exponent, large_bits), (small_exponent, small_bits)) = (self.split(large), self.split(small));
@@ -171,6 +175,7 @@ impl Soft {
         let c = self.unpack(c);
         let exact = Double { high: product.significand, low };
         let addend = Double { high: c.significand.shr(1), low: a.constant(self.ty(), 0) };
+        // A zero gets an exponent below all others, so that it is always the term that is shifted away.
         let far_below = a.b32(-(1_i32 << 16) as u32);
         let product_exponent = product.zero.select(far_below, product.exponent);
         let addend_exponent = c.zero.select(far_below, c.exponent.add(1));
@@ -180,6 +185,7 @@ impl Soft {
         let subtracts = product.negative.xor(c.negative);
         let aligned = Double::select(swap, exact, addend).shift_sticky(distance);
         let sum = Double::select(swap, addend, exact).add(aligned.negate_if(subtracts));
+        // The term with the larger exponent may be the smaller, and then the difference is negative.
         let flipped = sum.high.slt(0);
         let (exponent, significand) = sum.negate_if(flipped).normalize(exponent);
         let zero = significand.eq(0);
@@ -237,7 +243,8 @@ impl Soft {
         let layout = self.layout;
         let constant = |bits| a.constant(self.ty(), bits);
         let a = self.flushed(a);
-        let (negative, magnitude) = (layout.is_negative(a), layout.magnitude(a));
+        let negative = layout.is_negative(a);
+        let magnitude = layout.magnitude(a);
         let exponent = layout.exponent(a).sub(layout.bias());
         let mask = constant(layout.smallest_normal() - 1).shr(exponent.umin(layout.fraction_bits));
         let large = a.add(self.increment(negative, a, mask)).and(mask.not());

@@ -49,7 +49,8 @@ fn nearest(ty: Type, value: f64) -> Known {
 
 /// Favours the ends of the exponent range, numbers near 1, and fractions with long runs of equal bits.
 fn random_bits(rng: &mut Rng, layout: FloatLayout) -> u64 {
-    let (top, bias) = (layout.top_exponent(), layout.bias());
+    let top = layout.top_exponent();
+    let bias = layout.bias();
     let exponents =
         [0, 1, rng.u32(..14), top, top - 1, bias - 1, bias, (bias + rng.u32(..56)).min(top), rng.u32(..top)];
     let run = u64::MAX << rng.u32(..layout.fraction_bits);
@@ -201,7 +202,9 @@ fn transcendentals_are_as_accurate_as_the_guest() {
         let (sin, cos) = (f64::from(x) * std::f64::consts::TAU).sin_cos();
         assert!((run(Op::FSin, x) - sin).abs().max((run(Op::FCos, x) - cos).abs()) < 2_f64.powi(-22), "{x}");
     }
-    let (infinity, nan, tiny) = (f32::INFINITY, f32::NAN, 1e-40);
+    let infinity = f32::INFINITY;
+    let nan = f32::NAN;
+    let tiny = 1e-40;
     let cases: [(Op, &[(f32, f32)]); 4] = [
         (Op::FExp2, &[(-infinity, 0.0), (-0.0, 1.0), (128.0, infinity), (-127.0, 0.0), (nan, nan), (5.0, 32.0)]),
         (Op::FLog2, &[(-1.0, nan), (-tiny, -infinity), (0.0, -infinity), (1.0, 0.0), (infinity, infinity), (8.0, 3.0)]),

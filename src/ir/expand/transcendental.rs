@@ -42,6 +42,7 @@ pub fn exp2<W: Word>(a: W, mode: Float) -> W {
 }
 
 pub fn log2<W: Word>(a: W, mode: Float) -> W {
+    // Split `a` into 2^exponent × (1 + x), with 1 + x between √½ and √2.
     let root_half = std::f32::consts::FRAC_1_SQRT_2.to_bits();
     let offset = a.sub(root_half);
     let exponent = offset.sar(23).float_op(Op::SToF, mode);
@@ -56,6 +57,7 @@ pub fn log2<W: Word>(a: W, mode: Float) -> W {
 pub fn sin<W: Word>(a: W, mode: Float) -> W {
     // Adding zero keeps the difference at -0 when `a` is -0.
     let turn = a.fsub(a.float_op(Op::FIntegral, mode).fadd(0.0, mode), mode);
+    // The angle is in turns, from -1/2 to 1/2. Past a quarter turn the sine mirrors.
     let size = turn.fabs();
     let folded = size.umin(a.b32(0.5_f32.to_bits()).fsub(size, mode));
     quarter_sin(folded.or(turn.and(SIGN)), mode)

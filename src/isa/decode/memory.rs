@@ -14,7 +14,8 @@ impl Decoder<'_> {
     }
 
     pub(super) fn smem(&mut self, word: u32) {
-        let (second, row) = (self.second_dword(), self.row);
+        let second = self.second_dword();
+        let row = self.row;
         let sdata = bits(word, 6, 7);
         let cache = CachePolicy { glc: bit(word, 16), slc: false, dlc: bit(word, 14) };
         if self.returns(cache) {
@@ -22,7 +23,8 @@ impl Decoder<'_> {
         }
         self.instruction.src[0] = self.sgprs(2 * bits(word, 0, 6), self.dwords(row.src[0]));
         self.instruction.src[1] = self.sgprs(sdata, self.dwords(row.src[1]));
-        let (offset, soffset) = ((second << 11) as i32 >> 11, Operand::Sgpr(bits(second, 25, 7) as u8));
+        let offset = (second << 11) as i32 >> 11;
+        let soffset = Operand::Sgpr(bits(second, 25, 7) as u8);
         self.instruction.fields = Fields::Smem(Smem { offset, soffset, sdata: sdata as u8, cache });
     }
 
@@ -37,11 +39,13 @@ impl Decoder<'_> {
     }
 
     pub(super) fn buffer(&mut self, word: u32) {
-        let (second, row) = (self.second_dword(), self.row);
+        let second = self.second_dword();
+        let row = self.row;
         if let Meaning::Hint = row.meaning {
             return;
         }
-        let (typed, load) = (row.gfx10.family == Family::Mtbuf, matches!(row.meaning, Meaning::Load(_)));
+        let typed = row.gfx10.family == Family::Mtbuf;
+        let load = matches!(row.meaning, Meaning::Load(_));
         let buffer = BufferFields {
             resource: self.descriptor(bits(second, 16, 5), 4),
             soffset: self.scalar_source(second >> 24, Type::B32),
@@ -73,7 +77,8 @@ impl Decoder<'_> {
     }
 
     pub(super) fn flat(&mut self, word: u32) {
-        let (second, row) = (self.second_dword(), self.row);
+        let second = self.second_dword();
+        let row = self.row;
         let saddr = bits(second, 16, 7);
         let (saddr, address_dwords) = match (row.gfx10.family, saddr as u8) {
             // Scratch with neither address register.

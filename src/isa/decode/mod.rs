@@ -45,7 +45,8 @@ impl Instruction {
     /// Fills in a blank instruction where it lies, which saves [`decode`]'s copy.
     #[inline(always)]
     pub fn decode(&mut self, code: &[u8]) -> Result<()> {
-        let (pc, target) = (self.pc, self.target);
+        let pc = self.pc;
+        let target = self.target;
         let rest = code.get(pc as usize..).unwrap_or_default();
         let mut padded;
         let bytes = match rest.first_chunk() {
@@ -194,7 +195,8 @@ impl Decoder<'_> {
     }
 
     fn sopk(&mut self, word: u32) {
-        let (register, row) = (bits(word, 16, 7), self.row);
+        let register = bits(word, 16, 7);
+        let row = self.row;
         self.instruction.fields = Fields::Immediate(word as u16);
         self.scalar_dst(register);
         self.instruction.src[0] =

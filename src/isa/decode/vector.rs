@@ -73,7 +73,8 @@ impl Decoder<'_> {
 
     #[inline(never)]
     fn extension(&mut self, kind: u32, src1: u32) {
-        let (word, row) = (self.second_dword(), self.row);
+        let word = self.second_dword();
+        let row = self.row;
         let wide = [row.dst, row.src[0], row.src[1]].iter().any(|&ty| self.dwords(ty) > 1);
         if wide || !matches!(row.form, Form::Plain | Form::Accumulate) {
             self.reject("it has no SDWA or DPP form");
@@ -95,7 +96,8 @@ impl Decoder<'_> {
         let mut sdwa =
             Sdwa { src: [Select::Dword; 2], sign_extend: [false; 2], dst: Select::Dword, unused: Unused::Pad };
         for (index, register) in [bits(word, 0, 8), src1].into_iter().enumerate() {
-            let (controls, ty) = (word >> (16 + 8 * index), self.row.src[index]);
+            let controls = word >> (16 + 8 * index);
+            let ty = self.row.src[index];
             if ty == Type::None {
                 continue;
             }
@@ -159,7 +161,8 @@ impl Decoder<'_> {
     }
 
     pub(super) fn vop3(&mut self, word: u32) {
-        let (mut sources, row) = (self.second_dword(), self.row);
+        let mut sources = self.second_dword();
+        let row = self.row;
         self.instruction.vop3 = true;
         // An opcode that also has a short format ignores `op_sel`.
         self.instruction.selects_halves = row.gfx10.family == Family::Vop3;
@@ -179,7 +182,8 @@ impl Decoder<'_> {
                 self.sgprs(bits(word, 0, 7), self.dwords(Type::Mask))
             } else {
                 // VOP3B has the mask's register where others have abs and op_sel.
-                (modifiers.abs, modifiers.op_sel) = (0, 0);
+                modifiers.abs = 0;
+                modifiers.op_sel = 0;
                 self.sgprs(bits(word, 8, 7), self.dwords(Type::Mask))
             };
         }

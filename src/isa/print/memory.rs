@@ -46,7 +46,8 @@ impl Printer<'_, '_> {
             return Ok(());
         }
         self.source(0)?;
-        let (sign, magnitude) = (if smem.offset < 0 { "-" } else { "" }, smem.offset.unsigned_abs());
+        let sign = if smem.offset < 0 { "-" } else { "" };
+        let magnitude = smem.offset.unsigned_abs();
         if smem.soffset == Operand::NULL && smem.offset != 0 {
             self.item(format_args!("{sign}{magnitude:#x}"))?;
         } else {
@@ -77,7 +78,9 @@ impl Printer<'_, '_> {
 
     fn swizzle(&mut self, pattern: u16) -> Result {
         let field = |first: u32, width: u32| pattern >> first & ((1 << width) - 1);
-        let (and, or, xor) = (field(0, 5), field(5, 5), field(10, 5));
+        let and = field(0, 5);
+        let or = field(5, 5);
+        let xor = field(10, 5);
         let group = 32 - and;
         let mode = match pattern {
             0xe000.. => format!("FFT,{and}"),
@@ -89,7 +92,8 @@ impl Printer<'_, '_> {
             _ if group > 1 && group.is_power_of_two() && or < group && xor == 0 => format!("BROADCAST,{group},{or}"),
             _ => {
                 // Each bit of the lane number is cleared, inverted, preserved or set.
-                let (from_zero, from_one) = (or ^ xor, (and | or) ^ xor);
+                let from_zero = or ^ xor;
+                let from_one = (and | or) ^ xor;
                 let effect = |bit| ['0', 'i', 'p', '1'][usize::from(from_zero >> bit & 1 | (from_one >> bit & 1) << 1)];
                 format!("BITMASK_PERM,\"{}\"", (0..5u16).rev().map(effect).collect::<String>())
             }

@@ -111,7 +111,9 @@ impl Printer<'_, '_> {
 
     fn message(&mut self, immediate: u16) -> Result {
         const GS: [&str; 4] = ["GS_OP_NOP", "GS_OP_CUT", "GS_OP_EMIT", "GS_OP_EMIT_CUT"];
-        let (id, operation, stream) = (immediate & 15, immediate >> 4 & 7, immediate >> 8 & 3);
+        let id = immediate & 15;
+        let operation = immediate >> 4 & 7;
+        let stream = immediate >> 8 & 3;
         let name = match id {
             1 => "INTERRUPT",
             2 => "GS",

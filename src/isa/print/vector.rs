@@ -71,7 +71,8 @@ impl Printer<'_, '_> {
 
     fn modified_source(&mut self, index: usize) -> Result {
         let instruction = self.instruction;
-        let (row, operand) = (instruction.row(), instruction.src[index]);
+        let row = instruction.row();
+        let operand = instruction.src[index];
         let ty = match (row.form, operand) {
             (Form::Mixed, Operand::Literal(..=0xffff)) => Type::F16,
             _ if instruction.opcode == Opcode::v_ldexp_f16 && index == 1 => Type::I32,
@@ -99,7 +100,8 @@ impl Printer<'_, '_> {
 
     /// `op_sel` and the other lists with a bit for each source.
     fn half_selects(&mut self, sources: usize) -> Result {
-        let (row, modifiers) = (self.instruction.row(), self.instruction.modifiers);
+        let row = self.instruction.row();
+        let modifiers = self.instruction.modifiers;
         let mut list = |name: &str, bits: u8, default: u8, count: usize| {
             self.flag(bits != default, format_args!("{name}:{}", bit_fields(bits.into(), 1, count)))
         };

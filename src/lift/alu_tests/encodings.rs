@@ -20,7 +20,8 @@ const USES: [u32; 3] = [0x0204_0604, 0xdc78_8000, 0x007d_0000];
 
 /// An instruction with random fields, then any literal. Most operands are low registers.
 fn random_words(rng: &mut Rng, opcode: Opcode) -> [u32; 3] {
-    let (row, bits) = (opcode.row(), rng.u32(..));
+    let row = opcode.row();
+    let bits = rng.u32(..);
     let number = u32::from(row.encoding().number);
     let [a, b, c] = [(); 3].map(|()| rng.choice([4, 4, 106, 126, 129, 242, 255, 256, 256, 258, 258]).unwrap());
     let scalars = (a & 0xff) | (b & 0xff) << 8;
@@ -91,7 +92,8 @@ fn every_opcode_lifts_in_every_encoding() {
 fn code_that_expands_without_bound_is_refused() {
     // `v_fma_mixlo_f16 v0, v1, v2, v3 op_sel_hi:[1,1,0] clamp`, which depends on ten bits of MODE.
     let code = [vec![UNKNOWN_MODE], [0xcc21_8000, 0x1c0e_0501].repeat(10_000), vec![END]].concat();
-    let (wave, registers) = (WaveSize::Wave32, registers(WaveSize::Wave32));
+    let wave = WaveSize::Wave32;
+    let registers = registers(WaveSize::Wave32);
     let source = Source::new(bytemuck::cast_slice(&code), Target::Gfx1030, Stage::Compute, wave, &registers);
     assert!(matches!(crate::lift::lift(&source), Err(Error::Limit { what: "IR values", .. })));
 }

@@ -23,7 +23,8 @@ const DOUBLE: &str = "v_div_scale_f64 v[8:9], null, v[2:3], v[2:3], v[0:1]; v_rc
 
 /// Most quotients lie at an end of the range, and many are exact or ties.
 fn random_operands(rng: &mut Rng, layout: FloatLayout) -> [u64; 2] {
-    let (top, bias) = (layout.top_exponent() as i32, layout.bias() as i32);
+    let top = layout.top_exponent() as i32;
+    let bias = layout.bias() as i32;
     let denominator = pick([0, 1, top - 2, top - 1, top, rng.i32(0..top), rng.i32(0..top), rng.i32(0..top)], rng);
     let quotient =
         [rng.i32(-(layout.fraction_bits as i32) - 3..3), rng.i32(-3..2), top - rng.i32(0..3), rng.i32(0..top)];

@@ -43,7 +43,8 @@ fn assignments(text: &str) -> Vec<(String, u32)> {
 }
 
 fn program([code, inputs, results]: [&str; 3], hidden: bool) -> String {
-    let (mut text, mut scc) = (String::new(), String::from("s_cmp_lg_u32 0, 0\n"));
+    let mut text = String::new();
+    let mut scc = String::from("s_cmp_lg_u32 0, 0\n");
     for (register, value) in assignments(inputs) {
         let load = format!("s_or_b32 s3, {value:#x}, {}\n", if hidden { "s2" } else { "0" });
         match register.as_str() {

@@ -66,7 +66,9 @@ impl<'b> Lifter<'b> {
 
         let coordinates = if op.kind == ImageOpKind::Size { 0 } else { access.dim.coordinates().into() };
         let mut value = |index: usize| body.value(index, |register| self.vgpr(registers[register]));
-        (0..coordinates).for_each(|index| operands.coordinates[index] = value(index));
+        for (index, coordinate) in operands.coordinates[..coordinates].iter_mut().enumerate() {
+            *coordinate = value(index);
+        }
         if op.mip || op.level || op.clamp {
             operands.level = value(coordinates);
         }

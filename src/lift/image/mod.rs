@@ -6,11 +6,12 @@ use super::memory::atomic_op;
 use super::{Lifter, unsupported};
 use crate::error::Result;
 use crate::guest::registers::Register;
+use crate::guest::registers::fields::{bc_base_addr, bc_base_addr_hi};
 use crate::guest::target::Stage;
 use crate::ir::attr::AtomicOp;
 use crate::ir::image::{Action, ImageAccess, ImageOperands, Lod};
 use crate::ir::{Op, Sym, Type, Word};
-use crate::isa::{Fields, ImageFields, ImageOp, ImageOpKind, Instruction, Operand};
+use crate::isa::{Fields, ImageFields, ImageOp, ImageOpKind, Instruction, Operand, t_sharp};
 use crate::texture::ImageWork;
 
 use smallvec::SmallVec;
@@ -28,7 +29,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, op: ImageOp) -> Resu
     }
     if image.r128 {
         // The short form cannot say how many levels the image has, so the view's last is the last.
-        operands.image[5] = operands.image[3].field(16, 4).shl(4);
+        let (from, to) = (t_sharp::LAST_LEVEL, t_sharp::MAX_MIP);
+        operands.image[to.dword] = operands.image[from.dword].field(from.shift, from.width).shl(to.shift);
     }
     if op.has_sampler() {
         operands.sampler = [0, 1, 2, 3].map(|index| lifter.sgpr(image.sampler + index));
@@ -41,7 +43,9 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, op: ImageOp) -> Resu
 
     let results = results(op, image, access, operands);
     if let Operand::Vgpr(first) = instruction.dst {
-        results.into_iter().zip(first..=u8::MAX).for_each(|(dword, number)| lifter.set_vgpr(number, dword));
+        for (dword, number) in results.into_iter().zip(first..=u8::MAX) {
+            lifter.set_vgpr(number, dword);
+        }
     }
     Ok(())
 }
@@ -55,11 +59,14 @@ fn access(op: ImageOp, image: &ImageFields) -> Result<ImageAccess, &'static str>
         ImageOpKind::Gather => (Action::Gather, AtomicOp::None),
         ImageOpKind::GatherRow => (Action::GatherRow, AtomicOp::None),
     };
-    let lod = match () {
-        () if op.mip || op.level => Lod::Level,
-        () if op.has_gradients() => Lod::Gradients,
-        () if !op.has_sampler() || op.level_zero || op.kind == ImageOpKind::GatherRow => Lod::Zero,
-        () => Lod::Quad,
+    let lod = if op.mip || op.level {
+        Lod::Level
+    } else if op.has_gradients() {
+        Lod::Gradients
+    } else if !op.has_sampler() || op.level_zero || op.kind == ImageOpKind::GatherRow {
+        Lod::Zero
+    } else {
+        Lod::Quad
     };
     let wide = match (action, compares(atomic), image.dmask) {
         (Action::Atomic, false, 0x3) | (Action::Atomic, true, 0xf) => true,
@@ -117,8 +124,15 @@ fn results<'b>(
     let extract = |tuple: Sym<'b>, count: u32| (0..count).map(|index| tuple.extract(index)).collect::<ImageResults>();
     let named = |all: [Sym<'b>; 4]| components(image).map(|component| all[component]).collect();
     let mut dwords: ImageResults = match op.kind {
-        ImageOpKind::Write => return extract(emit(operands), 0),
-        ImageOpKind::Update(_) => return extract(emit(operands), u32::from(image.cache.glc) << u32::from(access.wide)),
+        ImageOpKind::Write => {
+            emit(operands);
+            return ImageResults::new();
+        }
+        ImageOpKind::Update(_) => {
+            // Only with `glc` does an atomic return the old value.
+            let dwords = if access.wide { 2 } else { 1 };
+            return extract(emit(operands), if image.cache.glc { dwords } else { 0 });
+        }
         ImageOpKind::Size => named(work.image.information(access.dim, operands.level)),
         ImageOpKind::Lod => {
             let [level, lod] = work.query_lod();
@@ -163,18 +177,22 @@ impl<'b> Lifter<'b> {
         }
     }
 
+    /// The two halves of the address of the border colours.
     fn border_table(&self) -> [u32; 2] {
         let registers = match self.source.stage {
             Stage::Compute => [Register::TaCsBcBaseAddr, Register::TaCsBcBaseAddrHi],
             Stage::Vertex | Stage::Pixel => [Register::TaBcBaseAddr, Register::TaBcBaseAddrHi],
         };
         let [low, high] = registers.map(|register| self.source.registers.get(register));
-        [low << 8, (high & 0xff) << 8 | low >> 24]
+        let address =
+            u64::from(bc_base_addr_hi::ADDRESS.of(high)) << 40 | u64::from(bc_base_addr::ADDRESS.of(low)) << 8;
+        [address as u32, (address >> 32) as u32]
     }
 
     fn image_data(&mut self, first: u8, image: &ImageFields, access: ImageAccess) -> [Sym<'b>; 4] {
         let mut data = [self.b.b32(0); 4];
         for (index, component) in (0u8..).zip(components(image)) {
+            // `data` holds both halves of each operand of an atomic, so a 32-bit comparand goes to index 2.
             let place = if access.action == Action::Atomic && !access.wide { 2 * component } else { component };
             data[place] = match image.d16 {
                 true => self.vgpr(first + index / 2).field(16 * u32::from(index % 2), 16),

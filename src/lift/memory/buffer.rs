@@ -46,7 +46,9 @@ impl<'b> BufferPlace<'b> {
 }
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: BufferFields) -> Result<()> {
-    let (b, dst, [address, data, _]) = (lifter.b, instruction.dst, instruction.src);
+    let b = lifter.b;
+    let dst = instruction.dst;
+    let [address, data, _] = instruction.src;
     let (kind, d16) = match instruction.meaning() {
         Meaning::Load(access) | Meaning::Store(access) if matches!(access.data, Data::Format { .. }) => {
             (if fields.format.is_some() { BufferKind::Typed } else { BufferKind::Formatted }, access.d16 != D16::No)

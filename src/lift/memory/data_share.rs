@@ -53,7 +53,8 @@ impl<'b> ShareWindow<'b> {
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: Ds) -> Result<()> {
     let window = ShareWindow { mask: lifter.exec(), gds: fields.gds.then(|| lifter.sgpr(sgpr::M0)) };
-    let (dst, [address, data @ ..]) = (instruction.dst, instruction.src);
+    let dst = instruction.dst;
+    let [address, data @ ..] = instruction.src;
     match (instruction.meaning(), instruction.opcode) {
         (Meaning::Load(access), _) => {
             let addresses = addresses(lifter, address, fields, access.addressing, size(access));
@@ -87,7 +88,8 @@ fn addresses<'b>(
     addressing: AddressForm,
     bytes: u32,
 ) -> SmallVec<[Sym<'b>; 2]> {
-    let (address, offset) = (lifter.dword(address), i32::from(fields.offset));
+    let address = lifter.dword(address);
+    let offset = i32::from(fields.offset);
     let pair = |unit: u32| [offset & 0xff, offset >> 8].map(|count| displace(address, count * unit as i32)).into();
     match addressing {
         AddressForm::Single => smallvec![displace(address, offset)],
@@ -104,15 +106,18 @@ fn addresses<'b>(
 }
 
 fn update<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Ds, window: ShareWindow<'b>, atomic: Atomic) {
-    let (dst, [address, first, second]) = (instruction.dst, instruction.src);
-    let (op, (ty, bytes)) = (atomic_op(atomic.op), if atomic.wide { (isa::Type::B64, 8) } else { (isa::Type::B32, 4) });
+    let dst = instruction.dst;
+    let [address, first, second] = instruction.src;
+    let op = atomic_op(atomic.op);
+    let (ty, bytes) = if atomic.wide { (isa::Type::B64, 8) } else { (isa::Type::B32, 4) };
     let addresses = addresses(lifter, address, fields, atomic.addressing, bytes);
     let (mut data, second) = (lifter.read(first, ty), lifter.read(second, ty));
     if atomic.addressing == AddressForm::Src2 {
         let loaded = window.load(addresses[1].and(!(bytes - 1)), bytes);
         data = if atomic.wide { loaded[0].pack(loaded[1]) } else { loaded[0] };
     }
-    let (address, plain) = (addresses[0], Update { op, data, second });
+    let address = addresses[0];
+    let plain = Update { op, data, second };
     let old = match (atomic.op, atomic.addressing) {
         (_, AddressForm::Pair | AddressForm::PairStride64) => {
             let old = window.atomic(address, plain);

@@ -11,14 +11,15 @@ use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::lift::{Lifter, unsupported};
 
 pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat) -> Result<()> {
-    let (dst, data) = (instruction.dst, instruction.src[1]);
+    let dst = instruction.dst;
+    let data = instruction.src[1];
     let places = places(lifter, instruction, fields);
     match instruction.meaning() {
         Meaning::Load(_) if fields.lds && instruction.row().category == Category::Flat => {
             return Err(unsupported(instruction, "a flat load cannot go to LDS"));
         }
         Meaning::Load(access) => {
-            // A lane reads zero from each place but its own.
+            // A lane reads zero from each place but its own, so `or` merges the results.
             let merge =
                 |all: Dwords<'b>, part: Dwords<'b>| all.iter().zip(part).map(|(all, part)| all.or(part)).collect();
             let loaded = places.iter().map(|place| place.load(size(access))).reduce(merge).unwrap_or_default();
@@ -29,7 +30,9 @@ pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat
         }
         Meaning::Store(access) => {
             let data = lifter.stored(data, access);
-            places.iter().for_each(|place| place.store(size(access), &data));
+            for place in places.iter() {
+                place.store(size(access), &data);
+            }
         }
         Meaning::Atomic(atomic) => {
             let update = lifter.update(data, atomic);
@@ -45,7 +48,9 @@ pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat
 
 /// Each space that the instruction can reach, with the lanes that do.
 fn places<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat) -> SmallVec<[MemoryPlace<'b>; 3]> {
-    let (exec, offset, vaddr) = (lifter.exec(), i32::from(fields.offset), instruction.src[0]);
+    let exec = lifter.exec();
+    let offset = i32::from(fields.offset);
+    let vaddr = instruction.src[0];
     let place = |space, mask, address| MemoryPlace { space, mask, address, coherent: fields.cache.glc };
     match (instruction.row().category, fields.address_dwords) {
         (Category::Scratch, dwords) => {
@@ -62,7 +67,8 @@ fn places<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat) 
         }
         _ => {
             // The aperture is chosen before the offset is added.
-            let (address, info) = (lifter.read(vaddr, isa::Type::B64), lifter.b.function().info);
+            let address = lifter.read(vaddr, isa::Type::B64);
+            let info = lifter.b.function().info;
             let [shared, private] = [SHARED_APERTURE, PRIVATE_APERTURE].map(|aperture| address.hi().eq(aperture));
             let mut places =
                 smallvec![place(Space::Global, exec.and(shared.or(private).not()), displace(address, offset))];

@@ -8,7 +8,8 @@ use crate::lift::Lifter;
 
 /// A VGPR, with zero in the inactive lanes.
 fn source<'b>(lifter: &mut Lifter<'b>, register: Operand) -> Sym<'b> {
-    let (exec, value) = (lifter.exec(), lifter.dword(register));
+    let exec = lifter.exec();
+    let value = lifter.dword(register);
     if exec.value == Function::TRUE { value } else { exec.select(value, 0) }
 }
 
@@ -19,15 +20,18 @@ fn from_lane<'b>(lifter: &Lifter<'b>, value: Sym<'b>, lane: Sym<'b>) -> Sym<'b> 
 
 /// `ds_swizzle_b32`.
 pub fn swizzle(lifter: &mut Lifter, instruction: &Instruction, pattern: u32) {
-    let (value, lane) = (source(lifter, instruction.src[0]), lifter.lane_id());
+    let value = source(lifter, instruction.src[0]);
+    let lane = lifter.lane_id();
     let [low, middle, high] = [0, 5, 10].map(|offset| pattern >> offset & 31);
     let result = match pattern {
-        // For an FFT.
+        // The pattern for an FFT reverses the bits of the lane's number.
         0xe000.. => from_lane(lifter, value, lane.bit_reverse().shr(27).shr(low.count_ones()).or(lane.and(low))),
+        // A rotation, in either direction, which keeps the bits of `low`.
         0xc000.. => {
             let rotation = if high & 1 == 0 { middle } else { 32 - middle };
             from_lane(lifter, value, lane.and(low).or(lane.add(rotation).and(!low)))
         }
+        // Any permutation within each quad.
         0x8000.. => Sym::emit(Op::QuadShuffle, Type::B32, pattern & 0xff, &[value]),
         _ => value.shuffle(lane.and(low | 32).or(middle).xor(high)),
     };
@@ -45,7 +49,9 @@ pub fn gather(lifter: &mut Lifter, instruction: &Instruction, offset: i32) {
 /// and the highest of them wins.
 pub fn scatter<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, offset: i32) {
     let target = displace(lifter.dword(instruction.src[0]), offset);
-    let (exec, lane, is_wave64) = (lifter.exec(), lifter.lane_id(), lifter.is_wave64());
+    let exec = lifter.exec();
+    let lane = lifter.lane_id();
+    let is_wave64 = lifter.is_wave64();
     let in_this_half =
         |mask: Sym<'b>| if is_wave64 { lane.bit(5).select(mask.ballot(1), mask.ballot(0)) } else { mask.ballot(0) };
     let senders = (0..5).fold(in_this_half(exec), |senders, bit| {

@@ -142,7 +142,9 @@ impl<'b> Lifter<'b> {
     }
 
     fn write_dwords(&mut self, first: Operand, dwords: &[Sym<'b>]) {
-        (0..).zip(dwords).for_each(|(index, &dword)| self.write(first.dword(index), dword));
+        for (index, &dword) in (0..).zip(dwords) {
+            self.write(first.dword(index), dword);
+        }
     }
 
     /// The mask of what a wave does once.
@@ -172,7 +174,8 @@ impl<'b> Lifter<'b> {
         let is_signed = matches!(access.data, Data::Bytes { signed: true, .. });
         let step = if access.d16 == D16::No { 1 } else { 2 };
         for (index, parts) in (0..).zip(loaded.chunks(step)) {
-            let (register, first) = (dst.dword(index), extend(access, parts[0]));
+            let register = dst.dword(index);
+            let first = extend(access, parts[0]);
             let value = match (access.d16, parts) {
                 (D16::No, _) => first,
                 (_, &[low, high]) => low.or(high.shl(16)),
@@ -205,7 +208,8 @@ impl<'b> Lifter<'b> {
 
     /// The operands of an atomic outside LDS and GDS, where a comparand follows the data.
     fn update(&mut self, source: Operand, atomic: isa::Atomic) -> Update<'b> {
-        let (op, ty) = (atomic_op(atomic.op), if atomic.wide { isa::Type::B64 } else { isa::Type::B32 });
+        let op = atomic_op(atomic.op);
+        let ty = if atomic.wide { isa::Type::B64 } else { isa::Type::B32 };
         let data = self.read(source, ty);
         let compares = matches!(op, AtomicOp::CompareSwap | AtomicOp::FCompareSwap);
         let second = if compares { source.dword(1 + u8::from(atomic.wide)) } else { Operand::NULL };

@@ -15,7 +15,9 @@ enum Start<'b> {
 }
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: Smem) -> Result<()> {
-    let (b, dst, data) = (lifter.b, instruction.dst, instruction.src[1]);
+    let b = lifter.b;
+    let dst = instruction.dst;
+    let data = instruction.src[1];
     match (instruction.meaning(), instruction.opcode) {
         (Meaning::Load(access), _) => {
             let start = start(lifter, instruction, fields, b.bool(true));
@@ -58,7 +60,9 @@ pub fn updates_scalar_cache(instruction: &Instruction) -> bool {
 }
 
 fn start<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Smem, mask: Sym<'b>) -> Start<'b> {
-    let (b, base, coherent) = (lifter.b, instruction.src[0], fields.cache.glc || lifter.rereads_scalars);
+    let b = lifter.b;
+    let base = instruction.src[0];
+    let coherent = fields.cache.glc || lifter.rereads_scalars;
     let offset = fields.offset & !3;
     let soffset = match fields.soffset {
         Operand::NULL => b.b32(0),

@@ -14,7 +14,8 @@ const END: u32 = 0xbf81_0000;
 fn encodings() -> impl Iterator<Item = [u32; 2]> {
     let operands = 0x0804_0c10;
     (0..256u32).flat_map(move |op| {
-        let (low, high) = (op & 127, op >> 7);
+        let low = op & 127;
+        let high = op >> 7;
         let scalar = [0, 1 << 16].map(|glc| [0xf400_0402 | op << 18 | glc, 0x0400_0010]);
         let data_share = [0x0102, 0x2_0102, 0x8000].map(|fields| [0xd800_0000 | op << 18 | fields, operands]);
         let buffer = [0, 0x7004].map(|fields| [0xe000_0000 | low << 18 | high << 25 | fields, operands]);

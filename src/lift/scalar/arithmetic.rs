@@ -8,7 +8,9 @@ use crate::lift::{Lifter, bits, unsupported};
 
 pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction) -> Result<()> {
     use Opcode::*;
-    let (opcode, row, dst) = (instruction.opcode, instruction.row(), instruction.dst);
+    let opcode = instruction.opcode;
+    let row = instruction.row();
+    let dst = instruction.dst;
     let a = lifter.read(instruction.src[0], row.src[0]);
     let b = if instruction.src[1] == Operand::None { a } else { lifter.read(instruction.src[1], row.src[1]) };
     let with_scc = |result: Sym<'b>, scc: Sym<'b>| (result, Some(scc));

@@ -2,7 +2,7 @@
 
 use crate::guest::target::Target;
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type, mode};
+use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type, mode, status};
 use crate::lift::Lifter;
 use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::lift::ssa::RegisterSlot;
@@ -19,11 +19,13 @@ fn slot(id: u8) -> Option<RegisterSlot> {
 }
 
 pub fn get(lifter: &mut Lifter, instruction: &Instruction) {
-    let (b, field) = (lifter.b, instruction.hardware_register());
+    let b = lifter.b;
+    let field = instruction.hardware_register();
     let info = b.function().info;
     let private_vgprs = lifter.vgprs.min(lifter.first_shared_vgpr);
     let register = match field.id {
         HardwareRegister::STATUS => status(lifter, field.mask()),
+        // Both allocations start at 0, so only their sizes show: the private VGPRs, LDS, and the shared VGPRs.
         HardwareRegister::GPR_ALLOC => b.b32((private_vgprs / 4 - 1) << 8),
         HardwareRegister::LDS_ALLOC => b.b32((info.lds_bytes / 256) << 12 | ((lifter.vgprs - private_vgprs) / 8) << 24),
         HardwareRegister::SH_MEM_BASES => b.b32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
@@ -37,11 +39,11 @@ pub fn get(lifter: &mut Lifter, instruction: &Instruction) {
 
 /// STATUS, with at least the bits of `wanted`.
 fn status<'b>(lifter: &mut Lifter<'b>, wanted: u32) -> Sym<'b> {
-    const IN_WORKGROUP: u32 = 1 << 11;
-    const VALID: u32 = 1 << 16;
+    const IN_WORKGROUP: u32 = 1 << status::IN_WORKGROUP;
+    const VALID: u32 = 1 << status::VALID;
     let has_company = lifter.b.function().info.waves() > 1;
     let mut status = lifter.b.b32(lifter.status | if has_company { VALID | IN_WORKGROUP } else { VALID });
-    for (bit, flag) in [(0_u32, Special::Scc), (9, Special::Execz), (10, Special::Vccz)] {
+    for (bit, flag) in [(status::SCC, Special::Scc), (status::EXECZ, Special::Execz), (status::VCCZ, Special::Vccz)] {
         if wanted >> bit & 1 != 0 {
             status = status.or(lifter.read(Operand::Special(flag), Type::B32).shl(bit));
         }

@@ -77,7 +77,9 @@ impl Logic {
     }
 
     pub fn lift<'b>(self, lifter: &mut Lifter<'b>, instruction: &Instruction) {
-        let (ty, dst, first) = (instruction.row().dst, instruction.dst, instruction.src[0]);
+        let ty = instruction.row().dst;
+        let dst = instruction.dst;
+        let first = instruction.src[0];
         let second = match self.shape {
             DataFlow::Plain => instruction.src[1],
             DataFlow::Update => dst,

@@ -11,7 +11,9 @@ use crate::isa::{Instruction, Meaning, Opcode, Operand, Test, Type};
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
     use Opcode::*;
-    let (row, dst, [first, _, _]) = (instruction.row(), instruction.dst, instruction.src);
+    let row = instruction.row();
+    let dst = instruction.dst;
+    let [first, _, _] = instruction.src;
     match instruction.opcode {
         s_mov_b32 | s_mov_b64 | s_movk_i32 => {
             let value = lifter.read(first, row.src[0]);
@@ -41,7 +43,8 @@ fn is_wave_wide(lifter: &Lifter, ty: Type) -> bool {
 }
 
 fn compare<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, test: Test) -> Sym<'b> {
-    let (ty, [a, b, _]) = (instruction.row().src[0], instruction.src);
+    let ty = instruction.row().src[0];
+    let [a, b, _] = instruction.src;
     if matches!(test, Test::Eq | Test::Ne)
         && b.constant(ty) == Some(0)
         && is_wave_wide(lifter, ty)
@@ -54,7 +57,8 @@ fn compare<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, test: Test) -
 }
 
 fn move_indexed(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
-    let (source, ty) = (instruction.src[0], instruction.row().dst);
+    let source = instruction.src[0];
+    let ty = instruction.row().dst;
     let [from, to] = lifter.register_offsets(instruction.opcode);
     let value = match (from, source) {
         (None, _) => lifter.read(source, ty),

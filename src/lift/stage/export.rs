@@ -1,7 +1,9 @@
 //! `exp`: each enabled component becomes an `output`, in the form that the host's blender or rasterizer takes.
 
 use crate::error::Result;
-use crate::guest::registers::fields::{col_format, pos_format, shader_control, shader_mask, vs_out_cntl, z_format};
+use crate::guest::registers::fields::{
+    col_format, export_format, pos_format, shader_control, shader_mask, vs_out_cntl, z_format,
+};
 use crate::guest::registers::{Field, Register, Registers};
 use crate::guest::target::Stage;
 use crate::ir::attr::Float;
@@ -11,25 +13,12 @@ use crate::isa::{Export, ExportTarget, Fields, Instruction};
 use crate::lift::ssa::RegisterSlot;
 use crate::lift::{Lifter, unsupported};
 
-/// The values of a field of `SPI_SHADER_COL_FORMAT`, and of `SPI_SHADER_Z_FORMAT`.
-mod format {
-    pub const ZERO: u32 = 0;
-    pub const R32: u32 = 1;
-    pub const GR32: u32 = 2;
-    pub const AR32: u32 = 3;
-    pub const FP16: u32 = 4;
-    pub const UNORM16: u32 = 5;
-    pub const SNORM16: u32 = 6;
-    pub const UINT16: u32 = 7;
-    pub const SINT16: u32 = 8;
-    pub const ABGR32: u32 = 9;
-}
-
 type Components<'b> = [Option<Sym<'b>>; 4];
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> Result<()> {
     let refuse = |reason| Err(unsupported(instruction, reason));
-    let (b, exec) = (lifter.b, lifter.exec());
+    let b = lifter.b;
+    let exec = lifter.exec();
     match (lifter.source.stage, export.target) {
         (Stage::Compute, _) => return refuse("a compute shader has nowhere to export to"),
         (Stage::Vertex, ExportTarget::Null) => {}
@@ -46,7 +35,9 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
         (Stage::Vertex, ExportTarget::Position(index)) => position(lifter, export, index)?,
         (Stage::Vertex, ExportTarget::Parameter(parameter)) => {
             for (component, value) in (0..).zip(dwords(lifter, export)) {
-                value.inspect(|&value| b.output(StageOutput::Parameter { parameter, component }, exec, value));
+                if let Some(value) = value {
+                    b.output(StageOutput::Parameter { parameter, component }, exec, value);
+                }
             }
         }
         (Stage::Pixel, ExportTarget::Null) => {}
@@ -54,15 +45,22 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> R
         (Stage::Pixel, ExportTarget::Depth) => depth(lifter, instruction, export)?,
         (Stage::Pixel, _) => return refuse("only a vertex shader exports positions, parameters or primitives"),
     }
-    if lifter.source.stage == Stage::Pixel {
-        match (export.valid_mask, export.done) {
-            (true, true) => b.output(StageOutput::Keep, exec, b.b32(1)),
-            (true, false) => lifter.set(RegisterSlot::VALID, exec.to_b32()),
-            (false, true) => b.output(StageOutput::Keep, lifter.get(RegisterSlot::VALID).ne(0), b.b32(1)),
-            (false, false) => {}
-        }
+    match lifter.source.stage {
+        Stage::Pixel => keep_valid_pixels(lifter, export, exec),
+        Stage::Compute | Stage::Vertex => {}
     }
     Ok(())
+}
+
+/// The pixels that survive are those of EXEC at the latest export with `vm`. The export with `done` makes that final.
+fn keep_valid_pixels<'b>(lifter: &mut Lifter<'b>, export: Export, exec: Sym<'b>) {
+    let b = lifter.b;
+    match (export.valid_mask, export.done) {
+        (true, true) => b.output(StageOutput::Keep, exec, b.b32(1)),
+        (true, false) => lifter.set(RegisterSlot::VALID, exec.to_b32()),
+        (false, true) => b.output(StageOutput::Keep, lifter.get(RegisterSlot::VALID).ne(0), b.b32(1)),
+        (false, false) => {}
+    }
 }
 
 /// A pixel shader that never sends a valid mask, as in a depth-only pass, kills nothing.
@@ -86,7 +84,9 @@ fn dwords<'b>(lifter: &mut Lifter<'b>, export: Export) -> Components<'b> {
 fn position(lifter: &mut Lifter, export: Export, index: u8) -> Result<()> {
     use vs_out_cntl::*;
     const FOUR_DWORDS: u32 = 4;
-    let (b, exec, registers) = (lifter.b, lifter.exec(), lifter.source.registers);
+    let b = lifter.b;
+    let exec = lifter.exec();
+    let registers = lifter.source.registers;
     let format = pos_format::POS_EXPORT_FORMAT.nibble(index);
     if !matches!(format.of(registers.get(Register::SpiShaderPosFormat)), 0 | FOUR_DWORDS) {
         return Err(format.refusal(Register::SpiShaderPosFormat));
@@ -116,7 +116,8 @@ fn position(lifter: &mut Lifter, export: Export, index: u8) -> Result<()> {
             write(StageOutput::Viewport, used(2, USE_VTX_VIEWPORT_INDX).map(|both| both.field(16, 4)));
         }
         Some(vector) => {
-            // Clipping against a distance also culls by it.
+            // Clipping against a distance also culls by it, so one that is enabled for both is only a clip distance.
+            // The host numbers each kind without gaps.
             let clipped = CLIP_DIST_ENA.of(control);
             let culled = CULL_DIST_ENA.of(control) & !clipped;
             let first = if vector == VS_OUT_CCDIST0_VEC_ENA { 0 } else { 4 };
@@ -137,19 +138,19 @@ fn position(lifter: &mut Lifter, export: Export, index: u8) -> Result<()> {
 
 /// The red, green, blue and alpha of an export in a format, each widened to a dword.
 fn unpack<'b>(lifter: &mut Lifter<'b>, export: Export, format: u32) -> Result<Components<'b>, &'static str> {
-    let is_narrow = (format::FP16..=format::SINT16).contains(&format);
-    if format == format::ZERO || export.enable == 0 {
+    let is_narrow = (export_format::FP16..=export_format::SINT16).contains(&format);
+    if format == export_format::ZERO || export.enable == 0 {
         return Ok([None; 4]);
-    } else if format > format::ABGR32 {
+    } else if format > export_format::ABGR32 {
         return Err("its export format has a reserved value");
     } else if is_narrow != export.compressed {
         return Err("its `compr` bit disagrees with its export format");
     } else if !is_narrow {
         let [x, y, z, w] = dwords(lifter, export);
         return Ok(match format {
-            format::R32 => [x, None, None, None],
-            format::GR32 => [x, y, None, None],
-            format::AR32 => [x, None, None, y],
+            export_format::R32 => [x, None, None, None],
+            export_format::GR32 => [x, y, None, None],
+            export_format::AR32 => [x, None, None, y],
             _ => [x, y, z, w],
         });
     }
@@ -161,11 +162,11 @@ fn unpack<'b>(lifter: &mut Lifter<'b>, export: Export, format: u32) -> Result<Co
             integer.convert(Op::SToF, Type::B32, Float::FLUSH).fdiv(largest, Float::FLUSH)
         };
         Some(match format {
-            format::FP16 if offset == 0 => halves.half_to_f(),
-            format::FP16 => halves.shr(offset).half_to_f(),
-            format::UNORM16 => normalize(halves.field(offset, 16), 65535.0),
-            format::SNORM16 => normalize(halves.signed_field(offset, 16).smax(-32767i32 as u32), 32767.0),
-            format::UINT16 => halves.field(offset, 16),
+            export_format::FP16 if offset == 0 => halves.half_to_f(),
+            export_format::FP16 => halves.shr(offset).half_to_f(),
+            export_format::UNORM16 => normalize(halves.field(offset, 16), 65535.0),
+            export_format::SNORM16 => normalize(halves.signed_field(offset, 16).smax(-32767i32 as u32), 32767.0),
+            export_format::UINT16 => halves.field(offset, 16),
             _ => halves.signed_field(offset, 16),
         })
     }))
@@ -185,12 +186,13 @@ fn color_target(registers: &Registers, index: u8) -> u8 {
 }
 
 fn color(lifter: &mut Lifter, export: Export, index: u8) -> Result<(), &'static str> {
-    let (exec, registers) = (lifter.exec(), lifter.source.registers);
+    let exec = lifter.exec();
+    let registers = lifter.source.registers;
     let format = col_format::COL_EXPORT_FORMAT.nibble(index).of(registers.get(Register::SpiShaderColFormat));
     let ty = match format {
-        format::FP16 | format::UNORM16 | format::SNORM16 => ColorType::Float,
-        format::UINT16 => ColorType::Uint,
-        format::SINT16 => ColorType::Sint,
+        export_format::FP16 | export_format::UNORM16 | export_format::SNORM16 => ColorType::Float,
+        export_format::UINT16 => ColorType::Uint,
+        export_format::SINT16 => ColorType::Sint,
         _ => ColorType::Any,
     };
     let target = color_target(registers, index);
@@ -205,7 +207,8 @@ fn color(lifter: &mut Lifter, export: Export, index: u8) -> Result<(), &'static 
 
 fn depth(lifter: &mut Lifter, instruction: &Instruction, export: Export) -> Result<()> {
     use shader_control::*;
-    let (exec, registers) = (lifter.exec(), lifter.source.registers);
+    let exec = lifter.exec();
+    let registers = lifter.source.registers;
     let control = registers.get(Register::DbShaderControl);
     let format = z_format::Z_EXPORT_FORMAT.of(registers.get(Register::SpiShaderZFormat));
     let [depth, stencil, mask, alpha] =

@@ -13,7 +13,14 @@ use crate::lift::{Lifter, unsupported};
 
 /// `SPI_INTERP_CONTROL_0` where it is left out, as Vulkan's drivers set it: flat shading and point coordinates are on,
 /// and a point coordinate is (s, t, 0, 1).
-const USUAL_INTERP_CONTROL: u32 = 0x86b;
+const USUAL_INTERP_CONTROL: u32 = {
+    use interp_control::*;
+    FLAT_SHADE_ENA.mask()
+        | PNT_SPRITE_ENA.mask()
+        | PNT_SPRITE_OVRD_X.place(2)
+        | PNT_SPRITE_OVRD_Y.place(3)
+        | PNT_SPRITE_OVRD_W.place(1)
+};
 
 /// The bit of `OFFSET` which says that the attribute is no export.
 const UNLINKED: u32 = 1 << 5;
@@ -68,6 +75,7 @@ impl<'b> Channel<'b> {
 
     /// Whether `DEFAULT_VAL` or `DEFAULT_VAL_ATTR1` makes this channel 1, and not 0.
     fn defaults_to_one(self, field: Field) -> bool {
+        // Bit 0 of the field is the default of w, and bit 1 that of x, y and z.
         field.of(self.control) >> u32::from(self.component < 3) & 1 != 0
     }
 
@@ -100,7 +108,8 @@ impl<'b> Channel<'b> {
         if !ps_input_cntl::PT_SPRITE_TEX.is_set(self.control) {
             return None;
         }
-        let (b, one) = (self.b, self.b.b32(1f32.to_bits()));
+        let b = self.b;
+        let one = self.b.b32(1f32.to_bits());
         let choices = [PNT_SPRITE_OVRD_X, PNT_SPRITE_OVRD_Y, PNT_SPRITE_OVRD_Z, PNT_SPRITE_OVRD_W];
         match choices[usize::from(self.component)].of(self.shared_control) {
             0 => Some(b.b32(0)),
@@ -134,7 +143,7 @@ impl<'b> Channel<'b> {
             return if vertex == 0 { fixed } else { self.b.b32(0) };
         }
         let own = self.at_vertex(vertex);
-        // Both flags together pass the three vertices' values through.
+        // An attribute that is both flat and unlinked gives the value of each vertex as it is, and no differences.
         if vertex == 0 || self.is_flat() {
             return own;
         }
@@ -170,8 +179,11 @@ fn check_kind(registers: &Registers, attribute: u32) -> Result<()> {
 }
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: InterpolationFields) -> Result<()> {
-    if lifter.source.stage != Stage::Pixel {
-        return Err(unsupported(instruction, "only a pixel shader has attributes to interpolate"));
+    match lifter.source.stage {
+        Stage::Pixel => {}
+        Stage::Compute | Stage::Vertex => {
+            return Err(unsupported(instruction, "only a pixel shader has attributes to interpolate"));
+        }
     }
     let Some(register) = Register::spi_ps_input_cntl(attribute.attribute.into()) else {
         return Err(unsupported(instruction, "only attributes 0 to 31 come from the vertex shader"));
@@ -180,7 +192,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
     let channel = Channel::new(lifter, register, attribute.channel)?;
     let operands = VectorOperands::fetch(lifter, instruction);
     let [weight, earlier, _] = operands.sources;
-    let (opcode, fixed) = (instruction.opcode, channel.fixed());
+    let opcode = instruction.opcode;
+    let fixed = channel.fixed();
     let half = |vertex| if attribute.high { channel.coefficient(vertex).shr(16) } else { channel.coefficient(vertex) };
     let result = mode::under(lifter, instruction, |alu| {
         let single = |bits| alu.input(isa::Type::F32, bits);
@@ -200,6 +213,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
         let sum = if fixed.is_some() { base } else { slope.fma(single(weight), base, alu.float(isa::Type::F32)) };
         Some(alu.output(instruction.row().dst, sum))
     });
-    result.inspect(|&result| operands.store(lifter, instruction, result));
+    if let Some(result) = result {
+        operands.store(lifter, instruction, result);
+    }
     Ok(())
 }

@@ -1,6 +1,7 @@
-//! Vertex and pixel shaders: their entry state, interpolation, exports and messages. `docs/stages.md` is the manual.
+//! What depends on the stage: the choice of entry state, and the interpolation, exports and messages of vertex and
+//! pixel shaders. `docs/stages.md` is the manual.
 //!
-//! A wave of either stage is a workgroup of its own. An output is a write under a mask, and a pixel survives only
+//! A wave of vertices or pixels is a workgroup of its own. An output is a write under a mask, and a pixel survives only
 //! through a write of `StageOutput::Keep`, so a lane whose mask is false has no effect.
 
 mod export;
@@ -14,8 +15,8 @@ use crate::error::{Error, Result};
 use crate::guest::registers::Register;
 use crate::guest::registers::fields::{graphics_rsrc2, rsrc2};
 use crate::guest::source::Source;
-use crate::guest::target::Stage;
-use crate::ir::{Function, Op};
+use crate::guest::target::{Launching, Stage};
+use crate::ir::{Function, Op, Sym};
 use crate::isa::{Fields, Instruction, Meaning, Message};
 use crate::limits;
 
@@ -23,16 +24,24 @@ pub use pixel::PRIMITIVE_LAYOUT;
 pub use vertex::PRIMITIVE_COUNT;
 
 pub fn setup(source: &Source) -> Result<Setup> {
-    if source.stage == Stage::Pixel { pixel::setup(source) } else { vertex::setup(source) }
+    match source.stage {
+        Stage::Compute => Setup::compute(source),
+        Stage::Vertex => vertex::setup(source),
+        Stage::Pixel => pixel::setup(source),
+    }
 }
 
-pub fn enter(lifter: &mut Lifter, instructions: &[Instruction]) {
-    if lifter.source.stage == Stage::Pixel {
-        pixel::enter(lifter);
-        export::keep_by_default(lifter, instructions);
-    } else {
-        vertex::enter(lifter);
+/// Loads the entry state. If the wave may have nothing to run, gives the condition under which it runs.
+pub fn enter<'b>(lifter: &mut Lifter<'b>, instructions: &[Instruction]) -> Option<Sym<'b>> {
+    match lifter.source.stage {
+        Stage::Compute => return lifter.enter_compute(),
+        Stage::Vertex => vertex::enter(lifter),
+        Stage::Pixel => {
+            pixel::enter(lifter);
+            export::keep_by_default(lifter, instructions);
+        }
     }
+    None
 }
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
@@ -45,10 +54,11 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
 
 /// Does what needs the whole function.
 pub fn finish(function: &mut Function, source: &Source, instructions: &[Instruction]) -> Result<()> {
-    if source.stage == Stage::Compute {
-        return Ok(());
+    match source.stage.launching() {
+        Launching::InWorkgroup => return Ok(()),
+        Launching::Alone | Launching::InQuads => {}
     }
-    // With one wave in the group, a barrier only orders that wave's accesses.
+    // With one wave in the group, a barrier only orders that wave's accesses to LDS. Without LDS it is dropped.
     if instructions.iter().any(|instruction| instruction.meaning() == Meaning::Barrier) {
         function.retain(|function, value| {
             if function.op(value) == Op::Barrier && function.info.lds_bytes != 0 {

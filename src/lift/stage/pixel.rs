@@ -92,7 +92,8 @@ fn load_sgprs(lifter: &mut Lifter) {
 /// The VGPRs for one field of `SPI_PS_INPUT_ENA`.
 fn input<'b>(lifter: &mut Lifter<'b>, field: Field) -> SmallVec<[Sym<'b>; 3]> {
     use Interpolation::*;
-    let (b, registers) = (lifter.b, lifter.source.registers);
+    let b = lifter.b;
+    let registers = lifter.source.registers;
     let control = registers.get(Register::SpiBarycCntl);
     let coordinate = |component| b.stage_input(StageInput::FragCoord(component));
     let weights = |interpolation| -> SmallVec<_> {
@@ -104,7 +105,8 @@ fn input<'b>(lifter: &mut Lifter<'b>, field: Field) -> SmallVec<[Sym<'b>; 3]> {
         ps_input::PERSP_CENTER_ENA => return movable(Center, baryc_cntl::PERSP_CENTER_CNTL, Centroid),
         ps_input::PERSP_CENTROID_ENA => return movable(Centroid, baryc_cntl::PERSP_CENTROID_CNTL, Center),
         ps_input::PERSP_PULL_MODEL_ENA => {
-            let (weights, scale) = (weights(Center), coordinate(3));
+            let weights = weights(Center);
+            let scale = coordinate(3);
             return smallvec![weights[0].fmul(scale, Float::FLUSH), weights[1].fmul(scale, Float::FLUSH), scale];
         }
         ps_input::LINEAR_SAMPLE_ENA => return weights(LinearSample),

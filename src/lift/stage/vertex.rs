@@ -69,7 +69,8 @@ pub fn enter(lifter: &mut Lifter) {
 
 /// Fills the vertex's VGPRs, from `first` to `first + last`.
 fn load_vertex(lifter: &mut Lifter, first: u8, last: u32) {
-    let (b, registers) = (lifter.b, lifter.source.registers);
+    let b = lifter.b;
+    let registers = lifter.source.registers;
     lifter.set(RegisterSlot::vgpr(first), b.stage_input(StageInput::VertexIndex));
     if last == 3 {
         lifter.set(RegisterSlot::vgpr(first + 3), b.stage_input(StageInput::InstanceIndex));
@@ -106,7 +107,7 @@ fn load_legacy_sgprs(lifter: &mut Lifter) {
     let mut next = user_sgprs(rsrc2);
     lifter.load_user_data(0, next);
 
-    // With every stream off there is room for no vertex, which is what zeros say.
+    // With every stream off there is room for no vertex, and SGPRs of zero say just that.
     let config = registers.given(Register::VgtStrmoutConfig);
     let streams_are_off = config.is_some_and(|config| !strmout_config::STREAMOUT_EN.is_set(config));
     // Each row is a field, how many SGPRs it loads, and whether 0 is right for them. The first SGPR is shared by
@@ -154,6 +155,8 @@ fn load_ngg_sgprs(lifter: &mut Lifter) {
     let live = lifter.exec();
     let low = live.ballot(0).pop_count();
     let count = if lifter.is_wave64() { low.add(live.ballot(1).pop_count()) } else { low };
+    // s2 and s3 each hold the count of vertices and the count of primitives. The second is the first with an unknown
+    // `xor`ed in, so that a shader which depends on it is found out.
     let mut group_info = count.mul(1 << 12 | 1 << 22).xor(difference.field(0, 9).shl(22));
     if shader_stages_en::NGG_WAVE_ID_EN.is_set(registers.get(Register::VgtShaderStagesEn)) {
         let ordered_id = lifter.unknown(shader_stages_en::NGG_WAVE_ID_EN.refusal(Register::VgtShaderStagesEn));

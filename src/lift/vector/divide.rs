@@ -37,6 +37,7 @@ pub fn fixup<'b>(ty: Type, mode: Float, [quotient, denominator, numerator]: [Sym
     if mode.round == Round::NearestEven && last_step.is_some_and(|step| division.ends_in(step)) {
         return numerator.fdiv(denominator, mode);
     }
+    // It is not the usual sequence, so the special cases are spelled out. Each overrides those before it.
     let layout = FloatLayout::of(quotient.ty());
     let sign = numerator.xor(denominator).and(Bits(layout.sign()));
     let mut result = quotient.fabs().or(sign);
@@ -59,7 +60,8 @@ pub fn fixup<'b>(ty: Type, mode: Float, [quotient, denominator, numerator]: [Sym
 /// Whether two sources are equal, though each read of a register pair or a modifier makes a new value.
 pub fn same(a: Sym<'_>, b: Sym<'_>) -> bool {
     let equal = |a: Sym, b: Sym, index| a.arg(index).value == b.arg(index).value;
-    let (mut a, mut b) = (a, b);
+    let mut a = a;
+    let mut b = b;
     for op in [Op::HalfToF, Op::FNeg, Op::FAbs] {
         if a.op() == op && b.op() == op {
             (a, b) = (a.arg(0), b.arg(0));

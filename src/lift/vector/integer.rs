@@ -134,6 +134,7 @@ pub fn mad_wide<'b>(signed: bool, clamp: bool, [a, b, c]: [Sym<'b>; 3]) -> (Sym<
     if !signed {
         return (if clamp { carry.select(a.b64(u64::MAX), sum) } else { sum }, carry);
     }
+    // Bit 64 of a signed sum is the two signs plus the carry. The sum has overflowed if bit 63 differs from it.
     let negative = carry.xor(product.hi().xor(c.hi()).slt(0));
     let saturated = || negative.xor(sum.slt(0)).select(negative.select(a.b64(1 << 63), a.b64(u64::MAX >> 1)), sum);
     (if clamp { saturated() } else { sum }, negative)
@@ -147,7 +148,9 @@ pub fn quad_sad_dwords(lifter: &mut Lifter, instruction: &Instruction) {
         let sum = Accumulator::new(false, instruction.modifiers.clamp, lifter.read(addends.dword(index), Type::B32));
         sum.plus(differences(window.shr(8 * u32::from(index)).lo(), reference, 8, true)).finish()
     });
-    (0..).zip(sums).for_each(|(index, sum)| lifter.write(instruction.dst.dword(index), sum));
+    for (index, sum) in (0..).zip(sums) {
+        lifter.write(instruction.dst.dword(index), sum);
+    }
 }
 
 fn wide_product<'b>(signed: bool, a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
@@ -231,7 +234,8 @@ fn permute<'b>(high: Sym<'b>, low: Sym<'b>, selectors: Sym<'b>) -> Sym<'b> {
             while place + width < 32 && first % 4 * 8 + width < 32 && follows(width) {
                 width += 8;
             }
-            if first < 4 { low } else { high }.field(first % 4 * 8, width)
+            let source = if first < 4 { low } else { high };
+            source.field(first % 4 * 8, width)
         } else {
             let byte = selector.bit(2).select(high, low).shr(selector.shl(3));
             let sign = selector.bit(1).select(high, low).shl(selector.bit(0).select(low.b32(0), 16)).sar(31);

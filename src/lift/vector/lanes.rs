@@ -54,12 +54,15 @@ fn is_low_count(value: Sym<'_>) -> bool {
 pub fn permute(lifter: &mut Lifter, instruction: &Instruction) {
     let [low, high] = [1, 2].map(|index| lifter.read(instruction.src[index], Type::B32));
     let lane = lifter.lane_id();
+    // The two scalar sources hold four bits for each of the 16 lanes of a row.
     let column = lane.bit(3).select(high, low).shr(lane.shl(2)).and(15);
-    let row = if instruction.opcode == Opcode::v_permlanex16_b32 { lane.xor(16) } else { lane }.and(48);
+    let in_source_row = if instruction.opcode == Opcode::v_permlanex16_b32 { lane.xor(16) } else { lane };
+    let row = in_source_row.and(48);
     let modifiers = instruction.modifiers;
     let exchange =
         Exchange { route: Route::Lane(row.or(column)), in_range: None, fetch_inactive: modifiers.fetch_inactive() };
-    let (whole, active) = (lifter.whole(instruction.src[0]), lifter.read(instruction.src[0], Type::B32));
+    let whole = lifter.whole(instruction.src[0]);
+    let active = lifter.read(instruction.src[0], Type::B32);
     let (value, valid) = exchange.fetch(lifter, whole, active);
     let fallback = if modifiers.bound_ctrl() { lane.b32(0) } else { lifter.read(instruction.dst, Type::B32) };
     lifter.write(instruction.dst, valid.select(value, fallback));
@@ -73,7 +76,8 @@ pub fn data_parallel<'b>(
     whole: Sym<'b>,
     active: Sym<'b>,
 ) -> (Sym<'b>, Sym<'b>) {
-    let (lane, mut written) = (lifter.lane_id(), lifter.exec());
+    let lane = lifter.lane_id();
+    let mut written = lifter.exec();
     let (exchange, reads_zero) = match fields {
         Fields::Dpp(dpp) => {
             for (mask, group) in [(dpp.row_mask, 4), (dpp.bank_mask, 2)] {
@@ -148,7 +152,8 @@ impl<'b> Exchange<'b> {
 
     /// The other lane's value, and whether there is one to read.
     fn fetch(&self, lifter: &mut Lifter<'b>, whole: Sym<'b>, active: Sym<'b>) -> (Sym<'b>, Sym<'b>) {
-        let (exec, in_range) = (lifter.exec(), self.in_range.unwrap_or(whole.bool(true)));
+        let exec = lifter.exec();
+        let in_range = self.in_range.unwrap_or(whole.bool(true));
         if self.fetch_inactive || exec.value == Function::TRUE {
             return (self.route.follow(whole), in_range);
         }

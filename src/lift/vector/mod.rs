@@ -21,7 +21,8 @@ use operands::VectorOperands;
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
     use Opcode::*;
-    let (opcode, row) = (instruction.opcode, instruction.row());
+    let opcode = instruction.opcode;
+    let row = instruction.row();
     match opcode {
         v_readlane_b32 | v_readfirstlane_b32 => lanes::read(lifter, instruction),
         v_writelane_b32 => lanes::write(lifter, instruction),
@@ -60,7 +61,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
 /// The result of an opcode that has only one.
 fn value<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, sources: [Sym<'b>; 3]) -> Option<Sym<'b>> {
     use Opcode::*;
-    let (opcode, row) = (instruction.opcode, instruction.row());
+    let opcode = instruction.opcode;
+    let row = instruction.row();
     match opcode {
         v_mbcnt_lo_u32_b32 | v_mbcnt_hi_u32_b32 => Some(lanes::count_below(lifter, opcode, sources[0], sources[1])),
         v_div_fmas_f32 | v_div_fmas_f64 => {
@@ -84,7 +86,8 @@ fn with_mask<'b>(
     operands: &VectorOperands<'b>,
 ) -> (Sym<'b>, Sym<'b>) {
     use Opcode::*;
-    let (opcode, clamp) = (instruction.opcode, instruction.modifiers.clamp);
+    let opcode = instruction.opcode;
+    let clamp = instruction.modifiers.clamp;
     let [a, b, c] = operands.sources;
     let (op, a, b) = match opcode {
         v_div_scale_f32 | v_div_scale_f64 => return divide::scale(lifter, instruction, operands.sources),
@@ -108,7 +111,8 @@ fn active_mask<'b>(lifter: &mut Lifter<'b>, operand: Operand) -> Sym<'b> {
 }
 
 fn swap(lifter: &mut Lifter, instruction: &Instruction) {
-    let (source, dst) = (instruction.src[0], instruction.dst);
+    let source = instruction.src[0];
+    let dst = instruction.dst;
     if let [Some(from), Some(to)] = lifter.register_offsets(instruction.opcode) {
         let (a, b) = (lifter.read_indexed(source, from), lifter.read_indexed(dst, to));
         lifter.update_indexed(dst, to, |_| a);

@@ -32,7 +32,8 @@ pub fn under<'b>(
     assuming(lifter, instruction, lifter.mode, &operation)
 }
 
-/// Recurses at most once for each bit of MODE.
+/// Builds the operation under `mode`. If it asked for a bit that is not known, builds it again for each value of the
+/// lowest such bit. So this recurses at most once for each bit of MODE.
 fn assuming<'b>(
     lifter: &mut Lifter<'b>,
     instruction: &Instruction,
@@ -153,6 +154,7 @@ impl Alu {
         let mut half = value.float_op(Op::FToHalf, Float { round, flush: false });
         if self.field(mode::FP16_OVERFLOW) != 0 {
             let overflowed = FloatLayout::F16.is_infinite(half).and(FloatLayout::F32.is_infinite(value).not());
+            // The largest finite number has the bits of infinity, less one.
             half = half.sub(overflowed.to_b32());
         }
         if self.flushes_outputs(Type::F16) { FloatLayout::F16.flush(half) } else { half }

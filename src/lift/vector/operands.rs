@@ -20,7 +20,8 @@ pub struct VectorOperands<'b> {
 impl<'b> VectorOperands<'b> {
     #[inline]
     pub fn fetch(lifter: &mut Lifter<'b>, instruction: &Instruction) -> Self {
-        let (row, modifiers) = (instruction.row(), instruction.modifiers);
+        let row = instruction.row();
+        let modifiers = instruction.modifiers;
         let mut active = lifter.exec();
         let mut sources = [active; 3];
         for (index, source) in sources.iter_mut().enumerate() {
@@ -86,7 +87,8 @@ impl<'b> VectorOperands<'b> {
 
 fn modify<'b>(instruction: &Instruction, index: usize, mut source: Sym<'b>) -> Sym<'b> {
     use Opcode::*;
-    let (row, modifiers) = (instruction.row(), instruction.modifiers);
+    let row = instruction.row();
+    let modifiers = instruction.modifiers;
     let is_set = |mask: u8| mask >> index & 1 != 0;
     let ty = match instruction.opcode {
         v_mov_b32 | v_cndmask_b32 | v_movrels_b32 | v_movreld_b32 | v_movrelsd_b32 | v_movrelsd_2_b32 => Type::F32,
@@ -122,7 +124,8 @@ struct Part {
 impl Part {
     #[inline]
     fn written_by(instruction: &Instruction) -> Option<Self> {
-        let (row, opcode) = (instruction.row(), instruction.opcode);
+        let row = instruction.row();
+        let opcode = instruction.opcode;
         if let Fields::Sdwa(sdwa) = instruction.fields {
             return Some(Self { select: sdwa.dst, unused: sdwa.unused });
         }

@@ -11,7 +11,9 @@ use crate::lift::bits::join_halves;
 /// The result's bits, given the whole sources.
 pub fn evaluate<'b>(alu: &Alu, instruction: &Instruction, sources: [Sym<'b>; 3]) -> Option<Sym<'b>> {
     use Opcode::*;
-    let (opcode, row, modifiers) = (instruction.opcode, instruction.row(), instruction.modifiers);
+    let opcode = instruction.opcode;
+    let row = instruction.row();
+    let modifiers = instruction.modifiers;
     let is_set = |mask: u8, index: usize| mask >> index & 1 != 0;
     let half = |index: usize, selects: u8| if is_set(selects, index) { sources[index].shr(16) } else { sources[index] };
     if row.form == Form::Mixed {

@@ -51,6 +51,7 @@ pub fn segment<'b>(angle: Sym<'b>, index: Sym<'b>, mode: Float) -> Sym<'b> {
     let exponent = FloatLayout::F64.exponent(angle);
     let shift = index.and(31).mul(53).add(exponent.sub(1077).smax(0));
     let first = shift.shr(5);
+    // The 53 bits lie within three dwords of the table, which a chain of selects picks.
     let mut window = [shift.b32(0); 3];
     for position in 0..TWO_OVER_PI.len() {
         let here = first.eq(position as u32);

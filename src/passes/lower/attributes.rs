@@ -21,6 +21,8 @@ use crate::resources::resolve::records_word;
 /// What every Vulkan device allows.
 const MOST_ATTRIBUTES: usize = 16;
 const LARGEST_STRIDE: u32 = 2048;
+/// For each size of an element, the `VkFormat` of unsigned integers that delivers its bits.
+const RAW_FORMATS: [(u32, u32); 6] = [(1, 13), (2, 74), (4, 98), (8, 101), (12, 104), (16, 107)];
 
 /// Leaves the fetches that no attribute can do as they are.
 pub fn attributes(function: &mut Function, plan: &ResourcePlan, key: &Key) -> Vec<VertexAttribute> {
@@ -55,24 +57,28 @@ struct AttributeFetcher<'p> {
 
 impl AttributeFetcher<'_> {
     fn fetch<'b>(&mut self, site: Sym<'b>) -> Option<Results<'b>> {
-        let (b, access, mask) = (site.builder, BufferAccess::from_attr(site.attr()), site.arg(0));
+        let b = site.builder;
+        let access = BufferAccess::from_attr(site.attr());
+        let mask = site.arg(0);
         let &[descriptor] = self.plan.candidates(&b.function(), site.arg(DESCRIPTOR.start).value) else { return None };
         let part = self.key.part(&self.plan.descriptors[descriptor as usize])?;
-        let words = [0, part[0], 0, part[1]];
+        let shape = BufferShape([part[0], part[1]]);
+        let words = shape.words();
         let (per_instance, first_index_sgpr) = index_source(&b.function(), site.arg(INDEX).value, mask.value)?;
         let (in_record, soffset) = (site.arg(OFFSET).bits()? as u32, site.arg(SOFFSET).bits()? as u32);
-        let (offset, stride) = (in_record.checked_add(soffset)?, v_sharp::STRIDE.get(&words));
+        let offset = in_record.checked_add(soffset)?;
+        let stride = v_sharp::STRIDE.get(&words);
         let texel = element_format(access, b.b32(v_sharp::FORMAT.get(&words)));
         let bytes = if access.converts() { texel.bytes().bits()? as u32 } else { access.bytes };
-        let vulkan_format =
-            [(1, 13), (2, 74), (4, 98), (8, 101), (12, 104), (16, 107)].iter().find(|row| row.0 == bytes)?.1;
+        let &(_, vulkan_format) = RAW_FORMATS.iter().find(|&&(size, _)| size == bytes)?;
+        // The shader will only compare the index, so the rule of the V# must not be able to fail on the offset.
         let is_checked_by_index = match v_sharp::OOB_SELECT.get(&words) {
             bounds::INDEX_AND_OFFSET => in_record.saturating_add(bytes) <= stride,
             rule => rule == bounds::INDEX,
         };
-        let is_plain = [v_sharp::SWIZZLE_ENABLE, v_sharp::ADD_TID_ENABLE].iter().all(|field| field.get(&words) == 0)
-            && v_sharp::FORMAT.get(&words) != 0
-            && !BufferShape([part[0], part[1]]).has(BufferShape::EMPTY);
+        let is_plain = [v_sharp::SWIZZLE_ENABLE, v_sharp::ADD_TID_ENABLE].iter().all(|field| !field.is_set(&words))
+            && v_sharp::FORMAT.is_set(&words)
+            && !shape.has(BufferShape::EMPTY);
         let fits = (1..=LARGEST_STRIDE).contains(&stride) && (offset | stride).is_multiple_of(bytes.min(4));
         let location = self.attributes.len();
         if access.kind == BufferKind::Scalar
@@ -92,6 +98,7 @@ impl AttributeFetcher<'_> {
             first_index_sgpr,
         });
 
+        // A lane whose index is out of bounds gets zeros, whatever the host has fetched for it.
         let is_read = mask.and(site.arg(INDEX).ult(b.input(Input::Resolved, records_word(descriptor))));
         let raw = [0, 1, 2, 3].map(|component| {
             let input = StageInput::Attribute { location: location as u8, component };

@@ -283,7 +283,7 @@ impl<'s> DeviceImage<'s> {
         if matches!(view.usage, ImageUsage::Sampled | ImageUsage::Fetched) {
             use vk::ComponentSwizzle as Pick;
             let picks = [Pick::ZERO, Pick::ONE, Pick::ZERO, Pick::ZERO, Pick::R, Pick::G, Pick::B, Pick::A];
-            let [r, g, b, a] = [0, 3, 6, 9].map(|shift| picks[(t_sharp::DST_SEL.get(&words) >> shift & 7) as usize]);
+            let [r, g, b, a] = [0, 1, 2, 3].map(|component| picks[t_sharp::dst_sel(component).get(&words) as usize]);
             info.components = vk::ComponentMapping { r, g, b, a };
         }
         let least = t_sharp::MIN_LOD.get(&words) as f32 / 256.0 - self.selection.first_level() as f32;

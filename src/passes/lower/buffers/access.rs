@@ -13,7 +13,8 @@ pub type Results<'b> = [Sym<'b>; 4];
 
 /// Does what `site` does in the lanes of `mask`, through `buffer`.
 pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: BufferView<'b>) -> Results<'b> {
-    let (b, access) = (site.builder, BufferAccess::from_attr(site.attr()));
+    let b = site.builder;
+    let access = BufferAccess::from_attr(site.attr());
     let [index, offset, soffset] = [INDEX, OFFSET, SOFFSET].map(|operand| site.arg(operand));
     let request = BufferRequest {
         mask,
@@ -46,7 +47,9 @@ pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: BufferView<'b>) ->
 fn load<'b>(pieces: PlainAccesses<'b>, dwords: &mut Results<'b>) {
     for piece in pieces {
         let loaded = piece.mask.builder.load(piece.access, piece.mask, piece.address);
-        dwords[piece.first..].iter_mut().zip(loaded).for_each(|(dword, loaded)| *dword = either(*dword, loaded));
+        for (dword, loaded) in dwords[piece.first..].iter_mut().zip(loaded) {
+            *dword = either(*dword, loaded);
+        }
     }
 }
 
@@ -68,6 +71,8 @@ fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> PlainAcc
         Some(0) => PlainAccesses::new(),
         Some(bytes) => located.pieces(bytes as u32, true, size.bool(true)),
         None => {
+            // The format is known only at run time. One set of accesses serves whole dwords, and one each a byte and a
+            // short.
             let mut pieces = located.element_pieces(size.shr(2), size.ugt(3));
             for bytes in [1, 2] {
                 pieces.extend(located.pieces(bytes, true, size.eq(bytes)));
@@ -78,7 +83,8 @@ fn element_pieces<'b>(located: &Located<'b>, texel: &Texel<Sym<'b>>) -> PlainAcc
 }
 
 fn load_element<'b>(located: &Located<'b>, buffer: &BufferView<'b>, access: BufferAccess) -> Results<'b> {
-    let (texel, zero) = (element_format(access, buffer.field(FORMAT)), buffer.skew.b32(0));
+    let texel = element_format(access, buffer.field(FORMAT));
+    let zero = buffer.skew.b32(0);
     let mut raw = [zero; 4];
     load(element_pieces(located, &texel), &mut raw);
     components(raw, &texel, buffer.field(DST_SEL), access)
@@ -86,7 +92,8 @@ fn load_element<'b>(located: &Located<'b>, buffer: &BufferView<'b>, access: Buff
 
 /// What a load gives for an element's bits.
 pub fn components<'b>(raw: Results<'b>, texel: &Texel<Sym<'b>>, dst_sel: Sym<'b>, access: BufferAccess) -> Results<'b> {
-    let (channels, zero) = (texel.decode(raw), dst_sel.b32(0));
+    let channels = texel.decode(raw);
+    let zero = dst_sel.b32(0);
     let components = match (access.kind, Format::of_buffer(access.format).map(|format| format.layout)) {
         (BufferKind::Formatted, _) => texel.swizzle(channels, dst_sel),
         (_, Some(FormatLayout::Plain([.., w]))) if w != 0 => channels,

@@ -48,7 +48,8 @@ pub struct BufferRequest<'b> {
     pub coherent: bool,
 }
 
-/// A request whose lanes are told apart, as far as that does not depend on its size.
+/// A request with its lanes sorted into those that reach scratch and those that may reach memory. Whatever depends on
+/// the size of the access is still to do.
 #[derive(Clone, Copy)]
 pub struct Located<'b> {
     buffer: BufferView<'b>,
@@ -159,9 +160,13 @@ impl<'b> BufferView<'b> {
     }
 
     pub fn locate(self, request: BufferRequest<'b>) -> Located<'b> {
-        let (b, stride, records) = (request.mask.builder, self.field(v_sharp::STRIDE), self.records);
-        let (no, has_stride) = (b.bool(false), self.is_nonzero(v_sharp::STRIDE));
+        let b = request.mask.builder;
+        let stride = self.field(v_sharp::STRIDE);
+        let records = self.records;
+        let no = b.bool(false);
+        let has_stride = self.is_nonzero(v_sharp::STRIDE);
         let has_records = if self.least_records > 0 { b.bool(true) } else { records.ne(0) };
+        // The scalar unit knows only a base and a size in bytes. A size that overflows is the largest.
         if request.is_scalar {
             let size = || records.mul_hi_u(stride).ne(0).select(b.b32(u32::MAX), records.mul(stride));
             let bytes = choose(has_stride, size, || records);
@@ -178,9 +183,12 @@ impl<'b> BufferView<'b> {
             };
         }
 
+        // A swizzled V# that adds the lane is how compilers reach scratch. Its `soffset` counts the bytes of the whole
+        // wave.
         let (is_swizzled, adds_lane) =
             (self.is_nonzero(v_sharp::SWIZZLE_ENABLE), self.is_nonzero(v_sharp::ADD_TID_ENABLE));
-        let (is_scratch, info) = (both(is_swizzled, adds_lane), b.function().info);
+        let is_scratch = both(is_swizzled, adds_lane);
+        let info = b.function().info;
         let scratch = (!is_zero(is_scratch) && info.scratch_bytes != 0).then(|| {
             (both(request.mask, is_scratch), plus(request.offset, request.soffset.shr(info.wave.lanes().ilog2())))
         });
@@ -195,13 +203,15 @@ impl<'b> BufferView<'b> {
         let (position, step) = if is_zero(is_swizzled) {
             (plus(times(index, stride), request.offset), b.b32(4))
         } else {
-            // Interleaving one record is the linear layout.
+            // A swizzled buffer interleaves the dwords of a group of 2^shift records. A shift of 0 gives the linear
+            // layout, which serves if the swizzle turns out to be off at run time.
             let shift = choose(is_swizzled, || self.field(v_sharp::INDEX_STRIDE).add(3), || b.b32(0));
             let group = plus(times(index.shr(shift), stride), request.offset.and(!3)).shl(shift);
             let in_group = index.and(b.b32(1).shl(shift).sub(1)).shl(2);
             (plus(group, in_group).add(request.offset.and(3)), b.b32(4).shl(shift))
         };
 
+        // `OOB_SELECT` says what is checked. The index is checked here, and the offset once the size is known.
         let rule = self.field(v_sharp::OOB_SELECT);
         let (is_raw, is_structured) = (equals(rule, bounds::RAW), equals(rule, bounds::INDEX_AND_OFFSET));
         let in_record = either(is_structured, both(is_raw, both(is_swizzled, has_stride)));
@@ -250,7 +260,8 @@ impl<'b> Located<'b> {
         when: Sym<'b>,
         in_bounds: impl FnOnce(Sym<'b>) -> [Sym<'b>; 4],
     ) -> PlainAccesses<'b> {
-        let (b, BufferView { origin, skew, shape, .. }) = (when.builder, self.buffer);
+        let b = when.builder;
+        let BufferView { origin, skew, shape, .. } = self.buffer;
         let BufferRequest { coherent, is_scalar: scalar, .. } = self.request;
         let access = |space, bytes| Access { coherent, scalar, ..Access::new(space, bytes) };
         let mut pieces = PlainAccesses::new();
@@ -268,6 +279,8 @@ impl<'b> Located<'b> {
         }
 
         let unit = bytes.min(4);
+        // The host checks each dword against the range of a binding. Where that is the guest's own rule, the code needs
+        // no check, as long as the offset cannot wrap back into range.
         let range_checks = matches!(origin, BufferBase::Binding(_))
             && shape.has(BufferShape::BOUNDED_BY_RANGE)
             && (!whole || bytes == unit);
@@ -276,8 +289,10 @@ impl<'b> Located<'b> {
         let masks = if range_checks { [mask; 4] } else { in_bounds(mask) };
         let is_contiguous = self.step.bits() == Some(4);
         let mut first = 0;
+        // Neighbouring dwords with the same mask become one wider access.
         for run in masks[..bytes.div_ceil(4) as usize].chunk_by(|a, b| is_contiguous && a.value == b.value) {
-            let (mask, bytes) = (run[0], unit * run.len() as u32);
+            let mask = run[0];
+            let bytes = unit * run.len() as u32;
             if !is_zero(mask) {
                 let offset = plus(start, times(self.step, b.b32(first as u32)));
                 let (access, address) = match origin {
@@ -302,7 +317,8 @@ impl<'b> Located<'b> {
     /// The offset that is checked, and a function that gives the lanes of `mask` in which a dword of the access is in
     /// bounds. `unit` is the size of that dword, or of a smaller access.
     fn bounds_check(&self, mask: Sym<'b>, unit: u32) -> (Sym<'b>, impl Fn(Sym<'b>) -> Sym<'b>) {
-        let (BufferRequest { offset, soffset, .. }, granule) = (self.request, self.buffer.shape.granule());
+        let BufferRequest { offset, soffset, .. } = self.request;
+        let granule = self.buffer.shape.granule();
         let BoundsRule { in_buffer, in_record, bytes: size, .. } = self.limit;
         let is_unchecked = negate(either(in_buffer, in_record));
         let checked = choose(in_record, || offset, || self.position);
@@ -320,12 +336,15 @@ impl<'b> Located<'b> {
 
     /// For each dword, the lanes of `mask` whose offset is in bounds. Dwords that pass or fail together share a value.
     fn masks(&self, mask: Sym<'b>, bytes: u32, whole: bool) -> [Sym<'b>; 4] {
-        let (b, BufferRequest { soffset, .. }, shape) = (mask.builder, self.request, self.buffer.shape);
+        let b = mask.builder;
+        let BufferRequest { soffset, .. } = self.request;
+        let shape = self.buffer.shape;
         let BoundsRule { in_buffer, in_record, bytes: size, .. } = self.limit;
         let is_checked = either(in_buffer, in_record);
         let end =
             self.position.bits().zip(soffset.bits()).map(|(position, soffset)| position + soffset + u64::from(bytes));
         let is_linear = in_buffer.value == Function::TRUE && self.step.bits() == Some(4);
+        // No check is needed where the V# asks for none, or where the access ends below what the key guarantees.
         if is_zero(is_checked) || is_linear && end.is_some_and(|end| end <= self.buffer.least_records.into()) {
             return [mask; 4];
         }
@@ -337,6 +356,7 @@ impl<'b> Located<'b> {
 
         let (checked, fits) = self.bounds_check(mask, unit);
         let aligned = |value: Sym<'b>| alignment(&b.function(), value.value, 16);
+        // If the offset and the limit are both multiples of a granule, its dwords are all in bounds or all out.
         let granule = match (in_record.bits(), is_linear) {
             (Some(1), _) => aligned(size).min(aligned(checked)),
             (_, true) if shape.granule() > 4 => shape.granule().min(aligned(soffset)).min(aligned(checked)),

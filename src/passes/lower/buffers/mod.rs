@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::ir::attr::{Access, Input, Space};
 use crate::ir::buffer::{DESCRIPTOR, is_buffer_op};
 use crate::ir::{Function, Op, Sym, Type, Value, Word};
-use crate::isa::v_sharp::BASE_HIGH;
+use crate::isa::v_sharp::{BASE_HIGH, FORMAT, NUM_RECORDS, STRIDE};
 use crate::resources::key::{BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, Key, POINTERS_ALIGNED};
 use crate::resources::plan::{PointerLoad, ResourcePlan};
 use crate::resources::resolve::{records_word, skew_word};
@@ -79,7 +79,8 @@ impl BufferLowering<'_> {
     }
 
     fn buffer_op<'b>(&self, site: Sym<'b>) -> Results<'b> {
-        let (b, mask) = (site.builder, site.arg(0));
+        let b = site.builder;
+        let mask = site.arg(0);
         let words: [Sym; 4] = std::array::from_fn(|index| site.arg(DESCRIPTOR.start + index));
         let mut candidates = self.candidates(words[0]);
         if candidates.is_empty() {
@@ -88,6 +89,8 @@ impl BufferLowering<'_> {
         let constant_ends =
             candidates.iter().map(|&(descriptor, _)| self.plan.descriptors[descriptor as usize].uses.constant_end);
         let constant_end = constant_ends.min().unwrap_or_default();
+        // By address, the code reads the base and the size from the V#. So candidates with equal keys need only one
+        // copy.
         let shares_code =
             !self.binds && candidates.len() > 1 && candidates.iter().all(|(_, part)| *part == candidates[0].1);
         if shares_code {
@@ -95,11 +98,12 @@ impl BufferLowering<'_> {
         }
         let is_aligned = self.key.has(if self.binds { BUFFERS_ALIGNED } else { DWORDS_ALIGNED });
         let lowered = candidates.iter().map(|&(descriptor, part)| {
-            let (shape, fields) = (BufferShape([part[0], part[1]]), [b.b32(part[0]), b.b32(part[1])]);
+            let shape = BufferShape([part[0], part[1]]);
+            let fields = [b.b32(part[0]), b.b32(part[1])];
             let least_records = if shape.has(BufferShape::COVERS_CONSTANTS) { constant_end.max(1) } else { 1 };
             let mut buffer = if self.binds {
                 let skew = if is_aligned { b.b32(0) } else { b.input(Input::Resolved, skew_word(descriptor)) };
-                // Rounding changes nothing, and lets later passes see that.
+                // The skew is a multiple of 4 already. The `and` only lets later passes see that.
                 let skew = if self.key.has(DWORDS_ALIGNED) { skew.and(!3) } else { skew };
                 let records = b.input(Input::Resolved, records_word(descriptor));
                 BufferView { origin: BufferBase::Binding(descriptor), skew, records, fields, shape, least_records }
@@ -119,7 +123,8 @@ impl BufferLowering<'_> {
             }
             let is_chosen = words[0].arg(1).eq(descriptor);
             let results = lower_access(site, both(mask, is_chosen), buffer);
-            // A format can give ones where no memory is read.
+            // A format can give ones where no memory is read, so the results of the other candidates are cleared before
+            // all are merged with `or`.
             results.map(|result| if result.value == Function::ZERO { result } else { is_chosen.select(result, 0) })
         });
         lowered.reduce(|all, one| std::array::from_fn(|index| either(all[index], one[index]))).unwrap_or([b.b32(0); 4])
@@ -139,7 +144,8 @@ impl BufferLowering<'_> {
 
     /// Gives the load its range or its binding. It changes in place, so that its `extract`s stay.
     fn traced_load(&self, load: Sym) {
-        let (b, access) = (load.builder, Access::from_attr(load.attr()));
+        let b = load.builder;
+        let access = Access::from_attr(load.attr());
         let (access, address) = match self.pointer_load(load.value) {
             Some(PointerLoad { descriptor, offset, .. }) if self.binds => {
                 let offset = match self.key.has(POINTERS_ALIGNED) {
@@ -160,12 +166,12 @@ impl BufferLowering<'_> {
 fn buffer_at_address<'b>(words: [Sym<'b>; 4], is_aligned: bool, descriptor: Option<u32>) -> BufferView<'b> {
     let low = if words[0].op() == Op::Traced { words[0].arg(0) } else { words[0] };
     let (low, skew) = if is_aligned { (low, low.b32(0)) } else { (low.and(!3), low.and(3)) };
-    let origin = BufferBase::Address(low.pack(words[1].and(BASE_HIGH.mask())), descriptor);
+    let origin = BufferBase::Address(low.pack(words[BASE_HIGH.dword].and(BASE_HIGH.mask())), descriptor);
     BufferView {
         origin,
         skew,
-        records: words[2],
-        fields: [words[1], words[3]],
+        records: words[NUM_RECORDS.dword],
+        fields: [words[STRIDE.dword], words[FORMAT.dword]],
         shape: BufferShape([0; 2]),
         least_records: 0,
     }

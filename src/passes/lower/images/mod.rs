@@ -14,7 +14,7 @@ use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
 use crate::isa::{FormatLayout, s_sharp, t_sharp};
 use crate::limits;
-use crate::resources::image_key::REFUSED;
+use crate::resources::image_key::{image_words, is_refused};
 use crate::resources::key::{Key, SAMPLING_KNOWN};
 use crate::resources::plan::ResourcePlan;
 use crate::resources::strip_traces;
@@ -33,8 +33,10 @@ pub fn images(
     addressing: Addressing,
 ) -> Result<Vec<&'static str>> {
     let mut binder = (addressing == Addressing::Bindings).then(|| Binder::new(function, plan));
+    // Binding makes image ops of its own. They are numbered from here on, and must not be lowered again.
     let count = function.value_count();
     let is_guest_op = |function: &Function, value: Value| function.op(value).is_image() && (value.0 as usize) < count;
+    // The four results of each lowered op, for the `extract`s that follow it.
     let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
     let mut outcome = Ok(());
     function.rewrite(
@@ -86,6 +88,7 @@ struct DescriptorPair<'b> {
 
 type DescriptorPairs<'b> = SmallVec<[DescriptorPair<'b>; 1]>;
 
+/// Each pair of descriptors that an op may be given, with the condition that it is.
 fn cases<'b>(
     plan: &ResourcePlan,
     key: &Key,
@@ -103,14 +106,14 @@ fn cases<'b>(
     };
     let mut images = options(operands.image[0]);
     let mut samplers = options(if access.has_sampler() { operands.sampler[0] } else { always });
+    // With too many pairs, both descriptors are taken as untraced. `always` is no `traced` op, so it has no candidates.
     if images.len() * samplers.len() > MOST_PAIRS {
         images = options(always);
         samplers = options(always);
     }
     let mut cases = DescriptorPairs::new();
     for &(descriptor, part, is_image) in &images {
-        let words = |part: &[u32]| [0, part[0], 0, part[1], 0, part[2], 0, 0];
-        let image = KnownDescriptor { descriptor, key: part.map(words) };
+        let image = KnownDescriptor { descriptor, key: part.map(image_words) };
         for &(descriptor, part, is_sampler) in &samplers {
             let sampler = KnownDescriptor { descriptor, key: part.map(|part| from_fn(|index| part[index])) };
             cases.push(DescriptorPair { sources: (image, sampler), is_chosen: is_image.and(is_sampler) });
@@ -119,7 +122,7 @@ fn cases<'b>(
     cases
 }
 
-/// An expansion reads the descriptors from the code, so one serves all cases if their keys are alike.
+/// Leaves one pair if all have the same keys. An expansion reads the descriptors from the code, so one serves them all.
 fn distinct(mut cases: DescriptorPairs<'_>) -> DescriptorPairs<'_> {
     let keys = |case: &DescriptorPair| (case.sources.0.key, case.sources.1.key);
     if cases.iter().all(|case| keys(case) == keys(&cases[0])) {
@@ -147,12 +150,13 @@ fn merge<'b>(
 }
 
 impl<'b> DescriptorPair<'b> {
-    /// The rest runs lane by lane, which also reports what is refused.
+    /// Whether the op can become plain accesses. Any other stays an image op, which the CPU runs lane by lane and which
+    /// reports what is refused.
     fn can_expand(&self, access: ImageAccess) -> bool {
         let (Some(image), sampler) = (self.sources.0.key, self.sources.1.key) else { return false };
         let Some(format) = t_sharp::format(&image) else { return true };
         let is_simple = |sampler: [u32; 4]| !access.may_be_anisotropic(&sampler);
-        image[5] & REFUSED == 0
+        !is_refused(&image)
             && misuse(access, format).is_none()
             && !matches!(format.layout, FormatLayout::Compressed(_))
             && (!access.has_sampler() || sampler.is_some_and(is_simple))
@@ -163,7 +167,11 @@ impl<'b> DescriptorPair<'b> {
         match self.sources.0.key.as_ref().and_then(t_sharp::format) {
             Some(format) => {
                 // The table of border colours lies outside the image.
-                let reads_table = self.sources.1.key.is_some_and(|sampler| s_sharp::BORDER.get(&sampler) == 3);
+                let reads_table = self
+                    .sources
+                    .1
+                    .key
+                    .is_some_and(|sampler| s_sharp::BORDER.get(&sampler) == s_sharp::BORDER_FROM_TABLE);
                 let range = self.sources.0.descriptor.filter(|_| !reads_table);
                 work.execute(format, &mut ImageMemory { builder: operands.mask.builder, range })
             }

@@ -24,9 +24,6 @@ const HOST_NOTE: &str = "Filtering, the level of detail and the rounding of stor
 const GENERAL_NOTE: &str = "With the general key, each image must hold floats unless the access is atomic or packed, \
     and each sampler must be one that a VkSampler can express. Binding any other is an error.";
 
-/// The `DST_SEL` that gives each component its own channel.
-const NO_SWIZZLE: u32 = 0o7654;
-
 /// What is known of a descriptor.
 #[derive(Clone, Copy)]
 pub struct KnownDescriptor<const N: usize> {
@@ -36,21 +33,29 @@ pub struct KnownDescriptor<const N: usize> {
 }
 
 pub struct Binder {
-    /// The traced images that the shader writes, and the first words of the others.
-    written: (HashSet<u32>, HashSet<Value>),
+    /// The traced images that the shader writes.
+    written_descriptors: HashSet<u32>,
+    /// The first word of each T# that the shader writes through, traced or not.
+    written_words: HashSet<Value>,
     has_derivatives: bool,
     pub notes: Vec<&'static str>,
 }
 
 impl Binder {
     pub fn new(function: &Function, plan: &ResourcePlan) -> Self {
-        let mut written = (HashSet::new(), HashSet::new());
+        let mut written_descriptors = HashSet::new();
+        let mut written_words = HashSet::new();
         for site in function.values().filter(|&site| matches!(function.op(site), Op::ImageStore | Op::ImageAtomic)) {
             let word = function.arg(site, IMAGE_WORDS.start);
-            written.0.extend(plan.candidates(function, word));
-            written.1.insert(word);
+            written_descriptors.extend(plan.candidates(function, word));
+            written_words.insert(word);
         }
-        Self { written, has_derivatives: function.info.launching() == Launching::InQuads, notes: vec![HOST_NOTE] }
+        Self {
+            written_descriptors,
+            written_words,
+            has_derivatives: function.info.launching() == Launching::InQuads,
+            notes: vec![HOST_NOTE],
+        }
     }
 
     fn note(&mut self, note: &'static str) {
@@ -76,9 +81,9 @@ impl Binder {
         if image.descriptor.is_some() && image.key.is_none() || sampler.descriptor.is_some() && sampler.key.is_none() {
             self.note(GENERAL_NOTE);
         }
-        let is_unswizzled = image
-            .key
-            .is_some_and(|key| t_sharp::DST_SEL.get(&key) == NO_SWIZZLE && t_sharp::BORDER_SWIZZLE.get(&key) == 0);
+        let is_unswizzled = image.key.is_some_and(|key| {
+            t_sharp::DST_SEL.get(&key) == t_sharp::NO_SWIZZLE && t_sharp::BORDER_SWIZZLE.get(&key) == 0
+        });
         let is_special = sampler_key.is_some_and(|key| {
             // A view in another format changes the gamma, but only if the image's own format is known.
             let loses_gamma = format.is_none() && changes_gamma(&key);
@@ -89,9 +94,10 @@ impl Binder {
             image.key.map_or(work.image.field(t_sharp::DST_SEL), |key| work.zero().b32(t_sharp::DST_SEL.get(&key)));
         let site = BoundImageOp { work, format, image: image.descriptor, sampler: sampler.descriptor, dst_sel };
         let components = if !access.has_sampler() {
-            let is_written = image.descriptor.is_some_and(|descriptor| self.written.0.contains(&descriptor))
-                || self.written.1.contains(&operands.image[0].value)
-                || (access.coherent && !self.written.1.is_empty());
+            // An image that the shader may also write is read through its storage view, so that reads see the writes.
+            let is_written = image.descriptor.is_some_and(|descriptor| self.written_descriptors.contains(&descriptor))
+                || self.written_words.contains(&operands.image[0].value)
+                || (access.coherent && !self.written_words.is_empty());
             if is_written { site.storage() } else { site.fetch() }
         } else if is_special || !site.fits_one_instruction() {
             if sampler.descriptor.is_none() && access.has_footprint() {
@@ -126,10 +132,11 @@ impl<'b> BoundImageOp<'b> {
         if let Some(format) = self.format {
             return zero.bool(property(format));
         }
+        // The formats that have the property become a constant bit set, which the number of the format indexes.
         let mut sets = [0u32; 8];
-        Format::all().filter(|&format| property(format)).for_each(|format| {
+        for format in Format::all().filter(|&format| property(format)) {
             sets[usize::from(format.number / 32)] |= 1 << (format.number % 32);
-        });
+        }
         let number = self.work.image.field(t_sharp::FORMAT);
         let sets = (0..).zip(sets).filter(|&(_, set)| set != 0);
         let set =
@@ -161,7 +168,8 @@ impl<'b> BoundImageOp<'b> {
 
     /// Builds the op on a view of this usage, once for each type that the texels may have.
     fn emit(&self, op: Op, access: ImageAccess, operands: ImageOperands<Sym<'b>>, usage: ImageUsage) -> [Sym<'b>; 4] {
-        let (zero, always) = (self.work.zero(), operands.mask.bool(true));
+        let zero = self.work.zero();
+        let always = operands.mask.bool(true);
         let (is_uint, is_sint) = (self.is(Numeric::Uint), self.is(Numeric::Sint));
         let numeric =
             [(TexelType::Float, is_uint.or(is_sint).not()), (TexelType::Uint, is_uint), (TexelType::Sint, is_sint)];
@@ -179,12 +187,8 @@ impl<'b> BoundImageOp<'b> {
             let bound = BoundTo { view, image: self.image, sampler: self.sampler };
             let operands = bound.operands(ImageOperands { mask: mask.and(applies), ..operands }, ones);
             let ty = if op == Op::ImageStore { Type::Void } else { Type::Tuple };
-            let result = Sym::emit(
-                op,
-                ty,
-                ImageAccess { bound: true, ..access }.attr(),
-                &operands.list(ImageAccess { bound: true, ..access }),
-            );
+            let access = ImageAccess { bound: true, ..access };
+            let result = Sym::emit(op, ty, access.attr(), &operands.list(access));
             from_fn(
                 |index| {
                     if ty == Type::Void { zero } else { applies.select(result.extract(index as u32), others[index]) }
@@ -193,7 +197,8 @@ impl<'b> BoundImageOp<'b> {
         })
     }
 
-    /// A bit for each component that is one outside the image, where all channels that the view has are zero.
+    /// A bit for each component that reads as one outside the image. There, every channel that the view has is zero,
+    /// and a missing W is one.
     fn ones_outside(&self, access: ImageAccess, usage: ImageUsage) -> Sym<'b> {
         let zero = self.work.zero();
         if access.packed {
@@ -207,7 +212,8 @@ impl<'b> BoundImageOp<'b> {
             return lacks_w.select(zero.b32(8), 0);
         }
         (0..4).fold(zero, |ones, component| {
-            let selector = self.dst_sel.field(3 * component, 3);
+            let field = t_sharp::dst_sel(component);
+            let selector = self.dst_sel.field(field.shift, field.width);
             selector.eq(1).or(selector.eq(7).and(lacks_w)).select(ones.or(1 << component), ones)
         })
     }
@@ -230,10 +236,12 @@ impl<'b> BoundImageOp<'b> {
 
     /// A storage view has one level and no swizzle.
     fn storage(mut self) -> [Sym<'b>; 4] {
-        let (ImageWork { access, mut operands, image, .. }, texel) = (self.work, self.texel());
+        let ImageWork { access, mut operands, image, .. } = self.work;
+        let texel = self.texel();
         if operands.level.bits() != Some(0) {
             // The heap has the view for each level.
-            let ([base, last], field) = (image.levels(), t_sharp::BASE_LEVEL);
+            let [base, last] = image.levels();
+            let field = t_sharp::BASE_LEVEL;
             operands.mask = operands.mask.and(last.sub(base).ult(operands.level).not());
             let word = &mut operands.image[field.dword];
             *word = word.and(!field.mask()).or(base.add(operands.level).shl(field.shift));
@@ -283,19 +291,25 @@ impl<'b> BoundImageOp<'b> {
     }
 
     fn sample(&self, has_derivatives: bool) -> [Sym<'b>; 4] {
-        let (ImageWork { mut access, mut operands, .. }, texel) = (self.work, self.texel());
+        let ImageWork { mut access, mut operands, .. } = self.work;
+        let texel = self.texel();
         let mut op = Op::ImageRead;
         if access.lod == Lod::Quad {
             let is_traced = self.image.is_some() && self.sampler.is_some();
+            // Where the host can take the derivatives itself, all lanes of the quad sample. Otherwise they become
+            // explicit gradients, and a bias scales those by its power of two.
             if let Some(coordinates) = self.quad_coordinates().filter(|_| has_derivatives && is_traced) {
-                (op, operands.mask, operands.coordinates) = (Op::ImageSample, operands.mask.bool(true), coordinates);
+                op = Op::ImageSample;
+                operands.mask = operands.mask.bool(true);
+                operands.coordinates = coordinates;
                 operands.slopes = [[self.work.zero(); 3]; 3];
             } else {
                 let scale = operands.bias.float_op(Op::FExp2, Float::IEEE);
                 let biased = |slope: Sym<'b>| if access.bias { slope.fmul(scale, Float::IEEE) } else { slope };
                 let [across, down] = self.work.gradients().map(|gradient| gradient.map(biased));
                 operands.slopes = [across, down, down];
-                (access.lod, access.bias) = (Lod::Gradients, false);
+                access.lod = Lod::Gradients;
+                access.bias = false;
             }
         }
         if !access.compare {
@@ -317,7 +331,8 @@ struct TexelFetcher<'s, 'b> {
 
 impl<'s, 'b> TexelFetcher<'s, 'b> {
     fn new(site: &'s BoundImageOp<'b>) -> Self {
-        let (sampler, never) = (site.work.sampler, site.work.zero().bool(false));
+        let sampler = site.work.sampler;
+        let never = site.work.zero().bool(false);
         // A traced sampler that changes the gamma is in the key, or else `general_refusal` stops it.
         if site.sampler.is_some() && sampler.key.is_none() {
             return Self { site, forces_degamma: never, skips_degamma: never };

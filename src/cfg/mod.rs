@@ -114,7 +114,8 @@ impl Flow {
 #[derive(Debug, Clone)]
 pub struct FlowNode {
     /// Indices into [`Flow::instructions`]; perhaps none. A control instruction can only be the last, unless it never
-    /// leaves the run (`s_trap 1`). Only `exit` says where control goes: the instruction has its register effects alone.
+    /// leaves the run (`s_trap 1`). Only `exit` says where control goes: the instruction has its register effects
+    /// alone.
     pub instructions: Range<u32>,
     /// What is known of the MODE register on entry.
     pub mode: KnownMode,

@@ -1,7 +1,7 @@
 //! Undoes a compiler's tail duplication, so that skipped code again rejoins at the target of the branch that skips it.
 //!
-//! A node that ends in a copy of a whole other node, with the same exit, jumps to that node instead. Memory accesses are
-//! never merged, since a fault must name its own pc. Node 0 is an empty jump, and stays one.
+//! A node that ends in a copy of a whole other node, with the same exit, jumps to that node instead. Memory accesses
+//! are never merged, since a fault must name its own pc. Node 0 is an empty jump, and stays one.
 
 use super::order::DepthFirst;
 use super::{Condition, Exit, FlowNode, find};

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::facts::{Assumption, Facts};
 use crate::error::Error;
-
 use crate::guest::registers::fields::{graphics_rsrc2, rsrc2};
 use crate::guest::target::WaveSize;
 use crate::limits;

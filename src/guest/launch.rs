@@ -20,9 +20,9 @@ pub struct Launch<'l> {
     pub user_data: [u32; 32],
     /// The guest address of the code's first byte.
     pub code_address: u64,
-    /// For a dispatch whose last workgroups are cut short, its threads along each axis. A SPIR-V module needs them under
-    /// `USE_THREAD_DIMENSIONS`. Under `PARTIAL_TG_EN` they take the place of `NUM_THREAD_PARTIAL`, so that one shader
-    /// serves every count.
+    /// For a dispatch whose last workgroups are cut short, its threads along each axis. A SPIR-V module needs them
+    /// under `USE_THREAD_DIMENSIONS`. Under `PARTIAL_TG_EN` they take the place of `NUM_THREAD_PARTIAL`, so that one
+    /// shader serves every count.
     pub threads: Option<[u32; 3]>,
     /// Work that is still running then stops with `FaultKind::Cancelled`.
     pub deadline: Option<Instant>,

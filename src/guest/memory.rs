@@ -105,8 +105,8 @@ impl<'m> Memory<'m> {
         self.insert(GuestRegion { address, bytes: Bytes::ReadOnly(bytes) })
     }
 
-    /// Like [`map`](Self::map), for bytes that other threads may use meanwhile, or that are mapped more than once. Generated
-    /// code's atomics are atomic for those threads too, and the interpreter's are not.
+    /// Like [`map`](Self::map), for bytes that other threads may use meanwhile, or that are mapped more than once.
+    /// Generated code's atomics are atomic for those threads too, and the interpreter's are not.
     ///
     /// # Errors
     /// As for [`map`](Self::map).
@@ -114,8 +114,8 @@ impl<'m> Memory<'m> {
         self.insert(GuestRegion { address, bytes: Bytes::Shared { bytes, writable } })
     }
 
-    /// Makes `bytes` the global data share, whose contents last from one dispatch or draw to the next. Without this call
-    /// it starts as zeros, and lasts as long as this `Memory`.
+    /// Makes `bytes` the global data share, whose contents last from one dispatch or draw to the next. Without this
+    /// call it starts as zeros, and lasts as long as this `Memory`.
     pub fn map_gds(&mut self, bytes: &'m mut [u8; GDS_BYTES]) {
         self.gds = Some(Bytes::Writable(bytes));
     }
@@ -168,7 +168,8 @@ impl<'m> Memory<'m> {
             let region = &self.regions[index];
             let (part, rest) = into.split_at_mut(into.len().min(region.len() - offset));
             region.bytes.read(offset, part);
-            (address, into) = (address + part.len() as u64, rest);
+            address += part.len() as u64;
+            into = rest;
         }
         Ok(())
     }
@@ -180,7 +181,8 @@ impl<'m> Memory<'m> {
             let region = &mut self.regions[index];
             let (part, rest) = from.split_at(from.len().min(region.len() - offset));
             region.bytes.write(offset, part).ok_or(FaultKind::ReadOnly(address))?;
-            (address, from) = (address + part.len() as u64, rest);
+            address += part.len() as u64;
+            from = rest;
         }
         Ok(())
     }

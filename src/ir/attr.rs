@@ -227,8 +227,8 @@ named! {
         Gds "gds",
         /// The storage buffer `Access::binding`. Only on Vulkan.
         Buffer "buffer",
-        /// The lane's VGPRs, in a shader that indexes them often: `Info::register_bytes`. Accesses are whole dwords, and
-        /// always inside.
+        /// The lane's VGPRs, in a shader that indexes them often: `Info::register_bytes`. Accesses are whole dwords,
+        /// and always inside.
         Registers "registers",
     }
 }

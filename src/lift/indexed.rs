@@ -4,8 +4,9 @@
 //! compilers fold constant offsets into the register number and leave M0 negative.
 //!
 //! Chains keep every value in SSA form, but cost as much as there are registers. So in a shader with many such
-//! instructions the VGPRs are *resident* in `Space::Registers`, where an indexed access is one load or store. Each write
-//! then goes there too, and SSA only remembers what a register holds until the block ends or an indexed write comes.
+//! instructions the VGPRs are *resident* in `Space::Registers`, where an indexed access is one load or store. Each
+//! write then goes there too, and SSA only remembers what a register holds until the block ends or an indexed write
+//! comes.
 
 use std::ops::Range;
 
@@ -46,8 +47,8 @@ fn register_access() -> Access {
 }
 
 impl<'b> Lifter<'b> {
-    /// Makes the VGPRs resident if that pays. Those that the wave starts with stay in SSA form, so that thread ids and a
-    /// stage's inputs are still recognised. So do all, for a debugger or if the wave's halves share some.
+    /// Makes the VGPRs resident if that pays. Those that the wave starts with stay in SSA form, so that thread ids and
+    /// a stage's inputs are still recognised. So do all, for a debugger or if the wave's halves share some.
     pub(super) fn settle_vgprs(&mut self, instructions: &[Instruction]) {
         use Opcode::*;
         let indexes = |instruction: &&Instruction| {

@@ -20,7 +20,6 @@ mod watch;
 use crate::cfg::{Exit, Flow, FlowNode, KnownMode};
 use crate::error::{Error, Result};
 use crate::guest::source::Source;
-
 use crate::ir::{Block, Builder, Function, Info, Op, Sym, Type};
 use crate::isa::{Category, Instruction, Meaning};
 use crate::limits;

@@ -7,8 +7,8 @@ use super::plan::{BufferUses, ResourcePlan, TracedDescriptor};
 use crate::ir::{Function, Op, Value};
 use crate::isa::v_sharp::{self, base_address, bounds, scalar_size};
 
-/// The formats, strides and kinds of one shader's resources, and which of them overlap. Code made for a key is right for
-/// all resources that resolve to it.
+/// The formats, strides and kinds of one shader's resources, and which of them overlap. Code made for a key is right
+/// for all resources that resolve to it.
 ///
 /// The default key is the general one. It assumes nothing, so its code is larger and slower. On the CPU that code is
 /// right for any resources. On Vulkan, [`Module::check`](crate::Module::check) refuses the images and samplers that it

@@ -456,7 +456,8 @@ fn split_offset(function: &Function, mut address: Value) -> (Value, u64) {
     for _ in 0..2 {
         let Some([base, added]) = function.matches(address, Op::Add) else { break };
         let Some(bits) = function.bits(added) else { break };
-        (address, offset) = (base, offset.wrapping_add(bits));
+        address = base;
+        offset = offset.wrapping_add(bits);
     }
     (address, offset)
 }

@@ -69,7 +69,8 @@ pub(super) struct KnownValues {
     signs: Vec<[u8; 2]>,
     /// Whether EXEC has every lane.
     has_all_lanes: bool,
-    /// Whether a store may have hit a slot below the entry value of the stack pointer, by [`ScratchSlot::is_in_buffer`].
+    /// Whether a store may have hit a slot below the entry value of the stack pointer, by
+    /// [`ScratchSlot::is_in_buffer`].
     stores_astray: [bool; 2],
 }
 

@@ -83,7 +83,8 @@ impl Inference<'_> {
             end -= u32::from(is_it);
             is_it
         };
-        let (has_scratch, has_info) = (take_last(usage::SCRATCH_OFFSET), take_last(usage::GROUP_INFO));
+        let has_scratch = take_last(usage::SCRATCH_OFFSET);
+        let has_info = take_last(usage::GROUP_INFO);
 
         // The workgroup's ids start where the user data ends. The best sign is an SGPR that is scaled and added to the
         // thread's id. Without one, the last SGPRs that are used as plain numbers are taken for the ids.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Dwords, NOT_AN_ACCESS, Update, displace, size};
+use super::{AccessDwords, NOT_AN_ACCESS, Update, displace, size};
 use crate::error::Result;
 use crate::ir::attr::{AtomicOp, BufferAccess, BufferKind};
 use crate::ir::{Op, Sym, Type, Value, Word};
@@ -28,7 +28,7 @@ impl<'b> BufferPlace<'b> {
         self.mask.builder.push(op, ty, access.attr(), &args)
     }
 
-    pub(super) fn load(self, bytes: u32) -> Dwords<'b> {
+    pub(super) fn load(self, bytes: u32) -> AccessDwords<'b> {
         let ty = if bytes > 4 { Type::Tuple } else { Type::B32 };
         let loaded = self.emit(Op::BufferLoad, ty, BufferAccess { bytes, ..self.access }, &[]);
         (0..bytes.div_ceil(4)).map(|index| if bytes > 4 { loaded.extract(index) } else { loaded }).collect()

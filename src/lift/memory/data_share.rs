@@ -3,7 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dwords, MemoryPlace, NOT_AN_ACCESS, Update, atomic_op, displace, lanes, size};
+use super::{AccessDwords, MemoryPlace, NOT_AN_ACCESS, Update, atomic_op, displace, lanes, size};
 use crate::error::Result;
 use crate::ir::attr::{AtomicOp, Space};
 use crate::ir::{Sym, Word};
@@ -33,7 +33,7 @@ impl<'b> ShareWindow<'b> {
         if self.gds.is_some() { bytes.min(4) } else { bytes }
     }
 
-    fn load(self, address: Sym<'b>, bytes: u32) -> Dwords<'b> {
+    fn load(self, address: Sym<'b>, bytes: u32) -> AccessDwords<'b> {
         let step = self.step(bytes);
         (0..bytes / step).flat_map(|part| self.place(displace(address, 4 * part as i32), step).load(step)).collect()
     }
@@ -58,7 +58,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, fields: Ds) -> Resul
     match (instruction.meaning(), instruction.opcode) {
         (Meaning::Load(access), _) => {
             let addresses = addresses(lifter, address, fields, access.addressing, size(access));
-            let loaded: Dwords = addresses.iter().flat_map(|&address| window.load(address, size(access))).collect();
+            let loaded: AccessDwords =
+                addresses.iter().flat_map(|&address| window.load(address, size(access))).collect();
             lifter.write_loaded(dst, access, &loaded);
         }
         (Meaning::Store(access), _) => {

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Dwords, MemoryPlace, NOT_AN_ACCESS, displace, size};
+use super::{AccessDwords, MemoryPlace, NOT_AN_ACCESS, displace, size};
 use crate::error::Result;
 use crate::ir::Word;
 use crate::ir::attr::Space;
@@ -20,8 +20,9 @@ pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat
         }
         Meaning::Load(access) => {
             // A lane reads zero from each place but its own, so `or` merges the results.
-            let merge =
-                |all: Dwords<'b>, part: Dwords<'b>| all.iter().zip(part).map(|(all, part)| all.or(part)).collect();
+            let merge = |all: AccessDwords<'b>, part: AccessDwords<'b>| {
+                all.iter().zip(part).map(|(all, part)| all.or(part)).collect()
+            };
             let loaded = places.iter().map(|place| place.load(size(access))).reduce(merge).unwrap_or_default();
             if fields.lds {
                 return lifter.write_loaded_to_lds(instruction, access, fields.offset.into(), &loaded);

@@ -22,7 +22,7 @@ use crate::isa::{self, D16, Data, Fields, Instruction, Opcode, Operand, sgpr};
 pub use data_share::lds_direct;
 pub use scalar::updates_scalar_cache;
 
-type Dwords<'b> = SmallVec<[Sym<'b>; 4]>;
+type AccessDwords<'b> = SmallVec<[Sym<'b>; 4]>;
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
     match instruction.fields {
@@ -68,7 +68,7 @@ impl<'b> MemoryPlace<'b> {
         Access { coherent: self.coherent, ..Access::new(self.space, bytes) }
     }
 
-    fn load(self, bytes: u32) -> Dwords<'b> {
+    fn load(self, bytes: u32) -> AccessDwords<'b> {
         self.mask.builder.load(self.access(bytes), self.mask, self.address)
     }
 
@@ -137,7 +137,7 @@ impl<'b> Lifter<'b> {
         self.read(operand, isa::Type::B32)
     }
 
-    fn dwords(&mut self, first: Operand, count: u32) -> Dwords<'b> {
+    fn dwords(&mut self, first: Operand, count: u32) -> AccessDwords<'b> {
         (0..count as u8).map(|index| self.dword(first.dword(index))).collect()
     }
 
@@ -159,7 +159,7 @@ impl<'b> Lifter<'b> {
     }
 
     /// What a store writes: one dword for each of a format's components.
-    fn stored(&mut self, source: Operand, access: isa::MemoryAccess) -> Dwords<'b> {
+    fn stored(&mut self, source: Operand, access: isa::MemoryAccess) -> AccessDwords<'b> {
         match (access.d16, access.data) {
             (D16::High, _) => smallvec![self.dword(source).shr(16)],
             (D16::Low, Data::Format { components }) => (0..components)

@@ -1,7 +1,7 @@
 //! SMEM. Each part of an address loses its two low bits before they are added.
 
 use super::buffer::BufferPlace;
-use super::{Dwords, MemoryPlace, NOT_AN_ACCESS, displace, size};
+use super::{AccessDwords, MemoryPlace, NOT_AN_ACCESS, displace, size};
 use crate::error::Result;
 use crate::ir::attr::{Access, AtomicOp, BufferAccess, BufferKind, Input, Space};
 use crate::ir::{Op, Sym, Type, Word};
@@ -89,7 +89,7 @@ fn start<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Smem, m
 }
 
 impl<'b> Start<'b> {
-    fn load(&self, offset: i32, bytes: u32) -> Dwords<'b> {
+    fn load(&self, offset: i32, bytes: u32) -> AccessDwords<'b> {
         match *self {
             Self::Address(place) => {
                 let access = Access { scalar: true, ..place.access(bytes) };

@@ -34,7 +34,8 @@ const NGG: ProgramRegisters = ProgramRegisters {
     exceptions: &[rsrc2_gs::EXCP_EN],
 };
 
-/// The first two unknowns of an NGG shader: its primitive, and how its count of primitives differs from that of vertices.
+/// The first two unknowns of an NGG shader: its primitive, and how its count of primitives differs from that of
+/// vertices.
 const PRIMITIVE: u32 = 0;
 pub const PRIMITIVE_COUNT: u32 = 1;
 

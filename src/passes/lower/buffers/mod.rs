@@ -116,7 +116,8 @@ impl BufferLowering<'_> {
                 }
             };
             if shape.has(BufferShape::EMPTY) {
-                (buffer.records, buffer.least_records) = (b.b32(0), 0);
+                buffer.records = b.b32(0);
+                buffer.least_records = 0;
             }
             if candidates.len() == 1 {
                 return lower_access(site, mask, buffer);

@@ -153,7 +153,8 @@ impl<'b> DescriptorPair<'b> {
     /// Whether the op can become plain accesses. Any other stays an image op, which the CPU runs lane by lane and which
     /// reports what is refused.
     fn can_expand(&self, access: ImageAccess) -> bool {
-        let (Some(image), sampler) = (self.sources.0.key, self.sources.1.key) else { return false };
+        let Some(image) = self.sources.0.key else { return false };
+        let sampler = self.sources.1.key;
         let Some(format) = t_sharp::format(&image) else { return true };
         let is_simple = |sampler: [u32; 4]| !access.may_be_anisotropic(&sampler);
         !is_refused(&image)

@@ -10,6 +10,7 @@ use crate::interp::watch::WatchedStep;
 use crate::ir::attr::{Access, Space};
 use crate::ir::image::{ImageAccess, ImageOperands};
 use crate::ir::{Block, Class, Op, Type, Value};
+use crate::isa::t_sharp;
 
 /// Why a value is open. Where several meet, the greatest stands for all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -158,7 +159,9 @@ impl Tracker {
         if texel.mask == 0 && marks.mask.is_none() {
             return None;
         }
-        let image = texel.image[0] << 8 | (texel.image[1] & 0xff) << 40;
+        let words = texel.image.map(|word| word as u32);
+        let image =
+            u64::from(t_sharp::ADDRESS_LOW.get(&words)) << 8 | u64::from(t_sharp::ADDRESS_HIGH.get(&words)) << 40;
         let descriptor = marks.image.into_iter().max().flatten();
         let operands = wave.operands(step, lane);
         raise(&mut self.reach.faults, descriptor.max(marks.mask));

@@ -34,8 +34,7 @@ fn validate(module: &Module) -> Result<(), String> {
 /// Each field that lavapipe has, with the value that switches it off.
 fn switches() -> Vec<(String, &'static str)> {
     let serde_json::Value::Object(fields) = serde_json::to_value(Profile::LAVAPIPE).unwrap() else { unreachable!() };
-    // That subgroups take turns is a restriction, which lavapipe has whatever the profile says.
-    let features = fields.into_iter().filter(|(field, value)| *value == true && field != "subgroups_take_turns");
+    let features = fields.into_iter().filter(|(_, value)| *value == true);
     let flags = features.map(|(field, _)| (field, "false"));
     let others = [("subgroup_size_range", "null"), ("denormals32", "unknown"), ("denormals64", "unknown")];
     flags.chain(others.map(|(field, value)| (field.to_owned(), value))).collect()
@@ -190,7 +189,8 @@ fn has_mode(profile: &Profile, module: &Module, operands: &[Operand]) -> bool {
 
 /// All that a module asks for and its host lacks, or that its reflection leaves out.
 fn excesses(profile: &Profile, module: &Module) -> Vec<String> {
-    let (reflection, parsed) = (&module.reflection, rspirv::dr::load_words(&module.words).unwrap());
+    let reflection = &module.reflection;
+    let parsed = rspirv::dr::load_words(&module.words).unwrap();
     let mut found = Vec::new();
     for feature in reflection.features.iter().filter(|&&feature| !offers(profile, feature)) {
         found.push(format!("the feature {}", feature.name()));

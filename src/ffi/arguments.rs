@@ -57,6 +57,19 @@ pub unsafe fn array_mut<'a, T>(start: *mut T, count: usize, name: &str) -> Resul
     Ok(if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start.cast(), count) } })
 }
 
+/// Copies `items` into the caller's array, or says how much room they need.
+pub fn fill<T>(room: &mut [MaybeUninit<T>], items: impl IntoIterator<Item = T>) -> Result<()> {
+    let capacity = room.len();
+    let mut items = items.into_iter();
+    for (cell, item) in room.iter_mut().zip(&mut items) {
+        cell.write(item);
+    }
+    match items.count() {
+        0 => Ok(()),
+        more => Err(usage(format!("`capacity` is {capacity}, and must be at least {}", capacity + more))),
+    }
+}
+
 /// # Safety
 /// Unless it is null, `text` is a C string that stays unchanged for `'a`.
 pub unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str> {

@@ -133,7 +133,8 @@ pub unsafe extern "C" fn wavelift_program_run_vertices(
         // SAFETY: the caller vouches for all of these until we return, and both vertex types are two dwords.
         unsafe {
             let vertices = array(vertices.cast::<Vertex>(), vertex_count, "vertices")?;
-            let (outputs, mut memory) = (zeroed(outputs, output_count)?, required(memory, "memory")?.borrow()?);
+            let outputs = zeroed(outputs, output_count)?;
+            let mut memory = required(memory, "memory")?.borrow()?;
             program.run_vertices(&read_launch(launch)?, vertices, outputs, &mut memory)
         }
     })
@@ -158,7 +159,8 @@ pub unsafe extern "C" fn wavelift_program_run_quads(
         // SAFETY: the caller vouches for all of these until we return.
         unsafe {
             let inputs = array(inputs.cast::<Quad>(), input_count, "inputs")?;
-            let (outputs, mut memory) = (zeroed(outputs.cast(), output_count)?, required(memory, "memory")?.borrow()?);
+            let outputs = zeroed(outputs.cast(), output_count)?;
+            let mut memory = required(memory, "memory")?.borrow()?;
             program.run_quads(&read_launch(launch)?, inputs, outputs, &mut memory)
         }
     })

@@ -46,7 +46,8 @@ pub unsafe extern "C" fn wavelift_cache_module(
     let find = || {
         // SAFETY: the caller vouches for the options until we return.
         let options = unsafe { read_options(options) }?;
-        let (shader, key) = (&required(shader, "shader")?.0, required(resolved, "resolved")?.0.key());
+        let shader = &required(shader, "shader")?.0;
+        let key = required(resolved, "resolved")?.0.key();
         required(cache, "cache")?.0.module(shader, key, &options)
     };
     call(|| give_module(out, find))

@@ -93,7 +93,8 @@ pub unsafe extern "C" fn wavelift_capture_draw(
         };
         let mut shape = DrawShape::new(draw.vertices, [draw.width, draw.height]);
         shape.colors = colors.iter().map(|&color| choice(color, "draw->colors", &FORMATS)).collect::<Result<_>>()?;
-        (shape.instances, shape.depth) = (draw.instances, choice(draw.depth, "draw->depth", &[false, true])?);
+        shape.instances = draw.instances;
+        shape.depth = choice(draw.depth, "draw->depth", &[false, true])?;
         Job::capture_draw((&vertex.0, &vertex.1), (&pixel.0, &pixel.1), &shape, memory, folder).map(drop)
     })
 }

@@ -60,7 +60,9 @@ pub extern "C" fn wavelift_last_error() -> WaveliftError {
 /// The body of each fallible function.
 pub(super) fn call(work: impl FnOnce() -> Result<()>) -> WaveliftStatus {
     let Err(error) = guard("the C interface", work) else { return WAVELIFT_OK };
-    let (status, pc, text) = (status_of(&error), error.pc().unwrap_or(WAVELIFT_NO_PC), c_string(error.to_string()));
+    let status = status_of(&error);
+    let pc = error.pc().unwrap_or(WAVELIFT_NO_PC);
+    let text = c_string(error.to_string());
     // This fails only while the thread is ending.
     let _ = LAST.try_with(|last| last.replace((WaveliftError { status, pc, message: text.as_ptr() }, Some(text))));
     status

@@ -54,7 +54,8 @@ pub unsafe extern "C" fn wavelift_memory_map(
     writable: bool,
 ) -> WaveliftStatus {
     call(|| {
-        let (regions, bytes) = (&mut required(memory, "memory")?.regions, bytes.cast::<AtomicU8>());
+        let regions = &mut required(memory, "memory")?.regions;
+        let bytes = bytes.cast::<AtomicU8>();
         check_array(bytes, size, "bytes")?;
         let index = regions.partition_point(|region| region.end() <= address);
         let limit = regions.get(index).map_or(u64::MAX, |next| next.address);
@@ -124,7 +125,8 @@ pub unsafe extern "C" fn wavelift_memory_read(
                 into.cast::<u8>().add(done + index).write((*region.bytes.add(offset + index)).load(Ordering::Relaxed))
             };
         }
-        (address, done) = (address + length as u64, done + length);
+        address += length as u64;
+        done += length;
     }
     done == size
 }

@@ -29,6 +29,8 @@ mod cache;
 
 mod program;
 
+mod cancel;
+
 mod batch;
 
 mod capture;

@@ -4,12 +4,12 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::arguments::{array, array_mut, choice, item, read_tagged, required, usage, write_tagged};
+use super::arguments::{array, array_mut, choice, fill, item, read_tagged, required, write_tagged};
 use super::batch::{WaveliftSlot, give_slot};
 use super::error::{WAVELIFT_NO_PC, WaveliftStatus, call};
 use super::profile::WaveliftProfile;
 use super::resources::{WaveliftLaunch, WaveliftResolved, WaveliftWords, read_launch};
-use super::shader::{STAGES, WaveliftShader, WaveliftStage};
+use super::shader::{WaveliftShader, WaveliftStage, stage_constant};
 use super::views::{WaveliftImageView, WaveliftSamplerUsage};
 use crate::{ColorType, DeviceRegion, FloatMode, Module, Resource, Result, SpirvOptions, VertexAttribute};
 
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn wavelift_module_reflection(
         let Module { words, stage, reflection, obstacle, .. } = unsafe { borrow(module) }?;
         let described = WaveliftReflection {
             size: 0,
-            stage: STAGES.iter().take_while(|other| *other != stage).count() as WaveliftStage,
+            stage: stage_constant(*stage),
             spirv: words[..].into(),
             narrowed: reflection.narrowed,
             obstacle_pc: obstacle.as_ref().map_or(WAVELIFT_NO_PC, |obstacle| obstacle.pc),
@@ -396,17 +396,6 @@ pub unsafe extern "C" fn wavelift_module_runtime_words(
         module.check(&launch, resolved)?;
         fill(room, module.push_constants(&launch, resolved).chain(module.overflow(&launch, resolved)))
     })
-}
-
-pub(super) fn fill<T>(room: &mut [MaybeUninit<T>], items: impl IntoIterator<Item = T>) -> Result<()> {
-    let (capacity, mut items) = (room.len(), items.into_iter());
-    for (cell, item) in room.iter_mut().zip(&mut items) {
-        cell.write(item);
-    }
-    match items.count() {
-        0 => Ok(()),
-        more => Err(usage(format!("`capacity` is {capacity}, and must be at least {}", capacity + more))),
-    }
 }
 
 /// The whole reflection as JSON, with every assumption made. `length` gets the

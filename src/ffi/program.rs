@@ -3,7 +3,6 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::arguments::{choice, create, required, write_tagged};
 use super::error::{WaveliftStatus, call};
@@ -68,7 +67,8 @@ pub unsafe extern "C" fn wavelift_program_info(
             Engine::Interpreter | Engine::Reference => WAVELIFT_ENGINE_INTERPRETER,
         };
         let interface = program.interface();
-        let (input_count, output_count) = (interface.inputs.len() as u32, interface.outputs.len() as u32);
+        let input_count = interface.inputs.len() as u32;
+        let output_count = interface.outputs.len() as u32;
         // SAFETY: the caller vouches for the struct.
         unsafe { write_tagged(out, WaveliftProgramInfo { size: 0, engine, input_count, output_count }) }
     })
@@ -146,7 +146,10 @@ pub unsafe extern "C" fn wavelift_program_start(
 /// Runs workgroups on this thread until none is left or one has failed. `wavelift_dispatch_finish` reports a fault.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavelift_dispatch_work(dispatch: Option<&WaveliftDispatch>) -> WaveliftStatus {
-    call(|| required(dispatch, "dispatch").map(|dispatch| dispatch.dispatch.work()))
+    call(|| {
+        required(dispatch, "dispatch")?.dispatch.work();
+        Ok(())
+    })
 }
 
 /// Runs whatever is left, and frees the dispatch. Every `wavelift_dispatch_work` must have returned.
@@ -158,26 +161,4 @@ pub extern "C" fn wavelift_dispatch_finish(dispatch: Option<Box<WaveliftDispatch
         drop((memory, gds));
         result
     })
-}
-
-/// A flag that stops work on the CPU for as long as it is set.
-#[derive(Default)]
-pub struct WaveliftCancel(pub(super) AtomicBool);
-
-/// Makes a flag that is not set.
-#[unsafe(no_mangle)]
-pub extern "C" fn wavelift_cancel_new(out: Option<&mut MaybeUninit<Option<Box<WaveliftCancel>>>>) -> WaveliftStatus {
-    call(|| create(out, || Ok(WaveliftCancel::default())))
-}
-
-/// Sets or clears the flag, from any thread.
-#[unsafe(no_mangle)]
-pub extern "C" fn wavelift_cancel_set(cancel: Option<&WaveliftCancel>, cancelled: bool) -> WaveliftStatus {
-    call(|| required(cancel, "cancel").map(|cancel| cancel.0.store(cancelled, Ordering::Relaxed)))
-}
-
-/// Frees a flag.
-#[unsafe(no_mangle)]
-pub extern "C" fn wavelift_cancel_free(cancel: Option<Box<WaveliftCancel>>) {
-    drop(cancel);
 }

@@ -5,9 +5,9 @@ use std::mem::{MaybeUninit, offset_of};
 use std::time::{Duration, Instant};
 
 use super::arguments::{array, create, read_grown, required, usage};
+use super::cancel::WaveliftCancel;
 use super::error::{WaveliftStatus, call};
 use super::memory::{WaveliftRead, reader};
-use super::program::WaveliftCancel;
 use super::shader::WaveliftShader;
 use crate::{Launch, Resolved, Result};
 

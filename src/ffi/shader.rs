@@ -22,7 +22,16 @@ pub const WAVELIFT_STAGE_VERTEX: WaveliftStage = 1;
 /// A pixel shader.
 pub const WAVELIFT_STAGE_PIXEL: WaveliftStage = 2;
 
-pub(super) const STAGES: [Stage; 3] = [Stage::Compute, Stage::Vertex, Stage::Pixel];
+/// The stage for each of those constants.
+const STAGES: [Stage; 3] = [Stage::Compute, Stage::Vertex, Stage::Pixel];
+
+pub(super) fn stage_constant(stage: Stage) -> WaveliftStage {
+    match stage {
+        Stage::Compute => WAVELIFT_STAGE_COMPUTE,
+        Stage::Vertex => WAVELIFT_STAGE_VERTEX,
+        Stage::Pixel => WAVELIFT_STAGE_PIXEL,
+    }
+}
 
 /// Shader and context registers lie this many dwords from their bases. A lower address is an offset that lacks its base.
 const REGISTER_SPAN: u32 = 0x400;
@@ -122,7 +131,9 @@ pub extern "C" fn wavelift_shader_workgroups(
     z: Option<&mut u32>,
 ) -> WaveliftStatus {
     call(|| {
-        let (x, y, z) = (required(x, "x")?, required(y, "y")?, required(z, "z")?);
+        let x = required(x, "x")?;
+        let y = required(y, "y")?;
+        let z = required(z, "z")?;
         [*x, *y, *z] = required(shader, "shader")?.0.workgroups([*x, *y, *z]);
         Ok(())
     })

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use super::batch::*;
 use super::cache::*;
+use super::cancel::*;
 use super::capture::*;
 use super::error::*;
 use super::log::*;
@@ -67,8 +68,10 @@ fn sized<T>() -> T {
 }
 
 fn source(stage: WaveliftStage, code: &[u32], registers: &[WaveliftRegister]) -> WaveliftSource {
-    let (code_bytes, register_count) = (size_of_val(code), registers.len());
-    let (code, registers) = (code.as_ptr().cast(), registers.as_ptr());
+    let code_bytes = size_of_val(code);
+    let register_count = registers.len();
+    let code = code.as_ptr().cast();
+    let registers = registers.as_ptr();
     WaveliftSource { stage, wave_size: 32, code, code_bytes, registers, register_count, ..sized() }
 }
 
@@ -89,7 +92,9 @@ fn launch(user_data: &[u32]) -> WaveliftLaunch {
 fn structs_of_the_first_header_still_work() {
     let first_source = std::mem::offset_of!(WaveliftSource, distinct_pointers) as u32;
     let program = compile(&WaveliftSource { size: first_source, ..source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE) });
-    let (mut ram, mut memory, user_data) = ([9_u32; 32], WaveliftMemory::default(), [RAM as u32, 0]);
+    let mut ram = [9_u32; 32];
+    let mut memory = WaveliftMemory::default();
+    let user_data = [RAM as u32, 0];
     ok(c!(wavelift_memory_map(Some(&mut memory), RAM, ram.as_mut_ptr().cast(), 128, true)));
     // What lies behind the old struct must not be read.
     let size = std::mem::offset_of!(WaveliftLaunch, threads) as u32;
@@ -201,7 +206,8 @@ fn structs_from_a_later_header_work_while_their_new_fields_are_zero() {
 
 #[test]
 fn a_table_reads_across_adjacent_regions_and_not_past_them() {
-    let (bytes, mut memory) = ([1_u8, 2, 3, 4, 5, 6], WaveliftMemory::default());
+    let bytes = [1_u8, 2, 3, 4, 5, 6];
+    let mut memory = WaveliftMemory::default();
     ok(c!(wavelift_memory_map(Some(&mut memory), 13, bytes[3..].as_ptr().cast(), 3, false)));
     ok(c!(wavelift_memory_map(Some(&mut memory), 10, bytes.as_ptr().cast(), 3, false)));
     for address in [8, 15, u64::MAX - 1] {
@@ -220,7 +226,8 @@ fn a_table_reads_across_adjacent_regions_and_not_past_them() {
 
 #[test]
 fn a_module_describes_itself() {
-    let (shader, general) = (analyse(&source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE)), WaveliftResolved::default());
+    let shader = analyse(&source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE));
+    let general = WaveliftResolved::default();
     let mut profile = output(|out| c!(wavelift_profile_named(c"AMD".as_ptr(), out))).unwrap();
     let emit = |profile: &WaveliftProfile, out: Option<&mut _>| {
         let options = WaveliftSpirvOptions { profile, first_binding: 5, push_constant_bytes: 4, ..sized() };
@@ -310,11 +317,13 @@ fn output_index(program: &WaveliftProgram, kind: WaveliftOutput) -> (usize, usiz
 
 #[test]
 fn batches_of_vertices_and_quads_run() {
-    let (memory, launch) = (WaveliftMemory::default(), launch(&[]));
+    let memory = WaveliftMemory::default();
+    let launch = launch(&[]);
     // exp pos0 v0, v0, v0, v0 done; s_endpgm
     let program = compile(&source(WAVELIFT_STAGE_VERTEX, &[0xf800_08cf, 0, 0xbf81_0000], &[]));
     let (position, stride) = output_index(&program, WAVELIFT_OUTPUT_POSITION);
-    let (vertices, mut outputs) = ([5, 6].map(|index| WaveliftVertex { index, instance: 0 }), vec![0; 2 * stride]);
+    let vertices = [5, 6].map(|index| WaveliftVertex { index, instance: 0 });
+    let mut outputs = vec![0; 2 * stride];
     ok(c!(wavelift_program_run_vertices(
         Some(&program),
         &launch,
@@ -332,7 +341,8 @@ fn batches_of_vertices_and_quads_run() {
     assert_eq!(output(|out| wavelift_program_input(Some(&program), 1, out)).kind, WAVELIFT_INPUT_FRAG_COORD);
     let (color, stride) = output_index(&program, WAVELIFT_OUTPUT_COLOR);
     let xs = [0.5_f32, 1.5, 0.5, 1.5].map(f32::to_bits);
-    let (inputs, mut outputs) = ([[1, 1, 1, 0], xs], vec![[0_u32; 4]; stride]);
+    let inputs = [[1, 1, 1, 0], xs];
+    let mut outputs = vec![[0_u32; 4]; stride];
     ok(c!(wavelift_program_run_quads(
         Some(&program),
         &launch,
@@ -346,7 +356,9 @@ fn batches_of_vertices_and_quads_run() {
 
 #[test]
 fn slot_constants_follow_the_attributes() {
-    let (parameter, component, interpolation) = (7, 2, Interpolation::LinearCentroid);
+    let parameter = 7;
+    let component = 2;
+    let interpolation = Interpolation::LinearCentroid;
     for (attr, want) in [
         (StageInput::Live.attr(), [WAVELIFT_INPUT_LIVE, 0, 0, 0]),
         (StageInput::VertexIndex.attr(), [WAVELIFT_INPUT_VERTEX_INDEX, 0, 0, 0]),
@@ -403,12 +415,14 @@ fn log_lines_go_to_the_callback_until_it_is_removed() {
 
 #[test]
 fn a_dispatch_and_a_draw_are_captured() {
-    let (ram, folder) = ([7u8; 128], tempfile::tempdir().unwrap());
+    let ram = [7u8; 128];
+    let folder = tempfile::tempdir().unwrap();
     let path = std::ffi::CString::new(folder.path().to_str().unwrap()).unwrap();
     let mut memory = WaveliftMemory::default();
     ok(c!(wavelift_memory_map(Some(&mut memory), RAM, ram.as_ptr().cast(), ram.len(), false)));
     let (read, user): (WaveliftRead, _) = (Some(wavelift_memory_read), (&raw mut memory).cast());
-    let (compute, launch) = (source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE), launch(&[RAM as u32, 0]));
+    let compute = source(WAVELIFT_STAGE_COMPUTE, STORE_IDS, COMPUTE);
+    let launch = launch(&[RAM as u32, 0]);
     ok(c!(wavelift_capture_dispatch(&compute, &launch, 1, 1, 1, read, user, path.as_ptr())));
     let job = crate::job::Job::load(&folder).unwrap();
     let run = job.run(&crate::runner::CpuOptions::new(crate::Engine::best())).unwrap();
@@ -417,8 +431,12 @@ fn a_dispatch_and_a_draw_are_captured() {
     let [vertex, pixel] =
         [WAVELIFT_STAGE_VERTEX, WAVELIFT_STAGE_PIXEL].map(|stage| source(stage, &STORE_IDS[3..], &[]));
     let mut draw = WaveliftDraw { vertices: 3, instances: 1, width: 4, height: 2, depth: 1, ..sized() };
-    (draw.vertex, draw.pixel, draw.vertex_launch, draw.pixel_launch) = (&vertex, &pixel, &launch, &launch);
-    (draw.colors, draw.color_count) = (&WAVELIFT_COLOR_FORMAT_RGBA32_UINT, 1);
+    draw.vertex = &vertex;
+    draw.pixel = &pixel;
+    draw.vertex_launch = &launch;
+    draw.pixel_launch = &launch;
+    draw.colors = &WAVELIFT_COLOR_FORMAT_RGBA32_UINT;
+    draw.color_count = 1;
     ok(c!(wavelift_capture_draw(&draw, read, user, path.as_ptr())));
     let job = crate::job::Job::load(&folder).unwrap();
     assert_eq!(job.regions.iter().map(|region| region.bytes.len()).collect::<Vec<_>>(), [128, 32]);

@@ -2,9 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::arguments::{array, array_mut, required};
+use super::arguments::{array, array_mut, fill, required};
 use super::error::{WaveliftStatus, call};
-use super::module::fill;
 use crate::{HeapEntry, ImageUsage, ImageView, TexelType};
 
 /// How a module uses a view. All but `WAVELIFT_IMAGE_STORAGE` are sampled images.
@@ -79,7 +78,8 @@ impl From<ImageView> for WaveliftImageView {
             TexelType::Atomic32 => WAVELIFT_TEXEL_ATOMIC32,
             TexelType::Atomic64 => WAVELIFT_TEXEL_ATOMIC64,
         };
-        let (view_type, multisampled) = (view.kind.view_type(), view.kind.is_multisampled());
+        let view_type = view.kind.view_type();
+        let multisampled = view.kind.is_multisampled();
         Self { view_type, multisampled, usage, texels, format: view.format, vulkan_format: view.vulkan_format }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::quirks::Quirks;
 use crate::error::{Error, Result};
 
 /// How closely a SPIR-V module follows the guest's floating point.
@@ -91,12 +92,6 @@ pub struct Profile {
     pub int64_image_atomics: bool,
     /// `shaderMaximalReconvergence`.
     pub maximal_reconvergence: bool,
-    /// Subgroups take turns, changing at any control barrier, and a workgroup stops soon after its first subgroup
-    /// ends. lavapipe works like that.
-    pub subgroups_take_turns: bool,
-    /// The driver has SPIRV-Cross make Metal of a module, as MoltenVK does.
-    #[serde(default)]
-    pub translates_to_metal: bool,
     /// `fragmentShaderBarycentric`.
     pub barycentrics: bool,
     /// `VK_EXT_shader_stencil_export`.
@@ -111,6 +106,9 @@ pub struct Profile {
     pub max_workgroup_size: [u32; 3],
     /// `maxComputeWorkgroupSubgroups`.
     pub max_subgroups: u32,
+    /// The faults of its driver that modules work around.
+    #[serde(default)]
+    pub(crate) quirks: Quirks,
 }
 
 impl Profile {
@@ -141,8 +139,6 @@ impl Profile {
         multisampled_storage: true,
         int64_image_atomics: true,
         maximal_reconvergence: false,
-        subgroups_take_turns: false,
-        translates_to_metal: false,
         barycentrics: true,
         stencil_export: true,
         clock: true,
@@ -150,6 +146,7 @@ impl Profile {
         max_invocations: 1024,
         max_workgroup_size: [1024, 1024, 64],
         max_subgroups: 32,
+        quirks: Quirks::NONE,
     };
 
     /// NVIDIA, from Turing on.
@@ -185,7 +182,7 @@ impl Profile {
     /// MoltenVK on Apple silicon.
     pub const MOLTENVK: Self = Self {
         subgroup_size_range: None,
-        translates_to_metal: true,
+        quirks: Quirks::MOLTENVK,
         float16_controls: false,
         float64: false,
         int64_atomics: false,
@@ -207,7 +204,7 @@ impl Profile {
         subgroup_size_range: Some((8, 8)),
         float16_controls: false,
         exact_division: true,
-        subgroups_take_turns: true,
+        quirks: Quirks::LAVAPIPE,
         denormals32: Denormals::Flushes,
         denormals64: Denormals::Flushes,
         barycentrics: false,
@@ -239,7 +236,9 @@ impl Profile {
         let changed = || -> serde_json::Result<Self> {
             let mut fields = serde_json::to_value(*self)?;
             let unknown = || serde::de::Error::custom("a profile has no such field");
-            *fields.get_mut(field).ok_or_else(unknown)? = serde_json::from_str(value).unwrap_or_else(|_| value.into());
+            let is_public = field != "quirks";
+            let old_value = fields.get_mut(field).filter(|_| is_public).ok_or_else(unknown)?;
+            *old_value = serde_json::from_str(value).unwrap_or_else(|_| value.into());
             serde_json::from_value(fields)
         };
         *self =

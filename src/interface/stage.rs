@@ -28,7 +28,9 @@ impl Interface {
             return this;
         }
         this.inputs.push(StageInput::Live);
-        this.outputs.extend((function.info.launching() == Launching::InQuads).then_some(StageOutput::Keep));
+        if function.info.launching() == Launching::InQuads {
+            this.outputs.push(StageOutput::Keep);
+        }
         for value in function.values() {
             let attr = function.attr(value);
             match function.op(value) {

@@ -152,8 +152,8 @@ pub struct BoundTo {
 }
 
 impl BoundTo {
-    /// Puts it among the operands, as immediates. `ones` follows: a bit for each component that a load outside the
-    /// image gives as one.
+    /// Writes the binding into an op's operands, as immediates. `ones` has a bit for each component that a load
+    /// outside the image gives as one.
     pub fn operands<W: Word>(self, mut operands: ImageOperands<W>, ones: W) -> ImageOperands<W> {
         let zero = ones.b32(0);
         let [image, sampler] = [self.image, self.sampler].map(|descriptor| descriptor.unwrap_or(u32::MAX));

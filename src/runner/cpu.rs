@@ -63,7 +63,9 @@ impl Job {
     /// If regions overlap.
     pub fn initial_memory(&self) -> Result<Memory<'_>> {
         let mut memory = self.memory([])?;
-        self.regions.iter().try_for_each(|region| memory.map_read_only(region.address, &region.bytes))?;
+        for region in &self.regions {
+            memory.map_read_only(region.address, &region.bytes)?;
+        }
         Ok(memory)
     }
 
@@ -106,7 +108,8 @@ impl Job {
         if options.engine == Engine::Reference {
             return Program::reference(&source);
         }
-        let (analysed, mut resolved) = (crate::Shader::analyse(&source)?, Resolved::default());
+        let analysed = crate::Shader::analyse(&source)?;
+        let mut resolved = Resolved::default();
         if !options.general_key {
             analysed.resolve_for_cpu(&shader.launch(None), &self.initial_memory()?, &mut resolved)?;
         }
@@ -124,7 +127,9 @@ impl Job {
         let mut run_seconds = Vec::new();
         for _ in 0..options.repeat {
             let mut contents = pages.contents();
-            contents.iter_mut().zip(&self.regions).for_each(|(bytes, region)| bytes.copy_from_slice(&region.bytes));
+            for (bytes, region) in contents.iter_mut().zip(&self.regions) {
+                bytes.copy_from_slice(&region.bytes);
+            }
             let _span = tracing::info_span!("run").entered();
             let start = Instant::now();
             run(contents, start.checked_add(options.timeout))?;
@@ -132,7 +137,9 @@ impl Job {
         }
         let mut regions = self.regions.clone();
         if !run_seconds.is_empty() {
-            regions.iter_mut().zip(pages.contents()).for_each(|(region, bytes)| region.bytes.copy_from_slice(bytes));
+            for (region, bytes) in regions.iter_mut().zip(pages.contents()) {
+                region.bytes.copy_from_slice(bytes);
+            }
         }
         Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
     }
@@ -140,8 +147,12 @@ impl Job {
     /// The code, and the job's regions with these contents, to read and write.
     pub(crate) fn memory<'m>(&'m self, contents: impl IntoIterator<Item = &'m mut [u8]>) -> Result<Memory<'m>> {
         let mut memory = Memory::new();
-        self.code_regions().try_for_each(|(address, code)| memory.map_read_only(address, code))?;
-        self.regions.iter().zip(contents).try_for_each(|(region, bytes)| memory.map(region.address, bytes))?;
+        for (address, code) in self.code_regions() {
+            memory.map_read_only(address, code)?;
+        }
+        for (region, bytes) in self.regions.iter().zip(contents) {
+            memory.map(region.address, bytes)?;
+        }
         Ok(memory)
     }
 }

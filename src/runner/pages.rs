@@ -19,12 +19,13 @@ pub struct Pages {
 impl Pages {
     pub fn new(regions: &[Region]) -> Result<Self> {
         let mut end = 0_usize;
-        let place = |region: &Region| {
+        let mut places = Vec::new();
+        for region in regions {
+            // It starts at the next offset that has the same place in a page as its guest address.
             let start = end + (region.address as usize).wrapping_sub(end) % PAGE;
             end = start + region.bytes.len();
-            start..end
-        };
-        let places = regions.iter().map(place).collect();
+            places.push(start..end);
+        }
         let map = MmapMut::map_anon(end)
             .map_err(|error| Error::Host { action: "allocate the job's memory", cause: error.to_string() })?;
         // Huge pages make streaming about a third faster. A kernel that has none declines.
@@ -35,12 +36,15 @@ impl Pages {
 
     /// Each region's bytes, in order.
     pub fn contents(&mut self) -> Vec<&mut [u8]> {
-        let (mut rest, mut passed) = (&mut self.map[..], 0);
-        let take = |place: &Range<usize>| {
-            let (own, later) = std::mem::take(&mut rest)[place.start - passed..].split_at_mut(place.len());
-            (rest, passed) = (later, place.end);
-            own
-        };
-        self.places.iter().map(take).collect()
+        let mut rest = &mut self.map[..];
+        let mut passed = 0;
+        let mut contents = Vec::new();
+        for place in &self.places {
+            let (own, later) = rest[place.start - passed..].split_at_mut(place.len());
+            contents.push(own);
+            rest = later;
+            passed = place.end;
+        }
+        contents
     }
 }

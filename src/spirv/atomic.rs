@@ -27,7 +27,10 @@ impl ModuleWriter {
         }
         let mut operands =
             SmallVec::<[Id; 6]>::from_slice(&[pointer, self.uint(scope as u32).id(), self.uint(order.bits()).id()]);
-        operands.extend((op == Spv::AtomicCompareExchange).then(|| self.uint(RELAXED.bits()).id()));
+        if op == Spv::AtomicCompareExchange {
+            // It takes a second ordering, for when the comparison fails.
+            operands.push(self.uint(RELAXED.bits()).id());
+        }
         operands.extend(values.iter().map(|value| value.cast(kind).id()));
         self.op(op, kind, &operands)
     }
@@ -54,6 +57,8 @@ impl ModuleWriter {
             AtomicOp::Or => Spv::AtomicOr,
             AtomicOp::Xor => Spv::AtomicXor,
             _ => {
+                // SPIR-V has no instruction for the rest, so a compare-and-swap is tried until no other thread has
+                // come between the read and the write.
                 let first = self.atomic_load(self.integer(c.ty()), pointer, scope);
                 let [old] = self.repeat([first], |[guess]| {
                     let seen = compare_swap(expand::atomic_update(op, guess, c, d), guess);
@@ -84,15 +89,18 @@ impl ModuleWriter {
             [MemorySemantics::ACQUIRE, MemorySemantics::RELEASE].map(|order| order | MemorySemantics::WORKGROUP_MEMORY);
         let [old] = self.repeat([self.zero(if dwords.len() == 2 { ValKind::Pair } else { ValKind::Uint })], |_| {
             let was_locked = apply(Spv::AtomicOr, lock, acquire, self.uint(1));
+            // This is all ones in the one lane that got the lock, and zero in the others.
             let own_bits = was_locked.sub(1);
             let halves: SmallVec<[Val; 2]> =
                 dwords.iter().map(|&dword| self.atomic_load(ValKind::Uint, dword, Scope::Workgroup)).collect();
             let old = if let [low, high] = halves[..] { low.pack(high) } else { halves[0] };
             let new = expand::atomic_update(op, old, c, d);
             let new_halves = if dwords.len() == 2 { [new.lo(), new.hi()] } else { [new; 2] };
+            // An exclusive or with the difference writes the new value in that lane, and nothing in the others.
             for ((&dword, old), new) in dwords.iter().zip(halves).zip(new_halves) {
                 apply(Spv::AtomicXor, dword, RELAXED, old.xor(new).and(own_bits));
             }
+            // Only the lane that found the lock at 0 clears it. The others go round again.
             apply(Spv::AtomicAnd, lock, release, was_locked);
             ([old], was_locked.ne(0))
         });

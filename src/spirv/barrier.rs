@@ -6,26 +6,30 @@ use super::emitter::SpirvEmitter;
 use super::interface::OnChip;
 use super::value::ValKind;
 use super::writer::Id;
-use crate::guest::target::Stage;
+use crate::guest::target::Launching;
 use crate::ir::attr::Fence;
 use crate::ir::{Op, Value, Word};
 
 impl SpirvEmitter<'_> {
     /// `wave_sync` or `barrier`.
     pub(super) fn synchronize(&self, op: Op, fence: Fence) {
-        let (writer, info) = (self.writer, &self.function.info);
-        // In per-thread code no subgroup is a wave, and all threads reach a `wave_sync`.
-        let is_subgroup = info.stage != Stage::Compute || (!info.narrowed && (op == Op::WaveSync || info.waves() == 1));
+        let writer = self.writer;
+        let info = &self.function.info;
+        let has_workgroup = info.launching() == Launching::InWorkgroup;
+        // In exact code a wave is a subgroup, so that scope will do for one wave's order, and for the barrier of a
+        // workgroup that is one wave. In narrowed code a wave's threads may be anywhere in the workgroup. There
+        // `narrow` has made sure that all threads reach each `wave_sync`.
+        let concerns_one_wave = op == Op::WaveSync || info.waves() == 1;
+        let is_subgroup = !has_workgroup || (!info.narrowed && concerns_one_wave);
         let scope = if is_subgroup { Scope::Subgroup } else { Scope::Workgroup };
         let mut semantics = MemorySemantics::ACQUIRE_RELEASE;
-        semantics.set(MemorySemantics::WORKGROUP_MEMORY, info.stage == Stage::Compute);
-        if self.interface.coherent || info.stage != Stage::Compute {
+        semantics.set(MemorySemantics::WORKGROUP_MEMORY, has_workgroup);
+        if self.interface.coherent || !has_workgroup {
             semantics |= MemorySemantics::UNIFORM_MEMORY | MemorySemantics::IMAGE_MEMORY;
         }
         let memory_scope = if fence == Fence::None { scope } else { Scope::Device };
         let words = [scope as u32, memory_scope as u32, semantics.bits()].map(|word| writer.uint(word).id());
-        // On lavapipe a subgroup's lanes run in step anyway, and a control barrier would count as the workgroup's.
-        let has_only_memory = info.stage != Stage::Compute || (is_subgroup && writer.profile.subgroups_take_turns);
+        let has_only_memory = !has_workgroup || (is_subgroup && writer.profile.quirks.subgroup_barriers_span_workgroup);
         if has_only_memory {
             writer.inst(Spv::MemoryBarrier, &words[1..]);
         } else {
@@ -33,14 +37,16 @@ impl SpirvEmitter<'_> {
         }
     }
 
-    /// Each thread counts the rounds. A shared dword holds the last round in which one was busy, so a thread that runs
-    /// ahead to the next round does not change the answer for this one.
+    /// `reconvene`: a barrier that also tells each thread whether any thread of the workgroup is still busy. Each
+    /// thread counts its rounds, and a shared dword holds the last round in which one was busy. That number only
+    /// grows, so a thread that runs ahead to the next round does not change the answer for this one.
     pub(super) fn reconvene(&mut self, value: Value) {
         let writer = self.writer;
-        let (counter, last_busy) = (writer.local(ValKind::Uint), self.shared_dword(OnChip::LastBusyRound));
+        let counter = writer.local(ValKind::Uint);
+        let last_busy = self.shared_dword(OnChip::LastBusyRound);
         let round = writer.load(ValKind::Uint, counter);
         let is_busy = self.get(self.function.arg(value, 0), 0);
-        // Until the first barrier, other threads may still be clearing that dword.
+        // Nothing is written in round 0, since other threads may still be clearing the dword until the first barrier.
         writer.when(is_busy.and(round.ne(0)), || {
             writer.atomic_op(Spv::AtomicUMax, last_busy, Scope::Workgroup, MemorySemantics::empty(), &[round]);
         });

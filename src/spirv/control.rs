@@ -24,7 +24,8 @@ pub struct Join {
 impl Join {
     /// `value` if the body ran, and otherwise zero. Only phis may come between the join and this.
     pub fn or_zero(self, value: Val) -> Val {
-        let (writer, kind) = (value.writer, value.kind());
+        let writer = value.writer;
+        let kind = value.kind();
         if value.bits() == Some(0) {
             return value;
         }
@@ -51,7 +52,9 @@ impl ModuleWriter {
     }
 
     pub fn begin_if(&self, condition: Val) -> OpenIf {
-        let (before, body, merge) = (self.label(), self.fresh(), self.fresh());
+        let before = self.label();
+        let body = self.fresh();
+        let merge = self.fresh();
         self.inst(Spv::SelectionMerge, &[merge, 0]);
         self.inst(Spv::BranchConditional, &[condition.id(), body, merge]);
         self.begin_block(body);
@@ -71,12 +74,16 @@ impl ModuleWriter {
         self.begin_block(open.merge);
     }
 
+    /// Runs `body` where the condition holds.
     pub fn when(&self, condition: Val, body: impl FnOnce()) {
-        let known = condition.bits();
-        if known != Some(0) {
-            let open = known.is_none().then(|| self.begin_if(condition));
-            body();
-            open.map(|open| self.end_if(open));
+        match condition.bits() {
+            Some(0) => {}
+            Some(_) => body(),
+            None => {
+                let open = self.begin_if(condition);
+                body();
+                self.end_if(open);
+            }
         }
     }
 
@@ -98,7 +105,9 @@ impl ModuleWriter {
         let open = self.begin_if(condition);
         let mut values = body();
         let join = self.end_if(open);
-        values.iter_mut().for_each(|value| *value = join.or_zero(*value));
+        for value in &mut values {
+            *value = join.or_zero(*value);
+        }
         values
     }
 
@@ -109,7 +118,10 @@ impl ModuleWriter {
         then: impl FnOnce() -> Option<Val<'w>>,
         otherwise: impl FnOnce() -> Option<Val<'w>>,
     ) -> Option<Val<'w>> {
-        let (first, second, merge, scope) = (self.fresh(), self.fresh(), self.fresh(), self.open_scope());
+        let first = self.fresh();
+        let second = self.fresh();
+        let merge = self.fresh();
+        let scope = self.open_scope();
         self.inst(Spv::SelectionMerge, &[merge, 0]);
         self.inst(Spv::BranchConditional, &[condition.id(), first, second]);
         let end_arm = |next| {
@@ -121,10 +133,13 @@ impl ModuleWriter {
         };
         self.begin_block(first);
         let a = then();
-        let first = end_arm(second);
-        let both = a.zip(otherwise()).map(|(a, b)| (a, b.cast(a.kind())));
-        let second = end_arm(merge);
-        both.map(|(a, b)| self.op(Spv::Phi, a.kind(), &[a.id(), first, b.id(), second]))
+        let first_end = end_arm(second);
+        let b = otherwise();
+        // Both values of a phi have one kind, and the cast has to be written inside the arm.
+        let b = a.zip(b).map(|(a, b)| b.cast(a.kind()));
+        let second_end = end_arm(merge);
+        let (a, b) = a.zip(b)?;
+        Some(self.op(Spv::Phi, a.kind(), &[a.id(), first_end, b.id(), second_end]))
     }
 
     /// `branch`, for bodies that give a value.
@@ -148,7 +163,8 @@ impl ModuleWriter {
         first: [Val<'w>; N],
         body: impl FnOnce([Val<'w>; N]) -> ([Val<'w>; N], Val<'w>),
     ) -> [Val<'w>; N] {
-        let (before, [header, start, latch, merge]) = (self.label(), [(); 4].map(|()| self.fresh()));
+        let before = self.label();
+        let [header, start, latch, merge] = [(); 4].map(|()| self.fresh());
         self.jump(header);
         self.begin_block(header);
         let phis = first.map(|value| self.open_phi(value, before, latch));

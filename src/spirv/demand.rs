@@ -62,6 +62,8 @@ impl ValueNeeds {
             needs_lock: false,
         };
         let mut work = Vec::with_capacity(64);
+        // Effects and exits are needed for their own sake. Every other value is needed only if one of them reaches
+        // it.
         for &value in function.blocks.values().iter().flat_map(|block| &block.insts) {
             if matches!(function.op(value).class(), Class::Effect | Class::Exit) {
                 work.push(value);
@@ -73,12 +75,14 @@ impl ValueNeeds {
         this
     }
 
-    /// Passes a value's need on to its operands. A need only widens, from none to one mask to all lanes.
+    /// Passes a value's need on to its operands. A need only widens, from none to one mask to all lanes, so each
+    /// value is put on the work list at most twice.
     #[inline]
     fn visit(&mut self, function: &Function, user: Value, work: &mut Vec<Value>) {
         let Need { mask, counted, .. } = self.needs[user];
         self.needs[user].counted = true;
         let op = function.op(user);
+        // An op that looks at other lanes, or has an effect, needs its operands everywhere.
         let own = if is_lane_local(op) { mask } else { Function::TRUE };
         let guard = access_mask(function, user);
         if op == Op::Extract {
@@ -91,7 +95,9 @@ impl ValueNeeds {
             self.writes_memory |= op != Op::Load && space != Space::Lds && !space.is_private();
             let is_in_lds = space == Space::Lds && function.info.lds_bytes != 0;
             self.needs_lock |= op == Op::Atomic && is_in_lds && function.ty(user) == Type::B64;
-            self.global_accesses.extend((space == Space::Global).then_some(user));
+            if space == Space::Global {
+                self.global_accesses.push(user);
+            }
         }
         if matches!(op, Op::Barrier | Op::WaveSync | Op::Reconvene) {
             self.synchronizes = true;
@@ -99,12 +105,15 @@ impl ValueNeeds {
             self.reconvenes |= op == Op::Reconvene;
         }
         for (index, &arg) in function.args(user).iter().enumerate() {
+            // An access reads its address and data only under its mask, and a select its first choice only where the
+            // condition holds.
             let mask = match guard {
                 Some(guard) if index > 0 => guard,
                 None if op == Op::Select && index == 1 && own == Function::TRUE => function.arg(user, 0),
                 _ => own,
             };
             let need = &mut self.needs[arg];
+            // The first user decides the mask. A second user with another mask widens it to all lanes.
             if need.uses == 0 || (need.mask != mask && need.mask != Function::TRUE) {
                 need.mask = if need.uses == 0 { mask } else { Function::TRUE };
                 work.push(arg);

@@ -32,7 +32,7 @@ struct CopyRange {
     /// 0 until it is defined.
     count: u8,
     varies: bool,
-    /// It is used past its block's horizon, and read from a variable there.
+    /// Whether it is used past its block's [horizon](Structure::horizon), and so is read from a variable there.
     far: bool,
     phi_kind: Option<ValKind>,
 }
@@ -52,7 +52,7 @@ pub struct SpirvEmitter<'w> {
     pub block: Block,
     slots: Table<Value, CopyRange>,
     vals: Vec<Val<'w>>,
-    /// Beside `vals`, the variables of far values.
+    /// For each entry of `vals` that belongs to a far value, the variable that holds it.
     homes: Vec<Id>,
     /// The pc that the last `OpLine` was for, and the block that it is in.
     line: (u32, Id),
@@ -69,14 +69,20 @@ impl<'w> SpirvEmitter<'w> {
         let ModuleInterface { writer, options, .. } = *interface;
         let lanes = Lanes::new(interface, &function.info)?;
         let mut slots = function.table(CopyRange::default());
+        // Uniformity decides how many copies a value has in exact code, and which addresses have a common base.
         let uniformity =
             (!function.info.narrowed || !demand.global_accesses.is_empty()).then(|| Uniformity::new(function));
         if let Some(uniformity) = uniformity.as_ref().filter(|_| lanes.copies > 1) {
-            function.values().for_each(|value| slots[value].varies = !uniformity.is_uniform(value));
+            function.values().for_each(|value| {
+                slots[value].varies = !uniformity.is_uniform(value);
+            });
         }
+        // A value that is used where its block no longer dominates has to go through a variable. A phi uses its
+        // operand at the end of the predecessor.
         if structure.has_horizons {
             for user in function.values().filter(|&user| demand.is_live(user)) {
-                let (block, is_phi) = (function.block(user), function.op(user) == Op::Phi);
+                let block = function.block(user);
+                let is_phi = function.op(user) == Op::Phi;
                 for (edge, &arg) in function.args(user).iter().enumerate() {
                     let place = if is_phi { function.blocks[block].preds[edge] } else { block };
                     slots[arg].far |= place > structure.horizon(function.block(arg));
@@ -120,10 +126,12 @@ impl<'w> SpirvEmitter<'w> {
     /// One dword of a tuple, or any other value as its part 0.
     fn get_part(&mut self, value: Value, part: usize, copy: usize) -> Val<'w> {
         let function = self.function;
+        // Constants are in no block, and are defined at their first use.
         if self.slots[value].count == 0 {
             self.define(value, &[self.writer.constant(function.ty(value), function.bits(value).unwrap_or_default())]);
         }
-        let (slot, width) = (self.slots[value], self.width(value));
+        let slot = self.slots[value];
+        let width = self.width(value);
         let offset = part * width + if slot.varies { copy } else { 0 };
         if offset >= slot.count.into() {
             return self.writer.uint(0);
@@ -149,7 +157,8 @@ impl<'w> SpirvEmitter<'w> {
     #[inline]
     pub fn define(&mut self, value: Value, copies: &[Val<'w>]) {
         let slot = &mut self.slots[value];
-        (slot.start, slot.count) = (self.vals.len() as u32, copies.len() as u8);
+        slot.start = self.vals.len() as u32;
+        slot.count = copies.len() as u8;
         self.vals.extend_from_slice(copies);
     }
 
@@ -181,7 +190,8 @@ impl<'w> SpirvEmitter<'w> {
     }
 
     fn is_float(&self, value: Value, depth: u32) -> bool {
-        let (slot, op) = (self.slots[value], self.function.op(value));
+        let slot = self.slots[value];
+        let op = self.function.op(value);
         match op {
             _ if slot.count != 0 => self.vals[slot.start as usize].kind().is_float(),
             Op::Phi | Op::Select => {
@@ -191,6 +201,7 @@ impl<'w> SpirvEmitter<'w> {
         }
     }
 
+    /// Stores the block's far values in their variables.
     pub(super) fn save_far_values(&mut self, block: Block) {
         if !self.structure.has_horizons {
             return;
@@ -220,7 +231,8 @@ impl<'w> SpirvEmitter<'w> {
         match op {
             _ if op.is_arithmetic() => self.arithmetic(value),
             Op::Extract => {
-                let (tuple, part) = (function.arg(value, 0), function.attr(value) as usize);
+                let tuple = function.arg(value, 0);
+                let part = function.attr(value) as usize;
                 let copies: Vals = (0..self.width(value)).map(|copy| self.get_part(tuple, part, copy)).collect();
                 self.define(value, &copies);
             }
@@ -246,7 +258,10 @@ impl<'w> SpirvEmitter<'w> {
     #[inline]
     fn arithmetic(&mut self, value: Value) {
         let function = self.function;
-        let (op, ty, attr, args) = (function.op(value), function.ty(value), function.attr(value), function.args(value));
+        let op = function.op(value);
+        let ty = function.ty(value);
+        let attr = function.attr(value);
+        let args = function.args(value);
         let mut results = Vals::new();
         for copy in 0..self.width(value) {
             let mut operands = [self.get(args[0], copy); 3];
@@ -254,21 +269,25 @@ impl<'w> SpirvEmitter<'w> {
                 *operand = self.get(arg, copy);
             }
             let is_comparison = |op| matches!(op, Op::Eq | Op::SLt | Op::ULt | Op::FEq | Op::FLt | Op::FLe | Op::FLg);
-            results.push(if op == Op::Not && self.demand.uses(args[0]) == 1 && is_comparison(function.op(args[0])) {
+            let result = if op == Op::Not && self.demand.uses(args[0]) == 1 && is_comparison(function.op(args[0])) {
                 operands[0].negate_in_place()
             } else if op == Op::FRcp && matches!(function.op(args[0]), Op::UToF | Op::SToF) {
                 self.writer.reciprocal_of_integer(attr, operands[0])
             } else {
                 Val::emit(op, ty, attr, &operands[..args.len()])
-            });
+            };
+            results.push(result);
         }
         self.define(value, &results);
     }
 
     fn mark_line(&mut self, pc: u32) {
         let here = (pc, self.writer.label());
-        if std::mem::replace(&mut self.line, here) != here
-            && let Some(source) = &self.options.source
+        if self.line == here {
+            return;
+        }
+        self.line = here;
+        if let Some(source) = &self.options.source
             && let Ok(index) = source.lines.binary_search_by_key(&pc, |(pc, _)| *pc)
         {
             self.writer.line(index as u32 + 1);

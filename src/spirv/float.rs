@@ -48,8 +48,10 @@ impl Floats {
 /// Whether most of the function's ops on floats of that width flush denormals.
 fn mostly_flushes(function: &Function, ty: Type) -> bool {
     use Op::*;
-    // Sums and products follow the guest's MODE. Some of the rest flush in any mode, so they only break a tie.
-    let (mut arithmetic, mut others) = (0_i64, 0_i64);
+    // Sums and products follow the guest's MODE register, so they decide. Some of the other ops flush in any mode, so
+    // those only break a tie.
+    let mut arithmetic = 0_i64;
+    let mut others = 0_i64;
     for value in function.values() {
         let votes = match function.op(value) {
             FAdd | FSub | FMul | Fma => &mut arithmetic,
@@ -128,13 +130,14 @@ impl ModuleWriter {
     pub(super) fn float_arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
         let available = self.profile.float64 || (ty != Type::B64 && args[0].ty() != Type::B64);
         if op.class() == Class::Composite {
-            // These two give the same bits in either mode.
+            // `fexp2` and `flog2` give the same bits in either denormal mode, so they take the one that the host has.
             let host_mode = Float { flush: self.floats.flushes[0] != Some(false), ..Float::IEEE };
             let attr = if matches!(op, Op::FExp2 | Op::FLog2) { host_mode.attr() } else { attr };
             let direct = if available { self.direct_composite(op, ty, attr, args) } else { None };
             return direct.unwrap_or_else(|| match op {
                 Op::FNeg | Op::FAbs => expand::composite(op, ty, attr, args),
-                // A constant operand has a shorter form, and must be seen by `denormals_agree`.
+                // With a constant operand the op is expanded in place: the code is shorter, and `denormals_agree` has
+                // to see the constant, which a function's parameter would hide.
                 _ if args.iter().any(|arg| arg.is_constant())
                     && !matches!(op, Op::DecodeChannel | Op::EncodeChannel) =>
                 {
@@ -150,9 +153,9 @@ impl ModuleWriter {
         if matches!(op, Op::FToHalf | Op::HalfToF) {
             return self.half_conversion(op, mode, args[0]).unwrap_or_else(|| soft(args));
         }
-        // lavapipe folds a quotient with a constant zero on either side to zero.
         let is_zero = |arg: &Val| arg.is_constant() && arg.fabs().bits() == Some(0);
-        if !available || !self.host_rounds_alike(op, ty, mode) || (op == Op::FDiv && args.iter().any(is_zero)) {
+        let is_misfolded = op == Op::FDiv && self.profile.quirks.folds_quotients_with_zero && args.iter().any(is_zero);
+        if !available || !self.host_rounds_alike(op, ty, mode) || is_misfolded {
             return soft(args);
         }
         if !self.floats.exact {
@@ -162,9 +165,11 @@ impl ModuleWriter {
                 _ => self.native(op, ty, mode, args),
             };
         }
+        // What is left is `exact` mode, where the host rounds rightly but may treat denormals differently.
         if self.denormals_agree(op, ty, mode, args) {
             return self.native(op, ty, mode, args);
         }
+        // On a host that always flushes, an f32 op keeps its denormals by running in f64, where they are normal.
         let always_flushes = [self.profile.denormals32, self.profile.denormals64] == [Denormals::Flushes; 2];
         if always_flushes && self.profile.float64 && !mode.flush && args[0].ty() == Type::B32 && ty != Type::B64 {
             return self.in_double(op, ty, mode, args);
@@ -173,6 +178,7 @@ impl ModuleWriter {
             let flushed = || [args[0].fflush(), args[1].fflush()];
             return if mode.flush { self.native(op, ty, mode, &flushed()) } else { soft(args) };
         }
+        // Otherwise a test at run time sends the rare operands that are or may give denormals to the integer code.
         self.outline("checked float", op, ty, attr, args, &|args| {
             self.either(may_meet_denormal(op, args), || soft(args), || self.native(op, ty, mode, args))
         })
@@ -213,26 +219,27 @@ impl ModuleWriter {
 
     /// Whether the host's instruction is good enough, denormals aside.
     fn host_rounds_alike(&self, op: Op, ty: Type, mode: Float) -> bool {
-        let (nearest, lenient) = (mode.round == Round::NearestEven, !self.floats.exact);
+        let nearest = mode.round == Round::NearestEven;
+        let lenient = !self.floats.exact;
         match op {
             Op::SToF => nearest || ty == Type::B64,
-            // Its compiler may fold `x + 0` and `x == x`.
+            // A host that need not preserve signed zeros and NaNs may fold `x + 0` and `x == x`.
             _ if !lenient && !self.profile.preserves_special_floats => false,
             Op::FAdd | Op::FSub | Op::FMul | Op::FNarrow => nearest,
             Op::Fma => nearest && self.profile.fused_multiply_add,
             Op::FDiv | Op::FSqrt => lenient || self.profile.exact_division,
-            // Where a subgroup's values may not fit in one register, lavapipe rounds ties away from zero, and an f64 as
-            // if it had 24 bits.
-            Op::FIntegral if self.profile.subgroups_take_turns => {
+            // An f32 of each of 8 lanes fits in a register. With more, only `host` mode's directed roundings will do.
+            Op::FIntegral if self.profile.quirks.wide_rounding_is_wrong => {
                 ty == Type::B32 && (self.profile.subgroup_size <= 8 || lenient && !nearest)
             }
             _ => true,
         }
     }
 
+    /// Whether the host's instruction treats denormals as `mode` asks, or the op gives the same either way.
     fn denormals_agree(&self, op: Op, ty: Type, mode: Float, args: &[Val]) -> bool {
         let width = if op == Op::FNarrow { ty } else { args[0].ty() };
-        // Drivers fold `x * 1` and `x + 0` to `x`, which then is not flushed.
+        // Vulkan lets any driver skip a flush, and drivers do: they fold `x * 1` and `x + 0` to `x`.
         let folds = |arg: &Val| {
             let is = |value: f64| arg.bits() == value.beside(*arg).bits();
             arg.is_constant() && ty != Type::Bool && (is(0.0) || is(-0.0) || is(1.0) || is(-1.0))
@@ -255,14 +262,14 @@ impl ModuleWriter {
 
     /// The host's instruction for a primitive op.
     pub(super) fn native<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
-        let (kind, source) = (ValKind::float(ty), ValKind::float(args[0].ty()));
+        let kind = ValKind::float(ty);
+        let source = ValKind::float(args[0].ty());
         let id = |index: usize| args[index].cast(source).id();
         let binary = |op| self.uncontracted(self.op(op, kind, &[id(0), id(1)]));
         match op {
             Op::FAdd => binary(Spv::FAdd),
             Op::FSub => binary(Spv::FSub),
-            // SPIRV-Cross writes a product that may not be contracted as `fma(a, b, 0)`, which turns -0 into +0.
-            Op::FMul if self.profile.translates_to_metal => {
+            Op::FMul if self.profile.quirks.products_add_zero => {
                 self.native(Op::Fma, ty, mode, &[args[0], args[1], (-0.0).beside(args[0])])
             }
             Op::FMul => binary(Spv::FMul),
@@ -289,7 +296,8 @@ impl ModuleWriter {
 
     /// A composite op in a few of the host's instructions, if the mode allows that.
     fn direct_composite<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Option<Val<'w>> {
-        let (a, kind) = (args[0], ValKind::float(ty));
+        let a = args[0];
+        let kind = ValKind::float(ty);
         if op == Op::UToF && (ty == Type::B64 || Float::from_attr(attr).round == Round::NearestEven) {
             return Some(self.op(Spv::ConvertUToF, kind, &[a.uint_id()]));
         }

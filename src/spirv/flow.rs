@@ -1,7 +1,23 @@
 //! Writes the constructs that [`Structure`](super::structure::Structure) planned, and the phis between them.
 //!
-//! An edge to a block that is not routed carries the values of that block's phis as its *cargo*. All edges that meet
-//! at a label go to the same block or carry nothing, so their cargoes merge into phis there.
+//! An edge to a block that is not routed carries the values of that block's phis as its *cargo*. An edge to a routed
+//! block stores them in variables instead, and carries nothing.
+//!
+//! # Invariants
+//! - The unrouted edges that meet at a label all go to one block, and never meet a routed edge there. So their cargoes
+//!   line up, and merge into phis at that label.
+//! - Between steps, `falling` is set if a SPIR-V block is open, so that its end still has to be written.
+//! - `forks` and `loops` are the constructs that are open, the innermost last.
+//!
+//! # Example
+//! ```text
+//! b0: branch c, b1, b3          if (c) {
+//! b1: branch d, b2, b3              if (d) { b2 }
+//! b2: jump b3                       t = phi(z, y)
+//! b3: r = phi b0: x,            }
+//!         b1: y, b2: z          r = phi(t, x)
+//! ```
+//! The edges from `b1` and `b2` meet at the inner merge first, so `b3`'s one phi becomes two.
 
 use std::ops::Range;
 
@@ -66,7 +82,8 @@ pub struct ConstructWriter<'e, 'w> {
 impl<'e, 'w> ConstructWriter<'e, 'w> {
     /// Writes the whole of `main`.
     pub fn write(emitter: &'e mut SpirvEmitter<'w>) -> Result<()> {
-        let (writer, structure) = (emitter.writer, emitter.structure);
+        let writer = emitter.writer;
+        let structure = emitter.structure;
         let mut flow = Self {
             emitter,
             falling: Some(0..0),
@@ -103,6 +120,7 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
         Meeting { label: self.emitter.writer.fresh(), arrivals: SmallVec::new() }
     }
 
+    /// The variable that names the block to go to, which is declared at its first use.
     fn next(&mut self) -> Id {
         *self.next.get_or_insert_with(|| self.emitter.writer.local(ValKind::Uint))
     }
@@ -123,18 +141,22 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
     }
 
     fn block(&mut self, block: Block) -> Result<()> {
-        let (writer, function) = (self.emitter.writer, self.emitter.function);
+        let writer = self.emitter.writer;
+        let function = self.emitter.function;
         let mut cargo = self.falling.take().unwrap_or_default();
         let routed = self.emitter.structure.is_routed(block);
         self.emitter.block = block;
         for phi in self.emitter.live_phis(block) {
             let kind = self.emitter.phi_kind(phi);
-            let copies: SmallVec<[Val; 8]> = (0..self.emitter.width(phi))
-                .map(|copy| match cargo.next() {
+            let mut copies = SmallVec::<[Val; 8]>::new();
+            for copy in 0..self.emitter.width(phi) {
+                // The phi's value has come as cargo, or else waits in its variable.
+                let value = match cargo.next() {
                     Some(index) if !routed => self.cargo[index],
                     _ => writer.load(kind, self.variable(phi, copy, kind)),
-                })
-                .collect();
+                };
+                copies.push(value);
+            }
             self.emitter.define(phi, &copies);
         }
         self.emitter.instructions(block)?;
@@ -156,8 +178,10 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
 
     /// Gathers the values of the target's phis, or stores them if it is routed.
     fn load_edge(&mut self, from: Block, to: Block) -> Cargo {
-        let (writer, function) = (self.emitter.writer, self.emitter.function);
-        let (start, routed) = (self.cargo.len(), self.emitter.structure.is_routed(to));
+        let writer = self.emitter.writer;
+        let function = self.emitter.function;
+        let start = self.cargo.len();
+        let routed = self.emitter.structure.is_routed(to);
         self.emitter.block = from;
         let mut edge = None;
         for phi in self.emitter.live_phis(to) {
@@ -185,10 +209,9 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
             Way::Continue => self.loops.last_mut().map(|open| &mut open.latch),
             Way::Arm | Way::Fall => self.forks.last_mut().map(|fork| &mut fork.merge),
         };
-        meeting.map_or(0, |meeting| {
-            meeting.arrivals.push((self.emitter.writer.label(), cargo));
-            meeting.label
-        })
+        let Some(meeting) = meeting else { return 0 };
+        meeting.arrivals.push((self.emitter.writer.label(), cargo));
+        meeting.label
     }
 
     fn take_edge(&mut self, from: Block, to: Block) {
@@ -200,18 +223,21 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
     }
 
     fn open_fork(&mut self) -> Id {
-        let (merge, scope) = (self.meeting(), self.emitter.writer.open_scope());
+        let merge = self.meeting();
+        let scope = self.emitter.writer.open_scope();
         let label = merge.label;
         self.forks.push(Fork { merge, declared: false, arms: SmallVec::new(), scope });
         label
     }
 
-    /// Comes just before the fork's branch. One whose edges all go straight to their labels needs no merge.
+    /// Gives the open fork its arms, just before its branch is written. A fork whose edges all go straight to their
+    /// labels needs no `OpSelectionMerge`.
     fn declare_arms(&mut self, arms: SmallVec<[Option<Id>; 2]>) {
         let writer = self.emitter.writer;
         if let Some(fork) = self.forks.last_mut() {
             fork.declared = arms.iter().any(Option::is_some);
-            (fork.arms, fork.scope) = (arms, writer.open_scope());
+            fork.arms = arms;
+            fork.scope = writer.open_scope();
             if fork.declared {
                 writer.inst(Spv::SelectionMerge, &[fork.merge.label, 0]);
             }
@@ -223,16 +249,19 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
         let condition = self.emitter.get(function.arg(function.exit(block), 0), 0);
         self.open_fork();
         let mut arms = SmallVec::new();
-        let labels = [0, 1].map(|index| {
-            let to = function.blocks[block].succs[index];
+        let mut labels = [0; 2];
+        for (label, &to) in labels.iter_mut().zip(&function.blocks[block].succs) {
             let way = structure.way(block, to);
-            let arm = (way == Way::Arm || structure.is_routed(to)).then(|| writer.fresh());
-            arms.push(arm);
-            arm.unwrap_or_else(|| {
+            if way == Way::Arm || structure.is_routed(to) {
+                // The edge needs a block of its own, for its target's code or for the stores that route it.
+                *label = writer.fresh();
+                arms.push(Some(*label));
+            } else {
                 let cargo = self.load_edge(block, to);
-                self.arrive(way, cargo)
-            })
-        });
+                *label = self.arrive(way, cargo);
+                arms.push(None);
+            }
+        }
         self.declare_arms(arms);
         writer.inst(Spv::BranchConditional, &[condition.id(), labels[0], labels[1]]);
     }
@@ -286,9 +315,12 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
         }
     }
 
+    /// Opens `if (next == block)`. The edge that skips it is routed, and so has no cargo.
     fn guard(&mut self, block: Block) {
         let writer = self.emitter.writer;
-        let (condition, body, merge) = (self.is_next(block), writer.fresh(), self.open_fork());
+        let condition = self.is_next(block);
+        let body = writer.fresh();
+        let merge = self.open_fork();
         self.arrive(Way::Fall, 0..0);
         self.declare_arms(SmallVec::from_slice(&[Some(body)]));
         writer.inst(Spv::BranchConditional, &[condition.id(), body, merge]);
@@ -306,7 +338,9 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
             }
             [(_, cargo)] => Some(cargo.clone()),
             arrivals => {
-                let (start, first) = (self.cargo.len(), arrivals[0].1.clone());
+                // Each item of cargo needs a phi, unless all edges bring the same value.
+                let start = self.cargo.len();
+                let first = arrivals[0].1.clone();
                 for (offset, index) in first.enumerate() {
                     let incoming = arrivals.iter().map(|(label, cargo)| (self.cargo[cargo.start + offset], *label));
                     let mut merged = self.cargo[index];
@@ -324,10 +358,14 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
 
     fn begin_loop(&mut self) {
         let writer = self.emitter.writer;
-        let (before, header, body) = (writer.label(), writer.fresh(), writer.fresh());
-        let (latch, merge) = (self.meeting(), self.meeting());
+        let before = writer.label();
+        let header = writer.fresh();
+        let body = writer.fresh();
+        let latch = self.meeting();
+        let merge = self.meeting();
         writer.jump(header);
         writer.begin_block(header);
+        // What enters the loop becomes phis in its header. `end_loop` gives them their values from the latch.
         let entering = self.falling.take().unwrap_or_default();
         let phis: Vec<_> = entering.map(|index| writer.open_phi(self.cargo[index], before, latch.label)).collect();
         self.falling = Some(self.cargo.len()..self.cargo.len() + phis.len());
@@ -351,6 +389,7 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
         let writer = self.emitter.writer;
         if let Some(cargo) = self.falling.take() {
             if dispatch {
+                // Some of the edges that fall here go on past the loop, and `next` tells them apart.
                 let again = self.is_next(header);
                 let labels = [Way::Continue, Way::Break].map(|way| self.arrive(way, 0..0));
                 writer.inst(Spv::BranchConditional, &[again.id(), labels[0], labels[1]]);

@@ -38,7 +38,8 @@ impl Regions<'_> {
     pub fn new(function: &Function, demand: &ValueNeeds, uniformity: &Uniformity) -> Self {
         let mut this = Self::default();
         for &access in demand.global_accesses.iter().filter(|&&access| function.op(access) != Op::Atomic) {
-            // An offset is a constant, a widened dword or a shifted index, and otherwise the part that varies.
+            // The base is found by stepping through sums, away from the term that looks like an offset: a constant, a
+            // widened dword or a shifted index, or failing that the term that varies. A poor guess only costs time.
             let is_offset = |term| match (function.op(term), function.args(term)) {
                 (Op::Const | Op::Shl, _) => true,
                 (Op::Pack, &[_, high]) => matches!(function.op(high), Op::Const | Op::Sar | Op::MulHiU | Op::MulHiS),
@@ -80,8 +81,11 @@ impl<'w> SpirvEmitter<'w> {
     /// One copy of a load, store or atomic. Gives its dwords.
     pub(super) fn global_access(&mut self, value: Value, operands: &[Val<'w>]) -> Vals<'w> {
         let Self { writer, function, interface, .. } = *self;
-        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)).bare());
-        let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
+        let op = function.op(value);
+        let access = Access::from_attr(function.attr(value)).bare();
+        let mask = operands[0];
+        let address = operands[1];
+        let data = &operands[2..];
         if op == Op::Atomic {
             let define = |args: &[Val<'w>]| interface.global_atomic(access, args[0], args[1], args[2]);
             let call = || writer.evaluate(("global atomic", access.attr().into()), &operands[1..], &define);
@@ -89,6 +93,7 @@ impl<'w> SpirvEmitter<'w> {
         }
         let write = op == Op::Store;
         let base = self.regions.bases.get(&value).copied();
+        // Past the base's horizon its window is out of reach, so the access searches for its own.
         let base = base.filter(|&base| self.block <= self.structure.horizon(function.block(base)));
         let known = base.map(|base| (self.get(base, 0), self.regions.windows[&(base, write)]));
         let arguments = || {
@@ -134,21 +139,27 @@ impl<'w> RegionWindow<'w> {
 impl<'w> ModuleInterface<'w> {
     /// The window around a guest address.
     fn find_region(&self, address: Val<'w>, write: bool) -> Val<'w> {
-        let (writer, table) = (self.writer, self.storage(Resource::RegionTable, 16, write));
+        let writer = self.writer;
+        let table = self.storage(Resource::RegionTable, 16, write);
         writer.evaluate(("find region", 0), &[address, writer.uint(2 + u32::from(write))], &|args| {
             writer.note(Note::OutsideRegions);
-            let (address, size_column) = (args[0], args[1]);
+            let address = args[0];
+            let size_column = args[1];
             // A row of the table is two vectors, and the count comes before the first.
             let read = |row: Val<'w>, half: u32| writer.load(ValKind::Quad, table.at(row.shl(1).add(1 + half)));
             let guest_address = |row: Val<'w>| row.component(0).pack(row.component(1));
             let count = writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0);
+            // A binary search finds the last region that starts at or before the address.
             let [row, _] = writer.repeat([writer.uint(0), count], |[first, count]| {
                 let half = count.shr(1);
-                let (middle, count) = (first.add(half), count.sub(half));
+                let middle = first.add(half);
+                let count = count.sub(half);
                 ([address.ult(guest_address(read(middle, 0))).select(first, middle), count], count.ugt(1))
             });
-            let (guest, device) = (read(row, 0), read(row, 1));
+            let guest = read(row, 0);
+            let device = read(row, 1);
             let offset = address.sub(guest_address(guest));
+            // A row has one size for reading and one for writing, which is 0 if the region is read-only.
             let size = writer.op(Spv::VectorExtractDynamic, ValKind::Uint, &[guest.id(), size_column.id()]);
             let inside = offset.ult(size.pack(0));
             writer.vector(&[
@@ -179,7 +190,8 @@ impl<'w> ModuleInterface<'w> {
 
     /// Reads `bytes` at a device address that is aligned to them, or to a dword.
     fn read_device(&self, access: Access, address: Val<'w>, bytes: u32) -> Val<'w> {
-        let (writer, kind) = (self.writer, ValKind::dwords(bytes.div_ceil(4) as usize));
+        let writer = self.writer;
+        let kind = ValKind::dwords(bytes.div_ceil(4) as usize);
         let start = if bytes < 4 { address.and(address.b64(!3)) } else { address };
         let start = self.keep_branch(start);
         let loaded = if access.coherent {
@@ -199,11 +211,11 @@ impl<'w> ModuleInterface<'w> {
         if bytes < 4 { loaded.bit_field(address.lo().and(3).shl(3), 8 * bytes) } else { loaded }
     }
 
-    /// Gives `address` back. lavapipe runs a short branch even if no lane takes it, and does not mask a load from a
-    /// uniform device address there. It does skip a branch that holds another, so this adds one that is never taken.
+    /// Gives `address` back. For a driver that runs untaken branches, it first passes through a branch that changes
+    /// nothing, since such a driver does skip a branch that holds another.
     fn keep_branch(&self, address: Val<'w>) -> Val<'w> {
         let writer = self.writer;
-        if !writer.profile.subgroups_take_turns {
+        if !writer.profile.quirks.runs_untaken_branches {
             return address;
         }
         let table = self.storage(Resource::RegionTable, 16, false);
@@ -221,7 +233,8 @@ impl<'w> ModuleInterface<'w> {
             (self.element_type(bytes), writer.typed(Spv::UConvert, self.element_type(bytes), &[data.id()]))
         } else {
             let pointer = self.device_pointer(address.and(address.b64(!3)), writer.type_of(ValKind::Uint));
-            let (shift, ones) = (address.lo().and(3).shl(3), writer.uint((1 << (8 * bytes)) - 1));
+            let shift = address.lo().and(3).shl(3);
+            let ones = writer.uint((1 << (8 * bytes)) - 1);
             return writer.merge_atomically(pointer, Scope::Device, ones.shl(shift), data.shl(shift));
         };
         writer.inst(Spv::Store, &[self.device_pointer(address, ty), value, self.memory_operand(access), bytes.min(4)]);
@@ -236,9 +249,12 @@ impl<'w> ModuleInterface<'w> {
         window: Val<'w>,
         data: &[Val<'w>],
     ) -> Option<Val<'w>> {
-        let (writer, window, bytes) = (self.writer, RegionWindow::new(window), access.bytes);
+        let writer = self.writer;
+        let window = RegionWindow::new(window);
+        let bytes = access.bytes;
         let data = (!data.is_empty()).then(|| writer.vector(data));
         let offset = address.sub(base).add(window.offset.pack(0));
+        // This many offsets in the region leave room for the whole access.
         let starts = window.size.umax(bytes - 1).sub(bytes - 1);
         let is_simple = offset.ult(starts.pack(0)).and(address.lo().remainder(bytes.min(4)).eq(0));
         let at_once = || {
@@ -251,7 +267,8 @@ impl<'w> ModuleInterface<'w> {
 
     /// Goes by dwords where they are aligned and whole, and otherwise by bytes.
     fn transfer_pieces(&self, access: Access, address: Val<'w>, data: Option<Val<'w>>) -> Option<Val<'w>> {
-        let (writer, kind) = (self.writer, ValKind::dwords(access.dwords()));
+        let writer = self.writer;
+        let kind = ValKind::dwords(access.dwords());
         let [_, loaded] = writer.repeat([writer.uint(0), writer.zero(kind)], |[done, mut loaded]| {
             let here = address.add(done.pack(0));
             let (device, available) = RegionWindow::new(self.find_region(here, data.is_some())).rest();
@@ -260,7 +277,8 @@ impl<'w> ModuleInterface<'w> {
             } else {
                 here.lo().or(done).and(3).eq(0).and(available.ugt(3))
             };
-            let (part, shift) = (done.shr(2), done.shl(3));
+            let part = done.shr(2);
+            let shift = done.shl(3);
             let dword_of = |vector: Val<'w>| match kind {
                 ValKind::Uint => vector,
                 _ => writer.op(Spv::VectorExtractDynamic, ValKind::Uint, &[vector.id(), part.id()]),

@@ -13,6 +13,7 @@ use crate::ir::{Block, Function, Op, Value};
 /// Up to this many loads are cheaper with selects than with a branch.
 const MAX_UNGUARDED_LOADS: u32 = 2;
 
+/// Where an instruction is, relative to the run that is being gathered.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum RunPosition {
     Written,
@@ -26,7 +27,8 @@ pub struct MaskedRun {
     mask: Value,
     inside: Vec<Value>,
     after: Vec<Value>,
-    /// Loads that could do without a branch count 1, and other accesses more than the limit.
+    /// The run gets an `if` once this passes `MAX_UNGUARDED_LOADS`. A load that is safe in any lane adds 1, and every
+    /// other access enough to pass it alone.
     weight: u32,
     /// Each value's place, and how many of its uses are inside its own run.
     places: Table<Value, (RunPosition, u32)>,
@@ -59,8 +61,10 @@ impl SpirvEmitter<'_> {
         let insts = &function.blocks[block].insts;
         for &value in insts[..insts.len() - 1].iter().filter(|&&value| demand.is_live(value)) {
             let op = function.op(value);
+            // This is the mask that the instruction may run under, or `true` if it has to run in all lanes.
             let mask = match access_mask(function, value) {
-                // An access has to finish in every copy before the next starts.
+                // An invocation that carries several lanes has a mask for each, and an access has to finish in all of
+                // them before the next starts. So there are no runs.
                 _ if self.lanes.copies > 1 => Function::TRUE,
                 Some(mask) => mask,
                 None if is_lane_local(op) && !self.regions.is_base(value) => demand.mask(value),
@@ -73,6 +77,7 @@ impl SpirvEmitter<'_> {
             let latest =
                 function.args(value).iter().map(|&arg| self.run.places[arg].0).max().unwrap_or(RunPosition::Written);
             if mask != Function::TRUE {
+                // It starts a new run if it has another mask, or needs something that comes only after this run.
                 if mask != self.run.mask
                     || latest == RunPosition::After
                     || self.run.places[mask].0 != RunPosition::Written
@@ -100,8 +105,9 @@ impl SpirvEmitter<'_> {
         if self.run.inside.is_empty() {
             return Ok(());
         }
-        let guarded = std::mem::take(&mut self.run.weight) > MAX_UNGUARDED_LOADS;
-        let open = guarded.then(|| self.writer.begin_if(self.get(self.run.mask, 0)));
+        let guarded = self.run.weight > MAX_UNGUARDED_LOADS;
+        self.run.weight = 0;
+        let open = if guarded { Some(self.writer.begin_if(self.get(self.run.mask, 0))) } else { None };
         for index in 0..self.run.inside.len() {
             self.instruction(self.run.inside[index], guarded)?;
         }
@@ -109,8 +115,11 @@ impl SpirvEmitter<'_> {
             let join = self.writer.end_if(open);
             for index in 0..self.run.inside.len() {
                 let value = self.run.inside[index];
+                // A result that is also used outside the run needs a phi after the `if`.
                 if self.demand.uses(value) > self.run.places[value].1 {
-                    self.defined_mut(value).iter_mut().for_each(|part| *part = join.or_zero(*part));
+                    for part in self.defined_mut(value) {
+                        *part = join.or_zero(*part);
+                    }
                 }
             }
         }
@@ -118,7 +127,9 @@ impl SpirvEmitter<'_> {
             self.instruction(self.run.after[index], false)?;
         }
         let MaskedRun { inside, after, places, .. } = &mut self.run;
-        inside.drain(..).chain(after.drain(..)).for_each(|value| places[value].0 = RunPosition::Written);
+        for value in inside.drain(..).chain(after.drain(..)) {
+            places[value].0 = RunPosition::Written;
+        }
         Ok(())
     }
 }

@@ -58,7 +58,8 @@ impl ModuleWriter {
         let native = |op, args: &[Val<'w>]| self.native(op, Type::B32, Float::IEEE, args);
         let (normal, denormal);
         if round == Round::NearestEven {
-            // Just under half a unit, and one more if the last bit is odd, carries exactly when rounding goes up.
+            // Adding just under half a unit in the last place, and one more if the last bit is odd, carries into that
+            // bit exactly when rounding to even goes up.
             let below_half = (1 << (LOST_BITS - 1)) - 1;
             let rounded = size.sub(BIAS_DIFFERENCE - below_half).add(size.field(LOST_BITS, 1));
             normal = rounded.shr(LOST_BITS).umin(INFINITY);

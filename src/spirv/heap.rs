@@ -101,9 +101,13 @@ impl<'w> ModuleInterface<'w> {
         let mut args = [writer.uint(heap.heap().unwrap_or_default()); 9];
         args[1..].copy_from_slice(&words.map(|word| word.cast(ValKind::Uint)));
         writer.evaluate(("find in heap", 0), &args, &|args| {
-            let (heap, words, table) = (args[0], &args[1..], self.storage(Resource::HeapTable, 16, false));
-            let (last, start) = (writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0), hash(heap, words));
+            let heap = args[0];
+            let words = &args[1..];
+            let table = self.storage(Resource::HeapTable, 16, false);
+            let last = writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0);
+            let start = hash(heap, words);
             let halves = [writer.vector(&words[..4]), writer.vector(&words[4..])];
+            // The search ends at the descriptor or at an empty row. The table is at most half full, so there is one.
             let [_, index] = writer.repeat([start, writer.uint(0)], |[slot, _]| {
                 let row = slot.and(last).mul(3);
                 let [head, low, high] = [1, 2, 3].map(|part| writer.load(ValKind::Quad, table.at(row.add(part))));
@@ -122,13 +126,17 @@ impl<'w> ModuleInterface<'w> {
         })
     }
 
-    /// Whoever claims the descriptor's row first fills it.
+    /// Lists a descriptor in the buffer of misses. Its hash picks a row, and only the thread that claims that row
+    /// first fills it.
     fn report_miss(&self, hash: Val<'w>, heap: Val<'w>, words: &[Val<'w>]) {
-        let (writer, misses) = (self.writer, self.storage(Resource::HeapMisses, 4, true));
+        let writer = self.writer;
+        let misses = self.storage(Resource::HeapMisses, 4, true);
         let row = hash.remainder((HeapEntry::MISSES_BYTES / 4 / ROW_WORDS) as u32).mul(ROW_WORDS as u32);
         let owner = writer.atomic(AtomicOp::CompareSwap, misses.at(row), Scope::Device, heap, writer.uint(0));
         writer.when(owner.eq(0), || {
-            (4..).zip(words).for_each(|(offset, &word)| writer.store(misses.at(row.add(offset)), word));
+            for (offset, &word) in (4..).zip(words) {
+                writer.store(misses.at(row.add(offset)), word);
+            }
         });
     }
 }

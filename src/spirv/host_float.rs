@@ -36,9 +36,11 @@ impl ModuleWriter {
 
     /// A composite op, unless its definition is as short as a guarded instruction would be.
     pub(super) fn host_composite<'w>(&'w self, op: Op, ty: Type, args: &[Val<'w>]) -> Option<Val<'w>> {
-        let (a, kind) = (args[0], ValKind::float(ty));
+        let a = args[0];
+        let kind = ValKind::float(ty);
         let literal = |value: f64| value.beside(a);
         let is_rdna = self.profile.rdna_functions;
+        let has_negative_zero = || args.iter().any(|arg| arg.bits() == Some(FloatLayout::of(ty).sign()));
         let guarded = |define: &dyn Fn(Val<'w>) -> Val<'w>| {
             self.outline("guarded float", op, ty, 0, &[a.cast(kind)], &|args| define(args[0]))
         };
@@ -46,8 +48,7 @@ impl ModuleWriter {
             // Bits that are not known to be a float keep their integer op, which no host may canonicalize.
             Op::FNeg if a.kind() == kind => self.op(Spv::FNegate, kind, &[a.id()]),
             Op::FAbs if a.kind() == kind => self.glsl(Glsl::FAbs, kind, &[a.id()]),
-            // lavapipe gives +0 for a constant -0 that wins.
-            Op::FMin | Op::FMax if args.iter().any(|arg| arg.bits() == Some(FloatLayout::of(ty).sign())) => {
+            Op::FMin | Op::FMax if self.profile.quirks.extremes_lose_negative_zero && has_negative_zero() => {
                 return None;
             }
             Op::FMin | Op::FMax => self.extreme(op, a, args[1]),
@@ -58,6 +59,7 @@ impl ModuleWriter {
             }
             _ if ty != Type::B32 => return None,
             Op::FFract => {
+                // The fraction of a tiny negative number rounds up to 1, where the guest gives the float just below.
                 let fraction = self.function(Glsl::Fract, args);
                 fraction.feq(1.0, MODE).select(a.b32(1f32.to_bits() - 1), fraction)
             }
@@ -78,6 +80,7 @@ impl ModuleWriter {
     fn extreme<'w>(&'w self, op: Op, a: Val<'w>, b: Val<'w>) -> Val<'w> {
         let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
         let result = self.function(if op == Op::FMin { Glsl::NMin } else { Glsl::NMax }, &[a, b]);
+        // Vulkan lets any driver give either of two zeros. That cannot arise against a constant that is not zero.
         let has_nonzero_bound = b.is_constant() && b.fabs().bits() != Some(0);
         if self.profile.rdna_functions || has_nonzero_bound {
             return result;
@@ -95,14 +98,16 @@ impl ModuleWriter {
         only_if_positive(a, self.function(Glsl::InverseSqrt, &[a]), infinity)
     }
 
-    /// The host's error could take a result across the largest finite number, in either direction.
+    /// `fexp2`. The host's error could take a result across the largest finite number in either direction, so the
+    /// operand decides whether it overflows.
     fn power<'w>(&'w self, a: Val<'w>) -> Val<'w> {
         let finite = self.function(Glsl::Exp2, &[a]).fmin(f64::from(f32::MAX), MODE);
         a.flt(128.0, MODE).select(finite, a.fadd(f64::INFINITY, MODE))
     }
 
     fn logarithm<'w>(&'w self, a: Val<'w>) -> Val<'w> {
-        // Near 1 the host's error is absolute, and could change the sign. There the tangent is as close.
+        // Near 1 the host's error is absolute, and could change the sign of the result. There the tangent line at 1
+        // is accurate enough to take its place.
         const NEAR: f64 = 1.0 / 4096.0;
         let distance = a.fsub(1.0, MODE);
         let tangent = distance.fmul(LOG2_E, MODE);
@@ -134,7 +139,8 @@ impl ModuleWriter {
             // range too.
             let layout = FloatLayout::of(ty);
             let power = |exponent| args[0].constant(ty, layout.power(exponent)).cast(ValKind::float(ty));
-            let (size, limit) = (args[1].fabs(), layout.bias() as i32 - 1);
+            let size = args[1].fabs();
+            let limit = layout.bias() as i32 - 1;
             let mut scale = power(limit).flt(size, MODE).select(power(-2), power(0));
             if !self.floats.surely_flushes(ty) {
                 scale = size.flt(power(-limit), MODE).select(power(64), scale);

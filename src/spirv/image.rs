@@ -36,10 +36,10 @@ impl OperandWords {
     }
 
     fn add(&mut self, which: Optional, ids: &[Id]) {
-        let mask = *self.mask.get_or_insert_with(|| {
+        let mask = *self.mask.get_or_insert(self.words.len());
+        if mask == self.words.len() {
             self.words.push(0);
-            self.words.len() - 1
-        });
+        }
         self.words[mask] |= which.bits();
         self.words.extend_from_slice(ids);
     }
@@ -84,14 +84,17 @@ impl SpirvEmitter<'_> {
     /// `guarded` says that only the lanes of its mask are running.
     pub(super) fn image(&mut self, value: Value, guarded: bool) -> Result<()> {
         let Self { writer, function, interface, .. } = *self;
-        let (access, args) = (ImageAccess::from_attr(function.attr(value)), function.args(value));
+        let access = ImageAccess::from_attr(function.attr(value));
+        let args = function.args(value);
         let [view, image, sampler, _] = ImageOperands::parse(access, Function::ZERO, args.iter().copied()).binding;
         let bound = BoundTo::from_words([view, image, sampler].map(|word| function.bits(word).unwrap_or(0) as u32));
         if let Some(what) = lacking(&writer.profile, access, bound) {
             return Err(self.lacks(value, what));
         }
         let writes = matches!(access.action, Action::Store | Action::Atomic);
-        let (view, usage, needed) = (bound.view, bound.view.sampler_usage(), self.demand.parts(value));
+        let view = bound.view;
+        let usage = bound.view.sampler_usage();
+        let needed = self.demand.parts(value);
         let image = bound.image.map_or(Resource::ImageHeap(view), |descriptor| Resource::Image { descriptor, view });
         let sampler = access.has_sampler().then(|| {
             bound.sampler.map_or(Resource::SamplerHeap(usage), |descriptor| Resource::Sampler { descriptor, usage })
@@ -105,7 +108,8 @@ impl SpirvEmitter<'_> {
             writer.when_or_zeros(if writes { mask.and(this.lanes.is_active) } else { mask }, || {
                 let find = |resource: Resource, words| resource.heap().map(|_| interface.find_in_heap(resource, words));
                 let [a, b, c, d] = operands.sampler;
-                // No table has a sampler with this mark, so one that does not suit the image is a miss.
+                // A sampler that does not suit this image is looked up with a mark. No table holds a marked sampler,
+                // so it becomes a miss.
                 let mark = || misfits_shape(operands.sampler, access.dim).to_b32();
                 let indices = [
                     find(image, operands.image),
@@ -173,7 +177,8 @@ impl<'w> ImageInstruction<'_, 'w> {
 
     /// The coordinates and the two gradients, as Vulkan takes them.
     fn sample_coordinates(&self) -> (Id, Option<[Id; 2]>) {
-        let (writer, ImageOperands { coordinates, slopes, .. }) = (self.writer(), self.operands);
+        let writer = self.writer();
+        let ImageOperands { coordinates, slopes, .. } = self.operands;
         let gradients = (self.access.lod == Lod::Gradients).then_some([slopes[0], slopes[1]]);
         if self.view.kind != ImageKind::CubeArray {
             let gradients = gradients.map(|both| both.map(|gradient| writer.floats(&gradient[..self.access.axes()])));
@@ -190,7 +195,8 @@ impl<'w> ImageInstruction<'_, 'w> {
 
     /// The offset is a constant from -8 to 7.
     fn add_offset(&self, operands: &mut OperandWords) {
-        let (writer, offset) = (self.writer(), self.operands.offset);
+        let writer = self.writer();
+        let offset = self.operands.offset;
         if offset.bits() == Some(0) {
             return;
         }
@@ -208,7 +214,8 @@ impl<'w> ImageInstruction<'_, 'w> {
     }
 
     fn sample(&self, image: Handle, sampler: Handle) -> Vals<'w> {
-        let (writer, access) = (self.writer(), self.access);
+        let writer = self.writer();
+        let access = self.access;
         let float = |value: Val<'w>| value.cast(ValKind::Float).id();
         let (coordinates, gradients) = self.sample_coordinates();
         let ty = writer.intern(Spv::TypeSampledImage, &[image.ty]);
@@ -216,7 +223,8 @@ impl<'w> ImageInstruction<'_, 'w> {
         if image.varies || sampler.varies {
             writer.decorate(both, Decoration::NonUniform, &[]);
         }
-        let (mut operands, gathers) = (OperandWords::new(&[both, coordinates]), access.action == Action::Gather);
+        let mut operands = OperandWords::new(&[both, coordinates]);
+        let gathers = access.action == Action::Gather;
         if access.compare {
             operands.words.push(float(self.operands.comparand));
         } else if gathers {
@@ -258,7 +266,9 @@ impl<'w> ImageInstruction<'_, 'w> {
 
     /// Whether the view has the texel.
     fn is_inside(&self, image: Id) -> Val<'w> {
-        let (writer, (place, sample), level) = (self.writer(), self.place(), self.operands.level);
+        let writer = self.writer();
+        let (place, sample) = self.place();
+        let level = self.operands.level;
         let count = |op| writer.op(op, ValKind::Uint, &[image]);
         writer.capability(Capability::ImageQuery);
         let mut inside = sample.map_or(writer.bool(true), |sample| sample.ult(count(Spv::ImageQuerySamples)));
@@ -275,12 +285,17 @@ impl<'w> ImageInstruction<'_, 'w> {
 
     /// A load, a store or an atomic.
     fn access(&self, handle: Handle) -> Vals<'w> {
-        let (writer, (place, sample), level) = (self.writer(), self.place(), self.operands.level);
-        let (image, coordinates) = (handle.load(writer), writer.vector(place).id());
+        let writer = self.writer();
+        let (place, sample) = self.place();
+        let level = self.operands.level;
+        let image = handle.load(writer);
+        let coordinates = writer.vector(place).id();
         let mut operands = OperandWords::new(&[image, coordinates]);
         let is_formatless = storage_format(&writer.profile, self.view).is_none();
         let add_sample = |operands: &mut OperandWords| {
-            sample.inspect(|sample| operands.add(Optional::SAMPLE, &[sample.uint_id()]));
+            if let Some(sample) = sample {
+                operands.add(Optional::SAMPLE, &[sample.uint_id()]);
+            }
         };
         if self.access.action == Action::Atomic {
             // What an atomic gives outside the image is undefined, even on a robust host.
@@ -308,6 +323,8 @@ impl<'w> ImageInstruction<'_, 'w> {
             writer.feature(Feature::RobustImages);
             return self.components(op, &operands);
         }
+        // Without robust images, a texel outside is not read. It gives zeros, or a one where the binding's last word
+        // has a bit for that component.
         let inside = self.is_inside(image);
         let one = writer.uint(if self.view.texels == TexelType::Float { 1f32.to_bits() } else { 1 });
         let outside = |index| self.operands.binding[3].bit(index).select(one, 0);
@@ -320,7 +337,8 @@ impl<'w> ImageInstruction<'_, 'w> {
     }
 
     fn stored_texel(&self) -> Id {
-        let (writer, data) = (self.writer(), &self.operands.data);
+        let writer = self.writer();
+        let data = &self.operands.data;
         match self.view.texels {
             TexelType::Float => writer.floats(data),
             TexelType::Sint => writer.typed(Spv::Bitcast, self.texel_type(), &[writer.vector(data).id()]),
@@ -329,7 +347,9 @@ impl<'w> ImageInstruction<'_, 'w> {
     }
 
     fn atomic(&self, image: Handle, coordinates: Id, sample: Option<Val<'w>>) -> Vals<'w> {
-        let (writer, data, wide) = (self.writer(), self.operands.data, self.access.wide);
+        let writer = self.writer();
+        let data = self.operands.data;
+        let wide = self.access.wide;
         let ty = writer.pointer_type(StorageClass::Image, writer.component_type(self.view.texels));
         let sample = sample.unwrap_or(writer.uint(0)).uint_id();
         let pointer = writer.typed(Spv::ImageTexelPointer, ty, &[image.pointer, coordinates, sample]);

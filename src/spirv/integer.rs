@@ -9,9 +9,10 @@ use crate::ir::{Op, Type, Word, expand};
 impl ModuleWriter {
     /// Any arithmetic op, on operands that are not all constants.
     pub(super) fn arithmetic<'w>(&'w self, op: Op, ty: Type, attr: u32, args: &[Val<'w>]) -> Val<'w> {
-        let (a, b) = (args[0], args[args.len().min(2) - 1]);
-        // lavapipe turns bit logic on 64 bits into logic on the halves, and a cast.
-        let by_halves = ty == Type::B64 && matches!(op, Op::And | Op::Or | Op::Xor) && self.is_wide_lavapipe();
+        let a = args[0];
+        let b = args[args.len().min(2) - 1];
+        // A driver that cannot cast pairs would itself split bit logic on 64 bits, and cast the halves back.
+        let by_halves = ty == Type::B64 && matches!(op, Op::And | Op::Or | Op::Xor) && self.avoids_pair_casts();
         let kind = if by_halves { ValKind::Pair } else { self.integer(a.ty()) };
         let id = |value: Val| value.cast(kind).id();
         let binary = |op| self.op(op, kind, &[id(a), id(b)]);

@@ -29,7 +29,8 @@ impl Array {
 
     /// A pointer to an element.
     pub fn at(self, index: Val) -> Id {
-        let (writer, index) = (index.writer, index.uint_id());
+        let writer = index.writer;
+        let index = index.uint_id();
         if self.in_block {
             writer.typed(Spv::AccessChain, self.element_pointer, &[self.variable, writer.uint(0).id(), index])
         } else {
@@ -97,11 +98,11 @@ impl<'w> ModuleInterface<'w> {
     /// Lists a resource in the reflection if it is new, and gives its binding number.
     pub fn bind(&self, resource: Resource, written: bool) -> u32 {
         let Declared { bindings, binding_indices, .. } = &mut *self.declared.borrow_mut();
-        let index = *binding_indices.entry(resource).or_insert_with(|| {
-            let binding = self.options.first_binding.wrapping_add(bindings.len() as u32);
+        let index = *binding_indices.entry(resource).or_insert(bindings.len());
+        if index == bindings.len() {
+            let binding = self.options.first_binding.wrapping_add(index as u32);
             bindings.push(Binding { binding, resource, written });
-            bindings.len() - 1
-        });
+        }
         bindings[index].written |= written;
         bindings[index].binding
     }
@@ -117,17 +118,19 @@ impl<'w> ModuleInterface<'w> {
     /// The variable of an image, a sampler or a heap, and the type of one descriptor. `declare` is given its binding
     /// number if it is new.
     pub fn opaque(&self, resource: Resource, written: bool, declare: impl FnOnce(u32) -> (Id, Id)) -> (Id, Id) {
-        let (binding, known) = (self.bind(resource, written), self.declared.borrow().opaque.get(&resource).copied());
-        known.unwrap_or_else(|| {
-            let declared = declare(binding);
-            self.declared.borrow_mut().opaque.insert(resource, declared);
-            declared
-        })
+        let binding = self.bind(resource, written);
+        let known = self.declared.borrow().opaque.get(&resource).copied();
+        if let Some(known) = known {
+            return known;
+        }
+        let declared = declare(binding);
+        self.declared.borrow_mut().opaque.insert(resource, declared);
+        declared
     }
 
     /// Decorates a guest's storage buffer or storage image.
     pub fn decorate_writable(&self, variable: Id) {
-        // Even one that is only read may overlap one that is written.
+        // Even a resource that is only read may overlap one that is written.
         self.writer.decorate(variable, Decoration::Aliased, &[]);
         if self.coherent {
             self.writer.decorate(variable, Decoration::Coherent, &[]);
@@ -159,45 +162,58 @@ impl<'w> ModuleInterface<'w> {
 
     /// A storage buffer as an array of `element_type(bytes)`.
     pub fn storage(&self, resource: Resource, bytes: u32, written: bool) -> Array {
-        let (writer, class) = (self.writer, StorageClass::StorageBuffer);
+        let writer = self.writer;
+        let class = StorageClass::StorageBuffer;
         let known = self.declared.borrow().views.get(&(resource, bytes)).copied();
         if let Some(view) = known.filter(|_| !written) {
             return view;
         }
+        // Even a buffer that is already declared has to be marked as written in the reflection.
         let binding = self.bind(resource, written);
-        known.unwrap_or_else(|| {
-            let element = self.element_type(bytes);
-            let known = self.declared.borrow().block_types.iter().find(|(other, _)| *other == bytes).copied();
-            let (_, block) = known.unwrap_or_else(|| {
-                let block = self.block_type(writer.aggregate(Spv::TypeRuntimeArray, &[element]), bytes, 0);
-                self.declared.borrow_mut().block_types.push((bytes, block));
-                (bytes, block)
-            });
-            let variable = self.descriptor(binding, class, block);
-            match resource {
-                Resource::HeapMisses => {}
-                Resource::Buffer(_) | Resource::Gds if !self.read_only => self.decorate_writable(variable),
-                Resource::Buffer(_) | Resource::Gds if self.coherent => {
-                    writer.decorate(variable, Decoration::NonWritable, &[]);
-                    writer.decorate(variable, Decoration::Coherent, &[]);
-                }
-                _ => writer.decorate(variable, Decoration::NonWritable, &[]),
+        if let Some(view) = known {
+            return view;
+        }
+        let element = self.element_type(bytes);
+        let block = self.storage_block_type(element, bytes);
+        let variable = self.descriptor(binding, class, block);
+        match resource {
+            Resource::HeapMisses => {}
+            Resource::Buffer(_) | Resource::Gds if !self.read_only => self.decorate_writable(variable),
+            Resource::Buffer(_) | Resource::Gds if self.coherent => {
+                writer.decorate(variable, Decoration::NonWritable, &[]);
+                writer.decorate(variable, Decoration::Coherent, &[]);
             }
-            let view = Array { variable, element_pointer: writer.pointer_type(class, element), in_block: true };
-            self.declared.borrow_mut().views.insert((resource, bytes), view);
-            view
-        })
+            _ => writer.decorate(variable, Decoration::NonWritable, &[]),
+        }
+        let view = Array { variable, element_pointer: writer.pointer_type(class, element), in_block: true };
+        self.declared.borrow_mut().views.insert((resource, bytes), view);
+        view
     }
 
+    /// The block type that all storage buffers with elements of `bytes` share.
+    fn storage_block_type(&self, element: Id, bytes: u32) -> Id {
+        let known = self.declared.borrow().block_types.iter().find(|(other, _)| *other == bytes).copied();
+        if let Some((_, block)) = known {
+            return block;
+        }
+        let block = self.block_type(self.writer.aggregate(Spv::TypeRuntimeArray, &[element]), bytes, 0);
+        self.declared.borrow_mut().block_types.push((bytes, block));
+        block
+    }
+
+    /// One of the on-chip arrays, which has `dwords` if it is new.
     pub fn on_chip(&self, which: OnChip, dwords: u32) -> Array {
-        let (writer, Declared { on_chip, shared_bytes, .. }) = (self.writer, &mut *self.declared.borrow_mut());
+        let writer = self.writer;
+        let Declared { on_chip, shared_bytes, .. } = &mut *self.declared.borrow_mut();
         *on_chip[which as usize].get_or_insert_with(|| {
             let class = if matches!(which, OnChip::Scratch | OnChip::Registers) {
                 StorageClass::Private
             } else {
                 StorageClass::Workgroup
             };
-            *shared_bytes += if class == StorageClass::Workgroup { 4 * dwords } else { 0 };
+            if class == StorageClass::Workgroup {
+                *shared_bytes += 4 * dwords;
+            }
             let element = writer.type_of(ValKind::Uint);
             let variable = writer.global(class, writer.aggregate(Spv::TypeArray, &[element, writer.uint(dwords).id()]));
             Array { variable, element_pointer: writer.pointer_type(class, element), in_block: false }
@@ -207,12 +223,13 @@ impl<'w> ModuleInterface<'w> {
     /// The input variable for a built-in of type `pointee`.
     pub fn built_in_variable(&self, built_in: BuiltIn, pointee: Id) -> Id {
         let built_ins = &mut self.declared.borrow_mut().built_ins;
-        built_ins.iter().find(|(other, _)| *other == built_in).map(|&(_, variable)| variable).unwrap_or_else(|| {
-            let variable = self.writer.global(StorageClass::Input, pointee);
-            self.writer.decorate(variable, Decoration::BuiltIn, &[built_in as u32]);
-            built_ins.push((built_in, variable));
-            variable
-        })
+        if let Some(&(_, variable)) = built_ins.iter().find(|(other, _)| *other == built_in) {
+            return variable;
+        }
+        let variable = self.writer.global(StorageClass::Input, pointee);
+        self.writer.decorate(variable, Decoration::BuiltIn, &[built_in as u32]);
+        built_ins.push((built_in, variable));
+        variable
     }
 
     pub fn built_in(&self, built_in: BuiltIn, kind: ValKind) -> Val<'w> {
@@ -228,10 +245,11 @@ impl<'w> ModuleInterface<'w> {
         let writer = self.writer;
         let index = {
             let Declared { words, word_indices, .. } = &mut *self.declared.borrow_mut();
-            *word_indices.entry(word).or_insert_with(|| {
+            let index = *word_indices.entry(word).or_insert(words.len() as u32);
+            if index as usize == words.len() {
                 words.push(word);
-                words.len() as u32 - 1
-            })
+            }
+            index
         };
         let pointer = if let Some(index) = index.checked_sub(self.push_capacity()) {
             self.storage(Resource::Overflow, 4, false).at(writer.uint(index))
@@ -271,7 +289,8 @@ impl<'w> ModuleInterface<'w> {
 
     /// Declares the push constants, whose number is known only now.
     pub fn finish(&self) -> Declared {
-        let (writer, declared) = (self.writer, self.declared.take());
+        let writer = self.writer;
+        let declared = self.declared.take();
         if let Some(Array { variable, .. }) = self.push_constants.get() {
             let count = writer.uint(self.push_capacity().min(declared.words.len() as u32));
             let array = writer.aggregate(Spv::TypeArray, &[writer.type_of(ValKind::Uint), count.id()]);

@@ -42,7 +42,7 @@ struct ArrayAccess<'w> {
     /// The index of the space's first dword.
     first: u32,
     check: BoundsCheck,
-    /// The host checks it, but may let the offsets of its later dwords wrap around.
+    /// Whether the host checks the bounds, but the offset of a later dword could wrap around to the buffer's start.
     may_wrap: bool,
     aligned: bool,
     /// Its atomics take the lock that 64-bit ones need.
@@ -52,7 +52,8 @@ struct ArrayAccess<'w> {
 impl<'w> SpirvEmitter<'w> {
     pub(super) fn access(&mut self, value: Value, guarded: bool) -> Result<()> {
         let Self { writer, function, .. } = *self;
-        let (op, access) = (function.op(value), Access::from_attr(function.attr(value)).bare());
+        let op = function.op(value);
+        let access = Access::from_attr(function.attr(value)).bare();
         let is_shared = access.space != Space::Lds && !access.space.is_private();
         if access.space == Space::Global && !writer.profile.device_addresses {
             return Err(self.lacks(value, "bufferDeviceAddress, which an access that could not be traced needs"));
@@ -70,6 +71,7 @@ impl<'w> SpirvEmitter<'w> {
             if op != Op::Load {
                 operands[0] = operands[0].and(this.lanes.is_active);
             }
+            // Global memory is no array. In an empty space a load gives zeros and a store does nothing.
             let site = match site {
                 None => return this.global_access(value, &operands),
                 Some(None) if op == Op::Load => return smallvec![writer.uint(0); access.dwords()],
@@ -77,7 +79,9 @@ impl<'w> SpirvEmitter<'w> {
                 Some(None) => return Vals::new(),
                 Some(Some(site)) => ArrayAccess { first: site.first * copy as u32, ..site },
             };
-            let (mask, address, data) = (operands[0], operands[1], &operands[2..]);
+            let mask = operands[0];
+            let address = operands[1];
+            let data = &operands[2..];
             let address = if site.may_wrap { address.umin(LAST_OFFSET) } else { address };
             match op {
                 Op::Load => site.load(mask, address, this.demand.mask(value) != function.arg(value, 0)),
@@ -89,17 +93,22 @@ impl<'w> SpirvEmitter<'w> {
             }
         };
         if op == Op::Store && access.space.is_private() {
-            (0..self.lanes.copies).for_each(|copy| drop(write(self, copy)));
+            // Each lane has its own private memory, so even a uniform store is made once for each.
+            for copy in 0..self.lanes.copies {
+                write(self, copy);
+            }
         } else {
             self.define_each(value, write);
         }
         Ok(())
     }
 
-    /// The site of copy 1, or none if the space is empty.
+    /// How the access reaches its array, or none if its space is empty. The lanes that an invocation carries have
+    /// their private spaces one after another. `first` is set for copy 1, and the caller multiplies it by the copy.
     fn site(&self, value: Value, access: Access) -> Option<ArrayAccess<'w>> {
         let Self { function, interface, .. } = *self;
-        let (info, address) = (&function.info, function.arg(value, 1));
+        let info = &function.info;
+        let address = function.arg(value, 1);
         let (resource, size) = match access.space {
             Space::Lds => (None, Some(info.lds_bytes)),
             Space::Scratch => (None, Some(info.scratch_bytes)),
@@ -146,7 +155,8 @@ impl<'w> ArrayAccess<'w> {
 
     /// Whether the `size` bytes that start `offset` after `address` are in the space.
     fn holds(self, address: Val<'w>, offset: u32, size: u32) -> Val<'w> {
-        let (writer, last) = (self.writer(), offset + size - 1);
+        let writer = self.writer();
+        let last = offset + size - 1;
         match self.check {
             BoundsCheck::None => writer.bool(true),
             BoundsCheck::Size(size) if size <= last => writer.bool(false),
@@ -185,11 +195,15 @@ impl<'w> ArrayAccess<'w> {
 
     /// Reads in every lane. Without `zeroed`, the lanes outside the mask get anything.
     fn load(self, mask: Val<'w>, address: Val<'w>, zeroed: bool) -> Vals<'w> {
-        let (writer, bytes, dwords) = (self.writer(), self.access.bytes, self.access.dwords() as u32);
+        let writer = self.writer();
+        let bytes = self.access.bytes;
+        let dwords = self.access.dwords() as u32;
         let size = bytes.min(4);
         let index = address.shr(2);
         let mut words: Vals = (0..dwords).map(|part| self.read(index.add(part))).collect();
         if !self.aligned {
+            // Each dword of the result straddles two of the array, so one more is read and neighbours are shifted
+            // together.
             let shift = address.shl(3);
             words.push(self.read(address.add(bytes - 1).shr(2)));
             words =
@@ -199,6 +213,7 @@ impl<'w> ArrayAccess<'w> {
             words[0] = words[0].bit_field(address.and(3).shl(3), 8 * size);
         }
         let mask = if zeroed { mask } else { writer.bool(true) };
+        // `read` has already given zero past a bound buffer's end. In the other spaces it only clamps the index.
         let is_zero_outside = self.check == BoundsCheck::Length && self.aligned;
         let inside = |part: u32| if is_zero_outside { mask } else { mask.and(self.holds(address, 4 * part, size)) };
         (0..).zip(words).map(|(part, word)| inside(part).select(word, 0)).collect()
@@ -214,7 +229,8 @@ impl<'w> ArrayAccess<'w> {
             | u64::from(self.check == BoundsCheck::None);
         let args: Vals = std::iter::once(address).chain(data.iter().copied()).collect();
         let define = |args: &[Val<'w>]| {
-            let (address, data) = (args[0], &args[1..]);
+            let address = args[0];
+            let data = &args[1..];
             let aligned = || {
                 self.store_aligned(writer.bool(true), address, data);
                 None
@@ -231,7 +247,8 @@ impl<'w> ArrayAccess<'w> {
     }
 
     fn store_aligned(self, mask: Val<'w>, address: Val<'w>, data: &[Val<'w>]) {
-        let (writer, size) = (self.writer(), self.access.bytes.min(4));
+        let writer = self.writer();
+        let size = self.access.bytes.min(4);
         if size < 4 {
             return writer.when(mask.and(self.holds(address, 0, size)), || match self.resource {
                 Some(resource) if writer.can_store(size) => {
@@ -258,8 +275,10 @@ impl<'w> ArrayAccess<'w> {
     }
 
     fn store_unaligned(self, address: Val<'w>, data: &[Val<'w>]) {
-        let (writer, size) = (self.writer(), self.access.bytes.min(4));
-        let (shift, ones) = (address.and(3).shl(3), writer.uint(u32::MAX >> (32 - 8 * size)));
+        let writer = self.writer();
+        let size = self.access.bytes.min(4);
+        let shift = address.and(3).shl(3);
+        let ones = writer.uint(u32::MAX >> (32 - 8 * size));
         let rest = writer.uint(32).sub(shift);
         for (part, value) in (0..).zip(data) {
             writer.when(self.holds(address, 4 * part, size), || {
@@ -271,7 +290,8 @@ impl<'w> ArrayAccess<'w> {
 
     /// Sets the `bits` of a dword to those of `value`.
     fn merge(self, index: Val<'w>, bits: Val<'w>, value: Val<'w>) {
-        let (writer, pointer) = (self.writer(), self.pointer(index));
+        let writer = self.writer();
+        let pointer = self.pointer(index);
         if self.access.space == Space::Scratch {
             writer.store(pointer, writer.load(ValKind::Uint, pointer).and(bits.not()).or(value.and(bits)));
         } else {
@@ -280,19 +300,19 @@ impl<'w> ArrayAccess<'w> {
     }
 
     fn atomic(self, mask: Val<'w>, address: Val<'w>, c: Val<'w>, d: Val<'w>) -> Val<'w> {
-        let (writer, Access { bytes, atomic, space, .. }) = (self.writer(), self.access);
+        let writer = self.writer();
+        let Access { bytes, atomic, space, .. } = self.access;
         let address = address.and(!(bytes - 1));
+        // No other thread sees scratch, so there an atomic is a plain load and store.
         let update = || {
             let pointers = [0, bytes / 4 - 1].map(|part| self.pointer(address.shr(2).add(part)));
             let low = writer.load(ValKind::Uint, pointers[0]);
             let old = if bytes == 8 { low.pack(writer.load(ValKind::Uint, pointers[1])) } else { low };
             let new = expand::atomic_update(atomic, old, c, d);
             let halves = if bytes == 8 { [new.lo(), new.hi()] } else { [new; 2] };
-            pointers
-                .iter()
-                .zip(halves)
-                .take(bytes as usize / 4)
-                .for_each(|(&at, half)| writer.store(at, half.cast(ValKind::Uint)));
+            for (&pointer, half) in pointers.iter().zip(halves).take(bytes as usize / 4) {
+                writer.store(pointer, half.cast(ValKind::Uint));
+            }
             old
         };
         writer.when_or_zero(mask.and(self.holds(address, 0, bytes)), || match self.resource {

@@ -35,10 +35,7 @@ pub use heap::HeapEntry;
 pub use options::{SourceText, SpirvOptions};
 pub use reflection::{Binding, DeviceRegion, Feature, Note, Reflection, Resource, RuntimeWord};
 
-use rspirv::spirv::ExecutionModel;
-
 use crate::error::{Error, Result};
-use crate::guest::target::Stage;
 use crate::ir::{Dominators, Function};
 use demand::ValueNeeds;
 use emitter::SpirvEmitter;
@@ -61,14 +58,15 @@ pub struct EmittedModule {
 /// Translates a function that `compiler::fit_to_vulkan` has made.
 pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule> {
     let _span = tracing::debug_span!("spirv").entered();
-    let (profile, info) = (options.profile, function.info);
+    let profile = options.profile;
+    let info = function.info;
     if !options.push_constant_offset.is_multiple_of(4) {
         let what = format!("push constants at offset {}, which is no multiple of 4", options.push_constant_offset);
         return Err(Error::HostLacks { pc: None, what });
     }
     stage::refuse_lds(function)?;
     let dominators = Dominators::new(function);
-    let structure = Structure::new(function, &dominators)?;
+    let structure = Structure::new(function, &dominators, profile.quirks)?;
     let demand = ValueNeeds::new(function);
     let writer =
         ModuleWriter::new(profile, Floats::new(function, &profile, options.float_mode), function.value_count());
@@ -84,16 +82,11 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule
         return Err(Error::HostLacks { pc: None, what });
     }
     if bindings.iter().any(|binding| binding.resource == Resource::HeapMisses) {
-        stage::allow_stores(&writer, info.stage);
+        stage::allow_stores(&writer, stage.model);
     }
     let overflow = push_constants.split_off(push_constants.len().min(interface.push_capacity() as usize));
     writer.declare_float_modes();
-    let model = match info.stage {
-        Stage::Compute => ExecutionModel::GLCompute,
-        Stage::Vertex => ExecutionModel::Vertex,
-        Stage::Pixel => ExecutionModel::Fragment,
-    };
-    let (words, features, notes) = writer.finish(model, options.source.as_ref());
+    let (words, features, notes) = writer.finish(stage.model, options.source.as_ref());
     let reflection = Reflection {
         narrowed: info.narrowed && !info.partial_wave,
         float_mode: options.float_mode,

@@ -264,7 +264,7 @@ macro_rules! notes {
     };
 }
 
-// No module gets the hidden ones, but stored reflections have them.
+// No module gets the notes that are hidden from the documentation. They let stored reflections open.
 notes! {
     HostFloats "Denormals, fused multiply-add, minimum, maximum, division and transcendentals are the host's own.";
     SpecialFloats "The host cannot be asked to preserve signed zeros, infinities and NaNs, and is assumed to.";

@@ -53,7 +53,8 @@ impl ValKind {
 #[derive(Clone, Copy)]
 pub struct Val<'w> {
     pub writer: &'w ModuleWriter,
-    /// The kind, `CONSTANT`, and above those an id or an index into `Values::constants`.
+    /// From the lowest bit: the kind, the `CONSTANT` flag, and then a result's id or a constant's index in
+    /// `Values::constants`.
     packed: u32,
 }
 
@@ -66,7 +67,7 @@ const SMALL: usize = 64;
 
 struct Constant {
     bits: u64,
-    /// As an integer or bool, a float and a pair; 0 until declared.
+    /// Its id as an integer or a bool, as a float, and as a pair. Each is 0 until it is declared.
     ids: [Id; 3],
 }
 
@@ -76,7 +77,7 @@ pub struct Values {
     constants: Vec<Constant>,
     small: [u32; SMALL],
     large: HashMap<(u64, bool), u32>,
-    /// For each id, packed or 0: the same bits as another kind, and the same number as an f64.
+    /// For each id, two packed values or zeros: the same bits as another kind, and the same number as an f64.
     casts: Vec<[u32; 2]>,
     /// The ids whose casts were written in the open scopes.
     cast_log: Vec<Id>,
@@ -155,9 +156,9 @@ impl ModuleWriter {
         }
     }
 
-    /// lavapipe has faults with 64-bit values at 16 lanes. `docs/spirv.md` lists them.
-    pub fn is_wide_lavapipe(&self) -> bool {
-        self.profile.subgroups_take_turns && self.profile.subgroup_size > 8 && self.profile.int64
+    /// Whether a cast from two dwords to 64 bits would crash the driver.
+    pub fn avoids_pair_casts(&self) -> bool {
+        self.profile.quirks.wide_pair_casts_crash && self.profile.subgroup_size > 8 && self.profile.int64
     }
 
     /// One to four b32s as one value.
@@ -184,7 +185,9 @@ impl ModuleWriter {
 
     pub fn close_scope(&self, scope: CastScope) {
         let Values { casts, cast_log, .. } = &mut *self.values.borrow_mut();
-        cast_log.drain(scope.0..).for_each(|id| casts[id as usize] = [0; 2]);
+        for id in cast_log.drain(scope.0..) {
+            casts[id as usize] = [0; 2];
+        }
     }
 }
 
@@ -222,13 +225,15 @@ impl Val<'_> {
     }
 
     fn constant_id(self) -> Id {
-        let (writer, kind) = (self.writer, self.kind());
+        let writer = self.writer;
+        let kind = self.kind();
         let form = if kind == ValKind::Pair { 2 } else { usize::from(kind.is_float()) };
         let Constant { bits, ids } = writer.values.borrow().constants[self.index()];
         if ids[form] != 0 {
             return ids[form];
         }
-        let (head, halves) = ([writer.type_of(kind), writer.fresh()], [bits as u32, (bits >> 32) as u32]);
+        let head = [writer.type_of(kind), writer.fresh()];
+        let halves = [bits as u32, (bits >> 32) as u32];
         match kind {
             ValKind::Bool => writer.declare(if bits == 0 { Spv::ConstantFalse } else { Spv::ConstantTrue }, &head, &[]),
             ValKind::Pair => writer.declare(Spv::ConstantComposite, &head, &halves.map(|half| writer.uint(half).id())),
@@ -255,10 +260,11 @@ impl Val<'_> {
             return Self { packed: remembered, ..self };
         }
         let cast = match self.kind() {
-            ValKind::Pair if self.writer.is_wide_lavapipe() => self.join_pair(kind),
+            ValKind::Pair if self.writer.avoids_pair_casts() => self.join_pair(kind),
             _ => self.writer.op(Spv::Bitcast, kind, &[self.id()]),
         };
         self.remember(0, cast);
+        // Casting back gives the original, which dominates every use of the cast and so needs no scope.
         self.writer.values.borrow_mut().casts[cast.index()][0] = self.packed;
         cast
     }
@@ -303,12 +309,14 @@ impl Val<'_> {
         self.writer.op(Spv::CompositeExtract, ValKind::Uint, &[self.id(), index])
     }
 
-    /// `not` of a value that nothing else uses.
+    /// `not` of a value that nothing else uses. If it is the latest comparison, that instruction is changed to its
+    /// opposite and nothing is added.
     pub fn negate_in_place(self) -> Self {
         let (id, position, opposite) = self.writer.values.borrow().comparison;
         if !self.is(self.writer.val(id, ValKind::Bool)) {
             return self.not();
         }
+        // An instruction's first word holds its length, which is 5 for a comparison, and its opcode.
         self.writer.patch(position, 5 << 16 | opposite as u32);
         self.writer.values.borrow_mut().comparison.0 = 0;
         self

@@ -33,7 +33,7 @@ impl Handle {
 pub fn storage_format(profile: &Profile, view: ImageView) -> Option<ImageFormat> {
     use ImageFormat::*;
     let format = Format::new(view.format).filter(|_| !profile.formatless_reads);
-    // For `Unorm`, `Snorm`, `Uint`, `Sint` and `Float`.
+    // A row has the SPIR-V formats of one layout, for `Unorm`, `Snorm`, `Uint`, `Sint` and `Float`.
     let row = match view.texels {
         _ if view.usage != ImageUsage::Storage => return None,
         TexelType::Atomic32 => return Some(R32ui),
@@ -74,8 +74,10 @@ impl ModuleWriter {
     }
 
     fn image_type(&self, view: ImageView) -> Id {
-        let (is_storage, format) = (view.usage == ImageUsage::Storage, storage_format(&self.profile, view));
-        let (is_array, is_multisampled) = (view.kind.is_array(), view.kind.is_multisampled());
+        let is_storage = view.usage == ImageUsage::Storage;
+        let format = storage_format(&self.profile, view);
+        let is_array = view.kind.is_array();
+        let is_multisampled = view.kind.is_multisampled();
         let dim = match view.kind {
             ImageKind::D1 | ImageKind::D1Array => {
                 self.capability(if is_storage { Capability::Image1D } else { Capability::Sampled1D });
@@ -90,7 +92,9 @@ impl ModuleWriter {
         };
         if is_storage && is_multisampled {
             self.require(Capability::StorageImageMultisample, Feature::MultisampledStorage);
-            is_array.then(|| self.capability(Capability::ImageMSArray));
+            if is_array {
+                self.capability(Capability::ImageMSArray);
+            }
         }
         match format {
             None | Some(ImageFormat::R32ui) => {}
@@ -102,7 +106,8 @@ impl ModuleWriter {
         }
         let [depth, arrayed, multisampled, storage] =
             [view.usage == ImageUsage::Compared, is_array, is_multisampled, is_storage].map(u32::from);
-        let (component, format) = (self.component_type(view.texels), format.unwrap_or(ImageFormat::Unknown) as u32);
+        let component = self.component_type(view.texels);
+        let format = format.unwrap_or(ImageFormat::Unknown) as u32;
         self.intern(Spv::TypeImage, &[component, dim as u32, depth, arrayed, multisampled, 1 + storage, format])
     }
 }
@@ -110,7 +115,8 @@ impl ModuleWriter {
 impl ModuleInterface<'_> {
     /// An image or a sampler, which is at `index` if the resource is a heap.
     pub(super) fn handle(&self, resource: Resource, index: Option<Val>, written: bool) -> Handle {
-        let (writer, class) = (self.writer, StorageClass::UniformConstant);
+        let writer = self.writer;
+        let class = StorageClass::UniformConstant;
         let (variable, ty) = self.opaque(resource, written, |binding| {
             let view = resource.view();
             let ty = view.map_or_else(|| writer.intern(Spv::TypeSampler, &[]), |view| writer.image_type(view));
@@ -130,7 +136,8 @@ impl ModuleInterface<'_> {
             if is_storage {
                 self.decorate_writable(variable);
             }
-            // Such an image is never read, and Vulkan wants that said.
+            // `image::lacking` refuses a read of a formatless image on such a host, and Vulkan wants it declared
+            // unread.
             let is_formatless = view.is_some_and(|view| storage_format(&writer.profile, view).is_none());
             if is_storage && is_formatless && !writer.profile.formatless_reads {
                 writer.decorate(variable, Decoration::NonReadable, &[]);

@@ -22,7 +22,9 @@ impl ModuleWriter {
     /// A comparison, or an op that gives an f32, rounding to nearest.
     pub(super) fn in_double<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
         let mut wide = [args[0]; 3];
-        wide.iter_mut().zip(args).for_each(|(wide, &arg)| *wide = self.widen(arg));
+        for (wide, &arg) in wide.iter_mut().zip(args) {
+            *wide = self.widen(arg);
+        }
         let wide = &wide[..args.len()];
         if ty == Type::Bool {
             return self.native(op, ty, mode, wide);
@@ -35,6 +37,8 @@ impl ModuleWriter {
             }),
         };
         let result = self.evaluate(("narrow", 0), &[rounded], &|args| {
+            // The host's conversion flushes a denormal result to a signed zero. Adding the grid leaves that
+            // denormal's bits in the low dword, and they are put back.
             let size = self.glsl(rspirv::spirv::GlslStd450Op::FAbs, ValKind::Double, &[args[0].id()]);
             let denormal = size.flt(LEAST_NORMAL, MODE).select(size.fadd(DENORMAL_GRID, MODE).lo(), 0);
             args[0].convert(Op::FNarrow, Type::B32, MODE).or(denormal).cast(ValKind::Float)
@@ -50,7 +54,9 @@ impl ModuleWriter {
         let value = value.cast(ValKind::Float);
         value.widened().unwrap_or_else(|| {
             let wide = self.evaluate(("widen", 0), &[value], &|args| {
-                let (value, size) = (args[0], args[0].fabs());
+                let value = args[0];
+                let size = args[0].fabs();
+                // The host's conversion would flush a denormal, so its bits are converted as an integer and scaled.
                 let units = value.slt(0).select(value.b32(0).sub(size), size);
                 let denormal = units.convert(Op::SToF, Type::B64, MODE).fmul(LEAST_DENORMAL, MODE);
                 let is_denormal = size.sub(1).ult(f32::MIN_POSITIVE.to_bits() - 1);
@@ -72,7 +78,8 @@ fn round(value: Val, is_sum: bool) -> Val {
     flushed.feq(0.0, MODE).and(denormal.flg(0.0, MODE)).select(denormal, flushed)
 }
 
-/// The product is exact, and Knuth's two-sum gives the error of the addition.
+/// `a * b + c` rounded to odd, so that rounding it again to an f32 is right. The product of two f32s is exact in an
+/// f64, and Knuth's two-sum gives the error of the addition.
 fn fma_to_odd<'w>(a: Val<'w>, b: Val<'w>, c: Val<'w>) -> Val<'w> {
     let product = a.fmul(b, MODE);
     let sum = product.fadd(c, MODE);

@@ -7,8 +7,8 @@ use std::cell::{Cell, RefCell};
 
 use hashbrown::HashMap;
 use rspirv::spirv::{
-    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, GlslStd450Op as Glsl, MAGIC_NUMBER,
-    MemoryModel, Op as Spv, SourceLanguage, StorageClass,
+    AddressingModel, Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, MAGIC_NUMBER, MemoryModel, Op as Spv,
+    SourceLanguage, StorageClass,
 };
 use smallvec::SmallVec;
 
@@ -16,6 +16,7 @@ use super::float::Floats;
 use super::value::{Val, ValKind, Values};
 use super::{Feature, Note, SourceText};
 use crate::interface::profile::Profile;
+use crate::interface::stage::ExecutionModel;
 
 pub type Id = u32;
 
@@ -249,7 +250,8 @@ impl ModuleWriter {
 
     /// Declares a variable of the open function that starts as zero.
     pub fn local(&self, kind: ValKind) -> Id {
-        let (class, variable) = (StorageClass::Function, self.fresh());
+        let class = StorageClass::Function;
+        let variable = self.fresh();
         let head = [self.pointer_type(class, self.type_of(kind)), variable, class as u32, self.zero(kind).id()];
         append(&mut self.locals.borrow_mut(), Spv::Variable, &head, &[]);
         variable
@@ -358,8 +360,12 @@ impl ModuleWriter {
         kinds: SmallVec<[ValKind; 8]>,
         define: &dyn Fn(&[Val<'w>]) -> Option<Val<'w>>,
     ) -> Signature {
-        let (function, entry) = (self.fresh(), self.fresh());
-        let caller = (self.body.replace(Vec::with_capacity(256)), self.locals.take(), self.label.replace(entry));
+        let function = self.fresh();
+        let entry = self.fresh();
+        // The caller is half written, so its state is put aside until this function is closed.
+        let caller_body = self.body.replace(Vec::with_capacity(256));
+        let caller_locals = self.locals.take();
+        let caller_label = self.label.replace(entry);
         let parameters: SmallVec<[Val; 8]> = kinds.iter().map(|&kind| self.val(self.fresh(), kind)).collect();
         let result = define(&parameters);
         match result {
@@ -370,9 +376,9 @@ impl ModuleWriter {
         let mut functions = std::mem::take(&mut self.sections.borrow_mut().functions);
         self.close_function(&mut functions, function, self.function_type(result, &kinds), &parameters, entry);
         self.sections.borrow_mut().functions = functions;
-        self.body.replace(caller.0);
-        self.locals.replace(caller.1);
-        self.label.set(caller.2);
+        self.body.replace(caller_body);
+        self.locals.replace(caller_locals);
+        self.label.set(caller_label);
         Signature { function, parameters: kinds, result }
     }
 
@@ -412,12 +418,19 @@ impl ModuleWriter {
         let physical = sections.capabilities.contains(&Capability::PhysicalStorageBufferAddresses);
         let addressing = if physical { AddressingModel::PhysicalStorageBuffer64 } else { AddressingModel::Logical };
         append(&mut words, Spv::MemoryModel, &[addressing as u32, MemoryModel::GLSL450 as u32], &[]);
+        let model = match model {
+            ExecutionModel::Compute => rspirv::spirv::ExecutionModel::GLCompute,
+            ExecutionModel::Vertex => rspirv::spirv::ExecutionModel::Vertex,
+            ExecutionModel::Fragment => rspirv::spirv::ExecutionModel::Fragment,
+        };
         append_text(&mut words, Spv::EntryPoint, &[model as u32, MAIN], "main", &sections.interface);
         words.extend_from_slice(&sections.modes);
         if let Some(source) = source {
             append_source(&mut words, source);
         }
-        tail.iter().for_each(|section| words.extend_from_slice(section));
+        for section in tail {
+            words.extend_from_slice(section);
+        }
         self.close_function(&mut words, MAIN, main_type, &[], self.entry.get());
         sections.features.sort_unstable();
         sections.notes.sort_unstable();
@@ -444,5 +457,7 @@ fn append_source(words: &mut Vec<u32>, source: &SourceText) {
     let mut pieces = literals(&text);
     let head = [SourceLanguage::Unknown as u32, 0, SOURCE_FILE];
     append_text(words, Spv::Source, &head, pieces.next().unwrap_or_default(), &[]);
-    pieces.for_each(|piece| append_text(words, Spv::SourceContinued, &[], piece, &[]));
+    for piece in pieces {
+        append_text(words, Spv::SourceContinued, &[], piece, &[]);
+    }
 }

@@ -24,7 +24,8 @@ pub fn point<W: Word>(s: W, t: W) -> [W; 3] {
 /// The direction through a point of a face.
 pub fn direction<W: Word>(face: W, [s, t, m]: [W; 3]) -> [W; 3] {
     let signed = |value: W| value.xor(face.shl(31));
-    let (on_x, on_z) = (face.ult(2), face.ugt(3));
+    let on_x = face.ult(2);
+    let on_z = face.ugt(3);
     [
         on_x.select(signed(m), on_z.select(signed(s), s)),
         on_x.or(on_z).select(t.fneg(), signed(m)),
@@ -35,7 +36,8 @@ pub fn direction<W: Word>(face: W, [s, t, m]: [W; 3]) -> [W; 3] {
 /// The inverse of `direction`.
 pub fn project<W: Word>(face: W, [x, y, z]: [W; 3]) -> [W; 3] {
     let signed = |value: W| value.xor(face.shl(31));
-    let (on_x, on_z) = (face.ult(2), face.ugt(3));
+    let on_x = face.ult(2);
+    let on_z = face.ugt(3);
     [
         on_x.select(signed(z).fneg(), on_z.select(signed(x), x)),
         on_x.or(on_z).select(y.fneg(), signed(z)),
@@ -46,15 +48,20 @@ pub fn project<W: Word>(face: W, [x, y, z]: [W; 3]) -> [W; 3] {
 /// The face and the texel that stand for a texel at most one step beyond an edge of a face of `size` texels. A texel
 /// beyond a corner gives one that touches that corner.
 pub fn cross_edge<W: Word>(face: W, [x, y]: [W; 2], size: W) -> (W, [W; 2]) {
-    // In half texels from the centre. Past an edge, that axis becomes the major one, and the old one is a texel short.
-    let (m, last) = (to_float(size), to_float(size.sub(1)));
-    let (past_x, past_y) = (x.ult(size).not(), y.ult(size).not());
+    // The texel becomes a point of the cube, measured in half texels from its centre. Past an edge, that axis becomes
+    // the major one, and the old major axis steps back to the centre of the next face's first texel.
+    let m = to_float(size);
+    let last = to_float(size.sub(1));
+    let past_x = x.ult(size).not();
+    let past_y = y.ult(size).not();
     let place = |index: W, is_past: W, edge: W| {
         is_past.select(edge.or(index.and(1 << 31)), to_float(index.add(index)).fsub(last, IEEE))
     };
     let moved = [place(x, past_x, m), place(y, past_y, past_x.select(last, m)), past_x.or(past_y).select(last, m)];
     let [dx, dy, dz] = direction(face, moved);
-    let (on_x, on_y) = (dx.fabs().eq(m), dy.fabs().eq(m));
+    // The major axis of that direction and its sign name the new face.
+    let on_x = dx.fabs().eq(m);
+    let on_y = dy.fabs().eq(m);
     let axis = on_x.select(face.b32(0), on_y.select(face.b32(2), 4));
     let face = axis.or(on_x.select(dx, on_y.select(dy, dz)).shr(31));
     let [s, t, _] = project(face, [dx, dy, dz]);

@@ -13,7 +13,7 @@ pub const IMAGE_KEY: [u32; 8] = {
     [0, MIN_LOD.mask() | FORMAT.mask(), 0, u32::MAX, 0, SLICED.mask() | MAX_MIP.mask(), 0, 0]
 };
 
-/// The bits of an S# that a key holds: all that count, but the index of its border colour.
+/// The bits of an S# that a key holds: all that affect a sample, except the index of its border colour.
 pub const SAMPLER_KEY: [u32; 4] = {
     use s_sharp::*;
     let addressing = CLAMP[0].mask() | CLAMP[1].mask() | CLAMP[2].mask() | UNNORMALIZED.mask();
@@ -23,6 +23,7 @@ pub const SAMPLER_KEY: [u32; 4] = {
     [addressing | blending | gamma, MIN_LOD.mask() | MAX_LOD.mask(), LOD_BIAS.mask() | filters, BORDER.mask()]
 };
 
+/// A descriptor's words. If there is a key, the fields within `key_bits` are read from it, and so are constants.
 #[derive(Clone, Copy)]
 pub struct KeyedDescriptor<W, const N: usize> {
     pub words: [W; N],
@@ -59,6 +60,7 @@ impl<W: Word> KeyedImage<W> {
     }
 
     fn is(&self, dims: &[Dim]) -> W {
+        // The image's `TYPE` selects one bit of this set.
         let set: u32 = dims.iter().map(|&dim| 1 << (t_sharp::FIRST_TYPE + dim as u32)).sum();
         self.words[0].b32(set).shr(self.field(t_sharp::TYPE)).bit(0)
     }

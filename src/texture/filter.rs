@@ -25,7 +25,8 @@ pub trait Texels<W> {
     /// One of the view's levels, by its number in the image.
     fn level(&mut self, index: W) -> Self::Level;
 
-    /// What a channel that `fetch` gives is still to be divided by. That channel is finite.
+    /// If `fetch` gives this channel as a whole number that still has to be normalized, what to divide it by after
+    /// filtering. Such a channel is always finite.
     fn divisor(&self, channel: usize) -> Option<W>;
 
     /// The channels X, Y, Z and W of a texel inside the view.
@@ -37,7 +38,8 @@ pub trait Texels<W> {
 
 /// The four components of a sample or a gather. A sampler whose `MAX_ANISOTROPY` is not known must not be anisotropic.
 pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texels: &mut T) -> [W; 4] {
-    let (access, zero) = (work.access, work.zero());
+    let access = work.access;
+    let zero = work.zero();
     let filters = access.action == Action::Sample;
     let blends = zero.bool(filters).and(texel.is_integer().not());
     let most_probes = work.sampler.field(s_sharp::MAX_ANISOTROPY).bits().map_or(1, |ratio| 1 << ratio.min(4));
@@ -80,13 +82,15 @@ struct Filter<'f, W, T> {
 impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
     fn new(work: &'f ImageWork<W>, texel: &Texel<W>, texels: &'f mut T, is_linear: W, blends: W) -> Self {
         let ImageWork { access, operands, image, sampler } = work;
-        let (zero, is_cube) = (work.zero(), access.dim == Dim::Cube);
+        let zero = work.zero();
+        let is_cube = access.dim == Dim::Cube;
         let is_seamless = zero.bool(is_cube).and(sampler.flag(s_sharp::DISABLE_CUBE_WRAP).not());
         let is_seamless = if is_cube { is_seamless } else { zero.bool(false) };
         let z_filter = sampler.field(s_sharp::Z_FILTER);
         let axes = from_fn(|axis| SampledAxis {
             coordinate: if is_cube { operands.coordinates[axis].fsub(1.0, IEEE) } else { operands.coordinates[axis] },
-            // Stopping half-way into the border reaches just the first texel of the next face.
+            // A seamless cube takes mode 4, which stops half a texel into the border. The one texel that it can reach
+            // there is replaced by the first of the next face.
             mode: is_seamless.select(zero.b32(4), sampler.field(s_sharp::CLAMP[axis])),
             offset: access.offset.then(|| operands.offset.signed_field(8 * axis as u32, 6)),
             is_unnormalized: work.is_unnormalized(),
@@ -102,6 +106,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         let (face, slice) = match access.dim {
             Dim::Cube => {
                 let (face, layer) = cube::face_and_layer(operands.coordinates[2]);
+                // The product and the shift divide by 6, which gives the number of cubes.
                 (face, within(layer, slices.mul(0xaaab).shr(18)).mul(6))
             }
             Dim::D1Array | Dim::D2Array | Dim::D2MsaaArray => {
@@ -125,6 +130,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             return self.border;
         }
         let kind = sampler.field(s_sharp::BORDER);
+        // The kinds are transparent black, opaque black, opaque white, and an entry of the guest's table.
         let mut colour = from_fn(|component| kind.ugt(u32::from(component < 3)).select(texel.one(), 0));
         if kind.eq(3).bits() != Some(0) {
             let entry = sampler.field(s_sharp::BORDER_INDEX).shl(4).pack(0);
@@ -147,7 +153,8 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         })
     }
 
-    /// The mean of `count` probes, spread evenly along a gradient. If that is not known, there is code for `most`.
+    /// The mean of `count` probes, spread evenly along a gradient. If `count` is not a constant, there is code for
+    /// `most` probes, and those past `count` are ignored.
     fn along_gradient(&mut self, mips: &super::lod::Mips<W>, count: W, most: u64, along: [W; 3]) -> [W; 4] {
         let centre = self.axes;
         let mut mean = [self.work.zero(); 4];
@@ -160,6 +167,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             mean = if probe == 0 {
                 channels
             } else {
+                // This keeps a running mean: the new probe weighs one part in as many as there are so far.
                 let blended = self.blend(mean, channels, count.b32((1.0 / (probe as f32 + 1.0)).to_bits()));
                 from_fn(|channel| count.ugt(probe).select(blended[channel], mean[channel]))
             };
@@ -183,7 +191,8 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
     }
 
     fn in_level(&mut self, mask: W, index: W) -> [W; 4] {
-        let (level, spans) = (self.texels.level(index), self.spans(index));
+        let level = self.texels.level(index);
+        let spans = self.spans(index);
         let [across, down, deep] = spans.map(|span| span.map_or(self.work.zero(), |span| span.fraction));
         let last_steps = [across, down].map(|fraction| i32::from(fraction.bits() != Some(0)));
         let mut plane = |z: i32| {
@@ -200,7 +209,9 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
 
     /// The channels of four texels, in the guest's order.
     fn gather(&mut self, index: W) -> [[W; 4]; 4] {
-        let (mask, level, spans) = (self.work.operands.mask, self.texels.level(index), self.spans(index));
+        let mask = self.work.operands.mask;
+        let level = self.texels.level(index);
+        let spans = self.spans(index);
         let texels = if self.work.access.action == Action::GatherRow {
             [-1, 0, 1, 2].map(|x| self.texel(mask, &level, &spans, [x, 0, 0]).0)
         } else {
@@ -210,7 +221,8 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         texels.map(|channels| self.divide(channels))
     }
 
-    /// Two rows of two texels. Those past `last_steps` are copies, unless a cube's corner needs them.
+    /// Two rows of two texels. Along an axis whose `last_steps` is 0 the second texel has no weight, so it is not
+    /// fetched and the first texel stands in, unless a cube's corner needs all four.
     fn square(
         &mut self,
         mask: W,
@@ -239,7 +251,8 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
 
     /// The texel some steps after each span's first, compared if the op compares, and whether it is beyond a corner.
     fn texel(&mut self, mask: W, level: &T::Level, spans: &[Option<AxisSpan<W>>; 3], steps: [i32; 3]) -> ([W; 4], W) {
-        let (zero, never) = (self.work.zero(), mask.bool(false));
+        let zero = self.work.zero();
+        let never = mask.bool(false);
         let [(mut x, past_x), (mut y, past_y), (mut slice, past_z)] = from_fn(|axis| match &spans[axis] {
             Some(span) => self.axes[axis].texel(span, steps[axis]),
             None => (if axis == 2 { self.slice } else { zero }, never),
@@ -253,7 +266,8 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
                 a.or(b)
             }
         };
-        let (mut is_border, mut is_corner) = (either(either(past_x, past_y), past_z), never);
+        let mut is_border = either(either(past_x, past_y), past_z);
+        let mut is_corner = never;
         if let (Dim::Cube, [Some(across), Some(down), _]) = (self.work.access.dim, spans) {
             let mut face = self.face;
             let crosses = self.is_seamless.and(is_border);
@@ -275,9 +289,10 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         (if self.work.access.compare { [self.compare(channels[0]); 4] } else { channels }, is_corner)
     }
 
-    /// 1.0 or 0.0.
+    /// 1.0 if the sampler's comparison of the comparand with `depth` holds, and otherwise 0.0.
     fn compare(&self, depth: W) -> W {
-        let (function, comparand) = (self.work.sampler.field(s_sharp::COMPARE), self.comparand);
+        let function = self.work.sampler.field(s_sharp::COMPARE);
+        let comparand = self.comparand;
         let tests = [
             depth.bool(false),
             comparand.flt(depth, IEEE),
@@ -300,8 +315,10 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         }
         let reduction = self.work.sampler.field(s_sharp::REDUCTION);
         let channel = |index: usize| {
-            let (a, b) = (a[index], b[index]);
+            let a = a[index];
+            let b = b[index];
             let unless_weightless = |value: W| weight.eq(0).select(a, value);
+            // The short form is safe only for finite texels, which comparisons and whole numbers are.
             let mean = || match self.work.access.compare || self.texels.divisor(index).is_some() {
                 true => b.fsub(a, IEEE).fma(weight, a, IEEE),
                 false => {

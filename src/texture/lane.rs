@@ -37,7 +37,7 @@ pub fn run_lane(attr: u32, args: &[u32], memory: &mut impl LaneMemory) -> Result
     storage.outcome.map(|()| result.map(|component| component.bits as u32))
 }
 
-/// Why no op can use an image, if none can.
+/// Why the image is one that no op can use, or `None` if it is usable.
 #[inline]
 pub fn refusal(words: &[u32; 8], format: Format) -> Option<&'static str> {
     if t_sharp::SW_MODE.get(words) != 0 {
@@ -56,7 +56,8 @@ pub fn memory_bound(words: &[u32; 8]) -> std::ops::Range<u64> {
 /// A number of bytes that an image does not exceed.
 fn greatest_size(words: &[u32; 8], format: Format) -> u64 {
     let image = KeyedImage::new(words.map(word), None);
-    let ([width, height], [across, down]) = (image.last_texel().map(|last| last.bits), format.block_shifts());
+    let [width, height] = image.last_texel().map(|last| last.bits);
+    let [across, down] = format.block_shifts();
     let has_slices = image.has_slices().bits != 0;
     let width = if has_slices { width } else { width.max(t_sharp::PITCH.get(words).into()) };
     let last_slice = t_sharp::BASE_ARRAY.get(words).max(if has_slices { t_sharp::DEPTH.get(words) } else { 0 });
@@ -113,7 +114,10 @@ impl<M: LaneMemory> ImageStorage<Known> for Checked<'_, M> {
 
     fn atomic(&mut self, access: Access, mask: Known, address: Known, c: Known, d: Known) -> Known {
         let mut old = 0;
-        self.attempt(mask, |memory| memory.atomic(access, address.bits, c.bits, d.bits).map(|bits| old = bits));
+        self.attempt(mask, |memory| {
+            old = memory.atomic(access, address.bits, c.bits, d.bits)?;
+            Ok(())
+        });
         Known::new(c.ty, old)
     }
 }

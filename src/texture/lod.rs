@@ -63,7 +63,8 @@ impl<W: Word> ImageWork<W> {
 
     /// `is_anisotropic` says whether to allow for several samples.
     pub fn detail(&self, is_anisotropic: W) -> Detail<W> {
-        let (access, zero) = (self.access, self.zero());
+        let access = self.access;
+        let zero = self.zero();
         let (mut lod, anisotropy) = match access.lod {
             Lod::Zero | Lod::Level => (if access.clamp { zero } else { self.operands.level }, None),
             Lod::Gradients | Lod::Quad => self.footprint(is_anisotropic),
@@ -92,7 +93,8 @@ impl<W: Word> ImageWork<W> {
             squares.reduce(|sum, square| sum.fadd(square, IEEE)).unwrap_or(self.zero())
         });
         let is_down = across.flt(down, IEEE);
-        let (major, minor) = (is_down.select(down, across), is_down.select(across, down));
+        let major = is_down.select(down, across);
+        let minor = is_down.select(across, down);
         let logarithm = |square: W| square.float_op(Op::FLog2, IEEE).fmul(0.5, IEEE);
         if is_anisotropic.bits() == Some(0) {
             return (logarithm(major), None);
@@ -108,7 +110,8 @@ impl<W: Word> ImageWork<W> {
 
     /// `blends` says whether a linear mip filter may take two levels.
     pub fn mips(&self, lod: W, blends: W) -> Mips<W> {
-        let ([base, last], zero) = (self.image.levels(), self.zero());
+        let [base, last] = self.image.levels();
+        let zero = self.zero();
         let filter = self.sampler.field(s_sharp::MIP_FILTER);
         let is_fixed = filter.eq(0).or(base.eq(last));
         let lod = choose(is_fixed, || zero, || lod.umin(to_float(last.sub(base))));

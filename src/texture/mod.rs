@@ -52,8 +52,8 @@ impl<W: Word> ImageWork<W> {
         image_key: Option<[u32; 8]>,
         sampler_key: Option<[u32; 4]>,
     ) -> Self {
-        let (image, sampler) =
-            (KeyedImage::new(operands.image, image_key), KeyedSampler::new(operands.sampler, sampler_key));
+        let image = KeyedImage::new(operands.image, image_key);
+        let sampler = KeyedSampler::new(operands.sampler, sampler_key);
         Self { access, operands, image, sampler }
     }
 
@@ -64,7 +64,8 @@ impl<W: Word> ImageWork<W> {
     /// Does the op on an image of this format, which `refusal` has let pass. A compressed format and an anisotropic
     /// filter need known words.
     pub fn execute(&self, format: Format, storage: &mut impl ImageStorage<W>) -> [W; 4] {
-        let (access, zero) = (self.access, self.zero());
+        let access = self.access;
+        let zero = self.zero();
         let format = if access.has_sampler() { self.sampler.degamma(format) } else { format };
         let texel = Texel::new(format, zero);
         let mut linear = LinearTexels { surface: Surface::new(self.image, format), format, texel, access, storage };
@@ -74,9 +75,11 @@ impl<W: Word> ImageWork<W> {
 
         let (level, position, inside) = self.image.locate(access, &self.operands);
         let mask = self.operands.mask.and(inside);
-        let (data, dst_sel) = (self.operands.data, self.image.field(t_sharp::DST_SEL));
+        let data = self.operands.data;
+        let dst_sel = self.image.field(t_sharp::DST_SEL);
         let level = linear.level(level);
-        let (element, address) = (linear.element(), linear.surface.address(&level, position));
+        let element = linear.element();
+        let address = linear.surface.address(&level, position);
         match access.action {
             Action::Store => {
                 let components = || if access.d16 { data.map(|half| texel.widen_d16(half)) } else { data };
@@ -163,6 +166,7 @@ pub fn texel_of_element<W: Word>(format: Format, element: [W; 4], x: W, y: W) ->
     match format.layout {
         FormatLayout::Bits { reversed } => first(element[0].shr(if reversed { x.not() } else { x }.and(7))),
         FormatLayout::Pairs { y_first } => {
+            // Two texels share the first and third channels, and each has a byte of its own for the second.
             let (shared, own) = if y_first { (element[0].shr(8), element[0].shl(8)) } else { (element[0], element[0]) };
             let own = x.bit(0).select(if y_first { element[0].shr(8) } else { own.shr(16) }, own);
             first(shared.and(0x00ff_00ff).or(own.and(0xff00)))

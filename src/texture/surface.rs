@@ -61,7 +61,8 @@ pub struct Surface<W> {
 impl<W: Word> Surface<W> {
     /// The image's number of levels has to be known.
     pub fn new(image: KeyedImage<W>, format: Format) -> Self {
-        let (base, max_mip) = (image.address(), image.max_mip());
+        let base = image.address();
+        let max_mip = image.max_mip();
         let [width, height] = image.last_texel();
         let has_pitch = image.has_slices().not().and(max_mip.eq(0));
         let width = choose(has_pitch, || width.umax(image.field(t_sharp::PITCH)), || width);
@@ -104,7 +105,8 @@ impl<W: Word> Surface<W> {
             Some(0) => slice,
             _ => sum(slice.shl(self.image.sample_shift()), position.sample),
         };
-        let (x, bytes) = (shift_right(position.x, across), self.format.bytes());
+        let x = shift_right(position.x, across);
+        let bytes = self.format.bytes();
         let column = if bytes.is_power_of_two() { x.shl(bytes.ilog2()) } else { x.mul(bytes) };
         let row =
             if position.y.bits() == Some(0) { position.y } else { shift_right(position.y, down).mul(level.pitch) };

@@ -6,7 +6,7 @@ use crate::ir::{Op, Type, Word};
 
 const IEEE: Float = Float::IEEE;
 
-/// Small enough to stay an i32 when multiplied by any size.
+/// Coordinates are clamped to this, so that one still fits an i32 when it is multiplied by any image's size.
 const FARTHEST: f64 = 32768.0;
 /// From here on, every f32 is an even integer.
 const EVEN: f64 = 16_777_216.0;
@@ -15,7 +15,8 @@ const EVEN: f64 = 16_777_216.0;
 #[derive(Clone, Copy)]
 pub struct SampledAxis<W> {
     pub coordinate: W,
-    /// One of the S#'s `CLAMP` fields.
+    /// One of the S#'s `CLAMP` fields. Bit 0 asks for mirroring. The bits above it choose among repeating, stopping
+    /// at the last texel, stopping half-way into the border, and stopping in the border.
     pub mode: W,
     pub offset: Option<W>,
     pub is_unnormalized: W,
@@ -32,7 +33,7 @@ pub struct AxisSpan<W> {
     pub size: W,
 }
 
-/// NaN gives `low`.
+/// `value` kept between two floats. NaN gives `low`.
 pub fn clamp<W: Word>(value: W, low: W, high: W) -> W {
     let value = low.flt(value, IEEE).select(value, low);
     value.flt(high, IEEE).select(value, high)
@@ -46,7 +47,7 @@ pub fn round<W: Word>(value: W, round: Round) -> W {
     value.float_op(Op::FIntegral, Float { round, flush: false })
 }
 
-/// Of a float that fits.
+/// A whole float that fits an i32, as that integer.
 pub fn to_integer<W: Word>(value: W) -> W {
     value.convert(Op::FToSInRange, Type::B32, IEEE)
 }
@@ -74,7 +75,8 @@ impl<W: Word> SampledAxis<W> {
     }
 
     pub fn span(&self, size: W) -> AxisSpan<W> {
-        let (coordinate, length) = (self.coordinate, to_float(size));
+        let coordinate = self.coordinate;
+        let length = to_float(size);
         let periodic = || {
             // Taking whole periods off toward zero is exact.
             let bounded = within(coordinate, EVEN);
@@ -106,7 +108,8 @@ impl<W: Word> SampledAxis<W> {
                 let periods = to_float(index).fadd(0.5, IEEE).fdiv(to_float(period), IEEE);
                 index.sub(to_integer(round(periods, Round::Down)).mul(period))
             };
-            // The first texel is at most a period and a texel before 0, and at most at the period.
+            // `span` has taken whole periods off, so the first texel lies between a period and a texel before 0 and
+            // the period itself. Adding the period twice and taking it off once brings it in range with no division.
             let stepped = || {
                 let raise = |index: W| index.add(index.sar(31).and(period));
                 let lower = |index: W| index.umin(index.sub(period));
@@ -117,6 +120,7 @@ impl<W: Word> SampledAxis<W> {
             let index = choose(is_far, divided, stepped);
             choose(self.mirrors(), || index.umin(index.not().add(period)), || index)
         };
+        // Mirroring once takes texel -1 to 0, -2 to 1 and so on, which is a complement.
         let once = choose(self.mirrors(), || index.xor(index.sar(31)), || index);
         let is_border = choose(self.has_border(), || once.ult(size).not(), || size.bool(false));
         (choose(self.repeats(), repeated, || once.smax(0).smin(size.sub(1))), is_border)

@@ -28,8 +28,10 @@ impl ScreenTriangle {
             corners.swap(1, 2);
         }
         let edges = [0, 1, 2].map(|index| {
-            let ([x, y], [next_x, next_y]) = (corners[index], corners[(index + 1) % 3]);
-            let (a, b) = (y - next_y, next_x - x);
+            let [x, y] = corners[index];
+            let [next_x, next_y] = corners[(index + 1) % 3];
+            let a = y - next_y;
+            let b = next_x - x;
             let is_top_left = a > 0 || (a == 0 && b > 0);
             let at_first_centre = a * (SUBPIXELS / 2 - x) + b * (SUBPIXELS / 2 - y);
             [a * SUBPIXELS, b * SUBPIXELS, at_first_centre - i64::from(!is_top_left)]

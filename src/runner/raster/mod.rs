@@ -40,7 +40,8 @@ impl Job {
         let mut memory = self.memory(regions.iter_mut().map(|bytes| &mut **bytes))?;
         let mut pixels =
             PixelStage { program: pixel, launch: draw.pixel.launch(deadline), targets, queue: Queue::default() };
-        let (launch, outputs) = (draw.vertex.launch(deadline), &vertex.interface().outputs);
+        let launch = draw.vertex.launch(deadline);
+        let outputs = &vertex.interface().outputs;
 
         let count = draw.vertices - draw.vertices % 3;
         let instances = if count == 0 { 0 } else { draw.instances };
@@ -113,9 +114,14 @@ impl PixelStage<'_> {
         let points = pixels.map(|pixel| triangle.point(pixel));
         let depths = points.map(|point| point.depth);
         if interface.pixel.early_tests {
-            covered = [0, 1, 2, 3].map(|n| covered[n] && self.targets.test_and_write(pixels[n], depths[n]));
+            for lane in 0..4 {
+                if covered[lane] {
+                    covered[lane] = self.targets.test_and_write(pixels[lane], depths[lane]);
+                }
+            }
         }
-        // Depths only ever fall, so a quad that is hidden now stays hidden.
+        // The depth test is `LESS`, so stored depths only fall and a quad that is hidden now stays hidden. It is
+        // skipped, unless it has passed already, or its shader has effects or chooses its own depth.
         let always_runs =
             interface.pixel.early_tests || interface.writes_memory || interface.outputs.contains(&StageOutput::Depth);
         if !(0..4).any(|n| covered[n] && (always_runs || self.targets.passes(pixels[n], depths[n]))) {

@@ -43,7 +43,8 @@ impl RenderTargets {
     }
 
     pub fn test_and_write(&mut self, pixel: [u32; 2], depth: f32) -> bool {
-        let (passes, index) = (self.passes(pixel, depth), self.index(pixel));
+        let passes = self.passes(pixel, depth);
+        let index = self.index(pixel);
         if let Some(target) = self.depth.as_mut().filter(|_| passes) {
             target.bytes.as_chunks_mut().0[index] = depth.to_le_bytes();
         }
@@ -58,7 +59,8 @@ impl RenderTargets {
             return;
         }
         let depth = find(StageOutput::Depth).map_or(depth, |bits| f32::from_bits(bits).clamp(0.0, 1.0));
-        if !self.interface.pixel.early_tests && !self.test_and_write(pixel, depth) {
+        let passes = self.interface.pixel.early_tests || self.test_and_write(pixel, depth);
+        if !passes {
             return;
         }
         let first = 4 * self.index(pixel);
@@ -66,7 +68,8 @@ impl RenderTargets {
             if let StageOutput::Color { target, component, .. } = kind
                 && let Some((target, format)) = self.colors.get_mut(usize::from(target))
             {
-                let (element, bits) = (first + usize::from(component), output(index));
+                let element = first + usize::from(component);
+                let bits = output(index);
                 match format {
                     ColorFormat::Rgba8Unorm => target.bytes[element] = unorm8(f32::from_bits(bits)),
                     _ => target.bytes.as_chunks_mut().0[element] = bits.to_le_bytes(),
@@ -82,7 +85,7 @@ impl RenderTargets {
     }
 }
 
-/// The cast saturates, and takes NaN to 0.
+/// A float from 0 to 1 as a byte. Others are clamped, and NaN gives 0.
 pub fn unorm8(value: f32) -> u8 {
     (value * 255.0).round_ties_even() as u8
 }

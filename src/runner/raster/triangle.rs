@@ -47,7 +47,8 @@ impl<'v> Triangle<'v> {
         this.position = from_fn(|component| this.floats(StageOutput::Position(component as u8)));
         let [x, y, _, w] = this.position;
         let adjugate: [[f64; 3]; 3] = from_fn(|vertex| {
-            let (a, b) = ((vertex + 1) % 3, (vertex + 2) % 3);
+            let a = (vertex + 1) % 3;
+            let b = (vertex + 2) % 3;
             [y[a] * w[b] - w[a] * y[b], w[a] * x[b] - x[a] * w[b], x[a] * y[b] - y[a] * x[b]]
         });
         let determinant = dot(adjugate[0], [x[0], y[0], w[0]]);
@@ -142,7 +143,8 @@ fn clip(polygon: SmallVec<[Weights; 8]>, values: [f64; 3]) -> SmallVec<[Weights;
     }
     let mut kept = SmallVec::new();
     for (&from, &to) in polygon.iter().zip(polygon.iter().cycle().skip(1)) {
-        let (here, there) = (dot(from, values), dot(to, values));
+        let here = dot(from, values);
+        let there = dot(to, values);
         if here >= 0.0 {
             kept.push(from);
         }

@@ -57,6 +57,7 @@ impl<'s> Arena<'s> {
         let mut pieces: Vec<_> = ranges.filter_map(|&range| up_to_first_end(range, extents.clone())).collect();
         pieces.extend(extents);
         pieces.sort_unstable_by_key(|piece| piece.start);
+        // Pieces that touch once they are aligned become one span.
         let mut spans: Vec<GuestSpan> = Vec::new();
         for piece in pieces {
             let guest = piece.start & !(ALIGNMENT - 1)..piece.end.checked_next_multiple_of(4).unwrap_or(u64::MAX);
@@ -65,19 +66,25 @@ impl<'s> Arena<'s> {
                 _ => spans.push(GuestSpan { guest, offset: 0 }),
             }
         }
+        // The spans come first in the buffer, and then what the modules ask for beside guest memory.
         let mut size = 0_u64;
         let mut reserve = |bytes: u64| {
             let start = size.next_multiple_of(ALIGNMENT);
             size = start + bytes;
             start..size
         };
-        spans.iter_mut().for_each(|span| span.offset = reserve(span.guest.end - span.guest.start).start);
+        for span in &mut spans {
+            span.offset = reserve(span.guest.end - span.guest.start).start;
+        }
         let table = reserve(((regions.len() + 2) * TABLE_ROW_BYTES) as u64);
         let gds = reserve(GDS_BYTES as u64);
         let heap_words = HeapEntry::table(heaps);
-        let (heap_table, misses) =
-            (reserve(size_of_val(&heap_words[..]) as u64), reserve(HeapEntry::MISSES_BYTES as u64));
-        let overflows = modules.iter().map(|module| reserve(size_of_val(&module.overflow[..]) as u64)).collect();
+        let heap_table = reserve(size_of_val(&heap_words[..]) as u64);
+        let misses = reserve(HeapEntry::MISSES_BYTES as u64);
+        let mut overflows = Vec::new();
+        for module in modules {
+            overflows.push(reserve(size_of_val(&module.overflow[..]) as u64));
+        }
 
         let mut usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::VERTEX_BUFFER;
         let has_addresses = session.device.profile().device_addresses;
@@ -158,7 +165,8 @@ impl<'s> Arena<'s> {
                 start..start + size.min(available)
             }
         };
-        let (range, most) = (bytes.end - bytes.start, self.session.device.limits.max_storage_buffer_range);
+        let range = bytes.end - bytes.start;
+        let most = self.session.device.limits.max_storage_buffer_range;
         Ok(match range {
             0 if module.reflection.features.contains(&Feature::RobustBuffers) => {
                 vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE)
@@ -173,7 +181,8 @@ impl<'s> Arena<'s> {
 
     /// Commands that give the buffer its initial contents, or else fetch its final ones.
     pub fn transfer(&self, to_device: bool) -> Result<vk::CommandBuffer> {
-        let (staging, all) = (self.staging.buffer, [vk::BufferCopy::default().size(self.staging.bytes.len() as u64)]);
+        let staging = self.staging.buffer;
+        let all = [vk::BufferCopy::default().size(self.staging.bytes.len() as u64)];
         let (from, to) = if to_device { (staging, self.buffer) } else { (self.buffer, staging) };
         // SAFETY: both buffers have that size, and can be copied from and to.
         self.session.record(|raw, commands| unsafe { raw.cmd_copy_buffer(commands, from, to, &all) })

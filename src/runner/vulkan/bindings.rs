@@ -89,10 +89,12 @@ impl<'s> PipelineBindings<'s> {
         }
         let images = Images::new(session, job, &requests)?;
 
-        let (mut views, mut descriptors) = (images.views.iter(), Vec::new());
+        let mut views = images.views.iter();
+        let mut descriptors = Vec::new();
         for (number, &(module, stages)) in stages.iter().enumerate() {
             for (index, binding) in module.reflection.bindings.iter().enumerate() {
-                let (guest, info) = (guest_descriptors(module, binding, heaps), vk::DescriptorImageInfo::default());
+                let guest = guest_descriptors(module, binding, heaps);
+                let info = vk::DescriptorImageInfo::default();
                 let (ty, infos): (_, Vec<_>) = match binding.resource {
                     Resource::Sampler { usage, .. } | Resource::SamplerHeap(usage) => {
                         let samplers = guest.iter().map(|words| Ok(info.sampler(session.sampler(&words[..4], usage)?)));
@@ -130,13 +132,15 @@ impl<'s> PipelineBindings<'s> {
     /// # Safety
     /// `commands` is being recorded, and the pipeline was made for that point with `self.layout`.
     pub unsafe fn bind(&self, commands: vk::CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) {
-        let (raw, first_set) = (&self.session.device.raw, self.stages[0].0.reflection.descriptor_set);
+        let raw = &self.session.device.raw;
+        let first_set = self.stages[0].0.reflection.descriptor_set;
         // SAFETY: the set and the push constants match the layout.
         unsafe {
             raw.cmd_bind_pipeline(commands, point, pipeline);
             raw.cmd_bind_descriptor_sets(commands, point, self.layout, first_set, &[self.set], &[]);
             for &(module, stage) in self.stages.iter().filter(|(module, _)| !module.push_constants.is_empty()) {
-                let (offset, words) = (module.reflection.push_constant_offset, &module.push_constants);
+                let offset = module.reflection.push_constant_offset;
+                let words = &module.push_constants;
                 raw.cmd_push_constants(commands, self.layout, stage, offset, bytemuck::cast_slice(words));
             }
         }
@@ -146,7 +150,8 @@ impl<'s> PipelineBindings<'s> {
     fn run(&self, work: vk::CommandBuffer, repeat: u32) -> Result<Vec<f64>> {
         let transfers =
             |to_device| Ok::<_, crate::Error>([self.arena.transfer(to_device)?, self.images.transfer(to_device)?]);
-        let (uploads, mut seconds) = (transfers(true)?, Vec::new());
+        let uploads = transfers(true)?;
+        let mut seconds = Vec::new();
         for _ in 0..repeat {
             self.session.submit(&uploads)?;
             let _span = tracing::info_span!("run").entered();

@@ -22,7 +22,8 @@ impl Device {
         repeat: u32,
         start: Instant,
     ) -> Result<Run> {
-        let (reflection, most) = (&module.reflection, self.limits.max_compute_work_group_count);
+        let reflection = &module.reflection;
+        let most = self.limits.max_compute_work_group_count;
         if groups.iter().zip(most).any(|(&count, most)| count > most) {
             return Err(failure(format!("the job has {groups:?} workgroups, but the device dispatches {most:?}")));
         }

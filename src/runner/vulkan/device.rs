@@ -8,6 +8,7 @@ use ash::vk::Handle;
 use ash::{ext, khr, vk};
 
 use super::{cannot, failure};
+use crate::interface::quirks::Quirks;
 use crate::{Denormals, Profile, Result};
 
 const HOW_TO_INSTALL: &str = "install the Vulkan loader and your GPU's driver, or Mesa's lavapipe to run on the \
@@ -69,7 +70,8 @@ const EXTENSIONS: [&CStr; 7] = [
 ];
 
 impl Features {
-    /// Links the structures that the `extensions` allow. Linking them again makes a cycle.
+    /// Links the structures that the `extensions` allow. It may be called only once, since a second call would link
+    /// them in a cycle.
     fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
         let optional: [&mut dyn vk::ExtendsPhysicalDeviceFeatures2; EXTENSIONS.len()] = [
             &mut self.size_control,
@@ -156,7 +158,7 @@ fn describe(instance: &ash::Instance, device: vk::PhysicalDevice) -> Result<(Pro
     unsafe { instance.get_physical_device_properties2(device, &mut head) };
     all.core = head.properties;
     if all.v12.driver_id == vk::DriverId::MESA_LLVMPIPE {
-        // It always reconverges, and tools from before 2024 reject the extension.
+        // lavapipe always reconverges without being asked, and tools from before 2024 reject the extension.
         extensions.retain(|&name| name != khr::shader_maximal_reconvergence::NAME);
     }
     Ok((all, extensions))
@@ -288,8 +290,11 @@ fn profile(
         },
         exact_division: is_lavapipe,
         rdna_functions: AMD_DRIVERS.contains(&v12.driver_id),
-        subgroups_take_turns: is_lavapipe,
-        translates_to_metal: v12.driver_id == vk::DriverId::MOLTENVK,
+        quirks: match v12.driver_id {
+            vk::DriverId::MESA_LLVMPIPE => Quirks::LAVAPIPE,
+            vk::DriverId::MOLTENVK => Quirks::MOLTENVK,
+            _ => Quirks::NONE,
+        },
         preserves_special_floats: both_widths(
             v12.shader_signed_zero_inf_nan_preserve_float32,
             v12.shader_signed_zero_inf_nan_preserve_float64,

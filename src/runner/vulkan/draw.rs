@@ -30,8 +30,10 @@ impl Device {
     pub(super) fn draw(&self, job: &Job, draw: &Draw, compilation: &Compilation, repeat: u32) -> Result<Run> {
         let start = Instant::now();
         let modules = self.compile_stages(job, draw, compilation)?;
-        let (modules, compile_time) = (modules.each_ref(), start.elapsed());
-        let (limits, size) = (&self.limits, vk::Extent2D { width: draw.width, height: draw.height });
+        let modules = modules.each_ref();
+        let compile_time = start.elapsed();
+        let limits = &self.limits;
+        let size = vk::Extent2D { width: draw.width, height: draw.height };
         if size.width > limits.max_framebuffer_width
             || size.height > limits.max_framebuffer_height
             || draw.colors.len() > limits.max_color_attachments as usize
@@ -41,7 +43,8 @@ impl Device {
 
         let stages = [0, 1].map(|number| (modules[number], STAGES[number]));
         self.execute(job, &stages, (repeat, compile_time), |bindings| {
-            let (session, arena) = (bindings.session, &bindings.arena);
+            let session = bindings.session;
+            let arena = &bindings.arena;
             let colors =
                 draw.colors.iter().map(|color| (color.region, describe(color.format).0, color.format.pixel_size()));
             let targets = colors.chain(draw.depth.map(|region| (region, vk::Format::D32_SFLOAT, 4)));
@@ -89,7 +92,9 @@ impl Device {
         let mut compilation = compilation.clone();
         let options = &mut compilation.options;
         options.push_constant_bytes = options.push_constant_bytes / 8 * 4;
-        options.color_types.iter_mut().zip(&draw.colors).for_each(|(ty, color)| *ty = describe(color.format).1);
+        for (ty, color) in options.color_types.iter_mut().zip(&draw.colors) {
+            *ty = describe(color.format).1;
+        }
         let vertex = self.compile(job, Stage::Vertex, &draw.vertex, &compilation)?;
         let options = &mut compilation.options;
         options.push_constant_offset = options.push_constant_offset.saturating_add(options.push_constant_bytes);
@@ -205,10 +210,12 @@ impl Session<'_> {
             let code = self.shader_module(&modules[number].words)?;
             Ok(vk::PipelineShaderStageCreateInfo::default().stage(STAGES[number]).module(code).name(c"main"))
         };
-        let (stages, pixel) = ([stage(0)?, stage(1)?], &modules[1].reflection);
+        let stages = [stage(0)?, stage(1)?];
+        let pixel = &modules[1].reflection;
         let describe_input = |&VertexAttribute { location, vulkan_format, stride, per_instance, .. }| {
             let input_rate = if per_instance { vk::VertexInputRate::INSTANCE } else { vk::VertexInputRate::VERTEX };
-            let (binding, format) = (location, vk::Format::from_raw(vulkan_format as i32));
+            let binding = location;
+            let format = vk::Format::from_raw(vulkan_format as i32);
             let attribute = vk::VertexInputAttributeDescription { location, binding, format, offset: 0 };
             (vk::VertexInputBindingDescription { binding, stride, input_rate }, attribute)
         };

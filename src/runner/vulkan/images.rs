@@ -80,10 +80,12 @@ impl Device {
         if (is_raw || written) && own.block_shifts() != [0, 0] {
             return Err(failure("an image has several texels in each element, so it cannot be written or read packed"));
         }
-        if [(TexelType::Atomic32, 4), (TexelType::Atomic64, 8)]
-            .iter()
-            .any(|it| it.0 == view.texels && it.1 != own.bytes())
-        {
+        let atomic_bytes = match view.texels {
+            TexelType::Atomic32 => Some(4),
+            TexelType::Atomic64 => Some(8),
+            _ => None,
+        };
+        if atomic_bytes.is_some_and(|bytes| bytes != own.bytes()) {
             return Err(failure("an image has elements of another size than the atomic"));
         }
         let format = if is_raw { bits_format(own.bytes()) } else { Format::new(view.format).unwrap_or(own) };
@@ -115,7 +117,8 @@ impl Device {
                 flags,
             )
         };
-        let (most, samples) = (most.unwrap_or_default(), info.samples.as_raw());
+        let most = most.unwrap_or_default();
+        let samples = info.samples.as_raw();
         let counts = most.sample_counts.as_raw() & !(samples - 1);
         let [width, height, depth] = [extent.width, extent.height, extent.depth];
         let fits = width <= most.max_extent.width && height <= most.max_extent.height && depth <= most.max_extent.depth;
@@ -133,13 +136,16 @@ impl<'s> Images<'s> {
     pub fn new(session: &'s Session<'s>, job: &Job, requests: &[ViewRequest]) -> Result<Self> {
         let plans = requests.iter().map(|&request| session.device.plan(request)).collect::<Result<Vec<_>>>()?;
         let mut selections = Vec::new();
-        plans
-            .iter()
-            .for_each(|plan| selections.extend((!selections.contains(&plan.selection)).then_some(plan.selection)));
+        for plan in &plans {
+            if !selections.contains(&plan.selection) {
+                selections.push(plan.selection);
+            }
+        }
         if selections.iter().map(|selection| selection.levels().1).fold(0, usize::saturating_add) > MAX_BYTES {
             return Err(failure(format!("the job's images take more than {} MiB", MAX_BYTES >> 20)));
         }
-        let (memory, mut images) = (job.initial_memory()?, Vec::new());
+        let memory = job.initial_memory()?;
+        let mut images = Vec::new();
         for &selection in &selections {
             let users = plans.iter().filter(|plan| plan.selection == selection).map(|plan| plan.request);
             let image = DeviceImage::new(session, selection, &users.collect::<Vec<_>>())?;
@@ -189,7 +195,9 @@ impl<'s> Images<'s> {
     /// Puts what the run has stored into guest memory.
     pub fn write_back(&self, regions: &mut [Region]) {
         for image in &self.images {
-            image.result.iter().for_each(|result| image.selection.write(image.initial.bytes, result.bytes, regions));
+            if let Some(result) = &image.result {
+                image.selection.write(image.initial.bytes, result.bytes, regions);
+            }
         }
     }
 }
@@ -209,8 +217,11 @@ impl<'s> DeviceImage<'s> {
         let (levels, bytes) = selection.levels();
         let PackedLevel { extent: [width, height, depth], layers, .. } = levels[0];
         let mut usage = vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST;
-        users.iter().for_each(|user| usage |= image_usage(user.view));
-        let (mut flags, mut samples) = (vk::ImageCreateFlags::empty(), selection.samples());
+        for user in users {
+            usage |= image_usage(user.view);
+        }
+        let mut flags = vk::ImageCreateFlags::empty();
+        let mut samples = selection.samples();
         if matches!(selection.storage, TexelStorage::Plain(_) | TexelStorage::Wide(_)) {
             flags |= vk::ImageCreateFlags::MUTABLE_FORMAT;
         }
@@ -226,7 +237,8 @@ impl<'s> DeviceImage<'s> {
             if !session.device.profile().multisampled_storage {
                 return Err(failure("filling a multisampled image needs shaderStorageImageMultisample"));
             }
-            (usage, samples) = (usage | vk::ImageUsageFlags::STORAGE, samples.max(2));
+            usage |= vk::ImageUsageFlags::STORAGE;
+            samples = samples.max(2);
         }
         let info = vk::ImageCreateInfo::default()
             .flags(flags)
@@ -256,7 +268,8 @@ impl<'s> DeviceImage<'s> {
 
     fn copies(&self) -> Vec<vk::BufferImageCopy> {
         let copy = |(index, level): (u32, &PackedLevel)| {
-            let ([width, height, depth], aspect) = (level.extent, self.whole.aspect_mask);
+            let [width, height, depth] = level.extent;
+            let aspect = self.whole.aspect_mask;
             let layers = vk::ImageSubresourceLayers::default().aspect_mask(aspect).layer_count(level.layers);
             let copy = vk::BufferImageCopy::default().buffer_offset(level.offset as u64);
             copy.image_subresource(layers.mip_level(index)).image_extent(vk::Extent3D { width, height, depth })

@@ -20,9 +20,9 @@ use std::time::Instant;
 use ash::vk;
 
 use super::Run;
-use crate::VertexAttribute;
 use crate::job::{self, Job, Work};
 use crate::{BufferRange, Error, Key, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
+use crate::{Profile, VertexAttribute};
 
 /// A module, and what it is given in one dispatch or draw.
 pub(crate) struct Bound {
@@ -45,20 +45,24 @@ struct Compilation {
 }
 
 impl Compilation {
-    fn new(options: &SpirvOptions, general_key: bool) -> Self {
-        Self { options: SpirvOptions { report_heap_misses: true, ..options.clone() }, general_key }
+    /// The modules will run on the device whose profile is `host`, so they need its quirks whatever they are made for.
+    fn new(options: &SpirvOptions, host: Profile, general_key: bool) -> Self {
+        let mut options = SpirvOptions { report_heap_misses: true, ..options.clone() };
+        options.profile.quirks = options.profile.quirks.union(host.quirks);
+        Self { options, general_key }
     }
 }
 
 impl Device {
     /// Compiles the job's shaders once and runs it `repeat` times, each from the job's initial memory.
     ///
-    /// The profile in `options` is [this device's](Self::profile), or that with features switched off.
+    /// The profile in `options` is [this device's](Self::profile), or that with features switched off. The modules
+    /// work around the faults of this device's driver, whatever the profile.
     ///
     /// # Errors
     /// If a shader is refused, the job is past a limit of the device, or a Vulkan call fails.
     pub fn run(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
-        self.run_with(job, &Compilation::new(options, false), repeat)
+        self.run_with(job, &Compilation::new(options, self.profile(), false), repeat)
     }
 
     /// Like [`run`](Self::run), with modules for the [general key](crate::Key).
@@ -66,7 +70,7 @@ impl Device {
     /// # Errors
     /// As for [`run`](Self::run), and as for [`Module::check`](crate::Module::check).
     pub fn run_with_general_key(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
-        self.run_with(job, &Compilation::new(options, true), repeat)
+        self.run_with(job, &Compilation::new(options, self.profile(), true), repeat)
     }
 
     fn run_with(&self, job: &Job, compilation: &Compilation, repeat: u32) -> Result<Run> {
@@ -88,7 +92,8 @@ impl Device {
     }
 
     fn bind(&self, job: &Job, shader: &Shader, launch: &Launch, compilation: &Compilation) -> Result<Bound> {
-        let (general, mut resolved) = (Key::default(), Resolved::default());
+        let general = Key::default();
+        let mut resolved = Resolved::default();
         let alignment = self.limits.min_storage_buffer_offset_alignment.max(4) as u32;
         shader.resolve(launch, alignment, &job.initial_memory()?, &mut resolved)?;
         let module =
@@ -118,4 +123,19 @@ fn failure(cause: impl Into<String>) -> Error {
 /// Makes an error that says what failed.
 fn cannot(action: &'static str) -> impl Fn(vk::Result) -> Error {
     move |result| failure(format!("cannot {action}: {result:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FloatMode;
+    use crate::interface::quirks::Quirks;
+
+    #[test]
+    fn any_profile_gains_the_quirks_of_the_device() {
+        let options = SpirvOptions::new(Profile::MOLTENVK, FloatMode::Host);
+        let profile = Compilation::new(&options, Profile::LAVAPIPE, false).options.profile;
+        let quirks = Quirks { products_add_zero: true, ..Quirks::LAVAPIPE };
+        assert_eq!(profile, Profile { quirks, ..Profile::MOLTENVK });
+    }
 }

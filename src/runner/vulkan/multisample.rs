@@ -57,7 +57,8 @@ impl SampleCopier {
     /// # Safety
     /// `commands` is being recorded outside a render pass.
     pub unsafe fn record(&self, raw: &ash::Device, commands: vk::CommandBuffer) {
-        let (point, [x, y, z]) = (vk::PipelineBindPoint::COMPUTE, self.groups);
+        let point = vk::PipelineBindPoint::COMPUTE;
+        let [x, y, z] = self.groups;
         // SAFETY: the set matches the pipeline's layout, and the counts are within the limit.
         unsafe {
             raw.cmd_bind_pipeline(commands, point, self.pipeline);
@@ -73,9 +74,12 @@ fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result
     let mut b = Builder::new();
     b.set_version(1, 5);
     let formatless = if to_device { StorageImageWriteWithoutFormat } else { StorageImageReadWithoutFormat };
-    [Shader, StorageImageMultisample, ImageMSArray, formatless].into_iter().for_each(|needed| b.capability(needed));
+    for needed in [Shader, StorageImageMultisample, ImageMSArray, formatless] {
+        b.capability(needed);
+    }
     b.memory_model(AddressingModel::Logical, MemoryModel::GLSL450);
-    let (void, uint) = (b.type_void(), b.type_int(32, 0));
+    let void = b.type_void();
+    let uint = b.type_int(32, 0);
     let [triple, quad] = [3, 4].map(|count| b.type_vector(uint, count));
     let image_type = b.type_image(uint, Dim::Dim2D, 0, 1, 1, 2, ImageFormat::Unknown, None);
     let array = b.type_runtime_array(quad);
@@ -98,22 +102,27 @@ fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result
         b.decorate(variable, Decoration::Binding, [binding.into()]);
     }
     let [zero, width, height, samples] = [0, width, height, samples].map(|number| b.constant_bit32(uint, number));
-    let (element, signature) = (b.type_pointer(None, StorageClass::StorageBuffer, quad), b.type_function(void, []));
+    let element = b.type_pointer(None, StorageClass::StorageBuffer, quad);
+    let signature = b.type_function(void, []);
 
     let main = b.begin_function(void, None, FunctionControl::NONE, signature)?;
     b.begin_block(None)?;
     let position = b.load(triple, None, id, None, [])?;
     let mut axis = |index| b.composite_extract(uint, None, position, [index]);
-    let (x, y, slice) = (axis(0)?, axis(1)?, axis(2)?);
+    let x = axis(0)?;
+    let y = axis(1)?;
+    let slice = axis(2)?;
     let mut index = slice;
     for (size, coordinate) in [(height, y), (width, x)] {
         let start = b.i_mul(uint, None, index, size)?;
         index = b.i_add(uint, None, start, coordinate)?;
     }
-    let (layer, sample) = (b.u_div(uint, None, slice, samples)?, b.u_mod(uint, None, slice, samples)?);
-    let (place, loaded) =
-        (b.composite_construct(triple, None, [x, y, layer])?, b.load(image_type, None, image, None, [])?);
-    let (pointer, sample) = (b.access_chain(element, None, buffer, [zero, index])?, [Operand::IdRef(sample)]);
+    let layer = b.u_div(uint, None, slice, samples)?;
+    let sample = b.u_mod(uint, None, slice, samples)?;
+    let place = b.composite_construct(triple, None, [x, y, layer])?;
+    let loaded = b.load(image_type, None, image, None, [])?;
+    let pointer = b.access_chain(element, None, buffer, [zero, index])?;
+    let sample = [Operand::IdRef(sample)];
     if to_device {
         let texel = b.load(quad, None, pointer, None, [])?;
         b.image_write(loaded, place, texel, Some(ImageOperands::SAMPLE), sample)?;

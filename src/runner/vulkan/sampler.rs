@@ -9,7 +9,8 @@ use crate::{Result, SamplerDescriptor, SamplerUsage};
 impl Session<'_> {
     pub fn sampler(&self, words: &[u32], usage: SamplerUsage) -> Result<vk::Sampler> {
         let guest = SamplerDescriptor::new(words).ok_or_else(|| failure("a sampler was not resolved"))?;
-        let (limits, filters) = (&self.device.limits, usage != SamplerUsage::Integer);
+        let limits = &self.device.limits;
+        let filters = usage != SamplerUsage::Integer;
         let filter = |filter: u32| if filters { filter as i32 } else { 0 };
         let [u, v, w] = guest.address_modes.map(|mode| vk::SamplerAddressMode::from_raw(mode as i32));
         if [u, v, w].contains(&vk::SamplerAddressMode::MIRROR_CLAMP_TO_EDGE) && !self.device.mirrors_once {

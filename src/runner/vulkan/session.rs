@@ -50,7 +50,8 @@ pub unsafe fn wait(
     commands: vk::CommandBuffer,
     discarded: Option<(vk::Image, vk::ImageSubresourceRange)>,
 ) {
-    let (written, used) = (vk::AccessFlags::MEMORY_WRITE, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
+    let written = vk::AccessFlags::MEMORY_WRITE;
+    let used = vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE;
     let memory = [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(used)];
     let image = discarded.map(|(image, whole)| {
         let barrier = vk::ImageMemoryBarrier::default().image(image).subresource_range(whole);
@@ -145,7 +146,8 @@ impl<'d> Session<'d> {
 
     /// An image with memory of its own. The device must support it.
     pub fn image(&self, info: &vk::ImageCreateInfo) -> Result<vk::Image> {
-        let (raw, local) = (&self.device.raw, vk::MemoryPropertyFlags::DEVICE_LOCAL);
+        let raw = &self.device.raw;
+        let local = vk::MemoryPropertyFlags::DEVICE_LOCAL;
         // SAFETY: the callers have checked it against the device's formats and limits.
         let image = self.own("create an image", unsafe { raw.create_image(info, None) }, ash::Device::destroy_image)?;
         // SAFETY: the image was just made.
@@ -157,7 +159,7 @@ impl<'d> Session<'d> {
 
     /// A view that has only some of its image's `usage`.
     pub fn image_view(&self, info: vk::ImageViewCreateInfo, usage: vk::ImageUsageFlags) -> Result<vk::ImageView> {
-        let (mut usage, info) = (vk::ImageViewUsageCreateInfo::default().usage(usage), info);
+        let mut usage = vk::ImageViewUsageCreateInfo::default().usage(usage);
         // SAFETY: the callers view what the image has, in a format of its size that the device has for this usage.
         let created = unsafe { self.device.raw.create_image_view(&info.push_next(&mut usage), None) };
         self.own("create an image view", created, ash::Device::destroy_image_view)
@@ -296,7 +298,8 @@ impl<'d> Session<'d> {
 
     /// Runs commands from `record`, and waits for them.
     pub fn submit(&self, commands: &[vk::CommandBuffer]) -> Result<()> {
-        let (raw, queue) = (&self.device.raw, self.device.queue.lock().unwrap_or_else(PoisonError::into_inner));
+        let raw = &self.device.raw;
+        let queue = self.device.queue.lock().unwrap_or_else(PoisonError::into_inner);
         let submit = vk::SubmitInfo::default().command_buffers(commands);
         // SAFETY: the queue is locked, and the commands use only this session's objects.
         unsafe { raw.queue_submit(*queue, &[submit], vk::Fence::null()).and_then(|()| raw.queue_wait_idle(*queue)) }
@@ -312,6 +315,8 @@ pub struct Staging<'s> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.destructors.take().into_iter().rev().for_each(|destroy| destroy(&self.device.raw));
+        for destroy in self.destructors.take().into_iter().rev() {
+            destroy(&self.device.raw);
+        }
     }
 }

@@ -101,7 +101,8 @@ impl Selection {
 
     /// Its levels, and the bytes that they take together.
     pub fn levels(&self) -> (Vec<PackedLevel>, usize) {
-        let (image, first) = (self.image(), self.first_level());
+        let image = self.image();
+        let first = self.first_level();
         let [width, height, slices] = image.size(word(first)).map(|size| size.bits as u32);
         let extent =
             [width, if self.dimensions > 1 { height } else { 1 }, if self.dimensions > 2 { slices } else { 1 }];
@@ -110,26 +111,31 @@ impl Selection {
         let [across, down] =
             if let TexelStorage::Compressed(format) = self.storage { format.block_shifts() } else { [0; 2] };
         let mut bytes = 0_usize;
-        let level = |level| {
+        let mut levels = Vec::new();
+        for level in 0..=most.min(image.levels()[1].bits as u32 - first) {
             let extent = extent.map(|size| u32::max(size >> level, 1));
             let counts =
                 [extent[0].div_ceil(1 << across), extent[1].div_ceil(1 << down), extent[2] * layers * self.samples()];
             let offset = bytes;
             let size = counts.iter().fold(self.stride(), |size, &count| size.saturating_mul(count as usize));
             bytes = bytes.saturating_add(size).saturating_add(15) & !15;
-            PackedLevel { extent, layers, offset, counts }
-        };
-        let levels = (0..=most.min(image.levels()[1].bits as u32 - first)).map(level).collect();
+            levels.push(PackedLevel { extent, layers, offset, counts });
+        }
         (levels, bytes)
     }
 
     /// Calls `visit` with each element's offset among the selection's bytes, its guest address and its position.
     fn for_each_element(&self, mut visit: impl FnMut(usize, u64, [u32; 2])) {
-        let (image, format, samples) = (self.image(), self.format(), self.samples());
-        let (surface, [across, down]) = (Surface::new(image, format), format.block_shifts());
-        let (in_blocks, stride) = (matches!(self.storage, TexelStorage::Compressed(_)), self.stride());
+        let image = self.image();
+        let format = self.format();
+        let samples = self.samples();
+        let surface = Surface::new(image, format);
+        let [across, down] = format.block_shifts();
+        let in_blocks = matches!(self.storage, TexelStorage::Compressed(_));
+        let stride = self.stride();
         for (index, level) in (self.first_level()..).zip(self.levels().0) {
-            let (place, [columns, rows, slices]) = (surface.level(word(index)), level.counts);
+            let place = surface.level(word(index));
+            let [columns, rows, slices] = level.counts;
             for slice in 0..slices.min(image.size(word(index))[2].bits as u32 * samples) {
                 for row in 0..rows {
                     let y = if in_blocks { row << down } else { row };
@@ -149,8 +155,10 @@ impl Selection {
 
     /// Fills the selection's `bytes`. An element outside guest memory is zero.
     pub fn read(&self, memory: &Memory, bytes: &mut [u8]) {
-        let (format, stride) = (self.format(), self.stride());
-        let (size, texel) = (format.bytes() as usize, Texel::new(format, word(0)));
+        let format = self.format();
+        let stride = self.stride();
+        let size = format.bytes() as usize;
+        let texel = Texel::new(format, word(0));
         self.for_each_element(|offset, address, [x, y]| {
             let mut dwords = [0u32; 4];
             if memory.read(address, &mut bytemuck::bytes_of_mut(&mut dwords)[..size]).is_err() {
@@ -167,7 +175,8 @@ impl Selection {
     /// Writes back the elements that have changed, so that images and buffers which overlap keep each other's stores.
     pub fn write(&self, before: &[u8], after: &[u8], regions: &mut [Region]) {
         let format = self.format();
-        let (size, texel) = (format.bytes() as usize, Texel::new(format, word(0)));
+        let size = format.bytes() as usize;
+        let texel = Texel::new(format, word(0));
         let is_wide = matches!(self.storage, TexelStorage::Wide(_));
         let held = if is_wide { 16 } else { size };
         self.for_each_element(|offset, address, _| {
@@ -183,7 +192,9 @@ impl Selection {
             let place = regions.iter_mut().find_map(|region| {
                 region.bytes.get_mut(usize::try_from(address.checked_sub(region.address)?).ok()?..)?.get_mut(..size)
             });
-            place.into_iter().for_each(|place| place.copy_from_slice(&bytemuck::bytes_of(&dwords)[..size]));
+            if let Some(place) = place {
+                place.copy_from_slice(&bytemuck::bytes_of(&dwords)[..size]);
+            }
         });
     }
 }

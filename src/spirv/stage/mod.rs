@@ -12,8 +12,8 @@ use super::value::{Val, ValKind};
 use super::writer::{Id, ModuleWriter};
 use super::{Feature, Note, SpirvOptions};
 use crate::error::{Error, Result};
-use crate::guest::target::Stage;
-use crate::interface::stage::Interface;
+use crate::guest::target::Launching;
+use crate::interface::stage::{ExecutionModel, Interface};
 use crate::ir::attr::{Axis, Space};
 use crate::ir::stage::{ColorType, DepthChange, Interpolation, StageInput, StageOutput};
 use crate::ir::{Function, Value, Word};
@@ -37,6 +37,7 @@ enum VariableShape {
 
 /// The interface of the shader that is being written.
 pub struct Variables {
+    pub model: ExecutionModel,
     pub interface: Interface,
     declared: RefCell<Vec<(StorageClass, VariableAddress, Id)>>,
     /// The local variable that says whether the pixel has been kept, if it may be killed.
@@ -46,7 +47,8 @@ pub struct Variables {
 impl Variables {
     /// Declares the execution modes.
     pub fn new(writer: &ModuleWriter, function: &Function, options: &SpirvOptions) -> Self {
-        let kills = function.info.stage == Stage::Pixel && !function.info.keeps_every_pixel;
+        let model = ExecutionModel::of(function.info.stage);
+        let kills = model == ExecutionModel::Fragment && !function.info.keeps_every_pixel;
         let mut interface = Interface::of(function);
         interface.outputs.retain(|&output| kills || output != StageOutput::Keep);
         for output in &mut interface.outputs {
@@ -54,12 +56,12 @@ impl Variables {
                 *ty = color_type(options, *target, *ty);
             }
         }
-        let is_pixel = function.info.stage == Stage::Pixel;
-        if is_pixel {
-            declare_modes(writer, &interface);
+        match model {
+            ExecutionModel::Fragment => declare_modes(writer, &interface),
+            ExecutionModel::Compute | ExecutionModel::Vertex => {}
         }
         if interface.writes_memory {
-            allow_stores(writer, function.info.stage);
+            allow_stores(writer, model);
         }
         if function.info.partial_wave {
             writer.note(Note::PartialWave);
@@ -70,13 +72,14 @@ impl Variables {
         if interface.inputs.iter().any(is_parameter) {
             writer.note(Note::Interpolation);
         }
-        Self { interface, declared: RefCell::default(), kept: kills.then(|| writer.local(ValKind::Bool)) }
+        let kept = if kills { Some(writer.local(ValKind::Bool)) } else { None };
+        Self { model, interface, declared: RefCell::default(), kept }
     }
 }
 
 /// Only compute shaders have workgroup memory. With no LDS allocated an access does nothing, and may stay.
 pub fn refuse_lds(function: &Function) -> Result<()> {
-    if function.info.stage == Stage::Compute || function.info.lds_bytes == 0 {
+    if function.info.launching() == Launching::InWorkgroup || function.info.lds_bytes == 0 {
         return Ok(());
     }
     match function.values().find(|&value| function.space(value) == Some(Space::Lds)) {
@@ -85,11 +88,12 @@ pub fn refuse_lds(function: &Function) -> Result<()> {
     }
 }
 
-pub fn allow_stores(writer: &ModuleWriter, stage: Stage) {
-    match stage {
-        Stage::Compute => {}
-        Stage::Vertex => writer.feature(Feature::VertexStores),
-        Stage::Pixel => writer.feature(Feature::FragmentStores),
+/// Asks for the feature that lets this stage write to memory.
+pub fn allow_stores(writer: &ModuleWriter, model: ExecutionModel) {
+    match model {
+        ExecutionModel::Compute => {}
+        ExecutionModel::Vertex => writer.feature(Feature::VertexStores),
+        ExecutionModel::Fragment => writer.feature(Feature::FragmentStores),
     }
 }
 
@@ -106,7 +110,11 @@ fn declare_modes(writer: &ModuleWriter, interface: &Interface) {
         ),
         (writes(StageOutput::Stencil), ExecutionMode::StencilRefReplacingEXT),
     ];
-    modes.into_iter().filter(|(applies, _)| *applies).for_each(|(_, mode)| writer.execution_mode(mode, &[]));
+    for (applies, mode) in modes {
+        if applies {
+            writer.execution_mode(mode, &[]);
+        }
+    }
 }
 
 /// What a target holds: what the embedder says, or else what the export's format does, or else floats.
@@ -133,7 +141,9 @@ fn enable(writer: &ModuleWriter, built_in: BuiltIn) {
         _ => return,
     };
     writer.require(capability, feature);
-    extension.inspect(|extension| writer.extension(extension));
+    if let Some(extension) = extension {
+        writer.extension(extension);
+    }
 }
 
 impl<'w> SpirvEmitter<'w> {
@@ -181,7 +191,7 @@ impl<'w> SpirvEmitter<'w> {
     }
 
     fn is_dual_source(&self) -> bool {
-        self.options.dual_source && self.function.info.stage == Stage::Pixel
+        self.options.dual_source && self.stage.model == ExecutionModel::Fragment
     }
 
     /// A pointer to one scalar of a variable.
@@ -202,11 +212,15 @@ impl<'w> SpirvEmitter<'w> {
         indices: &[u8],
         decoration: Option<Decoration>,
     ) -> Val<'w> {
-        let (writer, scalar) = (self.writer, self.writer.type_of(kind));
-        let is_pixel_integer = kind == ValKind::Uint && self.function.info.stage == Stage::Pixel;
+        let writer = self.writer;
+        let scalar = self.writer.type_of(kind);
+        // Vulkan wants a fragment shader's integer inputs decorated as flat.
+        let is_pixel_integer = kind == ValKind::Uint && self.stage.model == ExecutionModel::Fragment;
         let decoration = decoration.or(is_pixel_integer.then_some(Decoration::Flat));
         let variable = self.variable(StorageClass::Input, place, scalar, shape, |variable| {
-            decoration.into_iter().for_each(|decoration| writer.decorate(variable, decoration, &[]));
+            if let Some(decoration) = decoration {
+                writer.decorate(variable, decoration, &[]);
+            }
         });
         writer.load(kind, self.element(StorageClass::Input, variable, scalar, indices))
     }
@@ -217,9 +231,9 @@ impl<'w> SpirvEmitter<'w> {
 
     /// The lane of the partly filled wave that this invocation is.
     pub(super) fn stage_lane(&self) -> Val<'w> {
-        match self.function.info.stage {
-            Stage::Pixel => self.read_scalar(BuiltIn::SubgroupLocalInvocationId, ValKind::Uint).and(3),
-            _ => self.writer.uint(0),
+        match self.function.info.launching() {
+            Launching::InQuads => self.read_scalar(BuiltIn::SubgroupLocalInvocationId, ValKind::Uint).and(3),
+            Launching::Alone | Launching::InWorkgroup => self.writer.uint(0),
         }
     }
 
@@ -260,8 +274,10 @@ impl<'w> SpirvEmitter<'w> {
                 None,
             ),
             StageInput::FragCoord(component) => {
-                // Using the sample's index is what makes the position the sample's.
-                self.stage.interface.pixel.at_sample.then(|| self.read_scalar(BuiltIn::SampleId, ValKind::Uint));
+                if self.stage.interface.pixel.at_sample {
+                    // A shader that reads `SampleId` runs for each sample, and `FragCoord` is then the sample's.
+                    self.read_scalar(BuiltIn::SampleId, ValKind::Uint);
+                }
                 vector(BuiltIn::FragCoord, 4, component)
             }
             StageInput::Flat { parameter, component } => self.read(
@@ -289,7 +305,8 @@ impl<'w> SpirvEmitter<'w> {
         Ok(())
     }
 
-    /// A variable that is interpolated in only one place is decorated with it. Otherwise each use names its place.
+    /// Reads an interpolated input. If all uses of its variable sample at one point of the pixel, the variable is
+    /// decorated with that point. Otherwise it is left at the centre, and the other uses name their points.
     fn interpolate(&self, input: StageInput, count: u32, component: u8) -> Val<'w> {
         use Interpolation::*;
         let locate = |input| match input {
@@ -304,7 +321,8 @@ impl<'w> SpirvEmitter<'w> {
             }
             _ => None,
         };
-        let (writer, float) = (self.writer, self.writer.type_of(ValKind::Float));
+        let writer = self.writer;
+        let float = self.writer.type_of(ValKind::Float);
         let Some((place, interpolation)) = locate(input) else { return writer.uint(0) };
         let mut uses = self.stage.interface.inputs.iter().filter_map(|&other| locate(other));
         let is_alone = uses.all(|other| other.0 != place || other.1 == interpolation);
@@ -339,7 +357,9 @@ impl<'w> SpirvEmitter<'w> {
 
     pub(super) fn output(&mut self, value: Value) -> Result<()> {
         let [mask, data] = [0, 1].map(|index| self.get(self.function.arg(value, index), 0));
-        let (writer, outputs) = (self.writer, &self.stage.interface.outputs);
+        let writer = self.writer;
+        let outputs = &self.stage.interface.outputs;
+        // An array of distances is as long as the last one that the shader writes. The outputs are sorted.
         let array = |built_in, index: u8, is_kin: fn(&&StageOutput) -> bool| {
             let listed = outputs.iter().rfind(is_kin);
             let last = if let Some(StageOutput::ClipDistance(last) | StageOutput::CullDistance(last)) = listed {
@@ -357,7 +377,9 @@ impl<'w> SpirvEmitter<'w> {
         let scalar = |built_in, ty| (VariableAddress::BuiltIn(built_in), ty, VariableShape::Scalar, None);
         let (place, ty, shape, index) = match StageOutput::from_attr(self.function.attr(value)) {
             StageOutput::Keep => {
-                self.stage.kept.inspect(|&kept| writer.store(kept, writer.load(ValKind::Bool, kept).or(mask)));
+                if let Some(kept) = self.stage.kept {
+                    writer.store(kept, writer.load(ValKind::Bool, kept).or(mask));
+                }
                 return Ok(());
             }
             StageOutput::Stencil if !writer.profile.stencil_export => {

@@ -55,7 +55,8 @@ fn cases() -> Vec<ArithmeticCase> {
 
 /// Bits with an exponent and a fraction near where floats of that layout change their behaviour.
 fn edge_case(random: &mut Rng, layout: FloatLayout) -> u64 {
-    let (bias, fraction_bits) = (u64::from(layout.bias()), layout.fraction_bits);
+    let bias = u64::from(layout.bias());
+    let fraction_bits = layout.fraction_bits;
     let precision = u64::from(fraction_bits);
     let marks = [
         0,
@@ -88,7 +89,8 @@ fn place(ty: Type, index: usize) -> u32 {
 fn function(cases: &[ArithmeticCase], constant: Option<f64>) -> Function {
     let b = Builder::new(Function::new(Info { group_size: [THREADS, 1, 1], narrowed: true, ..Info::default() }, 0));
     b.function_mut().add_block();
-    let (access, offset) = (Access::new(Space::Buffer, 4), b.input(Input::LocalId, 0).shl(2));
+    let access = Access::new(Space::Buffer, 4);
+    let offset = b.input(Input::LocalId, 0).shl(2);
     let rows: Vec<_> =
         (0..OPERANDS).map(|row| b.load(access, b.bool(true), offset.add(4 * THREADS * row))[0]).collect();
     for (number, case) in (0..).zip(cases) {
@@ -153,9 +155,11 @@ fn compare(cases: &[ArithmeticCase], constant: Option<f64>, options: &SpirvOptio
     let mut memory = vec![0; THREADS as usize * (OPERANDS as usize + 2 * CASES_PER_MODULE)];
     let cell = |row: u32, thread: u32| (row * THREADS + thread) as usize;
     for (thread, index) in (0..THREADS).flat_map(|thread| (0..3).map(move |index| (thread, index))) {
-        let (double, row) = (edge_case(&mut random, FloatLayout::F64), place(Type::B64, index));
+        let double = edge_case(&mut random, FloatLayout::F64);
+        let row = place(Type::B64, index);
         memory[cell(index as u32, thread)] = edge_case(&mut random, FloatLayout::F32) as u32;
-        (memory[cell(row, thread)], memory[cell(row + 1, thread)]) = (double as u32, (double >> 32) as u32);
+        memory[cell(row, thread)] = double as u32;
+        memory[cell(row + 1, thread)] = (double >> 32) as u32;
     }
     let mut failures = Vec::new();
     for cases in cases.chunks(CASES_PER_MODULE) {
@@ -317,7 +321,9 @@ fn a_product_for_metal_keeps_its_negative_zero() {
     assert!(!text.contains("OpFMul") && text.contains("Fma") && text.contains(" -0"), "{text}");
     let Some(device) = device() else { return };
     let products: Vec<_> = cases().into_iter().filter(|case| case.op == Op::FMul).collect();
-    compare(&products, None, &exact(Profile { translates_to_metal: true, ..device.profile() }));
+    let mut profile = device.profile();
+    profile.quirks.products_add_zero = true;
+    compare(&products, None, &exact(profile));
 }
 
 #[test]

@@ -51,7 +51,9 @@ fn walk_of(graph: &[Vec<usize>], random: &mut Rng, narrowed: bool) -> Function {
         Info { narrowed, wave: WaveSize::Wave32, group_size: [1; 3], ..Info::default() },
         0,
     ));
-    graph.iter().for_each(|_| b.set_block(b.function_mut().add_block()));
+    for _ in graph {
+        b.function_mut().add_block();
+    }
     for (block, succs) in (0..).zip(graph) {
         b.set_block(Block(block));
         b.exit(Op::Return, 0, &[], &succs.iter().map(|&succ| Block(succ as u32)).collect::<Vec<_>>());
@@ -65,7 +67,8 @@ fn walk_of(graph: &[Vec<usize>], random: &mut Rng, narrowed: bool) -> Function {
         b.set_block(block);
         b.function_mut().blocks[block].insts.clear();
         let crate::ir::Function { blocks, .. } = &b.function().clone();
-        let (preds, succs) = (&blocks[block].preds, &blocks[block].succs);
+        let preds = &blocks[block].preds;
+        let succs = &blocks[block].succs;
         let id = || b.input(Input::GroupId, 0).add(b.input(Input::LocalId, 0));
         let [hash, steps, flag] = match preds[..] {
             [] => [if narrowed { id() } else { b.input(Input::GroupId, 0) }, b.b32(0), b.bool(true)],
@@ -79,7 +82,8 @@ fn walk_of(graph: &[Vec<usize>], random: &mut Rng, narrowed: bool) -> Function {
         let above = (0..random.u32(1..5)).fold(block, |block, _| dominators.idom(block));
         let [old, _, old_flag] = states.get(above.0 as usize).copied().unwrap_or([hash, steps, flag]);
         let hash = hash.add(old_flag.select(old, 7)).xor(flag.to_b32()).add(block.0).mul(0x9e37_79b1);
-        let (hash, steps) = (hash.xor(hash.shr(15)), steps.add(1));
+        let hash = hash.xor(hash.shr(15));
+        let steps = steps.add(1);
         let strays = steps.ult(FUEL).and(hash.bit(8));
         states.push([hash, steps, strays]);
         match succs.len() {
@@ -145,17 +149,21 @@ fn graphs_too_deep_to_nest_are_laid_out_flat() {
         graph[0].push(19);
         graph[0].dedup();
         graph.extend(deep);
-        check_walk(walk_of(&graph, &mut random, true), &exact(device.profile()));
+        let mut profile = device.profile();
+        profile.quirks.deep_nesting_is_wrong = true;
+        check_walk(walk_of(&graph, &mut random, true), &exact(profile));
     }
 }
 
 fn nested_loops(depth: usize) -> Function {
     let mut text = "shader narrowed\n%c = input.b32 [user_data]\n%again = eq.bool %c, 0\njump h0\n".to_owned();
-    (0..depth).for_each(|level| writeln!(text, "h{level}:\njump h{}", level + 1).unwrap());
+    for level in 0..depth {
+        writeln!(text, "h{level}:\njump h{}", level + 1).unwrap();
+    }
     writeln!(text, "h{depth}:\njump l{depth}").unwrap();
-    (1..=depth)
-        .rev()
-        .for_each(|level| writeln!(text, "l{level}:\nbranch %again, h{}, l{}", level - 1, level - 1).unwrap());
+    for level in (1..=depth).rev() {
+        writeln!(text, "l{level}:\nbranch %again, h{}, l{}", level - 1, level - 1).unwrap();
+    }
     parse(&(text + "l0:\nreturn")).unwrap()
 }
 
@@ -165,7 +173,9 @@ fn deep_nesting_needs_no_stack() {
     for level in 0..50_000 {
         writeln!(text, "%c{level} = eq.bool %c, {level}\nbranch %c{level}, i{level}, e{level}\ni{level}:").unwrap();
     }
-    (0..50_000).rev().for_each(|level| writeln!(text, "jump e{level}\ne{level}:").unwrap());
+    for level in (0..50_000).rev() {
+        writeln!(text, "jump e{level}\ne{level}:").unwrap();
+    }
     let functions = [parse(&(text + "return")).unwrap(), nested_loops(500), nested_loops(501)];
     let convert = move || functions.map(|function| emit(function, &SpirvOptions::default()).err());
     let errors = std::thread::Builder::new().stack_size(256 << 10).spawn(convert).unwrap().join().unwrap();

@@ -30,7 +30,9 @@ fn prologue(space: &str) -> String {
     match space {
         "lds" => text += "%own = shl.b32 %id, 4\nstore [lds bytes=16] true, %own, %x, 1, 2, 3\nwave_sync\n",
         "scratch" => {
-            (0..4).for_each(|part| writeln!(text, "store [scratch bytes=16] true, {}, %x, 1, 2, 3", 16 * part).unwrap())
+            for part in 0..4 {
+                writeln!(text, "store [scratch bytes=16] true, {}, %x, 1, 2, 3", 16 * part).unwrap();
+            }
         }
         _ => {}
     }
@@ -56,7 +58,8 @@ fn transfers(space: &str, bytes: u32, stride: u32, form: &str) -> Function {
     writeln!(text, "%place = mul.b32 %id, {stride}\n%later = add.b32 %place, {}", if stride % 4 == 0 { 4 } else { 1 })
         .unwrap();
     text += &(address(space, "%to", "%place") + &address(space, "%from", "%later"));
-    let (ty, sync) = (if bytes > 4 { "tuple" } else { "b32" }, "wave_sync");
+    let ty = if bytes > 4 { "tuple" } else { "b32" };
+    let sync = "wave_sync";
     writeln!(text, "%most = ult.bool %x, 0xe0000000\nstore [{space} bytes={bytes}] %most, %to, {data}\n{sync}")
         .unwrap();
     writeln!(text, "%other = slt.bool 0x90000000, %x\n%v = load.{ty} [{space} bytes={bytes}] %other, %from").unwrap();
@@ -126,7 +129,8 @@ fn every_atomic_in_every_space() {
         text += "%c4 = and.b32 %x, 0xbfffffff\n%d4 = shr.b32 %x, 3\n%c8 = pack.b64 %d4, %c4\n%d8 = pack.b64 %c4, %d4\n";
         let mut names = Vec::new();
         for (index, op) in AtomicOp::NAMES.iter().enumerate().skip(1) {
-            let (ty, [c, d]) = (8 * bytes, if index % 2 == 0 { ["c", "d"] } else { ["d", "c"] });
+            let ty = 8 * bytes;
+            let [c, d] = if index % 2 == 0 { ["c", "d"] } else { ["d", "c"] };
             writeln!(
                 text,
                 "%old{index} = atomic.b{ty} [{space} bytes={bytes} {op}] true, %to, %{c}{bytes}, %{d}{bytes}"
@@ -216,7 +220,8 @@ fn accesses_under_one_mask_share_an_if() {
         store [buffer bytes=4] %m, %from, %z
         store [buffer bytes=4] %m, %at, %y
         %kept = select.b32 %m, %z, %everywhere";
-    let (function, options) = (kernel("narrowed", 64, body, &["%kept", "%after"]), exact(device.profile()));
+    let function = kernel("narrowed", 64, body, &["%kept", "%after"]);
+    let options = exact(device.profile());
     check(&function, &options, &region(&random_dwords(320)));
     assert_eq!(text(&emit(function, &exact(Profile::DESKTOP)).unwrap()).matches("OpSelectionMerge").count(), 1);
 }

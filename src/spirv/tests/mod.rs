@@ -5,6 +5,7 @@ mod graphs;
 mod lanes;
 mod memory;
 mod module;
+mod quirks;
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -117,13 +118,16 @@ fn interpreted(function: &Function, groups: u32, regions: &[Region]) -> Vec<u32>
     function.rewrite(is_bound, |site| {
         let mut args: Vec<_> = site.args().iter().map(|arg| arg.value).collect();
         args[1] = site.arg(1).pack(0).add(site.b64(BASE)).value;
-        let (op, attr) = (site.op(), Access { space: Space::Global, ..Access::from_attr(site.attr()) }.attr());
+        let op = site.op();
+        let attr = Access { space: Space::Global, ..Access::from_attr(site.attr()) }.attr();
         site.builder.function_mut().redefine(site.value, op, attr, &args);
         None
     });
     let mut regions = regions.to_vec();
     let mut memory = Memory::new();
-    regions.iter_mut().for_each(|region| memory.map(region.address, &mut region.bytes).unwrap());
+    for region in &mut regions {
+        memory.map(region.address, &mut region.bytes).unwrap();
+    }
     let launch = Launch::new(&(0..32).map(user_data).collect::<Vec<_>>(), 0);
     Interpreter::new(&function).dispatch(&launch, [groups, 1, 1], &mut memory).unwrap();
     dwords(&regions)

@@ -10,7 +10,10 @@ fn words_past_the_push_constants_go_in_a_buffer() {
     let body =
         "%a = input.b32 [user_data index=9]\n%b = input.b32 [user_data index=2]\n%c = input.b32 [user_data index=31]";
     let function = kernel("narrowed", 4, body, &["%a", "%b", "%c"]);
-    let (descriptor_set, first_binding, push_constant_offset, push_constant_bytes) = (2, 5, 16, 8);
+    let descriptor_set = 2;
+    let first_binding = 5;
+    let push_constant_offset = 16;
+    let push_constant_bytes = 8;
     let options = SpirvOptions {
         descriptor_set,
         first_binding,

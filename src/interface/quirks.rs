@@ -1,0 +1,77 @@
+//! Faults of particular drivers, which modules for those drivers work around. `docs/spirv.md` lists them.
+//!
+//! A quirk is no feature: it comes with the driver, and an embedder cannot choose it.
+//! What Vulkan lets any driver do is not a quirk, and every module allows for it.
+
+use serde::{Deserialize, Serialize};
+
+/// One flag for each fault.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Quirks {
+    /// A control barrier of a subgroup counts as one of the whole workgroup. The driver's lanes always run in step, so
+    /// a memory barrier takes its place.
+    pub subgroup_barriers_span_workgroup: bool,
+    /// With more than 8 lanes, a cast from two dwords to 64 bits overruns the driver's stack. The driver also makes
+    /// such casts itself, of bit logic on 64 bits. Modules join the dwords by arithmetic, and do that logic on pairs.
+    pub wide_pair_casts_crash: bool,
+    /// Where a subgroup's floats do not fit in one register, rounding to an integer takes ties away from zero, and
+    /// treats an f64 as if it had 24 bits. Modules round those with integer ops.
+    pub wide_rounding_is_wrong: bool,
+    /// A short branch runs even if no lane takes it, and a load from a uniform device address there is not masked, so
+    /// it can crash. A branch that holds another is skipped, so modules nest a second one in the first.
+    pub runs_untaken_branches: bool,
+    /// A quotient with a constant zero on either side is folded to zero, even when infinities and NaNs are to be
+    /// preserved. Modules compute such a quotient with integer ops.
+    pub folds_quotients_with_zero: bool,
+    /// A minimum or maximum gives +0 where a constant -0 should win over a number that is not zero. Modules use the
+    /// op's definition for such a constant.
+    pub extremes_lose_negative_zero: bool,
+    /// Constructs that nest more than 80 deep give wrong results. Modules lay such a graph out flat.
+    pub deep_nesting_is_wrong: bool,
+    /// A product that may not be contracted becomes `fma(a, b, 0)`, which turns -0 into +0. SPIRV-Cross does that on
+    /// the way to Metal. Modules ask for `fma(a, b, -0)` themselves.
+    pub products_add_zero: bool,
+}
+
+impl Quirks {
+    pub const NONE: Self = Self {
+        subgroup_barriers_span_workgroup: false,
+        wide_pair_casts_crash: false,
+        wide_rounding_is_wrong: false,
+        runs_untaken_branches: false,
+        folds_quotients_with_zero: false,
+        extremes_lose_negative_zero: false,
+        deep_nesting_is_wrong: false,
+        products_add_zero: false,
+    };
+
+    pub const LAVAPIPE: Self = Self {
+        subgroup_barriers_span_workgroup: true,
+        wide_pair_casts_crash: true,
+        wide_rounding_is_wrong: true,
+        runs_untaken_branches: true,
+        folds_quotients_with_zero: true,
+        extremes_lose_negative_zero: true,
+        deep_nesting_is_wrong: true,
+        ..Self::NONE
+    };
+
+    pub const MOLTENVK: Self = Self { products_add_zero: true, ..Self::NONE };
+
+    /// The quirks that either has.
+    #[cfg(feature = "vulkan")]
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            subgroup_barriers_span_workgroup: self.subgroup_barriers_span_workgroup
+                || other.subgroup_barriers_span_workgroup,
+            wide_pair_casts_crash: self.wide_pair_casts_crash || other.wide_pair_casts_crash,
+            wide_rounding_is_wrong: self.wide_rounding_is_wrong || other.wide_rounding_is_wrong,
+            runs_untaken_branches: self.runs_untaken_branches || other.runs_untaken_branches,
+            folds_quotients_with_zero: self.folds_quotients_with_zero || other.folds_quotients_with_zero,
+            extremes_lose_negative_zero: self.extremes_lose_negative_zero || other.extremes_lose_negative_zero,
+            deep_nesting_is_wrong: self.deep_nesting_is_wrong || other.deep_nesting_is_wrong,
+            products_add_zero: self.products_add_zero || other.products_add_zero,
+        }
+    }
+}

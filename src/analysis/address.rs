@@ -10,8 +10,7 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::known_bits::Bits;
-use super::{KnownBits, Uniformity};
+use super::{Bounds, KnownBits, Uniformity};
 use crate::ir::{Block, Class, Function, Op, Type, Value};
 
 /// How many instructions of one address are taken apart, and how deep two terms are compared.
@@ -87,7 +86,8 @@ impl<'f> Addresses<'f> {
         self.sum_of(address)
     }
 
-    /// Like `sum`, for an offset in a storage buffer. No buffer reaches the last dword, so it need not hold there.
+    /// Like `sum`, for an offset in a storage buffer. An addition that saturates is taken for a plain one: where the two
+    /// differ, the offset is in the last dword below 4 GiB, which no buffer reaches.
     pub fn buffer_sum(&mut self, address: Value) -> Sum {
         let is_rounding = |&[_, mask]: &[Value; 2]| matches!(self.function.bits(mask), Some(0xffff_fffc..));
         self.buffer_offset =
@@ -102,13 +102,14 @@ impl<'f> Addresses<'f> {
 
     /// The least and the greatest that the term's low dword can be.
     pub fn bounds(&self, term: Term) -> [u32; 2] {
-        let Bits { min, max } = self.known_bits(term.value);
-        if term.counts_steps { [0, u32::MAX] } else { [min as u32, max as u32] }
+        let Bounds { set, possible, .. } = self.known_bits(term.value);
+        if term.counts_steps { [0, u32::MAX] } else { [set as u32, possible as u32] }
     }
 
     /// How many low bits of a multiple of the term are zero.
     pub fn zeros(&self, term: Term, factor: u32) -> u32 {
-        factor.trailing_zeros() + self.bounds(term)[1].trailing_zeros()
+        let of_term = if term.counts_steps { 0 } else { self.known_bits(term.value).zeros().min(32) };
+        factor.trailing_zeros() + of_term
     }
 
     /// How many low bits of the sum are those of its offset.
@@ -116,7 +117,7 @@ impl<'f> Addresses<'f> {
         sum.terms.iter().map(|&(term, factor)| self.zeros(term, factor)).fold(sum.bits, u32::min)
     }
 
-    fn known_bits(&self, value: Value) -> Bits {
+    fn known_bits(&self, value: Value) -> Bounds {
         self.known.get_or_init(|| KnownBits::new(self.function)).of(self.function, value)
     }
 
@@ -153,7 +154,7 @@ impl<'f> Addresses<'f> {
                 self.add(sum, b, if op == Op::Sub { factor.wrapping_neg() } else { factor });
             }
             // Where no bit is set in both, nothing carries.
-            (Op::Or, &[a, b]) if self.known_bits(a).max & self.known_bits(b).max == 0 => {
+            (Op::Or, &[a, b]) if self.known_bits(a).possible & self.known_bits(b).possible == 0 => {
                 self.add(sum, a, factor);
                 self.add(sum, b, factor);
             }
@@ -170,6 +171,7 @@ impl<'f> Addresses<'f> {
 
     /// A mask may cut off high bits, which lowers the modulus, and low bits that only the offset has.
     fn add_masked(&mut self, sum: &mut Sum, value: Value, mask: u32, factor: u32) -> Option<()> {
+        // The mask must be one run of ones, from bit `low` to just below bit `high`.
         let (low, high) = (mask.trailing_zeros(), 32 - mask.leading_zeros());
         if high < LEAST_MODULUS_BITS || mask.count_ones() != high - low {
             return None;
@@ -210,17 +212,22 @@ impl<'f> Addresses<'f> {
         let header = function.block(phi);
         let back = function.blocks[header].preds.iter().position(|&pred| pred >= header)?;
         let [a, b] = function.matches(function.arg(phi, back), Op::Add)?;
-        let step = if a == phi { b } else { (b == phi).then_some(a)? };
+        let step = match (a == phi, b == phi) {
+            (true, _) => b,
+            (_, true) => a,
+            _ => return None,
+        };
         // A uniform phi is a better term as it is, since its bounds may be known.
         if !self.uniformity.is_uniform(step) || self.uniformity.is_uniform(phi) {
             return None;
         }
         self.add(sum, function.arg(phi, 1 - back), factor);
-        let unit = factor.unbounded_shl(self.known_bits(step).max.trailing_zeros());
+        let unit = factor.unbounded_shl(self.known_bits(step).zeros());
         sum.add(Term { value: phi, counts_steps: true, latest_source: header }, unit);
         Some(())
     }
 
+    /// The term that stands for `value`, and for every other value that is computed alike, as far as `depth` shows.
     fn term(&mut self, value: Value, depth: u32) -> Term {
         if let Some(&term) = self.terms.get(&value) {
             return term;

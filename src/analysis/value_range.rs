@@ -3,127 +3,150 @@
 
 use smallvec::SmallVec;
 
-use crate::ir::attr::{Access, Input};
-use crate::ir::{Function, Op, Value};
+use super::Bounds;
+use crate::ir::{Function, Op, Type, Value};
 
 /// The most instructions that one question looks at.
 const MAX_STEPS: u32 = 48;
 
 /// A power of two, at most `wanted`, that divides `value`.
 pub fn alignment(function: &Function, value: Value, wanted: u32) -> u32 {
-    1 << Search::new(function).zeros(value, wanted.ilog2())
+    let enough = wanted.ilog2();
+    1 << BoundsQuery::new(function, Some(enough)).bounds(value).zeros().min(enough)
 }
 
 /// A number that a b32 does not exceed.
 pub fn maximum(function: &Function, value: Value) -> u32 {
-    Search::new(function).maximum(value)
+    BoundsQuery::new(function, None).bounds(value).max as u32
 }
 
-/// The greatest value of an `input`, if it has one.
-pub fn input_maximum(function: &Function, attr: u32) -> Option<u32> {
-    let info = &function.info;
-    let [x, y, _] = info.group_size;
-    match Input::from_attr(attr) {
-        (Input::LaneId, _) => Some(info.wave.lanes() - 1),
-        (Input::WaveIndex, _) => Some(info.waves() - 1),
-        (Input::LocalId, 0) => Some(x - 1),
-        (Input::LocalId, 1) => Some(y - 1),
-        (Input::LocalId, _) => Some((info.waves() * info.wave.lanes() - 1) / (x * y)),
-        _ => None,
-    }
-}
-
-struct Search<'f> {
+struct BoundsQuery<'f> {
     function: &'f Function,
     steps: u32,
-    /// The phis on the way here. By induction, each may be taken to be aligned.
-    phis: SmallVec<[Value; 4]>,
+    /// If the question is about alignment, the number of clear low bits that would answer it.
+    enough_zeros: Option<u32>,
+    /// One for each phi on the way here.
+    hypotheses: SmallVec<[Hypothesis; 4]>,
 }
 
-impl<'f> Search<'f> {
-    fn new(function: &'f Function) -> Self {
-        Self { function, steps: MAX_STEPS, phis: SmallVec::new() }
+/// That the earlier values of a phi had so many clear low bits.
+struct Hypothesis {
+    phi: Value,
+    zeros: u32,
+    is_used: bool,
+}
+
+impl<'f> BoundsQuery<'f> {
+    fn new(function: &'f Function, enough_zeros: Option<u32>) -> Self {
+        Self { function, steps: MAX_STEPS, enough_zeros, hypotheses: SmallVec::new() }
     }
 
-    fn step(&mut self) -> bool {
-        self.steps = self.steps.saturating_sub(1);
-        self.steps > 0
+    /// What is known of a value without looking at how it is computed.
+    #[inline]
+    fn at_a_glance(&self, value: Value) -> Bounds {
+        self.function.bits(value).map_or(Bounds::any(self.function.ty(value)), Bounds::exactly)
     }
 
-    /// How many low bits are zero, as far as `enough`.
-    fn zeros(&mut self, value: Value, enough: u32) -> u32 {
+    #[inline]
+    fn bounds(&mut self, value: Value) -> Bounds {
+        let value = self.function.resolve(value);
+        // A select's condition is seldom decided, and would use up the steps.
+        if self.function.op(value) == Op::Const || self.function.ty(value) == Type::Bool {
+            return self.at_a_glance(value);
+        }
+        self.instruction(value)
+    }
+
+    fn instruction(&mut self, value: Value) -> Bounds {
         let function = self.function;
-        let value = function.resolve(value);
-        if let Some(bits) = function.bits(value) {
-            return bits.trailing_zeros().min(enough);
+        let (op, ty, args) = (function.op(value), function.ty(value), function.args(value));
+        if let Some(hypothesis) = self.hypotheses.iter_mut().find(|hypothesis| hypothesis.phi == value) {
+            hypothesis.is_used = true;
+            return Bounds::aligned(ty, hypothesis.zeros);
         }
-        // No op that is followed here loses zeros, so a phi keeps those that it starts with and is stepped by.
-        if enough == 0 || self.phis.contains(&value) {
-            return enough;
+        if self.steps == 0 {
+            return Bounds::any(ty);
         }
-        match (function.op(value), function.args(value)) {
-            _ if !self.step() => 0,
-            (Op::Add | Op::Sub | Op::Or | Op::Xor | Op::UMin | Op::UMax | Op::SMin | Op::SMax, args)
-            | (Op::Select, [_, args @ ..]) => self.fewest_zeros(args, enough),
-            (Op::And, &[left, right]) => match self.zeros(right, enough) {
-                zeros if zeros == enough => zeros,
-                zeros => zeros.max(self.zeros(left, enough)),
-            },
-            (Op::Mul, &[left, right]) => {
-                let zeros = self.zeros(right, enough);
-                zeros + self.zeros(left, enough - zeros)
-            }
-            (Op::Shl, &[shifted, count]) => {
-                let count = function.bits(count).unwrap_or_default() as u32 % function.ty(value).bits();
-                count.min(enough) + self.zeros(shifted, enough.saturating_sub(count))
-            }
-            (Op::Pack | Op::Lo, &[low, ..]) => self.zeros(low, enough),
-            (Op::Phi, args) if args.len() <= MAX_STEPS as usize => {
-                self.phis.push(value);
-                let zeros = self.fewest_zeros(args, enough);
-                self.phis.pop();
-                zeros
-            }
-            _ => 0,
+        self.steps -= 1;
+        if op == Op::Phi {
+            return self.phi(value);
         }
+        if !op.is_arithmetic() {
+            return Bounds::of_source(function, value);
+        }
+        let first_ty = function.ty(args[0]);
+        if let Some(enough) = self.enough_zeros {
+            // A constant mask, factor or shift count often settles the alignment, whatever the other operand is.
+            let bounds = Bounds::of_op(op, ty, first_ty, |index| self.at_a_glance(args[index]));
+            if bounds.zeros() >= enough {
+                return bounds;
+            }
+        } else if op == Op::Sub
+            && let Some(divisor) = self.divisor_of_remainder(args[0], args[1])
+        {
+            return Bounds::up_to(divisor - 1);
+        }
+        Bounds::of_op(op, ty, first_ty, |index| self.bounds(args[index]))
     }
 
-    fn fewest_zeros(&mut self, values: &[Value], enough: u32) -> u32 {
-        // A constant comes last, and may spare looking at the rest.
-        values.iter().rev().fold(enough, |fewest, &value| self.zeros(value, fewest))
-    }
-
-    fn maximum(&mut self, value: Value) -> u32 {
-        let function = self.function;
-        if let Some(known) = function.bits(value) {
-            return known as u32;
+    /// Proves an alignment by induction: if the phi's operands are aligned whenever its earlier values were, then it
+    /// always is. A maximum cannot be guessed like that, so none is looked for.
+    fn phi(&mut self, phi: Value) -> Bounds {
+        let (ty, args) = (self.function.ty(phi), self.function.args(phi));
+        let can_prove = (1..=MAX_STEPS as usize).contains(&args.len());
+        let mut zeros = self.enough_zeros.filter(|_| can_prove).unwrap_or(0);
+        while zeros > 0 {
+            self.hypotheses.push(Hypothesis { phi, zeros, is_used: false });
+            let mut found = zeros;
+            for &arg in args {
+                if found > 0 {
+                    found = found.min(self.bounds(arg).zeros());
+                }
+            }
+            let was_used = self.hypotheses.pop().is_some_and(|hypothesis| hypothesis.is_used);
+            if found == zeros || !was_used {
+                return Bounds::aligned(ty, found);
+            }
+            // What was found rests on a hypothesis that failed, so it has to be proved in turn.
+            zeros = found;
         }
-        let count = |count| function.bits(count).map(|count| count as u32 % 32);
-        let bound = match (function.op(value), function.args(value)) {
-            _ if !self.step() => None,
-            (Op::Input, _) => input_maximum(function, function.attr(value)),
-            (Op::Load, _) => 1u32.checked_shl(8 * Access::from_attr(function.attr(value)).bytes).map(|limit| limit - 1),
-            (Op::And | Op::UMin, &[a, b]) => Some(self.maximum(b).min(self.maximum(a))),
-            (Op::Select, &[_, a, b]) => Some(self.maximum(b).max(self.maximum(a))),
-            (Op::Add | Op::Or | Op::Xor, &[a, b]) => self.maximum(b).checked_add(self.maximum(a)),
-            (Op::Sub, &[a, b]) => self.divisor_of_remainder(a, b).map(|divisor| divisor - 1),
-            (Op::Mul, &[a, b]) => self.maximum(b).checked_mul(self.maximum(a)),
-            (Op::Shl, &[a, by]) => count(by).and_then(|by| self.maximum(a).checked_mul(1 << by)),
-            (Op::Shr, &[a, by]) => Some(self.maximum(a) >> count(by).unwrap_or(0)),
-            _ => None,
-        };
-        bound.unwrap_or(u32::MAX)
+        Bounds::any(ty)
     }
 
     /// `d`, if `dividend - multiple` is `dividend % d`. Compilers divide by a constant as `x * factor >> shift`. That is
     /// exact if `factor * d` is at least `1 << shift`, by so little that the excess times any `x` stays below that.
-    fn divisor_of_remainder(&mut self, dividend: Value, multiple: Value) -> Option<u32> {
+    fn divisor_of_remainder(&mut self, dividend: Value, multiple: Value) -> Option<u64> {
         let function = self.function;
         let [quotient, divisor] = function.matches(multiple, Op::Mul)?;
         let [high, shift] = function.matches(quotient, Op::Shr).unwrap_or([quotient, Function::ZERO]);
         let [_, factor] = function.matches(high, Op::MulHiU).filter(|&[number, _]| number == dividend)?;
-        let (divisor, unit) = (function.bits(divisor)?, 1u128 << (32 + function.bits(shift)? % 32));
+        let divisor = function.bits(divisor)?;
+        let unit = 1u128 << (32 + function.bits(shift)? % 32);
         let excess = u128::from(function.bits(factor)? * divisor).checked_sub(unit)?;
-        (excess * u128::from(self.maximum(dividend)) < unit).then_some(divisor as u32)
+        (excess * u128::from(self.bounds(dividend).max) < unit).then_some(divisor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::parse::parse;
+
+    /// The alignment of a phi that starts at `start`, and is then `%next`.
+    fn alignment_of_counter(start: u32, next: &str) -> u32 {
+        let text = format!(
+            "%u = input.b32 [user_data] \n jump head \n head: \n %i = phi.b32 {start}, %next \n %next = {next} \n \
+             %c = ult.bool %next, %u \n branch %c, again, end \n again: \n jump head \n end: \n return"
+        );
+        let function = parse(&text).unwrap();
+        alignment(&function, function.values().find(|&value| function.op(value) == Op::Phi).unwrap(), 16)
+    }
+
+    #[test]
+    fn a_counter_is_only_as_aligned_as_induction_proves() {
+        assert_eq!(alignment_of_counter(32, "add.b32 %i, 48"), 16);
+        assert_eq!(alignment_of_counter(32, "add.b32 %i, 12"), 4);
+        assert_eq!(alignment_of_counter(2, "add.b32 %i, 16"), 2);
+        assert_eq!(alignment_of_counter(32, "shr.b32 %i, 1"), 1);
     }
 }

@@ -5,10 +5,11 @@ use std::cell::{Cell, Ref, RefCell, RefMut};
 use smallvec::SmallVec;
 
 use super::attr::{Access, Input};
-use super::{Block, Function, Known, Op, Type, Value, Word, eval};
+use super::{Block, Folded, Function, Known, Op, Type, Value, Word, eval};
 use crate::limits;
 
-/// Owns a function while code is added to it. It folds immediates and halves of a `pack`, and nothing else.
+/// Owns a function while code is added to it. It folds immediates, logic on bools, decided selects and halves of a
+/// `pack`. Other logic on integers stays as it is, since `mask_bits` needs the two halves of a mask to look alike.
 pub struct Builder {
     function: RefCell<Function>,
     block: Cell<Block>,
@@ -77,12 +78,26 @@ impl Builder {
     /// Appends any instruction.
     pub fn push(&self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Sym<'_> {
         let mut function = self.function.borrow_mut();
+        if (ty == Type::Bool || op == Op::Select && function.op(args[0]) == Op::Const)
+            && let Some(folded) = function.fold_logic(op, args)
+        {
+            drop(function);
+            return self.build_folded(ty, folded);
+        }
         if let Some(value) = fold(&mut function, op, ty, attr, args) {
             return self.sym(value);
         }
         let value = function.create(op, ty, attr, args, self.block.get(), self.pc.get());
         function.blocks[self.block.get()].insts.push(value);
         self.sym(value)
+    }
+
+    fn build_folded(&self, ty: Type, folded: Folded<Value>) -> Sym<'_> {
+        match folded {
+            Folded::Filled(truth) => self.sym(Function::ZERO).constant(ty, ty.fill(truth)),
+            Folded::Same(value) => self.sym(value),
+            Folded::Not(value) => self.sym(value).not(),
+        }
     }
 
     pub fn input(&self, input: Input, index: u32) -> Sym<'_> {
@@ -105,15 +120,15 @@ impl Builder {
     /// Ends the current block. The caller adds phi operands for the new edges.
     pub fn exit(&self, op: Op, attr: u32, args: &[Value], succs: &[Block]) {
         self.push(op, Type::Void, attr, args);
-        succs.iter().for_each(|&succ| self.function.borrow_mut().add_edge(self.block.get(), succ));
+        for &succ in succs {
+            self.function.borrow_mut().add_edge(self.block.get(), succ);
+        }
     }
 }
 
 #[inline]
 fn fold(function: &mut Function, op: Op, ty: Type, attr: u32, args: &[Value]) -> Option<Value> {
     match (op, args) {
-        (Op::Select, &[Function::TRUE, chosen, _] | &[Function::FALSE, _, chosen]) => return Some(chosen),
-        (Op::And, &[Function::TRUE, other] | &[other, Function::TRUE]) => return Some(other),
         (Op::Lo | Op::Hi, &[whole]) if function.op(whole) == Op::Pack => {
             return Some(function.arg(whole, usize::from(op == Op::Hi)));
         }
@@ -130,6 +145,17 @@ fn fold(function: &mut Function, op: Op, ty: Type, attr: u32, args: &[Value]) ->
 }
 
 impl Function {
+    /// Whether the ops that compute a float show that it is no signaling NaN.
+    pub fn is_quiet_float(&self, mut value: Value) -> bool {
+        // An operand's modifiers are an `fabs` and an `fneg`, and `simplify` leaves no longer chain.
+        for _ in 0..2 {
+            if self.op(value).changes_only_sign() {
+                value = self.arg(value, 0);
+            }
+        }
+        self.op(value).gives_quiet_float()
+    }
+
     /// The result of an arithmetic op whose operands are all immediates.
     #[inline]
     pub fn fold_immediates(&mut self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Option<Value> {
@@ -212,6 +238,12 @@ impl<'b> Sym<'b> {
 
     pub fn args(self) -> SmallVec<[Self; 4]> {
         self.builder.function().args(self.value).iter().map(|&arg| self.builder.sym(arg)).collect()
+    }
+
+    /// Like `or`, but folded for integers too.
+    pub fn folded_or(self, other: Self) -> Self {
+        let folded = self.builder.function().fold_logic(Op::Or, &[self.value, other.value]);
+        folded.map_or_else(|| self.or(other), |folded| self.builder.build_folded(self.ty(), folded))
     }
 
     pub fn extract(self, index: u32) -> Self {

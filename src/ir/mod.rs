@@ -9,6 +9,7 @@ pub mod expand;
 mod function;
 mod graph;
 pub mod image;
+mod logic;
 mod op;
 #[cfg(test)]
 pub mod parse;
@@ -23,5 +24,6 @@ mod word;
 pub use builder::{Builder, Sym};
 pub use dominators::Dominators;
 pub use function::{Block, Edition, Function, Info, Value, ValueKind};
+pub use logic::{Folded, fold_logic};
 pub use op::{Class, Op, OpSet, Type};
 pub use word::{Arg, Known, Word};

@@ -21,6 +21,16 @@ impl Type {
         ["void", "bool", "b32", "b64", "tuple"][self as usize]
     }
 
+    /// The type of number that a letter of a signature always stands for.
+    pub fn of_letter(letter: u8) -> Option<Self> {
+        match letter {
+            b'm' => Some(Self::Bool),
+            b'w' => Some(Self::B32),
+            b'd' => Some(Self::B64),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn bits(self) -> u32 {
         [0, 1, 32, 64, 0][self as usize]
@@ -262,6 +272,37 @@ impl Op {
         matches!(self, And | Or | Xor | Add | Mul | MulHiU | MulHiS | SMin | SMax | UMin | UMax | Eq | Carry)
             || matches!(self, FAdd | FMul | Fma | FEq | FLg | FOrd | FMin | FMax | FMulLegacy | FmaOdd)
     }
+
+    /// Whether its result, read as a float of the result's width, is never a signaling NaN, whatever its operands are.
+    #[inline]
+    pub fn gives_quiet_float(self) -> bool {
+        use Op::*;
+        matches!(self, FAdd | FSub | FMul | Fma | FDiv | FSqrt | FIntegral | FRcp | FRsq | FSaturate)
+            || matches!(self, SToF | UToF | FWiden | FNarrow | HalfToF)
+    }
+
+    /// Whether it changes no bit of a float but the sign, so that a NaN stays of its kind.
+    #[inline]
+    pub fn changes_only_sign(self) -> bool {
+        matches!(self, Op::FNeg | Op::FAbs)
+    }
+
+    /// The types of the operands and of the result, for each way to use an arithmetic op.
+    #[cfg(test)]
+    pub fn typings(self) -> Vec<(Vec<Type>, Type)> {
+        let mut typings = Vec::new();
+        for shared in [Type::Bool, Type::B32, Type::B64] {
+            let letters = self.info().signature.bytes().filter(|&letter| letter != b'>');
+            let ty = |letter| Type::of_letter(letter).or((letter == b'T' || shared != Type::Bool).then_some(shared));
+            if let Some(types) = letters.map(ty).collect::<Option<Vec<Type>>>()
+                && let Some((&result, operands)) = types.split_last()
+            {
+                typings.push((operands.to_vec(), result));
+            }
+        }
+        typings.dedup();
+        typings
+    }
 }
 
 /// A set of ops.
@@ -272,7 +313,8 @@ const _: () = assert!(Op::ALL.len() <= 128);
 
 impl OpSet {
     pub const fn of(ops: &[Op]) -> Self {
-        let (mut set, mut index) = (Self([0; 2]), 0);
+        let mut set = Self([0; 2]);
+        let mut index = 0;
         while index < ops.len() {
             set.insert(ops[index]);
             index += 1;
@@ -282,7 +324,8 @@ impl OpSet {
 
     /// The ops that read other lanes.
     pub const ACROSS_LANES: Self = {
-        let (mut set, mut index) = (Self([0; 2]), 0);
+        let mut set = Self([0; 2]);
+        let mut index = 0;
         while index < Op::ALL.len() {
             if matches!(TABLE[index].class, Class::Quad | Class::Wave) {
                 set.insert(Op::ALL[index]);
@@ -319,5 +362,35 @@ impl OpSet {
     #[inline]
     pub fn is_within(self, other: Self) -> bool {
         self.0[0] & !other.0[0] | self.0[1] & !other.0[1] == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::attr::{Float, Round};
+    use crate::ir::{Known, Word};
+
+    #[test]
+    fn an_op_that_gives_quiet_floats_passes_no_signaling_nan_on() {
+        // Signaling NaNs, of which the first is one as an f16 too, and then 1, 0 and infinity.
+        let samples = |ty| match ty {
+            Type::B64 => [0x7ff0_0000_0000_0001, 0xfff4 << 48, 0x3ff << 52, 0, 0x7ff << 52],
+            _ => [0x7f80_7c01, 0xffa0_0000, 0x3f80_0000, 0, 0x7f80_0000],
+        };
+        let modes = [Float::IEEE, Float::FLUSH, Float { round: Round::Up, flush: false }];
+        for &op in Op::ALL.iter().filter(|op| op.gives_quiet_float()) {
+            for (types, ty) in op.typings() {
+                for choice in 0..5usize.pow(types.len() as u32) {
+                    let pick = |(place, &ty)| Known::new(ty, samples(ty)[choice / 5usize.pow(place) % 5]);
+                    let args: Vec<Known> = (0..).zip(&types).map(pick).collect();
+                    for mode in modes {
+                        let result = Known::emit(op, ty, mode.attr(), &args);
+                        let signals = result.convert(Op::FIsSignaling, Type::Bool, Float::IEEE);
+                        assert_eq!(signals.bits, 0, "{op:?} of {args:x?}");
+                    }
+                }
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ use rspirv::spirv::{GlslStd450Op as Glsl, Op as Spv};
 
 use super::value::{Val, ValKind};
 use super::writer::ModuleWriter;
-use crate::ir::{Op, Type, Word, expand};
+use crate::ir::{Folded, Op, Type, Word, expand, fold_logic};
 
 impl ModuleWriter {
     /// Any arithmetic op, on operands that are not all constants.
@@ -19,7 +19,7 @@ impl ModuleWriter {
         let glsl = |op| self.glsl(op, kind, &[id(a), id(b)]);
         match op {
             Op::Select => self.select(a, b, args[2]),
-            Op::And | Op::Or | Op::Xor | Op::Not if kind == ValKind::Bool => self.logic(op, a, b),
+            Op::And | Op::Or | Op::Xor | Op::Not if kind == ValKind::Bool => self.logic(op, args),
             Op::Add | Op::Sub | Op::Shl | Op::Shr | Op::Sar | Op::Eq | Op::SLt | Op::ULt if kind == ValKind::Pair => {
                 expand::split_b64(op, args)
             }
@@ -80,15 +80,17 @@ impl ModuleWriter {
         self.op(Spv::Select, kind, &[condition.id(), a.cast(kind).id(), b.cast(kind).id()])
     }
 
-    fn logic<'w>(&'w self, op: Op, a: Val<'w>, b: Val<'w>) -> Val<'w> {
-        let (a, b) = if a.is_constant() { (b, a) } else { (a, b) };
-        match (op, b.bits()) {
-            (Op::Not, _) | (Op::Xor, Some(1)) => self.op(Spv::LogicalNot, ValKind::Bool, &[a.id()]),
-            (Op::And, Some(0)) | (Op::Or, Some(1)) => b,
-            (_, Some(_)) => a,
-            (Op::And, None) => self.op(Spv::LogicalAnd, ValKind::Bool, &[a.id(), b.id()]),
-            (Op::Or, None) => self.op(Spv::LogicalOr, ValKind::Bool, &[a.id(), b.id()]),
-            (_, None) => self.op(Spv::LogicalNotEqual, ValKind::Bool, &[a.id(), b.id()]),
+    fn logic<'w>(&'w self, op: Op, args: &[Val<'w>]) -> Val<'w> {
+        // The operands are named by their positions.
+        let filled = |index: usize| args[index].bits().map(|bits| bits != 0);
+        match (fold_logic(op, &[0, 1][..args.len()], filled, |_| None), op) {
+            (Some(Folded::Filled(truth)), _) => self.bool(truth),
+            (Some(Folded::Same(index)), _) => args[index],
+            (Some(Folded::Not(index)), _) => args[index].not(),
+            (None, Op::Not) => self.op(Spv::LogicalNot, ValKind::Bool, &[args[0].id()]),
+            (None, Op::And) => self.op(Spv::LogicalAnd, ValKind::Bool, &[args[0].id(), args[1].id()]),
+            (None, Op::Or) => self.op(Spv::LogicalOr, ValKind::Bool, &[args[0].id(), args[1].id()]),
+            (None, _) => self.op(Spv::LogicalNotEqual, ValKind::Bool, &[args[0].id(), args[1].id()]),
         }
     }
 }

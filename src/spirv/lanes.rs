@@ -11,14 +11,12 @@ use super::emitter::{SpirvEmitter, Vals};
 use super::interface::ModuleInterface;
 use super::value::{Val, ValKind};
 use super::{Feature, Note, RuntimeWord};
+use crate::analysis::lane_pattern;
 use crate::error::{Error, Result};
-use crate::guest::target::Stage;
 use crate::interface::profile::Profile;
+use crate::interface::stage::ExecutionModel;
 use crate::ir::attr::Input;
-use crate::ir::{Function, Info, Known, Op, Type, Value, Word};
-
-/// The most instructions that are evaluated to find where a shuffle reads.
-const MAX_PATTERN_STEPS: u32 = 48;
+use crate::ir::{Info, Op, Type, Value, Word};
 
 pub struct Lanes<'w> {
     /// How many lanes an invocation carries.
@@ -28,7 +26,7 @@ pub struct Lanes<'w> {
     pub workgroup_size: [u32; 3],
     /// Whether this invocation carries lanes of its own.
     pub is_active: Val<'w>,
-    /// How many invocations do.
+    /// How many invocations of a subgroup carry lanes of their own.
     span: u32,
     /// In the exact form, each copy's lane.
     ids: Vals<'w>,
@@ -66,7 +64,7 @@ impl<'w> Lanes<'w> {
         if !info.narrowed {
             this.spread_wave(interface, info, choose_subgroup(profile, wave)?);
         }
-        if info.stage == Stage::Compute {
+        if ExecutionModel::of(info.stage) == ExecutionModel::Compute {
             if !fits(this.workgroup_size) {
                 let what = format!("workgroups of {} invocations", this.workgroup_size[0]);
                 return Err(Error::HostLacks { pc: None, what });
@@ -81,7 +79,8 @@ impl<'w> Lanes<'w> {
 
     fn spread_wave(&mut self, interface: &ModuleInterface<'w>, info: &Info, subgroup: u32) {
         let (writer, wave) = (interface.writer, info.wave.lanes());
-        (self.subgroup, self.span) = (Some(subgroup), subgroup.min(wave));
+        self.subgroup = Some(subgroup);
+        self.span = subgroup.min(wave);
         self.copies = (wave / self.span) as usize;
         self.workgroup_size = [info.waves() * subgroup, 1, 1];
         writer.capability(Capability::GroupNonUniform);
@@ -100,7 +99,8 @@ impl<'w> Lanes<'w> {
         }
         let mut invocation = interface.built_in(BuiltIn::SubgroupLocalInvocationId, ValKind::Uint);
         if subgroup > wave {
-            (self.is_active, invocation) = (invocation.ult(wave), invocation.remainder(wave));
+            self.is_active = invocation.ult(wave);
+            invocation = invocation.remainder(wave);
         }
         self.ids = (0..self.copies as u32).map(|copy| invocation.add(copy * self.span)).collect();
     }
@@ -112,7 +112,7 @@ impl<'w> SpirvEmitter<'w> {
     }
 
     pub fn lane(&self, copy: usize) -> Val<'w> {
-        if self.function.info.stage != Stage::Compute {
+        if ExecutionModel::of(self.function.info.stage) != ExecutionModel::Compute {
             return self.stage_lane();
         }
         self.lanes.ids.get(copy).copied().unwrap_or_else(|| self.local_index().remainder(self.lanes.span))
@@ -139,7 +139,8 @@ impl<'w> SpirvEmitter<'w> {
     pub(super) fn input(&mut self, value: Value) {
         let (interface, info) = (self.interface, self.function.info);
         let (input, index) = Input::from_attr(self.function.attr(value));
-        let ([x, y, z], axis) = (info.group_size, index % 3);
+        let [x, y, z] = info.group_size;
+        let axis = index % 3;
         let is_full = info.narrowed || info.threads() % info.wave.lanes() == 0;
         let read = |copy| match input {
             Input::UserData => interface.runtime_word(RuntimeWord::UserData(index % 32)),
@@ -289,7 +290,8 @@ impl<'w> SpirvEmitter<'w> {
 
     /// `source` in a uniform lane that is below the wave size.
     fn read_lane(&mut self, source: Value, lane: Val<'w>) -> Val<'w> {
-        let (copies, span) = (self.copies(source), self.lanes.span);
+        let copies = self.copies(source);
+        let span = self.lanes.span;
         let mut chosen = copies[0];
         if copies.len() > 1 {
             let wanted = lane.divide(span);
@@ -302,10 +304,12 @@ impl<'w> SpirvEmitter<'w> {
     }
 
     fn shuffle(&mut self, value: Value) {
-        let (function, span) = (self.function, self.lanes.span);
-        let (sources, index) = (self.copies(function.arg(value, 0)), function.arg(value, 1));
-        let pattern = if sources.len() > 1 { lane_pattern(function, index, &mut { MAX_PATTERN_STEPS }) } else { None };
-        let wave = function.info.wave.lanes();
+        let function = self.function;
+        let (span, wave) = (self.lanes.span, function.info.wave.lanes());
+        let sources = self.copies(function.arg(value, 0));
+        let index = function.arg(value, 1);
+        // Each copy that may be read costs a host shuffle, and a pattern that is known now rules some out.
+        let pattern = if sources.len() > 1 { lane_pattern(function, index, wave) } else { None };
         self.define_each(value, |this, copy| {
             let is_read = |source: &u32| {
                 let lanes = pattern.as_ref().map(|lanes| &lanes[copy * span as usize..][..span as usize]);
@@ -324,26 +328,5 @@ impl<'w> SpirvEmitter<'w> {
             }
             smallvec![result]
         });
-    }
-}
-
-/// The value in each of 64 lanes, if it depends on nothing but the lane's index.
-fn lane_pattern(function: &Function, value: Value, steps: &mut u32) -> Option<[u64; 64]> {
-    *steps = steps.checked_sub(1)?;
-    let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
-    match op {
-        Op::Const => function.bits(value).map(|bits| [bits; 64]),
-        Op::Input if Input::from_attr(attr).0 == Input::LaneId => Some(std::array::from_fn(|lane| lane as u64)),
-        _ if op.is_arithmetic() || op == Op::LaneBit => {
-            let operands: Vec<_> = args.iter().map(|&arg| lane_pattern(function, arg, steps)).collect::<Option<_>>()?;
-            Some(std::array::from_fn(|lane| {
-                if op == Op::LaneBit {
-                    return operands[lane / 32][lane] >> (lane % 32) & 1;
-                }
-                let known = args.iter().zip(&operands).map(|(&arg, lanes)| Known::new(function.ty(arg), lanes[lane]));
-                Known::emit(op, function.ty(value), attr, &known.collect::<SmallVec<[_; 3]>>()).bits
-            }))
-        }
-        _ => None,
     }
 }

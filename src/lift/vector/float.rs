@@ -58,7 +58,9 @@ pub fn evaluate<'b>(alu: &Alu, opcode: Opcode, bits: [Sym<'b>; 3]) -> Option<Sym
         v_rndne_f16 | v_rndne_f32 | v_rndne_f64 => integral(Round::NearestEven),
         v_fract_f32 | v_fract_f64 => a.float_op(Op::FFract, mode()),
         v_fract_f16 => {
-            let (fraction, below_one) = (a.float_op(Op::FFract, mode()), a.b32(0x3bff).half_to_f());
+            let fraction = a.float_op(Op::FFract, mode());
+            // A greater fraction than the last f16 below 1 could round up to 1.
+            let below_one = a.b32(0x3bff).half_to_f();
             below_one.flt(fraction, nearest()).select(below_one, fraction)
         }
         v_frexp_mant_f16 | v_frexp_mant_f32 | v_frexp_mant_f64 => a.float_op(Op::FMantissa, nearest()),
@@ -125,7 +127,8 @@ fn convert<'b>(alu: &Alu, opcode: Opcode, ty: Type, [a, b, c]: [Sym<'b>; 3]) -> 
             signed(floor).add(a.b32(0.5_f32.to_bits()).fle(a.fsub(floor, nearest), nearest).to_b32())
         }
         v_cvt_pk_u8_f32 => {
-            let (byte, place) = (unsigned(a.float_op(Op::FIntegral, alu.float(ty))).umin(0xff), b.shl(3));
+            let byte = unsigned(a.float_op(Op::FIntegral, alu.float(ty))).umin(0xff);
+            let place = b.shl(3);
             c.and(a.b32(0xff).shl(place).not()).or(byte.shl(place))
         }
         v_cvt_norm_u16_f16 => normalized(a, false, nearest),
@@ -189,7 +192,9 @@ struct Number<'b> {
 
 impl<'b> Number<'b> {
     fn new(alu: &Alu, ty: Type, bits: Sym<'b>, value: Sym<'b>) -> Self {
-        let signals = (alu.is_ieee() && !is_computed(bits, ty)).then(|| match ty {
+        // What the IR knows is about f32s and f64s, and says nothing of an f16 in the same bits.
+        let is_quiet = ty != Type::F16 && bits.builder.function().is_quiet_float(bits.value);
+        let signals = (alu.is_ieee() && !is_quiet).then(|| match ty {
             Type::F16 => FloatLayout::F16.is_signaling(bits),
             _ => bits.convert(Op::FIsSignaling, ir::Type::Bool, Float::IEEE),
         });
@@ -206,10 +211,11 @@ impl<'b> Number<'b> {
 
     fn extreme(self, op: Op, other: Self) -> Self {
         if self.signals.is_some() && divide::same(self.value, other.value) {
-            // Compilers quiet a NaN this way.
+            // Compilers write `max(x, x)` to make a NaN quiet, and one multiplication does the same.
             return Self { value: self.value.fmul(1.0, self.mode), signals: None, ..self };
         }
         let mut value = emit(op, self.mode, &[self.value, other.value]);
+        // A signaling operand is not ignored: it is the result, made quiet. The first operand is applied last, and wins.
         for operand in [other, self] {
             if let Some(signals) = operand.signals {
                 value = signals.select(operand.value.or(Bits(FloatLayout::of(value.ty()).quiet())), value);
@@ -219,14 +225,7 @@ impl<'b> Number<'b> {
     }
 }
 
-/// Whether arithmetic made a float, so that it is no signaling NaN.
-fn is_computed(bits: Sym<'_>, ty: Type) -> bool {
-    use Op::*;
-    let unsigned = if matches!(bits.op(), FNeg | FAbs) { bits.arg(0) } else { bits };
-    let op = unsigned.op();
-    ty != Type::F16 && matches!(op, FAdd | FSub | FMul | Fma | FDiv | FSqrt | FRcp | FRsq | SToF | UToF | FSaturate)
-}
-
+/// `v_med3`, which gives the minimum if any operand is a NaN.
 fn median<'b>([a, b, c]: [Number<'b>; 3]) -> Sym<'b> {
     let constant = |number: Number| number.value.bits().map(|bits| f32::from_bits(bits as u32));
     for (x, low, high) in [(a, b, c), (a, c, b), (b, a, c), (c, a, b), (c, b, a)] {

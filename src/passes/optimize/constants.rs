@@ -14,27 +14,25 @@ pub fn constants(function: &mut Function) {
         }
         let constant = known.of(function, value).constant().map(|bits| function.constant(ty, bits));
         let same = constant.or_else(|| unchanged_operand(function, &known, value));
-        same.inspect(|&same| function.replace_all_uses(value, same)).is_none()
+        if let Some(same) = same {
+            function.replace_all_uses(value, same);
+        }
+        same.is_none()
     });
     function.resolve_phis();
 }
 
+/// A value that `value` always equals, since its op has nothing to change.
 fn unchanged_operand(function: &Function, known: &KnownBits, value: Value) -> Option<Value> {
     let &[a, b] = function.args(value) else { return None };
-    let bits = |value: Value| known.of(function, value);
-    let keeps = |kept: Value, other: Value| match function.op(value) {
-        Op::And => bits(kept).max & !bits(other).min == 0,
-        Op::Or => bits(other).max & !bits(kept).min == 0,
-        Op::UMin => bits(kept).max <= bits(other).min,
-        _ => false,
-    };
+    let bounds = |value: Value| known.of(function, value);
     match function.op(value) {
-        // Sign extension from a bit that is clear.
         Op::Sar => {
-            let [kept, count] = function.matches(a, Op::Shl)?;
-            let fits = |count: u64| bits(kept).max >> (function.ty(value).bits() - 1 - count as u32) == 0;
-            (count == b && function.bits(b).is_some_and(|count| count < 32 && fits(count))).then_some(kept)
+            let [kept, _] = function.matches(a, Op::Shl).filter(|&[_, count]| count == b)?;
+            bounds(kept).is_unchanged_by_sign_extension(function.ty(value), function.bits(b)?).then_some(kept)
         }
-        _ => [(a, b), (b, a)].into_iter().find(|&(kept, other)| keeps(kept, other)).map(|(kept, _)| kept),
+        op @ (Op::And | Op::Or | Op::UMin) if bounds(a).is_unchanged_by(op, bounds(b)) => Some(a),
+        op @ (Op::And | Op::Or | Op::UMin) if bounds(b).is_unchanged_by(op, bounds(a)) => Some(b),
+        _ => None,
     }
 }

@@ -82,8 +82,8 @@ fn find_sites(function: &Function, pcs: &[u32]) -> Vec<ScratchAccess> {
         let address = known.of(function, function.arg(value, 1));
         if access.space == Space::Scratch {
             let is_atomic = function.op(value) == Op::Atomic;
-            let start = if is_atomic { address.min & !7 } else { address.min };
-            let is_dword = address.min == address.max && access.bytes == 4 && !is_atomic;
+            let start = if is_atomic { address.set & !7 } else { address.set };
+            let is_dword = address.constant().is_some() && access.bytes == 4 && !is_atomic;
             let is_marked = is_dword && pcs.binary_search(&function.pc(value)).is_ok();
             let last_start = address.max.min(maximum(function, function.arg(value, 1)).into());
             sites.push(ScratchAccess { value, bytes: start..last_start + u64::from(access.bytes), is_marked });

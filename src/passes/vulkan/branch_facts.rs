@@ -6,21 +6,21 @@
 use crate::analysis::Analyses;
 use crate::entity::Table;
 use crate::ir::attr::Input;
-use crate::ir::{Block, Dominators, Function, Op, Type, Value};
+use crate::ir::{Block, Dominators, Folded, Function, Op, Type, Value};
 
 /// How far into a condition, and how far up the dominator tree, facts are looked for.
 const DEPTH: u32 = 6;
 
 const NOWHERE: Block = Block(u32::MAX);
 
-struct Facts<'d> {
+struct BranchFacts<'d> {
     dominators: &'d Dominators,
     /// For each bool, the latest blocks from which on it is false, and true.
     since: Table<Value, [Block; 2]>,
 }
 
 pub fn branch_facts(function: &mut Function, analyses: &Analyses) {
-    let mut facts = Facts { dominators: &analyses.dominators(function), since: function.table([NOWHERE; 2]) };
+    let mut facts = BranchFacts { dominators: &analyses.dominators(function), since: function.table([NOWHERE; 2]) };
     for block in function.blocks.keys() {
         if let Some((condition, truth)) = entry_condition(function, block) {
             consequences(function, condition, truth, DEPTH, &mut |value, truth| {
@@ -50,10 +50,13 @@ fn edge_condition(function: &Function, from: Block, to: Block) -> Option<(Value,
     Some((condition, function.blocks[from].succs[0] == to))
 }
 
+/// The condition of the only forward edge into a block. Back edges come from within, where it holds already.
 fn entry_condition(function: &Function, block: Block) -> Option<(Value, bool)> {
     let mut entries = function.blocks[block].preds.iter().filter(|&&pred| pred < block);
-    let only = entries.next().filter(|_| entries.next().is_none())?;
-    edge_condition(function, *only, block)
+    match (entries.next(), entries.next()) {
+        (Some(&only), None) => edge_condition(function, only, block),
+        _ => None,
+    }
 }
 
 /// Reports that `value` is `truth`, and what follows from it.
@@ -69,17 +72,20 @@ fn consequences(function: &Function, value: Value, truth: bool, depth: u32, repo
         (Op::AnyLocal, _) | (Op::And, true) | (Op::Or, false) => truth,
         _ => return,
     };
-    function.args(value).iter().for_each(|&arg| consequences(function, arg, passed_on, depth - 1, report));
+    for &arg in function.args(value) {
+        consequences(function, arg, passed_on, depth - 1, report);
+    }
 }
 
-impl Facts<'_> {
+impl BranchFacts<'_> {
     #[inline]
     fn known(&self, value: Value, block: Block) -> Option<bool> {
         let holds = |since: &Block| *since != NOWHERE && self.dominators.dominates(*since, block);
         self.since[value].iter().position(holds).map(|truth| truth == 1)
     }
 
-    /// Also works on a back edge, whose source has not been visited yet.
+    /// What a bool is on an edge. The source of a back edge has not been visited yet, so the conditions on the way to it
+    /// are looked up here.
     fn known_on_edge(&self, function: &Function, value: Value, from: Block, to: Block) -> Option<bool> {
         let mut found = self.known(value, from);
         let above = std::iter::successors(Some(from), |&block| Some(self.dominators.idom(block)));
@@ -87,7 +93,9 @@ impl Facts<'_> {
         let conditions = unvisited.filter_map(|block| entry_condition(function, block));
         for (condition, truth) in edge_condition(function, from, to).into_iter().chain(conditions) {
             consequences(function, condition, truth, DEPTH, &mut |other, truth| {
-                found = found.or((other == value).then_some(truth));
+                if other == value && found.is_none() {
+                    found = Some(truth);
+                }
             });
         }
         found
@@ -113,34 +121,28 @@ impl Facts<'_> {
 
     #[inline]
     fn simplify(&self, function: &mut Function, value: Value, block: Block) {
-        const TRUE: Value = Function::TRUE;
-        const FALSE: Value = Function::FALSE;
         function.resolve_args(value);
         match function.args(value).first() {
             Some(&first) if function.ty(first) == Type::Bool => {}
             None if function.op(value) == Op::Input && Input::from_attr(function.attr(value)).0 == Input::HasThread => {
-                return function.replace_all_uses(value, TRUE);
+                return function.replace_all_uses(value, Function::TRUE);
             }
             _ => return,
         }
         for arg in function.args_mut(value) {
             *arg = self.known(*arg, block).map_or(*arg, literal);
         }
-        let negates = |a, b| function.matches(a, Op::Not) == Some([b]) || function.matches(b, Op::Not) == Some([a]);
-        let simpler = match (function.op(value), function.args(value)) {
-            (Op::AnyLocal, &[mask]) => mask,
-            (Op::Select, &[TRUE, chosen, _] | &[FALSE, _, chosen]) => chosen,
-            (Op::Select, &[_, a, b]) | (Op::And | Op::Or, &[a, b]) if a == b => a,
-            (Op::Not, &[TRUE]) | (Op::And, &[FALSE, _] | &[_, FALSE]) => FALSE,
-            (Op::Not, &[FALSE]) | (Op::Or, &[TRUE, _] | &[_, TRUE]) => TRUE,
-            (Op::Not, &[inner]) if function.op(inner) == Op::Not => function.arg(inner, 0),
-            (Op::And, &[TRUE, other] | &[other, TRUE]) | (Op::Or | Op::Xor, &[FALSE, other] | &[other, FALSE]) => other,
-            (Op::Xor, &[TRUE, TRUE]) => FALSE,
-            (Op::Xor, &[TRUE, other] | &[other, TRUE]) => return function.redefine(value, Op::Not, 0, &[other]),
-            (Op::And, &[a, b]) if negates(a, b) => FALSE,
-            (Op::Or, &[a, b]) if negates(a, b) => TRUE,
-            _ => return,
-        };
-        function.replace_all_uses(value, simpler);
+        let op = function.op(value);
+        if op == Op::AnyLocal {
+            // A thread votes alone.
+            return function.replace_all_uses(value, function.arg(value, 0));
+        }
+        // The first operand is a bool, so any logic op but a select gives one, and a select only folds to an operand.
+        match function.fold_logic(op, function.args(value)) {
+            Some(Folded::Filled(truth)) => function.replace_all_uses(value, literal(truth)),
+            Some(Folded::Same(same)) => function.replace_all_uses(value, same),
+            Some(Folded::Not(opposite)) => function.redefine(value, Op::Not, 0, &[opposite]),
+            None => {}
+        }
     }
 }

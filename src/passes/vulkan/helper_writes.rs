@@ -7,8 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::partial_wave::quad_shuffle;
-use crate::analysis::{Analyses, Masks, Uses};
-use crate::entity::Table;
+use crate::analysis::{Analyses, Masks, SpareLane, may_hold_in};
 use crate::ir::attr::{Input, Space};
 use crate::ir::stage::StageInput;
 use crate::ir::{Function, Op, OpSet, Sym, Type, Value, Word};
@@ -50,8 +49,9 @@ fn writes_with_helpers(function: &Function, analyses: &Analyses) -> HashSet<Valu
     if writes.is_empty() {
         return HashSet::new();
     }
-    // Following the logic sees through any loop, and the sets of lanes see through negations.
-    let reaches = reaching_helpers(function);
+    // Two analyses can each prove that a mask has no helper. The first follows masks around any loop, and the second
+    // understands negations.
+    let reaches = may_hold_in(function, SpareLane::Helper);
     writes.retain(|&write| reaches[function.arg(write, 0)]);
     if !writes.is_empty()
         && let Some(live) = function.values().find(|&value| function.stage_input(value) == Some(StageInput::Live))
@@ -60,30 +60,6 @@ fn writes_with_helpers(function: &Function, analyses: &Analyses) -> HashSet<Valu
         writes.retain(|&write| !masks.sets.within(masks.of(function.arg(write, 0)), masks.of(live)));
     }
     writes.into_iter().collect()
-}
-
-/// The bools that may hold in a helper.
-fn reaching_helpers(function: &Function) -> Table<Value, bool> {
-    let (uses, mut reaches) = (Uses::new(function), function.table(false));
-    reaches[Function::TRUE] = true;
-    let mut work: Vec<Value> = function.values().rev().collect();
-    while let Some(value) = work.pop() {
-        if function.ty(value) != Type::Bool || reaches[value] {
-            continue;
-        }
-        let args = function.args(value);
-        reaches[value] = match function.op(value) {
-            Op::StageInput => function.stage_input(value) != Some(StageInput::Live),
-            Op::And => args.iter().all(|&arg| reaches[arg]),
-            Op::Select => reaches[args[0]] && reaches[args[1]] || reaches[args[2]],
-            Op::Or | Op::Xor | Op::Phi => args.iter().any(|&arg| reaches[arg]),
-            _ => true,
-        };
-        if reaches[value] {
-            work.extend(uses.of(value));
-        }
-    }
-    reaches
 }
 
 fn broadcast(value: Sym<'_>, lane: u32) -> Sym<'_> {

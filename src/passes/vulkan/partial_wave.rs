@@ -10,17 +10,14 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Analyses, Uses};
+use crate::analysis::{Analyses, SpareLane, lane_pattern, may_hold_in};
 use crate::entity::Table;
 use crate::guest::target::Launching;
 use crate::ir::attr::{Input, Space};
-use crate::ir::{Builder, Class, Function, Known, Op, Sym, Type, Value, Word};
+use crate::ir::{Builder, Class, Function, Op, Sym, Type, Value, Word};
 
 /// Keeps an access that starts in one lane's scratch from reaching the next lane's.
 const SCRATCH_GAP: u32 = 16;
-
-/// The most instructions that are evaluated to find what a value is in each invocation.
-const MAX_PATTERN_STEPS: u32 = 48;
 
 /// The mask of an instruction that does nothing, and gives zero, in the other lanes.
 fn mask_of(function: &Function, value: Value) -> Option<Value> {
@@ -33,42 +30,18 @@ fn is_scratch(function: &Function, value: Value) -> bool {
     function.space(value) == Some(Space::Scratch)
 }
 
-/// The bools that may hold in an idle lane.
-fn reaching_idle_lanes(function: &Function) -> Table<Value, bool> {
-    let whole_quads = function.info.launching() == Launching::InQuads;
-    let (uses, mut reaches) = (Uses::new(function), function.table(false));
-    reaches[Function::TRUE] = true;
-    let mut work: Vec<Value> = function.values().rev().collect();
-    while let Some(value) = work.pop() {
-        if function.ty(value) != Type::Bool || reaches[value] {
-            continue;
-        }
-        let args = function.args(value);
-        reaches[value] = match function.op(value) {
-            Op::StageInput => false,
-            Op::And => args.iter().all(|&arg| reaches[arg]),
-            Op::Select => reaches[args[0]] && reaches[args[1]] || reaches[args[2]],
-            Op::Or | Op::Xor | Op::Phi => args.iter().any(|&arg| reaches[arg]),
-            Op::QuadAny | Op::QuadShuffle if whole_quads => reaches[args[0]],
-            _ => true,
-        };
-        if reaches[value] {
-            work.extend(uses.of(value));
-        }
-    }
-    reaches
-}
-
 /// Which values need copies for the idle lanes.
-struct Needs {
+struct IdleNeeds {
+    /// The bools that may hold in an idle lane.
     reaches: Table<Value, bool>,
     copied: Table<Value, bool>,
 }
 
-impl Needs {
+impl IdleNeeds {
     fn new(function: &Function, analyses: &Analyses) -> Self {
         let uniformity = analyses.uniformity(function);
-        let mut this = Self { reaches: reaching_idle_lanes(function), copied: function.table(false) };
+        let mut this = Self { reaches: may_hold_in(function, SpareLane::Idle), copied: function.table(false) };
+        // Idle lanes matter where another lane reads them, and where they have an effect.
         let mut work = Vec::new();
         for value in function.values() {
             let args = function.args(value);
@@ -82,6 +55,7 @@ impl Needs {
                 _ => {}
             }
         }
+        // What those values are computed from needs copies too, unless it is the same in all lanes or zero in idle ones.
         while let Some(value) = work.pop() {
             if this.copied[value]
                 || uniformity.is_uniform(value) && !is_scratch(function, value)
@@ -107,19 +81,23 @@ impl Needs {
 }
 
 pub fn partial_wave(function: &mut Function, analyses: &Analyses) {
-    let (needs, info) = (Needs::new(function, analyses), function.info);
+    let needs = IdleNeeds::new(function, analyses);
+    let info = function.info;
     let group = if info.launching() == Launching::InQuads { 4 } else { 1 };
     let copies = info.wave.lanes() / group;
     let has_idle_scratch = function.values().any(|value| needs.copied[value] && is_scratch(function, value));
     let scratch_stride = has_idle_scratch.then_some(info.scratch_bytes + SCRATCH_GAP);
     let phis: Vec<Value> = function.blocks.values().iter().flat_map(|block| &block.phis).copied().collect();
-    let keys = function.blocks.keys();
-    let blocks: Vec<_> = keys.map(|block| (block, std::mem::take(&mut function.blocks[block].insts))).collect();
+    let mut blocks = Vec::with_capacity(function.blocks.len());
+    for block in function.blocks.keys() {
+        blocks.push((block, std::mem::take(&mut function.blocks[block].insts)));
+    }
 
     let first = (0..function.value_count() as u32).map(Value).collect();
     let b = Builder::new(std::mem::take(function));
     let position = if group == 1 { b.b32(0) } else { b.input(Input::LaneId, 0) };
     let mut spreader = Spreader { b: &b, needs, group, copies, first, idle: HashMap::new(), position, scratch_stride };
+    // The copies of phis are made first and get their operands last, since those may come from later blocks.
     for &phi in phis.iter().filter(|&&phi| spreader.needs.copied[phi]) {
         let function = &mut *b.function_mut();
         let (ty, block, pc) = (function.ty(phi), function.block(phi), function.pc(phi));
@@ -129,7 +107,9 @@ pub fn partial_wave(function: &mut Function, analyses: &Analyses) {
     }
     for (block, insts) in blocks {
         b.set_block(block);
-        insts.into_iter().for_each(|value| spreader.instruction(b.sym(value)));
+        for value in insts {
+            spreader.instruction(b.sym(value));
+        }
     }
     for phi in phis.into_iter().map(|phi| b.sym(phi)) {
         for copy in (0..spreader.width(phi)).rev() {
@@ -147,7 +127,7 @@ pub fn partial_wave(function: &mut Function, analyses: &Analyses) {
 /// Builds the new instructions from the old ones, which stay in the arena.
 struct Spreader<'b> {
     b: &'b Builder,
-    needs: Needs,
+    needs: IdleNeeds,
     /// The invocations in a wave, and the copies in each.
     group: u32,
     copies: u32,
@@ -166,6 +146,7 @@ impl<'b> Spreader<'b> {
         if self.needs.copied[old.value] { self.copies } else { 1 }
     }
 
+    /// The new value that is this copy of an old one.
     fn get(&self, old: Sym<'b>, copy: u32) -> Sym<'b> {
         if copy > 0 && self.needs.is_zero(&self.b.function(), old.value) {
             return self.zero(old.ty());
@@ -204,8 +185,10 @@ impl<'b> Spreader<'b> {
         }
     }
 
+    /// Builds one copy of an old instruction, given that copy of its operands.
     fn copy(&self, old: Sym<'b>, args: &[Value], copy: u32) -> Sym<'b> {
-        let (b, last_lane) = (self.b, self.group * self.copies - 1);
+        let b = self.b;
+        let last_lane = self.group * self.copies - 1;
         let arg = |index: usize| b.sym(args[index]);
         let is_masked = mask_of(&b.function(), old.value).is_some();
         match old.op() {
@@ -228,7 +211,6 @@ impl<'b> Spreader<'b> {
             Op::QuadAny if self.group == 1 => self.combine((0..4).map(|lane| self.get(old.arg(0), copy & !3 | lane))),
             Op::QuadShuffle | Op::QuadAny if arg(0).bits().is_some() => arg(0),
             Op::Extract if arg(0).bits().is_some() => arg(0),
-            Op::And if args.contains(&Function::FALSE) => b.bool(false),
             // An invocation's own accesses stay in order, so only a quad or a fence needs the instruction.
             Op::WaveSync if copy > 0 || self.group == 1 && old.attr() == 0 => b.b32(0),
             _ if is_masked && args[0] == Function::FALSE => self.zero(old.ty()),
@@ -244,30 +226,26 @@ impl<'b> Spreader<'b> {
     }
 
     /// What a new value is in each invocation, if that depends on nothing else.
-    fn pattern(&self, value: Sym<'b>, steps: &mut u32) -> Option<[u64; 4]> {
-        if let Some(bits) = value.bits() {
-            return Some([bits; 4]);
-        } else if value.value == self.position.value {
-            return Some([0, 1, 2, 3]);
-        }
-        *steps = steps.checked_sub(1).filter(|_| value.op().is_arithmetic())?;
-        let args = value.args().into_iter().map(|arg| Some((arg.ty(), self.pattern(arg, steps)?)));
-        let args: SmallVec<[_; 3]> = args.collect::<Option<_>>()?;
-        Some([0, 1, 2, 3].map(|lane| {
-            let args: SmallVec<[_; 3]> = args.iter().map(|&(ty, lanes)| Known::new(ty, lanes[lane])).collect();
-            Known::emit(value.op(), value.ty(), value.attr(), &args).bits
-        }))
+    fn pattern(&self, value: Sym<'b>) -> Option<[u64; 4]> {
+        // In the new code, the only lane index is `position`.
+        lane_pattern(&self.b.function(), value.value, 4)?.into_inner().ok()
     }
 
     /// Makes an immediate of a bool that is the same in the whole group, whatever happens.
     fn settle(&self, value: Sym<'b>) -> Sym<'b> {
-        let pattern = (value.ty() == Type::Bool).then(|| self.pattern(value, &mut { MAX_PATTERN_STEPS })).flatten();
-        pattern.filter(|lanes| *lanes == [lanes[0]; 4]).map_or(value, |lanes| self.b.bool(lanes[0] != 0))
+        if value.ty() == Type::Bool
+            && value.bits().is_none()
+            && let Some(lanes) = self.pattern(value)
+            && lanes == [lanes[0]; 4]
+        {
+            return self.b.bool(lanes[0] != 0);
+        }
+        value
     }
 
     /// The `or` of values over all copies and invocations.
     fn combine(&self, values: impl Iterator<Item = Sym<'b>>) -> Sym<'b> {
-        let own = values.reduce(|all, value| if value.bits() == Some(0) { all } else { all.or(value) });
+        let own = values.reduce(Sym::folded_or);
         match own.unwrap_or(self.b.b32(0)) {
             own if self.group == 1 || own.bits().is_some() => own,
             own if own.ty() == Type::Bool => Sym::emit(Op::QuadAny, Type::Bool, 0, &[own]),
@@ -284,7 +262,7 @@ impl<'b> Spreader<'b> {
     fn exchange(&self, value: Sym<'b>, lane: Sym<'b>) -> Sym<'b> {
         if self.group == 1 || value.bits().is_some() {
             return value;
-        } else if let Some(lanes) = self.pattern(lane, &mut { MAX_PATTERN_STEPS }) {
+        } else if let Some(lanes) = self.pattern(lane) {
             return quad_shuffle(value, lanes.map(|lane| lane as u32 % 4));
         }
         let [a, b, c, d] = [0, 1, 2, 3].map(|source| quad_shuffle(value, [source; 4]));
@@ -294,14 +272,16 @@ impl<'b> Spreader<'b> {
 
     /// An old value, in a lane that is below the wave size.
     fn shuffle(&self, old: Sym<'b>, lane: Sym<'b>) -> Sym<'b> {
-        let pattern = self.pattern(lane, &mut { MAX_PATTERN_STEPS });
+        let pattern = self.pattern(lane);
         let is_read =
             |&copy: &u32| pattern.is_none_or(|lanes| lanes.iter().any(|&lane| lane as u32 / self.group == copy));
         // Each source serves the lanes from its own on, so a run of equal copies costs one exchange.
-        let (mut result, mut latest) = (None, None);
+        let mut result = None;
+        let mut latest = None;
         for copy in (0..self.copies).filter(is_read) {
             let source = self.get(old, copy);
-            if latest.replace(source.value) != Some(source.value) {
+            if latest != Some(source.value) {
+                latest = Some(source.value);
                 let value = self.exchange(source, lane);
                 result = Some(result.map_or(value, |below| lane.ult(copy * self.group).select(below, value)));
             }

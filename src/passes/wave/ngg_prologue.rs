@@ -5,12 +5,11 @@
 //! `live`, and a value that never changes becomes an immediate, however the compiler chose to spell them.
 
 use hashbrown::HashMap;
-use smallvec::SmallVec;
 
+use crate::analysis::{LaneEvaluator, first_lanes, follows_from_lane};
 use crate::entity::Table;
-use crate::ir::attr::Input;
 use crate::ir::stage::StageInput;
-use crate::ir::{Block, Function, Known, Op, Type, Value, Word};
+use crate::ir::{Block, Function, Op, Type, Value};
 
 /// The most values that are tried. A prologue has a few dozen.
 const MAX_VALUES: usize = 256;
@@ -19,13 +18,14 @@ const MAX_TREE: u8 = 24;
 
 /// What a value is computed from.
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
+enum Dependence {
     Other,
     Immediate,
     /// It is uniform, and `Folder::uniform` has it for each count.
     Count,
     /// It depends on the lane. `counted` says that it depends on a `Count` value too.
     Lanes {
+        /// The number of ops in it, written out as a tree.
         tree: u8,
         counted: bool,
     },
@@ -33,8 +33,10 @@ enum Origin {
 
 struct Folder<'f> {
     function: &'f mut Function,
-    origins: Table<Value, Origin>,
+    dependences: Table<Value, Dependence>,
     uniform: HashMap<Value, [u64; 64]>,
+    /// The mask of the lanes with a vertex.
+    live: Value,
     lanes: u32,
     tried: usize,
 }
@@ -44,15 +46,16 @@ pub fn ngg_prologue(function: &mut Function) {
     let Some(&live) = entry.iter().find(|&&value| function.stage_input(value) == Some(StageInput::Live)) else {
         return;
     };
-    let (origins, lanes) = (function.table(Origin::Other), function.info.wave.lanes());
-    let mut folder = Folder { function, origins, uniform: HashMap::new(), lanes, tried: 0 };
+    let dependences = function.table(Dependence::Other);
+    let lanes = function.info.wave.lanes();
+    let mut folder = Folder { function, dependences, uniform: HashMap::new(), live, lanes, tried: 0 };
     let mut decided = false;
     for block in folder.function.blocks.keys() {
         for index in 0..folder.function.blocks[block].insts.len() {
             let value = folder.function.blocks[block].insts[index];
             folder.function.resolve_args(value);
             if folder.tried < MAX_VALUES {
-                folder.visit(value, live);
+                folder.visit(value);
             }
         }
         let function = &mut *folder.function;
@@ -70,93 +73,82 @@ pub fn ngg_prologue(function: &mut Function) {
 }
 
 impl Folder<'_> {
-    fn origin(&self, value: Value) -> Origin {
-        if self.function.op(value) == Op::Const { Origin::Immediate } else { self.origins[value] }
+    fn dependence(&self, value: Value) -> Dependence {
+        if self.function.op(value) == Op::Const { Dependence::Immediate } else { self.dependences[value] }
     }
 
-    fn visit(&mut self, value: Value, live: Value) {
-        let (op, ty) = (self.function.op(value), self.function.ty(value));
-        let is_lane_id = op == Op::Input && Input::from_attr(self.function.attr(value)).0 == Input::LaneId;
+    fn visit(&mut self, value: Value) {
+        let op = self.function.op(value);
         let is_vote = matches!(op, Op::Ballot | Op::Any);
-        let (mut tree, mut counted, mut varies) = (1, false, value == live || is_lane_id || op == Op::LaneBit);
-        if !(varies || is_vote || op.is_arithmetic()) {
+        if !(is_vote || value == self.live || follows_from_lane(self.function, value)) {
             return;
         }
+        let mut tree = 1;
+        let mut counted = false;
+        // Of the ops that are left, these are `live`, the lane's index and `lane_bit`.
+        let mut varies = !is_vote && !op.is_arithmetic();
         for &arg in self.function.args(value) {
-            match self.origin(arg) {
-                Origin::Other => return,
-                Origin::Immediate => {}
-                Origin::Count => counted = true,
-                Origin::Lanes { tree: below, counted: also } => {
-                    (tree, counted, varies) = (tree + below, counted || also, true);
+            match self.dependence(arg) {
+                Dependence::Other => return,
+                Dependence::Immediate => {}
+                Dependence::Count => counted = true,
+                Dependence::Lanes { tree: below, counted: also } => {
+                    tree += below;
+                    counted |= also;
+                    varies = true;
                 }
             }
         }
         if is_vote || !varies {
+            return self.visit_uniform(value);
+        }
+        if tree > MAX_TREE {
+            return;
+        }
+        if counted && self.function.ty(value) == Type::Bool {
             self.tried += 1;
-            let mut results = [0; 64];
-            (1..=self.lanes).for_each(|count| results[count as usize - 1] = self.compute(value, count, 0));
-            if results[..self.lanes as usize].iter().all(|&result| result == results[0]) {
-                let immediate = self.function.constant(ty, results[0]);
-                return self.function.replace_all_uses(value, immediate);
+            if (1..=self.lanes).all(|count| self.evaluator(count).mask(value) == Some(first_lanes(count))) {
+                return self.function.replace_all_uses(value, self.live);
             }
-            self.uniform.insert(value, results);
-            self.origins[value] = Origin::Count;
-        } else if tree <= MAX_TREE {
-            if counted && ty == Type::Bool {
-                self.tried += 1;
-                if (1..=self.lanes).all(|count| self.mask(value, count) == first_lanes(count)) {
-                    return self.function.replace_all_uses(value, live);
-                }
-            }
-            self.origins[value] = Origin::Lanes { tree, counted };
+        }
+        self.dependences[value] = Dependence::Lanes { tree, counted };
+    }
+
+    /// Tabulates a uniform value for each count, or makes it an immediate if the count does not matter.
+    fn visit_uniform(&mut self, value: Value) {
+        self.tried += 1;
+        let mut results = [0; 64];
+        for count in 1..=self.lanes {
+            let Some(result) = self.compute_uniform(value, count) else { return };
+            results[count as usize - 1] = result;
+        }
+        if results[..self.lanes as usize].iter().all(|&result| result == results[0]) {
+            let immediate = self.function.constant(self.function.ty(value), results[0]);
+            return self.function.replace_all_uses(value, immediate);
+        }
+        self.uniform.insert(value, results);
+        self.dependences[value] = Dependence::Count;
+    }
+
+    fn compute_uniform(&self, value: Value, count: u32) -> Option<u64> {
+        let evaluator = self.evaluator(count);
+        let voters = || evaluator.mask(self.function.arg(value, 0));
+        match self.function.op(value) {
+            Op::Any => Some((voters()? != 0).into()),
+            Op::Ballot => Some(voters()? >> (32 * (self.function.attr(value) & 1)) & 0xffff_ffff),
+            _ => evaluator.in_lane(value, 0),
         }
     }
 
-    /// A bool in every lane.
-    fn mask(&self, value: Value, count: u32) -> u64 {
-        let bits = match (self.function.op(value), self.function.args(value)) {
-            (Op::StageInput, _) => first_lanes(count),
-            (Op::LaneBit, &[low, high]) => self.get(low, count, 0) | self.get(high, count, 0) << 32,
-            (Op::And, &[a, b]) => self.mask(a, count) & self.mask(b, count),
-            (Op::Or, &[a, b]) => self.mask(a, count) | self.mask(b, count),
-            (Op::Not, &[a]) => !self.mask(a, count),
-            (Op::Select, &[condition, a, b]) => {
-                let condition = self.mask(condition, count);
-                self.mask(a, count) & condition | self.mask(b, count) & !condition
+    /// Evaluates values for a wave with `count` vertices.
+    fn evaluator(&self, count: u32) -> LaneEvaluator<'_, impl Fn(Value) -> Option<u64>> {
+        let given = move |value: Value| match self.dependences[value] {
+            Dependence::Count => {
+                let bits = self.uniform[&value][count as usize - 1];
+                Some(if self.function.ty(value) == Type::Bool { bits.wrapping_neg() } else { bits })
             }
-            _ if !matches!(self.origin(value), Origin::Lanes { .. } | Origin::Other) => {
-                self.get(value, count, 0).wrapping_neg()
-            }
-            _ => (0..self.lanes).map(|lane| self.compute(value, count, lane) << lane).sum(),
+            _ => (value == self.live).then(|| first_lanes(count)),
         };
-        bits & first_lanes(self.lanes)
+        LaneEvaluator { function: self.function, lanes: self.lanes, given }
     }
-
-    fn get(&self, value: Value, count: u32, lane: u32) -> u64 {
-        match self.origin(value) {
-            Origin::Immediate => self.function.bits(value).unwrap_or_default(),
-            Origin::Count => self.uniform[&value][count as usize - 1],
-            _ => self.compute(value, count, lane),
-        }
-    }
-
-    fn compute(&self, value: Value, count: u32, lane: u32) -> u64 {
-        let function = &*self.function;
-        let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
-        match op {
-            Op::Input => lane.into(),
-            Op::StageInput | Op::LaneBit => self.mask(value, count) >> lane & 1,
-            Op::Any => (self.mask(args[0], count) != 0).into(),
-            Op::Ballot => self.mask(args[0], count) >> (32 * (attr & 1)) & 0xffff_ffff,
-            _ => {
-                let known = |&arg: &Value| Known::new(function.ty(arg), self.get(arg, count, lane));
-                Known::emit(op, function.ty(value), attr, &args.iter().map(known).collect::<SmallVec<[_; 3]>>()).bits
-            }
-        }
-    }
-}
-
-fn first_lanes(count: u32) -> u64 {
-    u64::MAX >> (64 - count)
 }

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 
 use super::Lowering;
 use super::term::{Address, Floor, Index, Linear, Term};
-use crate::ir::{Class, Known, Op, Type, Word, eval, expand};
+use crate::analysis::Bounds;
+use crate::ir::{Class, Folded, Known, Op, Type, Word, eval, expand, fold_logic};
 
 /// A term that the IR's expansions can compute with.
 #[derive(Clone, Copy)]
@@ -32,16 +33,6 @@ impl Word for Live<'_, '_, '_> {
         let terms: SmallVec<[Term; 3]> = args.iter().map(|arg| arg.term).collect();
         Self { term: args[0].lowering.borrow_mut().apply(op, ty, attr, &terms), ..args[0] }
     }
-}
-
-/// All ones up to the highest bit that is set.
-fn smear(bits: u64) -> u64 {
-    u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
-}
-
-/// All ones from bit `zeros` on.
-fn above(zeros: u32) -> u64 {
-    u64::MAX.checked_shl(zeros).unwrap_or(0)
 }
 
 impl<'f> Lowering<'f> {
@@ -79,54 +70,41 @@ impl<'f> Lowering<'f> {
             ordered.swap(0, 1);
         }
         let args = &ordered[..args.len()];
-        let (ones, max) = self.bounds(op, ty, args);
-        if max == 0 {
-            return self.constant(ty, 0);
+        let bounds = self.result_bounds(op, ty, args);
+        if let Some(bits) = bounds.constant() {
+            return self.constant(ty, bits);
         }
-        if let Some(term) = self.simplify(op, ty, args) {
+        if let Some(term) = self.fold_logic(op, ty, args).or_else(|| self.simplify(op, ty, args)) {
             return term;
         }
         let term = self.keep_linear(op, ty, args).unwrap_or_else(|| self.execute(op, ty, attr, args));
-        self.bound(term, ones, max);
+        self.restrict(term, bounds);
         term
     }
 
-    pub fn bound(&mut self, term: Term, ones: u64, max: u64) {
-        let data = &mut self.terms[term];
-        (data.ones, data.max) = (data.ones & ones & smear(max), data.max.min(max).min(ones));
+    /// Records that a term has no bits outside `possible`, and is at most `max`.
+    pub fn bound(&mut self, term: Term, possible: u64, max: u64) {
+        self.restrict(term, Bounds::new(0, possible, max));
     }
 
-    /// The bits that a result may have, and its greatest value.
-    fn bounds(&self, op: Op, ty: Type, args: &[Term]) -> (u64, u64) {
-        let (a, b) = (&self.terms[args[0]], &self.terms[args[args.len() - 1]]);
-        let all = ty.ones();
-        let fit = |exact: Option<u64>| exact.filter(|&max| max <= all).unwrap_or(all);
-        let count = self.bits(args[args.len() - 1]).map(|count| count as u32 % ty.bits());
-        let (ones, max) = match (op, count) {
-            (Op::And, _) => (a.ones & b.ones, a.max.min(b.max)),
-            (Op::Or | Op::Xor, _) => (a.ones | b.ones, fit(a.max.checked_add(b.max))),
-            (Op::Add, _) if a.ones & b.ones == 0 => (a.ones | b.ones, fit(a.max.checked_add(b.max))),
-            (Op::Add, _) => (above((a.ones | b.ones).trailing_zeros()), fit(a.max.checked_add(b.max))),
-            (Op::Sub, _) => (above((a.ones | b.ones).trailing_zeros()), all),
-            (Op::Mul, _) => (above(a.ones.trailing_zeros() + b.ones.trailing_zeros()), fit(Some(a.max * b.max))),
-            (Op::MulHiU, _) => (all, (a.max * b.max) >> 32),
-            (Op::Shl, Some(count)) => (a.ones << count, fit(a.max.checked_mul(1 << count))),
-            (Op::Shr, Some(count)) => (a.ones >> count, a.max >> count),
-            (Op::Sar, Some(count)) if a.max <= all >> 1 => (a.ones >> count, a.max >> count),
-            (Op::Shr, None) => (all, a.max),
-            (Op::UMin, _) => (a.ones | b.ones, a.max.min(b.max)),
-            (Op::UMax | Op::SMin | Op::SMax, _) => (a.ones | b.ones, a.max.max(b.max)),
-            (Op::Select, _) => (self.terms[args[1]].ones | b.ones, self.terms[args[1]].max.max(b.max)),
-            (Op::Pack, _) => (a.ones | b.ones << 32, a.max | b.max << 32),
-            (Op::Lo, _) => (a.ones, a.max),
-            (Op::Hi, _) => (a.ones >> 32, a.max >> 32),
-            (Op::PopCount | Op::Clz | Op::Ctz, _) => (all, 32),
-            (Op::FToHalf, _) => (all, 0xffff),
-            (Op::ULt, _) => (all, b.max),
-            (Op::Carry, _) => (all, (a.max + b.max) >> 32),
-            _ => (all, all),
-        };
-        (ones & all, max.min(ones & all))
+    #[inline]
+    fn restrict(&mut self, term: Term, bounds: Bounds) {
+        let known = &mut self.terms[term].bounds;
+        *known = known.intersection(bounds);
+    }
+
+    fn result_bounds(&self, op: Op, ty: Type, args: &[Term]) -> Bounds {
+        Bounds::of_op(op, ty, self.ty(args[0]), |index| self.terms[args[index]].bounds)
+    }
+
+    fn fold_logic(&mut self, op: Op, ty: Type, args: &[Term]) -> Option<Term> {
+        let filled = |term| self.ty(term).filled(self.bits(term)?);
+        let negated = |term| self.matches(term, Op::Not).map(|[inner, _]| inner);
+        Some(match fold_logic(op, args, filled, negated)? {
+            Folded::Filled(truth) => self.constant(ty, ty.fill(truth)),
+            Folded::Same(term) => term,
+            Folded::Not(term) => self.apply(Op::Not, ty, 0, &[term]),
+        })
     }
 
     /// A term that is at hand already.
@@ -134,15 +112,9 @@ impl<'f> Lowering<'f> {
         let (a, b) = (args[0], args[args.len() - 1]);
         let data = &self.terms[a];
         match (op, self.bits(b)) {
-            (Op::Select, _) if args[1] == b => Some(b),
-            (Op::Select, _) => self.bits(a).map(|holds| if holds != 0 { args[1] } else { b }),
-            (Op::Add | Op::Sub | Op::Or | Op::Xor, Some(0)) | (Op::Mul, Some(1)) => Some(a),
+            (Op::Add | Op::Sub, Some(0)) | (Op::Mul, Some(1)) => Some(a),
             (Op::Shl | Op::Shr | Op::Sar, Some(count)) if count % u64::from(ty.bits()) == 0 => Some(a),
-            (Op::And, Some(bits)) if data.ones & !bits == 0 => Some(a),
-            (Op::Or, Some(bits)) if bits == ty.ones() => Some(b),
-            (Op::UMin, Some(bits)) if data.max <= bits => Some(a),
-            (Op::ULt, Some(bits)) if data.max < bits => Some(self.constant(ty, 1)),
-            (Op::Not, _) => self.matches(a, Op::Not).map(|[inner, _]| inner),
+            (_, Some(bits)) if data.bounds.is_unchanged_by(op, Bounds::exactly(bits)) => Some(a),
             (Op::Lo | Op::Hi, _) => data.halves.map(|halves| halves[usize::from(op == Op::Hi)]),
             (Op::FFlush, _) if data.flushed => Some(a),
             (Op::FIsSignaling, _) if data.quiet => Some(self.constant(ty, 0)),
@@ -152,7 +124,7 @@ impl<'f> Lowering<'f> {
             }
             (Op::Sar, Some(count)) if ty == Type::B32 => {
                 let [inner, left] = self.matches(a, Op::Shl)?;
-                (left == b && self.terms[inner].max < 1 << (31 - count % 32)).then_some(inner)
+                (left == b && self.terms[inner].bounds.is_unchanged_by_sign_extension(ty, count)).then_some(inner)
             }
             _ => None,
         }
@@ -165,7 +137,8 @@ impl<'f> Lowering<'f> {
         }
         let (a, b) = (self.terms[args[0]].linear?, self.terms[args[1]].linear?);
         let linear = match op {
-            Op::Or if self.terms[args[0]].ones & self.terms[args[1]].ones != 0 => return None,
+            // An `or` is a sum only if no bit can be set in both operands.
+            Op::Or if self.terms[args[0]].bounds.possible & self.terms[args[1]].bounds.possible != 0 => return None,
             Op::Add | Op::Or => self.sum(Op::Add, ty, a, b),
             Op::Sub => self.sum(Op::Sub, ty, a, b),
             _ if a.base == Some(args[0]) => return None,
@@ -173,7 +146,8 @@ impl<'f> Lowering<'f> {
         };
         let term = self.linear_term(ty, linear);
         if linear.base != Some(term) && self.bits(term).is_none() {
-            (self.terms[term].op, self.terms[term].args) = (op, [args[0], args[1]]);
+            self.terms[term].op = op;
+            self.terms[term].args = [args[0], args[1]];
         }
         Some(term)
     }
@@ -200,9 +174,9 @@ impl<'f> Lowering<'f> {
     }
 
     fn execute_base(&mut self, op: Op, ty: Type, args: [Term; 2]) -> Term {
-        let (ones, max) = self.bounds(op, ty, &args);
+        let bounds = self.result_bounds(op, ty, &args);
         let term = self.scalar_op(op, ty, &args).unwrap_or_else(|| unreachable!("{op:?} has a scalar form"));
-        self.bound(term, ones, max);
+        self.restrict(term, bounds);
         term
     }
 
@@ -210,31 +184,38 @@ impl<'f> Lowering<'f> {
         let first_new = Term(self.terms.len() as u32);
         let uniform = args.iter().all(|&arg| self.is_uniform(arg));
         let is_b64 = args.iter().any(|&arg| self.ty(arg) == Type::B64) || ty == Type::B64;
+        // A uniform value that was computed in a vector stays there, which saves moving it to a general register.
         let stays_wide = !is_b64 && args.iter().any(|&arg| self.terms[arg].born_wide);
-        let direct = if uniform && !stays_wide { self.scalar_op(op, ty, args) } else { None };
-        let direct = direct.or_else(|| {
-            let term = match self.float_op(op, ty, attr, args) {
-                None if is_b64 => self.b64_op(op, args)?,
-                None => self.vector_op(op, ty, args)?,
-                Some(term) => term,
+        let mut direct = if uniform && !stays_wide { self.scalar_op(op, ty, args) } else { None };
+        if direct.is_none() {
+            direct = match self.float_op(op, ty, attr, args) {
+                None if is_b64 => self.b64_op(op, args),
+                None => self.vector_op(op, ty, args),
+                Some(term) => Some(term),
             };
-            if uniform && !self.is_uniform(term) {
+            if let Some(term) = direct
+                && uniform
+                && !self.is_uniform(term)
+            {
                 self.mark_uniform(term);
                 self.terms[term].born_wide = true;
             }
-            Some(term)
-        });
+        }
         let Some(term) = direct else { return self.compute(args, |args| expand::composite(op, ty, attr, args)) };
+        // A new term remembers how it was computed, so that a user can fuse it.
         if term >= first_new && self.terms[term].op == Op::Phi && self.bits(term).is_none() {
             let data = &mut self.terms[term];
-            (data.op, data.attr, data.args) = (op, attr, [args[0], args[1 % args.len()]]);
+            data.op = op;
+            data.attr = attr;
+            data.args = [args[0], args[1 % args.len()]];
         }
         if ty == Type::B32 {
             let floor = self.floor(op, args);
             let data = &mut self.terms[term];
-            (data.floor, data.flushed) = (data.floor.max(floor), data.flushed || floor == Floor::Normal);
+            data.floor = data.floor.max(floor);
+            data.flushed |= floor == Floor::Normal;
         }
-        if ty == Type::B32 && matches!(op, Op::Select | Op::FNeg | Op::FAbs) {
+        if ty == Type::B32 && (op == Op::Select || op.changes_only_sign()) {
             let sources = &args[usize::from(op == Op::Select)..];
             self.terms[term].quiet |= sources.iter().all(|&arg| self.terms[arg].quiet);
             self.terms[term].flushed |= sources.iter().all(|&arg| self.terms[arg].flushed);
@@ -282,17 +263,24 @@ impl<'f> Lowering<'f> {
                 if let Some([low, count]) = self.matches(args[1], Op::Sar) {
                     return (low == args[0] && self.bits(count) == Some(31)).then(|| self.extend(low, true));
                 }
+                if !self.is_uniform(args[1]) {
+                    return None;
+                }
                 let zero = self.b32(0);
-                let high = self.is_uniform(args[1]).then(|| self.apply(Op::Pack, Type::B64, 0, &[zero, args[1]]))?;
-                let (low, high) = (self.extend(args[0], false), self.address(high)?);
-                self.add_addresses(low, high)
+                let high = self.apply(Op::Pack, Type::B64, 0, &[zero, args[1]]);
+                let low = self.extend(args[0], false);
+                self.add_addresses(low, self.address(high)?)
             }
             Op::Add => self.add_addresses(self.address(args[0])?, self.address(args[1])?),
             Op::Shl => self.shift_address(self.address(args[0])?, args[1]),
             // Compilers write `extend(high) << (32 - count)` like this.
             Op::Shr | Op::Sar => {
-                let ([low, high], count) = (self.terms[args[0]].halves?, self.bits(args[1])?);
-                let left = (self.bits(low) == Some(0) && count <= 32).then(|| self.b32(32 - count as u32))?;
+                let [low, high] = self.terms[args[0]].halves?;
+                let count = self.bits(args[1])?;
+                if self.bits(low) != Some(0) || count > 32 {
+                    return None;
+                }
+                let left = self.b32(32 - count as u32);
                 let extended = self.extend(high, op == Op::Sar);
                 self.shift_address(extended, left)
             }
@@ -320,7 +308,7 @@ impl<'f> Lowering<'f> {
     /// A linear b32 stays linear if its lanes cannot wrap.
     fn extend(&mut self, term: Term, signed: bool) -> Address {
         let fits = |linear: &Linear| {
-            let first = linear.base.map_or(0, |base| self.terms[base].max) + linear.offset;
+            let first = linear.base.map_or(0, |base| self.terms[base].bounds.max) + linear.offset;
             first + linear.stride * u64::from(self.width() - 1) < 1 << (32 - u32::from(signed))
         };
         let Some(linear) = self.terms[term].linear.filter(fits) else {

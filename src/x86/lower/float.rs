@@ -29,7 +29,8 @@ fn rounding(round: Round) -> Arg {
 impl Lowering<'_> {
     /// `None` for an integer op, and for a composite op that is best expanded.
     pub fn float_op(&mut self, op: Op, ty: Type, attr: u32, args: &[Term]) -> Option<Term> {
-        let (a, mode) = (args[0], Float::from_attr(attr));
+        let a = args[0];
+        let mode = Float::from_attr(attr);
         let is_f32 = self.ty(a) == Type::B32 && ty != Type::B64;
         let is_reciprocal = op == Op::FDiv && self.bits(a) == Some(1_f32.to_bits().into());
         // A square root is far from the denormals, and so is its reciprocal.
@@ -62,14 +63,14 @@ impl Lowering<'_> {
                 let mask = self.compare_floats(op, attr, [a, args[1]], false);
                 return Some(self.vector_term(ty, mask));
             }
-            Op::UToF if self.terms[a].max < 1 << 31 => return Some(self.apply(Op::SToF, ty, attr, args)),
+            Op::UToF if self.terms[a].bounds.max < 1 << 31 => return Some(self.apply(Op::SToF, ty, attr, args)),
             Op::SToF | Op::UToF if is_f32 && (op == Op::SToF || self.is_avx512()) => {
                 let code = if op == Op::SToF {
                     self.code(codes::INT_TO_PS)
                 } else {
                     Code::EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er
                 };
-                let care = if self.terms[a].max <= 1 << 24 { 0 } else { Needs::ROUND };
+                let care = if self.terms[a].bounds.max <= 1 << 24 { 0 } else { Needs::ROUND };
                 let a = self.source(a);
                 self.single(code, &[a], Needs::new(attr, care))
             }
@@ -110,9 +111,10 @@ impl Lowering<'_> {
                 || meets_no_denormal
                 || mode.flush
                 || (picks && args.iter().all(|&arg| self.terms[arg].flushed));
-            // The minimum of two signaling NaNs may be one of them.
-            let quiet = !picks || self.is_avx512() || args.iter().all(|&arg| self.terms[arg].quiet);
-            (self.terms[term].quiet, self.terms[term].flushed) = (quiet, flushed);
+            // Without AVX-512, the minimum of two signaling NaNs may be one of them.
+            let picks_quiet = picks && (self.is_avx512() || args.iter().all(|&arg| self.terms[arg].quiet));
+            self.terms[term].quiet = op.gives_quiet_float() || picks_quiet;
+            self.terms[term].flushed = flushed;
         }
         Some(term)
     }
@@ -188,7 +190,8 @@ impl Lowering<'_> {
     }
 
     fn fma(&mut self, attr: u32, args: &[Term]) -> Term {
-        let (isa, needs) = (self.slicing.isa, Needs::new(attr, ALL));
+        let isa = self.slicing.isa;
+        let needs = Needs::new(attr, ALL);
         if self.ty(args[0]) == Type::B64 {
             let operands = [0, 1, 2].map(|index| self.qwords(args[index]));
             let kind = Kind::Fma(codes::fma(isa, true, false, false), Size::Qword);
@@ -204,11 +207,18 @@ impl Lowering<'_> {
         }
         let [(a, negate_a), (b, negate_b), (c, negate_c)] = [0, 1, 2]
             .map(|index| self.matches(args[index], Op::FNeg).map_or((args[index], false), |[inner, _]| (inner, true)));
-        let mut memory = false;
-        let operands = [a, b, c].map(|term| match self.source(term) {
-            Arg::Mem(_) if std::mem::replace(&mut memory, true) => Arg::Any(self.vector(term), Size::Full),
-            source => source,
-        });
+        // Only one operand can be in memory.
+        let mut has_memory = false;
+        let mut operands = [Arg::Absent; 3];
+        for (operand, term) in operands.iter_mut().zip([a, b, c]) {
+            *operand = self.source(term);
+            if matches!(operand, Arg::Mem(_)) {
+                if has_memory {
+                    *operand = Arg::Any(self.vector(term), Size::Full);
+                }
+                has_memory = true;
+            }
+        }
         let kind = Kind::Fma(codes::fma(isa, false, negate_a != negate_b, negate_c), Size::Dword);
         let reg = self.define(kind, RegClass::Vector, Size::Full, &operands);
         self.needs(needs);
@@ -216,6 +226,7 @@ impl Lowering<'_> {
     }
 
     pub fn compare_floats(&mut self, op: Op, attr: u32, [a, b]: [Term; 2], negate: bool) -> VReg {
+        // The predicates of `vcmpps`, for the operands in order and exchanged. Bit 2 negates a predicate.
         let (predicate, mirrored) = match op {
             Op::FEq => (0, 0),
             Op::FLt => (1, 14),
@@ -257,9 +268,9 @@ impl Lowering<'_> {
             return self.single(self.code(pair), &args, needs);
         }
         if self.is_avx512() {
-            // `vrangeps` ignores only quiet NaNs, but makes a NaN quiet.
-            let (range, pick) =
-                (Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae, Arg::imm8(if is_min { 4 } else { 5 }));
+            // `vrangeps` ignores only quiet NaNs, so an operand that may signal is first made quiet by a range with itself.
+            let range = Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae;
+            let pick = Arg::imm8(if is_min { 4 } else { 5 });
             let [a, b] = [a, b].map(|term| {
                 if self.terms[term].quiet {
                     return term;
@@ -270,8 +281,10 @@ impl Lowering<'_> {
             let args = [self.register(a), self.source(b), pick];
             return self.single(range, &args, needs);
         }
-        // `a` stands in for a `b` that is a NaN, so it must be what the instruction would make of it.
+        // Where `b` is a NaN, `a` is blended in. It bypasses the instruction, so it has to be flushed beforehand, and an
+        // operand that is flushed already is the better choice for `a`.
         let (a, b) = if self.terms[a].flushed { (a, b) } else { (b, a) };
+        // Two zeros give `b`. That is right if `a` cannot be -0 in a minimum, or `b` cannot be -0 in a maximum.
         let ties_are_right = self.terms[if is_min { a } else { b }].floor != Floor::None;
         let a = match self.register(a) {
             a_raw if !self.terms[a].flushed && Float::from_attr(attr).flush => {

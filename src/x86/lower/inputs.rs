@@ -95,7 +95,7 @@ impl Lowering<'_> {
             let first = this.terms[firsts[part]];
             let term = this.linear_term(Type::B32, Linear { stride: 1, ..first.linear.unwrap_or(Linear::ZERO) });
             let within = u64::from(this.width() - 1);
-            this.bound(term, first.ones | within, first.max + within);
+            this.bound(term, first.bounds.possible | within, first.bounds.max + within);
             term
         })
     }

@@ -322,7 +322,7 @@ impl Lowering<'_> {
             );
         }
         let Linear { base, offset, .. } = self.terms[address].linear.filter(|_| space == Space::Lds)?;
-        let end = base.map_or(0, |base| self.terms[base].max) + offset + u64::from(span);
+        let end = base.map_or(0, |base| self.terms[base].bounds.max) + offset + u64::from(span);
         if end > info.lds_bytes.into() {
             return None;
         }

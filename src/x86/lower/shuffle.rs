@@ -6,29 +6,10 @@ use smallvec::SmallVec;
 
 use super::term::Term;
 use super::{Lowering, Parts};
-use crate::ir::attr::Input;
-use crate::ir::eval::eval;
-use crate::ir::{Function, Known, Op, Type, Value, Word};
+use crate::analysis::lane_pattern;
+use crate::ir::{Type, Value, Word};
 use crate::x86::codes;
 use crate::x86::lir::{Arg, Kind, Mem, Size};
-
-/// How many ops deep the pattern of a shuffle is followed.
-const MAX_PATTERN_DEPTH: u32 = 5;
-
-/// What a value is in one lane, if it depends on nothing but the lane's id.
-fn in_lane(function: &Function, value: Value, lane: u32, depth: u32) -> Option<Known> {
-    let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
-    let bits = match op {
-        Op::Const => function.bits(value)?,
-        Op::Input if Input::from_attr(attr).0 == Input::LaneId => lane.into(),
-        _ if op.is_arithmetic() => {
-            let args = function.args(value).iter().map(|&arg| in_lane(function, arg, lane, depth.checked_sub(1)?));
-            eval(op, ty, attr, &args.collect::<Option<SmallVec<[Known; 3]>>>()?)
-        }
-        _ => return None,
-    };
-    Some(Known::new(ty, bits))
-}
 
 impl Lowering<'_> {
     pub fn quad_shuffle(&mut self, term: Term, picks: u32) -> Term {
@@ -46,42 +27,54 @@ impl Lowering<'_> {
 
     /// A shuffle of b32s whose pattern is known now, and stays within each slice, needs no exchange.
     pub fn fixed_shuffle(&mut self, terms: Parts, shuffle: Value) -> Option<Parts> {
-        let (function, lanes, width) = (self.function, self.slicing.lanes(), self.width());
-        let source = |lane| {
-            let from = in_lane(function, function.arg(shuffle, 1), lane, MAX_PATTERN_DEPTH)?.bits as u32;
-            (from % function.info.wave.lanes()).checked_sub(lane - lane % lanes).filter(|&from| from < lanes)
+        let function = self.function;
+        if function.ty(shuffle) != Type::B32 {
+            return None;
+        }
+        let (wave, lanes) = (function.info.wave.lanes(), self.slicing.lanes());
+        let pattern = lane_pattern(function, function.arg(shuffle, 1), wave)?;
+        // Each lane's source, counted from the start of that lane's slice.
+        let source = |lane: u32| {
+            let from = pattern[lane as usize] as u32 % wave;
+            from.checked_sub(lane - lane % lanes).filter(|&from| from < lanes)
         };
-        let sources: Vec<u32> = (0..function.info.wave.lanes()).map(source).collect::<Option<_>>()?;
-        let repeats = sources.chunks(lanes as usize).all(|slice| sources.starts_with(slice));
-        (repeats && function.ty(shuffle) == Type::B32).then(|| {
-            self.each_part(|this, part| {
-                let source = |lane: u32| sources[part * width as usize + lane as usize];
-                let mut result = None;
-                for from in (0..lanes / width).filter(|&from| (0..width).any(|lane| source(lane) / width == from)) {
-                    let vector = this.vector(terms[from as usize]);
-                    let [moved] = this.permute([vector], |lane| source(lane) % width);
-                    let moved = this.vector_term(Type::B32, moved);
-                    result = Some(result.map_or(moved, |others| {
-                        let parts = this.table(|lane| source(lane) / width);
-                        let parts = this.load_dwords(parts);
-                        this.compute(&[parts, moved, others], |w| w[0].eq(from).select(w[1], w[2]))
-                    }));
-                }
-                result.unwrap_or(terms[part])
-            })
-        })
+        let sources: Vec<u32> = (0..wave).map(source).collect::<Option<_>>()?;
+        // All slices run the same code, so they must have the same pattern.
+        if !sources.chunks(lanes as usize).all(|slice| sources.starts_with(slice)) {
+            return None;
+        }
+        Some(self.each_part(|this, part| this.permute_parts(terms, part, &sources)))
+    }
+
+    /// One part of a slice in which lane `n` gets lane `sources[n]`. Each part that it reads is permuted and blended in.
+    fn permute_parts(&mut self, terms: Parts, part: usize, sources: &[u32]) -> Term {
+        let width = self.width();
+        let source = |lane: u32| sources[part * width as usize + lane as usize];
+        let is_read = |&from: &u32| (0..width).any(|lane| source(lane) / width == from);
+        let mut result = None;
+        for from in (0..self.slicing.lanes() / width).filter(is_read) {
+            let vector = self.vector(terms[from as usize]);
+            let [moved] = self.permute([vector], |lane| source(lane) % width);
+            let mut moved = self.vector_term(Type::B32, moved);
+            if let Some(others) = result {
+                let parts = self.table(|lane| source(lane) / width);
+                let parts = self.load_dwords(parts);
+                moved = self.compute(&[parts, moved, others], |w| w[0].eq(from).select(w[1], w[2]));
+            }
+            result = Some(moved);
+        }
+        result.unwrap_or(terms[part])
     }
 
     pub fn shuffle(&mut self, terms: Parts, lanes: Parts) -> Parts {
         let ty = self.ty(terms[0]);
         let dwords: SmallVec<[_; 4]> = (0..self.slicing.parts as usize).map(|part| self.split(terms[part])).collect();
-        let shuffled: SmallVec<[Parts; 2]> = (0..dwords[0].len())
-            .map(|dword| {
-                let own = self.each_part(|_, part| dwords[part][dword]);
-                let buffer = self.exchange(Some(own), None);
-                self.each_part(|this, part| this.gather_lanes(buffer, lanes[part]))
-            })
-            .collect();
+        let mut shuffled = SmallVec::<[Parts; 2]>::new();
+        for dword in 0..dwords[0].len() {
+            let own = self.each_part(|_, part| dwords[part][dword]);
+            let buffer = self.exchange(Some(own), None);
+            shuffled.push(self.each_part(|this, part| this.gather_lanes(buffer, lanes[part])));
+        }
         self.each_part(|this, part| {
             this.join(ty, &shuffled.iter().map(|dword| dword[part]).collect::<SmallVec<[_; 2]>>())
         })

@@ -8,6 +8,7 @@ use iced_x86::{Code, OpKind};
 use regalloc2::{RegClass, VReg};
 
 use super::Lowering;
+use crate::analysis::Bounds;
 use crate::entity::entity;
 use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Type};
@@ -68,9 +69,7 @@ pub struct TermData {
     pub linear: Option<Linear>,
     /// For a varying b64, in `Lowering::addresses`.
     pub address: Option<u32>,
-    /// The bits that may be set, and the greatest unsigned value.
-    pub ones: u64,
-    pub max: u64,
+    pub bounds: Bounds,
     /// As an f32, it is never a signaling NaN, or never a denormal.
     pub quiet: bool,
     pub flushed: bool,
@@ -118,8 +117,7 @@ impl Lowering<'_> {
             ty,
             linear: None,
             address: None,
-            ones: ty.ones(),
-            max: ty.ones(),
+            bounds: Bounds::any(ty),
             quiet: false,
             flushed: false,
             floor: Floor::None,
@@ -168,11 +166,13 @@ impl Lowering<'_> {
             return term;
         }
         let term = self.term(ty);
-        let (data, float) = (&mut self.terms[term], f32::from_bits(bits as u32));
+        let data = &mut self.terms[term];
         data.linear = Some(Linear { offset: bits, ..Linear::ZERO });
-        (data.ones, data.max) = (bits, bits);
+        data.bounds = Bounds::exactly(bits);
         if ty == Type::B32 {
-            (data.quiet, data.flushed) = (!float.is_nan(), !float.is_subnormal());
+            let float = f32::from_bits(bits as u32);
+            data.quiet = !float.is_nan();
+            data.flushed = !float.is_subnormal();
             if float.is_sign_positive() {
                 data.floor = if float >= f32::MIN_POSITIVE { Floor::Normal } else { Floor::Zero };
             }
@@ -241,6 +241,7 @@ impl Lowering<'_> {
             .map(|(in_frame, offset)| Mem::new(if in_frame { Base::Frame } else { Base::Context }, offset))
     }
 
+    /// Places what `build` emits just after the definition of `term`.
     fn at_definition<T>(&mut self, term: Term, build: impl FnOnce(&mut Self) -> T) -> T {
         let place = std::mem::replace(&mut self.place, self.terms[term].place);
         let built = build(self);
@@ -316,7 +317,8 @@ impl Lowering<'_> {
         if bits == 0 {
             return base;
         } else if immediate(ty, bits).is_none() {
-            (sum.offset, sum.index) = (0, Some(self.load_immediate(bits)));
+            sum.offset = 0;
+            sum.index = Some(self.load_immediate(bits));
         }
         self.general(
             if ty == Type::B64 { Code::Lea_r64_m } else { Code::Lea_r32_m },

@@ -21,7 +21,7 @@ impl Lowering<'_> {
             Op::Eq | Op::SLt | Op::ULt if self.is_avx512() => self.compare_integers(op, a, b, false),
             Op::Eq => self.two(codes::EQUAL, a, b),
             // AVX2 compares only signed numbers, which gives the same answer if both are below 2^31.
-            Op::ULt if self.terms[a].max.max(self.terms[b].max) >= 1 << 31 => {
+            Op::ULt if self.terms[a].bounds.max.max(self.terms[b].bounds.max) >= 1 << 31 => {
                 return Some(self.compute(args, |w| w[0].umax(w[1]).eq(w[0]).not()));
             }
             Op::SLt | Op::ULt => {

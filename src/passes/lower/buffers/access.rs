@@ -1,6 +1,6 @@
 //! One `buffer_` op as plain accesses, with its format's conversion.
 
-use super::addressing::{BufferRequest, BufferView, Located, PlainAccess, PlainAccesses, either};
+use super::addressing::{BufferRequest, BufferView, Located, PlainAccess, PlainAccesses};
 use crate::ir::attr::{Access, BufferAccess, BufferKind};
 use crate::ir::buffer::{DATA, INDEX, OFFSET, SOFFSET};
 use crate::ir::expand::formats::Texel;
@@ -48,7 +48,7 @@ fn load<'b>(pieces: PlainAccesses<'b>, dwords: &mut Results<'b>) {
     for piece in pieces {
         let loaded = piece.mask.builder.load(piece.access, piece.mask, piece.address);
         for (dword, loaded) in dwords[piece.first..].iter_mut().zip(loaded) {
-            *dword = either(*dword, loaded);
+            *dword = dword.folded_or(loaded);
         }
     }
 }

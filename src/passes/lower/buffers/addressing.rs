@@ -92,27 +92,6 @@ pub fn is_zero(value: Sym<'_>) -> bool {
     value.value == Function::ZERO || value.value == Function::FALSE
 }
 
-pub fn both<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
-    match (a.value, b.value) {
-        (Function::FALSE, _) | (_, Function::TRUE) => a,
-        (_, Function::FALSE) | (Function::TRUE, _) => b,
-        _ => a.and(b),
-    }
-}
-
-/// `or`, of bools or of bits.
-pub fn either<'b>(a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
-    match (a.value, b.value) {
-        (Function::TRUE, _) | (_, Function::FALSE | Function::ZERO) => a,
-        (_, Function::TRUE) | (Function::FALSE | Function::ZERO, _) => b,
-        _ => a.or(b),
-    }
-}
-
-fn negate(condition: Sym<'_>) -> Sym<'_> {
-    condition.bits().map_or_else(|| condition.not(), |bits| condition.builder.bool(bits == 0))
-}
-
 fn equals(value: Sym<'_>, constant: u32) -> Sym<'_> {
     value.bits().map_or_else(|| value.eq(constant), |bits| value.builder.bool(bits == u64::from(constant)))
 }
@@ -187,13 +166,13 @@ impl<'b> BufferView<'b> {
         // wave.
         let (is_swizzled, adds_lane) =
             (self.is_nonzero(v_sharp::SWIZZLE_ENABLE), self.is_nonzero(v_sharp::ADD_TID_ENABLE));
-        let is_scratch = both(is_swizzled, adds_lane);
+        let is_scratch = is_swizzled.and(adds_lane);
         let info = b.function().info;
         let scratch = (!is_zero(is_scratch) && info.scratch_bytes != 0).then(|| {
-            (both(request.mask, is_scratch), plus(request.offset, request.soffset.shr(info.wave.lanes().ilog2())))
+            (request.mask.and(is_scratch), plus(request.offset, request.soffset.shr(info.wave.lanes().ilog2())))
         });
-        let is_bound = either(self.is_nonzero(v_sharp::FORMAT), adds_lane);
-        let mask = both(request.mask, both(both(is_bound, has_records), negate(is_scratch)));
+        let is_bound = self.is_nonzero(v_sharp::FORMAT).or(adds_lane);
+        let mask = request.mask.and(is_bound.and(has_records).and(is_scratch.not()));
         if is_zero(mask) {
             let limit = BoundsRule { in_buffer: no, in_record: no, start_suffices: no, bytes: records };
             return Located { buffer: self, request, scratch, mask, position: request.offset, step: b.b32(4), limit };
@@ -214,17 +193,17 @@ impl<'b> BufferView<'b> {
         // `OOB_SELECT` says what is checked. The index is checked here, and the offset once the size is known.
         let rule = self.field(v_sharp::OOB_SELECT);
         let (is_raw, is_structured) = (equals(rule, bounds::RAW), equals(rule, bounds::INDEX_AND_OFFSET));
-        let in_record = either(is_structured, both(is_raw, both(is_swizzled, has_stride)));
-        let in_buffer = both(is_raw, negate(in_record));
-        let ignores_index = either(in_buffer, equals(rule, bounds::UNCHECKED));
+        let in_record = is_structured.or(is_raw.and(is_swizzled.and(has_stride)));
+        let in_buffer = is_raw.and(in_record.not());
+        let ignores_index = in_buffer.or(equals(rule, bounds::UNCHECKED));
         let index_fits = if ignores_index.value == Function::TRUE || is_zero(index) {
             b.bool(true)
         } else {
-            either(ignores_index, index.ult(records))
+            ignores_index.or(index.ult(records))
         };
         let bytes = choose(in_record, || stride, || records);
         let limit = BoundsRule { in_buffer, in_record, start_suffices: is_structured, bytes };
-        Located { buffer: self, request, scratch, mask: both(mask, index_fits), position, step, limit }
+        Located { buffer: self, request, scratch, mask: mask.and(index_fits), position, step, limit }
     }
 }
 
@@ -239,14 +218,14 @@ impl<'b> Located<'b> {
         let has = |dword: usize| dwords.ugt(dword as u32);
         let mut pieces = Self { scratch: None, ..*self }.pieces_with(16, true, when, |mask| {
             let inside = self.whole_mask(mask, 4, dwords.sub(1));
-            std::array::from_fn(|dword| if dword == 0 { inside } else { both(inside, has(dword)) })
+            std::array::from_fn(|dword| if dword == 0 { inside } else { inside.and(has(dword)) })
         });
         if let Some((mask, address)) = self.scratch {
             let access = Access::new(Space::Scratch, 4);
             pieces.extend((0..4).map(|first| {
                 // No offset wraps between the dwords of an access.
                 let address = saturating_add(address, address.b32(4 * first as u32));
-                PlainAccess { access, mask: both(both(mask, when), has(first)), address, first }
+                PlainAccess { access, mask: mask.and(when).and(has(first)), address, first }
             }));
         }
         pieces
@@ -266,14 +245,9 @@ impl<'b> Located<'b> {
         let access = |space, bytes| Access { coherent, scalar, ..Access::new(space, bytes) };
         let mut pieces = PlainAccesses::new();
         if let Some((mask, address)) = self.scratch {
-            pieces.push(PlainAccess {
-                access: access(Space::Scratch, bytes),
-                mask: both(mask, when),
-                address,
-                first: 0,
-            });
+            pieces.push(PlainAccess { access: access(Space::Scratch, bytes), mask: mask.and(when), address, first: 0 });
         }
-        let mask = both(self.mask, when);
+        let mask = self.mask.and(when);
         if is_zero(mask) {
             return pieces;
         }
@@ -320,12 +294,12 @@ impl<'b> Located<'b> {
         let BufferRequest { offset, soffset, .. } = self.request;
         let granule = self.buffer.shape.granule();
         let BoundsRule { in_buffer, in_record, bytes: size, .. } = self.limit;
-        let is_unchecked = negate(either(in_buffer, in_record));
+        let is_unchecked = in_buffer.or(in_record).not();
         let checked = choose(in_record, || offset, || self.position);
         let buffer_limit = || saturating_sub(round_down(size, if granule < unit { unit } else { 1 }), soffset);
         let limit = choose(in_record, || size, buffer_limit);
         let step = choose(in_record, || size.b32(4), || self.step);
-        (checked, move |dword| both(mask, either(is_unchecked, checked.ult(saturating_sub(limit, times(step, dword))))))
+        (checked, move |dword| mask.and(is_unchecked.or(checked.ult(saturating_sub(limit, times(step, dword))))))
     }
 
     /// The lanes of `mask` in which an access that is checked as a whole is in bounds, given its last dword.
@@ -340,7 +314,7 @@ impl<'b> Located<'b> {
         let BufferRequest { soffset, .. } = self.request;
         let shape = self.buffer.shape;
         let BoundsRule { in_buffer, in_record, bytes: size, .. } = self.limit;
-        let is_checked = either(in_buffer, in_record);
+        let is_checked = in_buffer.or(in_record);
         let end =
             self.position.bits().zip(soffset.bits()).map(|(position, soffset)| position + soffset + u64::from(bytes));
         let is_linear = in_buffer.value == Function::TRUE && self.step.bits() == Some(4);

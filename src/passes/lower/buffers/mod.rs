@@ -15,7 +15,7 @@ use crate::resources::plan::{PointerLoad, ResourcePlan};
 use crate::resources::resolve::{records_word, skew_word};
 use crate::resources::strip_traces;
 use access::{Results, lower_access};
-use addressing::{BufferBase, BufferView, both, either, plus};
+use addressing::{BufferBase, BufferView, plus};
 
 /// How traced buffers are reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -123,12 +123,14 @@ impl BufferLowering<'_> {
                 return lower_access(site, mask, buffer);
             }
             let is_chosen = words[0].arg(1).eq(descriptor);
-            let results = lower_access(site, both(mask, is_chosen), buffer);
+            let results = lower_access(site, mask.and(is_chosen), buffer);
             // A format can give ones where no memory is read, so the results of the other candidates are cleared before
             // all are merged with `or`.
             results.map(|result| if result.value == Function::ZERO { result } else { is_chosen.select(result, 0) })
         });
-        lowered.reduce(|all, one| std::array::from_fn(|index| either(all[index], one[index]))).unwrap_or([b.b32(0); 4])
+        lowered
+            .reduce(|all, one| std::array::from_fn(|index| all[index].folded_or(one[index])))
+            .unwrap_or([b.b32(0); 4])
     }
 
     fn pointer_load(&self, load: Value) -> Option<PointerLoad> {

@@ -1,6 +1,6 @@
-//! Local simplification in one forward sweep: constant folding, the rules of `rules.rs`, and value numbering, which
-//! replaces a computation with an equal one that dominates it. An instruction that an earlier sweep has seen with the
-//! same operands is passed over.
+//! Local simplification in one forward sweep: constant folding, the identities of logic, the rules of `rules.rs`, and
+//! value numbering, which replaces a computation with an equal one that dominates it. An instruction that an earlier
+//! sweep has seen with the same operands is passed over.
 
 mod pattern;
 #[cfg(test)]
@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 
 use crate::analysis::Analyses;
 use crate::ir::attr::{Access, AtomicOp};
-use crate::ir::{Block, Class, Dominators, Function, Op, OpSet, Type, Value};
-use pattern::{BY_OP, Bindings, Rule, Tree, features, fixed_type};
+use crate::ir::{Block, Class, Dominators, Folded, Function, Op, OpSet, Type, Value};
+use pattern::{BY_OP, Captures, Rule, Tree, features};
 
 /// Removing an edge can make more simplification possible, but sweeps must not multiply with the input.
 const MAX_SWEEPS: usize = 4;
@@ -37,7 +37,9 @@ pub fn simplify(function: &mut Function, analyses: &Analyses) {
             listed: Vec::new(),
             cut_edges: false,
         };
-        simplifier.function.blocks.keys().for_each(|block| simplifier.block(block));
+        for block in simplifier.function.blocks.keys() {
+            simplifier.block(block);
+        }
         let cut_edges = simplifier.cut_edges;
         function.resolve_phis();
         if cut_edges {
@@ -94,7 +96,9 @@ impl Simplifier<'_> {
                 self.function.replace_all_uses(value, same);
             }
         }
-        self.function.blocks[block].insts = std::mem::replace(&mut self.listed, insts);
+        // The emptied vector serves as the next block's list.
+        std::mem::swap(&mut self.listed, &mut insts);
+        self.function.blocks[block].insts = insts;
         self.exit();
     }
 
@@ -103,7 +107,7 @@ impl Simplifier<'_> {
         let op = self.function.op(value);
         let simpler = match op.class() {
             Class::Primitive | Class::Composite => self.arithmetic(value, depth),
-            // A tuple has no zero that its readers could take instead.
+            // An effect in no lane is dropped, unless it gives a tuple: that has no zero for its readers to take instead.
             Class::Effect if self.function.ty(value) == Type::Tuple => self.other(value),
             Class::Effect if self.function.args(value).first() == Some(&Function::FALSE) => {
                 return self.zero(value).unwrap_or(value);
@@ -131,6 +135,16 @@ impl Simplifier<'_> {
             let args: SmallVec<[Value; 4]> = SmallVec::from_slice(args);
             return function.fold_immediates(op, ty, function.attr(value), &args);
         }
+        if let Some(folded) = function.fold_logic(op, args) {
+            return Some(match folded {
+                Folded::Filled(truth) => function.constant(ty, ty.fill(truth)),
+                Folded::Same(same) => same,
+                Folded::Not(opposite) => {
+                    let not = function.create(Op::Not, ty, 0, &[opposite], self.block, function.pc(value));
+                    self.instruction(not, depth + 1)
+                }
+            });
+        }
         let rules = if depth < MAX_DEPTH { &self.rules[op as usize][..] } else { &[] };
         let operands = if rules.is_empty() { OpSet::default() } else { features(function, args) };
         // One order for operands that commute: an immediate last, and otherwise the older value first.
@@ -138,15 +152,15 @@ impl Simplifier<'_> {
         if op.commutes() && rank(args[0]) > rank(args[1]) {
             function.args_mut(value).swap(0, 1);
         }
-        if op == Op::FIsSignaling && is_quiet(function, function.arg(value, 0)) {
+        if op == Op::FIsSignaling && function.is_quiet_float(function.arg(value, 0)) {
             return Some(Function::FALSE);
         }
         rules.iter().find_map(|rule| {
-            let bindings = rule.matches(self.function, value, operands)?;
-            let place = Place { bindings: &bindings, pc: self.function.pc(value), depth: depth + 1 };
+            let captures = rule.matches(self.function, value, operands)?;
+            let matched = RuleMatch { captures: &captures, pc: self.function.pc(value), depth: depth + 1 };
             let holds =
-                rule.condition.as_ref().is_none_or(|tree| self.build(tree, Type::Bool, &place) == Function::TRUE);
-            holds.then(|| self.build(&rule.result, ty, &place))
+                rule.condition.as_ref().is_none_or(|tree| self.build(tree, Type::Bool, &matched) == Function::TRUE);
+            holds.then(|| self.build(&rule.result, ty, &matched))
         })
     }
 
@@ -176,8 +190,8 @@ impl Simplifier<'_> {
                     AtomicOp::Decrement => u64::MAX,
                     _ => return None,
                 };
-                let (step, sum) =
-                    (self.function.constant(self.function.ty(limit), step), Access { atomic: AtomicOp::Add, ..access });
+                let step = self.function.constant(self.function.ty(limit), step);
+                let sum = Access { atomic: AtomicOp::Add, ..access };
                 self.function.redefine(value, Op::Atomic, sum.attr(), &[mask, address, step, d]);
                 None
             }
@@ -188,22 +202,22 @@ impl Simplifier<'_> {
         }
     }
 
-    fn build(&mut self, tree: &Tree, ty: Type, place: &Place) -> Value {
+    fn build(&mut self, tree: &Tree, ty: Type, matched: &RuleMatch) -> Value {
         let (op, operands) = match tree {
-            &Tree::Variable(index) => return place.bindings[index].unwrap_or_default(),
+            &Tree::Variable(index) => return matched.captures[index].unwrap_or_default(),
             &Tree::Literal(literal) => return self.function.constant(ty, literal as u64),
             Tree::Op(op, _, operands) => (*op, operands),
         };
-        let variable = |index: usize| place.bindings[index].map(|bound| self.function.ty(bound));
+        let variable = |index: usize| matched.captures[index].map(|bound| self.function.ty(bound));
         let shared = Tree::shared_type(op, operands, &variable).unwrap_or(ty);
-        let types = op.info().signature.bytes().map(|letter| fixed_type(letter).unwrap_or(shared));
+        let types = op.info().signature.bytes().map(|letter| Type::of_letter(letter).unwrap_or(shared));
         let mut args = SmallVec::<[Value; 4]>::new();
         for (tree, ty) in operands.iter().zip(types) {
-            args.push(self.build(tree, ty, place));
+            args.push(self.build(tree, ty, matched));
         }
         self.function.fold_immediates(op, ty, 0, &args).unwrap_or_else(|| {
-            let value = self.function.create(op, ty, 0, &args, self.block, place.pc);
-            self.instruction(value, place.depth)
+            let value = self.function.create(op, ty, 0, &args, self.block, matched.pc);
+            self.instruction(value, matched.depth)
         })
     }
 
@@ -246,19 +260,9 @@ impl Simplifier<'_> {
     }
 }
 
-/// Where a rule's result is built.
-struct Place<'p> {
-    bindings: &'p Bindings,
+/// What the result of a rule is built from: the values that its pattern matched, and the instruction's pc and depth.
+struct RuleMatch<'p> {
+    captures: &'p Captures,
     pc: u32,
     depth: u32,
-}
-
-/// Whether the op that gives a float never gives a signaling NaN.
-fn is_quiet(function: &Function, mut value: Value) -> bool {
-    use Op::*;
-    while matches!(function.op(value), FNeg | FAbs) {
-        value = function.arg(value, 0);
-    }
-    matches!(function.op(value), FAdd | FSub | FMul | Fma | FDiv | FSqrt | FIntegral | FRcp | FRsq | FSaturate)
-        || matches!(function.op(value), SToF | UToF | FWiden | FNarrow | HalfToF)
 }

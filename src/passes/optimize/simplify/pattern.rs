@@ -18,13 +18,14 @@ pub enum Tree {
 pub const NAMES: [&str; 6] = ["x", "y", "z", "w", "#a", "#b"];
 pub const FIRST_IMMEDIATE: usize = 4;
 
-pub type Bindings = [Option<Value>; NAMES.len()];
+/// The value that each variable of a pattern has matched.
+pub type Captures = [Option<Value>; NAMES.len()];
 
 pub struct Rule {
     pub pattern: Tree,
     pub result: Tree,
     pub condition: Option<Tree>,
-    /// What the operands must be between them, as in `features`. It rejects most values at once.
+    /// The `features` that the operands must have. Most values lack one, and are rejected without a walk of the pattern.
     needs: OpSet,
 }
 
@@ -81,6 +82,7 @@ impl Rule {
                 Tree::Op(op, ..) => needs.insert(op),
             }
         }
+        // A pattern whose operands are all variables can only be about a repeated one.
         if needs == OpSet::default() {
             needs.insert(REPEATED);
         }
@@ -88,12 +90,12 @@ impl Rule {
     }
 
     #[inline]
-    pub fn matches(&self, function: &Function, value: Value, features: OpSet) -> Option<Bindings> {
+    pub fn matches(&self, function: &Function, value: Value, features: OpSet) -> Option<Captures> {
         if !self.needs.is_within(features) {
             return None;
         }
-        let mut bindings = Bindings::default();
-        self.pattern.matches(function, value, &mut bindings).then_some(bindings)
+        let mut captures = Captures::default();
+        self.pattern.matches(function, value, &mut captures).then_some(captures)
     }
 }
 
@@ -114,25 +116,26 @@ impl Tree {
         Some(Self::Op(op, Type::ALL.into_iter().find(|known| known.name() == ty), operands))
     }
 
-    fn matches(&self, function: &Function, value: Value, bindings: &mut Bindings) -> bool {
+    fn matches(&self, function: &Function, value: Value, captures: &mut Captures) -> bool {
         match self {
             &Self::Variable(index) => {
                 (index < FIRST_IMMEDIATE || function.op(value) == Op::Const)
-                    && *bindings[index].get_or_insert(value) == value
+                    && *captures[index].get_or_insert(value) == value
             }
             &Self::Literal(literal) => function.bits(value) == Some(literal as u64 & function.ty(value).ones()),
             Self::Op(op, ty, operands) => {
                 if function.op(value) != *op || ty.is_some_and(|ty| ty != function.ty(value)) {
                     return false;
                 }
-                let (args, before) = (function.args(value), *bindings);
-                if operands.iter().zip(args).all(|(operand, &arg)| operand.matches(function, arg, bindings)) {
+                let args = function.args(value);
+                let before = *captures;
+                if operands.iter().zip(args).all(|(operand, &arg)| operand.matches(function, arg, captures)) {
                     return true;
                 }
-                *bindings = before;
+                *captures = before;
                 op.commutes()
-                    && operands[0].matches(function, args[1], bindings)
-                    && operands[1].matches(function, args[0], bindings)
+                    && operands[0].matches(function, args[1], captures)
+                    && operands[1].matches(function, args[0], captures)
             }
         }
     }
@@ -143,7 +146,7 @@ impl Tree {
             &Self::Variable(index) => variable(index),
             Self::Literal(_) => None,
             Self::Op(op, ty, operands) => {
-                let result = op.info().signature.bytes().next_back().and_then(fixed_type);
+                let result = op.info().signature.bytes().next_back().and_then(Type::of_letter);
                 ty.or(result).or_else(|| Self::shared_type(*op, operands, variable))
             }
         }
@@ -152,17 +155,7 @@ impl Tree {
     /// The type that `N` or `T` stands for in the op's signature, from its operands.
     pub fn shared_type(op: Op, operands: &[Self], variable: &impl Fn(usize) -> Option<Type>) -> Option<Type> {
         let shared =
-            operands.iter().zip(op.info().signature.bytes()).filter(|(_, letter)| fixed_type(*letter).is_none());
+            operands.iter().zip(op.info().signature.bytes()).filter(|(_, letter)| Type::of_letter(*letter).is_none());
         shared.filter_map(|(operand, _)| operand.ty(variable)).next()
-    }
-}
-
-/// The type that a letter of a signature always stands for.
-pub fn fixed_type(letter: u8) -> Option<Type> {
-    match letter {
-        b'm' => Some(Type::Bool),
-        b'w' => Some(Type::B32),
-        b'd' => Some(Type::B64),
-        _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::process::Command;
 
-use super::pattern::{NAMES, Rule, Tree, fixed_type};
+use super::pattern::{NAMES, Rule, Tree};
 use super::rules::RULES;
 use crate::ir::{Known, Op, Type, Word};
 use crate::test_tools::have_program;
@@ -61,7 +61,7 @@ fn literal(ty: Type, bits: u64) -> String {
 /// The operand types of an op whose `N` or `T` is `shared`, unless its signature forbids that.
 fn operand_types(op: Op, shared: Type) -> Option<(Vec<Type>, Type)> {
     let (operands, result) = op.info().signature.split_once('>')?;
-    let ty = |letter| fixed_type(letter).or((letter == b'T' || shared != Type::Bool).then_some(shared));
+    let ty = |letter| Type::of_letter(letter).or((letter == b'T' || shared != Type::Bool).then_some(shared));
     Some((operands.bytes().map(ty).collect::<Option<_>>()?, ty(result.as_bytes()[0])?))
 }
 
@@ -73,7 +73,9 @@ fn term(tree: &Tree, ty: Type, variables: &[Type; NAMES.len()]) -> Option<String
         Tree::Op(op, wanted, operands) => {
             let shared = Tree::shared_type(*op, operands, &|index| Some(variables[index])).unwrap_or(ty);
             let (types, result) = operand_types(*op, shared)?;
-            (result == ty && wanted.is_none_or(|wanted| wanted == ty) && types.len() == operands.len()).then_some(())?;
+            if result != ty || wanted.is_some_and(|wanted| wanted != ty) || types.len() != operands.len() {
+                return None;
+            }
             let args = operands.iter().zip(&types).map(|(tree, &ty)| term(tree, ty, variables));
             Some(define(*op, types[0], &args.collect::<Option<Vec<_>>>()?).expect("the op has a definition"))
         }
@@ -88,15 +90,18 @@ fn queries(text: &str) -> Vec<String> {
     let used: Vec<usize> = (0..NAMES.len()).filter(|&index| words.clone().any(|word| word == NAMES[index])).collect();
     for choice in 0..3usize.pow(used.len() as u32 + 1) {
         let pick = |place: usize| TYPES[choice / 3usize.pow(place as u32) % 3];
-        let (ty, mut variables) = (pick(used.len()), [Type::Void; NAMES.len()]);
-        used.iter().enumerate().for_each(|(place, &index)| variables[index] = pick(place));
+        let ty = pick(used.len());
+        let mut variables = [Type::Void; NAMES.len()];
+        for (place, &index) in used.iter().enumerate() {
+            variables[index] = pick(place);
+        }
         let Some(pattern) = term(&rule.pattern, ty, &variables) else { continue };
         let typed =
             |tree, ty| term(tree, ty, &variables).unwrap_or_else(|| panic!("`{text}` is ill-typed for {variables:?}"));
         let mut query = String::new();
-        used.iter().for_each(|&index| {
-            write!(query, "(declare-const v{index} (_ BitVec {}))", variables[index].bits()).unwrap()
-        });
+        for &index in &used {
+            write!(query, "(declare-const v{index} (_ BitVec {}))", variables[index].bits()).unwrap();
+        }
         let condition = rule.condition.as_ref().map_or("#b1".into(), |tree| typed(tree, Type::Bool));
         write!(query, "(assert (= {condition} #b1)) (assert (distinct {pattern} {}))", typed(&rule.result, ty))
             .unwrap();
@@ -161,7 +166,9 @@ fn the_solver_and_the_interpreter_mean_the_same() {
                     .unwrap();
             }
         }
-        queries.extend((!differences.is_empty()).then(|| format!("(assert (or{differences}))")));
+        if !differences.is_empty() {
+            queries.push(format!("(assert (or{differences}))"));
+        }
     }
     if have_program("z3") {
         assert!(refute(&queries).into_iter().all(|agrees| agrees));

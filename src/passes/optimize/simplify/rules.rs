@@ -3,33 +3,20 @@
 //! A rule is `pattern => result`, with an optional `if condition` over its immediates. `x`, `y`, `z` and `w` stand
 //! for any value, and `#a` and `#b` for immediates. A literal has the type that its place needs, so `-1` is also
 //! true. Operands of an op that commutes match in either order. The first rule that matches is used.
+//!
+//! The plain identities of logic, such as `(and x x) => x`, are in `ir/logic.rs`, and are tried before these.
 
 pub const RULES: &[&str] = &[
     // Bit logic, on integers and masks alike.
-    "(and x 0) => 0",
-    "(and x -1) => x",
-    "(and x x) => x",
-    "(and x (not x)) => 0",
     "(and (and x #a) #b) => (and x (and #a #b))",
     "(and.b32 (or x #a) #b) => (and x #b) if (eq (and #a #b) 0)",
     "(and (and x y) x) => (and x y)",
     "(and (or x y) x) => x",
-    "(or x 0) => x",
-    "(or x -1) => -1",
-    "(or x x) => x",
-    "(or x (not x)) => -1",
     "(or (and x y) x) => x",
     "(or (or x #a) #b) => (or x (or #a #b))",
-    "(xor x 0) => x",
-    "(xor x -1) => (not x)",
-    "(xor x x) => 0",
     "(xor (xor x y) x) => y",
     "(xor (and x y) x) => (and x (not y))",
-    "(not (not x)) => x",
     // Selects.
-    "(select -1 x y) => x",
-    "(select 0 x y) => y",
-    "(select z x x) => x",
     "(select (not z) x y) => (select z y x)",
     "(select z (select z x w) y) => (select z x y)",
     "(select z x (select z w y)) => (select z x y)",

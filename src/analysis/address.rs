@@ -22,7 +22,7 @@ const LEAST_MODULUS_BITS: u32 = 16;
 
 /// A value in a sum. Terms that are computed alike from the same sources are equal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Term {
+pub struct AddressTerm {
     pub value: Value,
     /// `value` is a loop's phi, and the term is some number of steps that it has taken: the same in all lanes.
     pub counts_steps: bool,
@@ -33,18 +33,18 @@ pub struct Term {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sum {
     /// Sorted, each with a factor that is not 0.
-    pub terms: SmallVec<[(Term, u32); 4]>,
+    pub terms: SmallVec<[(AddressTerm, u32); 4]>,
     pub offset: u32,
     /// The sum has this many of the address's low bits.
     pub bits: u32,
 }
 
 impl Sum {
-    pub fn factor(&self, term: Term) -> u32 {
+    pub fn factor(&self, term: AddressTerm) -> u32 {
         self.terms.iter().find(|&&(other, _)| other == term).map_or(0, |&(_, factor)| factor)
     }
 
-    fn add(&mut self, term: Term, factor: u32) {
+    fn add(&mut self, term: AddressTerm, factor: u32) {
         match self.terms.iter_mut().find(|(other, _)| *other == term) {
             Some((_, total)) => *total = total.wrapping_add(factor),
             None => self.terms.push((term, factor)),
@@ -58,9 +58,9 @@ pub struct Addresses<'f> {
     known: OnceCell<KnownBits>,
     /// The sorted loads whose memory the shader does not write, so that loading it again gives the same.
     constant_loads: Vec<Value>,
-    terms: HashMap<Value, Term>,
+    terms: HashMap<Value, AddressTerm>,
     /// The first term that was computed in each way.
-    computations: HashMap<(Op, Type, u32, SmallVec<[Value; 3]>), Term>,
+    computations: HashMap<(Op, Type, u32, SmallVec<[Value; 3]>), AddressTerm>,
     steps: u32,
     /// The sum at the top of an offset in a storage buffer.
     buffer_offset: Option<Value>,
@@ -96,18 +96,18 @@ impl<'f> Addresses<'f> {
         self.sum_of(address)
     }
 
-    pub fn is_uniform(&self, term: Term) -> bool {
+    pub fn is_uniform(&self, term: AddressTerm) -> bool {
         term.counts_steps || self.uniformity.is_uniform(term.value)
     }
 
     /// The least and the greatest that the term's low dword can be.
-    pub fn bounds(&self, term: Term) -> [u32; 2] {
+    pub fn bounds(&self, term: AddressTerm) -> [u32; 2] {
         let Bounds { set, possible, .. } = self.known_bits(term.value);
         if term.counts_steps { [0, u32::MAX] } else { [set as u32, possible as u32] }
     }
 
     /// How many low bits of a multiple of the term are zero.
-    pub fn zeros(&self, term: Term, factor: u32) -> u32 {
+    pub fn zeros(&self, term: AddressTerm, factor: u32) -> u32 {
         let of_term = if term.counts_steps { 0 } else { self.known_bits(term.value).zeros().min(32) };
         factor.trailing_zeros() + of_term
     }
@@ -223,24 +223,24 @@ impl<'f> Addresses<'f> {
         }
         self.add(sum, function.arg(phi, 1 - back), factor);
         let unit = factor.unbounded_shl(self.known_bits(step).zeros());
-        sum.add(Term { value: phi, counts_steps: true, latest_source: header }, unit);
+        sum.add(AddressTerm { value: phi, counts_steps: true, latest_source: header }, unit);
         Some(())
     }
 
     /// The term that stands for `value`, and for every other value that is computed alike, as far as `depth` shows.
-    fn term(&mut self, value: Value, depth: u32) -> Term {
+    fn term(&mut self, value: Value, depth: u32) -> AddressTerm {
         if let Some(&term) = self.terms.get(&value) {
             return term;
         }
         let function = self.function;
         let op = function.op(value);
-        let mut term = Term { value, counts_steps: false, latest_source: function.block(value) };
+        let mut term = AddressTerm { value, counts_steps: false, latest_source: function.block(value) };
         let repeats = op.is_arithmetic()
             || op == Op::Extract
             || op.class() == Class::Lane
             || (op == Op::Load && self.constant_loads.binary_search(&value).is_ok());
         if repeats && depth > 0 {
-            let sources: SmallVec<[Term; 3]> =
+            let sources: SmallVec<[AddressTerm; 3]> =
                 function.args(value).iter().map(|&arg| self.term(arg, depth - 1)).collect();
             term.latest_source = sources.iter().map(|source| source.latest_source).max().unwrap_or_default();
             let operands = sources.iter().map(|source| source.value).collect();

@@ -7,7 +7,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::address::{Addresses, Sum, Term};
+use super::address::{AddressTerm, Addresses, Sum};
 use super::aliasing::{ACCESSES, Aliasing, MemoryExtent, as_plain, image_operands};
 use super::{Analyses, Masks, Set};
 use crate::entity::Table;
@@ -228,7 +228,7 @@ impl<'f> Overlap<'f> {
         let mut is_followed = function.info.group_size.map(|size| size == 1);
         for index in 0..a.dim.coordinates().into() {
             let [first, second] = operands.map(|operands| addresses.sum(operands.coordinates[index]));
-            let is_fixed = |term: Term| addresses.is_uniform(term) && term.latest_source < repeated;
+            let is_fixed = |term: AddressTerm| addresses.is_uniform(term) && term.latest_source < repeated;
             let mut moving = first.terms.iter().filter(|&&(term, _)| !is_fixed(term));
             if let (Some(&(term, factor)), None) = (moving.next(), moving.next())
                 && let Some(axis) = id_index(function, term).filter(|&axis| axis != LANE)
@@ -281,7 +281,7 @@ impl Distance {
 }
 
 /// Which of the `Strides` a term is the id for.
-fn id_index(function: &Function, term: Term) -> Option<usize> {
+fn id_index(function: &Function, term: AddressTerm) -> Option<usize> {
     if function.op(term.value) != Op::Input || function.ty(term.value) != Type::B32 {
         return None;
     }

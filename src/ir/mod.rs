@@ -26,4 +26,4 @@ pub use dominators::Dominators;
 pub use function::{Block, Edition, Function, Info, Value, ValueKind};
 pub use logic::{Folded, fold_logic};
 pub use op::{Class, Op, OpSet, Type};
-pub use word::{Arg, Known, Word};
+pub use word::{IntoWord, Known, Word};

@@ -5,25 +5,25 @@ use super::{Op, Type, eval};
 
 /// An operand: a word, or a literal that takes the type of the word beside it. A `u32` is zero-extended, and an
 /// `f64` becomes a float of that width.
-pub trait Arg<W>: Copy {
+pub trait IntoWord<W>: Copy {
     fn beside(self, other: W) -> W;
 }
 
-impl<W: Word> Arg<W> for W {
+impl<W: Word> IntoWord<W> for W {
     #[inline]
     fn beside(self, _: W) -> W {
         self
     }
 }
 
-impl<W: Word> Arg<W> for u32 {
+impl<W: Word> IntoWord<W> for u32 {
     #[inline]
     fn beside(self, other: W) -> W {
         other.constant(other.ty(), self.into())
     }
 }
 
-impl<W: Word> Arg<W> for f64 {
+impl<W: Word> IntoWord<W> for f64 {
     #[inline]
     fn beside(self, other: W) -> W {
         if other.ty() == Type::B64 { other.b64(self.to_bits()) } else { other.b32((self as f32).to_bits()) }
@@ -39,31 +39,31 @@ macro_rules! methods {
     )*};
     (binary: $($name:ident $op:ident),*) => {$(
         #[inline]
-        fn $name(self, other: impl Arg<Self>) -> Self {
+        fn $name(self, other: impl IntoWord<Self>) -> Self {
             Self::emit(Op::$op, self.ty(), 0, &[self, other.beside(self)])
         }
     )*};
     (shift: $($name:ident $op:ident),*) => {$(
         #[inline]
-        fn $name(self, count: impl Arg<Self>) -> Self {
+        fn $name(self, count: impl IntoWord<Self>) -> Self {
             Self::emit(Op::$op, self.ty(), 0, &[self, count.beside(self.b32(0))])
         }
     )*};
     (compare: $($name:ident $op:ident),*) => {$(
         #[inline]
-        fn $name(self, other: impl Arg<Self>) -> Self {
+        fn $name(self, other: impl IntoWord<Self>) -> Self {
             Self::emit(Op::$op, Type::Bool, 0, &[self, other.beside(self)])
         }
     )*};
     (float: $($name:ident $op:ident),*) => {$(
         #[inline]
-        fn $name(self, other: impl Arg<Self>, mode: Float) -> Self {
+        fn $name(self, other: impl IntoWord<Self>, mode: Float) -> Self {
             Self::emit(Op::$op, self.ty(), mode.attr(), &[self, other.beside(self)])
         }
     )*};
     (float compare: $($name:ident $op:ident),*) => {$(
         #[inline]
-        fn $name(self, other: impl Arg<Self>, mode: Float) -> Self {
+        fn $name(self, other: impl IntoWord<Self>, mode: Float) -> Self {
             let attr = Float { round: Round::NearestEven, ..mode }.attr();
             Self::emit(Op::$op, Type::Bool, attr, &[self, other.beside(self)])
         }
@@ -108,23 +108,23 @@ pub trait Word: Copy {
     methods!(float compare: feq FEq, flt FLt, fle FLe, flg FLg);
 
     #[inline]
-    fn ne(self, other: impl Arg<Self>) -> Self {
+    fn ne(self, other: impl IntoWord<Self>) -> Self {
         self.eq(other).not()
     }
 
     #[inline]
-    fn sgt(self, other: impl Arg<Self>) -> Self {
+    fn sgt(self, other: impl IntoWord<Self>) -> Self {
         other.beside(self).slt(self)
     }
 
     #[inline]
-    fn ugt(self, other: impl Arg<Self>) -> Self {
+    fn ugt(self, other: impl IntoWord<Self>) -> Self {
         other.beside(self).ult(self)
     }
 
     /// `self ? a : b`. The literal in `b` takes the type of `a`.
     #[inline]
-    fn select(self, a: Self, b: impl Arg<Self>) -> Self {
+    fn select(self, a: Self, b: impl IntoWord<Self>) -> Self {
         Self::emit(Op::Select, a.ty(), 0, &[self, a, b.beside(a)])
     }
 
@@ -155,7 +155,7 @@ pub trait Word: Copy {
 
     /// A b64 with `self` as its low half.
     #[inline]
-    fn pack(self, high: impl Arg<Self>) -> Self {
+    fn pack(self, high: impl IntoWord<Self>) -> Self {
         Self::emit(Op::Pack, Type::B64, 0, &[self, high.beside(self)])
     }
 
@@ -170,7 +170,7 @@ pub trait Word: Copy {
     }
 
     #[inline]
-    fn fma(self, factor: impl Arg<Self>, addend: impl Arg<Self>, mode: Float) -> Self {
+    fn fma(self, factor: impl IntoWord<Self>, addend: impl IntoWord<Self>, mode: Float) -> Self {
         Self::emit(Op::Fma, self.ty(), mode.attr(), &[self, factor.beside(self), addend.beside(self)])
     }
 

@@ -11,7 +11,7 @@ use super::float::gives_float;
 use super::global::Regions;
 use super::guards::MaskedRun;
 use super::interface::ModuleInterface;
-use super::lanes::Lanes;
+use super::lanes::LaneLayout;
 use super::stage::Variables;
 use super::structure::Structure;
 use super::value::{Val, ValKind};
@@ -45,7 +45,7 @@ pub struct SpirvEmitter<'w> {
     pub demand: &'w ValueNeeds,
     pub interface: &'w ModuleInterface<'w>,
     pub stage: &'w Variables,
-    pub lanes: Lanes<'w>,
+    pub lanes: LaneLayout<'w>,
     pub regions: Regions<'w>,
     pub run: MaskedRun,
     /// The block whose operands are being read.
@@ -67,7 +67,7 @@ impl<'w> SpirvEmitter<'w> {
         stage: &'w Variables,
     ) -> Result<Self> {
         let ModuleInterface { writer, options, .. } = *interface;
-        let lanes = Lanes::new(interface, &function.info)?;
+        let lanes = LaneLayout::new(interface, &function.info)?;
         let mut slots = function.table(CopyRange::default());
         // Uniformity decides how many copies a value has in exact code, and which addresses have a common base.
         let uniformity =

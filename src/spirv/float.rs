@@ -8,7 +8,7 @@ use super::value::{Val, ValKind};
 use super::writer::ModuleWriter;
 use crate::interface::profile::{Denormals, FloatMode, Profile};
 use crate::ir::attr::{Float, Round};
-use crate::ir::{Arg, Class, Function, Op, Type, Value, Word, expand};
+use crate::ir::{Class, Function, IntoWord, Op, Type, Value, Word, expand};
 
 /// How a module treats floats.
 #[derive(Clone, Copy)]

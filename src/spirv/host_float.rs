@@ -13,7 +13,7 @@ use super::value::{Val, ValKind};
 use super::writer::ModuleWriter;
 use crate::ir::attr::Float;
 use crate::ir::expand::{Bits, FloatLayout};
-use crate::ir::{Arg, Op, Type, Word};
+use crate::ir::{IntoWord, Op, Type, Word};
 
 /// The ops here leave denormals to the host, whatever mode they name.
 const MODE: Float = Float::IEEE;

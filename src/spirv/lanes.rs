@@ -18,7 +18,7 @@ use crate::interface::stage::ExecutionModel;
 use crate::ir::attr::Input;
 use crate::ir::{Info, Op, Type, Value, Word};
 
-pub struct Lanes<'w> {
+pub struct LaneLayout<'w> {
     /// How many lanes an invocation carries.
     pub copies: usize,
     /// The subgroup size, in the exact form.
@@ -44,7 +44,7 @@ fn choose_subgroup(profile: &Profile, wave: u32) -> Result<u32> {
     })
 }
 
-impl<'w> Lanes<'w> {
+impl<'w> LaneLayout<'w> {
     /// Chooses the form, declares the workgroup, and writes the start of `main`.
     pub fn new(interface: &ModuleInterface<'w>, info: &Info) -> Result<Self> {
         let (writer, wave) = (interface.writer, info.wave.lanes());

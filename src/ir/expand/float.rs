@@ -2,7 +2,7 @@
 
 use super::layout::{Bits, FloatLayout, top_dword};
 use crate::ir::attr::{Float, Round};
-use crate::ir::{Arg, Op, Type, Word};
+use crate::ir::{IntoWord, Op, Type, Word};
 
 /// `fmin` or `fmax`.
 pub fn extreme<W: Word>(op: Op, a: W, b: W, mode: Float) -> W {
@@ -55,7 +55,7 @@ pub fn fract<W: Word>(a: W, mode: Float) -> W {
 }
 
 pub fn reciprocal<W: Word>(a: W, mode: Float) -> W {
-    Arg::<W>::beside(1.0, a).fdiv(a, mode.nearest())
+    IntoWord::<W>::beside(1.0, a).fdiv(a, mode.nearest())
 }
 
 /// Multiplies by up to three powers of two, the largest step last. An earlier product is then inexact only if the

@@ -1,6 +1,6 @@
 //! The bit fields of the float formats, and the tests that need only integer ops.
 
-use crate::ir::{Arg, Type, Word};
+use crate::ir::{IntoWord, Type, Word};
 
 /// A float format. An f16 lies in the low half of a b32 whose high half is zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub struct FloatLayout {
 #[derive(Debug, Clone, Copy)]
 pub struct Bits(pub u64);
 
-impl<W: Word> Arg<W> for Bits {
+impl<W: Word> IntoWord<W> for Bits {
     #[inline]
     fn beside(self, other: W) -> W {
         other.constant(other.ty(), self.0)

@@ -103,7 +103,7 @@ fn function(cases: &[ArithmeticCase], constant: Option<f64>) -> Function {
             };
             constant
                 .filter(|_| index == number as usize % 2)
-                .map_or(loaded, |constant| crate::ir::Arg::beside(constant, loaded))
+                .map_or(loaded, |constant| crate::ir::IntoWord::beside(constant, loaded))
         };
         let args: Vec<_> = case.operands.iter().enumerate().map(operand).collect();
         let result = Word::emit(case.op, case.result, case.attr, &args);

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::Lowering;
-use super::term::{Address, Floor, Index, Linear, Term};
+use super::term::{Floor, Index, Linear, SplitAddress, Term};
 use crate::analysis::Bounds;
 use crate::ir::{Class, Folded, Known, Op, Type, Word, eval, expand, fold_logic};
 
@@ -251,12 +251,12 @@ impl<'f> Lowering<'f> {
         Some(term)
     }
 
-    pub fn address(&self, term: Term) -> Option<Address> {
-        let uniform = self.terms[term].linear.map(|linear| Address { linear, index: None });
+    pub fn address(&self, term: Term) -> Option<SplitAddress> {
+        let uniform = self.terms[term].linear.map(|linear| SplitAddress { linear, index: None });
         uniform.or_else(|| self.terms[term].address.map(|index| self.addresses[index as usize]))
     }
 
-    fn derive_address(&mut self, op: Op, args: &[Term]) -> Option<Address> {
+    fn derive_address(&mut self, op: Op, args: &[Term]) -> Option<SplitAddress> {
         match op {
             Op::Pack if self.bits(args[1]) == Some(0) => Some(self.extend(args[0], false)),
             Op::Pack => {
@@ -288,35 +288,35 @@ impl<'f> Lowering<'f> {
         }
     }
 
-    fn add_addresses(&mut self, a: Address, b: Address) -> Option<Address> {
-        let varies = |address: &Address| address.index.is_some() || address.linear.stride != 0;
+    fn add_addresses(&mut self, a: SplitAddress, b: SplitAddress) -> Option<SplitAddress> {
+        let varies = |address: &SplitAddress| address.index.is_some() || address.linear.stride != 0;
         if (a.index.is_some() && varies(&b)) || (b.index.is_some() && varies(&a)) {
             return None;
         }
-        Some(Address { linear: self.sum(Op::Add, Type::B64, a.linear, b.linear), index: a.index.or(b.index) })
+        Some(SplitAddress { linear: self.sum(Op::Add, Type::B64, a.linear, b.linear), index: a.index.or(b.index) })
     }
 
-    fn shift_address(&mut self, address: Address, count: Term) -> Option<Address> {
+    fn shift_address(&mut self, address: SplitAddress, count: Term) -> Option<SplitAddress> {
         let shift = self.bits(count).filter(|&count| count < 32)? as u32;
         let index = address.index.map(|index| Index { shift: index.shift + shift, ..index });
         if index.is_some_and(|index| index.shift > 16) {
             return None;
         }
-        Some(Address { linear: self.scale(Op::Shl, Type::B64, address.linear, count)?, index })
+        Some(SplitAddress { linear: self.scale(Op::Shl, Type::B64, address.linear, count)?, index })
     }
 
     /// A linear b32 stays linear if its lanes cannot wrap.
-    fn extend(&mut self, term: Term, signed: bool) -> Address {
+    fn extend(&mut self, term: Term, signed: bool) -> SplitAddress {
         let fits = |linear: &Linear| {
             let first = linear.base.map_or(0, |base| self.terms[base].bounds.max) + linear.offset;
             first + linear.stride * u64::from(self.width() - 1) < 1 << (32 - u32::from(signed))
         };
         let Some(linear) = self.terms[term].linear.filter(fits) else {
-            return Address { linear: Linear::ZERO, index: Some(Index { term, signed, shift: 0 }) };
+            return SplitAddress { linear: Linear::ZERO, index: Some(Index { term, signed, shift: 0 }) };
         };
         let zero = self.b32(0);
         let base = linear.base.map(|base| self.apply(Op::Pack, Type::B64, 0, &[base, zero]));
         let base = base.and_then(|base| self.terms[base].linear).unwrap_or(Linear::ZERO);
-        Address { linear: self.sum(Op::Add, Type::B64, Linear { base: None, ..linear }, base), index: None }
+        SplitAddress { linear: self.sum(Op::Add, Type::B64, Linear { base: None, ..linear }, base), index: None }
     }
 }

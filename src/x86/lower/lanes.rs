@@ -6,7 +6,7 @@
 use iced_x86::Code;
 use smallvec::SmallVec;
 
-use super::term::{Term, Test, full};
+use super::term::{FlagTest, Term, full};
 use super::{Lowering, Parts};
 use crate::guest::launch::Row;
 use crate::ir::{Op, Type, Value, Word};
@@ -156,7 +156,7 @@ impl Lowering<'_> {
             false => (Code::VEX_Vtestps_ymm_ymmm256, [union(self, masks); 2]),
         };
         let args = halves.map(|half| self.register(half));
-        self.tested(Test { code, args, condition: Condition::NOT_EQUAL })
+        self.tested(FlagTest { code, args, condition: Condition::NOT_EQUAL })
     }
 
     /// A b64 with a bit for each lane of the slice.

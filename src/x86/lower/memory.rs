@@ -9,7 +9,7 @@ use regalloc2::{RegClass, VReg};
 use smallvec::SmallVec;
 
 use super::Lowering;
-use super::term::{Address, Index, Linear, Term, full};
+use super::term::{Index, Linear, SplitAddress, Term, full};
 use crate::ir::attr::{Access, AtomicOp, Space};
 use crate::ir::{Op, Type, Word};
 use crate::x86::codes;
@@ -218,9 +218,10 @@ impl Lowering<'_> {
     /// Decides how the lanes of an access are expected to lie, and emits the check that finds its pointer.
     fn place(&mut self, direction: AccessDirection, access: Access, mask: Term, address: Term) -> AccessData {
         let Access { space, bytes, .. } = access;
-        let whole = Address { linear: Linear::ZERO, index: Some(Index { term: address, signed: false, shift: 0 }) };
+        let whole =
+            SplitAddress { linear: Linear::ZERO, index: Some(Index { term: address, signed: false, shift: 0 }) };
         let sum = if space == Space::Global { self.address(address) } else { Some(whole) };
-        let Address { linear, index } = sum.unwrap_or(Address { index: None, ..whole });
+        let SplitAddress { linear, index } = sum.unwrap_or(SplitAddress { index: None, ..whole });
         let (signed, shift) = index.map_or((false, 0), |index| (index.signed, index.shift));
         let stride = match index {
             Some(index) => self.terms[index.term].linear.map(|linear| linear.stride),

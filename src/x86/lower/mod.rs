@@ -29,7 +29,7 @@ use crate::ir::attr::{Access, Fence, Float, TrapCause};
 use crate::ir::{Block, Class, Function, Op, Type, Value};
 use crate::limits;
 use memory::DwordTerms;
-use term::{Address, Linear, Term, TermData, Test, full};
+use term::{FlagTest, Linear, SplitAddress, Term, TermData, full};
 
 /// A term for each part. Those past the slice's last part mean nothing.
 #[derive(Clone, Copy, PartialEq, Default)]
@@ -67,8 +67,8 @@ pub struct Lowering<'f> {
     uses: Option<Uses>,
     constants: HashMap<(Type, u64), Term>,
     scalars: HashMap<(Op, [Term; 3]), Term>,
-    tests: Vec<Test>,
-    addresses: Vec<Address>,
+    tests: Vec<FlagTest>,
+    addresses: Vec<SplitAddress>,
     /// The stride of each part of a loop's phi that only grows by uniform steps. Its parameter is lane 0.
     inductions: HashMap<(Value, usize), u64>,
     /// Each block's number in the LIR. The blocks that split its outgoing edges follow it.

@@ -4,7 +4,7 @@ use iced_x86::Code::{self, *};
 use regalloc2::{RegClass, VReg};
 
 use super::Lowering;
-use super::term::{Term, Test, immediate, size_of_type};
+use super::term::{FlagTest, Term, immediate, size_of_type};
 use crate::ir::{Op, Type, Word};
 use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
 
@@ -60,7 +60,7 @@ impl Lowering<'_> {
             }
             Op::Not if ty == Type::Bool => {
                 let test = self.test(a);
-                return Some(self.tested(Test { condition: test.condition.not(), ..test }));
+                return Some(self.tested(FlagTest { condition: test.condition.not(), ..test }));
             }
             Op::Not => {
                 let a = self.scalar(a);
@@ -150,11 +150,11 @@ impl Lowering<'_> {
             Some(b) => (with_immediate, [self.scalar_source(a), b]),
             None => (code, [Arg::Use(self.scalar(a), size), self.scalar_source(b)]),
         };
-        self.tested(Test { code, args, condition })
+        self.tested(FlagTest { code, args, condition })
     }
 
     /// The uniform bool that a test gives.
-    pub fn tested(&mut self, test: Test) -> Term {
+    pub fn tested(&mut self, test: FlagTest) -> Term {
         self.push(Kind::Test(test.code), &test.args);
         let reg = self.define(Kind::Set(test.condition), RegClass::Int, Size::Dword, &[]);
         let term = self.scalar_term(Type::Bool, reg);
@@ -163,12 +163,12 @@ impl Lowering<'_> {
         term
     }
 
-    fn test(&mut self, term: Term) -> Test {
+    fn test(&mut self, term: Term) -> FlagTest {
         match self.terms[term].test {
             Some(test) if self.is_local(term) => self.tests[test as usize],
             _ => {
                 let args = [self.scalar_source(term), Arg::imm32(0)];
-                Test { code: Cmp_rm32_imm32, args, condition: Condition::NOT_EQUAL }
+                FlagTest { code: Cmp_rm32_imm32, args, condition: Condition::NOT_EQUAL }
             }
         }
     }

@@ -39,14 +39,14 @@ pub struct Index {
 
 /// A b64 as a sum. With an index, the stride is 0.
 #[derive(Clone, Copy)]
-pub struct Address {
+pub struct SplitAddress {
     pub linear: Linear,
     pub index: Option<Index>,
 }
 
 /// An instruction after which `condition` holds if a uniform bool does.
 #[derive(Clone, Copy)]
-pub struct Test {
+pub struct FlagTest {
     pub code: Code,
     pub args: [Arg; 2],
     pub condition: Condition,

@@ -2,15 +2,14 @@
 
 use super::Uses;
 use crate::entity::Table;
-use crate::guest::target::Launching;
 use crate::ir::stage::StageInput;
 use crate::ir::{Function, Op, Type, Value};
 
 /// A kind of lane in which `live` is false.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SpareLane {
-    /// It fills up a partial wave, and all its stage inputs are zero.
-    Idle,
+    /// It fills up a partial wave, and all its stage inputs are zero. With `whole_quads`, its whole quad is idle.
+    Idle { whole_quads: bool },
     /// It is an uncovered pixel in a quad that has a covered one.
     Helper,
 }
@@ -18,8 +17,7 @@ pub enum SpareLane {
 /// For each bool, whether it may hold in such a lane. Each is taken to be false until its operands show otherwise, so
 /// a mask that a loop only narrows stays false.
 pub fn may_hold_in(function: &Function, lane: SpareLane) -> Table<Value, bool> {
-    // Pixels are launched in whole quads, so the neighbours of an idle lane are idle too.
-    let is_quad_alike = lane == SpareLane::Idle && function.info.launching() == Launching::InQuads;
+    let is_quad_alike = lane == SpareLane::Idle { whole_quads: true };
     let uses = Uses::new(function);
     let mut holds = function.table(false);
     holds[Function::TRUE] = true;

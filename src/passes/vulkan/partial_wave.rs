@@ -40,7 +40,8 @@ struct IdleNeeds {
 impl IdleNeeds {
     fn new(function: &Function, analyses: &Analyses) -> Self {
         let uniformity = analyses.uniformity(function);
-        let mut this = Self { reaches: may_hold_in(function, SpareLane::Idle), copied: function.table(false) };
+        let idle = SpareLane::Idle { whole_quads: function.info.launching() == Launching::InQuads };
+        let mut this = Self { reaches: may_hold_in(function, idle), copied: function.table(false) };
         // Idle lanes matter where another lane reads them, and where they have an effect.
         let mut work = Vec::new();
         for value in function.values() {

@@ -52,7 +52,7 @@ pub struct LaneEvaluator<'f, G> {
 
 impl<G: Fn(Value) -> Option<u64>> LaneEvaluator<'_, G> {
     /// Like `given`, and for immediates too.
-    #[inline]
+    #[inline(always)]
     fn at_hand(&self, value: Value) -> Option<u64> {
         match self.function.bits(value) {
             Some(truth) if self.function.ty(value) == Type::Bool => Some(truth.wrapping_neg()),
@@ -61,7 +61,7 @@ impl<G: Fn(Value) -> Option<u64>> LaneEvaluator<'_, G> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn in_lane(&self, value: Value, lane: u32) -> Option<u64> {
         match self.at_hand(value) {
             Some(mask) if self.function.ty(value) == Type::Bool => Some(mask >> lane & 1),
@@ -74,16 +74,16 @@ impl<G: Fn(Value) -> Option<u64>> LaneEvaluator<'_, G> {
         let function = self.function;
         let args = function.args(value);
         match function.op(value) {
-            _ if !follows_from_lane(function, value) => None,
-            Op::Input => Some(lane.into()),
-            Op::LaneBit => Some(self.in_lane(args[lane as usize / 32], lane)? >> (lane % 32) & 1),
-            op => {
-                let mut operands = SmallVec::<[Known; 3]>::new();
-                for &arg in args {
-                    operands.push(Known::new(function.ty(arg), self.in_lane(arg, lane)?));
+            op if op.is_arithmetic() => {
+                let mut operands = [Known::new(Type::Bool, 0); 3];
+                for (operand, &arg) in operands.iter_mut().zip(args) {
+                    *operand = Known::new(function.ty(arg), self.in_lane(arg, lane)?);
                 }
-                Some(Known::emit(op, function.ty(value), function.attr(value), &operands).bits)
+                Some(Known::emit(op, function.ty(value), function.attr(value), &operands[..args.len()]).bits)
             }
+            Op::LaneBit => Some(self.in_lane(args[lane as usize / 32], lane)? >> (lane % 32) & 1),
+            Op::Input if follows_from_lane(function, value) => Some(lane.into()),
+            _ => None,
         }
     }
 

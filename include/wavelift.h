@@ -785,6 +785,14 @@ WaveliftStatus wavelift_shader_resolve(const struct WaveliftShader *shader,
                                        void *user,
                                        struct WaveliftResolved *resolved);
 
+// `wavelift_shader_resolve` for a program. The key also holds the samplers and the images' levels, so that the program
+// samples in vector code, and not lane by lane.
+WaveliftStatus wavelift_shader_resolve_for_cpu(const struct WaveliftShader *shader,
+                                               const struct WaveliftLaunch *launch,
+                                               WaveliftRead read,
+                                               void *user,
+                                               struct WaveliftResolved *resolved);
+
 // The specialization key, which holds no address. It is valid until `resolved` changes.
 WaveliftStatus wavelift_resolved_key(const struct WaveliftResolved *resolved, struct WaveliftWords *out);
 

@@ -51,6 +51,10 @@ impl ModuleWriter {
             Op::FMin | Op::FMax if self.profile.quirks.extremes_lose_negative_zero && has_negative_zero() => {
                 return None;
             }
+            // Vulkan lets any driver give either of two zeros, and against -0 the definition is as short as that guard.
+            Op::FMin | Op::FMax if !is_rdna && has_negative_zero() => {
+                return None;
+            }
             Op::FMin | Op::FMax => self.extreme(op, a, args[1]),
             Op::FSaturate => {
                 let clamped = self.function(Glsl::NClamp, &[a, literal(0.0), literal(1.0)]);

@@ -13,7 +13,7 @@ use crate::ir::{Block, Class, Dominators, Function, Op, Type, Value};
 const MAX_SWEEPS: usize = 8;
 
 /// All that the passes over masks need to know.
-pub struct Lanes {
+pub struct MaskFacts {
     pub dominators: Rc<Dominators>,
     pub loops: Rc<Loops>,
     pub masks: Masks,
@@ -22,7 +22,7 @@ pub struct Lanes {
     is_mask: Table<Value, bool>,
 }
 
-impl Lanes {
+impl MaskFacts {
     pub fn new(function: &Function, analyses: &Analyses) -> Self {
         let dominators = analyses.dominators(function);
         let loops = analyses.loops(function);
@@ -102,14 +102,14 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn new(function: &Function, lanes: &mut Lanes) -> Self {
+    pub fn new(function: &Function, facts: &mut MaskFacts) -> Self {
         let mut this = Self { of: function.table(Set::NONE), passed: function.table(Set::NONE) };
         // A sweep is final unless it adds to a value that it has already passed, which only a loop's phi can do.
         for sweep in 0.. {
             let mut changed = false;
             for block in function.blocks.keys().rev() {
-                let widen = sweep >= MAX_SWEEPS && lanes.loops.last(block).is_some();
-                changed |= this.sweep(function, lanes, block, widen);
+                let widen = sweep >= MAX_SWEEPS && facts.loops.last(block).is_some();
+                changed |= this.sweep(function, facts, block, widen);
             }
             if !changed {
                 break;
@@ -119,13 +119,13 @@ impl Demand {
     }
 
     /// Passes on the demands that have grown in a block. Says whether one was a loop phi's, which needs another sweep.
-    fn sweep(&mut self, function: &Function, lanes: &mut Lanes, block: Block, widen: bool) -> bool {
+    fn sweep(&mut self, function: &Function, facts: &mut MaskFacts, block: Block, widen: bool) -> bool {
         let mut changed = false;
         let data = &function.blocks[block];
         for &user in data.insts.iter().rev() {
             let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
             if self.passed[user] != demand {
-                self.pass_on(function, lanes, user);
+                self.pass_on(function, facts, user);
             }
         }
         for &phi in data.phis.iter().rev() {
@@ -133,15 +133,15 @@ impl Demand {
                 self.of[phi] = Set::ALL;
             }
             if self.of[phi] != self.passed[phi] {
-                self.pass_on(function, lanes, phi);
-                changed |= lanes.loops.last(block).is_some();
+                self.pass_on(function, facts, phi);
+                changed |= facts.loops.last(block).is_some();
             }
         }
         changed
     }
 
     #[inline]
-    fn pass_on(&mut self, function: &Function, lanes: &mut Lanes, user: Value) {
+    fn pass_on(&mut self, function: &Function, facts: &mut MaskFacts, user: Value) {
         let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
         self.passed[user] = demand;
         // Most ops need their operands in just the lanes where they matter themselves, which saves asking.
@@ -150,8 +150,8 @@ impl Demand {
         for (index, &arg) in function.args(user).iter().enumerate() {
             let old = self.of[arg];
             if old != Set::ALL && function.op(arg) != Op::Const {
-                let more = if is_plain { demand } else { lanes.of_operand(function, user, index, demand) };
-                self.of[arg] = if old == Set::NONE { more } else { lanes.masks.sets.or(old, more).unwrap_or(Set::ALL) };
+                let more = if is_plain { demand } else { facts.of_operand(function, user, index, demand) };
+                self.of[arg] = if old == Set::NONE { more } else { facts.masks.sets.or(old, more).unwrap_or(Set::ALL) };
             }
         }
     }

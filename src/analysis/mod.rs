@@ -23,7 +23,7 @@ mod value_range;
 pub use aliasing::{ACCESSES, Aliasing, as_plain};
 pub use bounds::Bounds;
 pub use convergence::Convergence;
-pub use demand::{Demand, Lanes};
+pub use demand::{Demand, MaskFacts};
 pub use detour::{Detours, Proof};
 pub use kept::Analyses;
 pub use known_bits::KnownBits;

@@ -3,7 +3,7 @@
 //! The lifter makes a `read_slot` of each. Most are never read, or lie in VGPRs that are overwritten under a mask, and
 //! then 0 serves. One is *observed* if a bit of it still reaches an effect, a load or a branch after optimizing.
 
-use crate::analysis::{Analyses, Demand, Lanes, Set};
+use crate::analysis::{Analyses, Demand, MaskFacts, Set};
 use crate::entity::Table;
 use crate::error::{Error, Result};
 use crate::guest::target::Launching;
@@ -77,7 +77,7 @@ fn drop_unseen_lanes(function: &mut Function) {
     super::masks(function, analyses);
     super::simplify(function, analyses);
     // A compiler may also leave a lane mask unset on a path where none of its lanes is read.
-    let mut lanes = Lanes::new(function, analyses);
+    let mut lanes = MaskFacts::new(function, analyses);
     let demand = Demand::new(function, &mut lanes);
     for mask in function.find(OpSet::of(&[Op::LaneBit])) {
         if demand.of(mask) == Set::NONE {

@@ -6,16 +6,16 @@ use super::Isa;
 
 /// The AVX-512 and the AVX2 form.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Pair(Code, Code);
+pub struct CodePair(Code, Code);
 
-impl Pair {
+impl CodePair {
     pub fn on(self, isa: Isa) -> Code {
         if isa == Isa::Avx512 { self.0 } else { self.1 }
     }
 }
 
 macro_rules! pairs {
-    ($($name:ident $avx512:ident $avx2:ident;)*) => { $(pub const $name: Pair = Pair($avx512, $avx2);)* };
+    ($($name:ident $avx512:ident $avx2:ident;)*) => { $(pub const $name: CodePair = CodePair($avx512, $avx2);)* };
 }
 
 pairs! {

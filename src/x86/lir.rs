@@ -96,9 +96,9 @@ impl Arg {
 
 /// A condition, numbered as in the machine's opcodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Condition(u8);
+pub struct ConditionCode(u8);
 
-impl Condition {
+impl ConditionCode {
     pub const BELOW: Self = Self(2);
     pub const EQUAL: Self = Self(4);
     pub const NOT_EQUAL: Self = Self(5);
@@ -129,7 +129,7 @@ impl Condition {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum InstKind {
     /// One machine instruction. Without a `Def` it has an effect.
     Plain(Code),
     /// Makes earlier stores visible before any later load.
@@ -141,7 +141,7 @@ pub enum Kind {
     /// One that reads the flags.
     Conditional(Code),
     /// `Def` = -1 if the condition holds, else 0.
-    Set(Condition),
+    Set(ConditionCode),
     /// `Def = ±(a × b) ± c`, until `tidy` picks the operand to overwrite. These are the 213, 132 and 231 forms.
     Fma([Code; 3], Size),
     /// `Def` = 16 bytes from `Mem`, 16 from `step` bytes further on, and so on.
@@ -174,7 +174,7 @@ pub enum Kind {
     },
     Jump,
     /// To the first successor if the condition holds.
-    Branch(Condition),
+    Branch(ConditionCode),
     Switch,
     Return,
     Trap(Status),
@@ -198,7 +198,7 @@ impl Needs {
 
 #[derive(Clone)]
 pub struct Inst {
-    pub kind: Kind,
+    pub kind: InstKind,
     /// In `Lir::args`. A `Def` is first.
     pub args: Range<u32>,
     pub needs: Needs,
@@ -305,7 +305,7 @@ impl fmt::Display for Arg {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for InstKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = |code: Code| format!("{:?}", code.mnemonic()).to_lowercase();
         match *self {

@@ -4,7 +4,7 @@ use iced_x86::Code;
 use regalloc2::{RegClass, VReg};
 use smallvec::SmallVec;
 
-use super::lir::{Arg, Base, Inst, Kind, Lir, Mem, Needs, Size};
+use super::lir::{Arg, Base, Inst, InstKind, Lir, Mem, Needs, Size};
 use super::{Isa, codes};
 use crate::ir::attr::{Float, Space};
 
@@ -41,7 +41,9 @@ pub fn tidy(lir: &mut Lir) {
 }
 
 fn find_blocks(lir: &mut Lir) {
-    let is_exit = |kind| matches!(kind, Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Trap(_));
+    let is_exit = |kind| {
+        matches!(kind, InstKind::Jump | InstKind::Branch(_) | InstKind::Switch | InstKind::Return | InstKind::Trap(_))
+    };
     let ends = (1..).zip(&lir.insts).filter(|(_, inst)| is_exit(inst.kind));
     let mut start = 0;
     for (block, (end, _)) in lir.blocks.iter_mut().zip(ends) {
@@ -55,8 +57,8 @@ type Args = SmallVec<[Arg; 8]>;
 impl Tidy<'_> {
     fn has_effect(&self, inst: &Inst) -> bool {
         match inst.kind {
-            Kind::Test(_) => false,
-            Kind::Locate(site) => self.lir.sites[site as usize].shape.access.space == Space::Global,
+            InstKind::Test(_) => false,
+            InstKind::Locate(site) => self.lir.sites[site as usize].shape.access.space == Space::Global,
             _ => self.lir.def(inst).is_none(),
         }
     }
@@ -93,11 +95,11 @@ impl Tidy<'_> {
                     self.live[index as usize] = true;
                     let inst = &lir.insts[index as usize];
                     // An instruction that reads the flags needs the test just before it.
-                    if matches!(inst.kind, Kind::Conditional(_) | Kind::Set(_) | Kind::Branch(_)) {
+                    if matches!(inst.kind, InstKind::Conditional(_) | InstKind::Set(_) | InstKind::Branch(_)) {
                         work.push(Definition::Inst(index - 1));
                     }
                     // A jump's argument is live only if its parameter is, which the arm below sees to.
-                    if inst.kind != Kind::Jump {
+                    if inst.kind != InstKind::Jump {
                         for arg in lir.args(inst) {
                             read(arg, &mut work);
                         }
@@ -156,10 +158,10 @@ impl Tidy<'_> {
                 self.fuse_mask(index, start, stable);
             }
             self.fuse_load(index, start, stable);
-            if self.has_effect(&inst) || matches!(inst.kind, Kind::Locate(_)) {
+            if self.has_effect(&inst) || matches!(inst.kind, InstKind::Locate(_)) {
                 stable = index + 1;
             }
-            if matches!(inst.kind, Kind::Yield { .. }) {
+            if matches!(inst.kind, InstKind::Yield { .. }) {
                 start = index + 1;
             }
         }
@@ -171,8 +173,8 @@ impl Tidy<'_> {
         let isa = self.lir.slicing.isa;
         let args = self.lir.args(inst);
         let takes_memory = match inst.kind {
-            Kind::Lanes(code) => code != codes::LOAD.on(isa),
-            kind => matches!(kind, Kind::Fma(_, Size::Dword)),
+            InstKind::Lanes(code) => code != codes::LOAD.on(isa),
+            kind => matches!(kind, InstKind::Fma(_, Size::Dword)),
         };
         if !takes_memory || args.iter().any(|arg| matches!(arg, Arg::Mem(_))) {
             return;
@@ -180,9 +182,9 @@ impl Tidy<'_> {
         let found = args.iter().enumerate().find_map(|(position, &arg)| {
             let source = self.movable(arg, start, stable).filter(|_| matches!(arg, Arg::Any(..)))?;
             let load = &self.lir.insts[source];
-            let broadcast = isa == Isa::Avx512 && load.kind == Kind::Lanes(codes::BROADCAST.on(isa));
+            let broadcast = isa == Isa::Avx512 && load.kind == InstKind::Lanes(codes::BROADCAST.on(isa));
             match *self.lir.args(load) {
-                [_, Arg::Mem(mem)] if broadcast || load.kind == Kind::Lanes(codes::LOAD.on(isa)) => {
+                [_, Arg::Mem(mem)] if broadcast || load.kind == InstKind::Lanes(codes::LOAD.on(isa)) => {
                     Some((position, source, Mem { broadcast, ..mem }))
                 }
                 _ => None,
@@ -199,14 +201,16 @@ impl Tidy<'_> {
     fn fuse_mask(&mut self, index: usize, start: usize, stable: usize) {
         let inst = &self.lir.insts[index];
         let movable = |arg| self.movable(arg, start, stable);
-        let compare = |arg| movable(arg).filter(|&source| matches!(self.lir.insts[source].kind, Kind::Lanes(_)));
+        let compare = |arg| movable(arg).filter(|&source| matches!(self.lir.insts[source].kind, InstKind::Lanes(_)));
         // `source` computes the lanes inside `mask`. The others come from `old`, or are zero if there is none.
         let (def, source, mask, old) = match (inst.kind, self.lir.args(inst)) {
-            (Kind::Lanes(Code::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32), &[def, Arg::Use(old, _), new, mask]) => {
+            (InstKind::Lanes(Code::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32), &[def, Arg::Use(old, _), new, mask]) => {
                 (def, movable(new), mask, Some(old))
             }
-            (Kind::Lanes(Code::EVEX_Vmovdqu32_zmm_k1z_zmmm512), &[def, new, mask]) => (def, movable(new), mask, None),
-            (Kind::Plain(Code::VEX_Kandw_kr_kr_kr), &[def, a @ Arg::Use(first, _), b @ Arg::Use(second, _)]) => {
+            (InstKind::Lanes(Code::EVEX_Vmovdqu32_zmm_k1z_zmmm512), &[def, new, mask]) => {
+                (def, movable(new), mask, None)
+            }
+            (InstKind::Plain(Code::VEX_Kandw_kr_kr_kr), &[def, a @ Arg::Use(first, _), b @ Arg::Use(second, _)]) => {
                 match compare(b) {
                     Some(source) => (def, Some(source), Arg::Merging(first), None),
                     None => (def, compare(a), Arg::Merging(second), None),
@@ -219,10 +223,10 @@ impl Tidy<'_> {
         let mut args = Args::from_slice(self.lir.args(&fused));
         args[0] = def;
         match (fused.kind, old) {
-            (Kind::Lanes(_) | Kind::Fma(_, Size::Dword), None) => {}
-            (Kind::Lanes(_), Some(old)) => args.push(Arg::Tied(old)),
+            (InstKind::Lanes(_) | InstKind::Fma(_, Size::Dword), None) => {}
+            (InstKind::Lanes(_), Some(old)) => args.push(Arg::Tied(old)),
             // A multiply-add overwrites one of its operands, so that operand has to be `old`.
-            (Kind::Fma(_, Size::Dword), Some(old)) => {
+            (InstKind::Fma(_, Size::Dword), Some(old)) => {
                 let Some(own) = args.iter_mut().find(|arg| **arg == Arg::Any(old, Size::Full)) else { return };
                 *own = Arg::Tied(old);
                 self.uses[old.vreg()] -= 1;
@@ -244,7 +248,7 @@ impl Tidy<'_> {
                 self.lir.args(inst).iter().flat_map(|arg| arg.uses()).for_each(|reg| {
                     self.uses[reg.vreg()] -= 1;
                 });
-                let Kind::Fma([code213, code132, code231], _) = inst.kind else { continue };
+                let InstKind::Fma([code213, code132, code231], _) = inst.kind else { continue };
                 let mut args = Args::from_slice(self.lir.args(inst));
                 // An operand that is tied already must stay so. Next best is one that dies here, and more surely so if
                 // it is from this block, since a loop may need an older one again. Memory cannot be overwritten.
@@ -268,7 +272,7 @@ impl Tidy<'_> {
                 let register = |position: usize| args[position].uses().next().unwrap_or(VReg::new(0, RegClass::Vector));
                 let operands = [Arg::Tied(register(tied)), Arg::Use(register(second), Size::Full), args[third]];
                 args[1..4].copy_from_slice(&operands);
-                self.lir.insts[index].kind = Kind::Plain(code);
+                self.lir.insts[index].kind = InstKind::Plain(code);
                 self.lir.insts[index].args = self.lir.add_args(&args);
             }
         }
@@ -302,18 +306,20 @@ impl Tidy<'_> {
         let mut switches = Vec::new();
         for (index, inst) in lir.insts.iter().enumerate() {
             let Needs { care, bits } = match inst.kind {
-                Kind::Jump | Kind::Branch(_) | Kind::Switch | Kind::Return | Kind::Yield { .. } => {
+                InstKind::Jump | InstKind::Branch(_) | InstKind::Switch | InstKind::Return | InstKind::Yield { .. } => {
                     Needs { care: 7, bits: home }
                 }
                 _ => inst.needs,
             };
             if mode & care != bits {
                 mode = home & !care | bits;
-                switches
-                    .push((index, Inst { kind: Kind::SetMode(Float::from_attr(mode.into())), args: 0..0, ..*inst }));
+                switches.push((
+                    index,
+                    Inst { kind: InstKind::SetMode(Float::from_attr(mode.into())), args: 0..0, ..*inst },
+                ));
             }
             // Nothing runs after a trap, and the next block starts at home.
-            if matches!(inst.kind, Kind::Trap(_)) {
+            if matches!(inst.kind, InstKind::Trap(_)) {
                 mode = home;
             }
         }

@@ -39,12 +39,12 @@ impl Detours<'_> {
             (Op::Not, &[a]) => [self.set(a)?, Set::NONE, outside],
             (Op::Xor, &[a, b]) => {
                 let b = self.set(b)?;
-                [self.set(a)?, self.lanes.masks.sets.minus(outside, b)?, b]
+                [self.set(a)?, self.facts.masks.sets.minus(outside, b)?, b]
             }
             (Op::QuadAny, &[a]) if self.set(a)? == Set::NONE => [Set::NONE; 3],
             _ => return self.opaque(value, ran_before),
         };
-        self.lanes.masks.sets.select(condition, inside, otherwise).map(Symbolic::Bool)
+        self.facts.masks.sets.select(condition, inside, otherwise).map(Symbolic::Bool)
     }
 
     /// An op that is not looked into. If it ran before the branch, depends on nothing but its operands, and has the
@@ -67,19 +67,19 @@ impl Detours<'_> {
             return Some(Symbolic::Unknown);
         }
         let set = self.fresh();
-        self.lanes.masks.sets.and(set, self.outside).map(Symbolic::Bool)
+        self.facts.masks.sets.and(set, self.outside).map(Symbolic::Bool)
     }
 
     fn fresh(&mut self) -> Set {
         self.next_variable += 1;
-        self.lanes.masks.sets.variable(self.next_variable)
+        self.facts.masks.sets.variable(self.next_variable)
     }
 
     /// A phi's value when two edges bring different ones. For bools, a new variable says which edge was taken.
     pub(super) fn either(&mut self, a: Symbolic, b: Symbolic) -> Option<Symbolic> {
         let (Symbolic::Bool(a), Symbolic::Bool(b)) = (a, b) else { return Some(Symbolic::Unknown) };
         let path = self.fresh();
-        self.lanes.masks.sets.select(path, a, b).map(Symbolic::Bool)
+        self.facts.masks.sets.select(path, a, b).map(Symbolic::Bool)
     }
 
     pub(super) fn entry(&mut self, value: Value) -> &mut Entry {
@@ -97,7 +97,7 @@ impl Detours<'_> {
 
     /// The value without the detour.
     pub(super) fn old(&mut self, value: Value) -> Option<Symbolic> {
-        let masks = &mut self.lanes.masks;
+        let masks = &mut self.facts.masks;
         if self.function.ty(value) == Type::Bool {
             return masks.sets.and(masks.of(value), self.outside).map(Symbolic::Bool);
         }

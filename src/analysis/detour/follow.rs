@@ -9,8 +9,8 @@ use crate::ir::{Block, Op, Value};
 impl Detours<'_> {
     /// Follows the lanes outside the mask from the "some" edge, until every path has reached the goal.
     pub(super) fn follow(&mut self) -> Option<()> {
-        let mask = self.lanes.masks.of(self.function.vote(self.branch)?);
-        self.outside = self.lanes.masks.sets.minus(Set::ALL, mask)?;
+        let mask = self.facts.masks.of(self.function.vote(self.branch)?);
+        self.outside = self.facts.masks.sets.minus(Set::ALL, mask)?;
         let (first, last) = self.span(self.branch, self.goal);
         self.take(self.branch, self.function.blocks[self.branch].succs[0])?;
         while let Some(block) = self.forward.pop().map(|next| next.0).or_else(|| self.again.pop()) {
@@ -33,7 +33,7 @@ impl Detours<'_> {
         }
         self.visited[block] = self.proof;
         // A block that dominates the branch has run before it, so a detour that gets here overwrites its values.
-        let ran_before = self.lanes.dominators.dominates(block, self.branch);
+        let ran_before = self.facts.dominators.dominates(block, self.branch);
         for value in function.values_in(block).filter(|&value| value != function.exit(block)) {
             let term = match function.op(value) {
                 Op::Phi => self.entry(value).incoming.take().or(self.entry(value).term)?,
@@ -81,7 +81,7 @@ impl Detours<'_> {
         // Lanes on the detour may go either way. If the nested vote is proven, its "some" edge is as good as its "none"
         // edge for any lane, so only that one is followed. This keeps the lane from leaving by a `break` or a discard.
         // The argument must not be used again and again, so the vote cannot be in a loop of the detour.
-        let loops = &self.lanes.loops;
+        let loops = &self.facts.loops;
         let holds_goal = |header| matches!(self.goal, Goal::Join { to, .. } if loops.contains(header, to));
         let Some(inner_goal) = vote.goal.filter(|_| loops.innermost(block).is_none_or(holds_goal)) else {
             return Some(None);
@@ -89,7 +89,7 @@ impl Detours<'_> {
         if self.is_past_goal(block, inner_goal) {
             // The wave may leave here, and only the lanes of this mask keep it from doing so. `way_out` needs them.
             let lanes = self.set(mask)?;
-            self.staying = Some(self.lanes.masks.sets.and(self.staying.unwrap_or(Set::ALL), lanes)?);
+            self.staying = Some(self.facts.masks.sets.and(self.staying.unwrap_or(Set::ALL), lanes)?);
         }
         Some(Some(true))
     }
@@ -116,7 +116,7 @@ impl Detours<'_> {
                 return self.arrive(edge, function.edge_index(direct, goal), goal);
             }
             // To start another iteration of a loop that holds the goal is to have missed the goal.
-            if to <= from && self.lanes.loops.contains(to, goal) {
+            if to <= from && self.facts.loops.contains(to, goal) {
                 return None;
             }
         }
@@ -156,7 +156,7 @@ impl Detours<'_> {
             let new = self.term(function.arg(phi, edge))?;
             let old = self.old(function.arg(phi, direct))?;
             if new != old {
-                let demand = self.lanes.masks.before_edge(function, self.demand.of(phi), goal, direct);
+                let demand = self.facts.masks.before_edge(function, self.demand.of(phi), goal, direct);
                 if !self.agree(new, old, demand) {
                     self.log_difference(phi);
                     return None;
@@ -191,7 +191,7 @@ impl Detours<'_> {
 
     /// Whether two values are surely equal in the lanes of `demand` that take the detour.
     fn agree(&mut self, new: Symbolic, old: Symbolic, demand: Set) -> bool {
-        let masks = &mut self.lanes.masks;
+        let masks = &mut self.facts.masks;
         let Some(among) = masks.sets.and(demand, self.outside) else { return false };
         match (new, old) {
             (Symbolic::Bool(new), Symbolic::Bool(old)) => masks.sets.agree(new, old, among),

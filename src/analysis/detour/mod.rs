@@ -40,7 +40,7 @@ mod follow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Demand, Lanes, Set};
+use super::{Demand, MaskFacts, Set};
 use crate::entity::Table;
 use crate::ir::{Block, Class, Function, Op, Value};
 
@@ -113,7 +113,7 @@ struct Vote {
 
 pub struct Detours<'a> {
     function: &'a Function,
-    lanes: &'a mut Lanes,
+    facts: &'a mut MaskFacts,
     demand: Demand,
     /// For a value in a loop, the lanes in which it matters behind that loop, and its last user's block.
     after_loop: Table<Value, (Set, Block)>,
@@ -150,13 +150,13 @@ pub struct Detours<'a> {
 }
 
 impl<'a> Detours<'a> {
-    pub fn new(function: &'a Function, lanes: &'a mut Lanes) -> Self {
-        let demand = Demand::new(function, lanes);
-        let after_loop = demand_after_loops(function, lanes, &demand);
+    pub fn new(function: &'a Function, facts: &'a mut MaskFacts) -> Self {
+        let demand = Demand::new(function, facts);
+        let after_loop = demand_after_loops(function, facts, &demand);
         Self {
             function,
             next_variable: 0,
-            lanes,
+            facts,
             demand,
             after_loop,
             votes: Table::filled(function.blocks.len(), Vote::default()),
@@ -181,7 +181,7 @@ impl<'a> Detours<'a> {
     /// The goals that are equivalent to the "none" edge of the vote that ends `branch`, nearest first.
     pub fn goals(&mut self, branch: Block) -> Vec<Goal> {
         let function = self.function;
-        let mask = function.vote(branch).map_or(Set::NONE, |mask| self.lanes.masks.of(mask));
+        let mask = function.vote(branch).map_or(Set::NONE, |mask| self.facts.masks.of(mask));
         // Walk down the "none" edge for as long as it does nothing for a lane outside the mask. A detour may end at any
         // block on that chain, or at the end of the shader if the chain reaches it.
         let mut from = branch;
@@ -192,7 +192,7 @@ impl<'a> Detours<'a> {
             let data = &function.blocks[to];
             // States are compared only through the goal's phis. A value that the chain computes reaches later code by a
             // phi only if its block does not dominate the goal, and only up to the first join.
-            if !joined && (from == branch || !self.lanes.dominators.dominates(from, to)) {
+            if !joined && (from == branch || !self.facts.dominators.dominates(from, to)) {
                 goals.push(Goal::Join { from, to });
             }
             joined |= data.preds.len() > 1;
@@ -200,9 +200,9 @@ impl<'a> Detours<'a> {
             let mut is_idle = |&value: &Value| {
                 !function.must_run(value)
                     || function.op(value).class() == Class::Exit
-                    || function.args(value).first().is_some_and(|&lanes| {
-                        let lanes = self.lanes.masks.of(lanes);
-                        self.lanes.masks.sets.within(lanes, mask)
+                    || function.args(value).first().is_some_and(|&own_mask| {
+                        let lanes = self.facts.masks.of(own_mask);
+                        self.facts.masks.sets.within(lanes, mask)
                     })
             };
             match function.op(function.exit(to)) {
@@ -217,7 +217,7 @@ impl<'a> Detours<'a> {
 
     /// The first and the last block that a detour to the goal can visit.
     pub fn span(&self, branch: Block, goal: Goal) -> (Block, Block) {
-        let loops = &self.lanes.loops;
+        let loops = &self.facts.loops;
         let to = if let Goal::Join { to, .. } = goal { Some(to) } else { None };
         // A detour may go round the loops that hold the branch but not the goal, so it reaches back to the header of
         // the outermost of them. If the goal is a header behind the branch, it reaches forward to the end of that loop.
@@ -237,7 +237,7 @@ impl<'a> Detours<'a> {
         self.branch = branch;
         self.goal = goal;
         self.by_quad = by_quad;
-        self.next_variable = self.lanes.masks.unused_variable();
+        self.next_variable = self.facts.masks.unused_variable();
         self.forward.clear();
         self.again.clear();
         self.recomputed.clear();
@@ -276,7 +276,7 @@ impl<'a> Detours<'a> {
     /// Finds a bool that is at hand at the gate, and that outside the gate's own mask is `staying`.
     fn way_out(&mut self, staying: Set) -> Option<WayOut> {
         let function = self.function;
-        let Lanes { dominators, masks, .. } = &mut *self.lanes;
+        let MaskFacts { dominators, masks, .. } = &mut *self.facts;
         // Idle lanes now run this code where the wave may not have, so it must neither hang nor fault there.
         let some = function.blocks[self.branch].succs[0];
         let is_behind_gate =
@@ -298,21 +298,21 @@ impl<'a> Detours<'a> {
 }
 
 /// For each value in a loop, the lanes in which it matters to users behind that loop, and the last such user's block.
-fn demand_after_loops(function: &Function, lanes: &mut Lanes, demand: &Demand) -> Table<Value, (Set, Block)> {
+fn demand_after_loops(function: &Function, facts: &mut MaskFacts, demand: &Demand) -> Table<Value, (Set, Block)> {
     let mut after_loop = function.table((Set::NONE, Block(0)));
-    if function.blocks.keys().all(|block| lanes.loops.last(block).is_none()) {
+    if function.blocks.keys().all(|block| facts.loops.last(block).is_none()) {
         return after_loop;
     }
     for user in function.values().filter(|&user| demand.of(user) != Set::NONE) {
         for (index, &arg) in function.args(user).iter().enumerate() {
-            let Some(header) = lanes.loops.innermost(function.block(arg)) else { continue };
+            let Some(header) = facts.loops.innermost(function.block(arg)) else { continue };
             // A phi uses its operand at the end of the predecessor.
             let block = function.block(user);
             let block = if function.op(user) == Op::Phi { function.blocks[block].preds[index] } else { block };
-            if !lanes.loops.contains(header, block) {
+            if !facts.loops.contains(header, block) {
                 let (set, last) = after_loop[arg];
-                let more = lanes.of_operand(function, user, index, demand.of(user));
-                after_loop[arg] = (lanes.masks.sets.or(set, more).unwrap_or(Set::ALL), last.max(block));
+                let more = facts.of_operand(function, user, index, demand.of(user));
+                after_loop[arg] = (facts.masks.sets.or(set, more).unwrap_or(Set::ALL), last.max(block));
             }
         }
     }

@@ -18,20 +18,20 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Analyses, Demand, Lanes, Set, Uniformity};
+use crate::analysis::{Analyses, Demand, MaskFacts, Set, Uniformity};
 use crate::ir::{Function, Op, OpSet, Type, Value};
 
 /// The most parts of a conjunction that a vote is split into.
 const MAX_PARTS: usize = 8;
 
 pub fn masks(function: &mut Function, analyses: &Analyses) {
-    let mut lanes = Lanes::new(function, analyses);
+    let mut facts = MaskFacts::new(function, analyses);
     let mut loads = Vec::new();
-    if !lanes.masks.is_empty() {
-        merge_equal_masks(function, analyses, &lanes);
-        let demand = Demand::new(function, &mut lanes);
-        loads = loads_that_need_no_mask(function, &mut lanes, &demand);
-        strip_selects(function, &mut lanes, &demand);
+    if !facts.masks.is_empty() {
+        merge_equal_masks(function, analyses, &facts);
+        let demand = Demand::new(function, &mut facts);
+        loads = loads_that_need_no_mask(function, &mut facts, &demand);
+        strip_selects(function, &mut facts, &demand);
     }
     if !loads.is_empty() || function.may_have(OpSet::ACROSS_LANES) {
         // A load loses its mask only if that makes it uniform, since idle lanes may hold any varying address.
@@ -39,37 +39,37 @@ pub fn masks(function: &mut Function, analyses: &Analyses) {
         for load in loads.into_iter().filter(|&load| uniformity.is_uniform(load)) {
             function.args_mut(load)[0] = Function::TRUE;
         }
-        fold_uniform(function, &mut lanes, &uniformity);
+        fold_uniform(function, &mut facts, &uniformity);
     }
 }
 
 /// The loads that some lane makes, and whose result matters in no other lane. If the address is uniform, all lanes
 /// may as well make them. Compilers use a vector load for a uniform value wherever a store may have come before.
-fn loads_that_need_no_mask(function: &Function, lanes: &mut Lanes, demand: &Demand) -> Vec<Value> {
+fn loads_that_need_no_mask(function: &Function, facts: &mut MaskFacts, demand: &Demand) -> Vec<Value> {
     let mut loads = function.find(OpSet::of(&[Op::Load]));
     loads.retain(|&load| {
-        let mask = lanes.masks.of(function.arg(load, 0));
+        let mask = facts.masks.of(function.arg(load, 0));
         mask != Set::ALL
             && demand.of_result(load) != Set::NONE
-            && lanes.masks.sets.within(demand.of_result(load), mask)
-            && lanes.occupancy.holds_lane(&mut lanes.masks, mask, function.block(load))
+            && facts.masks.sets.within(demand.of_result(load), mask)
+            && facts.occupancy.holds_lane(&mut facts.masks, mask, function.block(load))
     });
     loads.sort_unstable();
     loads
 }
 
 /// Replaces each bool with an earlier one that has the same set of lanes.
-fn merge_equal_masks(function: &mut Function, analyses: &Analyses, lanes: &Lanes) {
+fn merge_equal_masks(function: &mut Function, analyses: &Analyses, facts: &MaskFacts) {
     let mut uniformity = None;
     let mut latest: HashMap<Set, Value> = [(Set::NONE, Function::FALSE), (Set::ALL, Function::TRUE)].into();
     let mut equal = Vec::new();
-    for value in lanes.masks.bools() {
-        let earlier = latest.entry(lanes.masks.of(value)).or_insert(value);
+    for value in facts.masks.bools() {
+        let earlier = latest.entry(facts.masks.of(value)).or_insert(value);
         let mut varies = |value| !uniformity.get_or_insert_with(|| analyses.uniformity(function)).is_uniform(value);
         // The earlier one must be available here. It must not vary unless this one does, since a branch needs a uniform
         // condition. If it cannot serve, this one takes its place as the candidate for later bools.
         if *earlier != value
-            && lanes.dominators.dominates(function.block(*earlier), function.block(value))
+            && facts.dominators.dominates(function.block(*earlier), function.block(value))
             && (varies(value) || !varies(*earlier))
         {
             equal.push((value, *earlier));
@@ -86,7 +86,7 @@ fn merge_equal_masks(function: &mut Function, analyses: &Analyses, lanes: &Lanes
 }
 
 /// Replaces each operand with its simplest part that is equal where it matters, or with zero if it matters nowhere.
-fn strip_selects(function: &mut Function, lanes: &mut Lanes, demand: &Demand) {
+fn strip_selects(function: &mut Function, facts: &mut MaskFacts, demand: &Demand) {
     // Every decision is about the function as it was analysed, so the changes are made afterwards.
     let mut changes = Vec::new();
     function.values().filter(|&user| demand.of(user) != Set::NONE).for_each(|user| {
@@ -97,16 +97,16 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes, demand: &Demand) {
                 || function.ty(arg) == Type::Bool
                 || demand.of(arg) == Set::NONE;
             if may_change && function.op(arg) != Op::Const && function.ty(arg) != Type::Tuple {
-                let among = lanes.of_operand(function, user, index, demand.of(user));
+                let among = facts.of_operand(function, user, index, demand.of(user));
                 // A mask that is computed in full anyway is no cheaper in part, and `narrow` needs to recognise it.
                 let is_whole = |mask: Value| demand.of(mask) == Set::ALL;
-                let part = (among != Set::NONE).then(|| lanes.masks.strip_except(function, arg, among, is_whole));
+                let part = (among != Set::NONE).then(|| facts.masks.strip_except(function, arg, among, is_whole));
                 // The part's own operands are being stripped too, which keeps it right only where it mattered
                 // before. So a bool cannot take on a user that needs it in more lanes.
                 let may_differ = |part: Value| {
                     function.ty(part) == Type::Bool
                         && function.op(part) != Op::Const
-                        && !lanes.masks.sets.within(among, demand.of(part))
+                        && !facts.masks.sets.within(among, demand.of(part))
                 };
                 if part != Some(arg) && !part.is_some_and(may_differ) {
                     changes.push((user, index, part));
@@ -122,7 +122,7 @@ fn strip_selects(function: &mut Function, lanes: &mut Lanes, demand: &Demand) {
 }
 
 /// Simplifies the ops across lanes whose source is the same in all lanes.
-fn fold_uniform(function: &mut Function, lanes: &mut Lanes, uniformity: &Uniformity) {
+fn fold_uniform(function: &mut Function, facts: &mut MaskFacts, uniformity: &Uniformity) {
     let is_uniform =
         |function: &Function, value: Value| function.op(value) == Op::Const || uniformity.is_uniform(value);
     for value in function.find(OpSet::ACROSS_LANES) {
@@ -147,12 +147,12 @@ fn fold_uniform(function: &mut Function, lanes: &mut Lanes, uniformity: &Uniform
                 }
                 // The varying parts together are `m`, and the uniform ones are `u`.
                 let mut varying = parts.iter().filter(|&&part| !is_uniform(function, part));
-                let masks = &mut lanes.masks;
+                let masks = &mut facts.masks;
                 let mask = varying.try_fold(Set::ALL, |all, &part| masks.sets.and(all, masks.of(part)));
                 parts.retain(|part| is_uniform(function, *part));
                 // The vote becomes one `and`, which has room for two parts.
                 if parts.len() <= 2
-                    && mask.is_some_and(|mask| lanes.occupancy.holds_lane(masks, mask, function.block(value)))
+                    && mask.is_some_and(|mask| facts.occupancy.holds_lane(masks, mask, function.block(value)))
                 {
                     parts.resize(2, Function::TRUE);
                     function.redefine(value, Op::And, 0, &parts);

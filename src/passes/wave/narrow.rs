@@ -1,7 +1,7 @@
 //! Lets lanes decide branches for themselves wherever `Detours` proves that they cannot tell, and marks the function
 //! as narrowed if nothing is left by which one lane can observe another.
 
-use crate::analysis::{Analyses, Detours, Lanes, Proof, Set, may_wait};
+use crate::analysis::{Analyses, Detours, MaskFacts, Proof, Set, may_wait};
 use crate::entity::{Entity, Table};
 use crate::guest::target::Launching;
 use crate::ir::attr::Access;
@@ -80,7 +80,7 @@ pub fn narrow(function: &mut Function, analyses: &Analyses) -> Option<NarrowingO
         && !function.info.threads().is_multiple_of(function.info.wave.lanes());
     let needs_threads = is_partial || function.info.launching() == Launching::Alone;
     if !votes.is_empty() || needs_threads {
-        let mut lanes = Lanes::new(function, analyses);
+        let mut lanes = MaskFacts::new(function, analyses);
         if needs_threads {
             let launch_mask = lanes.masks.bools().find(|&value| function.is_launch_mask(value));
             let threads = launch_mask.map_or(Set::NONE, |mask| lanes.masks.of(mask));
@@ -110,7 +110,7 @@ fn can_sync_workgroup(function: &Function, analyses: &Analyses) -> bool {
 }
 
 /// An effect that others can see, and that lanes outside `threads` may have.
-fn stray_effect(function: &Function, lanes: &mut Lanes, threads: Set) -> Option<Value> {
+fn stray_effect(function: &Function, lanes: &mut MaskFacts, threads: Set) -> Option<Value> {
     function.values().find(|&value| {
         let op = function.op(value);
         let is_private = op == Op::Store && Access::from_attr(function.attr(value)).space.is_private();
@@ -122,7 +122,7 @@ fn stray_effect(function: &Function, lanes: &mut Lanes, threads: Set) -> Option<
 /// Moves from `votes` to the result each one that may be local. The first that stays is a cause, not a consequence.
 fn prove(
     function: &Function,
-    lanes: &mut Lanes,
+    lanes: &mut MaskFacts,
     votes: &mut Vec<Block>,
     mut together: Table<Block, bool>,
     quads: &Marks,

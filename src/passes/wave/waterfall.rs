@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use crate::analysis::{ACCESSES, Aliasing, Analyses, Lanes, Overlap, Set, Uses, as_plain};
+use crate::analysis::{ACCESSES, Aliasing, Analyses, MaskFacts, Overlap, Set, Uses, as_plain};
 use crate::ir::attr::Space;
 use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 use crate::passes::insert::Insertions;
@@ -36,10 +36,10 @@ pub fn waterfall(function: &mut Function, analyses: &Analyses, aliasing: Aliasin
     }
     masks.sort_unstable();
     masks.dedup();
-    let mut lanes = Lanes::new(function, analyses);
+    let mut facts = MaskFacts::new(function, analyses);
     let uses = Uses::new(function);
     let mut found: Vec<Waterfall> =
-        masks.into_iter().filter_map(|mask| find(function, &mut lanes, &uses, mask)).collect();
+        masks.into_iter().filter_map(|mask| find(function, &mut facts, &uses, mask)).collect();
     let mut overlap = None;
     found.retain(|waterfall| !order_of_turns_shows(function, analyses, aliasing, &mut overlap, waterfall));
     drop(overlap);
@@ -79,11 +79,11 @@ impl Waterfall {
 }
 
 /// The waterfall whose waiting lanes are this phi, if its loop is one.
-fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> Option<Waterfall> {
+fn find(function: &Function, facts: &mut MaskFacts, uses: &Uses, waiting: Value) -> Option<Waterfall> {
     let header = function.block(waiting);
-    let last = lanes.loops.last(header).filter(|last| last.0 - header.0 < MAX_BLOCKS)?;
+    let last = facts.loops.last(header).filter(|last| last.0 - header.0 < MAX_BLOCKS)?;
     let mut waterfall = Waterfall { waiting, firsts: SmallVec::new(), tests: SmallVec::new(), header, last };
-    let masks = &mut lanes.masks;
+    let masks = &mut facts.masks;
     let before = masks.of(waiting);
     for first in function.values_in(header).filter(|&value| function.op(value) == Op::ReadFirst) {
         if function.arg(first, 0) != waiting {
@@ -112,20 +112,20 @@ fn find(function: &Function, lanes: &mut Lanes, uses: &Uses, waiting: Value) -> 
         return None;
     }
     let rest = masks.sets.minus(before, served)?;
-    is_served_once(function, lanes, uses, &waterfall, served, rest).then_some(waterfall)
+    is_served_once(function, facts, uses, &waterfall, served, rest).then_some(waterfall)
 }
 
 /// Whether the loop repeats for the `rest`, and does nothing to a lane but in the iteration that serves it.
 fn is_served_once(
     function: &Function,
-    lanes: &mut Lanes,
+    facts: &mut MaskFacts,
     uses: &Uses,
     waterfall: &Waterfall,
     served: Set,
     rest: Set,
 ) -> bool {
     let header = waterfall.header;
-    let masks = &mut lanes.masks;
+    let masks = &mut facts.masks;
     let preds = &function.blocks[header].preds;
     let Some(back) = preds.iter().position(|&pred| pred >= header) else { return false };
     let next = |phi: Value| function.arg(phi, back);

@@ -4,7 +4,7 @@ use regalloc2::checker::Checker;
 use regalloc2::{Block, Function, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegClass, VReg};
 
 use super::{Constraints, allocatable, scratch, slot_size};
-use crate::x86::lir::Kind;
+use crate::x86::lir::InstKind;
 
 pub fn check(problem: &Constraints, output: &Output) -> Result<(), String> {
     let isa = problem.lir.slicing.isa;
@@ -51,11 +51,11 @@ impl Function for Constraints<'_> {
     }
 
     fn is_ret(&self, inst: Inst) -> bool {
-        matches!(self.lir.insts[inst.index()].kind, Kind::Return | Kind::Trap(_))
+        matches!(self.lir.insts[inst.index()].kind, InstKind::Return | InstKind::Trap(_))
     }
 
     fn is_branch(&self, inst: Inst) -> bool {
-        matches!(self.lir.insts[inst.index()].kind, Kind::Jump | Kind::Branch(_) | Kind::Switch)
+        matches!(self.lir.insts[inst.index()].kind, InstKind::Jump | InstKind::Branch(_) | InstKind::Switch)
     }
 
     fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
@@ -67,7 +67,7 @@ impl Function for Constraints<'_> {
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        let yields = matches!(self.lir.insts[inst.index()].kind, Kind::Yield { .. });
+        let yields = matches!(self.lir.insts[inst.index()].kind, InstKind::Yield { .. });
         allocatable(self.lir.slicing.isa).filter(|_| yields).collect()
     }
 

@@ -4,7 +4,7 @@
 use regalloc2::{OperandConstraint, OperandKind, VReg};
 
 use super::Constraints;
-use crate::x86::lir::Kind;
+use crate::x86::lir::InstKind;
 
 #[derive(Clone, Copy)]
 pub struct Life {
@@ -150,7 +150,7 @@ impl Lives {
             for inst in block.insts.clone() {
                 alive = std::array::from_fn(|class| alive[class] + changes[inst][class]);
                 let Some((_, inner)) = open.last_mut() else { continue };
-                inner.include(alive, matches!(problem.lir.insts[inst].kind, Kind::Yield { .. }));
+                inner.include(alive, matches!(problem.lir.insts[inst].kind, InstKind::Yield { .. }));
                 if inner.start == inst as u32 {
                     inner.at_start = alive;
                 }

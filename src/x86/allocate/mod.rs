@@ -29,7 +29,7 @@ mod scan;
 use regalloc2::{Operand, OperandConstraint, OperandKind, OperandPos, Output, PReg, RegClass, VReg};
 
 use super::Isa;
-use super::lir::{Arg, Kind, Lir};
+use super::lir::{Arg, InstKind, Lir};
 use crate::error::{Error, Result};
 use lives::Lives;
 
@@ -89,14 +89,14 @@ impl<'l> Constraints<'l> {
                 let start = operands.len();
                 let args = lir.args(inst);
                 starts.push(start as u32);
-                if inst.kind == Kind::Jump {
+                if inst.kind == InstKind::Jump {
                     passed.extend(args.iter().flat_map(|arg| arg.uses()));
                     continue;
                 }
                 for &arg in args {
                     match arg {
                         // This macro writes its result while it still needs its operands, so they share no register.
-                        Arg::Def(reg, _) if matches!(inst.kind, Kind::Locate(_)) => {
+                        Arg::Def(reg, _) if matches!(inst.kind, InstKind::Locate(_)) => {
                             let constraint = OperandConstraint::Reg;
                             let kind = OperandKind::Def;
                             operands.push(Operand::new(reg, constraint, kind, OperandPos::Early));

@@ -13,7 +13,7 @@ use super::{Constraints, SPILL_SLOT_BYTES, scratch, slot_size};
 use crate::error::Result;
 use crate::limits;
 use crate::x86::Isa;
-use crate::x86::lir::Kind;
+use crate::x86::lir::InstKind;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum RegisterOrSlot {
@@ -53,7 +53,7 @@ pub fn finish(problem: &Constraints, lives: &Lives, mut scanned: Scanned) -> Res
     let lir = problem.lir;
     let mut edge =
         EdgeMoves { isa: lir.slicing.isa, moves: Vec::new(), readers: HashMap::new(), writers: HashMap::new() };
-    for block in (0..lir.blocks.len()).filter(|&block| lir.insts[problem.exit(block)].kind == Kind::Jump) {
+    for block in (0..lir.blocks.len()).filter(|&block| lir.insts[problem.exit(block)].kind == InstKind::Jump) {
         edge.collect(problem, lives, &mut scanned, block);
         edge.sequence(problem.exit(block) as u32, &mut scanned.edits);
     }

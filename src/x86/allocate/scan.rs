@@ -7,7 +7,7 @@ use super::lives::{Lives, LoopRange};
 use super::moves::{Edit, Phase, RegisterOrSlot};
 use super::registers::{HostRegister, RegisterFile};
 use super::{Constraints, allocatable};
-use crate::x86::lir::Kind;
+use crate::x86::lir::InstKind;
 
 /// Further than any two instructions are apart.
 const FAR: u64 = 1 << 34;
@@ -73,7 +73,7 @@ impl Scan<'_> {
         for inst in block.insts.clone() {
             self.inst = inst as u32;
             self.instruction(problem.operands(inst));
-            if matches!(problem.lir.insts[inst].kind, Kind::Yield { .. }) {
+            if matches!(problem.lir.insts[inst].kind, InstKind::Yield { .. }) {
                 for register in HostRegister::each(self.contents.occupied) {
                     self.evict(register);
                 }

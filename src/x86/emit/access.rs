@@ -12,7 +12,7 @@ use crate::ir::attr::Space;
 use crate::x86::layout::{
     ATOMIC_C, ATOMIC_OLD, AccessDirection, AccessShape, AccessSite, HostWindow, Indices, SlowAccess, context,
 };
-use crate::x86::lir::{Condition, Size};
+use crate::x86::lir::{ConditionCode, Size};
 use crate::x86::{Isa, codes};
 
 /// The offset of a field of [`HostWindow`].
@@ -61,7 +61,7 @@ impl CodeEmitter<'_> {
         if needs_all_lanes {
             self.mask_to_edx(mask);
             asm!(self.a, Cmp_rm32_imm32, EDX, imm32((1 << lanes) - 1));
-            self.a.branch(Condition::NOT_EQUAL, cold);
+            self.a.branch(ConditionCode::NOT_EQUAL, cold);
         }
         // Compute lane 0's address, having checked that the other lanes follow it as the site expects.
         let base = self.sized(base, Size::Qword);
@@ -79,7 +79,7 @@ impl CodeEmitter<'_> {
                     // The 32-bit index must not wrap between the first lane and the last.
                     let last = (u32::MAX >> u32::from(shape.signed)) - shape.stride * (lanes - 1);
                     asm!(self.a, Cmp_rm32_imm32, first, imm32(last));
-                    self.a.branch(if shape.signed { Condition::GREATER } else { Condition::ABOVE }, cold);
+                    self.a.branch(if shape.signed { ConditionCode::GREATER } else { ConditionCode::ABOVE }, cold);
                 }
                 if shape.signed {
                     asm!(self.a, Movsxd_r64_rm32, wide, first);
@@ -109,9 +109,9 @@ impl CodeEmitter<'_> {
         // Check the address against scratch or the site's window, and turn it into a host pointer.
         if shape.access.space == Space::Scratch {
             asm!(self.a, Test_rm32_imm32, narrow, imm32(3));
-            self.a.branch(Condition::NOT_EQUAL, cold);
+            self.a.branch(ConditionCode::NOT_EQUAL, cold);
             asm!(self.a, Cmp_rm32_imm32, narrow, imm32(slicing.info.scratch_bytes));
-            self.a.branch(Condition::BELOW.not(), cold);
+            self.a.branch(ConditionCode::BELOW.not(), cold);
             asm!(self.a, Shl_rm32_imm8, narrow, imm8(lanes.ilog2()));
             asm!(self.a, Add_r64_rm64, wide, RBP);
             asm!(self.a, Add_rm64_imm32, wide, imm32_wide(slicing.scratch_offset(part)));
@@ -121,7 +121,7 @@ impl CodeEmitter<'_> {
                 asm!(self.a, Sub_r64_rm64, wide, window.plus(window!(start)));
             }
             asm!(self.a, Cmp_r64_rm64, wide, window.plus(window!(span_limit)));
-            self.a.branch(Condition::BELOW.not(), cold);
+            self.a.branch(ConditionCode::BELOW.not(), cold);
             asm!(self.a, Add_r64_rm64, wide, window.plus(window!(host)));
         }
         // If a check fails, a load has to fill staging now. A store only points there, and `commit` does the rest.
@@ -144,7 +144,7 @@ impl CodeEmitter<'_> {
             asm!(self.a, codes::XOR, expected, expected, all);
             asm!(self.a, VEX_Vptest_ymm_ymmm256, expected, expected);
         }
-        self.a.branch(Condition::NOT_EQUAL, cold);
+        self.a.branch(ConditionCode::NOT_EQUAL, cold);
         match low {
             MachineOperand::Reg(_) => asm!(self.a, codes::STORE_DWORD, first, low),
             _ => asm!(self.a, Mov_r32_rm32, first, low),
@@ -155,7 +155,7 @@ impl CodeEmitter<'_> {
         let Some(pointer) = self.sized(pointer, Size::Qword) else { return self.call_routine(site, operands) };
         let cold = self.a.label();
         asm!(self.a, Cmp_r64_rm64, RBX, pointer);
-        self.a.branch(Condition::EQUAL, cold);
+        self.a.branch(ConditionCode::EQUAL, cold);
         self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), pointer: Option::None });
     }
 
@@ -164,7 +164,7 @@ impl CodeEmitter<'_> {
         asm!(self.a, codes::SIGNS, EAX, mask);
         // The byte wraps to zero only if all eight lanes are active.
         asm!(self.a, Inc_rm8, AL);
-        self.a.branch(Condition::NOT_EQUAL, some);
+        self.a.branch(ConditionCode::NOT_EQUAL, some);
         asm!(self.a, codes::STORE, to, data);
         self.a.jump(done);
         self.a.bind(some);

@@ -7,8 +7,8 @@ use super::encode::encode;
 use crate::entity::{Table, entity};
 use crate::error::{Error, Result};
 use crate::x86::Isa;
-use crate::x86::codes::Pair;
-use crate::x86::lir::{Condition, Size};
+use crate::x86::codes::CodePair;
+use crate::x86::lir::{ConditionCode, Size};
 
 entity!(Label, "L");
 
@@ -88,7 +88,7 @@ pub fn imm64(value: u64) -> MachineOperand {
     MachineOperand::Imm(value as i64, OpKind::Immediate64)
 }
 
-/// Appends an instruction, given its code or [`Pair`], and registers or operands.
+/// Appends an instruction, given its code or [`CodePair`], and registers or operands.
 macro_rules! asm {
     ($assembler:expr, $code:expr $(, $operand:expr)*) => {{
         let operands = [$($crate::x86::emit::assembler::MachineOperand::from($operand)),*];
@@ -107,7 +107,7 @@ impl ToCode for Code {
     }
 }
 
-impl ToCode for Pair {
+impl ToCode for CodePair {
     fn code(self, isa: Isa) -> Code {
         self.on(isa)
     }
@@ -173,7 +173,7 @@ impl Assembler {
         self.transfer(Code::Jmp_rel32_64, target);
     }
 
-    pub fn branch(&mut self, condition: Condition, target: Label) {
+    pub fn branch(&mut self, condition: ConditionCode, target: Label) {
         self.transfer(condition.jump(), target);
     }
 

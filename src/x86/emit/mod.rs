@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::allocate::SPILL_SLOT_BYTES;
 use super::codes;
 use super::layout::{AccessShape, SAVED_REGISTER_BYTES, SliceFrame, context, frame};
-use super::lir::{Arg, Base, Condition, Inst, Kind, Lir, Size};
+use super::lir::{Arg, Base, ConditionCode, Inst, InstKind, Lir, Size};
 use crate::error::Result;
 use access::Stub;
 use assembler::{Assembler, Label, MachineAddress, MachineOperand, asm, imm8, imm32, in_context, in_frame};
@@ -71,7 +71,7 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
     }
     let is_empty = |block: usize| {
         let insts = &lir.blocks[block].insts;
-        block > 0 && insts.len() == 1 && lir.insts[insts.start].kind == Kind::Jump && !has_edits[insts.start]
+        block > 0 && insts.len() == 1 && lir.insts[insts.start].kind == InstKind::Jump && !has_edits[insts.start]
     };
     // An empty block takes its successor's label. No loop header is empty, since it polls. So a chain of empty blocks
     // runs forwards, and going backwards finds each successor's label final.
@@ -216,7 +216,7 @@ impl CodeEmitter<'_> {
 
     fn instruction(&mut self, inst: &Inst, allocations: &[Allocation], succs: &[Block], next: Label) {
         self.mark(Some(inst.pc));
-        let args = if inst.kind == Kind::Jump { &[] } else { self.lir.args(inst) };
+        let args = if inst.kind == InstKind::Jump { &[] } else { self.lir.args(inst) };
         let mut operands = SmallVec::<[MachineOperand; 6]>::new();
         for placed in self.place(args, allocations) {
             let size = if let Placed::Value(.., size) = placed { size } else { Size::Full };
@@ -229,24 +229,24 @@ impl CodeEmitter<'_> {
         let [low, _] = self.a.temporaries(Size::Xmm);
         let rows = self.a.isa.lanes() / 4;
         match inst.kind {
-            Kind::Plain(code) | Kind::Lanes(code) | Kind::Test(code) | Kind::Conditional(code) => {
+            InstKind::Plain(code) | InstKind::Lanes(code) | InstKind::Test(code) | InstKind::Conditional(code) => {
                 self.a.emit(code, &operands)
             }
             // An exchange with memory is always locked.
-            Kind::Fence => asm!(self.a, Xchg_rm32_r32, in_context(context!(sink)), EAX),
-            Kind::Fma(..) => unreachable!("`tidy` picks a form"),
-            Kind::Set(condition) => {
+            InstKind::Fence => asm!(self.a, Xchg_rm32_r32, in_context(context!(sink)), EAX),
+            InstKind::Fma(..) => unreachable!("`tidy` picks a form"),
+            InstKind::Set(condition) => {
                 asm!(self.a, condition.set(), AL);
                 asm!(self.a, Movzx_r32_rm8, operands[0], AL);
                 asm!(self.a, Neg_rm32, operands[0]);
             }
-            Kind::LoadRow { step } => {
+            InstKind::LoadRow { step } => {
                 asm!(self.a, codes::BROADCAST_XMM, operands[0], operands[1]);
                 for row in 1..rows {
                     asm!(self.a, codes::INSERT_XMM, operands[0], operands[0], operands[1].plus(row * step), imm8(row));
                 }
             }
-            Kind::StoreRow { step, bytes } => {
+            InstKind::StoreRow { step, bytes } => {
                 for row in 0..rows {
                     let to = operands[0].plus(row * step);
                     asm!(self.a, codes::EXTRACT_XMM, if bytes == 16 { to } else { low.into() }, operands[1], imm8(row));
@@ -258,46 +258,48 @@ impl CodeEmitter<'_> {
                     }
                 }
             }
-            Kind::StoreMasked => self.store_masked(operands[0], operands[1], operands[2]),
-            Kind::Gather => {
+            InstKind::StoreMasked => self.store_masked(operands[0], operands[1], operands[2]),
+            InstKind::Gather => {
                 asm!(self.a, codes::LOAD, second, operands[2]);
                 asm!(self.a, codes::EQUAL, first, second, second);
                 asm!(self.a, VEX_Vpgatherdd_ymm_vm32y_ymm, operands[0], operands[1].indexed(second, 2), first);
             }
-            Kind::UpdateLanes(code) => self.update_in_place(code, operands[0], operands.get(1).copied()),
-            Kind::Locate(site) | Kind::Commit(site) => {
+            InstKind::UpdateLanes(code) => self.update_in_place(code, operands[0], operands.get(1).copied()),
+            InstKind::Locate(site) | InstKind::Commit(site) => {
                 let placed: SmallVec<[Placed; 5]> = self.place(args, allocations).collect();
-                let emit = if inst.kind == Kind::Locate(site) { Self::locate } else { Self::commit };
+                let emit = if inst.kind == InstKind::Locate(site) { Self::locate } else { Self::commit };
                 emit(self, site, placed[0], [placed[1], placed[2], placed[3], placed[4]]);
             }
-            Kind::SetMode(mode) => asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * mode.attr())),
-            Kind::Poll(weight) => {
+            InstKind::SetMode(mode) => {
+                asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * mode.attr()))
+            }
+            InstKind::Poll(weight) => {
                 let cold = self.a.label();
                 asm!(self.a, Sub_rm32_imm32, in_context(context!(budget)), imm32(weight));
-                self.a.branch(Condition::SIGN, cold);
+                self.a.branch(ConditionCode::SIGN, cold);
                 self.polls.push((cold, self.a.label_here(), inst.pc));
             }
-            Kind::Yield { barrier } => {
+            InstKind::Yield { barrier } => {
                 let resume = self.a.label();
                 self.a.store_label(in_frame(frame!(resume)), resume);
                 self.pass_on(if barrier { frame!(next) } else { frame!(next_in_team) });
                 self.a.bind(resume);
             }
-            Kind::Jump => self.go(target(self, 0), next),
-            Kind::Branch(condition) if target(self, 0) == next => self.a.branch(condition.not(), target(self, 1)),
-            Kind::Branch(condition) => {
+            InstKind::Jump => self.go(target(self, 0), next),
+            InstKind::Branch(condition) if target(self, 0) == next => self.a.branch(condition.not(), target(self, 1)),
+            InstKind::Branch(condition) => {
                 self.a.branch(condition, target(self, 0));
                 self.go(target(self, 1), next);
             }
-            Kind::Switch => {
+            InstKind::Switch => {
                 for (case, &value) in operands.iter().enumerate().skip(1) {
                     asm!(self.a, Cmp_rm32_imm32, operands[0], value);
-                    self.a.branch(Condition::EQUAL, target(self, case));
+                    self.a.branch(ConditionCode::EQUAL, target(self, case));
                 }
                 self.go(target(self, 0), next);
             }
-            Kind::Return => self.go(self.thunks.end_slice, next),
-            Kind::Trap(status) => {
+            InstKind::Return => self.go(self.thunks.end_slice, next),
+            InstKind::Trap(status) => {
                 asm!(self.a, Mov_rm32_imm32, in_context(context!(pc)), imm32(inst.pc));
                 self.leave(status);
             }

@@ -13,7 +13,7 @@ use crate::ir::attr::{AtomicOp, Space};
 use crate::x86::layout::{
     ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessShape, HostWindow, Indices, SlowAccess, context,
 };
-use crate::x86::lir::{Condition, Size};
+use crate::x86::lir::{ConditionCode, Size};
 use crate::x86::{Isa, codes};
 
 /// The registers that may hold values, and that a routine pushes so that it can use them.
@@ -54,7 +54,7 @@ impl CodeEmitter<'_> {
         let [indices, _] = self.a.temporaries(Size::Full);
         let [slow, done, idle] = [(); 3].map(|()| self.a.label());
         asm!(self.a, Test_rm32_r32, EDX, EDX);
-        self.a.branch(Condition::EQUAL, idle);
+        self.a.branch(ConditionCode::EQUAL, idle);
         if shape.indices == Indices::Linear {
             self.broadcast(0, EAX);
             if shape.stride != 0 {
@@ -111,7 +111,7 @@ impl CodeEmitter<'_> {
         asm!(self.a, codes::EQUAL, equal, second, other);
         asm!(self.a, codes::SIGNS, ESI, equal);
         asm!(self.a, VEX_Andn_r32_r32_rm32, ESI, ESI, EDX);
-        self.a.branch(Condition::NOT_EQUAL, otherwise);
+        self.a.branch(ConditionCode::NOT_EQUAL, otherwise);
     }
 
     /// Limits the first temporary to `esi`, and goes to `slow` if that changes an active lane.
@@ -128,7 +128,7 @@ impl CodeEmitter<'_> {
         }
         asm!(self.a, codes::LOAD, first, second);
         asm!(self.a, VEX_Andn_r32_r32_rm32, ESI, ESI, EDX);
-        self.a.branch(Condition::NOT_EQUAL, slow);
+        self.a.branch(ConditionCode::NOT_EQUAL, slow);
     }
 
     /// Leaves a host pointer in `rcx` and each lane's distance from it in the first temporary. Idle lanes are inside
@@ -155,7 +155,7 @@ impl CodeEmitter<'_> {
         asm!(self.a, Mov_r64_rm64, RSI, window.plus(window!(lane_limit)));
         asm!(self.a, Add_r64_rm64, RSI, RDI);
         let (least, end) = if shape.signed { (-1_i64 << 31, 1 << 31) } else { (0, 1 << 32) };
-        for (reg, bound, beyond) in [(RDI, least as u64, Condition::LESS), (RSI, end, Condition::GREATER)] {
+        for (reg, bound, beyond) in [(RDI, least as u64, ConditionCode::LESS), (RSI, end, ConditionCode::GREATER)] {
             if shape.shift != 0 {
                 asm!(self.a, Sar_rm64_imm8, reg, imm8(shape.shift));
             }
@@ -164,7 +164,7 @@ impl CodeEmitter<'_> {
             asm!(self.a, beyond.cmov(Size::Qword), reg, RAX);
         }
         asm!(self.a, Sub_r64_rm64, RSI, RDI);
-        self.a.branch(Condition::GREATER.not(), slow);
+        self.a.branch(ConditionCode::GREATER.not(), slow);
         // Count each lane's index from the start of that range, so that one unsigned comparison checks both ends.
         self.broadcast(1, EDI);
         asm!(self.a, codes::SUB, first, first, second);
@@ -268,7 +268,7 @@ impl CodeEmitter<'_> {
         asm!(self.a, Add_r64_rm64, RDI, RCX);
         body(self);
         asm!(self.a, VEX_Blsr_r32_rm32, EDX, EDX);
-        self.a.branch(Condition::NOT_EQUAL, next);
+        self.a.branch(ConditionCode::NOT_EQUAL, next);
     }
 
     fn copy_lanes(&mut self, shape: AccessShape) {
@@ -307,16 +307,16 @@ impl CodeEmitter<'_> {
             asm!(a, Mov_r32_rm32, EAX, memory);
             let retry = a.label_here();
             asm!(a, Mov_r32_rm32, R8D, row(ATOMIC_C));
-            let mut keep_old_if = |condition: Condition, other: MachineOperand| {
+            let mut keep_old_if = |condition: ConditionCode, other: MachineOperand| {
                 asm!(a, Cmp_r32_rm32, EAX, other);
                 asm!(a, condition.cmov(Size::Dword), R8D, EAX);
             };
             match op {
-                AtomicOp::CompareSwap => keep_old_if(Condition::NOT_EQUAL, row(ATOMIC_D)),
-                AtomicOp::SMin => keep_old_if(Condition::LESS, R8D.into()),
-                AtomicOp::UMin => keep_old_if(Condition::BELOW, R8D.into()),
-                AtomicOp::SMax => keep_old_if(Condition::GREATER, R8D.into()),
-                AtomicOp::UMax => keep_old_if(Condition::ABOVE, R8D.into()),
+                AtomicOp::CompareSwap => keep_old_if(ConditionCode::NOT_EQUAL, row(ATOMIC_D)),
+                AtomicOp::SMin => keep_old_if(ConditionCode::LESS, R8D.into()),
+                AtomicOp::UMin => keep_old_if(ConditionCode::BELOW, R8D.into()),
+                AtomicOp::SMax => keep_old_if(ConditionCode::GREATER, R8D.into()),
+                AtomicOp::UMax => keep_old_if(ConditionCode::ABOVE, R8D.into()),
                 AtomicOp::Add => asm!(a, Add_r32_rm32, R8D, EAX),
                 AtomicOp::And => asm!(a, And_r32_rm32, R8D, EAX),
                 AtomicOp::Or => asm!(a, Or_r32_rm32, R8D, EAX),
@@ -334,7 +334,7 @@ impl CodeEmitter<'_> {
             }
             if is_shared {
                 a.emit_locked(Cmpxchg_rm32_r32, &[memory, R8D.into()]);
-                a.branch(Condition::NOT_EQUAL, retry);
+                a.branch(ConditionCode::NOT_EQUAL, retry);
             } else {
                 asm!(a, Mov_rm32_r32, memory, R8D);
             }

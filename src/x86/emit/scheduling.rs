@@ -11,7 +11,7 @@ use super::assembler::{Assembler, Label, MachineOperand, asm, at, imm32, imm32_w
 use crate::x86::allocate::allocatable;
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_HALF, Status, context, frame};
-use crate::x86::lir::{Condition, Size};
+use crate::x86::lir::{ConditionCode, Size};
 
 const CALLEE_SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
 
@@ -52,7 +52,7 @@ impl CodeEmitter<'_> {
         asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * self.lir.home.attr()));
         self.a.store_label(in_context(context!(leave)), self.thunks.team_done);
         asm!(self.a, Test_rm64_r64, RBP, RBP);
-        self.a.branch(Condition::EQUAL, self.thunks.start_group);
+        self.a.branch(ConditionCode::EQUAL, self.thunks.start_group);
         asm!(self.a, Jmp_rm64, in_frame(frame!(resume)));
 
         // A new group gets cleared LDS, and each frame of the ring is set to resume at the start of the shader.
@@ -64,7 +64,7 @@ impl CodeEmitter<'_> {
         self.a.store_label(in_frame(frame!(resume)), start);
         asm!(self.a, Mov_r64_rm64, RBP, in_frame(frame!(next)));
         asm!(self.a, Cmp_r64_rm64, RBP, in_context(context!(first_frame)));
-        self.a.branch(Condition::NOT_EQUAL, resume);
+        self.a.branch(ConditionCode::NOT_EQUAL, resume);
 
         // Each slice starts here, with the first half of the exchange buffer and with its own memory cleared.
         self.a.bind(start);
@@ -86,7 +86,7 @@ impl CodeEmitter<'_> {
         let next = self.a.label_here();
         asm!(self.a, codes::STORE, start.indexed(RAX, 0), zero);
         asm!(self.a, Sub_rm32_imm32, EAX, imm32(step));
-        self.a.branch(Condition::BELOW.not(), next);
+        self.a.branch(ConditionCode::BELOW.not(), next);
     }
 
     /// Continues the slice that a link of the frame points to.
@@ -105,14 +105,14 @@ impl CodeEmitter<'_> {
         self.a.bind(self.thunks.end_slice);
         self.a.store_label(in_frame(frame!(resume)), ended);
         asm!(self.a, Dec_rm32, in_context(context!(live)));
-        self.a.branch(Condition::EQUAL, group_done);
+        self.a.branch(ConditionCode::EQUAL, group_done);
         // A slice that has ended only passes its turn on. The last one to end starts the next group along x.
         self.a.bind(ended);
         self.pass_on(frame!(next));
         self.a.bind(group_done);
         asm!(self.a, Inc_rm32, in_context(context!(group)));
         asm!(self.a, Dec_rm32, in_context(context!(groups_left)));
-        self.a.branch(Condition::NOT_EQUAL, self.thunks.start_group);
+        self.a.branch(ConditionCode::NOT_EQUAL, self.thunks.start_group);
         self.leave(Status::Finished);
     }
 
@@ -155,7 +155,7 @@ impl CodeEmitter<'_> {
         asm!(self.a, Mov_r64_rm64, RSP, R12);
         asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(guest_mode)));
         asm!(self.a, Test_rm8_r8, AL, AL);
-        self.a.branch(Condition::NOT_EQUAL, restore);
+        self.a.branch(ConditionCode::NOT_EQUAL, restore);
         self.leave(Status::Faulted);
 
         for label in [save, restore] {

@@ -8,8 +8,8 @@ use super::Lowering;
 use super::term::{Floor, Term, full};
 use crate::ir::attr::{Float, Round};
 use crate::ir::{Op, Type};
-use crate::x86::codes::{self, Pair};
-use crate::x86::lir::{Arg, Kind, Needs, Size};
+use crate::x86::codes::{self, CodePair};
+use crate::x86::lir::{Arg, InstKind, Needs, Size};
 
 const ALL: u8 = Needs::ROUND | Needs::FLUSH;
 const EQUAL: u32 = 0;
@@ -171,7 +171,7 @@ impl Lowering<'_> {
     }
 
     /// An op of one or two operands.
-    fn arithmetic(&mut self, [single, double]: [Pair; 2], args: &[Term], extra: Option<Arg>, needs: Needs) -> Term {
+    fn arithmetic(&mut self, [single, double]: [CodePair; 2], args: &[Term], extra: Option<Arg>, needs: Needs) -> Term {
         let count = args.len() + usize::from(extra.is_some());
         let extra = extra.unwrap_or(Arg::Absent);
         if self.ty(args[0]) == Type::B32 {
@@ -194,7 +194,7 @@ impl Lowering<'_> {
         let needs = Needs::new(attr, ALL);
         if self.ty(args[0]) == Type::B64 {
             let operands = [0, 1, 2].map(|index| self.qwords(args[index]));
-            let kind = Kind::Fma(codes::fma(isa, true, false, false), Size::Qword);
+            let kind = InstKind::Fma(codes::fma(isa, true, false, false), Size::Qword);
             let half = |this: &mut Self, half: usize| {
                 this.define(
                     kind,
@@ -219,7 +219,7 @@ impl Lowering<'_> {
                 has_memory = true;
             }
         }
-        let kind = Kind::Fma(codes::fma(isa, false, negate_a != negate_b, negate_c), Size::Dword);
+        let kind = InstKind::Fma(codes::fma(isa, false, negate_a != negate_b, negate_c), Size::Dword);
         let reg = self.define(kind, RegClass::Vector, Size::Full, &operands);
         self.needs(needs);
         self.vector_term(Type::B32, reg)
@@ -240,21 +240,22 @@ impl Lowering<'_> {
         let needs = Needs::new(attr, if same { 0 } else { Needs::FLUSH });
         if self.ty(a) == Type::B32 {
             let args = [self.register(a), self.source(b), predicate];
-            let mask = self.mask(Kind::Lanes(self.code(codes::COMPARE_PS)), &args);
+            let mask = self.mask(InstKind::Lanes(self.code(codes::COMPARE_PS)), &args);
             self.needs(needs);
             return mask;
         }
         let (a, b) = (self.qwords(a), self.qwords(b));
         let halves = [0, 1].map(|half| {
-            let mask = self.mask(Kind::Plain(self.code(codes::COMPARE_PD)), &[full(a[half]), full(b[half]), predicate]);
+            let mask =
+                self.mask(InstKind::Plain(self.code(codes::COMPARE_PD)), &[full(a[half]), full(b[half]), predicate]);
             self.needs(needs);
             if !self.is_avx512() {
                 return mask;
             }
-            self.define(Kind::Plain(Code::EVEX_Vpmovm2q_zmm_kr), RegClass::Vector, Size::Full, &[full(mask)])
+            self.define(InstKind::Plain(Code::EVEX_Vpmovm2q_zmm_kr), RegClass::Vector, Size::Full, &[full(mask)])
         });
         let dwords = self.pick_dwords(halves, false);
-        if self.is_avx512() { self.mask(Kind::Plain(Code::EVEX_Vpmovd2m_kr_zmm), &[full(dwords)]) } else { dwords }
+        if self.is_avx512() { self.mask(InstKind::Plain(Code::EVEX_Vpmovd2m_kr_zmm), &[full(dwords)]) } else { dwords }
     }
 
     fn extreme(&mut self, op: Op, attr: u32, a: Term, b: Term) -> Term {
@@ -268,7 +269,8 @@ impl Lowering<'_> {
             return self.single(self.code(pair), &args, needs);
         }
         if self.is_avx512() {
-            // `vrangeps` ignores only quiet NaNs, so an operand that may signal is first made quiet by a range with itself.
+            // `vrangeps` ignores only quiet NaNs, so an operand that may signal is first made quiet by a range with
+            // itself.
             let range = Code::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae;
             let pick = Arg::imm8(if is_min { 4 } else { 5 });
             let [a, b] = [a, b].map(|term| {
@@ -281,8 +283,8 @@ impl Lowering<'_> {
             let args = [self.register(a), self.source(b), pick];
             return self.single(range, &args, needs);
         }
-        // Where `b` is a NaN, `a` is blended in. It bypasses the instruction, so it has to be flushed beforehand, and an
-        // operand that is flushed already is the better choice for `a`.
+        // Where `b` is a NaN, `a` is blended in. It bypasses the instruction, so it has to be flushed beforehand, and
+        // an operand that is flushed already is the better choice for `a`.
         let (a, b) = if self.terms[a].flushed { (a, b) } else { (b, a) };
         // Two zeros give `b`. That is right if `a` cannot be -0 in a minimum, or `b` cannot be -0 in a maximum.
         let ties_are_right = self.terms[if is_min { a } else { b }].floor != Floor::None;
@@ -309,14 +311,14 @@ impl Lowering<'_> {
         self.vector_term(Type::B32, result)
     }
 
-    fn widen(&mut self, convert: Pair, a: Term, needs: Needs) -> Term {
+    fn widen(&mut self, convert: CodePair, a: Term, needs: Needs) -> Term {
         let a = self.vector(a);
         let ordered = self.separate_pairs(a);
         let halves = [ordered, self.plain(codes::EXTRACT_HALF, Size::Half, &[full(ordered), Arg::imm8(1)])];
         self.double(|this, half| this.plain(convert, Size::Full, &[Arg::Use(halves[half], Size::Half)]), needs)
     }
 
-    fn narrow(&mut self, convert: Pair, a: Term, needs: Needs) -> Term {
+    fn narrow(&mut self, convert: CodePair, a: Term, needs: Needs) -> Term {
         let [low, high] = self.qwords(a).map(|qwords| {
             let half = self.plain(convert, Size::Half, &[full(qwords)]);
             self.needs(needs);
@@ -336,6 +338,6 @@ impl Lowering<'_> {
             let high = self.plain(codes::EXTRACT_HALF, Size::Half, &[full(low), Arg::imm8(1)]);
             (Code::VEX_Vpackusdw_xmm_xmm_xmmm128, &[Arg::Use(low, Size::Xmm), Arg::Use(high, Size::Xmm)])
         };
-        self.define(Kind::Plain(code), RegClass::Vector, Size::Half, args)
+        self.define(InstKind::Plain(code), RegClass::Vector, Size::Half, args)
     }
 }

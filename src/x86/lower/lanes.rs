@@ -12,7 +12,7 @@ use crate::guest::launch::Row;
 use crate::ir::{Op, Type, Value, Word};
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_BITS, EXCHANGE_HALF, context, frame};
-use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
+use crate::x86::lir::{Arg, Base, ConditionCode, InstKind, Mem, Size};
 
 impl Lowering<'_> {
     pub fn lane_op(&mut self, value: Value) -> Parts {
@@ -88,7 +88,7 @@ impl Lowering<'_> {
             .compute(&[low, high, first], |w| if is_wave32 { w[0].shr(w[2]) } else { w[0].pack(w[1]).shr(w[2]).lo() });
         let mask = if self.is_avx512() {
             let bits = Arg::Use(self.scalar(bits), Size::Dword);
-            self.mask(Kind::Plain(Code::VEX_Kmovw_kr_r32), &[bits])
+            self.mask(InstKind::Plain(Code::VEX_Kmovw_kr_r32), &[bits])
         } else {
             let bits = self.register(bits);
             let own = Arg::Mem(self.table(|lane| 1 << lane));
@@ -156,7 +156,7 @@ impl Lowering<'_> {
             false => (Code::VEX_Vtestps_ymm_ymmm256, [union(self, masks); 2]),
         };
         let args = halves.map(|half| self.register(half));
-        self.tested(FlagTest { code, args, condition: Condition::NOT_EQUAL })
+        self.tested(FlagTest { code, args, condition: ConditionCode::NOT_EQUAL })
     }
 
     /// A b64 with a bit for each lane of the slice.
@@ -194,7 +194,7 @@ impl Lowering<'_> {
             Mem::new(Base::Register(this.scalar(buffer)), 0)
         };
         if !is_alone {
-            self.push(Kind::Plain(Code::Xor_rm32_imm32), &[turn, Arg::imm32(EXCHANGE_HALF as u32)]);
+            self.push(InstKind::Plain(Code::Xor_rm32_imm32), &[turn, Arg::imm32(EXCHANGE_HALF as u32)]);
         }
         let own = buffer(self);
         let first = self.first_lanes()[0];
@@ -213,7 +213,7 @@ impl Lowering<'_> {
                 Arg::Mem(self.indexed(own.plus(EXCHANGE_BITS as u32), first, 0)),
                 Arg::Use(self.scalar(bits), Size::Qword),
             ];
-            self.push(Kind::Plain(Code::Mov_rm64_r64), &args);
+            self.push(InstKind::Plain(Code::Mov_rm64_r64), &args);
         }
         self.sync_wave();
         buffer(self)
@@ -246,7 +246,7 @@ impl Lowering<'_> {
     /// Every slice advances the clock, and then all read the same time.
     fn clock(&mut self) -> Term {
         let clock = Arg::Mem(Mem::new(Base::Context, context!(clock)));
-        self.push(Kind::Plain(Code::Inc_rm64), &[clock]);
+        self.push(InstKind::Plain(Code::Inc_rm64), &[clock]);
         self.sync_wave();
         let time = self.load_scalar(Type::B64, clock);
         let time = self.scalar_term(Type::B64, time);
@@ -256,7 +256,7 @@ impl Lowering<'_> {
 
     pub fn sync_wave(&mut self) {
         if self.slicing.team > 1 {
-            self.push(Kind::Yield { barrier: false }, &[]);
+            self.push(InstKind::Yield { barrier: false }, &[]);
         }
     }
 }

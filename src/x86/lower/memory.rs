@@ -16,7 +16,7 @@ use crate::x86::codes;
 use crate::x86::layout::{
     ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessShape, AccessSite, Indices, MAX_PITCH, context,
 };
-use crate::x86::lir::{Arg, Base, Kind, Mem, Size};
+use crate::x86::lir::{Arg, Base, InstKind, Mem, Size};
 
 pub type DwordTerms = SmallVec<[Term; 4]>;
 
@@ -118,7 +118,10 @@ impl Lowering<'_> {
                 });
                 for (unpack, offset) in [(codes::UNPACK_LOW, 0), (codes::UNPACK_HIGH, 4 * self.width())] {
                     let qwords = self.lanes(unpack, &ordered);
-                    self.push(Kind::Plain(self.code(codes::STORE)), &[Arg::Mem(pointer.plus(offset)), full(qwords)]);
+                    self.push(
+                        InstKind::Plain(self.code(codes::STORE)),
+                        &[Arg::Mem(pointer.plus(offset)), full(qwords)],
+                    );
                 }
             }
             4 => self.store_dwords(pointer, mask, data[0]),
@@ -172,10 +175,10 @@ impl Lowering<'_> {
         let lds = self.slicing.lds_offset();
         self.store_dwords(row(context!(offsets)), all, offset);
         if let Some((code, bits)) = by_immediate.zip(self.bits(operand)) {
-            self.push(Kind::UpdateLanes(code), &[Arg::Mem(row(lds)), Arg::imm32(bits as u32)]);
+            self.push(InstKind::UpdateLanes(code), &[Arg::Mem(row(lds)), Arg::imm32(bits as u32)]);
         } else {
             self.store_dwords(row(ATOMIC_C), all, operand);
-            self.push(Kind::UpdateLanes(by_register), &[Arg::Mem(row(lds))]);
+            self.push(InstKind::UpdateLanes(by_register), &[Arg::Mem(row(lds))]);
         }
         let old = self.load_dwords(row(ATOMIC_OLD));
         Some(self.masked(active, old))
@@ -198,7 +201,7 @@ impl Lowering<'_> {
     fn commit(&mut self, pointer: Mem, site: Option<(u32, [Arg; 4])>) {
         if let Some((site, [base, index, high, mask])) = site {
             let pointer = if let Base::Register(reg) = pointer.base { Arg::Any(reg, Size::Qword) } else { Arg::Absent };
-            self.push(Kind::Commit(site), &[pointer, base, index, high, mask]);
+            self.push(InstKind::Commit(site), &[pointer, base, index, high, mask]);
         }
     }
 
@@ -308,7 +311,7 @@ impl Lowering<'_> {
         let pointer = if span == 0 && direction != AccessDirection::Load {
             Base::Context
         } else {
-            Base::Register(self.define(Kind::Locate(site), RegClass::Int, Size::Qword, &operands))
+            Base::Register(self.define(InstKind::Locate(site), RegClass::Int, Size::Qword, &operands))
         };
         AccessData { pointer: Mem::new(pointer, 0), pitch, site: Some((site, operands)) }
     }
@@ -353,7 +356,7 @@ impl Lowering<'_> {
     pub fn store_dwords(&mut self, to: Mem, mask: Term, data: Term) {
         let to = Arg::Mem(to);
         let data = self.register(data);
-        let store = Kind::Plain(self.code(codes::STORE));
+        let store = InstKind::Plain(self.code(codes::STORE));
         if self.bits(mask) == Some(1) {
             return self.push(store, &[to, data]);
         }
@@ -361,7 +364,7 @@ impl Lowering<'_> {
         if self.is_avx512() {
             self.push(store, &[to, data, Arg::Merging(mask)]);
         } else {
-            self.push(Kind::StoreMasked, &[to, full(mask), data]);
+            self.push(InstKind::StoreMasked, &[to, full(mask), data]);
         }
     }
 
@@ -369,16 +372,16 @@ impl Lowering<'_> {
         if self.is_avx512() {
             let code = if bytes == 1 { Code::EVEX_Vpmovdb_xmmm128_k1z_zmm } else { Code::EVEX_Vpmovdw_ymmm256_k1z_zmm };
             let args = [Arg::Mem(to), self.register(data), Arg::Merging(self.vector(mask))];
-            return self.push(Kind::Plain(code), &args);
+            return self.push(InstKind::Plain(code), &args);
         }
         let data = self.compute(&[data], |w| w[0].and((1 << (8 * bytes)) - 1));
         let words = Arg::Use(self.pack_words(data), Size::Xmm);
         if bytes == 2 {
-            return self.push(Kind::Plain(self.code(codes::STORE_XMM)), &[Arg::Mem(to), words]);
+            return self.push(InstKind::Plain(self.code(codes::STORE_XMM)), &[Arg::Mem(to), words]);
         }
         let packed =
-            self.define(Kind::Plain(Code::VEX_Vpackuswb_xmm_xmm_xmmm128), RegClass::Vector, Size::Xmm, &[words; 2]);
-        self.push(Kind::Plain(self.code(codes::STORE_QWORD)), &[Arg::Mem(to), Arg::Use(packed, Size::Xmm)]);
+            self.define(InstKind::Plain(Code::VEX_Vpackuswb_xmm_xmm_xmmm128), RegClass::Vector, Size::Xmm, &[words; 2]);
+        self.push(InstKind::Plain(self.code(codes::STORE_QWORD)), &[Arg::Mem(to), Arg::Use(packed, Size::Xmm)]);
     }
 
     /// Transposes each 4×4 block of dwords.
@@ -403,7 +406,7 @@ impl Lowering<'_> {
         let rows = [0, 1, 2, 3].map(|row| match is_dense {
             true => self.lanes(codes::LOAD, &[Arg::Mem(from.plus(64 * row))]),
             false => self.define(
-                Kind::LoadRow { step: 4 * pitch },
+                InstKind::LoadRow { step: 4 * pitch },
                 RegClass::Vector,
                 Size::Full,
                 &[Arg::Mem(from.plus(row * pitch))],
@@ -430,8 +433,8 @@ impl Lowering<'_> {
         });
         for (index, row) in (0..).zip(rows) {
             let (kind, offset) = match is_dense {
-                true => (Kind::Plain(self.code(codes::STORE)), 4 * self.width() * index),
-                false => (Kind::StoreRow { step: 4 * pitch, bytes: 4 * data.len() as u32 }, index * pitch),
+                true => (InstKind::Plain(self.code(codes::STORE)), 4 * self.width() * index),
+                false => (InstKind::StoreRow { step: 4 * pitch, bytes: 4 * data.len() as u32 }, index * pitch),
             };
             self.push(kind, &[Arg::Mem(to.plus(offset)), full(row)]);
         }

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 
 use super::Isa;
 use super::layout::Status;
-use super::lir::{Arg, Inst, Kind, Lir, LirBlock, Needs, Pool, Size};
+use super::lir::{Arg, Inst, InstKind, Lir, LirBlock, Needs, Pool, Size};
 use super::slicing::{MAX_PARTS, Slicing};
 use crate::analysis::{Loops, Uniformity, Uses};
 use crate::entity::{Entity, Table};
@@ -149,7 +149,7 @@ impl Lowering<'_> {
         self.slicing.isa.lanes()
     }
 
-    fn push(&mut self, kind: Kind, args: &[Arg]) {
+    fn push(&mut self, kind: InstKind, args: &[Arg]) {
         let args = self.lir.add_args(args);
         self.lir.insts.push(Inst { kind, args, needs: Needs::default(), pc: self.pc, place: self.place });
     }
@@ -159,7 +159,7 @@ impl Lowering<'_> {
         VReg::new(self.lir.registers - 1, class)
     }
 
-    fn define(&mut self, kind: Kind, class: RegClass, size: Size, args: &[Arg]) -> VReg {
+    fn define(&mut self, kind: InstKind, class: RegClass, size: Size, args: &[Arg]) -> VReg {
         let reg = self.new_register(class);
         let start = self.lir.args.len() as u32;
         self.lir.args.push(Arg::Def(reg, size));
@@ -198,7 +198,7 @@ impl Lowering<'_> {
             // An iteration's cost is estimated from its number of blocks. Counting its instructions would take
             // quadratic time in nested loops.
             let weight = data.insts.len() + 8 * (1 + last.index() - block.index());
-            self.push(Kind::Poll(weight.min(1 << 16) as u32), &[]);
+            self.push(InstKind::Poll(weight.min(1 << 16) as u32), &[]);
         }
         for &phi in &data.phis {
             self.values[phi] = self.phi(phi, number);
@@ -220,7 +220,7 @@ impl Lowering<'_> {
         // An x86 processor keeps accesses in order, except that a load may pass an earlier store. Only that needs a
         // fence.
         if function.fence(value) == Fence::Release {
-            self.push(Kind::Fence, &[]);
+            self.push(InstKind::Fence, &[]);
         }
         Ok(match op {
             Op::Input => self.input(attr),
@@ -234,7 +234,7 @@ impl Lowering<'_> {
             }
             Op::Barrier => {
                 if self.slicing.slices > 1 {
-                    self.push(Kind::Yield { barrier: true }, &[]);
+                    self.push(InstKind::Yield { barrier: true }, &[]);
                 }
                 Parts::default()
             }
@@ -354,7 +354,7 @@ impl Lowering<'_> {
                 }
             }
         }
-        self.push(Kind::Jump, &args);
+        self.push(InstKind::Jump, &args);
         self.add_edge(from, self.numbers[to]);
     }
 
@@ -372,19 +372,19 @@ impl Lowering<'_> {
             Op::Branch => {
                 let condition = self.parts(function.arg(exit, 0))[0];
                 let condition = self.set_flags(condition);
-                self.push(Kind::Branch(condition), &[]);
+                self.push(InstKind::Branch(condition), &[]);
             }
             Op::Switch => {
                 let selector = self.parts(function.arg(exit, 0))[0];
                 let mut args = vec![Arg::Use(self.scalar(selector), Size::Dword)];
                 args.extend(function.args(exit)[1..].iter().map(|&case| Arg::imm32(function.attr(case))));
-                self.push(Kind::Switch, &args);
+                self.push(InstKind::Switch, &args);
             }
             Op::Trap => {
                 let is_jump = TrapCause::from_bits(function.attr(exit)) == TrapCause::Jump;
-                self.push(Kind::Trap(if is_jump { Status::BadJump } else { Status::Exception }), &[]);
+                self.push(InstKind::Trap(if is_jump { Status::BadJump } else { Status::Exception }), &[]);
             }
-            _ => self.push(Kind::Return, &[]),
+            _ => self.push(InstKind::Return, &[]),
         }
         let mut split = number;
         for &succ in succs {

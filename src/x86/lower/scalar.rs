@@ -6,7 +6,7 @@ use regalloc2::{RegClass, VReg};
 use super::Lowering;
 use super::term::{FlagTest, Term, immediate, size_of_type};
 use crate::ir::{Op, Type, Word};
-use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
+use crate::x86::lir::{Arg, Base, ConditionCode, InstKind, Mem, Size};
 
 /// For b32 and for b64: the form with a register, and the form with an immediate.
 type ScalarCodes = [[Code; 2]; 2];
@@ -73,13 +73,13 @@ impl Lowering<'_> {
             Op::SMax => return Some(self.compute(args, |w| w[0].slt(w[1]).select(w[1], w[0]))),
             Op::UMin => return Some(self.compute(args, |w| w[0].ult(w[1]).select(w[0], w[1]))),
             Op::UMax => return Some(self.compute(args, |w| w[0].ult(w[1]).select(w[1], w[0]))),
-            Op::Eq => return Some(self.compare(a, b, Condition::EQUAL, Condition::EQUAL)),
-            Op::SLt => return Some(self.compare(a, b, Condition::LESS, Condition::GREATER)),
-            Op::ULt => return Some(self.compare(a, b, Condition::BELOW, Condition::ABOVE)),
+            Op::Eq => return Some(self.compare(a, b, ConditionCode::EQUAL, ConditionCode::EQUAL)),
+            Op::SLt => return Some(self.compare(a, b, ConditionCode::LESS, ConditionCode::GREATER)),
+            Op::ULt => return Some(self.compare(a, b, ConditionCode::BELOW, ConditionCode::ABOVE)),
             Op::Select => {
                 let operands = [Arg::Tied(self.scalar(b)), self.scalar_source(args[1])];
                 let condition = self.set_flags(a);
-                self.define(Kind::Conditional(condition.cmov(size)), RegClass::Int, size, &operands)
+                self.define(InstKind::Conditional(condition.cmov(size)), RegClass::Int, size, &operands)
             }
             Op::Pack => {
                 let mut whole = self.scalar(a);
@@ -142,7 +142,7 @@ impl Lowering<'_> {
     }
 
     /// `mirrored` is the condition with the operands exchanged.
-    fn compare(&mut self, a: Term, b: Term, condition: Condition, mirrored: Condition) -> Term {
+    fn compare(&mut self, a: Term, b: Term, condition: ConditionCode, mirrored: ConditionCode) -> Term {
         let (a, b, condition) = if self.bits(a).is_some() { (b, a, mirrored) } else { (a, b, condition) };
         let [code, with_immediate] = self.forms(COMPARE, a);
         let size = size_of_type(self.ty(a));
@@ -155,8 +155,8 @@ impl Lowering<'_> {
 
     /// The uniform bool that a test gives.
     pub fn tested(&mut self, test: FlagTest) -> Term {
-        self.push(Kind::Test(test.code), &test.args);
-        let reg = self.define(Kind::Set(test.condition), RegClass::Int, Size::Dword, &[]);
+        self.push(InstKind::Test(test.code), &test.args);
+        let reg = self.define(InstKind::Set(test.condition), RegClass::Int, Size::Dword, &[]);
         let term = self.scalar_term(Type::Bool, reg);
         self.terms[term].test = Some(self.tests.len() as u32);
         self.tests.push(test);
@@ -168,15 +168,15 @@ impl Lowering<'_> {
             Some(test) if self.is_local(term) => self.tests[test as usize],
             _ => {
                 let args = [self.scalar_source(term), Arg::imm32(0)];
-                FlagTest { code: Cmp_rm32_imm32, args, condition: Condition::NOT_EQUAL }
+                FlagTest { code: Cmp_rm32_imm32, args, condition: ConditionCode::NOT_EQUAL }
             }
         }
     }
 
     /// Sets the flags for the very next instruction. Gives the condition under which a bool's first lane holds.
-    pub fn set_flags(&mut self, term: Term) -> Condition {
+    pub fn set_flags(&mut self, term: Term) -> ConditionCode {
         let test = self.test(term);
-        self.push(Kind::Test(test.code), &test.args);
+        self.push(InstKind::Test(test.code), &test.args);
         test.condition
     }
 }

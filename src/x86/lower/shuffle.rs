@@ -9,7 +9,7 @@ use super::{Lowering, Parts};
 use crate::analysis::lane_pattern;
 use crate::ir::{Type, Value, Word};
 use crate::x86::codes;
-use crate::x86::lir::{Arg, Kind, Mem, Size};
+use crate::x86::lir::{Arg, InstKind, Mem, Size};
 
 impl Lowering<'_> {
     pub fn quad_shuffle(&mut self, term: Term, picks: u32) -> Term {
@@ -46,7 +46,8 @@ impl Lowering<'_> {
         Some(self.each_part(|this, part| this.permute_parts(terms, part, &sources)))
     }
 
-    /// One part of a slice in which lane `n` gets lane `sources[n]`. Each part that it reads is permuted and blended in.
+    /// One part of a slice in which lane `n` gets lane `sources[n]`. Each part that it reads is permuted and blended
+    /// in.
     fn permute_parts(&mut self, terms: Parts, part: usize, sources: &[u32]) -> Term {
         let width = self.width();
         let source = |lane: u32| sources[part * width as usize + lane as usize];
@@ -84,14 +85,14 @@ impl Lowering<'_> {
         if !self.is_avx512() {
             let lanes = self.wrap_lane(lanes);
             let lanes = self.register(lanes);
-            let picked = self.define(Kind::Gather, RegClass::Vector, Size::Full, &[Arg::Mem(buffer), lanes]);
+            let picked = self.define(InstKind::Gather, RegClass::Vector, Size::Full, &[Arg::Mem(buffer), lanes]);
             return self.vector_term(Type::B32, picked);
         }
         let pick = |this: &mut Self, half: u32| {
             let first = this.lanes(codes::LOAD, &[Arg::Mem(buffer.plus(128 * half))]);
             let args = [Arg::Tied(first), this.register(lanes), Arg::Mem(buffer.plus(128 * half + 64))];
             let code = Code::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32;
-            let picked = this.define(Kind::Plain(code), RegClass::Vector, Size::Full, &args);
+            let picked = this.define(InstKind::Plain(code), RegClass::Vector, Size::Full, &args);
             this.vector_term(Type::B32, picked)
         };
         let low = pick(self, 0);

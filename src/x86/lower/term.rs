@@ -12,8 +12,8 @@ use crate::analysis::Bounds;
 use crate::entity::entity;
 use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Type};
-use crate::x86::codes::{self, Pair};
-use crate::x86::lir::{Arg, Base, Condition, Kind, Mem, Size};
+use crate::x86::codes::{self, CodePair};
+use crate::x86::lir::{Arg, Base, ConditionCode, InstKind, Mem, Size};
 
 entity!(Term, "t");
 
@@ -49,7 +49,7 @@ pub struct SplitAddress {
 pub struct FlagTest {
     pub code: Code,
     pub args: [Arg; 2],
-    pub condition: Condition,
+    pub condition: ConditionCode,
 }
 
 /// What is known of an f32, unless it is a NaN. Each implies the ones before it.
@@ -337,7 +337,7 @@ impl Lowering<'_> {
             return match ty {
                 Type::Bool if self.is_avx512() => {
                     let bits = self.pooled([(offset as u32).wrapping_neg()]);
-                    self.mask(Kind::Plain(Code::VEX_Kmovw_kr_km16), &[Arg::Mem(bits)])
+                    self.mask(InstKind::Plain(Code::VEX_Kmovw_kr_km16), &[Arg::Mem(bits)])
                 }
                 Type::Bool => self.load_steps(offset.wrapping_neg(), 0),
                 _ => self.load_steps(offset, stride),
@@ -360,7 +360,7 @@ impl Lowering<'_> {
         }
         let scalar = Arg::Use(self.scalar(term), Size::Dword);
         match self.is_avx512() {
-            true if self.ty(term) == Type::Bool => self.mask(Kind::Plain(Code::VEX_Kmovw_kr_r32), &[scalar]),
+            true if self.ty(term) == Type::Bool => self.mask(InstKind::Plain(Code::VEX_Kmovw_kr_r32), &[scalar]),
             true => self.lanes_code(Code::EVEX_Vpbroadcastd_zmm_k1z_r32, &[scalar]),
             false => {
                 let low = self.plain(codes::LOAD_DWORD, Size::Xmm, &[scalar]);
@@ -369,7 +369,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// The same as the last operand of a `Kind::Lanes` instruction.
+    /// The same as the last operand of a `InstKind::Lanes` instruction.
     pub fn source(&mut self, term: Term) -> Arg {
         match self.terms[term].linear {
             Some(Linear { base: None, offset, stride }) if self.ty(term) == Type::B32 => self.steps(offset, stride),
@@ -456,7 +456,7 @@ impl Lowering<'_> {
         vectors.map(|vector| self.lanes(codes::PERMUTE, &[full(table), full(vector)]))
     }
 
-    pub fn code(&self, pair: Pair) -> Code {
+    pub fn code(&self, pair: CodePair) -> Code {
         pair.on(self.slicing.isa)
     }
 
@@ -465,22 +465,22 @@ impl Lowering<'_> {
     }
 
     pub fn general(&mut self, code: Code, size: Size, args: &[Arg]) -> VReg {
-        self.define(Kind::Plain(code), RegClass::Int, size, args)
+        self.define(InstKind::Plain(code), RegClass::Int, size, args)
     }
 
-    pub fn plain(&mut self, pair: Pair, size: Size, args: &[Arg]) -> VReg {
-        self.define(Kind::Plain(self.code(pair)), RegClass::Vector, size, args)
+    pub fn plain(&mut self, pair: CodePair, size: Size, args: &[Arg]) -> VReg {
+        self.define(InstKind::Plain(self.code(pair)), RegClass::Vector, size, args)
     }
 
-    pub fn lanes(&mut self, pair: Pair, args: &[Arg]) -> VReg {
+    pub fn lanes(&mut self, pair: CodePair, args: &[Arg]) -> VReg {
         self.lanes_code(self.code(pair), args)
     }
 
     pub fn lanes_code(&mut self, code: Code, args: &[Arg]) -> VReg {
-        self.define(Kind::Lanes(code), RegClass::Vector, Size::Full, args)
+        self.define(InstKind::Lanes(code), RegClass::Vector, Size::Full, args)
     }
 
-    pub fn mask(&mut self, kind: Kind, args: &[Arg]) -> VReg {
+    pub fn mask(&mut self, kind: InstKind, args: &[Arg]) -> VReg {
         self.define(kind, self.mask_class(), Size::Full, args)
     }
 }

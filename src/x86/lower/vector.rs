@@ -6,8 +6,8 @@ use regalloc2::VReg;
 use super::Lowering;
 use super::term::{Term, full};
 use crate::ir::{Op, Type, Word};
-use crate::x86::codes::{self, Pair};
-use crate::x86::lir::{Arg, Kind, Size};
+use crate::x86::codes::{self, CodePair};
+use crate::x86::lir::{Arg, InstKind, Size};
 
 impl Lowering<'_> {
     /// `None` for a composite op that is best expanded.
@@ -63,17 +63,17 @@ impl Lowering<'_> {
         Some(self.vector_term(ty, reg))
     }
 
-    pub fn two(&mut self, pair: Pair, a: Term, b: Term) -> VReg {
+    pub fn two(&mut self, pair: CodePair, a: Term, b: Term) -> VReg {
         let args = [self.register(a), self.source(b)];
         self.lanes(pair, &args)
     }
 
-    pub fn with_constant(&mut self, pair: Pair, a: Term, bits: u32) -> VReg {
+    pub fn with_constant(&mut self, pair: CodePair, a: Term, bits: u32) -> VReg {
         let b = self.b32(bits);
         self.two(pair, a, b)
     }
 
-    fn shift_lanes(&mut self, with_immediate: Pair, pair: Pair, a: Term, count: Term) -> VReg {
+    fn shift_lanes(&mut self, with_immediate: CodePair, pair: CodePair, a: Term, count: Term) -> VReg {
         if let Some(count) = self.bits(count) {
             let a = self.register(a);
             return self.lanes(with_immediate, &[a, Arg::imm8(count as u32 % 32)]);
@@ -96,7 +96,7 @@ impl Lowering<'_> {
         Some(self.lanes_code(code, &[a, count]))
     }
 
-    fn multiply_high(&mut self, multiply: Pair, a: Term, b: Term) -> VReg {
+    fn multiply_high(&mut self, multiply: CodePair, a: Term, b: Term) -> VReg {
         // The instruction multiplies only the even dwords, so the odd ones are moved down for a second one.
         let even = [a, b].map(|term| self.register(term));
         let odd = even.map(|arg| full(self.lanes(codes::SHUFFLE, &[arg, Arg::imm8(0xf5)])));
@@ -118,7 +118,7 @@ impl Lowering<'_> {
             _ => (a, b, 1),
         };
         let args = [self.register(a), self.source(b), Arg::imm8(predicate ^ if negate { 4 } else { 0 })];
-        self.mask(Kind::Lanes(code), &args)
+        self.mask(InstKind::Lanes(code), &args)
     }
 
     /// What a `not` inverts, unless the inverse costs nothing.
@@ -154,12 +154,12 @@ impl Lowering<'_> {
             }
             _ if self.is_avx512() => {
                 let a = self.register(a);
-                return self.mask(Kind::Plain(Code::VEX_Knotw_kr_kr), &[a]);
+                return self.mask(InstKind::Plain(Code::VEX_Knotw_kr_kr), &[a]);
             }
             _ => return self.with_constant(codes::XOR, a, u32::MAX),
         };
         let args = [self.register(a), self.source(b)];
-        self.mask(Kind::Plain(self.code(pair)), &args)
+        self.mask(InstKind::Plain(self.code(pair)), &args)
     }
 
     fn blend(&mut self, condition: Term, a: Term, b: Term) -> VReg {

@@ -42,7 +42,8 @@ impl Wave {
             }
             _ => {
                 if let Some(row) = shared.slots.get_mut(attr as usize) {
-                    row[(self.first_thread as usize + lane) % row.len()] = get(self, 1) as u32;
+                    row[(self.first_thread as usize + lane) % function.info.wave.lanes() as usize] =
+                        get(self, 1) as u32;
                 }
             }
         }

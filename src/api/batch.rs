@@ -83,13 +83,19 @@ impl Program {
             for (wave, (inputs, outputs)) in waves.enumerate() {
                 rows.fill([0; 64]);
                 for (quad, inputs) in inputs.chunks_exact(reads).enumerate() {
-                    rows.iter_mut().zip(inputs).for_each(|(row, &input)| row.as_chunks_mut().0[quad] = input);
+                    for (row, &input) in rows.iter_mut().zip(inputs) {
+                        row.as_chunks_mut().0[quad] = input;
+                    }
                 }
                 run(wave, rows)?;
                 let coverage = rows[0];
-                rows[reads].iter_mut().zip(coverage).for_each(|(keep, covered)| *keep &= u32::from(covered != 0));
+                for (keep, covered) in rows[reads].iter_mut().zip(coverage) {
+                    *keep &= u32::from(covered != 0);
+                }
                 for (quad, outputs) in outputs.chunks_exact_mut(writes).enumerate() {
-                    outputs.iter_mut().zip(&rows[reads..]).for_each(|(output, row)| *output = row.as_chunks().0[quad]);
+                    for (output, row) in outputs.iter_mut().zip(&rows[reads..]) {
+                        *output = row.as_chunks().0[quad];
+                    }
                 }
             }
             Ok(())

@@ -31,12 +31,12 @@ pub struct Module {
     pub assumptions: Vec<String>,
     /// A module that was read from JSON has none.
     #[serde(skip)]
-    pub(crate) origin: Option<Origin>,
+    pub(crate) origin: Option<MadeFor>,
 }
 
 /// The shader and the key that a module was made for.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Origin {
+pub(crate) struct MadeFor {
     pub tag: [u32; 2],
     pub key: Key,
     pub user_sgprs: usize,

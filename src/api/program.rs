@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::guard;
-use super::shader::Guest;
+use super::shader::OwnedSource;
 use crate::compiler;
 use crate::error::{Error, Result};
 use crate::guest::launch::Launch;
@@ -70,7 +70,7 @@ impl Engine {
 
 /// A shader that is ready to run on the CPU. Any number of threads may run it at once.
 pub struct Program {
-    pub(super) guest: Arc<Guest>,
+    pub(super) guest: Arc<OwnedSource>,
     pub(super) code: Code,
     pub(super) interface: Interface,
     engine: Engine,
@@ -110,7 +110,12 @@ impl Code {
 }
 
 impl Program {
-    pub(super) fn new(guest: Arc<Guest>, function: Function, interface: Interface, engine: Engine) -> Result<Self> {
+    pub(super) fn new(
+        guest: Arc<OwnedSource>,
+        function: Function,
+        interface: Interface,
+        engine: Engine,
+    ) -> Result<Self> {
         let user_sgprs = function.user_sgprs();
         let code = Code::new(function, engine)?;
         Ok(Self { guest, code, interface, engine, user_sgprs, resources: None })
@@ -123,13 +128,13 @@ impl Program {
     pub fn reference(source: &Source) -> Result<Self> {
         let mut function = guard("lift", || compiler::reference(source))?;
         let interface = crate::passes::slots(&mut function);
-        Self::new(Guest::new(source), function, interface, Engine::Reference)
+        Self::new(OwnedSource::new(source), function, interface, Engine::Reference)
     }
 
     /// Any of a source's functions with its `slots`, for a debugger to follow in the interpreter.
     #[cfg(feature = "job")]
     pub(crate) fn probed(source: &Source, function: Function, interface: Interface, probe: &Probe) -> Result<Self> {
-        let mut program = Self::new(Guest::new(source), function, interface, Engine::Interpreter)?;
+        let mut program = Self::new(OwnedSource::new(source), function, interface, Engine::Interpreter)?;
         #[cfg_attr(not(target_arch = "x86_64"), expect(irrefutable_let_patterns))]
         if let Code::Interpreted(_, own) = &mut program.code {
             own.clone_from(probe);
@@ -199,11 +204,11 @@ impl Program {
         let work = match &self.code {
             Code::Interpreted(function, probe) => {
                 let run = move || Interpreter::new(function).with_probe(probe).dispatch(&launch, groups, memory);
-                Work::Whole(Mutex::new(Some(Box::new(run))))
+                Remaining::Whole(Mutex::new(Some(Box::new(run))))
             }
             #[cfg(target_arch = "x86_64")]
             Code::Native(program) => {
-                Work::Shared(guard("dispatch", move || Ok(program.start(&launch, groups, memory)))?)
+                Remaining::Shared(guard("dispatch", move || Ok(program.start(&launch, groups, memory)))?)
             }
         };
         Ok(Dispatch { guest: &self.guest, work, failure: OnceLock::new() })
@@ -246,17 +251,17 @@ impl fmt::Debug for Program {
 /// Workgroups that any number of the caller's threads can take from.
 #[must_use = "nothing runs, and no fault is seen, until `finish` is called"]
 pub struct Dispatch<'d> {
-    guest: &'d Guest,
-    work: Work<'d>,
+    guest: &'d OwnedSource,
+    work: Remaining<'d>,
     failure: OnceLock<Error>,
 }
 
-type Task<'d> = Box<dyn FnOnce() -> Result<()> + Send + 'd>;
+type WholeRun<'d> = Box<dyn FnOnce() -> Result<()> + Send + 'd>;
 
 #[allow(clippy::large_enum_variant, reason = "a box would make every dispatch allocate")]
-enum Work<'d> {
+enum Remaining<'d> {
     /// The first thread to come takes all of it.
-    Whole(Mutex<Option<Task<'d>>>),
+    Whole(Mutex<Option<WholeRun<'d>>>),
     #[cfg(target_arch = "x86_64")]
     Shared(x86::SharedDispatch<'d>),
 }
@@ -265,9 +270,9 @@ impl Dispatch<'_> {
     /// Runs workgroups on this thread until none is left or one has failed.
     pub fn work(&self) {
         let result = guard("dispatch", || match &self.work {
-            Work::Whole(task) => task.lock().ok().and_then(|mut task| task.take()).map_or(Ok(()), |run| run()),
+            Remaining::Whole(task) => task.lock().ok().and_then(|mut task| task.take()).map_or(Ok(()), |run| run()),
             #[cfg(target_arch = "x86_64")]
-            Work::Shared(dispatch) => {
+            Remaining::Shared(dispatch) => {
                 dispatch.work();
                 Ok(())
             }
@@ -285,9 +290,9 @@ impl Dispatch<'_> {
         self.work();
         let result = match (self.failure.into_inner(), self.work) {
             (Some(error), _) => Err(error),
-            (None, Work::Whole(_)) => Ok(()),
+            (None, Remaining::Whole(_)) => Ok(()),
             #[cfg(target_arch = "x86_64")]
-            (None, Work::Shared(dispatch)) => guard("dispatch", || dispatch.finish()),
+            (None, Remaining::Shared(dispatch)) => guard("dispatch", || dispatch.finish()),
         };
         result.map_err(|error| self.guest.explain(error))
     }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::module::Origin;
+use super::module::MadeFor;
 use super::program::Resources;
 use super::{Engine, Module, Obstacle, Program, guard};
 use crate::cfg::{Walk, disassemble};
-use crate::compiler::{self, Analysed, Observer, Reach, Specialized};
+use crate::compiler::{self, Analysed, Observer, ResourcePath, Specialized};
 use crate::error::{Error, Result};
 use crate::guest::grid::{Grid, SIZE_REGISTERS};
 use crate::guest::launch::Launch;
@@ -27,7 +27,7 @@ const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SO
 
 /// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
 pub struct Shader {
-    pub(super) guest: Arc<Guest>,
+    pub(super) guest: Arc<OwnedSource>,
     pub(super) analysis: Analysed,
     hash: u128,
     /// How many user SGPRs a launch needs.
@@ -45,7 +45,7 @@ impl Shader {
 
     pub(super) fn analyse_with(source: &Source, observer: Observer) -> Result<Self> {
         let _span = tracing::info_span!("analyse").entered();
-        let guest = Guest::new(source);
+        let guest = OwnedSource::new(source);
         let mut analysis = guard("analyse", || compiler::analyse(&guest.source(), observer))?;
         tracing::info!(instructions = analysis.guest_instructions, "analysed a {} shader", source.stage.name());
         let hash = guest.hash();
@@ -153,8 +153,8 @@ impl Shader {
         })
     }
 
-    pub(crate) fn origin(&self, key: &Key) -> Origin {
-        Origin { tag: self.analysis.plan.tag, key: key.clone(), user_sgprs: self.user_sgprs }
+    pub(crate) fn origin(&self, key: &Key) -> MadeFor {
+        MadeFor { tag: self.analysis.plan.tag, key: key.clone(), user_sgprs: self.user_sgprs }
     }
 
     fn source_text(&self) -> Result<SourceText> {
@@ -187,7 +187,7 @@ impl Shader {
 
     /// Runs all passes between analysing and the SPIR-V back end.
     pub(super) fn for_vulkan(&self, key: &Key, options: &SpirvOptions, observer: Observer) -> Result<Specialized> {
-        let reach = Reach::Bindings { vertex_attributes: options.vertex_attributes };
+        let reach = ResourcePath::Bindings { vertex_attributes: options.vertex_attributes };
         let specialized = compiler::specialize(&self.analysis, key, reach, observer)?;
         crate::lift::refuse_unproven_jumps(&specialized.function, &self.analysis.unproven_jumps)?;
         let function = compiler::fit_to_vulkan(specialized.function, options.float_mode, observer)?;
@@ -196,7 +196,7 @@ impl Shader {
 
     /// Runs all passes between analysing and the CPU's back ends.
     pub(super) fn for_cpu(&self, key: &Key, observer: Observer) -> Result<(Specialized, Interface)> {
-        let specialized = compiler::specialize(&self.analysis, key, Reach::GuestMemory, observer)?;
+        let specialized = compiler::specialize(&self.analysis, key, ResourcePath::GuestMemory, observer)?;
         let (function, interface) = compiler::fit_to_cpu(specialized.function, observer)?;
         Ok((Specialized { function, ..specialized }, interface))
     }
@@ -215,7 +215,7 @@ impl fmt::Debug for Shader {
 }
 
 /// An owned [`Source`], without the registers of other stages.
-pub(super) struct Guest {
+pub(super) struct OwnedSource {
     code: Box<[u8]>,
     entry: u32,
     target: Target,
@@ -226,7 +226,7 @@ pub(super) struct Guest {
     pub grid: Grid,
 }
 
-impl Guest {
+impl OwnedSource {
     pub fn new(source: &Source) -> Arc<Self> {
         let Source { code, entry, target, stage, wave, registers, distinct_pointers } = *source;
         let registers = registers.iter().filter(|(register, _)| register.matters_to(stage)).collect();

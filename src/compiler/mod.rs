@@ -38,7 +38,7 @@ pub struct Analysed {
 
 /// How a function will reach its resources.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum ResourcePath {
     /// In guest memory, as on the CPU.
     GuestMemory,
     /// Through Vulkan's bindings, and if asked through its vertex input too.
@@ -73,26 +73,28 @@ pub fn analyse(source: &Source, observer: Observer) -> Result<Analysed> {
     let plan = pipeline.run(pass!(trace()))?;
     limits::DESCRIPTORS.check(plan.descriptor_count())?;
 
-    notes.extend(source.distinct_pointers.then(|| DISTINCT_POINTERS_NOTE.to_owned()));
+    if source.distinct_pointers {
+        notes.push(DISTINCT_POINTERS_NOTE.to_owned());
+    }
     notes.extend(plan.assumption().map(str::to_owned));
     let (function, distinct_pointers) = (pipeline.function, source.distinct_pointers);
     Ok(Analysed { function, plan, guest_instructions, unproven_jumps, notes, saves, distinct_pointers })
 }
 
 /// The second list: what depends on the key too.
-pub fn specialize(analysed: &Analysed, key: &Key, reach: Reach, observer: Observer) -> Result<Specialized> {
+pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer: Observer) -> Result<Specialized> {
     let plan = &analysed.plan;
     if !plan.accepts(key) {
         return Err(Error::ForeignKey);
     }
     let aliasing = Aliasing { overlapping: plan.overlapping(key), distinct_pointers: analysed.distinct_pointers };
-    let addressing = if reach == Reach::GuestMemory { Addressing::Addresses } else { Addressing::Bindings };
+    let addressing = if reach == ResourcePath::GuestMemory { Addressing::Addresses } else { Addressing::Bindings };
     let mut pipeline = Pipeline::new(analysed.function.clone(), observer);
-    pipeline.function.info.loads_fault = reach == Reach::GuestMemory;
+    pipeline.function.info.loads_fault = reach == ResourcePath::GuestMemory;
 
     // A fetch can be recognised only while it is still one `buffer_load`.
     let mut vertex_attributes = Vec::new();
-    if reach == (Reach::Bindings { vertex_attributes: true }) {
+    if reach == (ResourcePath::Bindings { vertex_attributes: true }) {
         vertex_attributes = pipeline.run(pass!(attributes(plan, key)))?;
     }
     // Lowering comes before optimizing, so that the key's constants fold into the bounds checks.

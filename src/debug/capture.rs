@@ -211,7 +211,9 @@ impl<M: GuestMemory> Copy<M> {
         for (address, page) in pages {
             // A callback may refuse a read that spans two of its mappings.
             if !self.memory.read(address, page) {
-                (address..).zip(page.chunks_mut(1)).for_each(|(address, byte)| _ = self.memory.read(address, byte));
+                for (address, byte) in (address..).zip(page.chunks_mut(1)) {
+                    _ = self.memory.read(address, byte);
+                }
             }
         }
         self.taken.insert(start, end);

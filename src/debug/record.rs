@@ -4,6 +4,7 @@ use half::f16;
 use hashbrown::HashMap;
 
 use super::trace::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
+use crate::guest::target::Launching;
 use crate::interp::{Executed, Next, Watcher};
 use crate::ir::attr::{Access, Space, Watched};
 use crate::ir::{Class, Function, Op};
@@ -40,7 +41,9 @@ impl Watcher for NanSearch {
             Some((Watched::Start, _)) => {
                 self.subjects.resize((info.waves() * info.wave.lanes()) as usize, None);
                 self.subjects[thread(0)..thread(info.wave.lanes())].fill(None);
-                executed.lanes().for_each(|lane| self.subjects[thread(lane)] = Some(subject(executed, lane)));
+                for lane in executed.lanes() {
+                    self.subjects[thread(lane)] = Some(subject(executed, lane));
+                }
             }
             Some((Watched::Nan, _)) => self.found = executed.lanes().find_map(|lane| self.subjects[thread(lane)]),
             _ => {}
@@ -50,7 +53,7 @@ impl Watcher for NanSearch {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum WrittenPlace {
     Register(Watched, u8),
     Memory(Space, u64),
     Output(StageOutput),
@@ -61,14 +64,14 @@ struct RawStep {
     pc: u32,
     active: bool,
     reads: Vec<u64>,
-    changes: Vec<(Place, u32)>,
+    changes: Vec<(WrittenPlace, u32)>,
 }
 
 struct Recording {
     subject: Subject,
     lane: u32,
     depth: Option<f32>,
-    registers: HashMap<Place, u32>,
+    registers: HashMap<WrittenPlace, u32>,
     /// The first stands for the entry state.
     steps: Vec<RawStep>,
 }
@@ -104,7 +107,7 @@ impl Recorder {
         for lane in start.lanes() {
             let subject = subject(start, lane);
             if *self.options.subject.get_or_insert(subject) == subject {
-                let depth = (subject.stage() == Stage::Pixel).then(|| f32::from_bits(start.arg(3, lane) as u32));
+                let depth = (matches!(subject, Subject::Pixel(_))).then(|| f32::from_bits(start.arg(3, lane) as u32));
                 let steps = vec![RawStep::default()];
                 self.recordings.push(Recording { subject, lane, depth, registers: HashMap::new(), steps });
                 self.following = Some(((start.group, start.wave), first));
@@ -164,12 +167,14 @@ impl Watcher for Recorder {
             }
             None if executed.function.op(executed.value) == Op::Return => {
                 self.following = None;
-                let may_recur = executed.function.info.stage == Stage::Pixel;
+                let may_recur = executed.function.info.launching() == Launching::InQuads;
                 return if may_recur { Next::Continue } else { self.stop(TraceEnd::Finished) };
             }
             _ => {}
         }
-        self.recordings[first..].iter_mut().for_each(|recording| recording.record(executed, &self.interface));
+        for recording in self.recordings[first..].iter_mut() {
+            recording.record(executed, &self.interface);
+        }
         Next::Continue
     }
 }
@@ -185,7 +190,7 @@ impl Recording {
         match (op, watched(executed)) {
             (_, Some((Watched::Nan, _))) => {}
             (_, Some((file, number))) => {
-                let (place, bits) = (Place::Register(file, number), arg(1) as u32);
+                let (place, bits) = (WrittenPlace::Register(file, number), arg(1) as u32);
                 if self.registers.insert(place, bits).unwrap_or(0) != bits {
                     step.changes.push((place, bits));
                 }
@@ -193,11 +198,11 @@ impl Recording {
             (Op::Load | Op::Atomic, _) if arg(0) != 0 && access.space == Space::Global => step.reads.push(arg(1)),
             (Op::Store, _) if arg(0) != 0 => step.changes.extend((0..access.dwords()).map(|part| {
                 let bits = arg(2 + part) as u32 & u32::MAX >> (32 - 8 * access.bytes.min(4));
-                (Place::Memory(access.space, arg(1).wrapping_add(4 * part as u64)), bits)
+                (WrittenPlace::Memory(access.space, arg(1).wrapping_add(4 * part as u64)), bits)
             })),
             (Op::WriteSlot, _) if arg(0) != 0 => {
                 let output = interface.outputs[attr as usize - interface.inputs.len()];
-                step.changes.push((Place::Output(output), arg(1) as u32));
+                step.changes.push((WrittenPlace::Output(output), arg(1) as u32));
             }
             _ => {}
         }
@@ -205,9 +210,9 @@ impl Recording {
 }
 
 /// `result` is the instruction's destination and its type.
-fn describe(changes: &[(Place, u32)], result: Option<(Operand, isa::Type)>) -> Vec<Change> {
-    let vgpr = |number: u8| Place::Register(Watched::Vgpr, number);
-    let change = |&(place, bits): &(Place, u32)| {
+fn describe(changes: &[(WrittenPlace, u32)], result: Option<(Operand, isa::Type)>) -> Vec<Change> {
+    let vgpr = |number: u8| WrittenPlace::Register(Watched::Vgpr, number);
+    let change = |&(place, bits): &(WrittenPlace, u32)| {
         let half = |shift: u32| f16::from_bits((bits >> shift) as u16).to_f32();
         let meaning = match result {
             Some((Operand::Vgpr(first), ty)) if place == vgpr(first) => match ty {
@@ -221,8 +226,14 @@ fn describe(changes: &[(Place, u32)], result: Option<(Operand, isa::Type)>) -> V
                 let low = changes.iter().find(|(place, _)| *place == vgpr(first)).map_or(0, |&(_, low)| low);
                 Some(format!("{:?}", f64::from_bits(u64::from(bits) << 32 | u64::from(low))))
             }
-            _ if matches!(place, Place::Register(Watched::Mode, _)) => None,
-            _ if matches!(place, Place::Register(Watched::Sgpr, sgpr::VCC_LO | sgpr::VCC_HI | sgpr::EXEC_LO..)) => None,
+            _ if matches!(place, WrittenPlace::Register(Watched::Mode, _)) => None,
+            _ if matches!(
+                place,
+                WrittenPlace::Register(Watched::Sgpr, sgpr::VCC_LO | sgpr::VCC_HI | sgpr::EXEC_LO..)
+            ) =>
+            {
+                None
+            }
             _ => guess(bits),
         };
         Change { place: name(place), bits, meaning }
@@ -240,14 +251,14 @@ fn guess(bits: u32) -> Option<String> {
     }
 }
 
-fn name(place: Place) -> String {
+fn name(place: WrittenPlace) -> String {
     match place {
-        Place::Register(Watched::Vgpr, number) => format!("v{number}"),
-        Place::Register(Watched::Sgpr, number) => isa::sgpr_name(number),
-        Place::Register(other, _) => Watched::NAMES[other as usize].to_owned(),
-        Place::Memory(Space::Global, address) => format!("[{address:#x}]"),
-        Place::Memory(space, offset) => format!("{}[{offset:#x}]", Space::NAMES[space as usize]),
-        Place::Output(output) => output_name(output),
+        WrittenPlace::Register(Watched::Vgpr, number) => format!("v{number}"),
+        WrittenPlace::Register(Watched::Sgpr, number) => isa::sgpr_name(number),
+        WrittenPlace::Register(other, _) => Watched::NAMES[other as usize].to_owned(),
+        WrittenPlace::Memory(Space::Global, address) => format!("[{address:#x}]"),
+        WrittenPlace::Memory(space, offset) => format!("{}[{offset:#x}]", Space::NAMES[space as usize]),
+        WrittenPlace::Output(output) => output_name(output),
     }
 }
 

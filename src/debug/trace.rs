@@ -166,7 +166,10 @@ impl Job {
             }
             let mut shaders = self.shaders().filter(|&(stage, _)| match options.subject {
                 Some(subject) => stage == subject.stage(),
-                None => stage != Stage::Vertex,
+                None => match stage {
+                    Stage::Compute | Stage::Pixel => true,
+                    Stage::Vertex => false,
+                },
             });
             let Some((stage, shader)) = shaders.next() else {
                 let (kind, has) = match self.work {

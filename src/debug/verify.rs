@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::compare::{Closeness, mismatches};
 use super::{Variant, Writer, one_thread, vulkan_forms};
 use crate::api::guard;
-use crate::compiler::{self, Reach};
+use crate::compiler::{self, ResourcePath};
 use crate::interp::Probe;
 use crate::ir::Function;
 use crate::job::{Job, Mismatch, Region, Shader};
@@ -223,7 +223,7 @@ impl<'v> Verifier<'v> {
         let (memory, mut resolved) = (self.job.initial_memory()?, Resolved::default());
         let launch = shader.launch(None);
         analysed.plan.resolve(&launch.user_data, shader.address, KeyFor::Cpu, &memory, &mut resolved);
-        Ok(compiler::specialize(&analysed, resolved.key(), Reach::GuestMemory, &mut observer)?.function)
+        Ok(compiler::specialize(&analysed, resolved.key(), ResourcePath::GuestMemory, &mut observer)?.function)
     }
 
     /// Vulkan's list, with host floats, since more of its passes have work then.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::record::output_name;
 use super::trace::{Subject, TraceOptions};
 use super::{Variant, one_thread};
+use crate::guest::target::Launching;
 use crate::interp::{Executed, Next, Watcher};
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Class, Op};
@@ -46,13 +47,15 @@ impl Watcher for LastWrite {
         let (op, access) = (function.op(value), Access::from_attr(function.attr(value)));
         let mut byte = [0];
         let byte = executed.memory.read(self.address, &mut byte).ok().map(|()| byte[0]);
-        let changed = std::mem::replace(&mut self.byte, byte) != byte;
+        let changed = self.byte != byte;
+        self.byte = byte;
         if matches!(op, Op::Store | Op::Atomic) && access.space == Space::Global {
             let size = u64::from(access.bytes);
             let start = |lane| executed.arg(1, lane) & if op == Op::Atomic { !(size - 1) } else { !0 };
             if let Some(lane) = executed.lanes().rfind(|&lane| self.address.wrapping_sub(start(lane)) < size) {
                 let thread = Subject::Thread { group, thread: executed.thread(lane) };
-                self.found = Some((function.pc(value), (function.info.stage == Stage::Compute).then_some(thread)));
+                self.found =
+                    Some((function.pc(value), (function.info.launching() == Launching::InWorkgroup).then_some(thread)));
             }
         } else if changed && op.class() == Class::Effect && op != Op::WriteSlot {
             // An image op has no address among its operands.

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::schema::{JobFile, Problem};
-use super::validate::{Contents, Plan, unreadable, validate};
+use super::validate::{InitialBytes, Plan, unreadable, validate};
 use super::{FILE_NAME, Job, Work};
 use crate::Result;
 use crate::limits::JOB_FILE_BYTES;
@@ -65,7 +65,7 @@ fn plain_file_length(path: &Path) -> io::Result<u64> {
     if metadata.is_file() { Ok(metadata.len()) } else { Err(io::Error::other("not a plain file")) }
 }
 
-fn read(Contents { file, length, size }: Contents<'_>, folder: &Path) -> Result<Vec<u8>, Problem> {
+fn read(InitialBytes { file, length, size }: InitialBytes<'_>, folder: &Path) -> Result<Vec<u8>, Problem> {
     let mut bytes = usize::try_from(size)
         .ok()
         .and_then(|size| bytemuck::try_zeroed_vec(size).ok())

@@ -24,7 +24,7 @@ impl Job {
     /// [`Error::Job`](crate::Error::Job) if [`load`](Self::load) would refuse the job, or a file cannot be written.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
-        let mut writer = Writer { job: self, text: String::new(), files: BTreeMap::new() };
+        let mut writer = FileWriter { job: self, text: String::new(), files: BTreeMap::new() };
         // No line is given, as the text that it would refer to is never written.
         writer.check().map_err(|cause| Problem::anywhere(cause).in_file(&folder.join(FILE_NAME), &[]))?;
         let failure =
@@ -49,13 +49,13 @@ fn stage(folder: &Path, bytes: &[u8]) -> io::Result<TempPath> {
     Ok(file.into_temp_path())
 }
 
-struct Writer<'a> {
+struct FileWriter<'a> {
     job: &'a Job,
     text: String,
     files: BTreeMap<String, &'a [u8]>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> FileWriter<'a> {
     /// Makes the text and the list of files, and validates them as loading would.
     fn check(&mut self) -> Result<(), String> {
         self.write_job().map_err(|fmt::Error| "a target or an expectation has a region index out of range")?;

@@ -54,7 +54,7 @@ pub(super) struct ShaderTable {
     pub code: Spanned<String>,
     pub entry: Option<Spanned<u32>>,
     pub address: Spanned<u64>,
-    pub wave_size: Lanes,
+    pub wave_size: LaneCount,
     pub user_data: Option<Spanned<Vec<u32>>>,
     #[serde(default)]
     pub distinct_pointers: bool,
@@ -62,7 +62,7 @@ pub(super) struct ShaderTable {
 
 #[derive(Deserialize)]
 #[serde(try_from = "i64")]
-pub(super) struct Lanes(pub WaveSize);
+pub(super) struct LaneCount(pub WaveSize);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -148,7 +148,7 @@ impl TryFrom<String> for RegisterKey {
     }
 }
 
-impl TryFrom<i64> for Lanes {
+impl TryFrom<i64> for LaneCount {
     type Error = String;
 
     fn try_from(lanes: i64) -> Result<Self, String> {

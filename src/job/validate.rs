@@ -16,12 +16,12 @@ use crate::{Register, Registers, Stage};
 pub(super) struct Plan<'a> {
     pub job: Job,
     /// For the shaders in pipeline order, then the regions, then the expectations.
-    pub contents: Vec<Contents<'a>>,
+    pub contents: Vec<InitialBytes<'a>>,
 }
 
 /// `length` bytes from `file`, then zeros up to `size`.
 #[derive(Clone, Copy)]
-pub(super) struct Contents<'a> {
+pub(super) struct InitialBytes<'a> {
     pub file: Option<&'a Spanned<String>>,
     pub length: u64,
     pub size: u64,
@@ -79,7 +79,7 @@ fn registers(file: &JobFile) -> Result<Registers, Problem> {
 }
 
 /// The addresses that a region or a code file takes.
-struct Extent<'a> {
+struct AddressRange<'a> {
     what: String,
     start: &'a Spanned<u64>,
     end: u64,
@@ -88,25 +88,25 @@ struct Extent<'a> {
 struct Validator<'a> {
     tables: &'a [MemoryTable],
     file_length: FileLength<'a>,
-    code: Vec<Contents<'a>>,
-    memory: Vec<Contents<'a>>,
-    expected: Vec<Contents<'a>>,
+    code: Vec<InitialBytes<'a>>,
+    memory: Vec<InitialBytes<'a>>,
+    expected: Vec<InitialBytes<'a>>,
     /// Regions by their names in lower case.
     indices: HashMap<String, usize>,
-    extents: Vec<Extent<'a>>,
+    extents: Vec<AddressRange<'a>>,
 }
 
 impl<'a> Validator<'a> {
-    fn whole_file(&self, file: &'a Spanned<String>) -> Result<Contents<'a>, Problem> {
+    fn whole_file(&self, file: &'a Spanned<String>) -> Result<InitialBytes<'a>, Problem> {
         let length = (self.file_length)(file.get_ref()).map_err(|error| unreadable(file, &error))?;
-        Ok(Contents { file: Some(file), length, size: length })
+        Ok(InitialBytes { file: Some(file), length, size: length })
     }
 
     fn place(&mut self, what: String, start: &'a Spanned<u64>, size: u64) -> Result<(), Problem> {
         let Some(end) = start.get_ref().checked_add(size) else {
             return Err(Problem::at(start, format!("{what} wraps around the end of the address space")));
         };
-        self.extents.push(Extent { what, start, end });
+        self.extents.push(AddressRange { what, start, end });
         Ok(())
     }
 
@@ -118,7 +118,7 @@ impl<'a> Validator<'a> {
         let mut pair = [&pair[0], &pair[1]];
         pair.sort_by_key(|extent| extent.start.span().start);
         let [earlier, later] =
-            pair.map(|Extent { what, start, end }| format!("{what} ({:#x}..{end:#x})", start.get_ref()));
+            pair.map(|AddressRange { what, start, end }| format!("{what} ({:#x}..{end:#x})", start.get_ref()));
         Err(Problem::at(pair[1].start, format!("{later} overlaps {earlier}")))
     }
 
@@ -148,7 +148,7 @@ impl<'a> Validator<'a> {
         Ok(regions)
     }
 
-    fn region_contents(&self, table: &'a MemoryTable) -> Result<Contents<'a>, Problem> {
+    fn region_contents(&self, table: &'a MemoryTable) -> Result<InitialBytes<'a>, Problem> {
         let name = table.name.get_ref();
         require!(
             table.file.is_some() || table.size.is_some(),
@@ -156,7 +156,7 @@ impl<'a> Validator<'a> {
             "region `{name}` needs a `file` or a `size`"
         );
         let file = table.file.as_ref().map(|file| self.whole_file(file)).transpose()?;
-        let mut contents = file.unwrap_or(Contents { file: None, length: 0, size: 0 });
+        let mut contents = file.unwrap_or(InitialBytes { file: None, length: 0, size: 0 });
         if let Some(place) = &table.size {
             let (length, size) = (contents.length, *place.get_ref());
             require!(

@@ -96,7 +96,9 @@ impl VulkanHost {
         let mut options = SpirvOptions::new(self.changes.apply(profile)?, self.float.into());
         options.vertex_attributes = self.vertex_attributes;
         options.loop_bound = self.loop_bound;
-        options.color_types.iter_mut().zip(&self.color_types).for_each(|(ty, given)| *ty = *given);
+        for (ty, given) in options.color_types.iter_mut().zip(&self.color_types) {
+            *ty = *given;
+        }
         Ok(options)
     }
 }

@@ -25,10 +25,10 @@ pub struct InputShader<'i> {
     pub source: Source<'i>,
     /// What tells it from the input's other shaders: its kernel's name or its stage.
     pub label: String,
-    origin: Origin<'i>,
+    origin: ShaderOrigin<'i>,
 }
 
-enum Origin<'i> {
+enum ShaderOrigin<'i> {
     Job(&'i Job, Launch<'static>, Memory<'i>),
     File(&'i FileShader),
 }
@@ -82,7 +82,9 @@ impl Input {
 
     pub fn shaders(&self, guest: &Guest) -> Result<Vec<InputShader<'_>>> {
         let mut shaders = self.shaders_as_given()?;
-        shaders.iter_mut().for_each(|shader| shader.source.distinct_pointers |= guest.distinct_pointers);
+        for shader in shaders.iter_mut() {
+            shader.source.distinct_pointers |= guest.distinct_pointers;
+        }
         Ok(shaders)
     }
 
@@ -90,7 +92,7 @@ impl Input {
         match self {
             Self::Job(job) => {
                 let shaders = job.shaders().map(|(stage, shader)| {
-                    let origin = Origin::Job(job, shader.launch(None), job.initial_memory()?);
+                    let origin = ShaderOrigin::Job(job, shader.launch(None), job.initial_memory()?);
                     Ok(InputShader { source: job.source(stage, shader), label: stage.name().to_owned(), origin })
                 });
                 shaders.collect()
@@ -99,7 +101,7 @@ impl Input {
                 let shaders = shaders.iter().map(|shader| {
                     let source = shader.source();
                     let label = shader.name.clone().unwrap_or_else(|| source.stage.name().to_owned());
-                    InputShader { source, label, origin: Origin::File(shader) }
+                    InputShader { source, label, origin: ShaderOrigin::File(shader) }
                 });
                 Ok(shaders.collect())
             }
@@ -111,7 +113,7 @@ impl InputShader<'_> {
     /// Names it in a message.
     pub fn title(&self) -> String {
         match self.origin {
-            Origin::File(FileShader { name: Some(name), .. }) => format!("shader `{}`", name.escape_debug()),
+            ShaderOrigin::File(FileShader { name: Some(name), .. }) => format!("shader `{}`", name.escape_debug()),
             _ => format!("{} shader", self.label),
         }
     }
@@ -119,14 +121,14 @@ impl InputShader<'_> {
     /// Its source, unless it is of a kind that must not be translated.
     pub fn translatable(&self) -> Result<&Source<'_>> {
         match self.origin {
-            Origin::File(FileShader { refusal: Some(refusal), .. }) => Err(refusal.clone().into()),
+            ShaderOrigin::File(FileShader { refusal: Some(refusal), .. }) => Err(refusal.clone().into()),
             _ => Ok(&self.source),
         }
     }
 
     /// The resources that the input gives it, if it is a job.
     pub fn resolve(&self, shader: &Shader, host: Host) -> Result<Option<Resolved>> {
-        let Origin::Job(_, launch, memory) = &self.origin else { return Ok(None) };
+        let ShaderOrigin::Job(_, launch, memory) = &self.origin else { return Ok(None) };
         let mut resolved = Resolved::default();
         match host {
             Host::Cpu => shader.resolve_for_cpu(launch, memory, &mut resolved)?,
@@ -149,7 +151,7 @@ impl InputShader<'_> {
     /// `options`, with the types of a draw's targets, and perhaps with its source.
     pub fn options(&self, options: &SpirvOptions, with_source: bool) -> SpirvOptions {
         let mut options = options.clone();
-        if let Origin::Job(Job { work: Work::Draw(draw), .. }, ..) = self.origin {
+        if let ShaderOrigin::Job(Job { work: Work::Draw(draw), .. }, ..) = self.origin {
             for (ty, color) in options.color_types.iter_mut().zip(&draw.colors) {
                 *ty = if color.format == ColorFormat::Rgba32Uint { ColorType::Uint } else { ColorType::Float };
             }
@@ -165,14 +167,14 @@ impl InputShader<'_> {
 
     /// What was guessed for these settings, each with the flag that overrides it.
     pub fn guesses_of(&self, settings: &[&str]) -> Vec<String> {
-        let Origin::File(shader) = self.origin else { return Vec::new() };
+        let ShaderOrigin::File(shader) = self.origin else { return Vec::new() };
         let is_wanted = |guess: &&Assumption| guess.setting.is_some_and(|setting| settings.contains(&setting));
         shader.assumptions.iter().filter(is_wanted).map(with_flag).collect()
     }
 
     /// Puts what the input did not say first among the module's assumptions, each with the flag that overrides it.
     pub fn add_assumptions(&self, module: &mut Module) {
-        let Origin::File(shader) = self.origin else { return };
+        let ShaderOrigin::File(shader) = self.origin else { return };
         let general = "The descriptors are unknown, so resources have their most general types. (A job gives them.)";
         module.assumptions.splice(0..0, shader.assumptions.iter().map(with_flag).chain([general.to_owned()]));
     }

@@ -117,7 +117,9 @@ pub fn write_files(files: &[(&Path, &[u8])]) -> Result<()> {
     for (index, (path, file)) in written.into_iter().enumerate() {
         if let Err(failure) = file.persist(path) {
             // The first failure is the one to report.
-            files[..index].iter().for_each(|(path, _)| drop(fs::remove_file(path)));
+            for (path, _) in files[..index].iter() {
+                _ = fs::remove_file(path);
+            }
             return Err(failure.error).context(Unwritten(path.to_owned()));
         }
     }

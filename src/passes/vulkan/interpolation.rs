@@ -37,7 +37,9 @@ pub fn interpolation(function: &mut Function) {
     let mut declarations = [None; 32];
     let mut found = Vec::new();
     let phis = function.blocks.values().iter().flat_map(|block| &block.phis);
-    phis.flat_map(|&phi| function.args(phi)).for_each(|&arg| needed[arg] = true);
+    for &arg in phis.flat_map(|&phi| function.args(phi)) {
+        needed[arg] = true;
+    }
     for value in function.values().rev().filter(|&value| function.op(value) != Op::Phi) {
         if !needed[value] && !function.must_run(value) {
             continue;
@@ -53,15 +55,20 @@ pub fn interpolation(function: &mut Function) {
             Some(StageInput::Flat { parameter, .. }) => (parameter, Declaration::Flat),
             Some(StageInput::PerVertex { parameter, .. }) => (parameter, Declaration::PerVertex),
             _ => {
-                function.args(value).iter().for_each(|&arg| needed[arg] = true);
+                for &arg in function.args(value) {
+                    needed[arg] = true;
+                }
                 continue;
             }
         };
         let declared = &mut declarations[usize::from(parameter)];
         *declared =
             Some(if declared.is_none_or(|declared| declared == wanted) { wanted } else { Declaration::PerVertex });
-        found.extend(host.map(|host| (value, parameter, host)));
+        if let Some(host) = host {
+            found.push((value, parameter, host));
+        }
     }
+    // A parameter whose uses disagree is declared per vertex, and keeps its interpolation in the shader.
     for (value, parameter, host) in found {
         let input = match (declarations[usize::from(parameter)], host) {
             (Some(Declaration::PerVertex), StageInput::Flat { parameter, component }) => {

@@ -75,7 +75,8 @@ fn make_polls_coherent(function: &mut Function, loops: &Loops, events: &[Value],
             && !access.space.is_private()
             && !access.scalar
             && is_written[usize::from(is_on_chip(access.space))];
-        if may_poll && is_invariant(function, function.arg(load, 1), header, &mut { MAX_ADDRESS_STEPS }) {
+        let mut steps = MAX_ADDRESS_STEPS;
+        if may_poll && is_invariant(function, function.arg(load, 1), header, &mut steps) {
             let args = [function.arg(load, 0), function.arg(load, 1)];
             function.redefine(load, Op::Load, Access { coherent: true, ..access }.attr(), &args);
         }
@@ -111,7 +112,7 @@ fn is_on_chip(space: Space) -> bool {
 
 /// What an instruction does to the history.
 #[derive(Default)]
-struct Step {
+struct HistoryChange {
     /// It needs a fence if the history has one of these bits, and so clears them.
     fences: History,
     clears: History,
@@ -186,11 +187,11 @@ impl<'f> Orderer<'f> {
         self.last_signal.is_some_and(|last| last >= self.first_event_after(start))
     }
 
-    fn step(&self, index: usize) -> Step {
+    fn step(&self, index: usize) -> HistoryChange {
         let (function, event) = (self.function, self.events[index]);
-        let fences = |fences| Step { fences, ..Step::default() };
+        let fences = |fences| HistoryChange { fences, ..HistoryChange::default() };
         match (function.op(event), function.fence(event)) {
-            (Op::Barrier, _) => Step {
+            (Op::Barrier, _) => HistoryChange {
                 fences: 0,
                 clears: RECENT_FLAG | CHIP_FLAG | CHIP_DATA,
                 sets: if self.writes_before_barrier { WROTE } else { 0 },
@@ -198,14 +199,14 @@ impl<'f> Orderer<'f> {
             (Op::WaveSync, Fence::Release) if self.precedes_signal(index) => fences(WROTE | READ_COHERENT),
             (Op::WaveSync, Fence::Acquire) => fences(READ_FLAG | WAITED),
             (Op::WaveSync, Fence::GroupAcquire) => fences(RECENT_FLAG),
-            (Op::WaveSync, _) => Step::default(),
+            (Op::WaveSync, _) => HistoryChange::default(),
             _ => self.access_step(event),
         }
     }
 
-    fn access_step(&self, access: Value) -> Step {
+    fn access_step(&self, access: Value) -> HistoryChange {
         let (op, Access { space, coherent, .. }) = as_plain(self.function, access);
-        let mut step = Step::default();
+        let mut step = HistoryChange::default();
         if space.is_private() {
             return step;
         }
@@ -247,7 +248,7 @@ impl<'f> Orderer<'f> {
     /// Carries the history forward until it is the same on every back edge.
     fn solve(&self) -> Vec<Value> {
         let function = self.function;
-        let steps: Vec<Step> = (0..self.events.len()).map(|index| self.step(index)).collect();
+        let steps: Vec<HistoryChange> = (0..self.events.len()).map(|index| self.step(index)).collect();
         let mut on_entry: Table<Block, History> = Table::filled(function.blocks.len(), 0);
         loop {
             let (mut needed, mut changed) = (Vec::new(), false);

@@ -47,7 +47,8 @@ fn find_syncs(function: &Function, analyses: &Analyses, aliasing: Aliasing) -> V
     let overlap = Overlap::new(function, analyses, aliasing);
     let mut events = function.find(ACCESSES.with(Op::Barrier).with(Op::WaveSync));
     events.retain(|&event| !ACCESSES.contains(function.op(event)) || overlap.can_meet_any(event));
-    let mut finder = Finder { function, analyses, overlap, places: None, synced_in: function.table(None), sweep: 0 };
+    let mut finder =
+        SyncFinder { function, analyses, overlap, places: None, synced_in: function.table(None), sweep: 0 };
     let mut at_end = Table::filled(function.blocks.len(), Pending::default());
     while finder.sweep(&events, &mut at_end) {
         finder.sweep += 1;
@@ -91,7 +92,7 @@ impl Pending {
     }
 }
 
-struct Finder<'f> {
+struct SyncFinder<'f> {
     function: &'f Function,
     analyses: &'f Analyses,
     overlap: Overlap<'f>,
@@ -102,7 +103,7 @@ struct Finder<'f> {
     sweep: usize,
 }
 
-impl Finder<'_> {
+impl SyncFinder<'_> {
     /// Says whether another sweep is needed.
     fn sweep(&mut self, events: &[Value], at_end: &mut Table<Block, Pending>) -> bool {
         let function = self.function;

@@ -24,13 +24,16 @@ struct Local {
     proof: Proof,
 }
 
-/// Tells whether any of a run of blocks is marked.
+/// Tells whether any of a run of blocks is marked. It holds the number of marks before each block.
 struct Marks(Vec<u32>);
 
 impl Marks {
     fn new(marked: &Table<Block, bool>) -> Self {
-        let sums = marked.values().iter().scan(0, |sum, &mark| Some(std::mem::replace(sum, *sum + u32::from(mark))));
-        Self(sums.chain([marked.values().iter().map(|&mark| u32::from(mark)).sum()]).collect())
+        let mut counts = vec![0];
+        for (index, &mark) in marked.values().iter().enumerate() {
+            counts.push(counts[index] + u32::from(mark));
+        }
+        Self(counts)
     }
 
     fn any(&self, (first, last): (Block, Block)) -> bool {
@@ -64,7 +67,9 @@ pub fn narrow(function: &mut Function, analyses: &Analyses) -> Option<NarrowingO
         function.values().for_each(|value| {
             let op = function.op(value);
             if op != Op::Branch {
-                function.args(value).iter().filter(|&&arg| function.op(arg) == Op::Any).for_each(|&vote| visit(vote));
+                for &vote in function.args(value).iter().filter(|&&arg| function.op(arg) == Op::Any) {
+                    visit(vote);
+                }
             }
             if (op != Op::Any && OpSet::ACROSS_LANES.contains(op)) || matches!(op, Op::Barrier | Op::WaveSync) {
                 visit(value);
@@ -73,12 +78,17 @@ pub fn narrow(function: &mut Function, analyses: &Analyses) -> Option<NarrowingO
     }
 
     // A wave reads the clock as one.
-    function.find(OpSet::of(&[Op::Clock])).into_iter().for_each(|clock| together[function.block(clock)] = true);
+    for clock in function.find(OpSet::of(&[Op::Clock])) {
+        together[function.block(clock)] = true;
+    }
 
     let mut votes: Vec<Block> = function.blocks.keys().filter(|&block| function.vote(block).is_some()).collect();
-    let is_partial = function.info.launching() != Launching::InQuads
-        && !function.info.threads().is_multiple_of(function.info.wave.lanes());
-    let needs_threads = is_partial || function.info.launching() == Launching::Alone;
+    // Per-thread code leaves out the lanes that hold no thread, so those must have no effect.
+    let needs_threads = match function.info.launching() {
+        Launching::Alone => true,
+        Launching::InQuads => false,
+        Launching::InWorkgroup => !function.info.threads().is_multiple_of(function.info.wave.lanes()),
+    };
     if !votes.is_empty() || needs_threads {
         let mut lanes = MaskFacts::new(function, analyses);
         if needs_threads {
@@ -90,7 +100,9 @@ pub fn narrow(function: &mut Function, analyses: &Analyses) -> Option<NarrowingO
         let locals = prove(function, &mut lanes, &mut votes, together, &Marks::new(&quads));
         let reason = "what a lane does depends on whether other lanes take this branch";
         obstacle = obstacle.or(votes.first().map(|&block| (function.exit(block), reason)));
-        locals.iter().for_each(|local| localize(function, local));
+        for local in &locals {
+            localize(function, local);
+        }
         crate::passes::dead_code(function);
     }
     function.info.narrowed = obstacle.is_none();
@@ -119,7 +131,8 @@ fn stray_effect(function: &Function, lanes: &mut MaskFacts, threads: Set) -> Opt
     })
 }
 
-/// Moves from `votes` to the result each one that may be local. The first that stays is a cause, not a consequence.
+/// Moves from `votes` to the result each one that may be local. Those whose own proof failed stay at the front, so that the
+/// obstacle names one of them, and not a vote that only had to stay with them.
 fn prove(
     function: &Function,
     lanes: &mut MaskFacts,

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::save::{failure_folder, save_job};
-use crate::compiler::{self, Reach};
+use crate::compiler::{self, ResourcePath};
 use crate::interp::Interpreter;
 use crate::ir::Function;
 use crate::job::{Dispatch, Job, Region, Work};
@@ -128,7 +128,7 @@ fn optimized(job: &Job) -> Result<Function> {
         &job.initial_memory()?,
         &mut resolved,
     );
-    let specialized = compiler::specialize(&analysis, resolved.key(), Reach::GuestMemory, &mut |_, _| {})?;
+    let specialized = compiler::specialize(&analysis, resolved.key(), ResourcePath::GuestMemory, &mut |_, _| {})?;
     Ok(compiler::fit_to_cpu(specialized.function, &mut |_, _| {})?.0)
 }
 

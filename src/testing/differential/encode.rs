@@ -63,7 +63,9 @@ impl Generator {
     pub fn words(&mut self, opcode: Opcode, words: &[u32], sources: &[Operand]) {
         let literal = sources.iter().find_map(|&source| if let Operand::Literal(x) = source { Some(x) } else { None });
         self.push(Item::Start(opcode, words[0]));
-        words[1..].iter().copied().chain(literal).for_each(|word| self.push(Item::Word(word)));
+        for word in words[1..].iter().copied().chain(literal) {
+            self.push(Item::Word(word));
+        }
     }
 
     /// An ALU instruction with no modifiers. A vector one is VOP3, and its carry goes to VCC.

@@ -30,7 +30,7 @@ const VCC: Operand = Operand::VCC;
 
 /// The registers of one level of control flow.
 #[derive(Clone, Copy)]
-struct Level {
+struct NestingLevel {
     /// The mask to restore. Hostile code may change it.
     saved: Operand,
     /// Two more pairs.
@@ -40,7 +40,7 @@ struct Level {
     counts: Operand,
 }
 
-impl Level {
+impl NestingLevel {
     fn at(depth: u8) -> Self {
         let [saved, lanes, inner, count] = [0, 2, 4, 6].map(|index| LEVEL_SCALARS.dword(8 * depth + index));
         Self { saved, lanes, inner, count, counts: LEVEL_VECTORS.dword(depth) }
@@ -90,8 +90,8 @@ impl Generator {
         }
     }
 
-    fn level(&self) -> Level {
-        Level::at(self.nesting.depth)
+    fn level(&self) -> NestingLevel {
+        NestingLevel::at(self.nesting.depth)
     }
 
     fn nested(&mut self, is_divergent: bool, waves_differ: bool) {
@@ -146,7 +146,7 @@ impl Generator {
 
     /// Any mask that the code could name here.
     fn any_mask(&mut self) -> Operand {
-        let (mask, level) = (self.mask(), Level::at(self.rng.u8(..=self.nesting.depth)));
+        let (mask, level) = (self.mask(), NestingLevel::at(self.rng.u8(..=self.nesting.depth)));
         let bits = Int(self.pick(&[-1, -1, 0, 5]));
         self.pick(&[mask, mask, level.saved, level.saved, level.lanes, LAUNCH_MASK, VCC, EXEC, bits])
     }
@@ -186,7 +186,7 @@ impl Generator {
                 self.op(v_add3_u32, vector, &[vector, other, Int(1)]);
                 self.mask_op(MOV, EXEC, &[SPARE_EXEC]);
             }
-            4 => self.mask_op(pair, Level::at(self.nesting.depth.saturating_sub(1)).saved, &[a, b]),
+            4 => self.mask_op(pair, NestingLevel::at(self.nesting.depth.saturating_sub(1)).saved, &[a, b]),
             5 => self.op(s_add_u32, scalar, &[scalar, Int(1)]),
             6 => self.show_mask(a),
             7 if self.style.crosses_lanes => self.mask_op([s_wqm_b32, s_wqm_b64], EXEC, &[a]),
@@ -210,7 +210,9 @@ impl Generator {
             self.op(s_mov_b32, half, &[Int(0)]);
         }
         body(self);
-        halves.for_each(|(half, lane)| self.op(v_readlane_b32, half, &[SPILLS, lane]));
+        for (half, lane) in halves {
+            self.op(v_readlane_b32, half, &[SPILLS, lane]);
+        }
     }
 
     fn divergent_if(&mut self, has_else: bool) {
@@ -258,7 +260,7 @@ impl Generator {
 
     /// Collects the lanes that have left.
     fn loop_as_llvm(&mut self) {
-        let (Level { lanes: left, count, .. }, exit) = (self.level(), self.label());
+        let (NestingLevel { lanes: left, count, .. }, exit) = (self.level(), self.label());
         self.start_counts();
         self.mask_op(MOV, left, &[Int(0)]);
         self.op(s_mov_b32, count, &[Int(0)]);
@@ -295,7 +297,8 @@ impl Generator {
 
     /// Keeps the lanes that are still in the loop, and has `break` and `continue`.
     fn loop_as_aco(&mut self) {
-        let (Level { saved, lanes: looping, inner, .. }, next, exit) = (self.level(), self.label(), self.label());
+        let (NestingLevel { saved, lanes: looping, inner, .. }, next, exit) =
+            (self.level(), self.label(), self.label());
         self.start_counts();
         self.mask_op(MOV, saved, &[EXEC]);
         self.mask_op(MOV, looping, &[EXEC]);
@@ -331,7 +334,7 @@ impl Generator {
     /// The only way out lies in code that the wave skips unless some lane is done, as in ACO's `for (;;)`. Any part of
     /// the wave that went through it on its own, with no live lane, would never leave.
     fn loop_without_a_test(&mut self) {
-        let Level { saved, lanes: looping, inner: done, .. } = self.level();
+        let NestingLevel { saved, lanes: looping, inner: done, .. } = self.level();
         let (rest, exit) = (self.label(), self.label());
         // Only tame code is sure to leave EXEC as it found it.
         let is_tame = !self.style.uses_whole_wave() && !self.style.ends_early;
@@ -430,7 +433,7 @@ impl Generator {
 
     /// Serves the lanes that have the first lane's index, until none is left.
     fn waterfall(&mut self) {
-        let Level { saved, lanes: waiting, inner: served, count: index, counts: indices } = self.level();
+        let NestingLevel { saved, lanes: waiting, inner: served, count: index, counts: indices } = self.level();
         self.start_counts();
         self.mask_op(MOV, saved, &[EXEC]);
         let head = self.here();
@@ -489,7 +492,7 @@ impl Generator {
     }
 
     fn jump_table(&mut self) {
-        let (Level { lanes: target, count: offset, .. }, scalar) = (self.level(), self.scalar());
+        let (NestingLevel { lanes: target, count: offset, .. }, scalar) = (self.level(), self.scalar());
         let (table, end, cases) = (self.label(), self.label(), [(); 3].map(|()| self.label()));
         let holds_offsets = self.rng.bool();
         self.op(s_and_b32, offset, &[scalar, Int(3)]);
@@ -520,7 +523,7 @@ impl Generator {
 
     /// A function, and one or two calls of it.
     fn call(&mut self, opcode: Opcode) {
-        let (Level { lanes: link, inner: target, .. }, after) = (self.level(), self.label());
+        let (NestingLevel { lanes: link, inner: target, .. }, after) = (self.level(), self.label());
         self.branch(s_branch, after);
         let function = self.here();
         self.maybe_spilled(link, |this| this.nested(false, false));

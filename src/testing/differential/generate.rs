@@ -287,7 +287,9 @@ impl Generator {
         if whole_wave && !setting.threads().is_multiple_of(setting.wave.lanes()) {
             // A lane with no thread has no ids.
             self.mask_op(MOV, Operand::EXEC, &[Int(-1)]);
-            (0..3).map(Operand::Vgpr).for_each(|id| self.op(v_cndmask_b32, id, &[Int(0), id, LAUNCH_MASK]));
+            for id in (0..3).map(Operand::Vgpr) {
+                self.op(v_cndmask_b32, id, &[Int(0), id, LAUNCH_MASK]);
+            }
         }
         if whole_wave || self.chance(30) {
             self.op(v_mbcnt_lo_u32_b32, LANE, &[Int(-1), Int(0)]);

@@ -170,7 +170,9 @@ impl Generator {
             _ if matches!(opcode, s_memtime | s_memrealtime) => {
                 // All that is known of a clock is that it does not run backwards.
                 let [before, after] = [0, 2].map(|index| SPARE_SCALARS.dword(4 + index));
-                [before, after].into_iter().for_each(|dst| self.transfer(opcode, Transfer::at(TABLE, dst, 0).of(dst)));
+                for dst in [before, after] {
+                    self.transfer(opcode, Transfer::at(TABLE, dst, 0).of(dst));
+                }
                 self.op(s_sub_u32, Operand::NULL, &[after, before]);
                 self.op(s_subb_u32, Operand::NULL, &[after.dword(1), before.dword(1)]);
                 self.show_scc();
@@ -418,7 +420,9 @@ impl Generator {
             _ => Type::None,
         };
         let [loaded, stored] = [row.dst, row.src[1]].map(|ty| ty.dwords(self.setting.wave));
-        (0..stored).for_each(|index| self.replace_nans(ty, transfer.dst.dword(index), false));
+        for index in 0..stored {
+            self.replace_nans(ty, transfer.dst.dword(index), false);
+        }
         self.transfer(opcode, transfer);
         let has_room = super::encode::number(transfer.dst) + u32::from(loaded) < POOL.into();
         if is_load(opcode) && has_room && self.chance(5) {
@@ -427,6 +431,8 @@ impl Generator {
                 *word |= 1 << 23;
             }
         }
-        (0..loaded).for_each(|index| self.replace_nans(ty, transfer.dst.dword(index), true));
+        for index in 0..loaded {
+            self.replace_nans(ty, transfer.dst.dword(index), true);
+        }
     }
 }

@@ -42,7 +42,9 @@ const SHRINKING_PATIENCE: Duration = Duration::from_millis(200);
 fn cpu_paths() -> Vec<Path<'static>> {
     let (engines, missing): (Vec<_>, _) =
         [Engine::Interpreter, Engine::Avx512, Engine::Avx2].into_iter().partition(|engine| engine.is_supported());
-    missing.iter().for_each(|engine| skip(&format!("{} for that part", engine.name())));
+    for engine in missing.iter() {
+        skip(&format!("{} for that part", engine.name()));
+    }
     let paths = engines.into_iter().map(Path::Cpu).chain(missing.into_iter().map(Path::Compiler));
     std::iter::once(Path::LoneLanes).chain(paths).collect()
 }
@@ -61,7 +63,9 @@ fn campaign<'d>(programs: impl Iterator<Item = (String, Program, Vec<Path<'d>>)>
                 (agreed, narrowed) = (agreed + 1, narrowed + usize::from(is_narrowed));
                 instructions += program.opcodes().count();
                 let ran = paths.iter().filter(|path| is_narrowed || !matches!(path, Path::LoneLanes));
-                ran.for_each(|path| *runs.entry(path.name()).or_insert(0) += 1);
+                for path in ran {
+                    *runs.entry(path.name()).or_insert(0) += 1;
+                }
                 if agreed % 10_000 == 0 {
                     println!("{agreed} programs agree, up to {name}");
                 }
@@ -126,7 +130,9 @@ fn every_opcode(batch: usize, period: usize, paths: &[Path]) {
             let needs_halves = opcodes.iter().any(|opcode| opcode.name().contains("subvector"));
             let wave = if needs_halves || programs.len() % period == 0 { WaveSize::Wave64 } else { WaveSize::Wave32 };
             let program = program_of(programs.len() as u64, target, wave, opcodes);
-            program.opcodes().filter(|opcode| opcodes.contains(opcode)).for_each(|opcode| _ = missing.remove(&opcode));
+            for opcode in program.opcodes().filter(|opcode| opcodes.contains(opcode)) {
+                _ = missing.remove(&opcode);
+            }
             programs.push((format!("from-{}", opcodes[0].name()), program, paths.to_vec()));
         }
     }

@@ -208,7 +208,9 @@ fn buffer(rng: &mut Rng, base: u64, records: u32, fields: &[(DescriptorField, u3
     let format =
         [(v_sharp::FORMAT, buffer_format(rng)), (v_sharp::DST_SEL, if rng.bool() { 0o7654 } else { shuffled })];
     let mut words = [base as u32, (base >> 32) as u32, records, 0];
-    fields.iter().chain(&format).for_each(|(field, value)| words[field.dword] |= value << field.shift);
+    for (field, value) in fields.iter().chain(&format) {
+        words[field.dword] |= value << field.shift;
+    }
     words
 }
 

@@ -25,7 +25,10 @@ pub fn unless_refused<T>(result: Result<T>) -> Result<Option<T>, String> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error @ Error::Internal { .. }) => Err(error.to_string()),
-        Err(error) => Ok(None).inspect(|_| assert!(!error.to_string().is_empty())),
+        Err(error) => {
+            assert!(!error.to_string().is_empty());
+            Ok(None)
+        }
     }
 }
 

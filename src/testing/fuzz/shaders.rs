@@ -76,7 +76,9 @@ impl Fuzzer<'_> {
             // The padding behind the code is never read.
             let padding = words.iter().rev().take_while(|&&word| matches!(word >> 16, 0xbf9f | 0xbf80)).count();
             let padding = words.split_off(words.len() - padding);
-            (0..damage::few(rng)).for_each(|_| damage_words(rng, &mut words, &other));
+            for _ in 0..damage::few(rng) {
+                damage_words(rng, &mut words, &other);
+            }
             *code = bytemuck::cast_slice(&[words, padding].concat()).to_vec();
         }
         self.back_ends(job)

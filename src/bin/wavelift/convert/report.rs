@@ -42,7 +42,7 @@ impl Failure {
 }
 
 #[derive(Serialize)]
-struct Group<'g> {
+struct Cause<'g> {
     cause: &'g str,
     count: usize,
     inputs: Vec<&'g str>,
@@ -72,21 +72,24 @@ fn cause(error: &anyhow::Error) -> String {
 }
 
 /// The commonest cause first.
-fn groups(failures: &[Failure]) -> Vec<Group<'_>> {
+fn groups(failures: &[Failure]) -> Vec<Cause<'_>> {
     let mut inputs: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for failure in failures {
         inputs.entry(&failure.cause).or_default().push(&failure.input);
     }
     let mut groups: Vec<_> =
-        inputs.into_iter().map(|(cause, inputs)| Group { cause, count: inputs.len(), inputs }).collect();
+        inputs.into_iter().map(|(cause, inputs)| Cause { cause, count: inputs.len(), inputs }).collect();
     groups.sort_by_key(|group| Reverse(group.count));
     groups
 }
 
 pub fn print(shaders: &[Converted], failures: &[Failure], as_json: bool) -> Result<()> {
     let (converted, failed, causes) = (shaders.len(), failures.len(), groups(failures));
-    let print_errors =
-        || failures.iter().filter_map(|failure| failure.error["message"].as_str()).for_each(output::error);
+    let print_errors = || {
+        for message in failures.iter().filter_map(|failure| failure.error["message"].as_str()) {
+            output::error(message);
+        }
+    };
     for shader in shaders {
         output::note_guesses(&shader.output, &shader.guesses);
     }
@@ -114,7 +117,7 @@ pub fn print(shaders: &[Converted], failures: &[Failure], as_json: bool) -> Resu
 
     let mut text =
         format!("{converted} converted, {}\n", output::verdict(failed == 0, format_args!("{failed} failed")));
-    for Group { cause, count, inputs } in causes {
+    for Cause { cause, count, inputs } in causes {
         let more = if count > EXAMPLES { format!(" and {} more", count - EXAMPLES) } else { String::new() };
         writeln!(text, "{count:>7}  {cause}\n{:9}{}{more}", "", printable(&inputs[..count.min(EXAMPLES)].join(", ")))?;
     }

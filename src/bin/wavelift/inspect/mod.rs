@@ -95,7 +95,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(page) = &arguments.html {
         let (text, errors) = html::page(&path.to_string(), &shaders, arguments);
         output::write_files(&[(page, text.as_bytes())])?;
-        errors.iter().for_each(|error| output::error(format_args!("{path}: {error:#}")));
+        for error in errors.iter() {
+            output::error(format_args!("{path}: {error:#}"));
+        }
         return Ok(output::status(errors.is_empty()));
     }
     let mut succeeded = true;

@@ -11,11 +11,12 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::back_ends::{MAX_STEPS, is_stopped, run};
+use crate::guest::target::Launching;
 use crate::interp::watch::{self, WatchedStep};
 use crate::ir::Op;
 use crate::job::{Job, Region, Work};
-use crate::{Engine, Result, Stage};
-use races::{Place, Races};
+use crate::{Engine, Result};
+use races::{MemoryByte, Races};
 use reach::{Cause, Mark, Reach, Tracker, made_float};
 
 /// What a run leaves in memory.
@@ -45,7 +46,7 @@ pub fn excuse(job: &Job, expected: &Outcome, actual: &Outcome) -> Option<&'stati
                 let results = [expected, actual].map(|regions| regions[index].bytes[offset]);
                 let is_untouched = is_target && pixels.leave_a_target_undefined() && results.contains(&before);
                 if results[0] != results[1] && !is_untouched {
-                    let byte = reach.memory.get(&Place::Global(initial.address + offset as u64));
+                    let byte = reach.memory.get(&MemoryByte::Global(initial.address + offset as u64));
                     causes.push(whole.max(byte.copied().flatten())?);
                 }
             }
@@ -136,7 +137,7 @@ struct Pixels {
 
 impl Pixels {
     fn record(&mut self, WatchedStep { function, value, .. }: WatchedStep) {
-        self.ran_last = function.info.stage == Stage::Pixel;
+        self.ran_last = function.info.launching() == Launching::InQuads;
         if self.ran_last && self.outputs.is_empty() {
             let outputs = function.values().filter(|&value| function.op(value) == Op::WriteSlot);
             self.outputs.extend(outputs.map(|output| (function.attr(output), false)));

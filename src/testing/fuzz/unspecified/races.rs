@@ -9,7 +9,7 @@ use crate::ir::attr::AtomicOp;
 
 /// A byte, or a texel.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
+pub enum MemoryByte {
     Global(u64),
     Lds(u64),
     Gds(u64),
@@ -19,14 +19,14 @@ pub enum Place {
 
 /// What an access does to a place.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Change {
+pub enum ByteChange {
     Sets(u8),
     /// An atomic of this operation and size.
     Updates(AtomicOp, u32),
     Unknown,
 }
 
-impl Change {
+impl ByteChange {
     /// Whether the order of several such changes makes no difference to memory.
     fn commutes(self) -> bool {
         use AtomicOp::*;
@@ -36,13 +36,13 @@ impl Change {
 
 /// One lane's access to one place.
 pub struct Touch {
-    pub place: Place,
+    pub place: MemoryByte,
     /// How many barriers the wave has passed.
     pub barriers: u32,
     pub step: u32,
     /// The wave, and in a draw the lane too. The accesses of one agent happen in order.
     pub agent: (u32, Option<usize>),
-    pub change: Option<Change>,
+    pub change: Option<ByteChange>,
 }
 
 /// What an access reads is open. So is what it leaves behind, unless all the writes that race commute.
@@ -52,7 +52,7 @@ pub struct Race {
 }
 
 /// By the step and the place.
-pub type Races = HashMap<(u32, Place), Race>;
+pub type Races = HashMap<(u32, MemoryByte), Race>;
 
 pub fn find(mut touches: Vec<Touch>) -> Races {
     let mut races = Races::new();

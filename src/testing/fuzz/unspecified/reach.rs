@@ -4,8 +4,9 @@
 
 use hashbrown::HashMap;
 
-use super::races::{Change, Place, Race, Races, Touch};
+use super::races::{ByteChange, MemoryByte, Race, Races, Touch};
 use crate::Stage;
+use crate::guest::target::Launching;
 use crate::interp::watch::WatchedStep;
 use crate::ir::attr::{Access, Space};
 use crate::ir::image::{ImageAccess, ImageOperands};
@@ -34,7 +35,7 @@ pub struct Reach {
     /// The colour and depth targets.
     pub targets: Mark,
     /// Each place that was written.
-    pub memory: HashMap<Place, Mark>,
+    pub memory: HashMap<MemoryByte, Mark>,
     /// The images that have an open texel, by their addresses.
     pub images: HashMap<u64, Cause>,
 }
@@ -118,13 +119,13 @@ impl Tracker {
         for byte in 0..access.bytes as usize {
             let offset = start.wrapping_add(byte as u64);
             let place = match access.space {
-                Space::Lds if offset < function.info.lds_bytes.into() => Place::Lds(offset),
+                Space::Lds if offset < function.info.lds_bytes.into() => MemoryByte::Lds(offset),
                 Space::Scratch if offset < function.info.scratch_bytes.into() => {
-                    Place::Scratch { wave: wave.number, lane, offset }
+                    MemoryByte::Scratch { wave: wave.number, lane, offset }
                 }
                 Space::Lds | Space::Scratch => continue,
-                Space::Gds => Place::Gds(offset),
-                _ => Place::Global(offset),
+                Space::Gds => MemoryByte::Gds(offset),
+                _ => MemoryByte::Global(offset),
             };
             raise(&mut result, self.held(place));
             places.push((byte, place));
@@ -136,12 +137,12 @@ impl Tracker {
         for (byte, place) in places {
             let written = match op {
                 Op::Load => None,
-                Op::Atomic => Some((Change::Updates(access.atomic, access.bytes), operands.max(held))),
+                Op::Atomic => Some((ByteChange::Updates(access.atomic, access.bytes), operands.max(held))),
                 _ => {
                     let data = args[2 + byte / 4];
                     let mark = mask.max(wave.mark(step, data, lane));
                     let value = bits(step, data, lane).to_le_bytes()[byte % 4];
-                    Some((if mark.is_some() { Change::Unknown } else { Change::Sets(value) }, mark))
+                    Some((if mark.is_some() { ByteChange::Unknown } else { ByteChange::Sets(value) }, mark))
                 }
             };
             raise(&mut result, self.touch(step, wave, lane, place, written));
@@ -169,12 +170,12 @@ impl Tracker {
 
         let has_nan = texel.data.iter().any(|&bits| f32::from_bits(bits as u32).is_nan());
         let written = match op {
-            Op::ImageStore => Some((Change::Unknown, operands.max(has_nan.then_some(Cause::NanTexel)))),
-            Op::ImageAtomic => Some((Change::Updates(access.atomic, 4 << u32::from(access.wide)), result)),
+            Op::ImageStore => Some((ByteChange::Unknown, operands.max(has_nan.then_some(Cause::NanTexel)))),
+            Op::ImageAtomic => Some((ByteChange::Updates(access.atomic, 4 << u32::from(access.wide)), result)),
             _ => None,
         };
         let [x, y, z, _] = texel.coordinates;
-        let place = Place::Texel { image, coordinates: [x, y, z] };
+        let place = MemoryByte::Texel { image, coordinates: [x, y, z] };
         raise(&mut result, self.touch(step, wave, lane, place, written));
         if written.is_some() {
             raise(&mut self.reach.everything, descriptor);
@@ -185,8 +186,8 @@ impl Tracker {
         result
     }
 
-    fn held(&self, place: Place) -> Mark {
-        let starts_undefined = matches!(place, Place::Lds(_) | Place::Scratch { .. });
+    fn held(&self, place: MemoryByte) -> Mark {
+        let starts_undefined = matches!(place, MemoryByte::Lds(_) | MemoryByte::Scratch { .. });
         self.reach.memory.get(&place).copied().unwrap_or(starts_undefined.then_some(Cause::NeverWritten))
     }
 
@@ -196,10 +197,11 @@ impl Tracker {
         step: &WatchedStep,
         wave: &Wave,
         lane: usize,
-        place: Place,
-        written: Option<(Change, Mark)>,
+        place: MemoryByte,
+        written: Option<(ByteChange, Mark)>,
     ) -> Mark {
-        let is_lane_of_a_draw = step.function.info.stage != Stage::Compute && step.layout.width(step.value) > 1;
+        let is_lane_of_a_draw =
+            step.function.info.launching() != Launching::InWorkgroup && step.layout.width(step.value) > 1;
         let agent = (wave.number, is_lane_of_a_draw.then_some(lane));
         let change = written.map(|(change, _)| change);
         self.touches.push(Touch { place, barriers: wave.barriers, step: self.steps, agent, change });

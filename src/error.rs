@@ -23,7 +23,7 @@ pub enum Error {
     /// An instruction that only the other chip has.
     #[error("pc {pc:#x}: `{mnemonic}` is a {} instruction, but the target is {}", other.name(), target.name())]
     #[non_exhaustive]
-    WrongTarget { pc: u32, mnemonic: &'static str, target: crate::Target, other: crate::Target },
+    WrongTarget { pc: u32, mnemonic: &'static str, target: crate::chip::Target, other: crate::chip::Target },
 
     /// The code ends inside an instruction, or where execution would go on.
     #[error("pc {pc:#x}: the code is truncated: it ends before this instruction does")]

@@ -13,6 +13,7 @@ mod analysis;
 mod api;
 mod cache;
 mod cfg;
+mod chip;
 mod compiler;
 #[cfg(feature = "job")]
 mod debug;

@@ -106,6 +106,19 @@ fn a_polling_load_is_atomic() {
 }
 
 #[test]
+fn a_polling_load_is_atomic_in_metal() {
+    if !common::tools::have_program("spirv-cross") {
+        return;
+    }
+    let code = Code::new(&Job::load(path("tests/data/polling-load")).unwrap(), Profile::MOLTENVK);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytemuck::cast_slice(&code.module.words)).unwrap();
+    let mut translator = std::process::Command::new("spirv-cross");
+    let metal = output_of(translator.args(["--msl", "--msl-version", "30000"]).arg(file.path())).unwrap();
+    assert!(metal.contains("atomic_load_explicit((device"), "{metal}");
+}
+
+#[test]
 fn order_that_all_threads_reach_is_no_obstacle() {
     for name in ["uniform-offset", "prefix-sum", "changing-index", "two-stores", "scalar-load", "two-bindings"] {
         let code = Code::of(&format!("order-{name}"));

@@ -1,24 +1,6 @@
 //! What the guest code was written for.
 
-/// The guest chip.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Target {
-    /// The PS5's chip: GFX10.1 with ray instructions.
-    Gfx1013,
-    /// Desktop RDNA2.
-    Gfx1030,
-}
-
-impl Target {
-    /// LLVM's name for the chip.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gfx1013 => "gfx1013",
-            Self::Gfx1030 => "gfx1030",
-        }
-    }
-}
+pub use crate::chip::Target;
 
 /// The pipeline stage that a shader runs in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -32,6 +32,9 @@ pub struct Quirks {
     /// A product that may not be contracted becomes `fma(a, b, 0)`, which turns -0 into +0. SPIRV-Cross does that on
     /// the way to Metal. Modules ask for `fma(a, b, -0)` themselves.
     pub products_add_zero: bool,
+    /// An atomic through a pointer that was made from an address is refused by SPIRV-Cross 1.3.239, which wants a
+    /// variable behind it. A parameter is one, so modules pass the pointer to a function.
+    pub atomics_need_a_variable: bool,
 }
 
 impl Quirks {
@@ -44,6 +47,7 @@ impl Quirks {
         extremes_lose_negative_zero: false,
         deep_nesting_is_wrong: false,
         products_add_zero: false,
+        atomics_need_a_variable: false,
     };
 
     pub const LAVAPIPE: Self = Self {
@@ -57,7 +61,7 @@ impl Quirks {
         ..Self::NONE
     };
 
-    pub const MOLTENVK: Self = Self { products_add_zero: true, ..Self::NONE };
+    pub const MOLTENVK: Self = Self { products_add_zero: true, atomics_need_a_variable: true, ..Self::NONE };
 
     /// The quirks that either has.
     #[cfg(feature = "vulkan")]
@@ -72,6 +76,7 @@ impl Quirks {
             extremes_lose_negative_zero: self.extremes_lose_negative_zero || other.extremes_lose_negative_zero,
             deep_nesting_is_wrong: self.deep_nesting_is_wrong || other.deep_nesting_is_wrong,
             products_add_zero: self.products_add_zero || other.products_add_zero,
+            atomics_need_a_variable: self.atomics_need_a_variable || other.atomics_need_a_variable,
         }
     }
 }

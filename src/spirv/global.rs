@@ -13,7 +13,7 @@ use super::demand::ValueNeeds;
 use super::emitter::{SpirvEmitter, Vals};
 use super::interface::ModuleInterface;
 use super::value::{Val, ValKind};
-use super::writer::Id;
+use super::writer::{Id, Routine};
 use super::{Feature, Note, Resource};
 use crate::analysis::Uniformity;
 use crate::entity::Table;
@@ -196,9 +196,10 @@ impl<'w> ModuleInterface<'w> {
         let start = self.keep_branch(start);
         let loaded = if access.coherent {
             let dword = |index: u32| {
-                let pointer =
-                    self.device_pointer(start.add(start.b64(4 * u64::from(index))), writer.type_of(ValKind::Uint));
-                writer.atomic_load(ValKind::Uint, pointer, Scope::Device)
+                let address = start.add(start.b64(4 * u64::from(index)));
+                let load = |pointer, _: &[Val<'w>]| Some(writer.atomic_load(ValKind::Uint, pointer, Scope::Device));
+                self.atomically(("atomic load", 0), address, writer.type_of(ValKind::Uint), &[], &load)
+                    .unwrap_or(address)
             };
             writer.vector(&(0..bytes.div_ceil(4)).map(dword).collect::<Vals>())
         } else {
@@ -232,10 +233,21 @@ impl<'w> ModuleInterface<'w> {
             // Older validators take a pair of dwords that is cast to such a pointer for narrow arithmetic.
             (self.element_type(bytes), writer.typed(Spv::UConvert, self.element_type(bytes), &[data.id()]))
         } else {
-            let pointer = self.device_pointer(address.and(address.b64(!3)), writer.type_of(ValKind::Uint));
+            let dword = address.and(address.b64(!3));
             let shift = address.lo().and(3).shl(3);
             let ones = writer.uint((1 << (8 * bytes)) - 1);
-            return writer.merge_atomically(pointer, Scope::Device, ones.shl(shift), data.shl(shift));
+            let merge = |pointer, args: &[Val<'w>]| {
+                writer.merge_atomically(pointer, Scope::Device, args[0], args[1]);
+                None
+            };
+            self.atomically(
+                ("atomic merge", 0),
+                dword,
+                writer.type_of(ValKind::Uint),
+                &[ones.shl(shift), data.shl(shift)],
+                &merge,
+            );
+            return;
         };
         writer.inst(Spv::Store, &[self.device_pointer(address, ty), value, self.memory_operand(access), bytes.min(4)]);
     }
@@ -309,8 +321,29 @@ impl<'w> ModuleInterface<'w> {
         let address = address.and(address.b64(!u64::from(access.bytes - 1)));
         let (device, available) = RegionWindow::new(self.find_region(address, true)).rest();
         self.writer.when_or_zero(available.ugt(access.bytes - 1), || {
-            let pointer = self.device_pointer(device, self.element_type(access.bytes));
-            self.writer.atomic(access.atomic, pointer, Scope::Device, c, d)
+            let update = |pointer, args: &[Val<'w>]| {
+                Some(self.writer.atomic(access.atomic, pointer, Scope::Device, args[0], args[1]))
+            };
+            let routine = ("atomic update", access.attr().into());
+            self.atomically(routine, device, self.element_type(access.bytes), &[c, d], &update).unwrap_or(c)
         })
+    }
+
+    /// Does `work`, which uses atomics, on a pointer to a device address.
+    fn atomically(
+        &self,
+        routine: Routine,
+        address: Val<'w>,
+        pointee: Id,
+        args: &[Val<'w>],
+        work: &dyn Fn(Id, &[Val<'w>]) -> Option<Val<'w>>,
+    ) -> Option<Val<'w>> {
+        let writer = self.writer;
+        let pointer = self.device_pointer(address, pointee);
+        if !writer.profile.quirks.atomics_need_a_variable {
+            return work(pointer, args);
+        }
+        let ty = writer.pointer_type(StorageClass::PhysicalStorageBuffer, pointee);
+        writer.call_with_pointer(routine, Some([ty, pointer]), args, &|parameter, args| work(parameter?, args))
     }
 }

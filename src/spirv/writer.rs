@@ -329,14 +329,28 @@ impl ModuleWriter {
         args: &[Val<'w>],
         define: &dyn Fn(&[Val<'w>]) -> Option<Val<'w>>,
     ) -> Option<Val<'w>> {
+        self.call_with_pointer(routine, None, args, &|_, parameters| define(parameters))
+    }
+
+    /// `call`, perhaps with a device pointer before the arguments: its type, and its value. `define` then gets its
+    /// parameter too.
+    pub fn call_with_pointer<'w>(
+        &'w self,
+        routine: Routine,
+        pointer: Option<[Id; 2]>,
+        args: &[Val<'w>],
+        define: &dyn Fn(Option<Id>, &[Val<'w>]) -> Option<Val<'w>>,
+    ) -> Option<Val<'w>> {
         let known = self.sections.borrow().routines.get(&routine).cloned();
         let Signature { function, parameters, result } = known.unwrap_or_else(|| {
-            let signature = self.define_routine(args.iter().map(|arg| arg.kind()).collect(), define);
+            let signature =
+                self.define_routine(pointer.map(|[ty, _]| ty), args.iter().map(|arg| arg.kind()).collect(), define);
             self.sections.borrow_mut().routines.insert(routine, signature.clone());
             signature
         });
         let args = args.iter().zip(parameters).map(|(arg, kind)| arg.cast(kind).id());
-        let operands: SmallVec<[Id; 8]> = std::iter::once(function).chain(args).collect();
+        let operands: SmallVec<[Id; 8]> =
+            std::iter::once(function).chain(pointer.map(|[_, id]| id)).chain(args).collect();
         let id = self.typed(Spv::FunctionCall, self.result_type(result), &operands);
         result.map(|kind| self.val(id, kind))
     }
@@ -357,8 +371,9 @@ impl ModuleWriter {
 
     fn define_routine<'w>(
         &'w self,
+        pointer_type: Option<Id>,
         kinds: SmallVec<[ValKind; 8]>,
-        define: &dyn Fn(&[Val<'w>]) -> Option<Val<'w>>,
+        define: &dyn Fn(Option<Id>, &[Val<'w>]) -> Option<Val<'w>>,
     ) -> Signature {
         let function = self.fresh();
         let entry = self.fresh();
@@ -367,14 +382,20 @@ impl ModuleWriter {
         let caller_locals = self.locals.take();
         let caller_label = self.label.replace(entry);
         let parameters: SmallVec<[Val; 8]> = kinds.iter().map(|&kind| self.val(self.fresh(), kind)).collect();
-        let result = define(&parameters);
+        let pointer = pointer_type.map(|ty| [ty, self.fresh()]);
+        if let Some([_, id]) = pointer {
+            self.decorate(id, Decoration::Aliased, &[]);
+        }
+        let result = define(pointer.map(|[_, id]| id), &parameters);
         match result {
             Some(value) => self.inst(Spv::ReturnValue, &[value.id()]),
             None => self.inst(Spv::Return, &[]),
         }
         let result = result.map(Val::kind);
         let mut functions = std::mem::take(&mut self.sections.borrow_mut().functions);
-        self.close_function(&mut functions, function, self.function_type(result, &kinds), &parameters, entry);
+        let values = parameters.iter().map(|parameter| [self.type_of(parameter.kind()), parameter.id()]);
+        let declared: SmallVec<[[Id; 2]; 8]> = pointer.into_iter().chain(values).collect();
+        self.close_function(&mut functions, function, self.function_type(result, &declared), &declared, entry);
         self.sections.borrow_mut().functions = functions;
         self.body.replace(caller_body);
         self.locals.replace(caller_locals);
@@ -383,16 +404,24 @@ impl ModuleWriter {
     }
 
     /// The type of a function's result, and its own.
-    fn function_type(&self, result: Option<ValKind>, parameters: &[ValKind]) -> [Id; 2] {
-        let parameters = parameters.iter().map(|&kind| self.type_of(kind));
+    /// Each parameter is its type and its id.
+    fn function_type(&self, result: Option<ValKind>, parameters: &[[Id; 2]]) -> [Id; 2] {
+        let parameters = parameters.iter().map(|&[ty, _]| ty);
         let types: SmallVec<[Id; 8]> = std::iter::once(self.result_type(result)).chain(parameters).collect();
         [types[0], self.intern(Spv::TypeFunction, &types)]
     }
 
-    fn close_function(&self, words: &mut Vec<u32>, function: Id, [result, ty]: [Id; 2], parameters: &[Val], entry: Id) {
+    fn close_function(
+        &self,
+        words: &mut Vec<u32>,
+        function: Id,
+        [result, ty]: [Id; 2],
+        parameters: &[[Id; 2]],
+        entry: Id,
+    ) {
         append(words, Spv::Function, &[result, function, 0, ty], &[]);
         for parameter in parameters {
-            append(words, Spv::FunctionParameter, &[self.type_of(parameter.kind()), parameter.id()], &[]);
+            append(words, Spv::FunctionParameter, parameter, &[]);
         }
         append(words, Spv::Label, &[entry], &[]);
         words.extend_from_slice(&self.locals.borrow());

@@ -41,7 +41,7 @@ pub struct Reach {
 }
 
 #[derive(Default)]
-struct Wave {
+struct WaveMarks {
     /// Unique in the run.
     number: u32,
     barriers: u32,
@@ -58,7 +58,7 @@ pub struct Tracker {
     pub touches: Vec<Touch>,
     steps: u32,
     /// By their first threads.
-    waves: HashMap<u32, Wave>,
+    waves: HashMap<u32, WaveMarks>,
 }
 
 impl Tracker {
@@ -72,7 +72,7 @@ impl Tracker {
         self.steps += 1;
         let mut wave = self.waves.remove(&first_thread).unwrap_or_default();
         if value == function.blocks[Block(0)].insts[0] {
-            wave = Wave { number: self.steps, marks: vec![None; step.cells.len()], ..Wave::default() };
+            wave = WaveMarks { number: self.steps, marks: vec![None; step.cells.len()], ..WaveMarks::default() };
         }
         if let Some(from) = wave.block.filter(|_| value == function.blocks[block].insts[0]) {
             wave.take_edge(step, from, block);
@@ -97,7 +97,7 @@ impl Tracker {
     }
 
     /// Follows one lane's load, store or atomic, and gives its result's mark.
-    fn access(&mut self, step: &WatchedStep, wave: &Wave, lane: usize) -> Mark {
+    fn access(&mut self, step: &WatchedStep, wave: &WaveMarks, lane: usize) -> Mark {
         let WatchedStep { function, value, .. } = *step;
         let (op, args, access) = (function.op(value), function.args(value), Access::from_attr(function.attr(value)));
         let [mask, address] = [0, 1].map(|arg| wave.mark(step, args[arg], lane));
@@ -151,7 +151,7 @@ impl Tracker {
     }
 
     /// The same for an image. A texel stands for its bytes, and an open one marks the whole image.
-    fn image_access(&mut self, step: &WatchedStep, wave: &Wave, lane: usize) -> Mark {
+    fn image_access(&mut self, step: &WatchedStep, wave: &WaveMarks, lane: usize) -> Mark {
         let WatchedStep { function, value, .. } = *step;
         let (op, args, access) =
             (function.op(value), function.args(value), ImageAccess::from_attr(function.attr(value)));
@@ -195,7 +195,7 @@ impl Tracker {
     fn touch(
         &mut self,
         step: &WatchedStep,
-        wave: &Wave,
+        wave: &WaveMarks,
         lane: usize,
         place: MemoryByte,
         written: Option<(ByteChange, Mark)>,
@@ -214,7 +214,7 @@ impl Tracker {
     }
 }
 
-impl Wave {
+impl WaveMarks {
     fn mark(&self, step: &WatchedStep, value: Value, lane: usize) -> Mark {
         self.marks[step.layout.cell(value, 0, lane)]
     }

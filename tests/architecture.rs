@@ -112,7 +112,7 @@ fn a_pass_has_one_name_in_its_file_its_function_its_list_and_the_manual() {
         let module = if file.ends_with("mod.rs") { file.parent().unwrap() } else { &file };
         let name = module.file_stem().unwrap().to_str().unwrap();
         // `unknowns` is the last step of lifting: no function that it has not seen can run.
-        if text.contains(&format!("pub fn {name}(")) && name != "unknowns" {
+        if text.contains(&format!("\npub fn {name}(")) && name != "unknowns" {
             files.insert(name.to_owned());
         }
     }
@@ -136,7 +136,8 @@ fn a_stage_is_matched_and_never_compared() {
     files.retain(|(file, text)| {
         !file.starts_with("testing") && ["== Stage::", "!= Stage::"].iter().any(|it| text.contains(it))
     });
-    assert_eq!(files.iter().map(|(file, _)| file).collect::<Vec<_>>(), [&PathBuf::new(); 0]);
+    let names: Vec<_> = files.iter().map(|(file, _)| file).collect();
+    assert!(names.is_empty(), "{names:?}");
 }
 
 #[test]

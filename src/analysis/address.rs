@@ -52,6 +52,9 @@ impl Sum {
     }
 }
 
+/// An op with its type, attribute and operands.
+type Computation = (Op, Type, u32, SmallVec<[Value; 3]>);
+
 pub struct Addresses<'f> {
     function: &'f Function,
     uniformity: Rc<Uniformity>,
@@ -60,7 +63,7 @@ pub struct Addresses<'f> {
     constant_loads: Vec<Value>,
     terms: HashMap<Value, AddressTerm>,
     /// The first term that was computed in each way.
-    computations: HashMap<(Op, Type, u32, SmallVec<[Value; 3]>), AddressTerm>,
+    computations: HashMap<Computation, AddressTerm>,
     steps: u32,
     /// The sum at the top of an offset in a storage buffer.
     buffer_offset: Option<Value>,

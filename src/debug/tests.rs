@@ -184,7 +184,8 @@ fn a_wrong_pass_for_vulkan_is_named() {
     let drop_outputs: fn(&mut Function) =
         |function| function.retain(|function, value| function.op(value) != Op::Output);
     for (name, passes, damage) in [
-        ("order/barrier-sites", &["slots", "sink", "barriers", "branch_facts"][..], drop_stores),
+        ("order/barrier-sites", &["slots", "sink", "barriers"][..], drop_stores),
+        ("asm/walkthrough-w32", &["branch_facts"], drop_stores),
         ("aco/triangle-w32", &["live", "kills", "derivatives", "colors", "interpolation"], drop_outputs),
         ("aco/triangle-w32", &["helper_writes", "outputs", "branch_facts"], drop_outputs),
         ("aco/forward-lights-w32", &["partial_wave"], drop_outputs),

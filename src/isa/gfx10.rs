@@ -7,10 +7,14 @@ use crate::guest::target::Target;
 pub const MAX_DWORDS: usize = 5;
 
 // Whole instructions, by which a file's reader knows code and its padding before anything is decoded.
+#[cfg(any(test, feature = "files"))]
 pub const S_NOP: u32 = 0xbf80_0000;
+#[cfg(any(test, feature = "files"))]
 pub const S_ENDPGM: u32 = 0xbf81_0000;
+#[cfg(any(test, feature = "files"))]
 pub const S_CODE_END: u32 = 0xbf9f_0000;
 /// As an instruction, any smaller word is `v_illegal`.
+#[cfg(any(test, feature = "files"))]
 pub const LEAST_INSTRUCTION: u32 = 1 << 25;
 
 /// How GFX10 encodes one opcode.

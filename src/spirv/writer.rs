@@ -31,6 +31,9 @@ const SOURCE_FILE: Id = 3;
 /// Names a function of the module: what it is for, and which variant.
 pub type Routine = (&'static str, u64);
 
+/// Writes a routine from its parameters: a pointer, if it has one, and the values.
+type RoutineBody<'b, 'w> = &'b dyn Fn(Option<Id>, &[Val<'w>]) -> Option<Val<'w>>;
+
 #[derive(Clone)]
 struct Signature {
     function: Id,
@@ -339,7 +342,7 @@ impl ModuleWriter {
         routine: Routine,
         pointer: Option<[Id; 2]>,
         args: &[Val<'w>],
-        define: &dyn Fn(Option<Id>, &[Val<'w>]) -> Option<Val<'w>>,
+        define: RoutineBody<'_, 'w>,
     ) -> Option<Val<'w>> {
         let known = self.sections.borrow().routines.get(&routine).cloned();
         let Signature { function, parameters, result } = known.unwrap_or_else(|| {
@@ -373,7 +376,7 @@ impl ModuleWriter {
         &'w self,
         pointer_type: Option<Id>,
         kinds: SmallVec<[ValKind; 8]>,
-        define: &dyn Fn(Option<Id>, &[Val<'w>]) -> Option<Val<'w>>,
+        define: RoutineBody<'_, 'w>,
     ) -> Signature {
         let function = self.fresh();
         let entry = self.fresh();

@@ -28,6 +28,7 @@ pub struct InputShader<'i> {
     origin: ShaderOrigin<'i>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one for each shader")]
 enum ShaderOrigin<'i> {
     Job(&'i Job, Launch<'static>, Memory<'i>),
     File(&'i FileShader),

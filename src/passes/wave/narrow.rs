@@ -59,7 +59,8 @@ pub fn narrow(function: &mut Function, analyses: &Analyses) -> Option<NarrowingO
         quads[block] |= is_quad;
         together[block] |= !is_quad;
         let is_barrier = op == Op::Barrier || (op == Op::WaveSync && syncs_are_barriers);
-        if !is_barrier && !(is_quad && function.info.launching() == Launching::InQuads) {
+        let is_within_launched_quad = is_quad && function.info.launching() == Launching::InQuads;
+        if !is_barrier && !is_within_launched_quad {
             obstacle = obstacle.or(Some((value, reason)));
         }
     };

@@ -210,18 +210,18 @@ impl Recording {
 }
 
 /// `result` is the instruction's destination and its type.
-fn describe(changes: &[(WrittenPlace, u32)], result: Option<(Operand, isa::Type)>) -> Vec<Change> {
+fn describe(changes: &[(WrittenPlace, u32)], result: Option<(Operand, isa::OperandType)>) -> Vec<Change> {
     let vgpr = |number: u8| WrittenPlace::Register(Watched::Vgpr, number);
     let change = |&(place, bits): &(WrittenPlace, u32)| {
         let half = |shift: u32| f16::from_bits((bits >> shift) as u16).to_f32();
         let meaning = match result {
             Some((Operand::Vgpr(first), ty)) if place == vgpr(first) => match ty {
-                isa::Type::F32 => Some(format!("{:?}", f32::from_bits(bits))),
-                isa::Type::F16 | isa::Type::F16x2 => Some(format!("{:?}, {:?}", half(0), half(16))),
-                isa::Type::F64 => None,
+                isa::OperandType::F32 => Some(format!("{:?}", f32::from_bits(bits))),
+                isa::OperandType::F16 | isa::OperandType::F16x2 => Some(format!("{:?}, {:?}", half(0), half(16))),
+                isa::OperandType::F64 => None,
                 _ => guess(bits),
             },
-            Some((Operand::Vgpr(first), isa::Type::F64)) if place == vgpr(first.wrapping_add(1)) => {
+            Some((Operand::Vgpr(first), isa::OperandType::F64)) if place == vgpr(first.wrapping_add(1)) => {
                 // An unchanged low half is not at hand, and moves the value by less than a millionth.
                 let low = changes.iter().find(|(place, _)| *place == vgpr(first)).map_or(0, |&(_, low)| low);
                 Some(format!("{:?}", f64::from_bits(u64::from(bits) << 32 | u64::from(low))))

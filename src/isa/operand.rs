@@ -1,6 +1,6 @@
 //! Operands, and the types that opcodes give them.
 //!
-//! An operand names only its first register: its width comes from its [`Type`].
+//! An operand names only its first register: its width comes from its [`OperandType`].
 
 use crate::guest::target::WaveSize;
 
@@ -49,17 +49,17 @@ impl Operand {
 
     /// The bits of a constant (or `null`) that is read as `ty`: 64 for 64-bit types and masks, otherwise 32, from
     /// which a 16-bit operation selects a half as it does from a register.
-    pub fn constant(self, ty: Type) -> Option<u64> {
-        let wide = matches!(ty, Type::B64 | Type::I64 | Type::F64 | Type::Mask);
+    pub fn constant(self, ty: OperandType) -> Option<u64> {
+        let wide = matches!(ty, OperandType::B64 | OperandType::I64 | OperandType::F64 | OperandType::Mask);
         Some(match self {
             Self::NULL => 0,
             Self::Int(value) if wide => i64::from(value) as u64,
             Self::Int(value) => u64::from(i32::from(value) as u32),
             Self::Float(value) if wide => value.f64_bits(),
-            Self::Float(value) if matches!(ty, Type::F16 | Type::F16x2) => value.f16_bits().into(),
+            Self::Float(value) if matches!(ty, OperandType::F16 | OperandType::F16x2) => value.f16_bits().into(),
             Self::Float(value) => value.f32_bits().into(),
-            Self::Literal(value) if ty == Type::F64 => u64::from(value) << 32,
-            Self::Literal(value) if ty == Type::I64 => i64::from(value as i32) as u64,
+            Self::Literal(value) if ty == OperandType::F64 => u64::from(value) << 32,
+            Self::Literal(value) if ty == OperandType::I64 => i64::from(value as i32) as u64,
             Self::Literal(value) => value.into(),
             _ => return None,
         })
@@ -118,7 +118,7 @@ pub enum Special {
 
 /// How an opcode reads or writes an operand. `B` is plain bits or an unsigned integer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Type {
+pub enum OperandType {
     /// The opcode has no such operand.
     None,
     B16,
@@ -143,7 +143,7 @@ pub enum Type {
     Varies,
 }
 
-impl Type {
+impl OperandType {
     /// The number of registers; 0 for `None` and `Varies`.
     #[inline]
     pub const fn dwords(self, wave: WaveSize) -> u8 {

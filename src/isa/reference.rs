@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Control, Meaning, Opcode, OpcodeRow, Type};
+use super::{Control, Meaning, Opcode, OpcodeRow, OperandType};
 
 const INTRODUCTION: &str = "\
 # Instructions
@@ -39,11 +39,12 @@ fn kind(meaning: Meaning) -> &'static str {
 }
 
 fn operands(row: &OpcodeRow) -> String {
-    let list = |types: &[Type]| {
-        let names = types.iter().filter(|&&ty| ty != Type::None).map(|ty| format!("{ty:?}").to_lowercase());
+    let list = |types: &[OperandType]| {
+        let names = types.iter().filter(|&&ty| ty != OperandType::None).map(|ty| format!("{ty:?}").to_lowercase());
         names.collect::<Vec<_>>().join(", ")
     };
-    let (results, sources) = (list(&[row.dst, if row.writes_mask { Type::Mask } else { Type::None }]), list(&row.src));
+    let (results, sources) =
+        (list(&[row.dst, if row.writes_mask { OperandType::Mask } else { OperandType::None }]), list(&row.src));
     if results.is_empty() { sources } else { format!("{results} ← {sources}").trim_end().to_owned() }
 }
 

@@ -196,7 +196,7 @@ fn randomize(rng: &mut fastrand::Rng, example: &[u32], row: &OpcodeRow) -> [u32;
         bits = bits & !mask | value << first & mask;
     }
     // LLVM's disassembler crashes on scalar destinations past 127, and on SDWA's reserved select.
-    if family == Family::Vop3 && (row.dst == Type::None || row.form == Form::ScalarDst) {
+    if family == Family::Vop3 && (row.dst == OperandType::None || row.form == Form::ScalarDst) {
         bits &= !0x80;
     }
     if matches!(family, Family::Vop1 | Family::Vop2 | Family::Vopc) && bits & 0x1ff == 249 {

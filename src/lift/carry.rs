@@ -15,7 +15,7 @@ impl<'b> Lifter<'b> {
         if carry.op() == carry_op && carry.arg(0).ty() == Type::B32 {
             let (low_a, low_b) = (carry.arg(0), carry.arg(1));
             let low_dst = register_before(dst).filter(|&register| {
-                let held = self.read(register, isa::Type::B32).value;
+                let held = self.read(register, isa::OperandType::B32).value;
                 self.b.function().matches(held, op) == Some([low_a.value, low_b.value])
             });
             // A borrow alone may be any unsigned comparison, so a subtraction counts only if the register before `dst`

@@ -39,10 +39,10 @@ impl<'b> Lifter<'b> {
             Exit::Branch { condition: Condition::ExecNonZero, .. } => self.exec().any(),
             Exit::Branch { condition: Condition::SubvectorSkip, .. } => self.exec().any().not(),
             Exit::Branch { condition: Condition::SubvectorRepeat, .. } => {
-                self.sgpr(sgpr::EXEC_HI).eq(0).and(self.read(source, isa::Type::B32).ne(0))
+                self.sgpr(sgpr::EXEC_HI).eq(0).and(self.read(source, isa::OperandType::B32).ne(0))
             }
             Exit::Indirect { .. } => {
-                let offset = self.read(source, isa::Type::B64).sub(self.b.input(Input::CodeAddress, 0));
+                let offset = self.read(source, isa::OperandType::B64).sub(self.b.input(Input::CodeAddress, 0));
                 // No instruction starts at `u32::MAX`, so an address far from the code matches no case.
                 offset.hi().eq(0).select(offset.lo(), u32::MAX)
             }
@@ -61,7 +61,7 @@ impl<'b> Lifter<'b> {
             // high half waits in `dst`.
             Meaning::Control(Control::Branch { condition: Condition::SubvectorSkip, .. }) => {
                 let (low, high) = (self.sgpr(sgpr::EXEC_LO), self.sgpr(sgpr::EXEC_HI));
-                let old = self.read(instruction.dst, isa::Type::B32);
+                let old = self.read(instruction.dst, isa::OperandType::B32);
                 let two_passes = low.ne(0);
                 self.write(instruction.dst, two_passes.select(high, high.eq(0).select(old, 0)));
                 self.set_sgpr(sgpr::EXEC_HI, two_passes.select(self.b.b32(0), high));
@@ -70,7 +70,7 @@ impl<'b> Lifter<'b> {
             // whole again.
             Meaning::Control(Control::Branch { condition: Condition::SubvectorRepeat, .. }) => {
                 let (low, high) = (self.sgpr(sgpr::EXEC_LO), self.sgpr(sgpr::EXEC_HI));
-                let saved = self.read(instruction.dst, isa::Type::B32);
+                let saved = self.read(instruction.dst, isa::OperandType::B32);
                 let repeats = high.eq(0).and(saved.ne(0));
                 self.write(instruction.dst, repeats.select(low, saved));
                 self.set_sgpr(sgpr::EXEC_LO, repeats.select(self.b.b32(0), high.ne(0).select(saved, low)));

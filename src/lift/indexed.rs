@@ -133,7 +133,7 @@ impl<'b> Lifter<'b> {
     /// Replaces the dword `offset` registers after `base` with a function of itself. Out of range nothing happens.
     pub fn update_indexed(&mut self, base: Operand, offset: Sym<'b>, update: impl Fn(Sym<'b>) -> Sym<'b>) {
         for (register, chosen) in self.candidates(base, offset) {
-            let old = self.read(register, isa::Type::B32);
+            let old = self.read(register, isa::OperandType::B32);
             self.write(register, chosen.select(update(old), old));
         }
         if let Some((chosen, address)) = self.pick_resident(base, offset) {
@@ -145,7 +145,11 @@ impl<'b> Lifter<'b> {
 
     /// A dword operand, in all lanes.
     pub fn whole(&mut self, operand: Operand) -> Sym<'b> {
-        if let Operand::Vgpr(number) = operand { self.whole_vgpr(number) } else { self.read(operand, isa::Type::B32) }
+        if let Operand::Vgpr(number) = operand {
+            self.whole_vgpr(number)
+        } else {
+            self.read(operand, isa::OperandType::B32)
+        }
     }
 
     /// Each register that may be meant and that `pick_resident` leaves out, with the condition for it.

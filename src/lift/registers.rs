@@ -121,8 +121,8 @@ impl<'b> Lifter<'b> {
 
     /// An operand that is read as `ty`, with no modifiers: a b64 for the 64-bit types, and otherwise a b32.
     #[inline]
-    pub fn read(&mut self, operand: Operand, ty: isa::Type) -> Sym<'b> {
-        let wide = matches!(ty, isa::Type::B64 | isa::Type::I64 | isa::Type::F64);
+    pub fn read(&mut self, operand: Operand, ty: isa::OperandType) -> Sym<'b> {
+        let wide = matches!(ty, isa::OperandType::B64 | isa::OperandType::I64 | isa::OperandType::F64);
         let low = match operand {
             Operand::Vgpr(number) => self.vgpr(number),
             Operand::Sgpr(number) => self.sgpr(number),
@@ -135,7 +135,7 @@ impl<'b> Lifter<'b> {
                 return if wide { self.b.b64(bits) } else { self.b.b32(bits as u32) };
             }
         };
-        if wide { low.pack(self.read(operand.dword(1), isa::Type::B32)) } else { low }
+        if wide { low.pack(self.read(operand.dword(1), isa::OperandType::B32)) } else { low }
     }
 
     /// Writes a b32 or a b64 to SGPRs, or to VGPRs in the lanes of EXEC.
@@ -159,12 +159,12 @@ impl<'b> Lifter<'b> {
     pub fn mask(&mut self, operand: Operand) -> Sym<'b> {
         let (low, high) = match (operand, self.is_wave64()) {
             (Operand::EXEC, _) => return self.exec(),
-            (_, false) => (self.read(operand, isa::Type::B32), self.b.b32(0)),
+            (_, false) => (self.read(operand, isa::OperandType::B32), self.b.b32(0)),
             (Operand::Sgpr(_), true) => {
-                (self.read(operand, isa::Type::B32), self.read(operand.dword(1), isa::Type::B32))
+                (self.read(operand, isa::OperandType::B32), self.read(operand.dword(1), isa::OperandType::B32))
             }
             (_, true) => {
-                let bits = self.read(operand, isa::Type::B64);
+                let bits = self.read(operand, isa::OperandType::B64);
                 (bits.lo(), bits.hi())
             }
         };

@@ -84,10 +84,10 @@ impl<'b> Lifter<'b> {
         // One half keeps whatever it held.
         let half_became_nan = |shift| half_is_nan(shift).and(new.field(shift, 16).ne(old.field(shift, 16)));
         let is_nan = match instruction.row().dst {
-            isa::Type::F16 => half_became_nan(0).or(half_became_nan(16)),
-            isa::Type::F16x2 => half_is_nan(0).or(half_is_nan(16)),
-            isa::Type::F32 => b.b32(f32::INFINITY.to_bits()).ult(new.field(0, 31)),
-            isa::Type::F64 => {
+            isa::OperandType::F16 => half_became_nan(0).or(half_became_nan(16)),
+            isa::OperandType::F16x2 => half_is_nan(0).or(half_is_nan(16)),
+            isa::OperandType::F32 => b.b32(f32::INFINITY.to_bits()).ult(new.field(0, 31)),
+            isa::OperandType::F64 => {
                 let magnitude = new.pack(self.whole_vgpr(number.wrapping_add(1)).field(0, 31));
                 b.b64(f64::INFINITY.to_bits()).ult(magnitude)
             }

@@ -11,7 +11,7 @@ pub(super) use summary::Summary;
 
 use super::set::Interval;
 use super::values::{PossibleValues, ValueBase};
-use crate::isa::{Instruction, Operand, Type, sgpr};
+use crate::isa::{Instruction, Operand, OperandType, sgpr};
 
 /// The most numbers that are followed through the lanes of VGPRs.
 const MAX_LANES: usize = 128;
@@ -127,11 +127,11 @@ impl KnownValues {
     }
 
     pub fn read(&self, operand: Operand) -> PossibleValues {
-        self.read_dword(operand, Type::B32, 0)
+        self.read_dword(operand, OperandType::B32, 0)
     }
 
     /// One dword of an operand of type `ty`.
-    fn read_dword(&self, operand: Operand, ty: Type, dword: u8) -> PossibleValues {
+    fn read_dword(&self, operand: Operand, ty: OperandType, dword: u8) -> PossibleValues {
         match (operand.dword(dword), operand.constant(ty)) {
             (_, Some(constant)) => PossibleValues::of((constant >> (32 * dword.min(1))) as u32),
             (Operand::Sgpr(register), _) => self.get(Location::Sgpr(register)),

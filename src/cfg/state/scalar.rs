@@ -8,7 +8,7 @@ use super::{KnownValues, Location, Scc};
 use crate::cfg::set::{Interval, MAX_LISTED, NumberSet};
 use crate::cfg::values::{PossibleValues, ValueBase, evaluate, logic};
 use crate::isa::Opcode::*;
-use crate::isa::{Category, Fields, Instruction, Meaning, Operand, Smem, Test, Type, sgpr};
+use crate::isa::{Category, Fields, Instruction, Meaning, Operand, OperandType, Smem, Test, sgpr};
 
 /// The starts of the names of the scalar instructions that leave SCC alone, as far as they turn up near a jump.
 const KEEP_SCC: [&str; 8] = ["s_mov", "s_cmov", "s_cselect", "s_getpc", "s_mul", "s_bitset", "s_sext", "s_pack"];
@@ -46,7 +46,7 @@ impl KnownValues {
             _ => {}
         }
         if let Operand::Sgpr(first) = instruction.sdst {
-            for register in (first..).take(Type::Mask.dwords(instruction.wave).into()) {
+            for register in (first..).take(OperandType::Mask.dwords(instruction.wave).into()) {
                 self.write(register, PossibleValues::UNKNOWN);
             }
         }
@@ -62,7 +62,7 @@ impl KnownValues {
             s_mov_b32 | s_mov_b64 => instruction.dst == Operand::EXEC,
             _ => false,
         };
-        let covers_wave = instruction.dst_dwords >= Type::Mask.dwords(instruction.wave);
+        let covers_wave = instruction.dst_dwords >= OperandType::Mask.dwords(instruction.wave);
         self.has_all_lanes |= fills_exec && covers_wave && instruction.src[0] == Operand::Int(-1);
     }
 
@@ -92,8 +92,8 @@ impl KnownValues {
     fn test(&self, instruction: &Instruction) -> Option<Scc> {
         let Meaning::Compare { test, .. } = instruction.meaning() else { return None };
         let (least, most) = match instruction.row().src[0] {
-            Type::B32 => (0, u32::MAX),
-            Type::I32 => (i32::MIN as u32, i32::MAX as u32),
+            OperandType::B32 => (0, u32::MAX),
+            OperandType::I32 => (i32::MIN as u32, i32::MAX as u32),
             _ => return None,
         };
         let [a, b, _] = instruction.src;
@@ -254,7 +254,7 @@ impl KnownValues {
 
     /// The second dword of `s_lshl_b64`, whose operand has the second dword `high`.
     fn shifted_high_half(&self, instruction: &Instruction, high: &PossibleValues) -> Option<PossibleValues> {
-        let low = self.read_dword(instruction.src[0], Type::B64, 0);
+        let low = self.read_dword(instruction.src[0], OperandType::B64, 0);
         let count = self.read(instruction.src[1]).constant()? % 64;
         let shift = |low, high| (((u64::from(high) << 32 | u64::from(low)) << count) >> 32) as u32;
         low.numbers()?.combine(high.numbers()?, shift).map(PossibleValues::number)

@@ -5,7 +5,7 @@
 
 use crate::cfg::Flow;
 use crate::isa::Opcode::*;
-use crate::isa::{Category, Fields, HardwareRegister, Instruction, Meaning, Operand, Special, Type, sgpr};
+use crate::isa::{Category, Fields, HardwareRegister, Instruction, Meaning, Operand, OperandType, Special, sgpr};
 
 /// Entry values are read early, so a long shader is not followed to its end.
 const MAX_NODES: usize = 4096;
@@ -162,7 +162,7 @@ impl Survey {
     }
 
     fn step(&mut self, state: &mut Provenances, instruction: &Instruction) {
-        let origin = |operand: Operand| match (index(operand), operand.constant(Type::B32)) {
+        let origin = |operand: Operand| match (index(operand), operand.constant(OperandType::B32)) {
             (_, Some(bits)) => Provenance::Constant(bits as u32),
             (Some(register), _) => state[register],
             _ => Provenance::Unknown,
@@ -183,7 +183,7 @@ impl Survey {
         if is_copy && instruction.dst == Operand::Sgpr(sgpr::M0) {
             self.mark(state, instruction.src[0], 1, usage::M0);
         }
-        let mask_dwords = Type::Mask.dwords(instruction.wave);
+        let mask_dwords = OperandType::Mask.dwords(instruction.wave);
         for (first, dwords) in [(instruction.dst, instruction.dst_dwords), (instruction.sdst, mask_dwords)] {
             let written = index(first).map_or(&mut [][..], |first| &mut state[first..]);
             let values =

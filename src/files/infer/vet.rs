@@ -6,7 +6,7 @@
 use crate::cfg::{Exit, Flow};
 use crate::error::Result;
 use crate::files::found::{refused, word_at};
-use crate::isa::{Control, Instruction, Meaning, Opcode, Operand, Type, sgpr};
+use crate::isa::{Control, Instruction, Meaning, Opcode, Operand, OperandType, sgpr};
 
 const NOT_CODE: &str = "this is not a shader, or its code is cut short or does not start at the first byte (--entry)";
 /// No stage starts with a value in these registers or in later ones.
@@ -60,7 +60,7 @@ fn reads_unset_register(instructions: &[Instruction]) -> Option<&Instruction> {
         // Compilers do copy and select undefined values, and leave half of a wide operand undefined.
         let only_moves = ["mov", "cndmask", "cselect", "lane", "swap"].iter().any(|part| row.name.contains(part));
         let computes = matches!(row.meaning, Meaning::Alu | Meaning::Compare { .. }) && !only_moves;
-        let is_unset = |(operand, ty): (&Operand, Type)| {
+        let is_unset = |(operand, ty): (&Operand, OperandType)| {
             let is_high =
                 matches!(operand, Operand::Vgpr(FIRST_UNSET_VGPR..) | Operand::Sgpr(FIRST_UNSET_SGPR..sgpr::VCC_LO));
             is_high && ty.dwords(instruction.wave) == 1 && !written.contains(operand)
@@ -69,7 +69,7 @@ fn reads_unset_register(instructions: &[Instruction]) -> Option<&Instruction> {
             return Some(instruction);
         }
         written.extend((0..instruction.dst_dwords).map(|dword| instruction.dst.dword(dword)));
-        written.extend((0..Type::Mask.dwords(instruction.wave)).map(|dword| instruction.sdst.dword(dword)));
+        written.extend((0..OperandType::Mask.dwords(instruction.wave)).map(|dword| instruction.sdst.dword(dword)));
     }
     None
 }

@@ -1,7 +1,7 @@
 //! Tells the wave size from the width that the code gives its lane masks.
 
 use crate::guest::target::WaveSize::{self, Wave32, Wave64};
-use crate::isa::{Category, Fields, Instruction, Opcode, Operand, Type, sgpr};
+use crate::isa::{Category, Fields, Instruction, Opcode, Operand, OperandType, sgpr};
 
 /// What the code shows, from the weakest sign to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
         } else if row.name.ends_with("exec_b32") {
             sign(Sign::NarrowExec);
         }
-        let results = [(instruction.dst, row.dst), (instruction.sdst, Type::Mask)];
+        let results = [(instruction.dst, row.dst), (instruction.sdst, OperandType::Mask)];
         for (index, (operand, ty)) in instruction.src.into_iter().zip(row.src).chain(results).enumerate() {
             let Operand::Sgpr(number) = operand else { continue };
             let is_source = index < instruction.src.len();
@@ -44,8 +44,8 @@ pub fn infer(instructions: &[Instruction]) -> (WaveSize, &'static str) {
             let holds_mask = is_source && masks >> number & 1 != 0;
             sign(match number {
                 sgpr::NULL => Sign::Nothing,
-                _ if ty == Type::Mask && number % 2 == 1 => Sign::OddMask,
-                _ if ty == Type::Mask => Sign::Nothing,
+                _ if ty == OperandType::Mask && number % 2 == 1 => Sign::OddMask,
+                _ if ty == OperandType::Mask => Sign::Nothing,
                 sgpr::EXEC_HI => Sign::WideExec,
                 sgpr::EXEC_LO if is_wide => Sign::WideExec,
                 sgpr::EXEC_LO => Sign::NarrowExec,

@@ -4,7 +4,7 @@ use super::{Decoder, bit, bits};
 use crate::isa::gfx10::Family;
 use crate::isa::{
     AtomicOp, BufferFields, CachePolicy, Dim, Ds, Export, ExportTarget, Fields, Flat, ImageFields, ImageOp,
-    ImageOpKind, Meaning, Opcode, Operand, Smem, Type, sgpr,
+    ImageOpKind, Meaning, Opcode, Operand, OperandType, Smem, sgpr,
 };
 
 impl Decoder<'_> {
@@ -48,7 +48,7 @@ impl Decoder<'_> {
         let load = matches!(row.meaning, Meaning::Load(_));
         let buffer = BufferFields {
             resource: self.descriptor(bits(second, 16, 5), 4),
-            soffset: self.scalar_source(second >> 24, Type::B32),
+            soffset: self.scalar_source(second >> 24, OperandType::B32),
             offset: bits(word, 0, 12) as u16,
             format: typed.then_some(bits(word, 19, 7) as u8),
             offen: bit(word, 12),
@@ -90,7 +90,7 @@ impl Decoder<'_> {
         };
         let flat = Flat {
             saddr,
-            address_dwords: if row.src[0] == Type::None { 0 } else { address_dwords },
+            address_dwords: if row.src[0] == OperandType::None { 0 } else { address_dwords },
             offset: if row.gfx10.family == Family::Flat { bits(word, 0, 11) as i16 } else { (word << 4) as i16 >> 4 },
             lds: bit(word, 13) && matches!(row.meaning, Meaning::Load(_)),
             cache: CachePolicy { glc: bit(word, 16), slc: bit(word, 17), dlc: bit(word, 12) },
@@ -165,7 +165,7 @@ impl Decoder<'_> {
             _ => image.data_dwords + u8::from(image.tfe || image.lwe),
         };
         self.vector_dst(first, results);
-        if self.row.src[1] != Type::None {
+        if self.row.src[1] != OperandType::None {
             self.instruction.src[1] = self.vgprs(first, image.data_dwords);
         }
     }

@@ -8,7 +8,7 @@ mod vector;
 
 use super::gfx10::{Family, MAX_DWORDS};
 use super::instruction::{Fields, Instruction, Modifiers};
-use super::operand::{InlineFloat, Operand, Special, Type, sgpr};
+use super::operand::{InlineFloat, Operand, OperandType, Special, sgpr};
 use super::table::{Form, Opcode, OpcodeRow};
 use crate::error::{Error, Result};
 use crate::guest::target::{Target, WaveSize};
@@ -227,14 +227,14 @@ impl Decoder<'_> {
     }
 
     #[inline]
-    fn dwords(&self, ty: Type) -> u8 {
+    fn dwords(&self, ty: OperandType) -> u8 {
         ty.dwords(self.instruction.wave)
     }
 
     /// The source with this 9-bit code, or `None` if the opcode has no such source.
     #[inline(always)]
-    fn source(&mut self, code: u32, ty: Type) -> Operand {
-        if ty == Type::None {
+    fn source(&mut self, code: u32, ty: OperandType) -> Operand {
+        if ty == OperandType::None {
             return Operand::None;
         }
         let operand = SOURCES[code as usize % SOURCES.len()];
@@ -250,7 +250,7 @@ impl Decoder<'_> {
 
     /// A source that must be the same for all lanes.
     #[inline(always)]
-    fn scalar_source(&mut self, code: u32, ty: Type) -> Operand {
+    fn scalar_source(&mut self, code: u32, ty: OperandType) -> Operand {
         let operand = self.source(code, ty);
         if matches!(operand, Operand::Vgpr(_) | Operand::Special(Special::LdsDirect)) {
             self.reject("a scalar source names vector data");

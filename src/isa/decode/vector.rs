@@ -3,8 +3,8 @@
 use super::{Decoder, bit, bits};
 use crate::isa::gfx10::Family;
 use crate::isa::{
-    Dpp, Dpp8, DppControl, Fields, Form, InterpolationFields, Meaning, Modifiers, Opcode, Operand, OutputScale, Sdwa,
-    Select, Type, Unused,
+    Dpp, Dpp8, DppControl, Fields, Form, InterpolationFields, Meaning, Modifiers, Opcode, Operand, OperandType,
+    OutputScale, Sdwa, Select, Unused,
 };
 
 // Codes of the first source that announce a second dword.
@@ -35,7 +35,7 @@ impl Decoder<'_> {
             _ => self.instruction.src[0] = self.source(src0, row.src[0]),
         }
         match row.form {
-            Form::Plain if row.src[2] == Type::Mask => self.instruction.src[2] = Operand::VCC,
+            Form::Plain if row.src[2] == OperandType::Mask => self.instruction.src[2] = Operand::VCC,
             Form::Accumulate => {
                 self.instruction.src[2] = self.instruction.dst;
                 if self.instruction.opcode == Opcode::v_pk_fmac_f16 {
@@ -67,7 +67,7 @@ impl Decoder<'_> {
 
     /// One bit for each source that the opcode has, not counting a lane mask.
     fn modifiable_sources(&self) -> u8 {
-        let [a, b, c] = self.row.src.map(|ty| u8::from(!matches!(ty, Type::None | Type::Mask)));
+        let [a, b, c] = self.row.src.map(|ty| u8::from(!matches!(ty, OperandType::None | OperandType::Mask)));
         a | b << 1 | c << 2
     }
 
@@ -98,7 +98,7 @@ impl Decoder<'_> {
         for (index, register) in [bits(word, 0, 8), src1].into_iter().enumerate() {
             let controls = word >> (16 + 8 * index);
             let ty = self.row.src[index];
-            if ty == Type::None {
+            if ty == OperandType::None {
                 continue;
             }
             sdwa.src[index] = self.select(controls);
@@ -114,9 +114,9 @@ impl Decoder<'_> {
         }
         if self.row.gfx10.family == Family::Vopc {
             if bit(word, 15) && !self.writes_exec() {
-                self.instruction.sdst = self.sgprs(bits(word, 8, 7), self.dwords(Type::Mask));
+                self.instruction.sdst = self.sgprs(bits(word, 8, 7), self.dwords(OperandType::Mask));
             }
-        } else if self.row.dst != Type::None {
+        } else if self.row.dst != OperandType::None {
             sdwa.dst = self.select(word >> 8);
             match [Unused::Pad, Unused::SignExtend, Unused::Preserve].get(bits(word, 11, 2) as usize) {
                 Some(&unused) => sdwa.unused = unused,
@@ -178,13 +178,13 @@ impl Decoder<'_> {
         if row.writes_mask {
             self.instruction.sdst = if self.writes_exec() {
                 Operand::EXEC
-            } else if row.dst == Type::None {
-                self.sgprs(bits(word, 0, 7), self.dwords(Type::Mask))
+            } else if row.dst == OperandType::None {
+                self.sgprs(bits(word, 0, 7), self.dwords(OperandType::Mask))
             } else {
                 // VOP3B has the mask's register where others have abs and op_sel.
                 modifiers.abs = 0;
                 modifiers.op_sel = 0;
-                self.sgprs(bits(word, 8, 7), self.dwords(Type::Mask))
+                self.sgprs(bits(word, 8, 7), self.dwords(OperandType::Mask))
             };
         }
         if let Meaning::Interpolate = row.meaning {
@@ -231,7 +231,7 @@ impl Decoder<'_> {
         let scalar = match self.instruction.opcode {
             Opcode::v_writelane_b32 => 0,
             Opcode::v_readlane_b32 | Opcode::v_permlane16_b32 | Opcode::v_permlanex16_b32 => 1,
-            _ if self.row.src[2] == Type::Mask => 2,
+            _ if self.row.src[2] == OperandType::Mask => 2,
             _ => return,
         };
         if self.instruction.src[scalar..].iter().any(|source| matches!(source, Operand::Vgpr(_))) {

@@ -6,7 +6,7 @@ use super::Printer;
 use crate::isa::gfx10::Family;
 use crate::isa::{
     AddressForm, Atomic, BufferFields, CachePolicy, Ds, Export, ExportTarget, Fields, Flat, ImageFields, Meaning,
-    MemoryAccess, Opcode, Operand, Smem, Type,
+    MemoryAccess, Opcode, Operand, OperandType, Smem,
 };
 
 impl Printer<'_, '_> {
@@ -51,7 +51,7 @@ impl Printer<'_, '_> {
         if smem.soffset == Operand::NULL && smem.offset != 0 {
             self.item(format_args!("{sign}{magnitude:#x}"))?;
         } else {
-            self.operand(smem.soffset, Type::B32)?;
+            self.operand(smem.soffset, OperandType::B32)?;
             self.flag(smem.offset != 0, format_args!("offset:{sign}{magnitude:#x}"))?;
         }
         if self.instruction.meaning() == Meaning::Hint { Ok(()) } else { self.cache(smem.cache) }
@@ -105,7 +105,7 @@ impl Printer<'_, '_> {
         self.data()?;
         self.registers(self.instruction.src[0], u8::from(buffer.offen) + u8::from(buffer.idxen))?;
         self.registers(Operand::Sgpr(buffer.resource), 4)?;
-        self.operand(buffer.soffset, Type::B32)?;
+        self.operand(buffer.soffset, OperandType::B32)?;
         match buffer.format {
             None | Some(1) => {}
             Some(0) => self.f.write_str(" format:[BUF_FMT_INVALID]")?,
@@ -125,7 +125,7 @@ impl Printer<'_, '_> {
     fn flat(&mut self, flat: Flat) -> Result {
         let row = self.instruction.row();
         self.dst()?;
-        if row.src[0] != Type::None {
+        if row.src[0] != OperandType::None {
             self.registers(self.instruction.src[0], flat.address_dwords)?;
         }
         self.source(1)?;

@@ -9,7 +9,7 @@ mod vector;
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{InlineFloat, Instruction, Operand, Special, Type, sgpr};
+use super::{InlineFloat, Instruction, Operand, OperandType, Special, sgpr};
 use crate::isa::gfx10::Family;
 
 impl Display for Instruction {
@@ -47,18 +47,18 @@ impl Printer<'_, '_> {
         if present { write!(self.f, " {text}") } else { Ok(()) }
     }
 
-    fn typed(&self, operand: Operand, ty: Type) -> Typed {
+    fn typed(&self, operand: Operand, ty: OperandType) -> Typed {
         Typed { operand, ty, dwords: ty.dwords(self.instruction.wave) }
     }
 
     /// Adds an operand, unless the opcode has none there.
-    fn operand(&mut self, operand: Operand, ty: Type) -> fmt::Result {
+    fn operand(&mut self, operand: Operand, ty: OperandType) -> fmt::Result {
         if operand == Operand::None { Ok(()) } else { self.item(self.typed(operand, ty)) }
     }
 
     /// Adds a range of registers, or `off` for `None`.
     fn registers(&mut self, operand: Operand, dwords: u8) -> fmt::Result {
-        self.item(Typed { operand, ty: Type::B32, dwords })
+        self.item(Typed { operand, ty: OperandType::B32, dwords })
     }
 
     fn dst(&mut self) -> fmt::Result {
@@ -74,7 +74,7 @@ impl Printer<'_, '_> {
 /// An operand with what its text depends on.
 struct Typed {
     operand: Operand,
-    ty: Type,
+    ty: OperandType,
     dwords: u8,
 }
 
@@ -100,7 +100,9 @@ impl Display for Typed {
                 _ => "exec_hi",
             }),
             Operand::Int(value) => write!(f, "{value}"),
-            Operand::Float(value) if matches!(self.ty, Type::B16 | Type::I16) => write!(f, "{:#x}", value.f16_bits()),
+            Operand::Float(value) if matches!(self.ty, OperandType::B16 | OperandType::I16) => {
+                write!(f, "{:#x}", value.f16_bits())
+            }
             Operand::Float(value) => f.write_str(float_text(value, self.dwords == 2)),
             Operand::Literal(value) if self.is_needless_literal() => write!(f, "lit({value:#x})"),
             Operand::Literal(value) if self.ty.is_16_bit() => write!(f, "{:#x}", value as u16),
@@ -128,8 +130,8 @@ fn float_text(value: InlineFloat, wide: bool) -> &'static str {
 impl Typed {
     /// Whether this is a literal that an inline constant could stand for. It is marked, to assemble to the same size.
     fn is_needless_literal(&self) -> bool {
-        let ty = if self.ty == Type::I64 { Type::B64 } else { self.ty };
-        let kept = if ty == Type::F16 { 0xffff } else { u64::MAX };
+        let ty = if self.ty == OperandType::I64 { OperandType::B64 } else { self.ty };
+        let kept = if ty == OperandType::F16 { 0xffff } else { u64::MAX };
         let bits = |operand: Operand| operand.constant(ty).map(|bits| bits & kept);
         let mut inline = (-16..=64).map(Operand::Int).chain(InlineFloat::ALL.map(Operand::Float));
         matches!(self.operand, Operand::Literal(_)) && inline.any(|constant| bits(constant) == bits(self.operand))
@@ -156,5 +158,5 @@ fn bit_fields(value: u32, width: usize, count: usize) -> impl Display {
 /// The name of one scalar register, by its hardware number.
 #[cfg(feature = "job")]
 pub fn sgpr_name(number: u8) -> String {
-    Typed { operand: Operand::Sgpr(number), ty: Type::B32, dwords: 1 }.to_string()
+    Typed { operand: Operand::Sgpr(number), ty: OperandType::B32, dwords: 1 }.to_string()
 }

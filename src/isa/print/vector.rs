@@ -4,7 +4,7 @@ use std::fmt::Result;
 
 use super::{Printer, bit_fields};
 use crate::isa::gfx10::Family;
-use crate::isa::{Dpp, DppControl, Fields, Form, Meaning, Opcode, Operand, Sdwa, Type};
+use crate::isa::{Dpp, DppControl, Fields, Form, Meaning, Opcode, Operand, OperandType, Sdwa};
 
 impl Printer<'_, '_> {
     pub(super) fn vector_alu(&mut self) -> Result {
@@ -13,7 +13,7 @@ impl Printer<'_, '_> {
         self.f.write_str(self.encoding_suffix())?;
         self.dst()?;
         if !matches!(row.meaning, Meaning::Compare { writes_exec: true, .. }) {
-            self.operand(instruction.sdst, Type::Mask)?;
+            self.operand(instruction.sdst, OperandType::Mask)?;
         }
         let sources = row.sources() - usize::from(row.form == Form::Accumulate);
         for index in 0..sources {
@@ -74,8 +74,8 @@ impl Printer<'_, '_> {
         let row = instruction.row();
         let operand = instruction.src[index];
         let ty = match (row.form, operand) {
-            (Form::Mixed, Operand::Literal(..=0xffff)) => Type::F16,
-            _ if instruction.opcode == Opcode::v_ldexp_f16 && index == 1 => Type::I32,
+            (Form::Mixed, Operand::Literal(..=0xffff)) => OperandType::F16,
+            _ if instruction.opcode == Opcode::v_ldexp_f16 && index == 1 => OperandType::I32,
             _ => row.src[index],
         };
         let text = self.typed(operand, ty);
@@ -121,7 +121,7 @@ impl Printer<'_, '_> {
     fn sdwa(&mut self, sdwa: Sdwa) -> Result {
         const SELECTS: [&str; 7] = ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"];
         let row = self.instruction.row();
-        if row.dst != Type::None {
+        if row.dst != OperandType::None {
             let unused = ["PAD", "SEXT", "PRESERVE"][sdwa.unused as usize];
             write!(self.f, " dst_sel:{} dst_unused:UNUSED_{unused}", SELECTS[sdwa.dst as usize])?;
         }

@@ -16,7 +16,7 @@ use super::gfx10::{Encoding, Family};
 use super::meaning::{
     AddressForm, Atomic, AtomicOp, Category, Condition, Control, D16, Data, ImageOp, Meaning, MemoryAccess, Test,
 };
-use super::operand::Type;
+use super::operand::OperandType;
 use crate::guest::target::Target;
 use {
     compare::compare_rows, data_share::data_share_rows, image::image_rows, memory::memory_rows, scalar::scalar_rows,
@@ -28,10 +28,10 @@ use {
 pub struct OpcodeRow {
     pub name: &'static str,
     pub category: Category,
-    pub dst: Type,
+    pub dst: OperandType,
     /// Whether it writes a lane mask (a compare's result, or a carry) to the instruction's `sdst`.
     pub writes_mask: bool,
-    pub src: [Type; 3],
+    pub src: [OperandType; 3],
     pub form: Form,
     pub meaning: Meaning,
     /// Only the decoder and the printer read this.
@@ -85,7 +85,7 @@ impl OpcodeRow {
 
     /// The number of sources.
     pub fn sources(&self) -> usize {
-        self.src.iter().rposition(|&ty| ty != Type::None).map_or(0, |last| last + 1)
+        self.src.iter().rposition(|&ty| ty != OperandType::None).map_or(0, |last| last + 1)
     }
 }
 
@@ -143,12 +143,12 @@ const fn nth<T: Copy>(items: &[T], index: usize, default: T) -> T {
 }
 
 /// Splits a row's results into its `dst` and its `writes_mask`.
-const fn results(types: &[Type]) -> (Type, bool) {
+const fn results(types: &[OperandType]) -> (OperandType, bool) {
     match *types {
-        [] => (Type::None, false),
-        [Type::Mask] => (Type::None, true),
+        [] => (OperandType::None, false),
+        [OperandType::Mask] => (OperandType::None, true),
         [dst] => (dst, false),
-        [dst, Type::Mask] => (dst, true),
+        [dst, OperandType::Mask] => (dst, true),
         _ => panic!("an opcode has at most one value and one mask as results"),
     }
 }
@@ -174,9 +174,9 @@ macro_rules! define_opcodes {
             [$($(OpcodeRow {
                 name: stringify!($name),
                 category: Category::$category,
-                dst: results(&[$(Type::$dst),*]).0,
-                writes_mask: results(&[$(Type::$dst),*]).1,
-                src: sources(&[$(Type::$src),*]),
+                dst: results(&[$(OperandType::$dst),*]).0,
+                writes_mask: results(&[$(OperandType::$dst),*]).1,
+                src: sources(&[$(OperandType::$src),*]),
                 form: nth(&[$(Form::$form)?], 0, Form::Plain),
                 meaning: $meaning $(!$flags)? $(($($argument),*))?,
                 gfx10: Encoding {
@@ -189,8 +189,8 @@ macro_rules! define_opcodes {
     };
 }
 
-const fn sources(types: &[Type]) -> [Type; 3] {
-    [nth(types, 0, Type::None), nth(types, 1, Type::None), nth(types, 2, Type::None)]
+const fn sources(types: &[OperandType]) -> [OperandType; 3] {
+    [nth(types, 0, OperandType::None), nth(types, 1, OperandType::None), nth(types, 2, OperandType::None)]
 }
 
 // Each macro appends its rows and calls the next.

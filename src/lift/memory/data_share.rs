@@ -110,7 +110,7 @@ fn update<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Ds, wi
     let dst = instruction.dst;
     let [address, first, second] = instruction.src;
     let op = atomic_op(atomic.op);
-    let (ty, bytes) = if atomic.wide { (isa::Type::B64, 8) } else { (isa::Type::B32, 4) };
+    let (ty, bytes) = if atomic.wide { (isa::OperandType::B64, 8) } else { (isa::OperandType::B32, 4) };
     let addresses = addresses(lifter, address, fields, atomic.addressing, bytes);
     let (mut data, second) = (lifter.read(first, ty), lifter.read(second, ty));
     if atomic.addressing == AddressForm::Src2 {

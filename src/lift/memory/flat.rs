@@ -59,16 +59,16 @@ fn places<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Flat) 
             smallvec![place(Space::Scratch, exec, displace(address, offset))]
         }
         (Category::Global, 2) => {
-            smallvec![place(Space::Global, exec, displace(lifter.read(vaddr, isa::Type::B64), offset))]
+            smallvec![place(Space::Global, exec, displace(lifter.read(vaddr, isa::OperandType::B64), offset))]
         }
         (Category::Global, dwords) => {
-            let base = displace(lifter.read(fields.saddr, isa::Type::B64), offset);
+            let base = displace(lifter.read(fields.saddr, isa::OperandType::B64), offset);
             let lane_offset = if dwords == 0 { lifter.lane_id().shl(2) } else { lifter.dword(vaddr) };
             smallvec![place(Space::Global, exec, base.add(lane_offset.pack(0)))]
         }
         _ => {
             // The aperture is chosen before the offset is added.
-            let address = lifter.read(vaddr, isa::Type::B64);
+            let address = lifter.read(vaddr, isa::OperandType::B64);
             let info = lifter.b.function().info;
             let [shared, private] = [SHARED_APERTURE, PRIVATE_APERTURE].map(|aperture| address.hi().eq(aperture));
             let mut places =

@@ -134,7 +134,7 @@ pub(super) fn atomic_op(op: isa::AtomicOp) -> AtomicOp {
 
 impl<'b> Lifter<'b> {
     fn dword(&mut self, operand: Operand) -> Sym<'b> {
-        self.read(operand, isa::Type::B32)
+        self.read(operand, isa::OperandType::B32)
     }
 
     fn dwords(&mut self, first: Operand, count: u32) -> AccessDwords<'b> {
@@ -209,7 +209,7 @@ impl<'b> Lifter<'b> {
     /// The operands of an atomic outside LDS and GDS, where a comparand follows the data.
     fn update(&mut self, source: Operand, atomic: isa::Atomic) -> Update<'b> {
         let op = atomic_op(atomic.op);
-        let ty = if atomic.wide { isa::Type::B64 } else { isa::Type::B32 };
+        let ty = if atomic.wide { isa::OperandType::B64 } else { isa::OperandType::B32 };
         let data = self.read(source, ty);
         let compares = matches!(op, AtomicOp::CompareSwap | AtomicOp::FCompareSwap);
         let second = if compares { source.dword(1 + u8::from(atomic.wide)) } else { Operand::NULL };

@@ -69,7 +69,7 @@ fn start<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, fields: Smem, m
         register if instruction.row().form == Form::Scratch => lifter.dword(register).shl(6),
         register => lifter.dword(register).and(!3),
     };
-    if instruction.row().src[0] == isa::Type::B128 {
+    if instruction.row().src[0] == isa::OperandType::B128 {
         let (offset, soffset) = if offset < 0 { (0, displace(soffset, offset)) } else { (offset as u32, soffset) };
         let kind = BufferKind::Scalar;
         let access = BufferAccess { kind, bytes: 0, atomic: AtomicOp::None, coherent, d16: false, format: 0 };

@@ -2,7 +2,7 @@
 
 use crate::guest::target::Target;
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, Special, Type, mode, status};
+use crate::isa::{HardwareRegister, Instruction, Opcode, Operand, OperandType, Special, mode, status};
 use crate::lift::Lifter;
 use crate::lift::registers::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::lift::ssa::RegisterSlot;
@@ -45,7 +45,7 @@ fn status<'b>(lifter: &mut Lifter<'b>, wanted: u32) -> Sym<'b> {
     let mut status = lifter.b.b32(lifter.status | if has_company { VALID | IN_WORKGROUP } else { VALID });
     for (bit, flag) in [(status::SCC, Special::Scc), (status::EXECZ, Special::Execz), (status::VCCZ, Special::Vccz)] {
         if wanted >> bit & 1 != 0 {
-            status = status.or(lifter.read(Operand::Special(flag), Type::B32).shl(bit));
+            status = status.or(lifter.read(Operand::Special(flag), OperandType::B32).shl(bit));
         }
     }
     status
@@ -57,7 +57,7 @@ pub fn set(lifter: &mut Lifter, instruction: &Instruction) {
     let (field, value) = match instruction.opcode {
         Opcode::s_round_mode => (mode::ROUND, immediate),
         Opcode::s_denorm_mode => (mode::DENORM, immediate),
-        _ => (instruction.hardware_register(), lifter.read(instruction.src[0], Type::B32)),
+        _ => (instruction.hardware_register(), lifter.read(instruction.src[0], OperandType::B32)),
     };
     if let Some(slot) = slot(field.id) {
         let kept = lifter.get(slot).and(!field.mask());

@@ -4,7 +4,7 @@
 
 use super::is_wave_wide;
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{Instruction, Opcode, Operand, Type};
+use crate::isa::{Instruction, Opcode, Operand, OperandType};
 use crate::lift::Lifter;
 
 #[derive(Clone, Copy)]
@@ -92,8 +92,11 @@ impl Logic {
         let b = if second == Operand::None { a } else { read(second) };
         let scc = (self.function == BitFunction::Select).then(|| lifter.scc());
         let apply = |a, b| scc.map_or_else(|| self.function.apply(a, b), |scc| scc.select(a, b));
-        let result =
-            if ty == Type::B64 && !on_masks { apply(a.lo(), b.lo()).pack(apply(a.hi(), b.hi())) } else { apply(a, b) };
+        let result = if ty == OperandType::B64 && !on_masks {
+            apply(a.lo(), b.lo()).pack(apply(a.hi(), b.hi()))
+        } else {
+            apply(a, b)
+        };
 
         let mut write =
             |operand, value| if on_masks { lifter.set_mask(operand, value) } else { lifter.write(operand, value) };

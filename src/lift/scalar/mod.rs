@@ -7,7 +7,7 @@ mod logic;
 use super::{Lifter, bits, unsupported};
 use crate::error::Result;
 use crate::ir::{Sym, Word};
-use crate::isa::{Instruction, Meaning, Opcode, Operand, Test, Type};
+use crate::isa::{Instruction, Meaning, Opcode, Operand, OperandType, Test};
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
     use Opcode::*;
@@ -38,8 +38,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
 }
 
 /// Whether an operand of this type has one bit for each lane.
-fn is_wave_wide(lifter: &Lifter, ty: Type) -> bool {
-    (ty == Type::B64) == lifter.is_wave64()
+fn is_wave_wide(lifter: &Lifter, ty: OperandType) -> bool {
+    (ty == OperandType::B64) == lifter.is_wave64()
 }
 
 fn compare<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, test: Test) -> Sym<'b> {
@@ -64,13 +64,13 @@ fn move_indexed(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
         (None, _) => lifter.read(source, ty),
         (Some(offset), Operand::Sgpr(_)) => {
             let low = lifter.read_indexed(source, offset);
-            if ty == Type::B64 { low.pack(lifter.read_indexed(source.dword(1), offset)) } else { low }
+            if ty == OperandType::B64 { low.pack(lifter.read_indexed(source.dword(1), offset)) } else { low }
         }
         _ => return Err(unsupported(instruction, "only a register can be indexed")),
     };
     match to {
         None => lifter.write(instruction.dst, value),
-        Some(offset) if ty == Type::B64 => {
+        Some(offset) if ty == OperandType::B64 => {
             lifter.update_indexed(instruction.dst, offset, |_| value.lo());
             lifter.update_indexed(instruction.dst.dword(1), offset, |_| value.hi());
         }

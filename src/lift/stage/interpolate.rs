@@ -196,8 +196,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
     let fixed = channel.fixed();
     let half = |vertex| if attribute.high { channel.coefficient(vertex).shr(16) } else { channel.coefficient(vertex) };
     let result = mode::under(lifter, instruction, |alu| {
-        let single = |bits| alu.input(isa::Type::F32, bits);
-        let wide = |bits| alu.input(isa::Type::F16, bits);
+        let single = |bits| alu.input(isa::OperandType::F32, bits);
+        let wide = |bits| alu.input(isa::OperandType::F16, bits);
         let (slope, base) = match opcode {
             Opcode::v_interp_mov_f32 => {
                 let vertex = if let Operand::Int(which @ 0..2) = instruction.src[0] { which as u8 + 1 } else { 0 };
@@ -210,7 +210,8 @@ pub fn lift(lifter: &mut Lifter, instruction: &Instruction, attribute: Interpola
             _ => (wide(half(2)), single(earlier)),
         };
         // With no slope the weight does not matter, and a flat attribute needs no barycentrics.
-        let sum = if fixed.is_some() { base } else { slope.fma(single(weight), base, alu.float(isa::Type::F32)) };
+        let sum =
+            if fixed.is_some() { base } else { slope.fma(single(weight), base, alu.float(isa::OperandType::F32)) };
         Some(alu.output(instruction.row().dst, sum))
     });
     if let Some(result) = result {

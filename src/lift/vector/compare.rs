@@ -4,7 +4,7 @@ use super::{integer, mode};
 use crate::ir::attr::Float;
 use crate::ir::expand::{Bits, FloatLayout};
 use crate::ir::{Sym, Word};
-use crate::isa::{Instruction, Test, Type};
+use crate::isa::{Instruction, OperandType, Test};
 use crate::lift::{Lifter, bits};
 
 pub fn lift<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, test: Test, [a, b, _]: [Sym<'b>; 3]) -> Sym<'b> {
@@ -43,8 +43,8 @@ fn floats<'b>(test: Test, mode: Float, a: Sym<'b>, b: Sym<'b>) -> Sym<'b> {
 const POSITIVE: [u32; 6] = [6, 7, 8, 9, 0, 1];
 const NEGATIVE: [u32; 6] = [5, 4, 3, 2, 0, 1];
 
-fn class<'b>(ty: Type, a: Sym<'b>, classes: Sym<'b>) -> Sym<'b> {
-    let layout = if ty == Type::F16 { FloatLayout::F16 } else { FloatLayout::of(a.ty()) };
+fn class<'b>(ty: OperandType, a: Sym<'b>, classes: Sym<'b>) -> Sym<'b> {
+    let layout = if ty == OperandType::F16 { FloatLayout::F16 } else { FloatLayout::of(a.ty()) };
     // The magnitude at which each class starts, and the end of the last.
     let infinity = layout.infinity();
     let starts = [0, 1, layout.smallest_normal(), infinity, infinity + 1, infinity | layout.quiet(), layout.sign()];

@@ -5,7 +5,7 @@ use super::mode::{self, Alu};
 use crate::ir::attr::{Float, Round};
 use crate::ir::expand::{Bits, FloatLayout};
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{Instruction, Type};
+use crate::isa::{Instruction, OperandType};
 use crate::lift::Lifter;
 
 /// `v_div_scale`: the scaled operand, and whether the quotient has to be scaled back.
@@ -23,7 +23,7 @@ pub fn scale<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, sources: [S
 }
 
 /// `v_div_fmas`, which never flushes its sources.
-pub fn fmas<'b>(alu: &Alu, ty: Type, [a, b, c]: [Sym<'b>; 3], is_scaled: Sym<'b>) -> Sym<'b> {
+pub fn fmas<'b>(alu: &Alu, ty: OperandType, [a, b, c]: [Sym<'b>; 3], is_scaled: Sym<'b>) -> Sym<'b> {
     let mode = alu.float(ty);
     let inner = Float { flush: false, ..mode };
     let result = is_scaled.select(Sym::emit(Op::FmaUnscale, a.ty(), inner.attr(), &[a, b, c]), a.fma(b, c, inner));
@@ -31,7 +31,7 @@ pub fn fmas<'b>(alu: &Alu, ty: Type, [a, b, c]: [Sym<'b>; 3], is_scaled: Sym<'b>
 }
 
 /// `v_div_fixup`, on values from `Alu::input`.
-pub fn fixup<'b>(ty: Type, mode: Float, [quotient, denominator, numerator]: [Sym<'b>; 3]) -> Sym<'b> {
+pub fn fixup<'b>(ty: OperandType, mode: Float, [quotient, denominator, numerator]: [Sym<'b>; 3]) -> Sym<'b> {
     let last_step = if mode.flush { operands(quotient, Op::FFlush).map(|[inner]| inner) } else { Some(quotient) };
     let division = Division { numerator, denominator, mode };
     if mode.round == Round::NearestEven && last_step.is_some_and(|step| division.ends_in(step)) {
@@ -41,7 +41,7 @@ pub fn fixup<'b>(ty: Type, mode: Float, [quotient, denominator, numerator]: [Sym
     let layout = FloatLayout::of(quotient.ty());
     let sign = numerator.xor(denominator).and(Bits(layout.sign()));
     let mut result = quotient.fabs().or(sign);
-    if ty != Type::F16 {
+    if ty != OperandType::F16 {
         let square = |bits| sign.or(Bits(bits)).fmul(Bits(bits), mode);
         // The manual tests the denominator's exponent here, which the cases below already cover.
         let overflowed = layout.exponent(quotient).eq(layout.top_exponent());

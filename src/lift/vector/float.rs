@@ -6,7 +6,7 @@ use super::{divide, trig_preop};
 use crate::ir::attr::{Float, Round};
 use crate::ir::expand::{Bits, FloatLayout};
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{Opcode, Type};
+use crate::isa::{Opcode, OperandType};
 use crate::lift::bits::join_halves;
 
 /// The result's bits, given those of the sources.
@@ -92,7 +92,7 @@ fn emit<'b>(op: Op, mode: Float, args: &[Sym<'b>]) -> Sym<'b> {
 }
 
 /// `ty` is the type of the source if that is a float, and otherwise of the result.
-fn convert<'b>(alu: &Alu, opcode: Opcode, ty: Type, [a, b, c]: [Sym<'b>; 3]) -> Option<Sym<'b>> {
+fn convert<'b>(alu: &Alu, opcode: Opcode, ty: OperandType, [a, b, c]: [Sym<'b>; 3]) -> Option<Sym<'b>> {
     use Opcode::*;
     let nearest = alu.unrounded(ty);
     let exactly = |integer: Sym<'b>| integer.float_op(Op::SToF, nearest);
@@ -141,9 +141,9 @@ fn convert<'b>(alu: &Alu, opcode: Opcode, ty: Type, [a, b, c]: [Sym<'b>; 3]) -> 
         }
 
         v_cvt_f32_f16 => a,
-        v_cvt_f16_f32 => narrowed(Type::F16),
+        v_cvt_f16_f32 => narrowed(OperandType::F16),
         v_cvt_f64_f32 => a.convert(Op::FWiden, ir::Type::B64, nearest),
-        v_cvt_f32_f64 => narrowed(Type::F32).convert(Op::FNarrow, ir::Type::B32, alu.float(Type::F32)),
+        v_cvt_f32_f64 => narrowed(OperandType::F32).convert(Op::FNarrow, ir::Type::B32, alu.float(OperandType::F32)),
         v_cvt_pkrtz_f16_f32 => {
             let half = |value| alu.to_half(alu.clamped(value), Round::Zero);
             half(a).or(half(b).shl(16))
@@ -191,11 +191,11 @@ struct Number<'b> {
 }
 
 impl<'b> Number<'b> {
-    fn new(alu: &Alu, ty: Type, bits: Sym<'b>, value: Sym<'b>) -> Self {
+    fn new(alu: &Alu, ty: OperandType, bits: Sym<'b>, value: Sym<'b>) -> Self {
         // What the IR knows is about f32s and f64s, and says nothing of an f16 in the same bits.
-        let is_quiet = ty != Type::F16 && bits.builder.function().is_quiet_float(bits.value);
+        let is_quiet = ty != OperandType::F16 && bits.builder.function().is_quiet_float(bits.value);
         let signals = (alu.is_ieee() && !is_quiet).then(|| match ty {
-            Type::F16 => FloatLayout::F16.is_signaling(bits),
+            OperandType::F16 => FloatLayout::F16.is_signaling(bits),
             _ => bits.convert(Op::FIsSignaling, ir::Type::Bool, Float::IEEE),
         });
         Self { value, signals: signals.filter(|signals| signals.bits() != Some(0)), mode: alu.unrounded(ty) }

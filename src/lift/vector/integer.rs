@@ -1,15 +1,15 @@
 //! Integer and bit operations. A 16-bit one extends its sources and works in 32 bits, where it cannot overflow.
 
 use crate::ir::{self, Op, Sym, Word};
-use crate::isa::{Instruction, Opcode, Type};
+use crate::isa::{Instruction, Opcode, OperandType};
 use crate::lift::{Lifter, bits};
 
 /// A 16-bit integer as a dword. Other types pass.
 #[inline]
-pub fn extend(ty: Type, a: Sym<'_>) -> Sym<'_> {
+pub fn extend(ty: OperandType, a: Sym<'_>) -> Sym<'_> {
     match ty {
-        Type::B16 => a.field(0, 16),
-        Type::I16 => a.signed_field(0, 16),
+        OperandType::B16 => a.field(0, 16),
+        OperandType::I16 => a.signed_field(0, 16),
         _ => a,
     }
 }
@@ -143,9 +143,10 @@ pub fn mad_wide<'b>(signed: bool, clamp: bool, [a, b, c]: [Sym<'b>; 3]) -> (Sym<
 /// `v_mqsad_u32_u8`, whose accumulator and result have four dwords.
 pub fn quad_sad_dwords(lifter: &mut Lifter, instruction: &Instruction) {
     let [window, reference, addends] = instruction.src;
-    let (window, reference) = (lifter.read(window, Type::B64), lifter.read(reference, Type::B32));
+    let (window, reference) = (lifter.read(window, OperandType::B64), lifter.read(reference, OperandType::B32));
     let sums = [0, 1, 2, 3].map(|index| {
-        let sum = Accumulator::new(false, instruction.modifiers.clamp, lifter.read(addends.dword(index), Type::B32));
+        let sum =
+            Accumulator::new(false, instruction.modifiers.clamp, lifter.read(addends.dword(index), OperandType::B32));
         sum.plus(differences(window.shr(8 * u32::from(index)).lo(), reference, 8, true)).finish()
     });
     for (index, sum) in (0..).zip(sums) {

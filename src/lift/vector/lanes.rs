@@ -2,14 +2,14 @@
 
 use crate::ir::attr::Input;
 use crate::ir::{self, Function, Op, Sym, Word};
-use crate::isa::{Dpp, Dpp8, DppControl, Fields, Instruction, Opcode, Operand, Type};
+use crate::isa::{Dpp, Dpp8, DppControl, Fields, Instruction, Opcode, Operand, OperandType};
 use crate::lift::{Lifter, bits};
 
 /// `v_readlane` and `v_readfirstlane`.
 pub fn read(lifter: &mut Lifter, instruction: &Instruction) {
     let source = lifter.whole(instruction.src[0]);
     let (op, args) = match instruction.opcode {
-        Opcode::v_readlane_b32 => (Op::ReadLane, [source, lifter.read(instruction.src[1], Type::B32)]),
+        Opcode::v_readlane_b32 => (Op::ReadLane, [source, lifter.read(instruction.src[1], OperandType::B32)]),
         _ => (Op::ReadFirst, [lifter.exec(), source]),
     };
     lifter.write(instruction.dst, Sym::emit(op, ir::Type::B32, 0, &args));
@@ -18,7 +18,7 @@ pub fn read(lifter: &mut Lifter, instruction: &Instruction) {
 /// `v_writelane`.
 pub fn write(lifter: &mut Lifter, instruction: &Instruction) {
     let Operand::Vgpr(number) = instruction.dst else { return };
-    let [value, lane] = [0, 1].map(|index| lifter.read(instruction.src[index], Type::B32));
+    let [value, lane] = [0, 1].map(|index| lifter.read(instruction.src[index], OperandType::B32));
     if u32::from(number) >= lifter.first_shared_vgpr {
         return lifter.set_vgpr_where(number, lifter.lane_id().eq(lane.and(63)), value);
     }
@@ -52,7 +52,7 @@ fn is_low_count(value: Sym<'_>) -> bool {
 
 /// `v_permlane16` and `v_permlanex16`.
 pub fn permute(lifter: &mut Lifter, instruction: &Instruction) {
-    let [low, high] = [1, 2].map(|index| lifter.read(instruction.src[index], Type::B32));
+    let [low, high] = [1, 2].map(|index| lifter.read(instruction.src[index], OperandType::B32));
     let lane = lifter.lane_id();
     // The two scalar sources hold four bits for each of the 16 lanes of a row.
     let column = lane.bit(3).select(high, low).shr(lane.shl(2)).and(15);
@@ -62,9 +62,9 @@ pub fn permute(lifter: &mut Lifter, instruction: &Instruction) {
     let exchange =
         Exchange { route: Route::Lane(row.or(column)), in_range: None, fetch_inactive: modifiers.fetch_inactive() };
     let whole = lifter.whole(instruction.src[0]);
-    let active = lifter.read(instruction.src[0], Type::B32);
+    let active = lifter.read(instruction.src[0], OperandType::B32);
     let (value, valid) = exchange.fetch(lifter, whole, active);
-    let fallback = if modifiers.bound_ctrl() { lane.b32(0) } else { lifter.read(instruction.dst, Type::B32) };
+    let fallback = if modifiers.bound_ctrl() { lane.b32(0) } else { lifter.read(instruction.dst, OperandType::B32) };
     lifter.write(instruction.dst, valid.select(value, fallback));
 }
 

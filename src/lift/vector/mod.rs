@@ -16,7 +16,7 @@ mod trig_preop;
 use super::{Lifter, unsupported};
 use crate::error::Result;
 use crate::ir::{Op, Sym, Word};
-use crate::isa::{Category, Instruction, Meaning, Opcode, Operand, Type};
+use crate::isa::{Category, Instruction, Meaning, Opcode, Operand, OperandType};
 use operands::VectorOperands;
 
 pub fn lift(lifter: &mut Lifter, instruction: &Instruction) -> Result<()> {
@@ -69,7 +69,7 @@ fn value<'b>(lifter: &mut Lifter<'b>, instruction: &Instruction, sources: [Sym<'
             let rescale = active_mask(lifter, Operand::VCC);
             mode::under(lifter, instruction, |alu| Some(divide::fmas(alu, row.dst, sources, rescale)))
         }
-        _ if row.category == Category::Packed || matches!(row.src[0], Type::F16x2) => {
+        _ if row.category == Category::Packed || matches!(row.src[0], OperandType::F16x2) => {
             mode::under(lifter, instruction, |alu| packed::evaluate(alu, instruction, sources))
         }
         _ if row.dst.is_float() || row.src[0].is_float() => {
@@ -97,7 +97,7 @@ fn with_mask<'b>(
         _ => (Op::Sub, b, a),
     };
     let (result, carry) = match (instruction.row().src[2], op) {
-        (Type::Mask, _) => lifter.with_carry(op, instruction.dst, a, b, c),
+        (OperandType::Mask, _) => lifter.with_carry(op, instruction.dst, a, b, c),
         (_, Op::Add) => (a.add(b), a.carry(b)),
         _ => (a.sub(b), a.ult(b)),
     };
@@ -118,7 +118,7 @@ fn swap(lifter: &mut Lifter, instruction: &Instruction) {
         lifter.update_indexed(dst, to, |_| a);
         lifter.update_indexed(source, from, |_| b);
     } else {
-        let (a, b) = (lifter.read(source, Type::B32), lifter.read(dst, Type::B32));
+        let (a, b) = (lifter.read(source, OperandType::B32), lifter.read(dst, OperandType::B32));
         lifter.write(dst, a);
         lifter.write(source, b);
     }

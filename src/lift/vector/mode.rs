@@ -9,7 +9,7 @@ use crate::cfg::KnownMode;
 use crate::ir::attr::{Float, Round};
 use crate::ir::expand::FloatLayout;
 use crate::ir::{Op, Sym, Word};
-use crate::isa::{HardwareRegister, Instruction, OutputScale, Type, mode};
+use crate::isa::{HardwareRegister, Instruction, OperandType, OutputScale, mode};
 use crate::lift::Lifter;
 use crate::lift::ssa::RegisterSlot;
 
@@ -71,30 +71,30 @@ impl Alu {
         self.field(mode::IEEE) != 0
     }
 
-    pub fn round(&self, ty: Type) -> Round {
-        Round::from_bits(self.field(if ty == Type::F32 { mode::ROUND_F32 } else { mode::ROUND_F64 }))
+    pub fn round(&self, ty: OperandType) -> Round {
+        Round::from_bits(self.field(if ty == OperandType::F32 { mode::ROUND_F32 } else { mode::ROUND_F64 }))
     }
 
-    fn flushes_inputs(&self, ty: Type) -> bool {
-        self.field(if ty == Type::F32 { mode::DENORM_INPUT_F32 } else { mode::DENORM_INPUT_F64 }) == 0
+    fn flushes_inputs(&self, ty: OperandType) -> bool {
+        self.field(if ty == OperandType::F32 { mode::DENORM_INPUT_F32 } else { mode::DENORM_INPUT_F64 }) == 0
     }
 
-    fn flushes_outputs(&self, ty: Type) -> bool {
-        self.field(if ty == Type::F32 { mode::DENORM_OUTPUT_F32 } else { mode::DENORM_OUTPUT_F64 }) == 0
+    fn flushes_outputs(&self, ty: OperandType) -> bool {
+        self.field(if ty == OperandType::F32 { mode::DENORM_OUTPUT_F32 } else { mode::DENORM_OUTPUT_F64 }) == 0
     }
 
     /// The mode of the IR's ops on values from `input`. It flushes only if MODE flushes both ways.
     #[inline]
-    pub fn float(&self, ty: Type) -> Float {
+    pub fn float(&self, ty: OperandType) -> Float {
         Float { round: self.round(ty), ..self.unrounded(ty) }
     }
 
     /// `float`, for an op that is exact or always rounds to nearest.
     #[inline]
-    pub fn unrounded(&self, ty: Type) -> Float {
+    pub fn unrounded(&self, ty: OperandType) -> Float {
         let flush = match ty {
             // No f16 is denormal as an f32, so take the setting that the f32 ops nearby have.
-            Type::F16 => self.mode.value & (mode::DENORM_INPUT_F32.mask() | mode::DENORM_OUTPUT_F32.mask()) == 0,
+            OperandType::F16 => self.mode.value & (mode::DENORM_INPUT_F32.mask() | mode::DENORM_OUTPUT_F32.mask()) == 0,
             _ => self.flushes_inputs(ty) && self.flushes_outputs(ty),
         };
         Float { round: Round::NearestEven, flush }
@@ -102,22 +102,24 @@ impl Alu {
 
     /// A source as the IR's ops take it: an f16 becomes an f32, and other types than floats pass.
     #[inline]
-    pub fn input<'b>(&self, ty: Type, bits: Sym<'b>) -> Sym<'b> {
+    pub fn input<'b>(&self, ty: OperandType, bits: Sym<'b>) -> Sym<'b> {
         match ty {
-            Type::F16 => self.half_input(bits).half_to_f(),
-            Type::F32 | Type::F64 if self.flushes_inputs(ty) && !self.flushes_outputs(ty) => bits.fflush(),
+            OperandType::F16 => self.half_input(bits).half_to_f(),
+            OperandType::F32 | OperandType::F64 if self.flushes_inputs(ty) && !self.flushes_outputs(ty) => {
+                bits.fflush()
+            }
             _ => bits,
         }
     }
 
     pub fn half_input<'b>(&self, bits: Sym<'b>) -> Sym<'b> {
-        if self.flushes_inputs(Type::F16) { FloatLayout::F16.flush(bits) } else { bits }
+        if self.flushes_inputs(OperandType::F16) { FloatLayout::F16.flush(bits) } else { bits }
     }
 
     /// The bits of a result, after `omod` and `clamp`. Other types than floats pass.
     #[inline]
-    pub fn output<'b>(&self, ty: Type, mut value: Sym<'b>) -> Sym<'b> {
-        if !matches!(ty, Type::F16 | Type::F32 | Type::F64) {
+    pub fn output<'b>(&self, ty: OperandType, mut value: Sym<'b>) -> Sym<'b> {
+        if !matches!(ty, OperandType::F16 | OperandType::F32 | OperandType::F64) {
             return value;
         }
         let scales = self.omod != OutputScale::None && !self.is_ieee() && self.flushes_outputs(ty);
@@ -132,7 +134,7 @@ impl Alu {
         }
         value = self.clamped(value);
         match ty {
-            Type::F16 => {
+            OperandType::F16 => {
                 let half = self.to_half(value, self.round(ty));
                 if scales { half.eq(FloatLayout::F16.sign() as u32).select(half.b32(0), half) } else { half }
             }
@@ -157,6 +159,6 @@ impl Alu {
             // The largest finite number has the bits of infinity, less one.
             half = half.sub(overflowed.to_b32());
         }
-        if self.flushes_outputs(Type::F16) { FloatLayout::F16.flush(half) } else { half }
+        if self.flushes_outputs(OperandType::F16) { FloatLayout::F16.flush(half) } else { half }
     }
 }

@@ -5,7 +5,7 @@
 use super::{active_mask, lanes};
 use crate::ir::expand::FloatLayout;
 use crate::ir::{Sym, Word};
-use crate::isa::{Category, Fields, Form, Instruction, Opcode, Select, Type, Unused};
+use crate::isa::{Category, Fields, Form, Instruction, Opcode, OperandType, Select, Unused};
 use crate::lift::Lifter;
 
 pub struct VectorOperands<'b> {
@@ -26,10 +26,10 @@ impl<'b> VectorOperands<'b> {
         let mut sources = [active; 3];
         for (index, source) in sources.iter_mut().enumerate() {
             *source = match row.src[index] {
-                Type::None => break,
-                Type::Mask => active_mask(lifter, instruction.src[index]),
+                OperandType::None => break,
+                OperandType::Mask => active_mask(lifter, instruction.src[index]),
                 _ if row.form == Form::Mixed && modifiers.op_sel_hi >> index & 1 != 0 => {
-                    lifter.read(instruction.src[index], Type::F16)
+                    lifter.read(instruction.src[index], OperandType::F16)
                 }
                 ty => lifter.read(instruction.src[index], ty),
             };
@@ -78,7 +78,7 @@ impl<'b> VectorOperands<'b> {
         match self.dst_offset {
             Some(offset) => lifter.update_indexed(instruction.dst, offset, merge),
             None => {
-                let old = lifter.read(instruction.dst, Type::B32);
+                let old = lifter.read(instruction.dst, OperandType::B32);
                 lifter.write(instruction.dst, merge(old));
             }
         }
@@ -91,25 +91,27 @@ fn modify<'b>(instruction: &Instruction, index: usize, mut source: Sym<'b>) -> S
     let modifiers = instruction.modifiers;
     let is_set = |mask: u8| mask >> index & 1 != 0;
     let ty = match instruction.opcode {
-        v_mov_b32 | v_cndmask_b32 | v_movrels_b32 | v_movreld_b32 | v_movrelsd_b32 | v_movrelsd_2_b32 => Type::F32,
+        v_mov_b32 | v_cndmask_b32 | v_movrels_b32 | v_movreld_b32 | v_movrelsd_b32 | v_movrelsd_2_b32 => {
+            OperandType::F32
+        }
         _ => row.src[index],
     };
     if is_set(modifiers.op_sel) && ty.is_16_bit() && instruction.selects_halves {
         source = source.shr(16);
     }
-    if matches!(ty, Type::F16 | Type::F32 | Type::F64) {
+    if matches!(ty, OperandType::F16 | OperandType::F32 | OperandType::F64) {
         source = signed(ty, source, is_set(modifiers.abs), is_set(modifiers.neg));
     }
     source
 }
 
 /// Applies `abs` and then `neg` to the bits of a float.
-pub fn signed(ty: Type, mut bits: Sym<'_>, abs: bool, neg: bool) -> Sym<'_> {
+pub fn signed(ty: OperandType, mut bits: Sym<'_>, abs: bool, neg: bool) -> Sym<'_> {
     if abs {
-        bits = if ty == Type::F16 { FloatLayout::F16.magnitude(bits) } else { bits.fabs() };
+        bits = if ty == OperandType::F16 { FloatLayout::F16.magnitude(bits) } else { bits.fabs() };
     }
     if neg {
-        bits = if ty == Type::F16 { bits.xor(FloatLayout::F16.sign() as u32) } else { bits.fneg() };
+        bits = if ty == OperandType::F16 { bits.xor(FloatLayout::F16.sign() as u32) } else { bits.fneg() };
     }
     bits
 }

@@ -5,7 +5,7 @@ use super::operands::signed;
 use super::{float, integer};
 use crate::ir::attr::Float;
 use crate::ir::{Sym, Word};
-use crate::isa::{Category, Form, Instruction, Opcode, Type};
+use crate::isa::{Category, Form, Instruction, Opcode, OperandType};
 use crate::lift::bits::join_halves;
 
 /// The result's bits, given the whole sources.
@@ -19,17 +19,20 @@ pub fn evaluate<'b>(alu: &Alu, instruction: &Instruction, sources: [Sym<'b>; 3])
     if row.form == Form::Mixed {
         let [a, b, c] = [0, 1, 2].map(|index| {
             let is_half = is_set(modifiers.op_sel_hi, index);
-            let (ty, bits) =
-                if is_half { (Type::F16, half(index, modifiers.op_sel)) } else { (Type::F32, sources[index]) };
+            let (ty, bits) = if is_half {
+                (OperandType::F16, half(index, modifiers.op_sel))
+            } else {
+                (OperandType::F32, sources[index])
+            };
             alu.input(ty, signed(ty, bits, is_set(modifiers.abs, index), is_set(modifiers.neg, index)))
         });
-        return Some(alu.output(row.dst, a.fma(b, c, alu.float(Type::F32))));
+        return Some(alu.output(row.dst, a.fma(b, c, alu.float(OperandType::F32))));
     }
 
     let halves = |selects: u8, negates: u8| {
         [0, 1, 2].map(|index| match row.src[index] {
-            Type::F16x2 => signed(Type::F16, half(index, selects), false, is_set(negates, index)),
-            Type::B16x2 => half(index, selects),
+            OperandType::F16x2 => signed(OperandType::F16, half(index, selects), false, is_set(negates, index)),
+            OperandType::B16x2 => half(index, selects),
             _ => sources[index],
         })
     };
@@ -59,12 +62,16 @@ pub fn evaluate<'b>(alu: &Alu, instruction: &Instruction, sources: [Sym<'b>; 3])
         v_pk_max_f16 => v_max_f16,
         v_dot2_f32_f16 | v_dot2c_f32_f16 => {
             // Each product is exact. f32 denormals are flushed in every mode.
-            let mode = Float { round: alu.round(Type::F32), flush: true };
-            let input = |bits| alu.input(Type::F16, bits);
+            let mode = Float { round: alu.round(OperandType::F32), flush: true };
+            let input = |bits| alu.input(OperandType::F16, bits);
             let products = input(low[0]).fma(input(low[1]), input(high[0]).fmul(input(high[1]), mode), mode);
-            let addend =
-                signed(Type::F32, sources[2], false, row.category == Category::Packed && is_set(modifiers.neg, 2));
-            return Some(alu.output(Type::F32, products.fadd(addend, mode)));
+            let addend = signed(
+                OperandType::F32,
+                sources[2],
+                false,
+                row.category == Category::Packed && is_set(modifiers.neg, 2),
+            );
+            return Some(alu.output(OperandType::F32, products.fadd(addend, mode)));
         }
         v_dot2_i32_i16 | v_dot2_u32_u16 => {
             let pair = |index: usize| join_halves(low[index], high[index]);

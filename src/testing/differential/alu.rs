@@ -7,7 +7,7 @@ use super::program::Item;
 use super::setting::*;
 use crate::isa::Opcode::{self, *};
 use crate::isa::gfx10::Family;
-use crate::isa::{Form, InlineFloat, Meaning, Operand, Operand::Int, Special, Type, sgpr};
+use crate::isa::{Form, InlineFloat, Meaning, Operand, Operand::Int, OperandType, Special, sgpr};
 
 pub const M0: Operand = Operand::Sgpr(sgpr::M0);
 
@@ -57,10 +57,10 @@ const COMMON: &[Opcode] = &[
 ];
 
 /// Operations that may follow a float operation before its NaNs are canonical.
-const FOLLOWERS: [(Type, &[Opcode]); 3] = [
-    (Type::F16, &[v_add_f16, v_mul_f16, v_fma_f16]),
-    (Type::F32, &[v_add_f32, v_sub_f32, v_mul_f32, v_fma_f32, v_floor_f32, v_mul_legacy_f32, v_rcp_f32]),
-    (Type::F64, &[v_add_f64, v_mul_f64, v_fma_f64]),
+const FOLLOWERS: [(OperandType, &[Opcode]); 3] = [
+    (OperandType::F16, &[v_add_f16, v_mul_f16, v_fma_f16]),
+    (OperandType::F32, &[v_add_f32, v_sub_f32, v_mul_f32, v_fma_f32, v_floor_f32, v_mul_legacy_f32, v_rcp_f32]),
+    (OperandType::F64, &[v_add_f64, v_mul_f64, v_fma_f64]),
 ];
 
 impl Generator {
@@ -112,7 +112,7 @@ impl Generator {
         }
     }
 
-    fn scalar_source(&mut self, ty: Type, literal: u32) -> Operand {
+    fn scalar_source(&mut self, ty: OperandType, literal: u32) -> Operand {
         let dwords = ty.dwords(self.setting.wave);
         match self.rng.u8(..20) {
             0..2 => Int(self.rng.i8(-16..=64)),
@@ -204,7 +204,7 @@ impl Generator {
     /// Puts in M0 what keeps indexed registers within their pool, if they start in its first half.
     fn set_register_index(&mut self, opcode: Opcode) {
         let is_scalar = opcode.row().encoding().family == Family::Sop1;
-        let steps = if opcode.row().dst == Type::B64 { 2 } else { 3 };
+        let steps = if opcode.row().dst == OperandType::B64 { 2 } else { 3 };
         let bits = if matches!(opcode, s_movrelsd_2_b32 | v_movrelsd_2_b32 | v_swaprel_b32) { 0x3_0003 } else { steps };
         // Any SGPR may be the target of an unknown index, and a return address must stay known.
         if self.chance(60) || (is_scalar && self.nesting.depth != 0) {
@@ -291,11 +291,11 @@ impl Generator {
             let needs_scalar = opcode == v_writelane_b32
                 || (index > 0 && matches!(opcode, v_readlane_b32 | v_permlane16_b32 | v_permlanex16_b32));
             sources.push(match (ty, row.form, index) {
-                (Type::Mask, ..) => self.condition(),
+                (OperandType::Mask, ..) => self.condition(),
                 (_, Form::MiddleLiteral, 1) | (_, Form::LastLiteral, 2) => Operand::Literal(literal),
                 (_, Form::MiddleLiteral | Form::LastLiteral, 1..) => self.vector(),
                 (_, Form::Accumulate, 2) => dst,
-                _ if needs_scalar || (!needs_vgpr && ty != Type::B128 && self.chance(30)) => {
+                _ if needs_scalar || (!needs_vgpr && ty != OperandType::B128 && self.chance(30)) => {
                     self.scalar_source(ty, literal)
                 }
                 _ => self.vectors(ty.dwords(wave)),
@@ -331,15 +331,15 @@ impl Generator {
             }
         }
         match row.dst {
-            Type::F16 => self.replace_half_nans(dst, is_high, true),
+            OperandType::F16 => self.replace_half_nans(dst, is_high, true),
             ty => self.replace_nans(ty, dst, true),
         }
-        if row.writes_mask && (row.dst == Type::None || self.chance(60)) {
+        if row.writes_mask && (row.dst == OperandType::None || self.chance(60)) {
             self.show_mask(SPARE_EXEC);
         }
     }
 
-    fn follow_float(&mut self, ty: Type, followers: &[Opcode], dst: Operand) {
+    fn follow_float(&mut self, ty: OperandType, followers: &[Opcode], dst: Operand) {
         let (opcode, literal) = (self.pick(followers), edge_value(&mut self.rng));
         let dwords = ty.dwords(self.setting.wave);
         let mut sources = vec![dst; opcode.row().sources()];
@@ -365,7 +365,7 @@ impl Generator {
         let row = opcode.row();
         let is_vgpr = |index: usize| sources.get(index).is_none_or(|source| matches!(source, Operand::Vgpr(_)));
         let can_be_short = matches!(row.encoding().family, Family::Vop1 | Family::Vop2 | Family::Vopc)
-            && (row.src[2] != Type::Mask || sources[2] == Operand::VCC);
+            && (row.src[2] != OperandType::Mask || sources[2] == Operand::VCC);
         let can_extend = can_be_short
             && !sources.is_empty()
             && matches!(row.form, Form::Plain | Form::Accumulate)
@@ -389,10 +389,10 @@ impl Generator {
         if row.encoding().family == Family::Vop3p && self.chance(50) {
             modifiers = [modifiers[0] ^ 1 << 14, modifiers[1] ^ 3 << 27];
         }
-        if row.writes_mask && row.dst != Type::None {
+        if row.writes_mask && row.dst != OperandType::None {
             modifiers[0] = modifiers[0] & 0x8000 | number(mask) << 8;
         }
-        self.long(opcode, if row.dst == Type::None { mask } else { dst }, sources, modifiers);
+        self.long(opcode, if row.dst == OperandType::None { mask } else { dst }, sources, modifiers);
         (mask, opcode == v_fma_mixhi_f16 || (row.encoding().family == Family::Vop3 && modifiers[0] & 1 << 14 != 0))
     }
 
@@ -405,8 +405,8 @@ impl Generator {
         }
         // A part of a float, or its sign, would show the payload of a NaN.
         let (select, unused) = match row.dst {
-            Type::F16 => (self.rng.u32(4..7), self.pick(&[0, 2])),
-            Type::F32 | Type::F16x2 => (6, 0),
+            OperandType::F16 => (self.rng.u32(4..7), self.pick(&[0, 2])),
+            OperandType::F32 | OperandType::F16x2 => (6, 0),
             _ => (self.rng.u32(..7), self.rng.u32(..3)),
         };
         let is_compare = row.encoding().family == Family::Vopc;
@@ -427,11 +427,11 @@ impl Generator {
     }
 
     /// Makes a NaN of this type all ones if it `stays`, and otherwise zero.
-    pub fn replace_nans(&mut self, ty: Type, register: Operand, stays: bool) {
+    pub fn replace_nans(&mut self, ty: OperandType, register: Operand, stays: bool) {
         let (test, dwords) = match ty {
-            Type::F32 => (v_cmp_u_f32, 1),
-            Type::F64 => (v_cmp_u_f64, 2),
-            Type::F16x2 => {
+            OperandType::F32 => (v_cmp_u_f32, 1),
+            OperandType::F64 => (v_cmp_u_f64, 2),
+            OperandType::F16x2 => {
                 return [false, true].into_iter().for_each(|high| self.replace_half_nans(register, high, stays));
             }
             _ => return,

@@ -3,7 +3,7 @@
 use super::generate::Generator;
 use super::program::{Item, Label};
 use crate::isa::gfx10::Family;
-use crate::isa::{Form, Opcode, Operand, Special, Type};
+use crate::isa::{Form, Opcode, Operand, OperandType, Special};
 
 const LITERAL: u32 = 255;
 
@@ -76,7 +76,7 @@ impl Generator {
             Family::Sop1 => 0xbe80_0000 | number(dst) << 16 | u32::from(row.encoding().number) << 8,
             Family::Sopc => 0xbf00_0000 | u32::from(row.encoding().number) << 16 | source(1) << 8,
             _ => {
-                let carry = if row.writes_mask && row.dst != Type::None { number(Operand::VCC) << 8 } else { 0 };
+                let carry = if row.writes_mask && row.dst != OperandType::None { number(Operand::VCC) << 8 } else { 0 };
                 return self.long(opcode, dst, sources, [carry, 0]);
             }
         };

@@ -7,7 +7,7 @@ use super::program::Item;
 use super::setting::*;
 use crate::isa::Opcode::{self, *};
 use crate::isa::gfx10::Family;
-use crate::isa::{AddressForm, AtomicOp, D16, Data, Meaning, Operand, Operand::Int, Special, Type, sgpr};
+use crate::isa::{AddressForm, AtomicOp, D16, Data, Meaning, Operand, Operand::Int, OperandType, Special, sgpr};
 
 /// The scalar address of a scratch access that has only its offset.
 pub const NO_ADDRESS: Operand = Operand::Sgpr(sgpr::EXEC_HI);
@@ -141,7 +141,7 @@ impl Generator {
 
     pub fn scalar_access(&mut self, opcode: Opcode) {
         let (row, wave, scalar) = (opcode.row(), self.setting.wave, self.scalar());
-        let (dwords, has_descriptor) = (row.dst.dwords(wave), row.src[0] == Type::B128);
+        let (dwords, has_descriptor) = (row.dst.dwords(wave), row.src[0] == OperandType::B128);
         let is_scratch = row.name.contains("scratch");
         match row.meaning {
             Meaning::Load(_) if bytes(opcode) > 16 || !self.style.crosses_lanes || self.chance(60) => {
@@ -201,7 +201,8 @@ impl Generator {
             self.op(v_lshlrev_b32, ADDRESS, &[constant(SHARE_SLOT.ilog2()), SLOT]);
             (place.address, place.flags) = (ADDRESS, GDS);
         } else if self.style.crosses_lanes && self.chance(50) {
-            let collides = commuting(opcode).is_some() && opcode.row().dst == Type::None && form == AddressForm::Single;
+            let collides =
+                commuting(opcode).is_some() && opcode.row().dst == OperandType::None && form == AddressForm::Single;
             self.other_slot(if collides { ds_read_b32 } else { opcode }, LDS_OFFSET, SHARE_SLOT);
             place.address = ADDRESS;
         }
@@ -218,7 +219,7 @@ impl Generator {
             let sum = SPARE_VECTORS.dword(1);
             let place = Transfer { offset: if form == AddressForm::Src2 { 0 } else { place.offset }, ..place.of(sum) };
             self.transfer(ds_read_b32, place);
-            self.replace_nans(Type::F32, sum, true);
+            self.replace_nans(OperandType::F32, sum, true);
             self.transfer(ds_write_b32, place);
         } else if place.flags == GDS && form == AddressForm::Single {
             self.access(ds_read_b32, Transfer { offset: place.offset & !3, ..place });
@@ -415,9 +416,9 @@ impl Generator {
         // Converting a NaN gives any NaN.
         let ty = match row.meaning {
             Meaning::Load(access) | Meaning::Store(access) if matches!(access.data, Data::Format { .. }) => {
-                if access.d16 == D16::No { Type::F32 } else { Type::F16x2 }
+                if access.d16 == D16::No { OperandType::F32 } else { OperandType::F16x2 }
             }
-            _ => Type::None,
+            _ => OperandType::None,
         };
         let [loaded, stored] = [row.dst, row.src[1]].map(|ty| ty.dwords(self.setting.wave));
         for index in 0..stored {

@@ -108,6 +108,12 @@ impl<G: Fn(Value) -> Option<u64>> LaneEvaluator<'_, G> {
     }
 
     fn mask_lane_by_lane(&self, value: Value) -> Option<u64> {
+        // Most masks compare each lane's id with one bound, which then has to be looked up only once.
+        if let Some([id, bound]) = self.function.matches(value, Op::ULt)
+            && let Some(bound) = self.at_hand(bound)
+        {
+            return (0..self.lanes).map(|lane| Some(u64::from(self.in_lane(id, lane)? < bound) << lane)).sum();
+        }
         (0..self.lanes).map(|lane| Some(self.compute(value, lane)? << lane)).sum()
     }
 }

@@ -14,7 +14,7 @@ pub enum Folded<V> {
 
 /// `filled` tells whether an operand is an immediate with all bits set or with none, and `negated` of which value it is
 /// the `not`.
-#[inline]
+#[inline(always)]
 pub fn fold_logic<V: Copy + PartialEq>(
     op: Op,
     args: &[V],
@@ -68,7 +68,7 @@ impl Type {
 }
 
 impl Function {
-    #[inline]
+    #[inline(always)]
     pub fn fold_logic(&self, op: Op, args: &[Value]) -> Option<Folded<Value>> {
         let filled = |value| self.ty(value).filled(self.bits(value)?);
         fold_logic(op, args, filled, |value| self.matches(value, Op::Not).map(|[inner]| inner))

@@ -89,7 +89,7 @@ fn merge_equal_masks(function: &mut Function, analyses: &Analyses, facts: &MaskF
 fn strip_selects(function: &mut Function, facts: &mut MaskFacts, demand: &Demand) {
     // Every decision is about the function as it was analysed, so the changes are made afterwards.
     let mut changes = Vec::new();
-    function.values().filter(|&user| demand.of(user) != Set::NONE).for_each(|user| {
+    for user in function.values().filter(|&user| demand.of(user) != Set::NONE) {
         for (index, &arg) in function.args(user).iter().enumerate() {
             // This is a quick filter. Any other operand has no parts to strip, and matters in some lane.
             let may_change = matches!(function.op(user), Op::Select | Op::Phi)
@@ -113,7 +113,7 @@ fn strip_selects(function: &mut Function, facts: &mut MaskFacts, demand: &Demand
                 }
             }
         }
-    });
+    }
     for (user, index, part) in changes {
         let ty = function.ty(function.arg(user, index));
         function.args_mut(user)[index] = part.unwrap_or_else(|| function.constant(ty, 0));

@@ -36,7 +36,9 @@ pub fn branch_facts(function: &mut Function, analyses: &Analyses) {
             facts.simplify(function, function.blocks[block].insts[index], block);
         }
     }
-    function.resolve_identities();
+    // The sweep has resolved all operands but those on back edges.
+    function.resolve_phis();
+    function.retain(|function, value| function.op(value) != Op::Identity);
     function.info.per_thread = true;
 }
 

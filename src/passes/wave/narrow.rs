@@ -104,7 +104,12 @@ pub fn narrow(function: &mut Function, analyses: &Analyses) -> Option<NarrowingO
         for local in &locals {
             localize(function, local);
         }
-        crate::passes::dead_code(function);
+        // Only the old votes have lost their uses. In a narrowed function that is all of them.
+        if !locals.is_empty() && obstacle.is_none() {
+            function.retain(|function, value| function.op(value) != Op::Any);
+        } else if !locals.is_empty() {
+            crate::passes::dead_code(function);
+        }
     }
     function.info.narrowed = obstacle.is_none();
     obstacle.map(|(value, reason)| NarrowingObstacle { pc: function.pc(value), reason })

@@ -363,6 +363,42 @@ typedef struct WaveliftReflection {
     uint32_t attribute_count;
 } WaveliftReflection;
 
+// One dword of a vertex's or a pixel's inputs or outputs. Fields that its kind does not use are 0.
+typedef struct WaveliftSlot {
+    // A `WaveliftInput` or a `WaveliftOutput`.
+    uint8_t kind;
+    // The number of its parameter, target or distance.
+    uint8_t index;
+    // 0 to 3, for x to w.
+    uint8_t component;
+    // As its kind says.
+    uint8_t variant;
+} WaveliftSlot;
+
+// A vertex attribute. Give each a vertex binding of its own, with an attribute offset of 0.
+typedef struct WaveliftAttribute {
+    // `sizeof(WaveliftAttribute)`.
+    uint32_t size;
+    // Its location.
+    uint32_t location;
+    // Its `VkFormat`.
+    uint32_t vulkan_format;
+    // The binding's stride.
+    uint32_t stride;
+    // Whether the binding's input rate is the instance.
+    bool per_instance;
+    // The guest address to bind for this draw. The other fields are the same for all draws.
+    uint64_t address;
+} WaveliftAttribute;
+
+// A device feature that a module needs.
+typedef struct WaveliftFeature {
+    // Its field's name in Vulkan, such as `shaderFloat64`.
+    char name[128];
+    // The device extension that brings it, or an empty string if Vulkan 1.2 has it.
+    char extension[128];
+} WaveliftFeature;
+
 // What a binding holds.
 typedef uint32_t WaveliftResource;
 
@@ -416,42 +452,6 @@ typedef struct WaveliftBinding {
     // The `VkFormat` of a texel buffer.
     uint32_t vulkan_format;
 } WaveliftBinding;
-
-// One dword of a vertex's or a pixel's inputs or outputs. Fields that its kind does not use are 0.
-typedef struct WaveliftSlot {
-    // A `WaveliftInput` or a `WaveliftOutput`.
-    uint8_t kind;
-    // The number of its parameter, target or distance.
-    uint8_t index;
-    // 0 to 3, for x to w.
-    uint8_t component;
-    // As its kind says.
-    uint8_t variant;
-} WaveliftSlot;
-
-// A vertex attribute. Give each a vertex binding of its own, with an attribute offset of 0.
-typedef struct WaveliftAttribute {
-    // `sizeof(WaveliftAttribute)`.
-    uint32_t size;
-    // Its location.
-    uint32_t location;
-    // Its `VkFormat`.
-    uint32_t vulkan_format;
-    // The binding's stride.
-    uint32_t stride;
-    // Whether the binding's input rate is the instance.
-    bool per_instance;
-    // The guest address to bind for this draw. The other fields are the same for all draws.
-    uint64_t address;
-} WaveliftAttribute;
-
-// A device feature that a module needs.
-typedef struct WaveliftFeature {
-    // Its field's name in Vulkan, such as `shaderFloat64`.
-    char name[128];
-    // The device extension that brings it, or an empty string if Vulkan 1.2 has it.
-    char extension[128];
-} WaveliftFeature;
 
 // Guest memory that a module reaches by device address.
 typedef struct WaveliftDeviceRegion {
@@ -1298,13 +1298,26 @@ WaveliftStatus wavelift_shader_emit(const struct WaveliftShader *shader,
                                     const struct WaveliftSpirvOptions *options,
                                     const struct WaveliftModule **out);
 
+// The dwords that a module reads in one dispatch or draw: first its `push_constant_words`, and then its
+// `overflow_words`. `capacity` counts the dwords at `words`. It allocates nothing.
+//
+// It fails if the module is not right for this use: if `resolved` was never resolved or comes from another shader, key
+// or launch, or if a module for the general key cannot take one of the images or samplers.
+WaveliftStatus wavelift_module_runtime_words(const struct WaveliftModule *module,
+                                             const struct WaveliftLaunch *launch,
+                                             const struct WaveliftResolved *resolved,
+                                             uint32_t *words,
+                                             size_t capacity);
+
+// The whole reflection as JSON, with every assumption made. `length` gets the
+// bytes that it takes, with the final NUL. It is copied unless `capacity` is 0.
+WaveliftStatus wavelift_module_json(const struct WaveliftModule *module, char *text, size_t capacity, size_t *length);
+
+// Gives up one reference to a module.
+void wavelift_module_free(const struct WaveliftModule *module);
+
 // Describes a module.
 WaveliftStatus wavelift_module_reflection(const struct WaveliftModule *module, struct WaveliftReflection *out);
-
-// One of a module's bindings. They come by rising number.
-WaveliftStatus wavelift_module_binding(const struct WaveliftModule *module,
-                                       uint32_t index,
-                                       struct WaveliftBinding *out);
 
 // One of a vertex or pixel module's inputs.
 WaveliftStatus wavelift_module_input(const struct WaveliftModule *module, uint32_t index, struct WaveliftSlot *out);
@@ -1324,23 +1337,10 @@ WaveliftStatus wavelift_module_feature(const struct WaveliftModule *module,
                                        uint32_t index,
                                        struct WaveliftFeature *out);
 
-// The dwords that a module reads in one dispatch or draw: first its `push_constant_words`, and then its
-// `overflow_words`. `capacity` counts the dwords at `words`. It allocates nothing.
-//
-// It fails if the module is not right for this use: if `resolved` was never resolved or comes from another shader, key
-// or launch, or if a module for the general key cannot take one of the images or samplers.
-WaveliftStatus wavelift_module_runtime_words(const struct WaveliftModule *module,
-                                             const struct WaveliftLaunch *launch,
-                                             const struct WaveliftResolved *resolved,
-                                             uint32_t *words,
-                                             size_t capacity);
-
-// The whole reflection as JSON, with every assumption made. `length` gets the
-// bytes that it takes, with the final NUL. It is copied unless `capacity` is 0.
-WaveliftStatus wavelift_module_json(const struct WaveliftModule *module, char *text, size_t capacity, size_t *length);
-
-// Gives up one reference to a module.
-void wavelift_module_free(const struct WaveliftModule *module);
+// One of a module's bindings. They come by rising number.
+WaveliftStatus wavelift_module_binding(const struct WaveliftModule *module,
+                                       uint32_t index,
+                                       struct WaveliftBinding *out);
 
 // The contents of the `WAVELIFT_RESOURCE_REGION_TABLE` buffer, for regions that do not overlap. `length` gets the
 // dwords that it takes. They are copied unless `capacity` is 0.

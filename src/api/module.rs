@@ -108,6 +108,19 @@ impl Module {
         values_of(self.checked(&self.reflection.overflow, launch, resolved), launch, resolved, &[])
     }
 
+    /// The push constants and then the overflow words, after one [`check`](Self::check).
+    #[cfg(feature = "ffi")]
+    pub(crate) fn runtime_words(
+        &self,
+        launch: &Launch,
+        resolved: &Resolved,
+        draw: &[u32],
+    ) -> Result<impl Iterator<Item = u32>> {
+        self.check(launch, resolved)?;
+        let Reflection { push_constants, overflow, .. } = &self.reflection;
+        Ok(values_of(push_constants, launch, resolved, draw).chain(values_of(overflow, launch, resolved, draw)))
+    }
+
     pub(super) fn checked<'w>(
         &self,
         words: &'w [RuntimeWord],

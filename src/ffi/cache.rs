@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 
 use super::arguments::{create, required, text, write_tagged};
 use super::error::{WaveliftStatus, call};
-use super::module::{WaveliftModule, WaveliftSpirvOptions, give_module, read_options};
+use super::module::{WaveliftModule, give_module};
+use super::options::{WaveliftSpirvOptions, read_options};
 use super::plan::{WaveliftPlan, WaveliftPlanRequest, give_plan, read_request};
 use super::resources::WaveliftResolved;
 use super::shader::WaveliftShader;

@@ -25,7 +25,15 @@ mod profile;
 
 mod views;
 
+mod options;
+
 mod module;
+
+mod reflection;
+
+mod bindings;
+
+mod regions;
 
 mod assembly;
 

@@ -6,8 +6,8 @@ use std::ptr::NonNull;
 
 use super::arguments::{create, required, text, usage};
 use super::error::{WaveliftStatus, call};
-use crate::Profile;
 use crate::runner::vulkan::profile_of;
+use crate::{Feature, Profile};
 
 /// What a Vulkan host offers. What it lacks is lowered, or refused by name.
 pub struct WaveliftProfile(pub(super) Profile);
@@ -60,6 +60,22 @@ pub unsafe extern "C" fn wavelift_profile_set(
         let (field, value) = unsafe { (text(field, "field")?, text(value, "value")?) };
         required(profile, "profile")?.0.set(field, value)
     })
+}
+
+/// A device feature that a module needs.
+#[repr(C)]
+pub struct WaveliftFeature {
+    /// Its field's name in Vulkan, such as `shaderFloat64`.
+    pub name: [c_char; 128],
+    /// The device extension that brings it, or an empty string if Vulkan 1.2 has it.
+    pub extension: [c_char; 128],
+}
+
+impl From<Feature> for WaveliftFeature {
+    fn from(feature: Feature) -> Self {
+        let padded = |text: &str| std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |&byte| byte as c_char));
+        Self { name: padded(feature.name()), extension: padded(feature.extension().unwrap_or_default()) }
+    }
 }
 
 /// Frees a profile.

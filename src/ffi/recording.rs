@@ -2,12 +2,12 @@
 
 use std::mem::MaybeUninit;
 
-use super::arguments::{array_mut, create, fill, item, required, write_tagged};
+use super::arguments::{create, item, required, write_tagged};
 use super::assembly::{WaveliftDrawCall, read_draw_call};
 use super::error::{WaveliftStatus, call};
-use super::module::{WaveliftModule, borrow};
+use super::module::{WaveliftModule, give_runtime_words};
 use super::plan::{WaveliftPlan, borrow_plan};
-use super::resources::{WaveliftBufferRange, WaveliftLaunch, WaveliftResolved, read_launch};
+use super::resources::{WaveliftBufferRange, WaveliftLaunch, WaveliftResolved};
 use crate::{Action, BufferRange, Recording};
 
 /// What to bind and record for one draw.
@@ -168,13 +168,9 @@ pub unsafe extern "C" fn wavelift_recording_runtime_words(
     capacity: usize,
 ) -> WaveliftStatus {
     call(|| {
-        // SAFETY: the caller vouches for all three until we return.
-        let (module, launch, room) =
-            unsafe { (borrow(module)?, read_launch(launch)?, array_mut(words, capacity, "words")?) };
         let step = item(&required(recording, "recording")?.0.steps, step)?;
-        let resolved = &required(resolved, "resolved")?.0;
-        module.check(&launch, resolved)?;
-        fill(room, step.push_constants(module, &launch, resolved).chain(step.overflow(module, &launch, resolved)))
+        // SAFETY: the caller vouches for all three until we return.
+        unsafe { give_runtime_words(module, launch, resolved, &step.words, words, capacity) }
     })
 }
 

@@ -41,7 +41,7 @@ pub struct Step {
     pub pass: usize,
     /// The command.
     pub action: Action,
-    words: [u32; DrawWord::COUNT],
+    pub(crate) words: [u32; DrawWord::COUNT],
 }
 
 /// A `vkCmdPipelineBarrier` with one `VkMemoryBarrier`. The fields hold Vulkan's flags.

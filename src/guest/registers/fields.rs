@@ -3,6 +3,7 @@
 //! Names and places are those of AMD's headers for GFX10.1 and GFX10.3. Where AMD numbers a row of like fields, such
 //! as `CLIP_DIST_ENA_0` to `_7`, the row is one field here. The text of a refused field is the error's message.
 
+pub use super::draw_fields::*;
 use super::field::fields;
 
 fields! {

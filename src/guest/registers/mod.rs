@@ -1,9 +1,10 @@
 //! The GFX10 hardware registers that say how a shader is launched, as an emulator has them.
 //!
 //! Names are AMD's. An address counts dwords, as PM4 packets and PAL's metadata do: shader registers start at
-//! 0x2c00 and context registers at 0xa000. Every bit of every register is in a field of `fields.rs` or reserved, and
-//! `docs/registers.md` is the manual.
+//! 0x2c00 and context registers at 0xa000. Every bit of every register is reserved, or in a field of `fields.rs` or
+//! `draw_fields.rs`, and `docs/registers.md` is the manual.
 
+mod draw_fields;
 mod field;
 pub(crate) mod fields;
 #[cfg(test)]
@@ -52,6 +53,12 @@ impl Register {
         }
     }
 
+    /// The register that lies `distance` dwords behind it, as those of a later target or viewport do.
+    #[allow(dead_code)]
+    pub(crate) fn plus(self, distance: u32) -> Self {
+        Self::from_address(self.address() + distance).expect("the table has every register of a row")
+    }
+
     /// `SPI_PS_INPUT_CNTL_n` for pixel shader attribute `n`, or `None` from 32 up.
     pub fn spi_ps_input_cntl(attribute: u32) -> Option<Self> {
         if attribute < 32 { Self::from_address(Self::SpiPsInputCntl0.address() + attribute) } else { None }
@@ -77,13 +84,14 @@ impl fmt::Display for Register {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Registers {
     values: [u32; Register::ALL.len()],
-    written: [bool; Register::ALL.len()],
+    /// A bit for each register that was set.
+    written: [u64; Register::ALL.len().div_ceil(64)],
 }
 
 impl Registers {
     /// No register set.
     pub const fn new() -> Self {
-        Self { values: [0; Register::ALL.len()], written: [false; Register::ALL.len()] }
+        Self { values: [0; Register::ALL.len()], written: [0; Register::ALL.len().div_ceil(64)] }
     }
 
     /// The register's value, or 0 if it was never set.
@@ -93,7 +101,7 @@ impl Registers {
 
     /// Whether the register was set, to 0 or to anything else.
     pub const fn is_set(&self, register: Register) -> bool {
-        self.written[register as usize]
+        self.written[register as usize / 64] >> (register as usize % 64) & 1 != 0
     }
 
     /// The register's value, unless it was left out and so says nothing.
@@ -115,13 +123,15 @@ impl Registers {
     /// Gives the register a value.
     pub const fn set(&mut self, register: Register, value: u32) -> &mut Self {
         self.values[register as usize] = value;
-        self.written[register as usize] = true;
+        self.written[register as usize / 64] |= 1 << (register as usize % 64);
         self
     }
 
     /// The registers that were set, with their values, in the order of [`Register::ALL`].
     pub fn iter(&self) -> impl Iterator<Item = (Register, u32)> {
-        Register::ALL.iter().filter(|&&register| self.is_set(register)).map(|&register| (register, self.get(register)))
+        let words = Register::ALL.chunks(64).zip(self.written).filter(|&(_, written)| written != 0);
+        let registers = words.flat_map(|(registers, _)| registers).filter(|&&register| self.is_set(register));
+        registers.map(|&register| (register, self.get(register)))
     }
 }
 

@@ -21,7 +21,7 @@ fn groups() -> Vec<(&'static [Field], Vec<Register>)> {
 }
 
 fn section() -> Result<String, fmt::Error> {
-    let mut text = format!("{HEADING}\nThese tables are generated from `src/guest/registers/fields.rs`.\n");
+    let mut text = format!("{HEADING}\nThese tables are generated from the files in `src/guest/registers`.\n");
     for (fields, registers) in groups() {
         let names: Vec<_> = registers.iter().map(|register| format!("`{register}`")).collect();
         let title = match &names[..] {

@@ -3,6 +3,8 @@ cmake_minimum_required(VERSION 3.20)
 project(wavelift LANGUAGES C)
 
 option(WAVELIFT_SHARED "Build wavelift as a shared library" ${BUILD_SHARED_LIBS})
+option(WAVELIFT_DEVICE "Build the functions that fit a profile to a Vulkan device, which need the crate ash" ON)
+option(WAVELIFT_CAPTURE "Build the functions that capture jobs, which need the job runner" ON)
 set(WAVELIFT_CARGO_PROFILE release CACHE STRING "The Cargo profile that wavelift is built with: release or dev")
 set(WAVELIFT_CARGO_TARGET "" CACHE STRING "Rust's name for the target, if it is not the one that rustc runs on")
 set(WAVELIFT_CARGO_TARGET_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo keeps what it builds")
@@ -22,6 +24,14 @@ if(WAVELIFT_CARGO_PROFILE STREQUAL "dev")
     string(APPEND folder "/debug")
 else()
     string(APPEND folder "/${WAVELIFT_CARGO_PROFILE}")
+endif()
+
+set(features ffi-core)
+if(WAVELIFT_DEVICE)
+    string(APPEND features ",device")
+endif()
+if(WAVELIFT_CAPTURE)
+    string(APPEND features ",job")
 endif()
 
 set(rustc_flags "")
@@ -59,7 +69,7 @@ endif()
 
 # This runs on every build, since only Cargo knows whether anything has changed.
 add_custom_target(wavelift_cargo
-    COMMAND "${WAVELIFT_CARGO}" rustc --lib --locked --no-default-features --features ffi --crate-type ${crate_type}
+    COMMAND "${WAVELIFT_CARGO}" rustc --lib --locked --no-default-features --features ${features} --crate-type ${crate_type}
         --profile "${WAVELIFT_CARGO_PROFILE}" --target-dir "${WAVELIFT_CARGO_TARGET_DIR}" ${target_flags} -- ${rustc_flags}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     BYPRODUCTS "${library}" ${import_library}

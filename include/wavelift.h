@@ -34,6 +34,9 @@ typedef struct WaveliftCancel WaveliftCancel;
 // Workgroups that any number of the caller's threads can take from.
 typedef struct WaveliftDispatch WaveliftDispatch;
 
+// The features and the extensions of a profile, as a `VkDeviceCreateInfo` takes them.
+typedef struct WaveliftFeatureChain WaveliftFeatureChain;
+
 // Where the texels of an image lie in guest memory, whether it is tiled or linear. Levels and slices count from the
 // image's first, whatever the T#'s view starts at. docs/tiling.md has an example.
 typedef struct WaveliftImageLayout WaveliftImageLayout;
@@ -267,6 +270,36 @@ typedef struct WaveliftImageRegion {
     uint64_t slice_pitch;
 } WaveliftImageRegion;
 
+// What a renderer needs to know of a profile.
+typedef struct WaveliftProfileInfo {
+    // `sizeof(WaveliftProfileInfo)`.
+    uint32_t size;
+    // For `wavelift_profile_feature`.
+    uint32_t feature_count;
+    // The alignment for `wavelift_shader_resolve` and `wavelift_plan_record`, which suits every kind of buffer.
+    uint32_t buffer_alignment;
+} WaveliftProfileInfo;
+
+// A device feature.
+typedef struct WaveliftFeature {
+    // Its field's name in Vulkan, such as `shaderFloat64`.
+    char name[128];
+    // The device extension that brings it, or an empty string if Vulkan 1.2 has it.
+    char extension[128];
+} WaveliftFeature;
+
+// The parts of a `VkDeviceCreateInfo`. They are valid as long as their chain.
+typedef struct WaveliftFeatureChainInfo {
+    // `sizeof(WaveliftFeatureChainInfo)`.
+    uint32_t size;
+    // For `enabledExtensionCount`.
+    uint32_t extension_count;
+    // For `ppEnabledExtensionNames`.
+    const char *const *extensions;
+    // For `pNext`: a `VkPhysicalDeviceFeatures2`, and the structures behind it. You may set more flags in them.
+    void *features;
+} WaveliftFeatureChainInfo;
+
 // A guest descriptor, and its place in a heap.
 typedef struct WaveliftHeapEntry {
     // The `heap` of the heap's binding.
@@ -390,14 +423,6 @@ typedef struct WaveliftAttribute {
     // The guest address to bind for this draw. The other fields are the same for all draws.
     uint64_t address;
 } WaveliftAttribute;
-
-// A device feature that a module needs.
-typedef struct WaveliftFeature {
-    // Its field's name in Vulkan, such as `shaderFloat64`.
-    char name[128];
-    // The device extension that brings it, or an empty string if Vulkan 1.2 has it.
-    char extension[128];
-} WaveliftFeature;
 
 // What a binding holds.
 typedef uint32_t WaveliftResource;
@@ -1263,6 +1288,23 @@ void wavelift_image_layout_free(struct WaveliftImageLayout *layout);
 // A built-in profile: `desktop`, `nvidia`, `amd`, `intel`, `moltenvk` or `lavapipe`.
 WaveliftStatus wavelift_profile_named(const char *name, struct WaveliftProfile **out);
 
+// Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of
+// the Rust type `Profile`, and the value is JSON or a bare word. A feature can also be set to `false` by its name in
+// Vulkan.
+WaveliftStatus wavelift_profile_set(struct WaveliftProfile *profile, const char *field, const char *value);
+
+// Describes a profile.
+WaveliftStatus wavelift_profile_info(const struct WaveliftProfile *profile, struct WaveliftProfileInfo *out);
+
+// One of the features that modules, views and samplers for a profile may need. Enable them all, or switch off those
+// that you do not.
+WaveliftStatus wavelift_profile_feature(const struct WaveliftProfile *profile,
+                                        uint32_t index,
+                                        struct WaveliftFeature *out);
+
+// Frees a profile.
+void wavelift_profile_free(struct WaveliftProfile *profile);
+
 // The profile of a Vulkan device, as if all that it offers were enabled. Pass `(void *)vkGetInstanceProcAddr`, a
 // `VkInstance` that was created for Vulkan 1.2 or later, and one of its `VkPhysicalDevice`s.
 WaveliftStatus wavelift_profile_from_vulkan(void *get_instance_proc_addr,
@@ -1270,12 +1312,22 @@ WaveliftStatus wavelift_profile_from_vulkan(void *get_instance_proc_addr,
                                             void *physical_device,
                                             struct WaveliftProfile **out);
 
-// Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of
-// the Rust type `Profile`, and the value is JSON or a bare word.
-WaveliftStatus wavelift_profile_set(struct WaveliftProfile *profile, const char *field, const char *value);
+// Asks for all that `wavelift_profile_feature` lists.
+WaveliftStatus wavelift_feature_chain_new(const struct WaveliftProfile *profile, struct WaveliftFeatureChain **out);
 
-// Frees a profile.
-void wavelift_profile_free(struct WaveliftProfile *profile);
+// Describes a chain.
+WaveliftStatus wavelift_feature_chain_info(struct WaveliftFeatureChain *chain, struct WaveliftFeatureChainInfo *out);
+
+// Frees a chain.
+void wavelift_feature_chain_free(struct WaveliftFeatureChain *chain);
+
+// For a renderer that has its own chain of Vulkan's structures of features: sets the flag of each of the profile's
+// features, wherever the chain has a structure for it. Other flags stay as they are.
+WaveliftStatus wavelift_profile_enable_features(const struct WaveliftProfile *profile, void *features);
+
+// Takes from a profile each feature that a `VkDeviceCreateInfo` does not enable. What needs one is then lowered, or
+// refused by name.
+WaveliftStatus wavelift_profile_keep_enabled(struct WaveliftProfile *profile, const void *device_create_info);
 
 // The contents of the `WAVELIFT_RESOURCE_HEAP_TABLE` buffer. `length` gets the dwords that it takes. They are copied
 // unless `capacity` is 0. A sampler that is more than a `VkSampler` can express is an error.

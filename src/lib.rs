@@ -17,9 +17,11 @@ mod chip;
 mod compiler;
 #[cfg(feature = "job")]
 mod debug;
+#[cfg(feature = "device")]
+pub mod device;
 mod entity;
 mod error;
-#[cfg(feature = "ffi")]
+#[cfg(feature = "ffi-core")]
 mod ffi;
 #[cfg(feature = "files")]
 pub mod files;
@@ -74,6 +76,7 @@ pub use guest::registers::{Register, Registers};
 pub use guest::source::Source;
 pub use guest::target::{Stage, Target, WaveSize};
 pub use interface::draw::{DrawOptions, Way};
+pub use interface::feature::Feature;
 pub use interface::profile::{Denormals, FloatMode, Profile};
 pub use interface::stage::ExecutionModel;
 pub use interface::stage::{Interface, ParameterCopy};
@@ -81,5 +84,5 @@ pub use interface::views::{ImageKind, ImageUsage, ImageView, SamplerUsage, Texel
 pub use ir::stage::{ColorType, DepthChange, Interpolation, PixelState, StageInput, StageOutput};
 pub use isa::Listing;
 pub use resources::{BufferRange, GuestMemory, Key, Resolved, VertexAttribute};
-pub use spirv::{Binding, DeviceRegion, Feature, HeapEntry, Note, Reflection, Resource, RuntimeWord, SpirvOptions};
+pub use spirv::{Binding, DeviceRegion, HeapEntry, Note, Reflection, Resource, RuntimeWord, SpirvOptions};
 pub use texture::{ImageLayout, ImageRegion};

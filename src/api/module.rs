@@ -109,7 +109,7 @@ impl Module {
     }
 
     /// The push constants and then the overflow words, after one [`check`](Self::check).
-    #[cfg(feature = "ffi")]
+    #[cfg(feature = "ffi-core")]
     pub(crate) fn runtime_words(
         &self,
         launch: &Launch,

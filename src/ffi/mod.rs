@@ -23,6 +23,9 @@ mod layout;
 
 mod profile;
 
+#[cfg(feature = "device")]
+mod device;
+
 mod views;
 
 mod options;
@@ -51,9 +54,10 @@ mod batch;
 
 mod primitives;
 
+#[cfg(feature = "job")]
 mod capture;
 
 mod log;
 
-#[cfg(test)]
+#[cfg(all(test, feature = "ffi"))]
 mod tests;

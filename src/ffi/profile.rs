@@ -1,12 +1,10 @@
 //! Host profiles.
 
-use std::ffi::{c_char, c_void};
-use std::mem::{MaybeUninit, transmute};
-use std::ptr::NonNull;
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
 
-use super::arguments::{create, required, text, usage};
+use super::arguments::{create, item, required, text, usage, write_tagged};
 use super::error::{WaveliftStatus, call};
-use crate::runner::vulkan::profile_of;
 use crate::{Feature, Profile};
 
 /// What a Vulkan host offers. What it lacks is lowered, or refused by name.
@@ -26,29 +24,9 @@ pub unsafe extern "C" fn wavelift_profile_named(
     call(|| create(out, find))
 }
 
-/// The profile of a Vulkan device, as if all that it offers were enabled. Pass `(void *)vkGetInstanceProcAddr`, a
-/// `VkInstance` that was created for Vulkan 1.2 or later, and one of its `VkPhysicalDevice`s.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn wavelift_profile_from_vulkan(
-    get_instance_proc_addr: *mut c_void,
-    instance: *mut c_void,
-    physical_device: *mut c_void,
-    out: Option<&mut MaybeUninit<Option<Box<WaveliftProfile>>>>,
-) -> WaveliftStatus {
-    let query = || {
-        required(NonNull::new(get_instance_proc_addr), "get_instance_proc_addr")?;
-        required(NonNull::new(instance), "instance")?;
-        required(NonNull::new(physical_device), "physical_device")?;
-        type Load = unsafe extern "system" fn(*mut c_void, *const c_char) -> *const c_void;
-        // SAFETY: none is null, and the caller vouches for what they are.
-        unsafe { profile_of(transmute::<*mut c_void, Load>(get_instance_proc_addr), instance, physical_device) }
-            .map(WaveliftProfile)
-    };
-    call(|| create(out, query))
-}
-
 /// Changes one field of a profile, such as `float64` to `false`, or `subgroup_size` to `64`. The fields are those of
-/// the Rust type `Profile`, and the value is JSON or a bare word.
+/// the Rust type `Profile`, and the value is JSON or a bare word. A feature can also be set to `false` by its name in
+/// Vulkan.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_profile_set(
     profile: Option<&mut WaveliftProfile>,
@@ -62,7 +40,7 @@ pub unsafe extern "C" fn wavelift_profile_set(
     })
 }
 
-/// A device feature that a module needs.
+/// A device feature.
 #[repr(C)]
 pub struct WaveliftFeature {
     /// Its field's name in Vulkan, such as `shaderFloat64`.
@@ -76,6 +54,47 @@ impl From<Feature> for WaveliftFeature {
         let padded = |text: &str| std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |&byte| byte as c_char));
         Self { name: padded(feature.name()), extension: padded(feature.extension().unwrap_or_default()) }
     }
+}
+
+/// What a renderer needs to know of a profile.
+#[repr(C)]
+pub struct WaveliftProfileInfo {
+    /// `sizeof(WaveliftProfileInfo)`.
+    pub size: u32,
+    /// For `wavelift_profile_feature`.
+    pub feature_count: u32,
+    /// The alignment for `wavelift_shader_resolve` and `wavelift_plan_record`, which suits every kind of buffer.
+    pub buffer_alignment: u32,
+}
+
+/// Describes a profile.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_profile_info(
+    profile: Option<&WaveliftProfile>,
+    out: *mut WaveliftProfileInfo,
+) -> WaveliftStatus {
+    call(|| {
+        let profile = &required(profile, "profile")?.0;
+        let feature_count = profile.features().count() as u32;
+        let described = WaveliftProfileInfo { size: 0, feature_count, buffer_alignment: profile.buffer_alignment };
+        // SAFETY: the caller vouches for the struct.
+        unsafe { write_tagged(out, described) }
+    })
+}
+
+/// One of the features that modules, views and samplers for a profile may need. Enable them all, or switch off those
+/// that you do not.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_profile_feature(
+    profile: Option<&WaveliftProfile>,
+    index: u32,
+    out: Option<&mut MaybeUninit<WaveliftFeature>>,
+) -> WaveliftStatus {
+    call(|| {
+        let features: Vec<_> = required(profile, "profile")?.0.features().collect();
+        required(out, "out")?.write((*item(&features, index)?).into());
+        Ok(())
+    })
 }
 
 /// Frees a profile.

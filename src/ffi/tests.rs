@@ -10,6 +10,7 @@ use super::bindings::*;
 use super::cache::*;
 use super::cancel::*;
 use super::capture::*;
+use super::device::*;
 use super::error::*;
 use super::log::*;
 use super::memory::*;

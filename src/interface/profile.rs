@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::feature::{Feature, FeatureSet};
 use super::quirks::Quirks;
 use crate::error::{Error, Result};
 
@@ -33,7 +34,7 @@ pub enum Denormals {
     Flushes,
 }
 
-/// A Vulkan 1.2 device. A feature that is set here must be enabled on the device if a module's reflection lists it.
+/// A Vulkan 1.2 device. [`features`](Self::features) lists what to enable on it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -160,6 +161,14 @@ pub struct Profile {
     pub max_vertex_output_components: u32,
     /// `maxFragmentInputComponents`.
     pub max_pixel_input_components: u32,
+    /// `maxSamplerAnisotropy`, rounded down.
+    pub max_anisotropy: u32,
+    /// `maxSamplerLodBias`, rounded down.
+    pub max_lod_bias: u32,
+    /// The alignment to [resolve](crate::Shader::resolve) with, which suits the offset of every kind of buffer.
+    pub buffer_alignment: u32,
+    /// The features that it lacks, of those which have no field.
+    pub(crate) lacking: FeatureSet,
     /// The faults of its driver that modules work around.
     #[serde(default)]
     pub(crate) quirks: Quirks,
@@ -224,6 +233,10 @@ impl Profile {
         max_texel_buffer_elements: 128 << 20,
         max_vertex_output_components: 128,
         max_pixel_input_components: 128,
+        max_anisotropy: 16,
+        max_lod_bias: 15,
+        buffer_alignment: 256,
+        lacking: FeatureSet::EMPTY,
         quirks: Quirks::NONE,
     };
 
@@ -312,6 +325,8 @@ impl Profile {
         max_shared_bytes: 32 << 10,
         max_workgroup_size: [1024; 3],
         max_storage_range: 128 << 20,
+        max_lod_bias: 16,
+        buffer_alignment: 16,
         ..Self::DESKTOP
     };
 
@@ -330,15 +345,20 @@ impl Profile {
         Self::NAMED.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|&(_, profile)| profile)
     }
 
-    /// Changes a field by its name, to a value in JSON or a bare word, such as `float64` to `false`.
+    /// Changes a field by its name, to a value in JSON or a bare word, such as `float64` to `false`. A [`Feature`] can
+    /// also be set to `false` by its name in Vulkan.
     ///
     /// # Errors
     /// If there is no such field, or the value does not suit it.
     pub fn set(&mut self, field: &str, value: &str) -> Result<()> {
+        if let Some(&feature) = Feature::ALL.iter().find(|feature| feature.name() == field && value == "false") {
+            self.disable(feature);
+            return Ok(());
+        }
         let changed = || -> serde_json::Result<Self> {
             let mut fields = serde_json::to_value(*self)?;
             let unknown = || serde::de::Error::custom("a profile has no such field");
-            let is_public = field != "quirks";
+            let is_public = field != "quirks" && field != "lacking";
             let old_value = fields.get_mut(field).filter(|_| is_public).ok_or_else(unknown)?;
             *old_value = serde_json::from_str(value).unwrap_or_else(|_| value.into());
             serde_json::from_value(fields)

@@ -287,6 +287,7 @@ impl<'w> SpirvEmitter<'w> {
         if self.regions.is_base(value) {
             self.find_regions_of(value);
         }
+        self.writer.check_features(|| Some(function.pc(value)))?;
         limits::SPIRV_IDS.check(self.writer.id_bound())
     }
 

@@ -41,9 +41,10 @@ mod views;
 mod widened;
 mod writer;
 
+pub use crate::interface::feature::Feature;
 pub use heap::HeapEntry;
 pub use options::{SourceText, SpirvOptions};
-pub use reflection::{Binding, DeviceRegion, Feature, Note, Reflection, Resource, RuntimeWord};
+pub use reflection::{Binding, DeviceRegion, Note, Reflection, Resource, RuntimeWord};
 
 use crate::error::{Error, Result};
 use crate::ir::{Dominators, Function};
@@ -84,6 +85,7 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule
     let mut emitter = SpirvEmitter::new(function, &structure, &demand, &interface, &stage)?;
     emitter.prepare_workgroup();
     emitter.push_first_group()?;
+    writer.check_features(|| None)?;
     ConstructWriter::write(&mut emitter)?;
 
     let Declared { bindings, words: mut push_constants, shared_bytes, .. } = interface.finish();
@@ -93,6 +95,7 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule
     let overflow = push_constants.split_off(push_constants.len().min(interface.push_capacity() as usize));
     writer.declare_float_modes();
     image::allow_quad_derivatives(&writer, function);
+    writer.check_features(|| None)?;
     let (words, features, notes) = writer.finish(stage.model, options.source.as_ref());
     let reflection = Reflection {
         narrowed: info.narrowed && !info.partial_wave,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::interface::feature::Feature;
 use crate::interface::profile::FloatMode;
 use crate::interface::stage::{Interface, ParameterCopy};
 use crate::interface::views::{ImageView, SamplerUsage};
@@ -248,79 +249,6 @@ impl DeviceRegion {
         }
         words
     }
-}
-
-/// Declares [`Feature`] from each one's field name in Vulkan, and its extension if Vulkan 1.2 lacks it.
-macro_rules! features {
-    ($($feature:ident $name:literal $($extension:literal)?;)*) => {
-        /// A device feature.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub enum Feature {
-            $(#[doc = concat!("`", $name, "`.")] #[serde(rename = $name)] $feature,)*
-        }
-
-        impl Feature {
-            /// Its field's name in Vulkan.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$feature => $name,)*
-                }
-            }
-
-            /// The device extension that brings it, if Vulkan 1.2 lacks it.
-            pub fn extension(self) -> Option<&'static str> {
-                match self {
-                    $(Self::$feature => None$(.or(Some($extension)))?,)*
-                }
-            }
-        }
-    };
-}
-
-features! {
-    Float16 "shaderFloat16";
-    Float64 "shaderFloat64";
-    Int64 "shaderInt64";
-    Storage8 "storageBuffer8BitAccess";
-    Storage16 "storageBuffer16BitAccess";
-    Int64Atomics "shaderBufferInt64Atomics";
-    DeviceAddresses "bufferDeviceAddress";
-    RobustBuffers "robustBufferAccess2" "VK_EXT_robustness2";
-    SubgroupSizeControl "subgroupSizeControl" "VK_EXT_subgroup_size_control";
-    FullSubgroups "computeFullSubgroups";
-    MaximalReconvergence "shaderMaximalReconvergence" "VK_KHR_shader_maximal_reconvergence";
-    Clock "shaderSubgroupClock" "VK_KHR_shader_clock";
-    VertexStores "vertexPipelineStoresAndAtomics";
-    FragmentStores "fragmentStoresAndAtomics";
-    ClipDistance "shaderClipDistance";
-    CullDistance "shaderCullDistance";
-    Layer "shaderOutputLayer";
-    ViewportIndex "shaderOutputViewportIndex";
-    SampleShading "sampleRateShading";
-    DualSource "dualSrcBlend";
-    Barycentrics "fragmentShaderBarycentric" "VK_KHR_fragment_shader_barycentric";
-    CubeArrays "imageCubeArray";
-    MinLod "shaderResourceMinLod";
-    GatherExtended "shaderImageGatherExtended";
-    FormatlessReads "shaderStorageImageReadWithoutFormat";
-    FormatlessWrites "shaderStorageImageWriteWithoutFormat";
-    MultisampledStorage "shaderStorageImageMultisample";
-    Int64ImageAtomics "shaderImageInt64Atomics" "VK_EXT_shader_image_atomic_int64";
-    RobustImages "robustImageAccess2" "VK_EXT_robustness2";
-    DescriptorArrays "runtimeDescriptorArray";
-    SampledImageIndexing "shaderSampledImageArrayNonUniformIndexing";
-    StorageImageIndexing "shaderStorageImageArrayNonUniformIndexing";
-    StencilExport "VK_EXT_shader_stencil_export" "VK_EXT_shader_stencil_export";
-    Tessellation "tessellationShader";
-    TessellationPointSize "shaderTessellationAndGeometryPointSize";
-    MeshShader "meshShader" "VK_EXT_mesh_shader";
-    ListRestart "primitiveTopologyListRestart" "VK_EXT_primitive_topology_list_restart";
-    SampledImageArrays "shaderSampledImageArrayDynamicIndexing";
-    StorageImageArrays "shaderStorageImageArrayDynamicIndexing";
-    QuadControl "shaderQuadControl" "VK_KHR_shader_quad_control";
-    Demote "shaderDemoteToHelperInvocation" "VK_EXT_shader_demote_to_helper_invocation";
-    Int16 "shaderInt16";
 }
 
 /// Declares [`Note`] from each one's sentence.

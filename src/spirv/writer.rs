@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use super::float::Floats;
 use super::value::{Val, ValKind, Values};
 use super::{Feature, Note, SourceText};
+use crate::error::{Error, Result};
 use crate::interface::profile::Profile;
 use crate::interface::stage::ExecutionModel;
 
@@ -72,6 +73,8 @@ pub struct ModuleWriter {
     next_id: Cell<Id>,
     kinds: [Cell<Id>; ValKind::ALL.len()],
     sections: RefCell<Sections>,
+    /// A feature that was asked for, and that the profile lacks.
+    lacking: Cell<Option<Feature>>,
 }
 
 #[inline]
@@ -119,6 +122,7 @@ impl ModuleWriter {
             next_id: Cell::new(SOURCE_FILE + 2),
             kinds: Default::default(),
             sections: RefCell::new(sections),
+            lacking: Cell::new(None),
         }
     }
 
@@ -140,7 +144,22 @@ impl ModuleWriter {
     }
 
     pub fn feature(&self, feature: Feature) {
-        insert_once(&mut self.sections.borrow_mut().features, feature);
+        let features = &mut self.sections.borrow_mut().features;
+        if !features.contains(&feature) {
+            features.push(feature);
+            if !self.profile.has(feature) {
+                self.lacking.set(Some(feature));
+            }
+        }
+    }
+
+    /// Refuses the module if it has asked for a feature that the profile lacks. `pc` gives the instruction to blame.
+    #[inline]
+    pub fn check_features(&self, pc: impl FnOnce() -> Option<u32>) -> Result<()> {
+        match self.lacking.get() {
+            Some(feature) => Err(Error::HostLacks { pc: pc(), what: feature.name().into() }),
+            None => Ok(()),
+        }
     }
 
     /// Asks for a capability and the feature that allows it.

@@ -303,7 +303,7 @@ impl<'s> DeviceImage<'s> {
         let least = t_sharp::MIN_LOD.get(&words) as f32 / 256.0 - self.selection.first_level() as f32;
         let mut least = vk::ImageViewMinLodCreateInfoEXT::default().min_lod(least.min((self.levels.len() - 1) as f32));
         if least.min_lod > 0.0 && matches!(view.usage, ImageUsage::Sampled | ImageUsage::Compared) {
-            if !session.device.has_view_min_lod {
+            if !session.device.profile().has(crate::Feature::ViewMinLod) {
                 return Err(failure("an image has a MIN_LOD, which needs VK_EXT_image_view_min_lod"));
             }
             return session.image_view(info.push_next(&mut least), image_usage(view));

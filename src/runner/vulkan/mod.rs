@@ -14,7 +14,8 @@ mod sampler;
 mod session;
 mod texels;
 
-pub use device::{Device, profile_of};
+pub use crate::device::profile_of;
+pub use device::Device;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -112,9 +113,7 @@ impl Device {
     }
 
     fn alignment(&self) -> u32 {
-        let limits = &self.limits;
-        let of_views = limits.min_uniform_buffer_offset_alignment.max(limits.min_texel_buffer_offset_alignment);
-        limits.min_storage_buffer_offset_alignment.max(of_views).max(4) as u32
+        self.profile().buffer_alignment
     }
 
     fn prepare(&self, job: &Job, stage: Stage, shader: &job::Shader, compilation: &Compilation) -> Result<Prepared> {

@@ -13,7 +13,9 @@ impl Session<'_> {
         let filters = usage != SamplerUsage::Integer;
         let filter = |filter: u32| if filters { filter as i32 } else { 0 };
         let [u, v, w] = guest.address_modes.map(|mode| vk::SamplerAddressMode::from_raw(mode as i32));
-        if [u, v, w].contains(&vk::SamplerAddressMode::MIRROR_CLAMP_TO_EDGE) && !self.device.mirrors_once {
+        if [u, v, w].contains(&vk::SamplerAddressMode::MIRROR_CLAMP_TO_EDGE)
+            && !self.device.profile().has(crate::Feature::MirrorOnce)
+        {
             return Err(failure("a sampler mirrors once, which needs samplerMirrorClampToEdge"));
         }
         let is_anisotropic = filters && guest.max_anisotropy > 1.0;

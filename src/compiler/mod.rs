@@ -128,8 +128,13 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
 
     // A fetch can be recognised only while it is still one `buffer_load`.
     let mut vertex_attributes = Vec::new();
-    if matches!(reach, ResourcePath::Bindings { vertex_attributes: true, .. }) {
-        vertex_attributes = pipeline.run(pass!(attributes(plan, key)))?;
+    if let ResourcePath::Bindings { vertex_attributes: wants_attributes, .. } = reach {
+        if !plan.reach.fetches.is_empty() {
+            pipeline.run(pass!(fetches(plan, key, wants_attributes)))?;
+        }
+        if wants_attributes {
+            vertex_attributes = pipeline.run(pass!(attributes(plan, key)))?;
+        }
     }
     // Lowering comes before optimizing, so that the key's constants fold into the bounds checks.
     let host = match reach {

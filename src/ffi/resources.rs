@@ -10,7 +10,7 @@ use super::error::{WaveliftStatus, call};
 use super::memory::{WaveliftRead, reader};
 use super::profile::WaveliftProfile;
 use super::shader::WaveliftShader;
-use crate::{Launch, Resolved, Result};
+use crate::{BufferRange, Launch, Resolved, Result};
 
 /// What one dispatch or draw starts a shader with.
 #[repr(C)]
@@ -34,6 +34,13 @@ pub struct WaveliftLaunch {
     pub user_data_address: u64,
     /// For a hull or NGG shader, the address of its second half, in s[6:7]: `SPI_SHADER_PGM_LO_HS` or `_GS`, in bytes.
     pub second_half_address: u64,
+    /// Null, or the least and the greatest index of the draw's vertices, before the shader adds a base. With this and the
+    /// next two, resolving gives only the ranges that the work can reach.
+    pub vertex_indices: *const [u32; 2],
+    /// Null, or the most workgroups that the dispatch has along x, y and z.
+    pub workgroups: *const [u32; 3],
+    /// The most instances that the draw has, or 0 if that is unknown.
+    pub instances: u64,
 }
 
 /// # Safety
@@ -47,6 +54,8 @@ pub(super) unsafe fn read_launch<'l>(launch: *const WaveliftLaunch) -> Result<La
         let cancel = given.cancel.as_ref();
         (given, user_data, threads, cancel)
     };
+    // SAFETY: the caller vouches for both.
+    let (vertex_indices, workgroups) = unsafe { (given.vertex_indices.as_ref(), given.workgroups.as_ref()) };
     let mut launch = Launch::new(user_data, given.code_address);
     if user_data.len() > launch.user_data.len() {
         return Err(usage(format!("`launch->user_data_count` is {}, and may be at most 32", user_data.len())));
@@ -54,6 +63,14 @@ pub(super) unsafe fn read_launch<'l>(launch: *const WaveliftLaunch) -> Result<La
     launch.user_data_address = given.user_data_address;
     launch.second_half_address = given.second_half_address;
     launch.threads = threads.try_into().ok();
+    let instances = given.instances.try_into().ok().filter(|&count| count != 0).unwrap_or(u32::MAX);
+    if !given.vertex_indices.is_null() || given.instances != 0 {
+        let [least, greatest] = vertex_indices.copied().unwrap_or([0, u32::MAX]);
+        launch = launch.with_vertices(least..=greatest, instances);
+    }
+    if let Some(&workgroups) = workgroups {
+        launch = launch.with_workgroups(workgroups);
+    }
     launch.cancel = cancel.map(|cancel| &cancel.0);
     if given.timeout_microseconds != 0 {
         launch.deadline = Instant::now().checked_add(Duration::from_micros(given.timeout_microseconds));
@@ -209,7 +226,8 @@ pub extern "C" fn wavelift_resolved_array_element(
 pub struct WaveliftBufferRange {
     /// The guest address of its first byte, a multiple of the alignment that resolving was given.
     pub address: u64,
-    /// A multiple of 4, and about 4 GiB if the descriptor sets no bound. Bind less only where guest memory ends.
+    /// A multiple of 4, and about 4 GiB if neither the descriptor nor the code sets a bound. Bind less only where guest
+    /// memory ends.
     pub bytes: u64,
 }
 
@@ -221,11 +239,31 @@ pub extern "C" fn wavelift_resolved_buffer(
     out: Option<&mut MaybeUninit<WaveliftBufferRange>>,
 ) -> WaveliftStatus {
     call(|| {
-        let range = required(resolved, "resolved")?.0.buffer(descriptor);
-        let range = range.ok_or_else(|| usage(format!("there is no buffer {descriptor}")))?;
+        let range = range_of(resolved, descriptor)?;
         required(out, "out")?.write(WaveliftBufferRange { address: range.address, bytes: range.size });
         Ok(())
     })
+}
+
+/// How many bytes at the start of that range the shader does not reach, so that they need not be up to date. It is a
+/// multiple of 16.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_unreached(
+    resolved: Option<&WaveliftResolved>,
+    descriptor: u32,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> WaveliftStatus {
+    call(|| {
+        required(out, "out")?.write(range_of(resolved, descriptor)?.unreached);
+        Ok(())
+    })
+}
+
+fn range_of(resolved: Option<&WaveliftResolved>, descriptor: u32) -> Result<BufferRange> {
+    required(resolved, "resolved")?
+        .0
+        .buffer(descriptor)
+        .ok_or_else(|| usage(format!("there is no buffer {descriptor}")))
 }
 
 /// Frees it.

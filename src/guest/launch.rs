@@ -1,5 +1,6 @@
 //! What a compiled function is started with on the CPU.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
@@ -35,10 +36,26 @@ pub struct Launch<'l> {
     pub deadline: Option<Instant>,
     /// Once this is set, work that is running stops with `FaultKind::Cancelled`.
     pub cancel: Option<&'l AtomicBool>,
+    pub(crate) ids: IdBounds,
     /// How many user SGPRs `new` was given.
     pub(crate) given: usize,
     /// What the running hull or NGG group is given, by `GroupWord`.
     pub(crate) group_words: [u32; GroupWord::ALL.len()],
+}
+
+/// The ids that the counts of a draw or a dispatch allow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct IdBounds {
+    /// The least and the greatest index of a vertex.
+    pub vertices: [u32; 2],
+    pub last_instance: u32,
+    pub last_workgroup: [u32; 3],
+}
+
+impl Default for IdBounds {
+    fn default() -> Self {
+        Self { vertices: [0, u32::MAX], last_instance: u32::MAX, last_workgroup: [u32::MAX; 3] }
+    }
 }
 
 impl Launch<'_> {
@@ -55,6 +72,7 @@ impl Launch<'_> {
             threads: None,
             deadline: None,
             cancel: None,
+            ids: IdBounds::default(),
             given,
             group_words: Default::default(),
         }
@@ -66,6 +84,26 @@ impl Launch<'_> {
         let Some(([low, high], second_half)) = address_registers(stage) else { return self };
         let user_data_address = u64::from(registers.get(high)) << 32 | u64::from(registers.get(low));
         Self { user_data_address, second_half_address: registers.base_address(second_half), ..self }
+    }
+
+    /// The same launch, with the promise that each vertex's index is among `indices`, and that the draw has at most so
+    /// many `instances`. Resolving then gives only the [ranges](crate::BufferRange) that these reach.
+    ///
+    /// The indices are those that the shader starts with, before it adds a base: from 0 up, or those of the index buffer.
+    /// For what you do not know, give `0..=u32::MAX` or `u32::MAX`.
+    #[must_use]
+    pub fn with_vertices(mut self, indices: RangeInclusive<u32>, instances: u32) -> Self {
+        let (least, greatest) = indices.into_inner();
+        self.ids.vertices = [least.min(greatest), greatest];
+        self.ids.last_instance = instances.saturating_sub(1);
+        self
+    }
+
+    /// The same for a dispatch that has at most so many workgroups along each axis.
+    #[must_use]
+    pub fn with_workgroups(mut self, workgroups: [u32; 3]) -> Self {
+        self.ids.last_workgroup = workgroups.map(|count| count.saturating_sub(1));
+        self
     }
 
     /// The opposite of [`with_addresses`](Self::with_addresses), for each address that is not 0.

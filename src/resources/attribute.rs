@@ -23,6 +23,12 @@ pub struct VertexAttribute {
     pub offset: u32,
     /// The user SGPR that the shader adds to the index, if there is one.
     pub first_index_sgpr: Option<u32>,
+    /// The index in [`Resolved::words`] of what it adds to the index instead, if it computes that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_index_word: Option<u32>,
+    /// The same for bytes that are added to `offset`, and that may differ from draw to draw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset_word: Option<u32>,
 }
 
 impl VertexAttribute {
@@ -30,8 +36,9 @@ impl VertexAttribute {
     pub fn address(&self, user_data: &[u32], resolved: &Resolved) -> u64 {
         let base =
             resolved.descriptor(self.descriptor).and_then(|words| words.first_chunk::<4>()).map_or(0, base_address);
-        let first =
-            self.first_index_sgpr.and_then(|sgpr| user_data.get(sgpr as usize)).map_or(0, |&first| first as i32);
-        (base + u64::from(self.offset)).wrapping_add_signed(i64::from(first) * i64::from(self.stride))
+        let at = |words: &[u32], index: Option<u32>| index.and_then(|index| words.get(index as usize).copied());
+        let first = at(user_data, self.first_index_sgpr).or(at(resolved.words(), self.first_index_word)).unwrap_or(0);
+        let offset = u64::from(self.offset) + u64::from(at(resolved.words(), self.offset_word).unwrap_or(0));
+        (base + offset).wrapping_add_signed(i64::from(first as i32) * i64::from(self.stride))
     }
 }

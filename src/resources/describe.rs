@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use super::Resolved;
 use super::plan::{
     CODE_ADDRESS, DescriptorKind, MERGED_ADDRESSES, PlanSlot, PlanStep, ResourcePlan, SlotPair, USER_DATA_SLOTS,
 };
 use super::trace::descriptor_operands;
+use super::{BufferRange, Resolved};
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Function, Op, Type};
 
@@ -66,6 +66,11 @@ impl ResourcePlan {
             if let Some(words) = resolved.and_then(|resolved| resolved.descriptor(index)) {
                 heading +=
                     &format!("  words:{}\n", words.iter().map(|word| format!(" {word:08x}")).collect::<String>());
+            }
+            if let Some(BufferRange { address, size, unreached }) = resolved.and_then(|it| it.buffer(index))
+                && size != 0
+            {
+                let _ = writeln!(heading, "  range: {size} bytes at {address:#x}, reached from byte {unreached} on");
             }
             add(&heading, users);
         }

@@ -12,6 +12,7 @@ pub mod jumps;
 pub mod key;
 pub mod plan;
 mod pointers;
+pub mod reach;
 pub mod resolve;
 pub mod samplers;
 pub mod tables;

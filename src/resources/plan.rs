@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::GuestMemory;
 use super::key::HEADER_WORDS;
 use super::pointers::RawPointer;
+use super::reach::ReachPlan;
 use super::tables::DescriptorTable;
 use super::texture_uses::TextureUses;
 use crate::chip::Target;
@@ -49,6 +50,7 @@ pub struct ResourcePlan {
     /// The pointers whose alignment a key may tell, with a bit for each in its word `raw_pointers_word`.
     pub(crate) raw_pointers: Vec<RawPointer>,
     pub(crate) raw_pointers_word: usize,
+    pub(crate) reach: ReachPlan,
     /// The other loads that descriptors come through, sorted.
     pub(crate) table_loads: Vec<Value>,
     /// For each step, whether the shader may make that read after a write.
@@ -200,9 +202,8 @@ impl ResourcePlan {
     /// memory.
     pub fn assumption(&self) -> Option<&'static str> {
         let reads_memory = self.steps.iter().any(|(step, _)| !matches!(step, PlanStep::Compute { .. }));
-        reads_memory.then_some(
-            "Only the shader itself changes the memory that descriptors are read from, between resolving and its end.",
-        )
+        reads_memory
+            .then_some("Only the shader itself changes the memory that resolving reads, between resolving and its end.")
     }
 
     pub fn descriptor_count(&self) -> usize {

@@ -11,10 +11,11 @@ use super::plan::{
     BufferUses, CODE_ADDRESS, DescriptorKind, MERGED_ADDRESSES, MOST_WORDS, ResourcePlan, TracedDescriptor,
     USER_DATA_SLOTS, ZERO,
 };
+use super::reach::Span;
 use super::tables::TableReader;
 use super::texture_uses::{TextureUses, general_refusal};
 use crate::error::{Error, Result};
-use crate::guest::launch::Launch;
+use crate::guest::launch::{IdBounds, Launch};
 use crate::guest::memory::Memory;
 use crate::interface::profile::Profile;
 use crate::ir::buffer::UNREACHED;
@@ -52,8 +53,11 @@ impl<F: FnMut(u64, &mut [u8]) -> bool> GuestMemory for F {
 pub struct BufferRange {
     /// The guest address of its first byte, a multiple of the alignment that resolving was given.
     pub address: u64,
-    /// A multiple of 4, and about 4 GiB if the descriptor sets no bound. Bind less only where guest memory ends.
+    /// A multiple of 4, and about 4 GiB if neither the descriptor nor the code sets a bound. Bind less only where guest
+    /// memory ends.
     pub size: u64,
+    /// The shader reaches none of this many bytes at its start, so they need not be up to date. It is a multiple of 16.
+    pub unreached: u64,
 }
 
 /// A shader's resources in one dispatch or draw. Reuse it, and resolving allocates nothing.
@@ -61,9 +65,13 @@ pub struct BufferRange {
 pub struct Resolved {
     pub(super) slots: Vec<u32>,
     key: Key,
-    /// These two have an entry for each of the plan's descriptors.
+    /// These two have an entry for each of the plan's descriptors. The words then have one for each of its fetches.
     found: Vec<ResolvedDescriptor>,
     words: Vec<[u32; 3]>,
+    /// Room for `ReachPlan::run`.
+    spans: Vec<Span>,
+    /// Those of the launch.
+    ids: IdBounds,
     /// The elements of each of the plan's tables, if it is an array.
     arrays: Vec<Vec<[u32; MOST_WORDS]>>,
     /// `ResourcePlan::inputs`.
@@ -188,7 +196,7 @@ impl Resolved {
         let slots = input_slots(launch);
         let given = slots.iter().zip(&self.slots);
         let differing = (0..).zip(given).fold(0u64, |bits, (slot, (new, old))| bits | u64::from(new != old) << slot);
-        differing & self.inputs == 0 && self.threads == launch.threads
+        differing & self.inputs == 0 && self.threads == launch.threads && self.ids == launch.ids
     }
 }
 
@@ -209,6 +217,7 @@ impl ResourcePlan {
         slots.clone_from(&self.slots);
         slots[..ZERO as usize].copy_from_slice(&input_slots(launch));
         self.run(slots, &mut memory);
+        resolved.ids = launch.ids;
         self.classify(key_for, &mut memory, resolved);
         resolved.inputs = self.inputs;
         if !self.written.is_empty() {
@@ -227,7 +236,7 @@ impl ResourcePlan {
             KeyFor::Cpu => (1, Offer::default()),
             KeyFor::Device { alignment, offer } => (alignment, offer),
         };
-        let Resolved { slots, key: Key { words: key }, found, words: runtime_words, .. } = resolved;
+        let Resolved { slots, key: Key { words: key }, found, words: runtime_words, spans, ids, .. } = resolved;
         key.resize(self.key_words, 0);
         for table in &self.tables {
             table.clear(key);
@@ -240,16 +249,28 @@ impl ResourcePlan {
             reach: [0; 2],
         };
         found.resize(self.descriptors.len(), nothing);
-        runtime_words.resize(self.descriptors.len(), [0; 3]);
+        runtime_words.resize(self.descriptors.len() + self.reach.fetches.len(), [0; 3]);
         let slots = &slots[..];
         let key = &mut key[..];
+        // The CPU reads guest memory where it lies, so it gains nothing from tight ranges or plain fetches.
+        if key_for == KeyFor::Cpu {
+            for fetch in &self.reach.fetches {
+                fetch.clear(key);
+            }
+        } else {
+            self.reach.run(slots, ids, spans);
+            for (fetch, words) in self.reach.fetches.iter().zip(&mut runtime_words[self.descriptors.len()..]) {
+                *words = fetch.resolve(spans, key);
+            }
+        }
         let low_bits = u64::from(alignment.max(LEAST_ALIGNMENT) - 1);
         // Each flag of alignment starts out set, and the first descriptor that breaks it clears it.
         let mut flags = BUFFERS_ALIGNED | POINTERS_ALIGNED | DWORDS_ALIGNED | alignment.ilog2() << ALIGNMENT_SHIFT;
         if key_for == KeyFor::Cpu {
             flags |= SAMPLING_KNOWN;
         }
-        for ((descriptor, found), runtime_words) in self.descriptors.iter().zip(found.iter_mut()).zip(runtime_words) {
+        let entries = self.descriptors.iter().zip(found.iter_mut()).zip(runtime_words);
+        for (number, ((descriptor, found), runtime_words)) in entries.enumerate() {
             let words: [u32; 4] = std::array::from_fn(|index| slots[descriptor.words[index] as usize]);
             found.kind = descriptor.kind;
             found.words[..4].copy_from_slice(&words);
@@ -276,8 +297,15 @@ impl ResourcePlan {
                     flags &= !DWORDS_ALIGNED;
                 }
             }
-            let bytes = ((skew + u64::from(size) + 3) & !3).min(UNREACHED.into());
-            found.range = BufferRange { address: address - skew, size: bytes };
+            let mut bytes = ((skew + u64::from(size) + 3) & !3).min(UNREACHED.into());
+            let mut unreached = 0;
+            if is_buffer && key_for != KeyFor::Cpu {
+                let [first, end] = self.reach.reached(number, &words, spans).map(|offset| skew + u64::from(offset));
+                // A uniform buffer is read in rows of 16 bytes.
+                bytes = bytes.min(end.next_multiple_of(if descriptor.uses.scalar { 16 } else { 4 }));
+                unreached = first.min(bytes) & !15;
+            }
+            found.range = BufferRange { address: address - skew, size: bytes, unreached };
             if is_buffer && key_for != KeyFor::Cpu {
                 key[descriptor.key_start] |= BufferShape::size_flags(bytes, &descriptor.uses);
             }

@@ -7,9 +7,10 @@
 //! A load is *late* if a write of the same dispatch may be ordered before it. Resolving checks that no traced write
 //! reaches what a late load reads. Where a write is not traced it could reach anything, so the loads after it are not.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::indexing::{IndexedLoad, LoadBase, guess_spacing};
@@ -18,6 +19,7 @@ use super::plan::{
     ZERO,
 };
 use super::pointers::find_pointers;
+use super::reach::{Knowledge, ReachDraft};
 use super::tables::{DescriptorTable, TableBase, TablePlace};
 use crate::analysis::{Loops, alignment};
 use crate::entity::Table;
@@ -107,6 +109,7 @@ fn trace_before(
     if tracer.plan.has_images {
         tracer.indexed_tables(&sites);
     }
+    tracer.reach(&sites, late);
     let last_load = tracer.list_loads(&sites, late);
     let mut plan = tracer.finish();
     let is_early = |load: Value| {
@@ -374,6 +377,42 @@ impl DescriptorTracer<'_> {
         }
         plan.tables[number].last_index = plan.tables[number].last_index.max(last_index);
         Some(number as u32)
+    }
+
+    /// Finds where the traced accesses go in their buffers.
+    fn reach(&mut self, sites: &[Value], late: ProgramPoint) {
+        let function = &*self.function;
+        let table = OnceCell::new();
+        let knowledge = |value| table.get_or_init(|| self.knowledge(sites, late))[value];
+        let draft = ReachDraft::new(function, &self.plan, sites, &knowledge);
+        self.plan.reach = draft.locate(|value| self.locate(value)[0]);
+        self.plan.reach.place_in_key(&mut self.plan.key_words);
+    }
+
+    /// What it would take for resolving to know each value, now that the descriptors are in the plan.
+    fn knowledge(&self, sites: &[Value], late: ProgramPoint) -> Table<Value, Knowledge> {
+        let function = &*self.function;
+        let pointer_of = |load: Value| (function.op(load) == Op::Load).then(|| load_address(function, load).0);
+        let is_located = |load: &Value| self.halves.contains_key(load);
+        let tables: HashSet<Value> = sites.iter().copied().filter(is_located).filter_map(pointer_of).collect();
+        let mut table = function.table(Knowledge::Free);
+        for &(_, number) in self.inserted.iter().filter(|&&(_, new)| function.op(new) != Op::Traced) {
+            table[number] = Knowledge::Impossible;
+        }
+        for (index, &site) in sites.iter().enumerate().filter(|(_, site)| !is_located(site)) {
+            if ProgramPoint(function.block(site), index) >= late {
+                table[site] = Knowledge::Impossible;
+            } else if !pointer_of(site).is_some_and(|pointer| tables.contains(&pointer)) {
+                table[site] = Knowledge::OtherMemory;
+            }
+        }
+        for value in function.values() {
+            table[value] = match self.needs[value] {
+                KnownFrom::Running => Knowledge::Impossible,
+                _ => function.args(value).iter().fold(table[value], |most, &arg| most.max(table[arg])),
+            };
+        }
+        table
     }
 
     /// Records a scalar load whose pointer no store can change.

@@ -59,10 +59,10 @@ impl Job {
         source
     }
 
-    /// What one of the job's shaders is started with, including the addresses that the registers give it. On the CPU,
-    /// it stops at `deadline`.
+    /// What one of the job's shaders is started with, including the addresses that the registers give it and the
+    /// counts of the work. On the CPU, it stops at `deadline`.
     pub fn launch(&self, stage: Stage, shader: &Shader, deadline: Option<Instant>) -> Launch<'static> {
-        shader.launch(deadline).with_addresses(stage, &self.registers)
+        self.with_counts(shader.launch(deadline).with_addresses(stage, &self.registers))
     }
 
     /// Like [`source`](Self::source), with the code that the shader jumps to in the job's memory.

@@ -1,5 +1,6 @@
 //! Runs jobs: on the CPU, with a small rasterizer for draws, and on a Vulkan device.
 
+mod counts;
 mod cpu;
 mod pages;
 mod raster;

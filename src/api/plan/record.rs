@@ -140,7 +140,7 @@ impl Amounts {
 /// The range to bind for `size` bytes at an address, and how far into it they start.
 fn aligned_range(address: u64, size: u64, alignment: u32) -> (BufferRange, u32) {
     let skew = address % u64::from(alignment.max(4));
-    (BufferRange { address: address - skew, size: (skew + size).next_multiple_of(4) }, skew as u32)
+    (BufferRange { address: address - skew, size: (skew + size).next_multiple_of(4), unreached: 0 }, skew as u32)
 }
 
 impl DrawPlan {

@@ -16,6 +16,8 @@ use crate::isa::v_sharp::{self, bounds};
 use crate::resources::VertexAttribute;
 use crate::resources::key::{BufferShape, DWORDS_ALIGNED, Key};
 use crate::resources::plan::ResourcePlan;
+use crate::resources::reach::Term;
+use crate::resources::reach::fetch::PlainIndex;
 use crate::resources::resolve::records_word;
 
 /// What every Vulkan device allows.
@@ -60,12 +62,24 @@ impl AttributeFetcher<'_> {
         let b = site.builder;
         let access = BufferAccess::from_attr(site.attr());
         let mask = site.arg(0);
-        let &[descriptor] = self.plan.candidates(&b.function(), site.arg(DESCRIPTOR.start).value) else { return None };
+        let keyed = self.plan.keyed_fetch(&b.function(), site.value, self.key);
+        let descriptor = match *self.plan.candidates(&b.function(), site.arg(DESCRIPTOR.start).value) {
+            [only] => only,
+            _ => keyed?.descriptor?,
+        };
         let part = self.key.part(&self.plan.descriptors[descriptor as usize])?;
         let shape = BufferShape([part[0], part[1]]);
         let words = shape.words();
-        let (per_instance, first_index_sgpr) = index_source(&b.function(), site.arg(INDEX).value, mask.value)?;
-        let (in_record, soffset) = (site.arg(OFFSET).bits()? as u32, site.arg(SOFFSET).bits()? as u32);
+        let index = PlainIndex::of(&b.function(), site.arg(INDEX).value, mask.value)?;
+        let per_instance = index.terms == Term::Instance.bit();
+        if !per_instance && index.terms != Term::Vertex.bit() {
+            return None;
+        }
+        let in_record = site.arg(OFFSET).bits()? as u32;
+        let (soffset, offset_word) = match site.arg(SOFFSET).bits() {
+            Some(soffset) => (soffset as u32, None),
+            None => (keyed?.soffset?, keyed?.soffset_word),
+        };
         let offset = in_record.checked_add(soffset)?;
         let stride = v_sharp::STRIDE.get(&words);
         let texel = element_format(access, b.b32(v_sharp::FORMAT.get(&words)));
@@ -97,7 +111,9 @@ impl AttributeFetcher<'_> {
             per_instance,
             descriptor,
             offset,
-            first_index_sgpr,
+            first_index_sgpr: index.user_sgpr,
+            first_index_word: index.resolved_word,
+            offset_word,
         });
 
         // A lane whose index is out of bounds gets zeros, whatever the host has fetched for it.
@@ -112,22 +128,4 @@ impl AttributeFetcher<'_> {
         }
         Some(if access.converts() { components(raw, &texel, b.b32(v_sharp::DST_SEL.get(&words)), access) } else { raw })
     }
-}
-
-/// Whether an index is the instance's and not the vertex's, and the user SGPR that is added to it.
-fn index_source(function: &Function, index: Value, mask: Value) -> Option<(bool, Option<u32>)> {
-    let under_mask = |value| match function.matches(value, Op::Select) {
-        Some([condition, chosen, _]) if condition == mask => chosen,
-        _ => value,
-    };
-    let rate = |value| match function.stage_input(under_mask(value))? {
-        StageInput::VertexIndex => Some(false),
-        input => (input == StageInput::InstanceIndex).then_some(true),
-    };
-    let sgpr = |value| match (function.op(value) == Op::Input).then(|| Input::from_attr(function.attr(value)))? {
-        (Input::UserData, number) => Some(number),
-        _ => None,
-    };
-    let Some([a, b]) = function.matches(under_mask(index), Op::Add) else { return Some((rate(index)?, None)) };
-    [(a, b), (b, a)].into_iter().find_map(|(index, first)| Some((rate(index)?, Some(sgpr(first)?))))
 }

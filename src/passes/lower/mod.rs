@@ -2,9 +2,11 @@
 
 mod attributes;
 mod buffers;
+mod fetches;
 mod images;
 
 pub use attributes::attributes;
 pub use buffers::buffers;
 pub use buffers::{Addressing, BufferHost, general_buffers};
+pub use fetches::fetches;
 pub use images::images;

@@ -215,7 +215,7 @@ impl<'s> Arena<'s> {
             Resource::HeapTable => self.heap_table.clone(),
             Resource::HeapMisses => self.misses.clone(),
             resource => {
-                let BufferRange { address, size } = module.ranges[index].unwrap_or_default();
+                let BufferRange { address, size, .. } = module.ranges[index].unwrap_or_default();
                 let available = self.span_of(address).map_or(0, |span| span.guest.end.saturating_sub(address));
                 let start = if available > 0 { self.offset_of(address) } else { 0 };
                 let size = size.min(available);

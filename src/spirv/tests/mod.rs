@@ -93,7 +93,11 @@ fn dwords(regions: &[Region]) -> Vec<u32> {
 fn on_device(function: &Function, options: &SpirvOptions, groups: u32, regions: &[Region]) -> Vec<u32> {
     let EmittedModule { words, reflection } = validated(function, options);
     let value = |word: &RuntimeWord| if let RuntimeWord::UserData(index) = word { user_data(*index) } else { 0 };
-    let range = |index| BufferRange { address: BASE, size: if index == 0 { regions[0].bytes.len() as u64 } else { 0 } };
+    let range = |index| BufferRange {
+        address: BASE,
+        size: if index == 0 { regions[0].bytes.len() as u64 } else { 0 },
+        unreached: 0,
+    };
     let ranges = reflection.bindings.iter().map(|binding| match binding.resource {
         Resource::Buffer(index) => Some(range(index)),
         _ => None,

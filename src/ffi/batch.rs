@@ -153,7 +153,7 @@ pub unsafe extern "C" fn wavelift_program_run_vertices(
         unsafe {
             let vertices = array(vertices.cast::<Vertex>(), vertex_count, "vertices")?;
             let outputs = zeroed(outputs, output_count)?;
-            let mut memory = required(memory, "memory")?.borrow()?;
+            let mut memory = required(memory, "memory")?.borrow();
             program.run_vertices(&read_launch(launch)?, vertices, outputs, &mut memory)
         }
     })
@@ -179,7 +179,7 @@ pub unsafe extern "C" fn wavelift_program_run_quads(
         unsafe {
             let inputs = array(inputs.cast::<Quad>(), input_count, "inputs")?;
             let outputs = zeroed(outputs.cast(), output_count)?;
-            let mut memory = required(memory, "memory")?.borrow()?;
+            let mut memory = required(memory, "memory")?.borrow();
             program.run_quads(&read_launch(launch)?, inputs, outputs, &mut memory)
         }
     })

@@ -9,13 +9,14 @@ use std::sync::{Arc, OnceLock};
 
 use super::arguments::{check_array, create, required, usage};
 use super::error::{WaveliftStatus, call};
-use crate::{Error, GDS_BYTES, GuestMemory, Memory, Result};
+use crate::guest::regions::{HostSpan, RegionTable};
+use crate::{GDS_BYTES, GuestMemory, Memory, Result};
 
 /// A table of the caller's memory at guest addresses. Threads may share it while none changes it.
 #[derive(Default)]
 pub struct WaveliftMemory {
-    /// Sorted, disjoint and not empty.
-    regions: Vec<MappedRegion>,
+    /// A dispatch that has been started shares it, so a change then makes a copy.
+    regions: Arc<RegionTable>,
     /// The caller's global data share, or else the table's own.
     gds: Option<*const Gds>,
     own_gds: OnceLock<Arc<Gds>>,
@@ -23,17 +24,11 @@ pub struct WaveliftMemory {
 
 pub(super) type Gds = [AtomicU8; GDS_BYTES];
 
-struct MappedRegion {
-    address: u64,
-    bytes: *const AtomicU8,
-    size: usize,
-    writable: bool,
-}
-
-impl MappedRegion {
-    fn end(&self) -> u64 {
-        self.address + self.size as u64
-    }
+/// # Safety
+/// The span is one of a table's, whose bytes stay valid for `'m`.
+unsafe fn bytes_of<'m>(span: &HostSpan) -> &'m [AtomicU8] {
+    // SAFETY: mapping checked the pointer and the size, and the caller vouches for the rest.
+    unsafe { slice::from_raw_parts(std::ptr::with_exposed_provenance(span.host), (span.end - span.start) as usize) }
 }
 
 /// Makes a table with no regions.
@@ -57,13 +52,7 @@ pub unsafe extern "C" fn wavelift_memory_map(
         let regions = &mut required(memory, "memory")?.regions;
         let bytes = bytes.cast::<AtomicU8>();
         check_array(bytes, size, "bytes")?;
-        let index = regions.partition_point(|region| region.end() <= address);
-        let limit = regions.get(index).map_or(u64::MAX, |next| next.address);
-        match address.checked_add(size as u64) {
-            _ if size == 0 => {}
-            Some(end) if end <= limit => regions.insert(index, MappedRegion { address, bytes, size, writable }),
-            _ => return Err(Error::Overlap { address }),
-        }
+        Arc::make_mut(regions).insert(address, bytes.expose_provenance(), size, writable)?;
         Ok(())
     })
 }
@@ -93,8 +82,9 @@ pub unsafe extern "C" fn wavelift_memory_map_gds(
 pub extern "C" fn wavelift_memory_unmap(memory: Option<&mut WaveliftMemory>, address: u64) -> WaveliftStatus {
     call(|| {
         let regions = &mut required(memory, "memory")?.regions;
-        let index = regions.binary_search_by_key(&address, |region| region.address);
-        regions.remove(index.map_err(|_| usage(format!("no region starts at {address:#x}")))?);
+        if !Arc::make_mut(regions).remove(address) {
+            return Err(usage(format!("no region starts at {address:#x}")));
+        }
         Ok(())
     })
 }
@@ -113,17 +103,17 @@ pub unsafe extern "C" fn wavelift_memory_read(
         return false;
     };
     let mut done = 0;
-    for region in &regions[regions.partition_point(|region| region.end() <= address)..] {
-        if done == size || region.address > address || into.is_null() {
+    let spans = regions.spans();
+    for span in &spans[spans.partition_point(|span| span.end <= address)..] {
+        if done == size || span.start > address || into.is_null() {
             break;
         }
-        let offset = (address - region.address) as usize;
-        let length = (size - done).min(region.size - offset);
-        for index in 0..length {
-            // SAFETY: both bytes are inside what the caller vouched for.
-            unsafe {
-                into.cast::<u8>().add(done + index).write((*region.bytes.add(offset + index)).load(Ordering::Relaxed))
-            };
+        // SAFETY: the caller vouches for the table's bytes until we return.
+        let bytes = &unsafe { bytes_of(span) }[(address - span.start) as usize..];
+        let length = (size - done).min(bytes.len());
+        for (index, byte) in bytes[..length].iter().enumerate() {
+            // SAFETY: it is inside what the caller vouched for.
+            unsafe { into.cast::<u8>().add(done + index).write(byte.load(Ordering::Relaxed)) };
         }
         address += length as u64;
         done += length;
@@ -145,16 +135,13 @@ impl WaveliftMemory {
 
     /// # Safety
     /// The regions and the GDS stay valid for `'m`.
-    pub(super) unsafe fn borrow<'m>(&self) -> Result<Memory<'m>> {
-        let mut memory = Memory::new();
+    pub(super) unsafe fn borrow<'m>(&self) -> Memory<'m> {
+        // SAFETY: the view is given only this table's spans, and the caller vouches for those.
+        let mut memory = Memory::of_table(Arc::clone(&self.regions), |span| unsafe { bytes_of(span) });
         let own = || Arc::as_ptr(self.own_gds.get_or_init(|| Arc::new([const { AtomicU8::new(0) }; GDS_BYTES])));
         // SAFETY: mapping checked the pointer, and the caller vouches for the rest.
         memory.map_shared_gds(unsafe { &*self.gds.unwrap_or_else(own) });
-        for &MappedRegion { address, bytes, size, writable } in &self.regions {
-            // SAFETY: mapping checked the pointer and the size, and the caller vouches for the rest.
-            memory.map_shared(address, unsafe { slice::from_raw_parts(bytes, size) }, writable)?;
-        }
-        Ok(memory)
+        memory
     }
 }
 

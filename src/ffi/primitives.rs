@@ -64,7 +64,7 @@ pub unsafe extern "C" fn wavelift_program_run_draw(
         // SAFETY: the caller vouches for the structs and the regions until we return.
         let (launch, hull_launch, draw, mut memory) = unsafe {
             let hull_launch = hull.map(|_| read_launch(hull_launch)).transpose()?;
-            (read_launch(launch)?, hull_launch, read_draw_call(draw)?, required(memory, "memory")?.borrow()?)
+            (read_launch(launch)?, hull_launch, read_draw_call(draw)?, required(memory, "memory")?.borrow())
         };
         let slots = |outputs: &[StageOutput]| Vec::from_iter(outputs.iter().map(|output| slot(output.attr())));
         let (vertex_outputs, primitive_outputs) = program.interface().exported();

@@ -89,7 +89,7 @@ pub unsafe extern "C" fn wavelift_program_dispatch(
 ) -> WaveliftStatus {
     call(|| {
         // SAFETY: the caller vouches for the launch and the regions until we return.
-        let (launch, mut memory) = unsafe { (read_launch(launch)?, required(memory, "memory")?.borrow()?) };
+        let (launch, mut memory) = unsafe { (read_launch(launch)?, required(memory, "memory")?.borrow()) };
         required(program, "program")?.0.dispatch(&launch, [groups_x, groups_y, groups_z], &mut memory, threads as usize)
     })
 }
@@ -132,7 +132,7 @@ pub unsafe extern "C" fn wavelift_program_start(
 ) -> WaveliftStatus {
     let start = || {
         // SAFETY: the caller vouches for the flag and the regions until the dispatch is finished.
-        let (launch, borrowed) = unsafe { (read_launch(launch)?, required(memory, "memory")?.borrow()?) };
+        let (launch, borrowed) = unsafe { (read_launch(launch)?, required(memory, "memory")?.borrow()) };
         let gds = memory.and_then(WaveliftMemory::hold_gds);
         let mut memory = OwnedMemory(Box::leak(Box::new(borrowed)).into());
         // SAFETY: this is the only reference, and the dispatch that holds it ends before `memory` does.

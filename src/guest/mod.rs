@@ -6,6 +6,7 @@ pub mod grid;
 pub mod group;
 pub mod launch;
 pub mod memory;
+pub mod regions;
 pub mod registers;
 pub mod residents;
 pub mod source;

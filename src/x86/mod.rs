@@ -17,10 +17,9 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
-use memmap2::{Mmap, MmapMut};
 use tracing::debug_span;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ir::Function;
 use crate::limits;
 use layout::AccessSite;
@@ -86,13 +85,9 @@ fn build_lir(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
     Ok(lir)
 }
 
-fn host_error(action: &'static str) -> impl FnOnce(std::io::Error) -> Error {
-    move |error| Error::Host { action, cause: error.to_string() }
-}
-
 /// Runnable machine code.
 pub struct NativeProgram {
-    code: Mmap,
+    code: run::CodePages,
     entry: usize,
     /// Where each run of code starts, and its guest pc if it has one.
     runs: Vec<(u32, Option<u32>)>,
@@ -111,9 +106,7 @@ impl NativeProgram {
         let allocation = debug_span!("allocate").in_scope(|| allocate::allocate(&lir))?;
         let _span = debug_span!("encode").entered();
         let emit::CodeImage { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
-        let mut pages = MmapMut::map_anon(bytes.len()).map_err(host_error("allocate memory for code"))?;
-        pages.copy_from_slice(&bytes);
-        let code = pages.make_exec().map_err(host_error("make code executable"))?;
+        let code = run::CodePages::new(&bytes)?;
         let Lir { slicing, sites, .. } = lir;
         Ok(Self {
             code,

@@ -1,44 +1,63 @@
 //! One thread's block of memory, and running workgroups in it.
 //!
-//! Its windows only ever point into `regions`, its own LDS, and `gds`.
+//! Its windows only ever point into the regions that its `stamp` stands for, its own LDS, and `gds`.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use memmap2::{MmapMut, MmapRaw};
-
-use super::callout::{Environment, HostSpan, serve};
+use super::callout::{Environment, serve};
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::guest::launch::{Launch, Row};
+use crate::guest::regions::RegionTable;
 use crate::ir::attr::{Float, Round};
 use crate::isa::tiling;
+use crate::x86::NativeProgram;
 use crate::x86::layout::{Context, HostWindow, SliceFrame, Status};
 use crate::x86::slicing::ThreadAxis;
-use crate::x86::{NativeProgram, host_error};
 
 /// About how many instructions loops run before the other waves get a turn and the deadline is checked.
 const BUDGET: i32 = 1 << 19;
 
-/// Zeroed memory that is reached only through raw pointers.
-fn allocate(bytes: usize) -> Result<MmapRaw> {
-    MmapMut::map_anon(bytes).map(MmapRaw::from).map_err(host_error("allocate memory for a shader"))
+/// Zeros that start at a cache line, and are reached only through raw pointers. They come from the heap, since a mapping
+/// for each program would use up those of the process.
+struct RawBytes {
+    start: usize,
+    length: usize,
+    _owner: Vec<u8>,
+}
+
+impl RawBytes {
+    fn new(length: usize) -> Result<Self> {
+        // The last line is whole, so that no other thread's data shares it.
+        let mut owner = bytemuck::try_zeroed_vec::<u8>(length + 128).map_err(|()| Error::Host {
+            action: "allocate memory for a shader",
+            cause: format!("the heap has no {length} bytes"),
+        })?;
+        Ok(Self { start: owner.as_mut_ptr().expose_provenance().next_multiple_of(64), length, _owner: owner })
+    }
+
+    fn as_mut_ptr(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.start)
+    }
 }
 
 /// What a run of workgroups works with.
 pub struct RunInputs<'t> {
     pub program: &'t NativeProgram,
     pub launch: &'t Launch<'t>,
+    pub regions: &'t RegionTable,
     pub slots: &'t mut [Row],
     /// Set when another thread has failed.
     pub abandoned: &'t AtomicBool,
 }
 
 pub struct ThreadMemory {
-    memory: MmapRaw,
+    memory: RawBytes,
     /// The offset of the first frame, and the distance to each next one.
     first_frame: usize,
     frame_stride: usize,
-    regions: Vec<HostSpan>,
+    /// That of the regions which were attached last.
+    stamp: u64,
     gds: usize,
     /// In a group that is paused, the frames that are to run before the next barrier.
     queue: VecDeque<usize>,
@@ -63,12 +82,12 @@ impl ThreadMemory {
         // An odd number of cache lines spreads the frames over the cache's sets.
         let lines = (scratch + program.frame_bytes).div_ceil(64) + 1;
         let frame_stride = 64 * (lines | 1);
-        let memory = allocate(start + frame_stride * slicing.slices as usize)?;
+        let memory = RawBytes::new(start + frame_stride * slicing.slices as usize)?;
         let mut block = Self {
             memory,
             first_frame: start + scratch.next_multiple_of(64),
             frame_stride,
-            regions: Vec::new(),
+            stamp: 0,
             gds: 0,
             queue: VecDeque::new(),
         };
@@ -96,7 +115,7 @@ impl ThreadMemory {
     }
 
     pub fn bytes(&self) -> usize {
-        self.memory.len()
+        self.memory.length
     }
 
     fn context(&mut self) -> &mut Context {
@@ -110,7 +129,7 @@ impl ThreadMemory {
 
     fn frame(&mut self, slice: u32) -> &mut SliceFrame {
         let offset = self.first_frame + slice as usize * self.frame_stride;
-        assert!(offset + size_of::<SliceFrame>() <= self.memory.len());
+        assert!(offset + size_of::<SliceFrame>() <= self.memory.length);
         // SAFETY: it is inside the block and aligned, and any bits are valid. No generated code is running in it.
         unsafe { &mut *self.memory.as_mut_ptr().add(offset).cast() }
     }
@@ -124,9 +143,9 @@ impl ThreadMemory {
     }
 
     /// Says which memory the next runs use, and closes the windows if it is not the same as before.
-    pub fn attach(&mut self, program: &NativeProgram, regions: &[HostSpan], gds: usize) {
-        if self.regions != regions || self.gds != gds {
-            regions.clone_into(&mut self.regions);
+    pub fn attach(&mut self, program: &NativeProgram, regions: &RegionTable, gds: usize) {
+        if self.stamp != regions.stamp() || self.gds != gds {
+            self.stamp = regions.stamp();
             self.gds = gds;
             let windows = program.slicing.window_offset(0) as usize;
             // SAFETY: the block was made for this program, so it has a window for each site.
@@ -138,7 +157,7 @@ impl ThreadMemory {
     /// gives how many have not started. Only `resume` may follow until that group has ended.
     ///
     /// # Safety
-    /// The block was made for the task's program, and the memory that was attached last is valid.
+    /// The block was made for the task's program, and the task's memory is valid and was attached last.
     pub unsafe fn start(&mut self, task: &mut RunInputs, first: [u32; 3], count: u32) -> Result<Option<u32>> {
         let context = self.context();
         context.user_data = task.launch.user_data;
@@ -212,7 +231,8 @@ impl ThreadMemory {
     /// # Safety
     /// As for `start`, and `frame` is 0 or belongs to a group that has started.
     unsafe fn enter(&mut self, task: &RunInputs, frame: usize) -> Result<Option<usize>> {
-        let mut environment = Environment { program: task.program, regions: &self.regions, gds: self.gds, fault: None };
+        let mut environment =
+            Environment { program: task.program, regions: task.regions.spans(), gds: self.gds, fault: None };
         let context = self.memory.as_mut_ptr().cast::<Context>();
         // SAFETY: the code was generated with this signature and for this block, and the processor has its instructions
         // (`NativeProgram::block`). docs/x86.md argues that it stays inside its memory.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::chip::Target;
 use crate::error::{Fault, FaultKind};
 use crate::guest::launch::GDS_BYTES;
-use crate::guest::memory::{Bytes, Memory};
+use crate::guest::regions::HostSpan;
 use crate::ir::attr::{Access, Space};
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, expand};
@@ -22,36 +22,7 @@ use crate::x86::layout::{
 /// How far a window reaches to each side of the address that opened it.
 const WINDOW_REACH: u64 = 1 << 29;
 
-/// A region of guest memory, or LDS or GDS.
-#[derive(Clone, Copy, PartialEq)]
-pub struct HostSpan {
-    start: u64,
-    end: u64,
-    host: usize,
-    writable: bool,
-}
-
 impl HostSpan {
-    /// The regions of guest memory. They are valid for as long as `memory` stays borrowed.
-    pub fn all<'a>(memory: &'a mut Memory) -> impl Iterator<Item = Self> + 'a {
-        memory.regions_mut().iter_mut().map(|region| Self::new(region.address, &mut region.bytes))
-    }
-
-    /// The host address of GDS, which is valid for as long.
-    pub fn gds(memory: &mut Memory) -> usize {
-        Self::new(0, memory.gds()).host
-    }
-
-    fn new(start: u64, bytes: &mut Bytes) -> Self {
-        let (host, length, writable) = match bytes {
-            Bytes::ReadOnly(bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), false),
-            Bytes::Writable(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
-            Bytes::Own(bytes) => (bytes.as_mut_ptr().expose_provenance(), bytes.len(), true),
-            Bytes::Shared { bytes, writable } => (bytes.as_ptr().expose_provenance(), bytes.len(), *writable),
-        };
-        Self { start, end: start + length as u64, host, writable }
-    }
-
     fn host(&self, address: u64) -> usize {
         self.host + (address - self.start) as usize
     }

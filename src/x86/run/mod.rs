@@ -3,9 +3,9 @@
 
 mod block;
 mod callout;
+mod code_pages;
 mod float_mode;
 
-use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -13,11 +13,12 @@ use super::NativeProgram;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::guest::launch::{Launch, Row};
 use crate::guest::memory::Memory;
+use crate::guest::regions::RegionTable;
 use crate::guest::residents::{Workgroups, run_workgroups};
 use crate::ir::attr::Space;
 use block::RunInputs;
 pub use block::ThreadMemory;
-use callout::HostSpan;
+pub use code_pages::CodePages;
 pub use float_mode::DefaultFloats;
 
 /// About how many bytes of code a thread runs through between looks at the deadline and the queue, loops aside.
@@ -64,21 +65,20 @@ impl NativeProgram {
             groups,
             total,
             chunk: (total / LEAST_CHUNKS).min(most as u128).max(1) as u32,
-            regions: HostSpan::all(memory).collect(),
             gds: self.gds_in(memory),
+            regions: memory.table(),
             abandoned: AtomicBool::new(total == 0),
             progress: Mutex::new(Progress { next: [0; 3], failure: None }),
-            memory: PhantomData,
         }
     }
 
     /// One thread's buffers, for running single workgroups or waves.
     pub fn worker(&self) -> Worker<'_> {
-        Worker { program: self, block: None, regions: Vec::new() }
+        Worker { program: self, block: None }
     }
 
     fn gds_in(&self, memory: &mut Memory) -> usize {
-        if self.uses_gds { HostSpan::gds(memory) } else { 0 }
+        if self.uses_gds { memory.gds().expose().0 } else { 0 }
     }
 
     fn keep(&self, block: Option<ThreadMemory>) {
@@ -119,13 +119,12 @@ pub struct SharedDispatch<'d> {
     groups: [u32; 3],
     total: u128,
     chunk: u32,
-    regions: Vec<HostSpan>,
+    /// It keeps the memory borrowed, and so `gds` valid too.
+    regions: &'d RegionTable,
     gds: usize,
     /// Nothing more is to start.
     abandoned: AtomicBool,
     progress: Mutex<Progress>,
-    /// Keeps `regions` and `gds` valid.
-    memory: PhantomData<&'d mut [u8]>,
 }
 
 impl SharedDispatch<'_> {
@@ -133,8 +132,8 @@ impl SharedDispatch<'_> {
     pub fn work(&self) {
         let Some(first) = self.claim() else { return };
         let outcome = self.block().and_then(|block| {
-            let Self { program, launch, abandoned, .. } = self;
-            let task = RunInputs { program, launch, slots: &mut [], abandoned };
+            let Self { program, launch, regions, abandoned, .. } = self;
+            let task = RunInputs { program, launch, regions, slots: &mut [], abandoned };
             let bytes = block.bytes();
             let mut share = Share { dispatch: self, task, claimed: Some(first), free: Some(block) };
             let outcome = run_workgroups(&mut share, program.may_wait, bytes);
@@ -149,7 +148,7 @@ impl SharedDispatch<'_> {
 
     fn block(&self) -> Result<ThreadMemory> {
         let mut block = self.program.block()?;
-        block.attach(self.program, &self.regions, self.gds);
+        block.attach(self.program, self.regions, self.gds);
         Ok(block)
     }
 
@@ -224,7 +223,6 @@ impl Workgroups for Share<'_> {
 pub struct Worker<'p> {
     program: &'p NativeProgram,
     block: Option<ThreadMemory>,
-    regions: Vec<HostSpan>,
 }
 
 impl Worker<'_> {
@@ -238,10 +236,10 @@ impl Worker<'_> {
     ) -> Result<()> {
         let program = self.program;
         let mut block = self.block.take().map_or_else(|| program.block(), Ok)?;
-        self.regions.clear();
-        self.regions.extend(HostSpan::all(memory));
-        block.attach(program, &self.regions, program.gds_in(memory));
-        let mut task = RunInputs { program, launch, slots, abandoned: &AtomicBool::new(false) };
+        let gds = program.gds_in(memory);
+        let regions = memory.table();
+        block.attach(program, regions, gds);
+        let mut task = RunInputs { program, launch, regions, slots, abandoned: &AtomicBool::new(false) };
         // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
         unsafe {
             if block.start(&mut task, group, 1)?.is_some() {

@@ -1,7 +1,7 @@
 //! Lists of words or bytes, as people type them and as source code has them, and listings with words in their comments.
 
 use super::groups::{self, Order};
-use super::text::{COMMENT_MARKS, digits, wrong};
+use super::text::{COMMENT_MARKS, UNCOUNTED_REPEATS, digits, wrong};
 use crate::error::Result;
 use crate::files::facts::Facts;
 use crate::files::found::{Found, MAX_BYTES, refused};
@@ -28,6 +28,8 @@ enum Line<'t> {
     Listed(Numbers<'t>),
     /// A comment that holds nothing but numbers.
     Comment(Numbers<'t>),
+    /// An assembler's `.long` or `.byte`.
+    Data(Numbers<'t>, NumberForm),
     /// RADV's stand-in for this many more copies of the instruction before.
     Repeat(usize),
     Other(&'t str),
@@ -89,6 +91,17 @@ fn is_declaration(code: &str) -> bool {
     value.is_empty() || is_length && value.trim().parse::<u32>().is_ok()
 }
 
+/// The numbers of a `.long` or a `.byte`. Without a prefix they would be decimal.
+fn directive(code: &str) -> Option<(Numbers<'_>, NumberForm)> {
+    let (text, form) = match code.split_once([' ', '\t'])? {
+        (".long", text) => (text, NumberForm::Words),
+        (".byte", text) => (text, NumberForm::Bytes),
+        _ => return None,
+    };
+    let is_hex = tokens(text).all(|token| matches!(digits(token), Some((_, true))));
+    is_hex.then_some((Numbers { offset: None, text }, form))
+}
+
 fn classify(line: &str) -> Line<'_> {
     let comment = COMMENT_MARKS.iter().filter_map(|mark| line.find(mark)).min().unwrap_or(line.len());
     let code = line[..comment].trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
@@ -110,6 +123,8 @@ fn classify(line: &str) -> Line<'_> {
         Line::Repeat(count)
     } else if let Some(numbers) = encoding() {
         if code.is_empty() && numbers.offset.is_none() { Line::Comment(numbers) } else { Line::Listed(numbers) }
+    } else if let Some((numbers, form)) = directive(code) {
+        Line::Data(numbers, form)
     } else {
         match named_list(code) {
             Some(text) if !is_blank(text) => Line::Plain(Numbers { offset: None, text }),
@@ -143,6 +158,8 @@ pub fn read(text: &str) -> Result<Vec<Found>> {
                     if numbers.are_whole_words_of_bytes() { NumberForm::Bytes } else { NumberForm::Words },
                 )?;
             }
+            Line::Data(numbers, form) => reader.add(number, numbers, form)?,
+            Line::Other("*") => return Err(wrong(UNCOUNTED_REPEATS, number, "*")),
             Line::Repeat(count) => reader.repeat(number, count)?,
             Line::Other(text) if MNEMONIC_STARTS.iter().any(|start| text.to_ascii_lowercase().starts_with(start)) => {
                 return Err(wrong("an instruction has no hex words beside it, and assembly is not read", number, text));

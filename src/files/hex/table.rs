@@ -5,7 +5,7 @@
 //! it spells the row's bytes.
 
 use super::groups::{self, Order};
-use super::text::{COMMENT_MARKS, digits, is_hex, wrong};
+use super::text::{COMMENT_MARKS, UNCOUNTED_REPEATS, digits, is_hex, may_hold_code, wrong};
 use crate::error::Result;
 use crate::files::found::{MAX_BYTES, refused};
 use crate::isa::gfx10::LEAST_INSTRUCTION;
@@ -65,6 +65,10 @@ pub fn read(text: &str) -> Result<Option<Vec<u8>>> {
         [starts] => starts,
         // A list reads offsets with a colon too, and allows gaps between them.
         [] if first.has_colon && first.spelled.is_none() => return Ok(None),
+        [] if rows.iter().any(|row| row.repeats) && (furthest < 2 || rows[furthest].repeats) => {
+            let row = rows.iter().rfind(|row| row.repeats).unwrap_or(first);
+            return Err(wrong(UNCOUNTED_REPEATS, row.line, row.text));
+        }
         [] if !is_certain && furthest < 3 => return Ok(None),
         [] => return Err(wrong("an offset does not follow the row before", rows[furthest].line, rows[furthest].text)),
         _ => return Err(refused("the dump's offsets are ambiguous", "they fit both hex and another base; use hex")),
@@ -87,15 +91,6 @@ fn is_ruler(line: &str) -> bool {
     RULERS.iter().any(|ruler| labels.clone().take(4).eq(*ruler))
 }
 
-/// Whether a line is more than a title, a prompt or a remark.
-fn may_hold_code(line: &str) -> bool {
-    let words = || line.split(|letter: char| letter.is_whitespace() || ",;[]{}\\\"".contains(letter));
-    let numbers = || words().filter_map(digits);
-    let is_remark = line.starts_with("//") || line.starts_with('#');
-    let starts_with_number = line.starts_with(|letter: char| letter.is_ascii_digit()) && !line.contains('>');
-    !is_remark && (starts_with_number || numbers().count() >= 4 || numbers().any(|(digits, _)| digits.len() >= 8))
-}
-
 impl<'t> DumpRow<'t> {
     fn parse(line: usize, text: &'t str) -> Option<Self> {
         let (label, rest) = text.split_at(text.find([' ', '\t', ':']).unwrap_or(text.len()));
@@ -114,20 +109,19 @@ impl<'t> DumpRow<'t> {
             let next = rest.trim_start_matches([' ', '\t', '-']);
             let is_wide = rest.starts_with("  ") || rest.starts_with('\t') || next.starts_with(['|', '>']);
             if is_wide && !groups.is_empty() && !rest.trim().is_empty() {
-                let orders = [Order::Memory, Order::Number].into_iter().filter(|&order| spells(rest, &groups, order));
-                spelled = Some(Vec::from_iter(orders)).filter(|orders| !orders.is_empty());
+                spelled = spelling_orders(rest, &groups);
             }
             if spelled.is_some() || next.is_empty() || COMMENT_MARKS.iter().any(|mark| next.starts_with(mark)) {
                 break;
             }
             let (token, after) = next.split_at(next.find([' ', '\t', '-']).unwrap_or(next.len()));
-            let (group, _) = digits(token).filter(|(group, _)| group.len().is_multiple_of(2))?;
-            // Only the last group may be shorter than the first.
-            let width = groups.first().map_or(group.len(), |first| first.len());
-            let follows_short = groups.last().is_some_and(|last| last.len() < width);
-            if group.len() > width || follows_short || (groups.len() + 1) * width > 2 * MAX_ROW_BYTES {
-                return None;
-            }
+            let Some(group) = next_group(token, &groups) else {
+                // `readelf` puts only one space before the characters, and so does pasting into a web page.
+                let bytes = groups.iter().map(|group| group.len() / 2).sum::<usize>();
+                let has_room = (bytes / 2..=bytes + 2).contains(&rest.trim().chars().count());
+                spelled = Some(spelling_orders(rest, &groups).filter(|_| has_room && bytes >= 4)?);
+                break;
+            };
             groups.push(group);
             gaps.push(rest.len() - next.len());
             rest = after;
@@ -141,6 +135,20 @@ impl<'t> DumpRow<'t> {
     fn len(&self) -> usize {
         self.groups.iter().map(|group| group.len() / 2).sum()
     }
+}
+
+/// The token's digits, if they can follow `groups` in a row. Only the last group may be shorter than the first.
+fn next_group<'t>(token: &'t str, groups: &[&str]) -> Option<&'t str> {
+    let (group, _) = digits(token).filter(|(group, _)| group.len().is_multiple_of(2))?;
+    let width = groups.first().map_or(group.len(), |first| first.len());
+    let follows_short = groups.last().is_some_and(|last| last.len() < width);
+    (group.len() <= width && !follows_short && (groups.len() + 1) * width <= 2 * MAX_ROW_BYTES).then_some(group)
+}
+
+/// The byte orders in which `column` spells the groups, if there are any.
+fn spelling_orders(column: &str, groups: &[&str]) -> Option<Vec<Order>> {
+    let orders = [Order::Memory, Order::Number].into_iter().filter(|&order| spells(column, groups, order));
+    Some(Vec::from_iter(orders)).filter(|orders| !orders.is_empty())
 }
 
 /// Whether `column` shows the groups' bytes. Tools agree only on how they show letters and digits.

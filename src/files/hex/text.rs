@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 use crate::files::found::refused;
 
 pub const COMMENT_MARKS: [&str; 3] = ["//", ";", "#"];
+pub const UNCOUNTED_REPEATS: &str = "a `*` stands for repeated rows, and no offset tells how many; dump with -v";
 /// What C and Rust allow after a number.
 const SUFFIXES: [&str; 7] = ["u32", "u8", "ull", "ul", "lu", "u", "l"];
 
@@ -67,4 +68,22 @@ pub fn digits(token: &str) -> Option<(&str, bool)> {
 pub fn wrong(kind: &'static str, line: usize, text: &str) -> Error {
     let shown: String = text.chars().take(60).flat_map(char::escape_debug).collect();
     refused(kind, format_args!("line {line}: `{shown}`"))
+}
+
+/// Whether a line is more than a title, a prompt or a remark.
+pub fn may_hold_code(line: &str) -> bool {
+    let words = || line.split(|letter: char| letter.is_whitespace() || ",;[]{}\\\"".contains(letter));
+    let numbers = || words().filter_map(digits);
+    let is_remark = line.starts_with("//") || line.starts_with('#');
+    let starts_with_number = line.starts_with(|letter: char| letter.is_ascii_digit()) && !line.contains('>');
+    !is_remark && (starts_with_number || numbers().count() >= 4 || numbers().any(|(digits, _)| digits.len() >= 8))
+}
+
+/// Whether the text has many numbers and none that shows it to be hex. In hex, every shader has the `bf` of its end.
+pub fn lacks_hex_digits(text: &str) -> bool {
+    // A column of characters comes last, and may hold anything.
+    let numbers = || text.lines().flat_map(|line| line.split([' ', '\t', ',', '[', ']']).take(8)).filter_map(digits);
+    let is_decimal = |(digits, has_prefix): (&str, bool)| !has_prefix && digits.bytes().all(|digit| digit <= b'9');
+    let has_end = text.contains("bf") || text.contains("BF");
+    !has_end && numbers().count() >= 4 && numbers().any(|(digits, _)| digits.len() > 2) && numbers().all(is_decimal)
 }

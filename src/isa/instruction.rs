@@ -112,10 +112,16 @@ impl Instruction {
         }
     }
 
+    /// The offset that the immediate leads to, if this is a branch or a call.
+    #[inline]
+    pub fn branch_target(&self) -> u32 {
+        self.next_pc().wrapping_add_signed(i32::from(self.immediate() as i16) * 4)
+    }
+
     #[inline]
     pub fn transfer(&self) -> Transfer {
         let Meaning::Control(control) = self.row().meaning else { return Transfer::Next };
-        let target = self.next_pc().wrapping_add_signed(i32::from(self.immediate() as i16) * 4);
+        let target = self.branch_target();
         match control {
             Control::Jump => Transfer::Jump(target),
             Control::Branch { condition, when } => Transfer::Branch { condition, when, target },

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Instruction;
+use super::assembly::AssemblyText;
 use crate::error::Error;
 
 /// Disassembled code. It prints as one instruction per line in LLVM's syntax, with the offset and the words after `//`.
@@ -21,6 +22,14 @@ impl<'a> Listing<'a> {
     /// Why words did not decode, in the order of their offsets. The listing shows each such word as `.long`.
     pub fn errors(&self) -> impl Iterator<Item = &Error> {
         self.lines.values().filter_map(|line| line.as_ref().err())
+    }
+
+    /// All of the code as source that `llvm-mc` assembles back to the same bytes, for the same target and wave size.
+    /// Branches, and additions to the pc, use labels whose names start with `prefix`. Words that are not in the listing,
+    /// or that LLVM would refuse or encode otherwise, are data.
+    pub fn with_labels<'l>(&'l self, prefix: &'l str) -> impl fmt::Display + 'l {
+        let instructions = self.lines.iter().filter_map(|(&pc, line)| Some((pc, line.as_ref().ok()?)));
+        AssemblyText::new(self.code, instructions.collect(), prefix)
     }
 
     /// Each line's offset and its text.

@@ -14,6 +14,7 @@
 //! An opcode that both generations have keeps its one row and its one translation in `lift`. An opcode that GFX10 lacks
 //! is a new row, marked with its target so that GFX10's index leaves it out.
 
+mod assembly;
 pub mod bvh;
 mod decode;
 mod format;
@@ -27,6 +28,7 @@ mod operand;
 mod print;
 #[cfg(test)]
 mod reference;
+mod spelling;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -283,3 +283,52 @@ fn random_operands_print_as_in_llvm() {
     let report: String = differences.iter().map(|(llvm, ours)| format!("LLVM: {llvm}\nours: {ours}\n")).collect();
     assert!(differences.is_empty(), "{} differences:\n{report}", differences.len());
 }
+
+/// Random instructions of every opcode, among random words.
+fn random_code(rng: &mut fastrand::Rng, target: Target, wave: WaveSize, each: usize) -> Vec<u8> {
+    let mut code = Vec::new();
+    for entry in listed() {
+        let Ok(example) = decode_words(&entry.example, target, wave) else { continue };
+        for _ in 0..each {
+            let words = randomize(rng, &entry.example, example.row());
+            let dwords = decode_words(&words, target, wave).map_or(1, |instruction| instruction.size / 4);
+            code.extend_from_slice(&words[..dwords.into()]);
+        }
+        code.push(rng.u32(..));
+    }
+    bytemuck::cast_slice(&code).to_vec()
+}
+
+fn check_labelled_text(seed: u64, each: usize) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    for (target, wave) in TARGETS.into_iter().flat_map(|t| [(t, WaveSize::Wave32), (t, WaveSize::Wave64)]) {
+        let code = [random_code(&mut rng, target, wave, each), vec![1, 2, 3]].concat();
+        let text = crate::disassemble(&code, crate::Walk::Linear, target, wave).unwrap().with_labels("l").to_string();
+        let Some(assembled) = crate::test_tools::assemble(&text, target.name(), wave.lanes()) else { return };
+        if let Some(offset) = code.iter().zip(&assembled).position(|(a, b)| a != b) {
+            let is_near = |line: &&str| {
+                (0..5).any(|back| line.ends_with(&format!("pc {:#x}", (offset & !3).saturating_sub(4 * back))))
+            };
+            panic!(
+                "{target:?}, {wave:?}: byte {offset:#x} differs: {:#?}",
+                Vec::from_iter(text.lines().filter(is_near))
+            );
+        }
+        assert_eq!(assembled.len(), code.len());
+        let data = text.lines().filter(|line| line.contains(".long")).count();
+        assert!(3 * data < 2 * text.lines().count(), "{data} of {} lines are data", text.lines().count());
+    }
+}
+
+#[test]
+fn random_words_with_labels_assemble_back() {
+    check_labelled_text(3, 6);
+}
+
+#[test]
+#[ignore = "it takes a minute"]
+fn many_random_words_with_labels_assemble_back() {
+    for seed in 0..8 {
+        check_labelled_text(seed, 40);
+    }
+}

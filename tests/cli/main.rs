@@ -7,6 +7,7 @@ mod debugging;
 mod files;
 mod hex;
 mod inspect;
+mod labels;
 mod refusals;
 mod stages;
 

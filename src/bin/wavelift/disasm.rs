@@ -14,13 +14,20 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wavelift disasm dump.bin --target gfx1013 --wave-size 32
+  wavelift disasm shaders/aco/triangle-w32 --stage pixel --labels > pixel.s
   echo 7e0002f2 bf810000 | wavelift disasm -")]
 pub struct Arguments {
-    /// A job, a shader file, or - for standard input
+    /// A job, a shader file, or - for standard input. Among several shaders, --stage picks one
     input: PathBuf,
     /// Decode every word in order, instead of following control flow
     #[arg(long)]
     linear: bool,
+    /// Print source that llvm-mc assembles back to the same bytes, with labels for branches
+    #[arg(long)]
+    labels: bool,
+    /// In an ELF file, show only the kernel with this name
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
     #[command(flatten)]
     guest: Guest,
 }
@@ -28,9 +35,13 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.input.display();
     let input = Input::load(&arguments.input, &arguments.guest)?;
-    let shaders = input.shaders(&arguments.guest)?;
+    let shaders =
+        input.chosen_shaders(&arguments.guest, arguments.kernel.as_deref()).with_context(|| path.to_string())?;
+    if arguments.labels && shaders.len() > 1 {
+        output::note("the shaders follow one another; to assemble one alone, pick it with --stage or --kernel");
+    }
     let mut decoded = true;
-    for shader in &shaders {
+    for (index, shader) in shaders.iter().enumerate() {
         let Source { code, entry, target, wave, .. } = shader.source;
         if shaders.len() > 1 {
             output::print(format_args!("// {}\n", shader.title()))?;
@@ -38,6 +49,15 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         output::note_guesses(&path, &shader.guesses_of(&["wave_size", "entry"]));
         let walk = if arguments.linear { Walk::Linear } else { Walk::From(entry) };
         let listing = disassemble(code, walk, target, wave).with_context(|| path.to_string())?;
+        if arguments.labels {
+            let prefix = if shaders.len() > 1 { format!("label{index}_") } else { "label_".to_owned() };
+            output::print(format_args!("{}{}", how_to_assemble(&shader.source), listing.with_labels(&prefix)))?;
+            // Words that do not decode are data, and so nothing is lost.
+            for error in listing.errors() {
+                output::note(format_args!("{path}: {error}"));
+            }
+            continue;
+        }
         output::print(&listing)?;
         // A dump may end in part of a word, which is no instruction.
         let is_leftover =
@@ -48,4 +68,16 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         }
     }
     Ok(output::status(decoded))
+}
+
+fn how_to_assemble(source: &Source) -> String {
+    let (target, lanes) = (source.target.name(), source.wave.lanes());
+    let mut text = format!(
+        "// llvm-mc --triple=amdgcn --mcpu={target} --mattr=+wavefrontsize{lanes} --filetype=obj shader.s -o shader.o\n\
+         // llvm-objcopy -O binary --only-section=.text shader.o shader.bin\n"
+    );
+    if source.entry != 0 {
+        text += &format!("// The shader starts at pc {:#x}, which a change before it would move.\n", source.entry);
+    }
+    text
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use wavelift::files::{self, Assumption, FileShader};
 use wavelift::job::{self, ColorFormat, Job, Work};
 use wavelift::{ColorType, Key, Launch, Memory, Module, Profile, Register, Resolved, Shader, Source, SpirvOptions};
@@ -85,6 +85,18 @@ impl Input {
         for shader in shaders.iter_mut() {
             shader.source.distinct_pointers |= guest.distinct_pointers;
         }
+        Ok(shaders)
+    }
+
+    /// Those of the stage that `guest` names, if it names one, and of the kernel.
+    pub fn chosen_shaders(&self, guest: &Guest, kernel: Option<&str>) -> Result<Vec<InputShader<'_>>> {
+        let mut shaders = self.shaders(guest)?;
+        let labels: Vec<_> = shaders.iter().map(|shader| shader.label.clone()).collect();
+        shaders.retain(|shader| {
+            guest.stage.is_none_or(|stage| stage == shader.source.stage)
+                && kernel.is_none_or(|name| name == shader.label)
+        });
+        ensure!(!shaders.is_empty(), "it has no such shader, only: {}", labels.join(", "));
         Ok(shaders)
     }
 

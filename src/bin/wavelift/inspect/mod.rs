@@ -91,7 +91,8 @@ enum Backend {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.input.display();
     let input = Input::load(&arguments.input, &arguments.guest)?;
-    let shaders = choose(input.shaders(&arguments.guest)?, arguments).with_context(|| path.to_string())?;
+    let shaders =
+        input.chosen_shaders(&arguments.guest, arguments.kernel.as_deref()).with_context(|| path.to_string())?;
     for shader in &shaders {
         output::note_guesses(&path, &shader.guesses());
     }
@@ -124,16 +125,6 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         }
     }
     Ok(output::status(succeeded))
-}
-
-fn choose<'i>(mut shaders: Vec<InputShader<'i>>, arguments: &Arguments) -> Result<Vec<InputShader<'i>>> {
-    let labels: Vec<_> = shaders.iter().map(|shader| shader.label.clone()).collect();
-    shaders.retain(|shader| {
-        arguments.guest.stage.is_none_or(|stage| stage == shader.source.stage)
-            && arguments.kernel.as_ref().is_none_or(|name| *name == shader.label)
-    });
-    ensure!(!shaders.is_empty(), "it has no such shader, only: {}", labels.join(", "));
-    Ok(shaders)
 }
 
 /// Adds a view to `text`, which keeps what was found even if a later step fails, since that is when it is most needed.

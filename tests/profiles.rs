@@ -176,6 +176,8 @@ fn feature_for(capability: Capability) -> Option<Feature> {
         Int64ImageEXT => Feature::Int64ImageAtomics,
         RuntimeDescriptorArray => Feature::DescriptorArrays,
         SampledImageArrayNonUniformIndexing => Feature::SampledImageIndexing,
+        StorageBufferArrayDynamicIndexing => Feature::StorageBufferArrays,
+        StorageBufferArrayNonUniformIndexing => Feature::StorageBufferIndexing,
         StorageImageArrayNonUniformIndexing => Feature::StorageImageIndexing,
         Shader | Sampled1D | Image1D | ImageQuery | DerivativeControl | StorageImageExtendedFormats => return None,
         ShaderNonUniform | GroupNonUniform | GroupNonUniformVote | GroupNonUniformBallot => return None,

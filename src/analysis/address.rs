@@ -93,6 +93,8 @@ impl<'f> Addresses<'f> {
     /// Like `sum`, for an offset in a storage buffer. An addition that is kept from wrapping is taken for a plain one:
     /// where the two differ, the offset is `UNREACHED`.
     pub fn buffer_sum(&mut self, address: Value) -> Sum {
+        // The buffers of an array that is written are apart or start together, so the index does not matter.
+        let address = self.function.matches(address, Op::Pack).map_or(address, |[offset, _]| offset);
         let is_rounding = |&[_, mask]: &[Value; 2]| matches!(self.function.bits(mask), Some(0xffff_fffc..));
         self.buffer_offset =
             Some(self.function.matches(address, Op::And).filter(is_rounding).map_or(address, |[sum, _]| sum));

@@ -121,7 +121,8 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     if !plan.accepts(key) {
         return Err(Error::ForeignKey);
     }
-    let aliasing = Aliasing { overlapping: plan.overlapping(key), distinct_pointers: analysed.distinct_pointers };
+    let overlapping = plan.overlapping(key);
+    let aliasing = Aliasing { overlapping: &overlapping, distinct_pointers: analysed.distinct_pointers };
     let addressing = if reach == ResourcePath::GuestMemory { Addressing::Addresses } else { Addressing::Bindings };
     let mut pipeline = Pipeline::new(analysed.function.clone(), observer);
     pipeline.function.info.loads_fault = reach == ResourcePath::GuestMemory;
@@ -154,10 +155,20 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     if pipeline.run(pass!(waterfall(analyses, aliasing)))? {
         optimize(&mut pipeline)?;
     }
-    // Images wait until a constant offset or level is an immediate. They make much code, and no new masks.
     let mut notes = Vec::new();
+    if host.is_some() && plan.buffer_arrays(key).next().is_some() {
+        // Only now does it show whether each offset in a table is that of an element.
+        if !pipeline.run(pass!(array_indices(plan, key)))? {
+            return specialize(analysed, &plan.without_buffer_arrays(key), reach, observer);
+        }
+        pipeline.tidy(pass!(simplify(analyses)))?;
+        notes.push(ARRAY_NOTE);
+    }
+    // Images wait until a constant offset or level is an immediate. They make much code, and no new masks.
     if plan.has_images {
-        notes = pipeline.run(pass!(images(plan, key, addressing)))??;
+        notes.extend(pipeline.run(pass!(images(plan, key, addressing)))??);
+        notes.sort_unstable();
+        notes.dedup();
         pipeline.tidy(pass!(simplify(analyses)))?;
         pipeline.tidy(pass!(dead_code()))?;
         // A texel may now be known to be the same in all lanes.

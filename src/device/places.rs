@@ -110,6 +110,12 @@ pub fn places(feature: Feature) -> &'static [Place] {
             PhysicalDeviceVulkan12Features,
             PhysicalDeviceDescriptorIndexingFeatures
         ),
+        StorageBufferArrays => flag!(features.shader_storage_buffer_array_dynamic_indexing),
+        StorageBufferIndexing => flag!(
+            shader_storage_buffer_array_non_uniform_indexing,
+            PhysicalDeviceVulkan12Features,
+            PhysicalDeviceDescriptorIndexingFeatures
+        ),
         Tessellation => flag!(features.tessellation_shader),
         TessellationPointSize => flag!(features.shader_tessellation_and_geometry_point_size),
         MeshShader => flag!(mesh_shader, PhysicalDeviceMeshShaderFeaturesEXT),

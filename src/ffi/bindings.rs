@@ -49,6 +49,8 @@ pub const WAVELIFT_RESOURCE_LDS: WaveliftResource = 16;
 pub const WAVELIFT_RESOURCE_IMAGE_ARRAY: WaveliftResource = 20;
 /// The same for samplers.
 pub const WAVELIFT_RESOURCE_SAMPLER_ARRAY: WaveliftResource = 21;
+/// `count` storage buffers, of the ranges that `wavelift_resolved_array_buffer` gives.
+pub const WAVELIFT_RESOURCE_BUFFER_ARRAY: WaveliftResource = 22;
 
 /// One Vulkan descriptor of a module.
 #[repr(C)]
@@ -103,6 +105,7 @@ pub unsafe extern "C" fn wavelift_module_binding(
             Resource::Sampler { descriptor, .. } => (WAVELIFT_RESOURCE_SAMPLER, descriptor),
             Resource::ImageArray { array, .. } => (WAVELIFT_RESOURCE_IMAGE_ARRAY, array),
             Resource::SamplerArray { array, .. } => (WAVELIFT_RESOURCE_SAMPLER_ARRAY, array),
+            Resource::BufferArray { array, .. } => (WAVELIFT_RESOURCE_BUFFER_ARRAY, array),
             Resource::ImageHeap(_) => (WAVELIFT_RESOURCE_IMAGE_HEAP, 0),
             Resource::SamplerHeap(_) => (WAVELIFT_RESOURCE_SAMPLER_HEAP, 0),
             Resource::HeapTable => (WAVELIFT_RESOURCE_HEAP_TABLE, 0),
@@ -130,7 +133,9 @@ pub unsafe extern "C" fn wavelift_module_binding(
                 _ => 0,
             },
             count: match binding.resource {
-                Resource::ImageArray { length, .. } | Resource::SamplerArray { length, .. } => length,
+                Resource::ImageArray { length, .. }
+                | Resource::SamplerArray { length, .. }
+                | Resource::BufferArray { length, .. } => length,
                 _ => 1,
             },
         };

@@ -91,9 +91,9 @@ pub extern "C" fn wavelift_resolved_new(
     call(|| create(out, || Ok(WaveliftResolved::default())))
 }
 
-/// Says that the renderer can bind arrays of images and of samplers. From now on resolving reads the tables of
-/// descriptors that a shader indexes, as long as its module would have no more than `most` images and as many samplers,
-/// and no more than the profile allows.
+/// Says that the renderer can bind arrays of images, of samplers and of buffers. From now on resolving reads the tables
+/// of descriptors that a shader indexes, as long as its module would have no more than `most` of each kind, and no more
+/// than the profile allows.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavelift_resolved_allow_arrays(
     resolved: Option<&mut WaveliftResolved>,
@@ -255,6 +255,23 @@ pub extern "C" fn wavelift_resolved_unreached(
 ) -> WaveliftStatus {
     call(|| {
         required(out, "out")?.write(range_of(resolved, descriptor)?.unreached);
+        Ok(())
+    })
+}
+
+/// What to bind for an element of the `WAVELIFT_RESOURCE_BUFFER_ARRAY` that a binding's `descriptor` names. Every element
+/// has a range, which may be empty.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_resolved_array_buffer(
+    resolved: Option<&WaveliftResolved>,
+    array: u32,
+    index: u32,
+    out: Option<&mut MaybeUninit<WaveliftBufferRange>>,
+) -> WaveliftStatus {
+    call(|| {
+        let range = required(resolved, "resolved")?.0.array_buffer(array, index);
+        let range = range.ok_or_else(|| usage(format!("array {array} has no buffer {index}")))?;
+        required(out, "out")?.write(WaveliftBufferRange { address: range.address, bytes: range.size });
         Ok(())
     })
 }

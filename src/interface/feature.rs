@@ -78,6 +78,8 @@ features! {
     ListRestart "primitiveTopologyListRestart" "VK_EXT_primitive_topology_list_restart";
     SampledImageArrays "shaderSampledImageArrayDynamicIndexing";
     StorageImageArrays "shaderStorageImageArrayDynamicIndexing";
+    StorageBufferArrays "shaderStorageBufferArrayDynamicIndexing";
+    StorageBufferIndexing "shaderStorageBufferArrayNonUniformIndexing";
     QuadControl "shaderQuadControl" "VK_KHR_shader_quad_control";
     Demote "shaderDemoteToHelperInvocation" "VK_EXT_shader_demote_to_helper_invocation";
     Int16 "shaderInt16";
@@ -167,8 +169,14 @@ impl Profile {
             DeviceAddresses => &mut self.device_addresses,
             RobustBuffers | NullDescriptors => &mut self.robust_buffers,
             RobustImages => &mut self.robust_images,
-            DescriptorArrays | PartiallyBound | SampledImageArrays | StorageImageArrays | SampledImageIndexing
-            | StorageImageIndexing => &mut self.descriptor_indexing,
+            DescriptorArrays
+            | PartiallyBound
+            | SampledImageArrays
+            | StorageImageArrays
+            | SampledImageIndexing
+            | StorageImageIndexing
+            | StorageBufferArrays
+            | StorageBufferIndexing => &mut self.descriptor_indexing,
             MinLod => &mut self.min_lod,
             FormatlessReads => &mut self.formatless_reads,
             MultisampledStorage => &mut self.multisampled_storage,

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Op;
+use super::attr::{Access, Space};
 use crate::isa::Format;
 
 /// The mask comes first, and then these.
@@ -46,6 +47,10 @@ pub struct BoundBuffer {
     pub format: Option<Format>,
     /// Those need a storage texel buffer, since the shader may change its bytes.
     pub may_change: bool,
+    /// It is an array of so many ranges. An address is then a b64, whose high half is an index that is inside the array.
+    pub length: Option<u32>,
+    /// Some index may differ within a workgroup or a draw.
+    pub index_varies: bool,
 }
 
 /// The most bytes of a uniform buffer.
@@ -53,11 +58,24 @@ pub const SMALL_BUFFER: u32 = 64 << 10;
 
 impl Default for BoundBuffer {
     fn default() -> Self {
-        Self { uncut: 4, stays_low: false, holds_all: false, small_size: None, format: None, may_change: false }
+        Self {
+            uncut: 4,
+            stays_low: false,
+            holds_all: false,
+            small_size: None,
+            format: None,
+            may_change: false,
+            length: None,
+            index_varies: false,
+        }
     }
 }
 
 impl MemoryFacts {
+    pub fn is_array(&self, access: Access) -> bool {
+        access.space == Space::Buffer && self.buffer(access.binding).length.is_some()
+    }
+
     pub fn buffer(&self, binding: u32) -> BoundBuffer {
         self.buffers.get(binding as usize).copied().unwrap_or_default()
     }

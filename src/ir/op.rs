@@ -200,6 +200,7 @@ ops! {
         Input "input" ">T" INPUT "Part of the state that the wave starts with.";
         StageInput "stage_input" ">T" STAGE_INPUT "Part of the state that a vertex or pixel starts with.";
         Traced "traced" "ww>w" INDEX "`a`, the first word of traced descriptor `b`, which is in the plan's set `index`, or of the one at offset `b` of a table.";
+        ArrayIndex "array_index" "w>w" INDEX "The index in an array of buffers for offset `a` of the plan's table `index`. Only on Vulkan.";
         LaneBit "lane_bit" "ww>m" NONE "This lane's bit of the 64 that have `a` as their low half.";
         WriteLane "write_lane" "www>w" NONE "`b` in lane `c` modulo the wave size, and `a` in the others.";
         ReadSlot "read_slot" ">w" INDEX "This lane's dword of an input row that the CPU's caller filled.";

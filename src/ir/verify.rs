@@ -99,7 +99,9 @@ fn has_valid_types(function: &Function, value: Value) -> bool {
         b'v' => ty == Type::Void,
         b'N' => ty.bits() > 1 && *shared.get_or_insert(ty) == ty,
         b'T' => ty.bits() > 0 && *shared.get_or_insert(ty) == ty,
-        b'A' => ty == if access.space == Space::Global { Type::B64 } else { Type::B32 },
+        b'A' => {
+            ty == if access.space == Space::Global || function.memory.is_array(access) { Type::B64 } else { Type::B32 }
+        }
         _ => true,
     };
     let Some((letters, result)) = op.info().signature.split_once('>') else { return false };

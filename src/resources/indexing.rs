@@ -55,7 +55,11 @@ impl IndexedLoad {
                 let low = function.matches(word(0), Op::Traced).map_or(word(0), |[low, _]| low);
                 let displacement =
                     function.bits(args[OFFSET]).filter(|_| access.kind == BufferKind::Scalar && !access.coherent)?;
-                (LoadBase::Buffer([low, word(1), word(2)]), args[SOFFSET], displacement)
+                let base = LoadBase::Buffer([low, word(1), word(2)]);
+                match function.bits(args[SOFFSET]) {
+                    Some(soffset) => (base, Function::ZERO, displacement + soffset),
+                    None => (base, args[SOFFSET], displacement),
+                }
             }
             _ => return None,
         };
@@ -64,11 +68,11 @@ impl IndexedLoad {
     }
 }
 
-/// An address as a pointer, an offset of 32 bits and a constant.
+/// An address as a pointer, an offset of 32 bits and a constant. With no such offset, its table has one element.
 fn split_address(function: &Function, mut address: Value) -> Option<(LoadBase, Value, u64)> {
     let mut displacement = 0u64;
     for _ in 0..MAX_STEPS {
-        let [a, b] = function.matches(address, Op::Add)?;
+        let Some([a, b]) = function.matches(address, Op::Add) else { break };
         let Some(bits) = function.bits(b) else {
             // A pointer may have a high half of zero too. It is then the operand that is older.
             let widened = |value| function.matches(value, Op::Pack).filter(|&[_, high]| high == Function::ZERO);
@@ -78,7 +82,7 @@ fn split_address(function: &Function, mut address: Value) -> Option<(LoadBase, V
         address = a;
         displacement = displacement.wrapping_add(bits);
     }
-    None
+    Some((LoadBase::Pointer(address), Function::ZERO, displacement))
 }
 
 /// An offset as an index times a stride, and a constant. `look_through` may replace each value on the way.
@@ -125,7 +129,10 @@ pub fn guess_spacing(function: &Function, offset: Value) -> (Spacing, u32) {
         value
     };
     if let Some((index, spacing)) = split_offset(function, offset, look_through) {
-        return (spacing, maximum(function, index));
+        let last = maximum(function, index);
+        // An index that may be negative reaches what lies before the origin too.
+        let origin = if spacing.may_wrap(last) { spacing.origin % spacing.stride } else { spacing.origin };
+        return (Spacing { origin, ..spacing }, last);
     }
     let whole = function.matches(offset, Op::And).filter(|&[_, mask]| function.bits(mask) == Some(0xffff_fffc));
     let offset = look_through(whole.map_or(offset, |[operand, _]| operand));
@@ -133,14 +140,30 @@ pub fn guess_spacing(function: &Function, offset: Value) -> (Spacing, u32) {
     (Spacing { stride, origin: 0 }, maximum(function, offset) / stride)
 }
 
-/// A value, and how far to shift it right to get the index that an offset has under this spacing.
-pub fn index_of(function: &Function, offset: Value, spacing: Spacing) -> Option<(Value, u32)> {
+/// `(value >> shift) + added`.
+pub struct TableIndex {
+    pub value: Value,
+    pub shift: u32,
+    pub added: u32,
+}
+
+/// The index that an offset has under this spacing.
+pub fn index_of(function: &Function, offset: Value, spacing: Spacing) -> Option<TableIndex> {
     let Spacing { stride, origin } = spacing;
+    let whole = TableIndex { value: offset, shift: stride.ilog2(), added: 0 };
     match split_offset(function, offset, |value| value) {
-        Some((index, found)) if found == spacing => Some((index, 0)),
-        _ if origin == 0 && stride.is_power_of_two() && alignment(function, offset, stride) == stride => {
-            Some((offset, stride.ilog2()))
+        Some((value, found)) if found == spacing && !found.may_wrap(maximum(function, value)) => {
+            Some(TableIndex { value, shift: 0, added: 0 })
         }
+        // A shift drops an index's high bits, which a program may use for flags.
+        Some((value, found)) if found.stride == stride && found.origin % stride == origin => {
+            Some(if stride.is_power_of_two() {
+                whole
+            } else {
+                TableIndex { value, shift: 0, added: found.origin / stride }
+            })
+        }
+        _ if origin == 0 && stride.is_power_of_two() && alignment(function, offset, stride) == stride => Some(whole),
         _ => None,
     }
 }

@@ -4,8 +4,12 @@
 //! the shader cannot observe are left out, so that they make no new keys. The one exception is code outside the shader's
 //! own that it jumps to, which a key holds with its address.
 
+use std::borrow::Cow;
+
+use super::buffer_tables::BufferLikeness;
 use super::image_key::set_last_level;
-use super::plan::{BufferUses, ResourcePlan, TracedDescriptor};
+use super::plan::{BufferUses, DescriptorKind, ResourcePlan, TracedDescriptor};
+use super::tables::ArrayExtent;
 use crate::ir::buffer::{SMALL_BUFFER, UNREACHED};
 use crate::ir::{Function, Op, Value};
 use crate::isa::Format;
@@ -39,18 +43,23 @@ pub struct Offer {
     /// Its multisampled images hold the guest's fragments, and it has views of the FMASKs that go with them. Otherwise
     /// they hold samples.
     pub fmask_views: bool,
-    /// The most images and the most samplers in a module that has arrays of them.
+    /// The most images, samplers and storage buffers in a module that has arrays of them.
     pub images: u32,
     pub samplers: u32,
+    pub buffers: u32,
     /// The pointers that a kernel loads are in guest memory already, so resolving may read them.
     pub pointers: bool,
 }
 
 impl Offer {
+    pub fn has_arrays(self) -> bool {
+        self.images > 0
+    }
+
     /// Its part of a key's flags.
     pub fn flags(self) -> u32 {
         let fmask_views = if self.fmask_views { FMASK_VIEWS } else { 0 };
-        fmask_views | if self.images > 0 { LEVEL_ARRAYS } else { 0 }
+        fmask_views | if self.has_arrays() { LEVEL_ARRAYS } else { 0 }
     }
 }
 
@@ -58,6 +67,8 @@ pub const HEADER_WORDS: usize = 3;
 
 /// Ranges start at a multiple of this at least, for the sake of 64-bit atomics.
 pub const LEAST_ALIGNMENT: u32 = 8;
+/// The storage buffers that a module may need besides the guest's.
+pub const OWN_BINDINGS: u32 = 8;
 /// Every device binds a storage buffer of this size.
 pub const SURELY_BOUND: u32 = 128 << 20;
 /// The most bytes of a texel buffer.
@@ -246,6 +257,15 @@ impl BufferShape {
             | when(uses.formatted && bytes <= TEXEL_BYTES.into(), Self::FITS_TEXELS)
     }
 
+    /// What holds for both buffers, unless their fields differ. Neither may be empty.
+    pub fn merge(self, other: Self) -> Option<Self> {
+        const GRANULE: u32 = 7 << BufferShape::GRANULE_SHIFT;
+        let flags = Self::COVERS_CONSTANTS | Self::BOUNDED_BY_RANGE | Self::ENDS_WITH_RECORD | GRANULE;
+        let ([a, access], [b, other_access]) = (self.0, other.0);
+        let layout = a & b & !GRANULE | (a & GRANULE).min(b & GRANULE);
+        ((a ^ b) & !flags == 0 && access == other_access).then_some(Self([layout, access]))
+    }
+
     /// A V# with its fields. The address and the size in it mean nothing.
     pub fn words(self) -> [u32; 4] {
         [0, self.0[0], 0, self.0[1]]
@@ -318,8 +338,34 @@ impl ResourcePlan {
         pointers.filter(|(bit, _)| bits >> bit & 1 != 0).map(|(_, pointer)| pointer.value).collect()
     }
 
+    /// Each table of V#s that a key makes an array of, with its number.
+    pub fn buffer_arrays<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (u32, ArrayExtent, BufferLikeness)> + 'k {
+        let tables = (0..).zip(&self.tables).filter(|(_, table)| table.place.kind == DescriptorKind::Buffer);
+        tables.filter_map(|(number, table)| {
+            let (extent, common) = table.array(key.words())?;
+            Some((number, extent, BufferLikeness::from_words(common)))
+        })
+    }
+
+    /// A key for the same resources that has no arrays of buffers.
+    pub fn without_buffer_arrays(&self, key: &Key) -> Key {
+        let mut words = key.words.clone();
+        self.drop_buffer_arrays(&mut words);
+        Key { words }
+    }
+
     /// `Aliasing::overlapping`.
-    pub fn overlapping<'k>(&self, key: &'k Key) -> &'k [u32] {
-        key.words().get(self.key_words..).unwrap_or_default()
+    pub fn overlapping<'k>(&self, key: &'k Key) -> Cow<'k, [u32]> {
+        let bits = key.words().get(self.key_words..).unwrap_or_default();
+        match self.buffer_arrays(key).map(|(.., likeness)| likeness.overlaps).max() {
+            None => bits.into(),
+            // The key does not say what an array overlaps, and with no bits anything may.
+            Some(true) => Cow::default(),
+            Some(false) => {
+                let mut bits = bits.to_vec();
+                bits.resize(self.buffer_array(self.tables.len() as u32).div_ceil(32) as usize, 0);
+                bits.into()
+            }
+        }
     }
 }

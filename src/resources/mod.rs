@@ -4,7 +4,9 @@
 //! Tracing only adds knowledge. A traced descriptor's words stay in the code, so any access can take the general
 //! lowering, which reads every field at run time.
 
+mod arrays;
 mod attribute;
+pub mod buffer_tables;
 mod describe;
 pub mod image_key;
 pub mod indexing;

@@ -3,6 +3,8 @@
 //! Each slot is written at most once, by a step that comes before all that read it. A read of missing memory gives
 //! zeros: if the shader makes that read, it faults on the CPU and reads zeros on Vulkan.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::GuestMemory;
@@ -215,6 +217,17 @@ impl ResourcePlan {
         self.descriptors.len() as u32 + table
     }
 
+    /// The number of the binding and of the range that stand for the buffers of a table of V#s. The next is for the table
+    /// itself.
+    pub(crate) fn buffer_array(&self, table: u32) -> u32 {
+        self.table_range() + 1 + 2 * table
+    }
+
+    /// The index in `Resolved::words` of how far into its range a table of V#s starts.
+    pub(crate) fn table_skew_word(&self, table: u32) -> u32 {
+        3 * ((self.descriptors.len() + self.reach.fetches.len()) as u32 + table)
+    }
+
     pub(crate) fn pointer_load(&self, load: Value) -> Option<PointerLoad> {
         let loads = &self.pointer_loads;
         loads.binary_search_by_key(&load, |entry| entry.load).ok().map(|index| loads[index])
@@ -270,6 +283,13 @@ impl ResourcePlan {
 }
 
 impl PlanStep {
+    /// The guest memory that it reads.
+    #[inline]
+    pub fn bytes(&self, slots: &[u32]) -> Range<u64> {
+        let (address, dwords) = self.source(slots);
+        address..address.saturating_add(4 * dwords as u64)
+    }
+
     /// The address that it reads, and how many dwords.
     #[inline]
     pub fn source(&self, slots: &[u32]) -> (u64, usize) {

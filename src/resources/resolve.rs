@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::image_key::{image_key, last_level, sampler_key, set_last_level};
+use super::buffer_tables::TableContents;
+use super::image_key::{image_key, last_level, sampler_key};
 use super::key::{
     ALIGNMENT_SHIFT, BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, HEADER_WORDS, Key, KeyFor, LEAST_ALIGNMENT, Offer,
     POINTERS_ALIGNED, POINTERS_READ, RESHAPED, SAMPLING_KNOWN, SURELY_BOUND, UNTRACED, record_end,
@@ -12,7 +13,6 @@ use super::plan::{
     USER_DATA_SLOTS, ZERO,
 };
 use super::reach::Span;
-use super::tables::TableReader;
 use super::texture_uses::{TextureUses, general_refusal};
 use crate::error::{Error, Result};
 use crate::guest::launch::{IdBounds, Launch};
@@ -24,7 +24,7 @@ use crate::isa::v_sharp::{self, bounds};
 use crate::texture::memory_bound;
 
 /// Past this many pairs of ranges to compare, all count as overlapping.
-const MAX_COMPARISONS: usize = 1 << 16;
+pub(super) const MAX_COMPARISONS: usize = 1 << 16;
 
 /// Where descriptors are read from: a [`Memory`], or a closure with the signature of `read`.
 pub trait GuestMemory {
@@ -60,20 +60,47 @@ pub struct BufferRange {
     pub unreached: u64,
 }
 
+/// The guest memory behind one descriptor.
+#[derive(Debug, Clone, Default)]
+pub struct Footprint {
+    pub range: BufferRange,
+    /// The bytes that the shader can reach through it.
+    pub reach: Range<u64>,
+}
+
+impl Footprint {
+    /// For `size` bytes from `address`. A range has to start at a multiple of the alignment, which is `low_bits + 1`, so
+    /// the buffer may start a little way into it.
+    #[inline]
+    pub(super) fn new(address: u64, size: u32, low_bits: u64) -> Self {
+        let skew = address & low_bits;
+        let bytes = ((skew + u64::from(size) + 3) & !3).min(UNREACHED.into());
+        // Addresses are rounded down to a dword.
+        let reach = if size == 0 { 0..0 } else { address & !3..address.saturating_add(u64::from(size) + 3) & !3 };
+        Self { range: BufferRange { address: address - skew, size: bytes, unreached: 0 }, reach }
+    }
+
+    #[inline]
+    pub(super) fn meets(&self, bytes: &Range<u64>) -> bool {
+        self.reach.start.max(bytes.start) < self.reach.end.min(bytes.end)
+    }
+}
+
 /// A shader's resources in one dispatch or draw. Reuse it, and resolving allocates nothing.
 #[derive(Debug, Clone, Default)]
 pub struct Resolved {
     pub(super) slots: Vec<u32>,
-    key: Key,
-    /// These two have an entry for each of the plan's descriptors. The words then have one for each of its fetches.
-    found: Vec<ResolvedDescriptor>,
-    words: Vec<[u32; 3]>,
+    pub(super) key: Key,
+    /// These two have an entry for each of the plan's descriptors. The words then have one for each of its fetches and,
+    /// with arrays, of its tables.
+    pub(super) found: Vec<ResolvedDescriptor>,
+    pub(super) words: Vec<[u32; 3]>,
     /// Room for `ReachPlan::run`.
     spans: Vec<Span>,
     /// Those of the launch.
     ids: IdBounds,
-    /// The elements of each of the plan's tables, if it is an array.
-    arrays: Vec<Vec<[u32; MOST_WORDS]>>,
+    /// One for each of the plan's tables, or more.
+    pub(super) arrays: Vec<TableContents>,
     /// `ResourcePlan::inputs`.
     inputs: u64,
     pub(crate) offer: Offer,
@@ -82,15 +109,13 @@ pub struct Resolved {
     pub(crate) last_group_size: Option<[u32; 3]>,
 }
 
-#[derive(Debug, Clone, Copy)]
-struct ResolvedDescriptor {
-    kind: DescriptorKind,
+#[derive(Debug, Clone)]
+pub(super) struct ResolvedDescriptor {
+    pub kind: DescriptorKind,
     /// Only as many are valid as its kind has.
-    words: [u32; MOST_WORDS],
-    range: BufferRange,
+    pub words: [u32; MOST_WORDS],
+    pub footprint: Footprint,
     texture_uses: TextureUses,
-    /// The first byte that the shader can reach through it, and the one after the last.
-    reach: [u64; 2],
 }
 
 /// The index in `Resolved::words` of how far into its range a buffer starts.
@@ -125,13 +150,14 @@ impl Resolved {
         self.found.get(index as usize).map(|found| &found.words[..found.kind.words()])
     }
 
-    /// Says that the renderer can bind [arrays of images](crate::Resource::ImageArray) and of samplers. From now on
-    /// resolving reads the tables of descriptors that a shader indexes, as long as its module would have no more than
-    /// `most` images and as many samplers, and no more than the profile allows.
+    /// Says that the renderer can bind arrays [of images](crate::Resource::ImageArray), of samplers and
+    /// [of buffers](crate::Resource::BufferArray). From now on resolving reads the tables of descriptors that a shader
+    /// indexes, as long as its module would have no more than `most` of each kind, and no more than the profile allows.
     pub fn allow_arrays(&mut self, profile: &Profile, most: u32) {
         let most = if profile.descriptor_indexing { most } else { 0 };
         self.offer.images = most.min(profile.max_sampled_images).min(profile.max_storage_images);
         self.offer.samplers = most.min(profile.max_samplers);
+        self.offer.buffers = most.min(profile.max_storage_buffers);
     }
 
     /// Whether resolving has ever read a table into it.
@@ -144,7 +170,7 @@ impl Resolved {
     /// one of a [`Resource::SamplerArray`](crate::Resource::SamplerArray). Every element has one.
     pub fn array_element(&self, array: u32, index: u32) -> Option<[u32; 8]> {
         let Some(found) = self.found.get(array as usize) else {
-            return self.arrays.get(array as usize - self.found.len())?.get(index as usize).copied();
+            return self.arrays.get(array as usize - self.found.len())?.elements.get(index as usize).copied();
         };
         let mut words = found.words;
         if found.kind != DescriptorKind::Image || index > last_level(&words) {
@@ -156,7 +182,22 @@ impl Resolved {
 
     /// What to bind for [`Resource::Buffer`](crate::Resource::Buffer) with this index, or for a uniform or a texel buffer.
     pub fn buffer(&self, index: u32) -> Option<BufferRange> {
-        self.found.get(index as usize).map(|found| found.range)
+        match self.found.get(index as usize) {
+            Some(found) => Some(found.footprint.range),
+            None => Some(self.buffer_table(index.checked_sub(1)?)?.table),
+        }
+    }
+
+    /// What to bind for an element of a [`Resource::BufferArray`](crate::Resource::BufferArray). Every element has a
+    /// range, which may be empty.
+    pub fn array_buffer(&self, array: u32, index: u32) -> Option<BufferRange> {
+        Some(self.buffer_table(array)?.buffers.get(index as usize)?.range)
+    }
+
+    /// Undoes `ResourcePlan::buffer_array`.
+    fn buffer_table(&self, array: u32) -> Option<&TableContents> {
+        let twice = (array as usize).checked_sub(self.found.len() + 1)?;
+        self.arrays.get(twice / 2).filter(|table| twice % 2 == 0 && !table.buffers.is_empty())
     }
 
     /// The values of [`RuntimeWord::Resolved`](crate::RuntimeWord::Resolved).
@@ -224,7 +265,7 @@ impl ResourcePlan {
             self.find_overlaps(resolved);
         }
         if let KeyFor::Device { offer, .. } = key_for
-            && self.has_images
+            && (self.has_images || !self.tables.is_empty())
         {
             self.find_arrays(offer, &mut memory, resolved);
         }
@@ -244,9 +285,8 @@ impl ResourcePlan {
         let nothing = ResolvedDescriptor {
             kind: DescriptorKind::Buffer,
             words: [0; MOST_WORDS],
-            range: BufferRange::default(),
+            footprint: Footprint::default(),
             texture_uses: TextureUses::default(),
-            reach: [0; 2],
         };
         found.resize(self.descriptors.len(), nothing);
         runtime_words.resize(self.descriptors.len() + self.reach.fetches.len(), [0; 3]);
@@ -284,7 +324,6 @@ impl ResourcePlan {
                 *runtime_words = [0; 3];
                 continue;
             };
-            // A range has to start at a multiple of the alignment, so the buffer may start a little way into it.
             let skew = address & low_bits;
             let is_buffer = descriptor.kind == DescriptorKind::Buffer;
             if skew != 0 && size != 0 {
@@ -297,15 +336,15 @@ impl ResourcePlan {
                     flags &= !DWORDS_ALIGNED;
                 }
             }
-            let mut bytes = ((skew + u64::from(size) + 3) & !3).min(UNREACHED.into());
-            let mut unreached = 0;
+            found.footprint = Footprint::new(address, size, low_bits);
             if is_buffer && key_for != KeyFor::Cpu {
                 let [first, end] = self.reach.reached(number, &words, spans).map(|offset| skew + u64::from(offset));
+                let range = &mut found.footprint.range;
                 // A uniform buffer is read in rows of 16 bytes.
-                bytes = bytes.min(end.next_multiple_of(if descriptor.uses.scalar { 16 } else { 4 }));
-                unreached = first.min(bytes) & !15;
+                range.size = range.size.min(end.next_multiple_of(if descriptor.uses.scalar { 16 } else { 4 }));
+                range.unreached = first.min(range.size) & !15;
             }
-            found.range = BufferRange { address: address - skew, size: bytes, unreached };
+            let bytes = found.footprint.range.size;
             if is_buffer && key_for != KeyFor::Cpu {
                 key[descriptor.key_start] |= BufferShape::size_flags(bytes, &descriptor.uses);
             }
@@ -313,13 +352,10 @@ impl ResourcePlan {
             if is_buffer
                 && key_for != KeyFor::Cpu
                 && bytes > SURELY_BOUND.into()
-                && memory.read(found.range.address + u64::from(SURELY_BOUND), &mut [0])
+                && memory.read(found.footprint.range.address + u64::from(SURELY_BOUND), &mut [0])
             {
                 key[descriptor.key_start] |= BufferShape::HUGE;
             }
-            // Addresses are rounded down to a dword.
-            found.reach =
-                if size == 0 { [0; 2] } else { [address & !3, address.saturating_add(u64::from(size) + 3) & !3] };
             *runtime_words = [skew as u32, v_sharp::NUM_RECORDS.get(&words), bytes as u32];
         }
         if flags & RESHAPED != 0 {
@@ -348,8 +384,7 @@ impl ResourcePlan {
         let Resolved { slots, key: Key { words: key }, found, .. } = resolved;
         for (descriptor, found) in self.descriptors.iter().zip(found.iter_mut()) {
             if descriptor.kind == DescriptorKind::Image {
-                let Range { start, end } = memory_bound(&found.words, descriptor.target);
-                found.reach = [start, end];
+                found.footprint.reach = memory_bound(&found.words, descriptor.target);
             }
         }
         // With too many pairs to compare, the safe answer is that everything overlaps.
@@ -359,9 +394,8 @@ impl ResourcePlan {
         let overlapping = &mut key[self.key_words..];
         let compared = if is_too_many { &[] } else { &self.written[..] };
         for &written in compared {
-            let [start, end] = found[written as usize].reach;
-            let mut mark = |other: u32, [first, after]: [u64; 2]| {
-                let overlaps = other != written && start.max(first) < end.min(after);
+            let mut mark = |other: u32, bytes: &Range<u64>| {
+                let overlaps = other != written && found[written as usize].footprint.meets(bytes);
                 if overlaps {
                     for range in [written, other] {
                         overlapping[range as usize / 32] |= 1 << (range % 32);
@@ -370,62 +404,17 @@ impl ResourcePlan {
                 overlaps
             };
             for (other, found) in (0..).zip(found.iter()) {
-                mark(other, found.reach);
+                mark(other, &found.footprint.reach);
             }
             // The tables that descriptors are read from count as one more range.
             for ((step, _), &is_late) in self.steps.iter().zip(&self.is_late) {
-                let (address, dwords) = step.source(slots);
-                let is_written = mark(self.table_range(), [address, address.saturating_add(4 * dwords as u64)]);
+                let is_written = mark(self.table_range(), &step.bytes(slots));
                 is_overwritten |= is_written && is_late;
             }
         }
         if is_overwritten {
             key.truncate(HEADER_WORDS);
             key[0] = UNTRACED;
-        }
-    }
-
-    /// Adds to the key which tables are arrays, and how many levels the images have that need an array of those.
-    fn find_arrays(&self, offer: Offer, memory: &mut impl GuestMemory, resolved: &mut Resolved) {
-        let Resolved { slots, key, found, arrays, .. } = resolved;
-        if offer.images == 0 || key.is_untraced() {
-            return;
-        }
-        let has_whole_samplers = key.has(RESHAPED);
-        let key = &mut key.words;
-        let (mut image_room, mut sampler_room) = (offer.images, offer.samplers);
-        for (descriptor, found) in self.descriptors.iter().zip(found.iter()) {
-            let last = if descriptor.has_level_views() { last_level(&found.words) } else { 0 };
-            match descriptor.kind {
-                DescriptorKind::Image => image_room = image_room.saturating_sub(last + 1),
-                DescriptorKind::Sampler => sampler_room = sampler_room.saturating_sub(1),
-                _ => {}
-            }
-            if descriptor.has_level_views() {
-                set_last_level(&mut key[descriptor.key_start..], last);
-            }
-        }
-
-        arrays.resize_with(self.tables.len().max(arrays.len()), Vec::new);
-        for (table, elements) in self.tables.iter().zip(arrays) {
-            elements.clear();
-            let partner = match table.place.partner.map(|partner| self.tables[partner as usize].array(key)) {
-                Some(None) => continue,
-                partner => partner.flatten().map(|(extent, _)| extent),
-            };
-            let room = if table.place.kind == DescriptorKind::Image { &mut image_room } else { &mut sampler_room };
-            let reader = TableReader { slots, memory, room: *room, partner, has_whole_samplers };
-            let is_written = |range: Range<u64>| {
-                let mut buffers = self.written.iter().map(|&written| &found[written as usize]);
-                buffers.any(|it| {
-                    it.kind != DescriptorKind::Image && range.start.max(it.reach[0]) < range.end.min(it.reach[1])
-                })
-            };
-            if table.read(reader, elements, key).is_some_and(|range| !is_written(range)) {
-                *room -= elements.len() as u32;
-            } else {
-                table.clear(key);
-            }
         }
     }
 
@@ -445,9 +434,8 @@ fn classify_texture(
     key: &mut [u32],
 ) -> u32 {
     found.words = descriptor.words.map(|slot| slots[slot as usize]);
-    found.range = BufferRange::default();
+    found.footprint = Footprint::default();
     found.texture_uses = descriptor.texture_uses;
-    found.reach = [0; 2];
     let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];
     if descriptor.kind == DescriptorKind::Sampler {
         key.copy_from_slice(&sampler_key(&found.words, &descriptor.texture_uses, for_cpu));
@@ -459,7 +447,7 @@ fn classify_texture(
 
 /// How many bytes from its base the shader can reach through a V#.
 #[inline]
-fn reach(words: &[u32; 4], uses: &BufferUses) -> u32 {
+pub(super) fn reach(words: &[u32; 4], uses: &BufferUses) -> u32 {
     let (records, stride) = (v_sharp::NUM_RECORDS.get(words), v_sharp::STRIDE.get(words));
     let records_and = |end: u32| (records - 1).saturating_mul(stride).saturating_add(end);
     let is_swizzled = v_sharp::SWIZZLE_ENABLE.is_set(words);

@@ -1,12 +1,12 @@
-//! Tables of T#s or S#s that a shader indexes. Resolving reads a whole table, and if its elements are alike the key
-//! says so, and a module takes them as one array of descriptors. Any other table is left to the heaps.
+//! Tables of descriptors that a shader indexes. Resolving reads a whole table, and if its elements are alike the key says
+//! so, and a module takes them as one array. Any other table is left to the heaps, or for V#s to guest addresses.
 
 use std::array::from_fn;
-use std::ops::Range;
 
 use super::GuestMemory;
+use super::buffer_tables::TableContents;
 use super::image_key::sampler_key;
-use super::plan::{DescriptorKind, MOST_WORDS, PlanSlot, SlotPair, join, read};
+use super::plan::{BufferUses, DescriptorKind, MOST_WORDS, PlanSlot, SlotPair, join, read};
 use super::texture_uses::TextureUses;
 use crate::interface::views::TexelType;
 use crate::isa::v_sharp::{base_address, scalar_size};
@@ -33,6 +33,13 @@ pub struct Spacing {
     pub origin: u32,
 }
 
+impl Spacing {
+    /// Whether the offset for some index up to this one has more than 32 bits.
+    pub fn may_wrap(self, last_index: u32) -> bool {
+        last_index.checked_mul(self.stride).and_then(|offset| offset.checked_add(self.origin)).is_none()
+    }
+}
+
 /// Where a table's descriptors are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TablePlace {
@@ -51,6 +58,9 @@ pub struct DescriptorTable {
     /// The greatest index that the code seems to use. It only limits how much is read.
     pub last_index: u32,
     pub uses: TextureUses,
+    pub buffer_uses: BufferUses,
+    /// The shader may read it after a write through a table of V#s.
+    pub is_late: bool,
     /// Where its part of the key starts.
     pub key_start: usize,
 }
@@ -125,12 +135,24 @@ pub struct TableReader<'r, M> {
     pub partner: Option<ArrayExtent>,
     /// Whether a sampler's key is its whole one.
     pub has_whole_samplers: bool,
+    /// One less than the alignment of a range.
+    pub low_bits: u64,
 }
 
 impl DescriptorTable {
+    /// One that has no use yet.
+    pub fn new(place: TablePlace, key_start: usize) -> Self {
+        let (uses, buffer_uses) = Default::default();
+        Self { place, last_index: 0, uses, buffer_uses, is_late: false, key_start }
+    }
+
     /// The words of a key for a table of this kind: its extent or 0, and then what its elements have in common.
     pub fn key_words(kind: DescriptorKind) -> usize {
-        if kind == DescriptorKind::Image { 3 } else { 5 }
+        match kind {
+            DescriptorKind::Image => 3,
+            DescriptorKind::Buffer | DescriptorKind::Pointer => 4,
+            DescriptorKind::Sampler => 5,
+        }
     }
 
     /// The array that it is under a key, if it is one, and what its elements have in common.
@@ -145,14 +167,22 @@ impl DescriptorTable {
         key[self.key_start..][..Self::key_words(self.place.kind)].fill(0);
     }
 
-    /// Reads its descriptors into `elements`, and fills its part of the key. Gives the guest memory that it has read,
-    /// unless the table cannot be an array. The key then has to be cleared.
+    /// The words of a key for what its elements have in common.
+    pub fn common_mut<'k>(&self, key: &'k mut [u32]) -> &'k mut [u32] {
+        &mut key[self.key_start..][1..Self::key_words(self.place.kind)]
+    }
+
+    /// Reads its descriptors into `contents`, and fills its part of the key. Gives nothing if the table cannot be an
+    /// array. The key then has to be cleared.
     pub fn read(
         &self,
         mut reader: TableReader<impl GuestMemory>,
-        elements: &mut Vec<[u32; MOST_WORDS]>,
+        contents: &mut TableContents,
         key: &mut [u32],
-    ) -> Option<Range<u64>> {
+    ) -> Option<()> {
+        let elements = &mut contents.elements;
+        let start = self.address(reader.slots, 0);
+        let mut end = start;
         let wanted = reader.partner.map_or(self.last_index.saturating_add(1), |partner| partner.length);
         let room = reader.room.min(MOST_ELEMENTS);
         let mut has_ended = false;
@@ -163,26 +193,33 @@ impl DescriptorTable {
             }
             let mut words = [0; MOST_WORDS];
             // The first element past the end is kept too. It is all zeros, like every later one.
-            has_ended = !self.read_element(&mut reader, elements.len() as u32, &mut words);
+            let read = self.read_element(&mut reader, elements.len() as u32, &mut words);
+            has_ended = read.is_none();
+            end = read.unwrap_or(end);
             elements.push(words);
         }
-        let start = self.address(reader.slots, 0);
-        let range = start..self.address(reader.slots, elements.len() as u32);
+        contents.source = start..end;
         let unread = match reader.partner {
             Some(partner) => partner.unread,
             None => (!has_ended).then_some(wanted),
         };
 
-        let key = &mut key[self.key_start..][..Self::key_words(self.place.kind)];
-        if self.place.kind == DescriptorKind::Image {
-            key[1..].copy_from_slice(&self.common_to_images(elements)?.to_words());
-        } else {
-            let mut keys = elements.iter().map(|words| sampler_key(words, &self.uses, reader.has_whole_samplers));
-            let first = keys.next()?;
-            keys.all(|other| other == first).then(|| key[1..].copy_from_slice(&first))?;
+        let common = self.common_mut(key);
+        match self.place.kind {
+            DescriptorKind::Image => common.copy_from_slice(&self.common_to_images(elements)?.to_words()),
+            DescriptorKind::Sampler => {
+                let mut keys = elements.iter().map(|words| sampler_key(words, &self.uses, reader.has_whole_samplers));
+                let first = keys.next()?;
+                keys.all(|other| other == first).then(|| common.copy_from_slice(&first))?;
+            }
+            DescriptorKind::Buffer | DescriptorKind::Pointer => {
+                let likeness = contents.place_buffers(&self.buffer_uses, reader.low_bits, reader.memory)?;
+                common.copy_from_slice(&likeness.to_words());
+            }
         }
-        key[0] = elements.len() as u32 | unread.unwrap_or(ALL) << 16;
-        (elements.len() as u32 <= room).then_some(range)
+        let length = contents.elements.len() as u32;
+        key[self.key_start] = length | unread.unwrap_or(ALL) << 16;
+        (length <= room).then_some(())
     }
 
     fn offset(&self, index: u32) -> u64 {
@@ -198,8 +235,9 @@ impl DescriptorTable {
         base.wrapping_add(self.offset(index))
     }
 
-    /// Says whether any of the element is there. A table ends with its buffer, or else where guest memory does.
-    fn read_element(&self, reader: &mut TableReader<impl GuestMemory>, index: u32, words: &mut [u32]) -> bool {
+    /// Gives the address after what is there of the element, if any of it is. A table ends with its buffer, or else where
+    /// guest memory does.
+    fn read_element(&self, reader: &mut TableReader<impl GuestMemory>, index: u32, words: &mut [u32]) -> Option<u64> {
         let address = self.address(reader.slots, index);
         let dwords = self.place.kind.words();
         let inside = match self.place.base {
@@ -211,7 +249,7 @@ impl DescriptorTable {
             }
         };
         read(reader.memory, address, &mut words[..inside]);
-        inside != 0
+        (inside != 0).then(|| address.saturating_add(4 * inside as u64))
     }
 
     /// Also drops the T#s at the end that describe no image, and puts the first image in the place of each other one,

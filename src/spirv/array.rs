@@ -37,6 +37,13 @@ pub enum Backing {
     Buffer(Resource),
 }
 
+/// Which of an array of buffers an access goes to.
+#[derive(Clone, Copy)]
+pub struct BufferIndex<'w> {
+    pub index: Val<'w>,
+    pub varies: bool,
+}
+
 /// An address is `residue` more than a multiple of `modulus`, which is a power of two up to 16.
 #[derive(Clone, Copy)]
 pub struct LowBits {
@@ -62,6 +69,7 @@ pub struct ArrayAccess<'w> {
     pub interface: &'w ModuleInterface<'w>,
     pub access: Access,
     pub backing: Backing,
+    pub buffer: Option<BufferIndex<'w>>,
     /// The index of the space's first dword.
     pub first: Val<'w>,
     pub check: BoundsCheck,
@@ -102,7 +110,10 @@ impl<'w> ArrayAccess<'w> {
     fn view(self, element: Element, written: bool) -> Array {
         match self.backing {
             Backing::Workgroup(array) | Backing::Private(array) => array,
-            Backing::Buffer(resource) => self.interface.view(resource, element, written),
+            Backing::Buffer(resource) => {
+                let view = self.interface.view(resource, element, written);
+                self.buffer.map_or(view, |BufferIndex { index, varies }| view.of_buffer(index, varies))
+            }
         }
     }
 
@@ -278,11 +289,13 @@ impl<'w> ArrayAccess<'w> {
             return self.store_aligned(mask, address, data);
         }
         let variant = u64::from(self.access.attr()) << 1 | u64::from(self.check == BoundsCheck::None);
-        let args: Vals = [self.first, address].into_iter().chain(data.iter().copied()).collect();
+        let mut args: Vals = [self.first, address].into_iter().chain(data.iter().copied()).collect();
+        args.extend(self.buffer.map(|buffer| buffer.index));
         let define = |args: &[Val<'w>]| {
-            let this = Self { first: args[0], ..self };
+            let (data, rest) = args[2..].split_at(data.len());
+            let buffer = self.buffer.map(|buffer| BufferIndex { index: rest[0], ..buffer });
+            let this = Self { first: args[0], buffer, ..self };
             let address = args[1];
-            let data = &args[2..];
             let aligned = || {
                 let low_bits = LowBits { modulus: self.unit(), residue: 0 };
                 Self { low_bits, ..this }.store_aligned(writer.bool(true), this.kept_from_wrapping(address), data);

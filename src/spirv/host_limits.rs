@@ -25,6 +25,7 @@ fn descriptors(binding: &Binding) -> (Counted, u32) {
         Resource::SamplerArray { length, .. } => (Counted::Sampler, length),
         Resource::Image { view, .. } | Resource::ImageHeap(view) => (images(view), 1),
         Resource::ImageArray { view, length, .. } => (images(view), length),
+        Resource::BufferArray { length, .. } => (Counted::StorageBuffer, length),
         Resource::UniformBuffer { .. } => (Counted::UniformBuffer, 1),
         Resource::TexelBuffer { .. } => {
             (if binding.written { Counted::StorageImage } else { Counted::SampledImage }, 1)

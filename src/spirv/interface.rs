@@ -22,12 +22,38 @@ pub struct Array {
     variable: Id,
     element_pointer: Id,
     in_block: bool,
+    /// If the variable is an array of blocks, the type of one.
+    block: Id,
+    /// Which of those it stands for, and whether that may vary.
+    buffer: Option<(Id, bool)>,
 }
 
 impl Array {
+    fn new(variable: Id, element_pointer: Id, in_block: bool) -> Self {
+        Self { variable, element_pointer, in_block, block: 0, buffer: None }
+    }
+
+    /// One of an array of buffers.
+    pub fn of_buffer(self, index: Val, varies: bool) -> Self {
+        let writer = index.writer;
+        let varies = varies && !index.is_constant();
+        if !index.is_constant() {
+            writer.require(Capability::StorageBufferArrayDynamicIndexing, Feature::StorageBufferArrays);
+        }
+        if varies {
+            writer.capability(Capability::ShaderNonUniform);
+            writer.require(Capability::StorageBufferArrayNonUniformIndexing, Feature::StorageBufferIndexing);
+        }
+        Self { buffer: Some((index.uint_id(), varies)), ..self }
+    }
+
     /// The number of elements in a storage buffer.
     pub fn length(self, writer: &ModuleWriter) -> Val<'_> {
-        writer.op(Spv::ArrayLength, ValKind::Uint, &[self.variable, 0])
+        let block = match self.buffer {
+            Some(_) => self.chain(writer, writer.pointer_type(StorageClass::StorageBuffer, self.block), &[]),
+            None => self.variable,
+        };
+        writer.op(Spv::ArrayLength, ValKind::Uint, &[block, 0])
     }
 
     /// A pointer to an element.
@@ -35,10 +61,21 @@ impl Array {
         let writer = index.writer;
         let index = index.uint_id();
         if self.in_block {
-            writer.typed(Spv::AccessChain, self.element_pointer, &[self.variable, writer.uint(0).id(), index])
+            self.chain(writer, self.element_pointer, &[writer.uint(0).id(), index])
         } else {
-            writer.typed(Spv::AccessChain, self.element_pointer, &[self.variable, index])
+            self.chain(writer, self.element_pointer, &[index])
         }
+    }
+
+    fn chain(self, writer: &ModuleWriter, ty: Id, indices: &[Id]) -> Id {
+        let mut operands: SmallVec<[Id; 4]> = SmallVec::from_slice(&[self.variable]);
+        operands.extend(self.buffer.map(|(index, _)| index));
+        operands.extend_from_slice(indices);
+        let pointer = writer.typed(Spv::AccessChain, ty, &operands);
+        if self.buffer.is_some_and(|(_, varies)| varies) {
+            writer.decorate(pointer, Decoration::NonUniform, &[]);
+        }
+        pointer
     }
 }
 
@@ -202,8 +239,13 @@ impl<'w> ModuleInterface<'w> {
             Element::Dwords(count) => writer.type_of(ValKind::dwords(count as usize)),
         };
         let class = StorageClass::StorageBuffer;
-        let variable = self.descriptor(binding, class, self.storage_block_type(element, ty));
-        let view = Array { variable, element_pointer: writer.pointer_type(class, ty), in_block: true };
+        let block = self.storage_block_type(element, ty);
+        let pointee = match resource {
+            Resource::BufferArray { length, .. } => writer.intern(Spv::TypeArray, &[block, writer.uint(length).id()]),
+            _ => block,
+        };
+        let variable = self.descriptor(binding, class, pointee);
+        let view = Array { block, ..Array::new(variable, writer.pointer_type(class, ty), true) };
         self.declared.borrow_mut().views[index].push((element, view));
         view
     }
@@ -223,6 +265,11 @@ impl<'w> ModuleInterface<'w> {
     fn decorate_views(&self, resource: Resource, views: &[(Element, Array)]) {
         let shared = match resource {
             Resource::Buffer(descriptor) => self.demand.sharing.of_buffer(descriptor),
+            // Two of its elements may be the same buffer.
+            Resource::BufferArray { array, .. } => {
+                let shared = self.demand.sharing.of_buffer(array);
+                Shared { is_aliased: shared.changes, ..shared }
+            }
             Resource::Temporary => self.demand.sharing.of_buffer(DrawBuffer::Temporary.access(4).binding),
             Resource::Gds => self.demand.sharing.of_gds(),
             Resource::HeapMisses => Shared { changes: true, ..Shared::default() },
@@ -263,7 +310,7 @@ impl<'w> ModuleInterface<'w> {
             }
             let element = writer.type_of(ValKind::Uint);
             let variable = writer.global(class, writer.aggregate(Spv::TypeArray, &[element, writer.uint(dwords).id()]));
-            Array { variable, element_pointer: writer.pointer_type(class, element), in_block: false }
+            Array::new(variable, writer.pointer_type(class, element), false)
         })
     }
 
@@ -303,7 +350,7 @@ impl<'w> ModuleInterface<'w> {
         } else {
             let array = self.push_constants.get().unwrap_or_else(|| {
                 let element_pointer = writer.pointer_type(StorageClass::PushConstant, writer.type_of(ValKind::Uint));
-                Array { variable: writer.fresh(), element_pointer, in_block: true }
+                Array::new(writer.fresh(), element_pointer, true)
             });
             self.push_constants.set(Some(array));
             array.at(writer.uint(index))

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use smallvec::smallvec;
 
-use super::array::{ArrayAccess, Backing, BoundsCheck, LowBits};
+use super::array::{ArrayAccess, Backing, BoundsCheck, BufferIndex, LowBits};
 use super::emitter::{SpirvEmitter, Vals};
 use super::interface::{ModuleInterface, OnChip};
 use super::lds::LdsHome;
@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::guest::launch::GDS_BYTES;
 use crate::ir::attr::{Access, DrawBuffer, Space};
 use crate::ir::stage::Placement;
-use crate::ir::{Function, Op, Value, Word};
+use crate::ir::{Function, Op, Type, Value, Word};
 
 /// How many sums of an address are divided term by term.
 const MAX_SUMS: u32 = 3;
@@ -35,13 +35,22 @@ impl<'w> MemoryPlan<'w> {
     }
 }
 
-fn bound_resource(binding: u32) -> Resource {
+fn bound_resource(function: &Function, binding: u32) -> Resource {
     match DrawBuffer::of_binding(binding) {
         Some(DrawBuffer::Temporary) => Resource::Temporary,
         Some(DrawBuffer::Indices) => Resource::Indices,
         Some(DrawBuffer::Arguments) => Resource::Arguments,
-        None => Resource::Buffer(binding),
+        None => match function.memory.buffer(binding).length {
+            Some(length) => Resource::BufferArray { array: binding, length },
+            None => Resource::Buffer(binding),
+        },
     }
+}
+
+/// The value whose low dword is an access's offset in its space.
+fn offset_of(function: &Function, access: Value) -> Value {
+    let address = function.arg(access, 1);
+    function.matches(address, Op::Pack).map_or(address, |[offset, _]| offset)
 }
 
 /// What is known of an address modulo 16.
@@ -64,6 +73,9 @@ impl<'w> SpirvEmitter<'w> {
         let is_on_chip = access.space.is_private() || access.space == Space::Lds && !self.memory.lds.is_in_buffer();
         if access.space == Space::Global && !writer.profile.device_addresses {
             return Err(self.lacks(value, "bufferDeviceAddress, which an access that is not bound needs"));
+        }
+        if function.memory.is_array(access) && !writer.profile.descriptor_indexing {
+            return Err(self.lacks(value, "descriptor indexing, which the key's arrays of buffers need"));
         }
         if op == Op::Atomic
             && access.bytes == 8
@@ -116,6 +128,11 @@ impl<'w> SpirvEmitter<'w> {
         };
         let mask = operands[0];
         let mut address = operands[1];
+        if function.memory.is_array(site.access) {
+            let varies = function.memory.buffer(site.access.binding).index_varies;
+            site.buffer = Some(BufferIndex { index: address.hi(), varies });
+            address = address.lo();
+        }
         let data = &operands[2..];
         let is_in_dwords =
             op != Op::Atomic && site.low_bits.modulus >= 4 && site.low_bits.is_aligned(0, site.access.bytes.min(4));
@@ -143,6 +160,15 @@ impl<'w> SpirvEmitter<'w> {
 
     fn divide_terms(&mut self, offset: Value, copy: usize, divisor: u32, depth: u32) -> Val<'w> {
         let function = self.function;
+        // In an array of buffers, the offset is the low half of an address.
+        if function.ty(offset) == Type::B64 {
+            return match function.matches(offset, Op::Pack) {
+                Some([low, _]) if depth > 0 && !self.run.is_joined(offset) => {
+                    self.divide_terms(low, copy, divisor, depth)
+                }
+                _ => self.get(offset, copy).lo().divide(divisor),
+            };
+        }
         if depth > 0
             && !self.run.is_joined(offset)
             && let &[a, b] = function.args(offset)
@@ -183,7 +209,7 @@ impl<'w> SpirvEmitter<'w> {
     fn site(&self, value: Value, copy: usize, guarded: bool) -> Option<ArrayAccess<'w>> {
         let Self { function, interface, writer, .. } = *self;
         let access = Access::from_attr(function.attr(value)).bare();
-        let address = function.arg(value, 1);
+        let address = offset_of(function, value);
         let size = self.space_bytes(access.space);
         // The lanes that an invocation carries have their private spaces one after another.
         let private = |which, bytes: u32| {
@@ -199,7 +225,7 @@ impl<'w> SpirvEmitter<'w> {
             (Space::Exports, Some(bytes)) => {
                 (Backing::Workgroup(interface.on_chip(OnChip::Exports, bytes / 4)), writer.uint(0))
             }
-            _ => (Backing::Buffer(bound_resource(access.binding)), writer.uint(0)),
+            _ => (Backing::Buffer(bound_resource(function, access.binding)), writer.uint(0)),
         };
         let is_register = access.space == Space::Registers;
         let low_bits = if is_register { LowBits { modulus: 4, residue: 0 } } else { low_bits(function, address) };
@@ -227,7 +253,8 @@ impl<'w> SpirvEmitter<'w> {
             _ => function.memory.buffer(access.binding).uncut,
         };
         let is_locked = access.space == Space::Lds && self.demand.needs_lock && !self.memory.lds.is_in_buffer();
-        Some(ArrayAccess { interface, access, backing, first, check, low_bits, quotient: None, widest, is_locked })
+        let (buffer, quotient) = (None, None);
+        Some(ArrayAccess { interface, access, backing, buffer, first, check, low_bits, quotient, widest, is_locked })
     }
 
     /// Whether an aligned load or store may start below 4 GiB and end above.
@@ -236,6 +263,6 @@ impl<'w> SpirvEmitter<'w> {
         check == BoundsCheck::Host
             && low_bits.block_of(access.bytes).is_none()
             && !self.function.memory.buffer(access.binding).stays_low
-            && maximum(self.function, self.function.arg(value, 1)).checked_add(access.bytes - 1).is_none()
+            && maximum(self.function, offset_of(self.function, value)).checked_add(access.bytes - 1).is_none()
     }
 }

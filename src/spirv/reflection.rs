@@ -117,6 +117,14 @@ pub enum Resource {
         /// The sampler to make of each.
         usage: SamplerUsage,
     },
+    /// An array of storage buffers, for a table of V#s that the shader indexes. An empty one is bound as for
+    /// [`Buffer`](Self::Buffer).
+    BufferArray {
+        /// Its number for [`Resolved::array_buffer`](crate::Resolved::array_buffer).
+        array: u32,
+        /// How many elements it has.
+        length: u32,
+    },
     /// An array of views, of any length, for T#s that could not be traced. Only the elements that the
     /// [`HeapTable`](Self::HeapTable) names are used.
     ImageHeap(ImageView),

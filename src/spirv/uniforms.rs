@@ -24,7 +24,7 @@ pub fn choose_uniforms(function: &Function, interface: &ModuleInterface) -> Hash
     let mut sizes: HashMap<u32, u32> = HashMap::new();
     for load in function.find(OpSet::of(&[Op::Load])) {
         let access = Access::from_attr(function.attr(load));
-        if access.space != Space::Buffer {
+        if access.space != Space::Buffer || function.memory.is_array(access) {
             continue;
         }
         let address = function.arg(load, 1);

@@ -213,9 +213,15 @@ class Module:
         self.push_constants, self.overflow = bytes(words)[:split], bytes(words)[split:]
 
     def buffer_range(self, descriptor: int) -> tuple[int, int]:
-        """Its address and size."""
+        return self.range_from("resolved_buffer", descriptor)
+
+    def array_range(self, number: int, index: int) -> tuple[int, int]:
+        return self.range_from("resolved_array_buffer", number, index)
+
+    def range_from(self, function: str, *numbers: int) -> tuple[int, int]:
+        """The address and size that one of the library's functions gives."""
         out = ctypes.create_string_buffer(16)
-        self.library.call("resolved_buffer", self.resolved, descriptor, out)
+        self.library.call(function, self.resolved, *numbers, out)
         address, size = struct.unpack("<QQ", out.raw)
         return address, size
 

@@ -209,6 +209,9 @@ def descriptor_set(guest: Guest, stage: str, module: Module, tables: glsl_case.M
             case "buffer":
                 address, size = module.buffer_range(detail)
                 return buffer_entry(address, min(size, guest.bytes_from(address)))
+            case "buffer_array":
+                ranges = (module.array_range(detail["array"], index) for index in range(detail["length"]))
+                return b"".join(buffer_entry(address, min(size, guest.bytes_from(address))) for address, size in ranges)
             case "uniform_buffer":
                 address, size = module.buffer_range(detail["descriptor"])
                 return buffer_entry(address, min(size, guest.bytes_from(address), detail["bytes"]))

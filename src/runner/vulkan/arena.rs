@@ -196,16 +196,19 @@ impl<'s> Arena<'s> {
 
     /// What to bind for the binding at `index` in the reflection of the module at `number`.
     pub fn contents(&self, number: usize, module: &Bound, index: usize) -> Result<DescriptorContents> {
-        let range = self.range(number, module, index)?;
+        let range = |element| self.range(number, module, index, element);
         Ok(match module.reflection.bindings[index].resource {
             Resource::TexelBuffer { vulkan_format, .. } => {
-                DescriptorContents::Texels(self.session.buffer_view(range, vulkan_format)?)
+                DescriptorContents::Texels(self.session.buffer_view(range(0)?, vulkan_format)?)
             }
-            _ => DescriptorContents::Buffer(range),
+            Resource::BufferArray { length, .. } => {
+                DescriptorContents::Buffers((0..length as usize).map(range).collect::<Result<_>>()?)
+            }
+            _ => DescriptorContents::Buffer(range(0)?),
         })
     }
 
-    fn range(&self, number: usize, module: &Bound, index: usize) -> Result<vk::DescriptorBufferInfo> {
+    fn range(&self, number: usize, module: &Bound, index: usize, element: usize) -> Result<vk::DescriptorBufferInfo> {
         let bytes = match module.reflection.bindings[index].resource {
             Resource::RegionTable => self.table.clone(),
             Resource::Overflow => self.overflows[number].clone(),
@@ -215,7 +218,7 @@ impl<'s> Arena<'s> {
             Resource::HeapTable => self.heap_table.clone(),
             Resource::HeapMisses => self.misses.clone(),
             resource => {
-                let BufferRange { address, size, .. } = module.ranges[index].unwrap_or_default();
+                let BufferRange { address, size, .. } = module.ranges[index].get(element).copied().unwrap_or_default();
                 let available = self.span_of(address).map_or(0, |span| span.guest.end.saturating_sub(address));
                 let start = if available > 0 { self.offset_of(address) } else { 0 };
                 let size = size.min(available);

@@ -37,8 +37,8 @@ pub(crate) struct Bound {
     pub reflection: Reflection,
     pub push_constants: Vec<u32>,
     pub overflow: Vec<u32>,
-    /// For each of the reflection's bindings, its guest memory if it is a traced buffer.
-    pub ranges: Vec<Option<BufferRange>>,
+    /// For each of the reflection's bindings, its guest memory if it is a traced buffer or an array of them.
+    pub ranges: Vec<Vec<BufferRange>>,
     /// The guest address of each vertex attribute.
     pub attributes: Vec<u64>,
     pub resolved: Resolved,
@@ -154,8 +154,11 @@ impl Prepared {
         let Self { launch, resolved, .. } = self;
         module.check(launch, resolved)?;
         let ranges = module.reflection.bindings.iter().map(|binding| match binding.resource {
-            Resource::Indices => recording.map(|recording| recording.indices),
-            resource => resolved.buffer(resource.buffer()?),
+            Resource::Indices => Vec::from_iter(recording.map(|recording| recording.indices)),
+            Resource::BufferArray { array, length } => {
+                (0..length).filter_map(|index| resolved.array_buffer(array, index)).collect()
+            }
+            resource => Vec::from_iter(resource.buffer().and_then(|descriptor| resolved.buffer(descriptor))),
         });
         let address = |attribute: &VertexAttribute| attribute.address(&launch.user_data, resolved);
         let overflow = match recording.and_then(|recording| recording.steps.first()) {

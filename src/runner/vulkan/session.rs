@@ -30,6 +30,7 @@ pub struct SetDescriptor {
 
 pub enum DescriptorContents {
     Buffer(vk::DescriptorBufferInfo),
+    Buffers(Vec<vk::DescriptorBufferInfo>),
     Texels(vk::BufferView),
     /// An image or a sampler, or an array of them.
     Images(Vec<vk::DescriptorImageInfo>),
@@ -41,6 +42,7 @@ impl SetDescriptor {
     fn count(&self) -> u32 {
         match &self.contents {
             DescriptorContents::Images(elements) | DescriptorContents::Heap(elements) => elements.len().max(1) as u32,
+            DescriptorContents::Buffers(elements) => elements.len() as u32,
             _ => 1,
         }
     }
@@ -254,6 +256,7 @@ impl<'d> Session<'d> {
             let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(*binding).descriptor_type(*ty);
             let write = match contents {
                 DescriptorContents::Buffer(buffer) => write.buffer_info(std::slice::from_ref(buffer)),
+                DescriptorContents::Buffers(elements) => write.buffer_info(elements),
                 DescriptorContents::Texels(view) => write.texel_buffer_view(std::slice::from_ref(view)),
                 DescriptorContents::Heap(elements) if elements.is_empty() => continue,
                 DescriptorContents::Images(elements) | DescriptorContents::Heap(elements) => write.image_info(elements),

@@ -107,7 +107,7 @@ fn on_device(function: &Function, options: &SpirvOptions, groups: u32, regions: 
         words,
         push_constants: reflection.push_constants.iter().map(value).collect(),
         overflow: reflection.overflow.iter().map(value).collect(),
-        ranges: ranges.collect(),
+        ranges: ranges.map(Vec::from_iter).collect(),
         reflection,
         resolved: Default::default(),
     };

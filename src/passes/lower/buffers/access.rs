@@ -46,12 +46,21 @@ pub fn lower_access<'b>(site: Sym<'b>, mask: Sym<'b>, buffer: BufferView<'b>) ->
     if access.signed {
         results[0] = results[0].signed_field(0, 8 * access.bytes);
     }
-    let is_ignored = buffer.is_nonzero(NOT_A_BUFFER);
-    if site.op() != Op::BufferStore && !request.is_scalar && !is_zero(is_ignored) {
-        // The destination stays as it was. An atomic's destination holds its data.
+    keep_destination(site, mask, buffer.is_nonzero(NOT_A_BUFFER), results)
+}
+
+/// Where a V# has type 2 or 3, a vector access leaves its destination as it was. An atomic's holds its data.
+pub fn keep_destination<'b>(
+    site: Sym<'b>,
+    mask: Sym<'b>,
+    is_ignored: Sym<'b>,
+    mut results: Results<'b>,
+) -> Results<'b> {
+    let access = BufferAccess::from_attr(site.attr());
+    if site.op() != Op::BufferStore && access.kind != BufferKind::Scalar && !is_zero(is_ignored) {
         let count = if site.op() == Op::BufferAtomic { 1 } else { access.bytes.div_ceil(4) as usize };
         for (index, result) in results[..count].iter_mut().enumerate() {
-            *result = mask.and(is_ignored).select(data(index), *result);
+            *result = mask.and(is_ignored).select(site.arg(DATA + index), *result);
         }
     }
     results

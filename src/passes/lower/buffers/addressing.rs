@@ -19,8 +19,8 @@ use crate::resources::key::BufferShape;
 pub enum BufferBase<'b> {
     /// A b64 that is a multiple of 4, and the number of the descriptor if that is known.
     Address(Sym<'b>, Option<u32>),
-    /// The start of this storage buffer.
-    Binding(u32),
+    /// The start of this storage buffer, or of the one with an index in this array.
+    Binding(u32, Option<Sym<'b>>),
 }
 
 /// A V#, with constants for what is known of it.
@@ -306,7 +306,7 @@ impl<'b> Located<'b> {
         let unit = bytes.min(4);
         // The host checks each dword against the range of a binding. Where that is the guest's own rule, the code needs
         // no check, as long as the offset cannot wrap back into range.
-        let range_checks = matches!(origin, BufferBase::Binding(_))
+        let range_checks = matches!(origin, BufferBase::Binding(..))
             && shape.has(BufferShape::BOUNDED_BY_RANGE)
             && (!whole || bytes == unit);
         let add = if range_checks { add_without_wrapping } else { plus };
@@ -325,7 +325,10 @@ impl<'b> Located<'b> {
                     BufferBase::Address(base, range) => {
                         (access(Space::Global, bytes).in_range(range), base.add(offset.pack(0)))
                     }
-                    BufferBase::Binding(binding) => (Access { binding, ..access(Space::Buffer, bytes) }, offset),
+                    BufferBase::Binding(binding, index) => {
+                        let address = index.map_or(offset, |index| offset.pack(index));
+                        (Access { binding, ..access(Space::Buffer, bytes) }, address)
+                    }
                 };
                 pieces.push(PlainAccess { access, mask, address, first });
             }

@@ -7,12 +7,9 @@ use crate::ir::buffer::BoundBuffer;
 use crate::ir::{Function, Word};
 use crate::isa::v_sharp::FORMAT;
 use crate::isa::{Format, FormatLayout, Numeric};
-use crate::resources::key::{BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, Key, record_end};
-use crate::resources::plan::{DescriptorKind, ResourcePlan, TracedDescriptor};
+use crate::resources::key::{BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, Key, OWN_BINDINGS, record_end};
+use crate::resources::plan::{BufferUses, DescriptorKind, ResourcePlan, TracedDescriptor};
 use crate::resources::resolve::{records_word, size_word, skew_word};
-
-/// The storage buffers that a module may need besides the guest's.
-const OWN_BINDINGS: u32 = 6;
 
 /// What a Vulkan host can bind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +38,8 @@ impl<'p> Bindings<'p> {
         let mut room = host.max_storage_buffers.saturating_sub(OWN_BINDINGS);
         let has_formats = plan.descriptors.iter().any(|descriptor| descriptor.uses.formatted);
         let writes_anywhere = has_formats && function.values().any(|value| plan.is_untraced_write(function, value));
-        let aliasing = Aliasing { overlapping: plan.overlapping(key), distinct_pointers: false };
+        let overlapping = plan.overlapping(key);
+        let aliasing = Aliasing { overlapping: &overlapping, distinct_pointers: false };
         let may_change = |number: u32| {
             let reaches =
                 |&written: &u32| aliasing.may_share(MemoryExtent::Range(number), MemoryExtent::Range(written));
@@ -60,6 +58,11 @@ impl<'p> Bindings<'p> {
                 room -= u32::from(bound.is_some());
                 this.buffers[number as usize] = bound;
             }
+        }
+        for (table, extent, likeness) in plan.buffer_arrays(key) {
+            let bound = checked_buffer(likeness.shape, &plan.tables[table as usize].buffer_uses);
+            this.buffers.resize(plan.buffer_array(table) as usize, None);
+            this.buffers.push(Some(BoundBuffer { holds_all: false, length: Some(extent.length), ..bound }));
         }
         this
     }
@@ -86,7 +89,7 @@ impl<'p> Bindings<'p> {
         };
         let uses = &self.plan.descriptors[descriptor as usize].uses;
         BufferView {
-            origin: BufferBase::Binding(descriptor),
+            origin: BufferBase::Binding(descriptor, None),
             skew,
             records: b.input(Input::Resolved, records_word(descriptor)),
             last_record_bytes: bound.stays_low.then(|| record_end(&shape.words(), uses).next_multiple_of(4)),
@@ -106,7 +109,17 @@ fn bound_buffer(
     if shape.has(BufferShape::HUGE) && !host.binds_any_range {
         return None;
     }
-    let uses = &descriptor.uses;
+    let format = Format::of_buffer(FORMAT.get(&shape.words()));
+    Some(BoundBuffer {
+        small_size: shape.has(BufferShape::SMALL).then(|| size_word(number)),
+        format: format.filter(|&format| shape.has(BufferShape::FITS_TEXELS) && converts(host, format, may_change)),
+        may_change,
+        ..checked_buffer(shape, &descriptor.uses)
+    })
+}
+
+/// What a buffer's shape says of the end of its range.
+fn checked_buffer(shape: BufferShape, uses: &BufferUses) -> BoundBuffer {
     // Where the range is not what bounds a buffer, each access that is made lies wholly inside or wholly outside.
     let is_bounded = shape.has(BufferShape::BOUNDED_BY_RANGE);
     let covers_constants = shape.has(BufferShape::COVERS_CONSTANTS);
@@ -115,15 +128,12 @@ fn bound_buffer(
         true if uses.granule > 4 => shape.granule().max(4),
         _ => 16,
     };
-    let format = Format::of_buffer(FORMAT.get(&shape.words()));
-    Some(BoundBuffer {
+    BoundBuffer {
         uncut,
         stays_low: shape.has(BufferShape::ENDS_WITH_RECORD),
         holds_all: !uses.vector && (!is_bounded || covers_constants && !uses.varies),
-        small_size: shape.has(BufferShape::SMALL).then(|| size_word(number)),
-        format: format.filter(|&format| shape.has(BufferShape::FITS_TEXELS) && converts(host, format, may_change)),
-        may_change,
-    })
+        ..BoundBuffer::default()
+    }
 }
 
 /// Whether every device has a texel buffer of this format, and it saves the shader some work.

@@ -2,6 +2,7 @@
 
 pub(super) mod access;
 mod addressing;
+mod array;
 mod binding;
 
 use hashbrown::HashMap;
@@ -107,7 +108,8 @@ impl BufferLowering<'_> {
         let words: [Sym; 4] = std::array::from_fn(|index| site.arg(DESCRIPTOR.start + index));
         let mut candidates = self.candidates(words[0]);
         if candidates.is_empty() {
-            return lower_access(site, mask, buffer_at_address(words, false, None));
+            let by_address = || lower_access(site, mask, buffer_at_address(words, false, None));
+            return self.through_array(site).unwrap_or_else(by_address);
         }
         let constant_ends =
             candidates.iter().map(|&(descriptor, _)| self.plan.descriptors[descriptor as usize].uses.constant_end);

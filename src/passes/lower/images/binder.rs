@@ -11,6 +11,7 @@ use crate::guest::target::Launching;
 use crate::ir::image::{Action, IMAGE_WORDS, ImageAccess, ImageOperands};
 use crate::ir::{Function, Op, Sym, Value, Word};
 use crate::isa::{FormatLayout, s_sharp, t_sharp};
+use crate::passes::lower::ARRAY_NOTE;
 use crate::resources::image_key::is_left_to_host;
 use crate::resources::key::{FMASK_VIEWS, Key, LEVEL_ARRAYS};
 use crate::resources::plan::ResourcePlan;
@@ -23,8 +24,6 @@ const GENERAL_NOTE: &str = "With the general key, each image must be of its inst
     the access is atomic or packed, and each sampler must be one that a VkSampler can express. Binding any other is \
     an error.";
 const FMASK_NOTE: &str = "The renderer's multisampled images hold samples, so an FMASK gives each its own fragment.";
-const ARRAY_NOTE: &str = "A table of descriptors ends with its buffer or with guest memory, and no index reaches past \
-    that to other descriptors. It does not change between resolving and the shader's end.";
 
 /// What tells one image from another before the shader runs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -2,17 +2,13 @@
 
 use std::array::from_fn;
 
-use crate::analysis::{Uniformity, maximum};
+use crate::analysis::Uniformity;
 use crate::interface::views::DescriptorArray;
-use crate::ir::attr::{Access, Input, Space};
-use crate::ir::{Function, Op, Sym, Value, Word};
-use crate::resources::indexing::index_of;
+use crate::ir::{Function, Sym, Word};
+use crate::passes::lower::array_indices::{clamped, is_below, may_vary, proved_index};
 use crate::resources::key::Key;
 use crate::resources::plan::ResourcePlan;
 use crate::resources::tables::ImageLikeness;
-
-/// How many instructions are looked at to show that a whole dispatch or draw has one index.
-const MAX_STEPS: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub enum Source<'b> {
@@ -46,38 +42,13 @@ impl Source<'_> {
 
 impl<'b> Element<'b> {
     pub fn new(number: u32, length: u32, index: Sym<'b>, is_uniform: bool) -> Self {
-        let function = index.builder.function();
-        let is_bounded = maximum(&function, index.value) < length;
-        let mut steps = MAX_STEPS;
-        let varies = !is_the_same_in_a_group(&function, index.value, &mut steps);
-        drop(function);
         Self {
-            array: DescriptorArray { number, length, varies, is_one_image: false },
-            index: if is_bounded { index } else { index.umin(length - 1) },
-            is_inside: if is_bounded { index.bool(true) } else { index.ult(length) },
+            array: DescriptorArray { number, length, varies: may_vary(index), is_one_image: false },
+            index: clamped(index, length),
+            is_inside: if is_below(index, length) { index.bool(true) } else { index.ult(length) },
             is_uniform,
         }
     }
-}
-
-/// Whether a value is surely what Vulkan calls dynamically uniform: the same in a whole workgroup or draw.
-fn is_the_same_in_a_group(function: &Function, value: Value, steps: &mut u32) -> bool {
-    let attr = function.attr(value);
-    let passes_on = match function.op(value) {
-        Op::Const => return true,
-        Op::Input => {
-            let input = Input::from_attr(attr).0;
-            return matches!(input, Input::UserData | Input::CodeAddress | Input::GroupId | Input::Resolved);
-        }
-        Op::Load => {
-            let access = Access::from_attr(attr);
-            matches!(access.space, Space::Global | Space::Buffer) && !access.coherent
-        }
-        op => op == Op::Extract || op.is_arithmetic(),
-    };
-    let Some(left) = steps.checked_sub(1).filter(|_| passes_on) else { return false };
-    *steps = left;
-    function.args(value).iter().all(|&arg| is_the_same_in_a_group(function, arg, steps))
 }
 
 #[derive(Clone, Copy)]
@@ -130,19 +101,11 @@ impl<'p> Arrays<'p> {
     /// Also gives the key's words for what the elements have in common.
     fn element<'b>(&self, word: Sym<'b>) -> Option<(Element<'b>, &'p [u32])> {
         let uniformity = self.uniformity.as_ref()?;
-        let function = word.builder.function();
-        let number = self.plan.table_of(&function, word.value)?;
+        let number = self.plan.table_of(&word.builder.function(), word.value)?;
         let table = &self.plan.tables[number as usize];
         let (extent, common) = table.array(self.key.words())?;
-        let (shifted, shift) = index_of(&function, function.arg(word.value, 1), table.place.spacing)?;
-        // Resolving has read only as far as the index seemed to go, and now that has to be proved.
-        if extent.unread.is_some_and(|unread| maximum(&function, shifted) >> shift >= unread) {
-            return None;
-        }
-        let is_uniform = uniformity.is_the_same_in_a_quad(&function, shifted);
-        drop(function);
-        let shifted = word.builder.sym(shifted);
-        let index = if shift == 0 { shifted } else { shifted.shr(shift) };
+        let index = proved_index(word.arg(1), table, extent)?;
+        let is_uniform = uniformity.is_the_same_in_a_quad(&word.builder.function(), index.value);
         Some((Element::new(self.plan.array_number(number), extent.length, index, is_uniform), common))
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! The first word of a descriptor that is traced becomes a `traced` op, whose second operand is the descriptor's
 //! number. That is a constant, unless phis or selects choose among several descriptors: then it is a copy of them.
-//! For a T# or an S# from an indexed table, the second operand is its offset in that table.
+//! For a descriptor from an indexed table, the second operand is its offset in that table.
 //!
 //! A load is *late* if a write of the same dispatch may be ordered before it. Resolving checks that no traced write
 //! reaches what a late load reads. Where a write is not traced it could reach anything, so the loads after it are not.
+
+mod indexed;
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -13,14 +15,6 @@ use std::ops::Range;
 use hashbrown::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::indexing::{IndexedLoad, LoadBase, guess_spacing};
-use super::plan::{
-    BufferUses, DescriptorKind, MOST_WORDS, PlanSlot, PlanStep, PointerLoad, ResourcePlan, SlotPair, TracedDescriptor,
-    ZERO,
-};
-use super::pointers::find_pointers;
-use super::reach::{Knowledge, ReachDraft};
-use super::tables::{DescriptorTable, TableBase, TablePlace};
 use crate::analysis::{Loops, alignment};
 use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
@@ -28,11 +22,15 @@ use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
 use crate::ir::image::{IMAGE_WORDS, ImageAccess, SAMPLER_WORDS};
 use crate::ir::{Block, Function, Op, Type, Value};
 use crate::isa::Format;
+use crate::resources::plan::{
+    BufferUses, DescriptorKind, MOST_WORDS, PlanSlot, PlanStep, PointerLoad, ResourcePlan, SlotPair, TracedDescriptor,
+    ZERO,
+};
+use crate::resources::pointers::find_pointers;
+use crate::resources::reach::{Knowledge, ReachDraft};
 
 /// How many phis, selects and descriptors one access may choose through.
 const MOST_CHOICES: u32 = 32;
-/// Further indexed tables are left to the heaps.
-const MOST_TABLES: usize = 64;
 /// A scalar load is bound with its pointer if it lies less than this far after it.
 const POINTER_REACH: u64 = 1 << 20;
 
@@ -106,9 +104,7 @@ fn trace_before(
         tracer.plan.has_images |= tracer.function.op(site).is_image();
         tracer.pointer_load(site);
     }
-    if tracer.plan.has_images {
-        tracer.indexed_tables(&sites);
-    }
+    tracer.indexed_tables(&sites);
     tracer.reach(&sites, late);
     let last_load = tracer.list_loads(&sites, late);
     let mut plan = tracer.finish();
@@ -309,74 +305,6 @@ impl DescriptorTracer<'_> {
             plan.key_words += kind.key_words();
             plan.descriptors.len() as u32 - 1
         })
-    }
-
-    /// Finds the tables that the T#s and S#s which are still untraced come from.
-    fn indexed_tables(&mut self, sites: &[Value]) {
-        // A store that is not traced may change a table. One to an image cannot, since Vulkan keeps images apart.
-        let mut end = None;
-        for (index, &site) in sites.iter().enumerate() {
-            if !self.function.op(site).is_image() {
-                continue;
-            }
-            // The T# comes first. Its S# has as many elements if it comes with the same offset.
-            let mut partner = None;
-            for (kind, operands) in descriptor_operands(self.function, site) {
-                let function = &*self.function;
-                let Some(load) = IndexedLoad::of(function, &function.args(site)[operands.clone()]) else { continue };
-                let is_unknown_write = |value: Value| {
-                    let is_traced = function.op(value).is_image() || self.plan.has_traced_descriptor(function, value);
-                    writes_memory(function, value) && !is_traced
-                };
-                let end = *end.get_or_insert_with(|| ProgramPoint::after(function, is_unknown_write));
-                if ProgramPoint(function.block(site), index) >= end {
-                    return;
-                }
-                let paired = partner.filter(|&(_, offset)| offset == load.offset).map(|(table, _)| table);
-                let Some(table) = self.table(kind, load, paired) else { continue };
-                self.plan.tables[table as usize].uses.add(ImageAccess::from_attr(self.function.attr(site)));
-                let set = self.plan.sets.len() as u32;
-                self.plan.sets.push(SmallVec::new());
-                self.plan.table_sets.push((set, table));
-                let traced =
-                    self.insert(site, Op::Traced, set, &[self.function.arg(site, operands.start), load.offset]);
-                self.function.args_mut(site)[operands.start] = traced;
-                partner = Some((table, load.offset));
-            }
-        }
-    }
-
-    /// The number of the table that a load reads, if the plan can find that.
-    fn table(&mut self, kind: DescriptorKind, load: IndexedLoad, partner: Option<u32>) -> Option<u32> {
-        let (spacing, last_index) = guess_spacing(self.function, load.offset);
-        if (spacing.stride as usize) < 4 * kind.words() {
-            return None;
-        }
-        let is_known = |value: Value| self.needs[value] != KnownFrom::Running;
-        let base = match load.base {
-            LoadBase::Pointer(pointer) if is_known(pointer) => TableBase::Pointer(self.locate(pointer)),
-            LoadBase::Buffer(words) if words.into_iter().all(is_known) => {
-                TableBase::Buffer(words.map(|word| self.locate(word)[0]))
-            }
-            _ => return None,
-        };
-        let place = TablePlace { kind, base, spacing, displacement: load.displacement, partner };
-        let plan = &mut self.plan;
-        let number = plan.tables.iter().position(|table| table.place == place).unwrap_or(plan.tables.len());
-        if number == MOST_TABLES {
-            return None;
-        }
-        if number == plan.tables.len() {
-            plan.tables.push(DescriptorTable {
-                place,
-                last_index,
-                uses: Default::default(),
-                key_start: plan.key_words,
-            });
-            plan.key_words += DescriptorTable::key_words(kind);
-        }
-        plan.tables[number].last_index = plan.tables[number].last_index.max(last_index);
-        Some(number as u32)
     }
 
     /// Finds where the traced accesses go in their buffers.

@@ -5,20 +5,19 @@
 
 mod disk;
 pub(crate) mod entry;
+mod id;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
-use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use xxhash_rust::xxh3::Xxh3Default;
-
 use crate::{Assembly, DrawPlan, DrawShaders, Error, Key, Module, Result, Shader, SpirvOptions};
 use disk::Disk;
+use id::id_of;
 
 /// Modules and plans that have been made before. Any number of threads may share one, and any number of processes its folder.
 pub struct Cache {
@@ -151,12 +150,6 @@ impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cache").field("statistics", &self.statistics()).finish_non_exhaustive()
     }
-}
-
-fn id_of(inputs: impl Hash) -> u128 {
-    let mut hasher = Xxh3Default::new();
-    inputs.hash(&mut hasher);
-    hasher.digest128()
 }
 
 /// What an id stands for. Only a collision of hashes could give it the other kind than was asked for.

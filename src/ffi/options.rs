@@ -58,7 +58,8 @@ pub struct WaveliftSpirvOptions {
     pub vertex_attributes: u32,
     /// Whether it carries the guest's disassembly, for a debugger such as RenderDoc. Any value but 0 says so.
     pub with_source: u32,
-    /// Unless it is null, a vertex module writes exactly the locations that this pixel module reads.
+    /// Unless it is null, a vertex module writes exactly the components that this pixel module reads. One that the shader
+    /// does not export gets its `DEFAULT_VAL`.
     pub pixel_module: *const WaveliftModule,
     /// Whether a pixel module may read a parameter at a second location, as it must to read one both flat and
     /// interpolated without barycentrics. Any value but 0 says so. Give it as the vertex module's `pixel_module` then.
@@ -71,10 +72,13 @@ pub struct WaveliftSpirvOptions {
     pub lds_buffer: u32,
     /// Whether it asks for a `WAVELIFT_RESOURCE_PAGE_TABLE`, in place of the region table.
     pub page_table: u32,
+    /// Unless it is null, the module keeps clear of this one's bindings and push constants, so that both fit one pipeline
+    /// layout.
+    pub after_module: *const WaveliftModule,
 }
 
 /// # Safety
-/// Unless it is null, `options` is valid, and so are its profile and its pixel module.
+/// Unless it is null, `options` is valid, and so are its profile and its modules.
 pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Result<SpirvOptions> {
     // SAFETY: the caller vouches for all three.
     let (given, profile, pixel_module) = unsafe {
@@ -112,6 +116,10 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
     };
     if let Some(pixel) = pixel_module {
         options.link_to(&pixel.reflection);
+    }
+    // SAFETY: the caller vouches for the module.
+    if let Some(other) = unsafe { given.after_module.cast::<Module>().as_ref() } {
+        options.place_after(&other.reflection);
     }
     Ok(options)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::profile::{FloatMode, Profile};
 use crate::guest::target::Launching;
 use crate::ir::attr::{Access, Space};
-use crate::ir::stage::{ColorType, PixelState, Placement, StageInput, StageOutput};
+use crate::ir::stage::{ColorType, LOCATIONS, ParameterDefaults, PixelState, Placement, StageInput, StageOutput};
 use crate::ir::{Class, Function, Info, Op};
 
 /// The inputs and outputs of a graphics shader. A compute shader has none.
@@ -20,11 +20,13 @@ pub struct Interface {
     pub writes_memory: bool,
     /// The state around a pixel shader.
     pub pixel: PixelState,
+    #[serde(default, skip_serializing_if = "ParameterDefaults::are_zeros")]
+    defaults: ParameterDefaults,
 }
 
 impl Interface {
     pub(crate) fn of(function: &Function) -> Self {
-        let mut this = Self { pixel: function.info.pixel, ..Self::default() };
+        let mut this = Self { pixel: function.info.pixel, defaults: function.info.defaults, ..Self::default() };
         if function.info.launching() == Launching::InWorkgroup && function.info.group.is_none() {
             return this;
         }
@@ -50,6 +52,11 @@ impl Interface {
         this
     }
 
+    /// The bits that a pixel shader has to be given for a parameter's component that the shader before it never exports.
+    pub fn default_of(&self, parameter: u8, component: u8) -> u32 {
+        self.defaults.of(parameter, component)
+    }
+
     /// The outputs of a vertex, and the parameters of a primitive. They are the first two runs of `outputs`.
     pub(crate) fn exported(&self) -> (&[StageOutput], &[StageOutput]) {
         let start = self.outputs.partition_point(|&output| output <= StageOutput::SampleMask);
@@ -57,9 +64,6 @@ impl Interface {
         (&self.outputs[..start], &self.outputs[start..end])
     }
 }
-
-/// The guest has this many parameters, and each has the location of its number.
-pub const LOCATIONS: usize = 32;
 
 /// A parameter that a pixel module reads at a second location, since one location is flat or interpolated as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -71,23 +75,44 @@ pub struct ParameterCopy {
     pub parameter: u8,
 }
 
-/// For each location that a pixel module reads, the parameter that it expects there.
+/// What a pixel module reads at each location.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct PixelInputs([Option<u8>; LOCATIONS]);
+pub struct PixelInputs {
+    /// The parameter that it expects there, and a bit for each component that it reads.
+    parameters: [u8; LOCATIONS],
+    components: [u8; LOCATIONS],
+    pub defaults: ParameterDefaults,
+}
 
 impl PixelInputs {
     pub fn new(interface: &Interface, copies: &[ParameterCopy]) -> Self {
-        Self(std::array::from_fn(|location| {
-            let location = location as u8;
-            let copy = copies.iter().find(|copy| copy.location == location);
-            let is_read = interface.inputs.iter().any(|input| input.parameter() == Some(location));
-            is_read.then(|| copy.map_or(location, |copy| copy.parameter))
-        }))
+        let mut parameters = std::array::from_fn(|location| location as u8);
+        for copy in copies {
+            parameters[usize::from(copy.location) % LOCATIONS] = copy.parameter % LOCATIONS as u8;
+        }
+        let mut components = [0; LOCATIONS];
+        for input in &interface.inputs {
+            if let StageInput::PerVertex { parameter, component, .. }
+            | StageInput::Flat { parameter, component }
+            | StageInput::Interpolated { parameter, component, .. } = *input
+            {
+                components[usize::from(parameter) % LOCATIONS] |= 1 << (component % 4);
+            }
+        }
+        Self { parameters, components, defaults: interface.defaults }
     }
 
-    /// Each location with its parameter.
-    pub fn iter(&self) -> impl Iterator<Item = (u8, u8)> {
-        (0..).zip(self.0).filter_map(|(location, parameter)| Some((location, parameter?)))
+    /// The locations at which it reads a parameter's component.
+    pub fn locations_of(&self, parameter: u8, component: u8) -> impl Iterator<Item = u8> {
+        let is_read = move |at: usize| self.parameters[at] == parameter && self.components[at] >> component & 1 != 0;
+        (0..LOCATIONS as u8).filter(move |&location| is_read(location.into()))
+    }
+
+    /// The location, the parameter and the component of all that it reads.
+    pub fn iter(&self) -> impl Iterator<Item = (u8, u8, u8)> {
+        (0..).zip(self.parameters).zip(self.components).flat_map(|((location, parameter), read)| {
+            (0..4).filter(move |component| read >> component & 1 != 0).map(move |it| (location, parameter, it))
+        })
     }
 }
 

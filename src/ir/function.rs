@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::attr::{Access, Fence, Input, Space};
 use super::buffer::MemoryFacts;
-use super::stage::{PixelState, Placement};
+use super::stage::{ParameterDefaults, PixelState, Placement};
 use super::{Class, Op, OpSet, Type};
 use crate::entity::{Table, entity};
 use crate::guest::group::GroupShape;
@@ -85,6 +85,7 @@ pub struct Info {
     /// A pixel shader keeps every covered pixel, and has no `StageOutput::Keep`. Only for Vulkan.
     pub keeps_every_pixel: bool,
     pub pixel: PixelState,
+    pub defaults: ParameterDefaults,
     /// How a hull or NGG shader is launched, if it runs in groups.
     pub group: Option<GroupShape>,
     /// Only for Vulkan.
@@ -121,6 +122,7 @@ impl Default for Info {
             per_thread: false,
             keeps_every_pixel: false,
             pixel: PixelState::default(),
+            defaults: ParameterDefaults::default(),
             group: None,
             placement: Placement::Own,
         }

@@ -168,6 +168,39 @@ pub struct PixelState {
     pub depth_change: DepthChange,
 }
 
+/// The guest has this many parameters, and each has the location of its number.
+pub const LOCATIONS: usize = 32;
+
+/// What a pixel shader reads of each parameter where the shader before it exports nothing: `DEFAULT_VAL`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ParameterDefaults {
+    /// A bit for each component that is 1 and not 0, and above those the same for the high f16.
+    ones: [u8; LOCATIONS],
+    /// A bit for each parameter whose dwords hold two f16.
+    halves: u32,
+}
+
+impl ParameterDefaults {
+    /// `high_is_one` is `None` for an f32.
+    pub fn set(&mut self, parameter: u8, component: u8, is_one: bool, high_is_one: Option<bool>) {
+        let ones = &mut self.ones[usize::from(parameter)];
+        *ones &= !(0x11 << component);
+        *ones |= (u8::from(is_one) | u8::from(high_is_one == Some(true)) << 4) << component;
+        self.halves |= u32::from(high_is_one.is_some()) << parameter;
+    }
+
+    pub fn of(&self, parameter: u8, component: u8) -> u32 {
+        const HALF_ONE: u32 = 0x3c00;
+        let (parameter, component) = (usize::from(parameter) % LOCATIONS, component % 4);
+        let [low, high] = [0, 4].map(|shift| u32::from(self.ones[parameter] >> (component + shift) & 1));
+        if self.halves >> parameter & 1 != 0 { (low | high << 16) * HALF_ONE } else { low * 1f32.to_bits() }
+    }
+
+    pub fn are_zeros(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// Where the plan of a draw has put a function, if that is not the Vulkan stage of its own kind.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Placement {

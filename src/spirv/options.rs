@@ -93,10 +93,24 @@ impl SpirvOptions {
         }
     }
 
-    /// Makes a vertex module write exactly the locations that this pixel module reads. A parameter that the vertex
-    /// shader does not export is 0.
+    /// Makes a vertex module write exactly the components that this pixel module reads. One that the vertex shader does
+    /// not export gets its attribute's `DEFAULT_VAL`.
     pub fn link_to(&mut self, pixel: &Reflection) {
         self.pixel_inputs = Some(PixelInputs::new(&pixel.interface, &pixel.parameter_copies));
+    }
+
+    /// Keeps a module clear of the bindings and the push constants of another, so that both fit one pipeline layout. Its
+    /// push constants still end where they did.
+    pub fn place_after(&mut self, other: &Reflection) {
+        if let Some(last) = other.bindings.last().filter(|_| other.descriptor_set == self.descriptor_set) {
+            self.first_binding = self.first_binding.max(last.binding.saturating_add(1));
+        }
+        if !other.push_constants.is_empty() {
+            let end = other.push_constant_offset.saturating_add(4 * other.push_constants.len() as u32);
+            let skipped = end.saturating_sub(self.push_constant_offset);
+            self.push_constant_offset += skipped;
+            self.push_constant_bytes = self.push_constant_bytes.saturating_sub(skipped);
+        }
     }
 
     pub(crate) fn surroundings(&self) -> Surroundings {

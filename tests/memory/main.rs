@@ -12,6 +12,7 @@ mod formats;
 mod images;
 mod kernel;
 mod measured;
+mod ranges;
 mod rays;
 mod resolving;
 mod scalar;

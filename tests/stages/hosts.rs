@@ -11,7 +11,7 @@ use crate::scene::Scene;
 use crate::{EXPORT_COLOR, INTERPOLATE, attribute_scene};
 
 /// One stage's module and reflection, or the refusal of the draw. `None` if the assembler is missing.
-fn convert(scene: &Scene, stage: &str, flags: &str) -> Option<Result<(Module, Value), String>> {
+pub fn convert(scene: &Scene, stage: &str, flags: &str) -> Option<Result<(Module, Value), String>> {
     let (job, folder) = (scene.save()?, tempfile::tempdir().unwrap());
     let report = output_of(wavelift("convert", job.path(), flags).args(["--json", "--out"]).arg(folder.path()));
     Some(report.map(|report| {
@@ -120,6 +120,28 @@ fn a_linked_vertex_module_writes_what_the_pixel_module_reads() {
     let Some(unread) = locations(&attribute_scene()) else { return };
     assert_eq!(unread, [0]);
     assert_eq!(locations(&attribute_scene().set("SPI_PS_INPUT_CNTL_0", 5)).unwrap(), [5]);
+}
+
+#[test]
+fn only_the_components_that_are_read_are_written() {
+    let scene = Scene::new("v_interp_mov_f32 v4, p0, attr0.z\n exp mrt0 v4, v4, v4, v4 done vm");
+    let Some(converted) = convert(&scene, "vertex", "") else { return };
+    let outputs = converted.unwrap().1["interface"]["outputs"].clone();
+    assert_eq!(outputs.as_array().unwrap()[4..], [json!({ "parameter": { "parameter": 0, "component": 2 } })]);
+}
+
+#[test]
+fn the_stages_of_a_draw_share_no_binding_and_no_push_constant() {
+    let pixel = format!("v_mov_b32 v2, 0\n global_load_dwordx4 v[4:7], v2, s[0:1]\n s_waitcnt vmcnt(0){EXPORT_COLOR}");
+    let Some(reflections) = Scene::new(&pixel).reflections() else { return };
+    let [vertex, pixel] = reflections.map(|reflection| {
+        let bindings = reflection["bindings"].as_array().unwrap().iter();
+        let first = reflection["push_constant_offset"].as_u64().unwrap();
+        let end = first + 4 * reflection["push_constants"].as_array().unwrap().len() as u64;
+        (Vec::from_iter(bindings.map(|it| it["binding"].as_u64().unwrap())), first..end)
+    });
+    assert!(pixel.0.last().unwrap() < vertex.0.first().unwrap(), "{vertex:?} and {pixel:?}");
+    assert!(!pixel.1.is_empty() && pixel.1.end <= vertex.1.start && vertex.1.end <= 128, "{vertex:?} and {pixel:?}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod fetch;
 mod geometry;
 mod helpers;
 mod hosts;

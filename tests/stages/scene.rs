@@ -54,6 +54,8 @@ pub struct Scene {
     pub indices: Vec<u32>,
     /// The format of each colour target.
     pub colors: Vec<&'static str>,
+    /// Each way in which it runs on Vulkan.
+    pub vulkan_flags: &'static [&'static str],
     /// Why lavapipe refuses it, if it does.
     pub lavapipe_lacks: Option<&'static str>,
 }
@@ -87,6 +89,7 @@ impl Scene {
             corners: corners.to_vec(),
             indices: Vec::new(),
             colors: vec!["rgba32_float"],
+            vulkan_flags: &["vulkan"],
             lavapipe_lacks: None,
         }
     }
@@ -160,7 +163,9 @@ impl Scene {
         for (engine, flags) in [(Engine::Avx512, "cpu --isa avx512"), (Engine::Avx2, "cpu --isa avx2")] {
             if engine.is_supported() { backends.push(flags) } else { tools::skip(engine.name()) }
         }
-        backends.extend(tools::have_vulkan().then_some("vulkan"));
+        if tools::have_vulkan() {
+            backends.extend(self.vulkan_flags);
+        }
         let run = |backend| {
             let folder = tempfile::tempdir().unwrap();
             let mut command = wavelift("run", job.path(), &format!("--backend {backend} --out"));

@@ -79,6 +79,13 @@ impl<'b> Channel<'b> {
         field.of(self.control) >> u32::from(self.component < 3) & 1 != 0
     }
 
+    /// Records its default, for a draw whose earlier shader does not export it.
+    fn note_default(self) {
+        let is_one = self.defaults_to_one(ps_input_cntl::DEFAULT_VAL);
+        let high_is_one = self.has_halves().then(|| self.defaults_to_one(ps_input_cntl::DEFAULT_VAL_ATTR1));
+        self.b.function_mut().info.defaults.set(self.parameter(), self.component, is_one, high_is_one);
+    }
+
     /// The default of the high f16, in its place.
     fn high_default(self) -> u32 {
         if self.defaults_to_one(ps_input_cntl::DEFAULT_VAL_ATTR1) { 0x3c00 << 16 } else { 0 }
@@ -125,6 +132,7 @@ impl<'b> Channel<'b> {
 
     /// A dword that the vertex shader exported, whose high f16 may give way to its default.
     fn exported(self, input: StageInput) -> Sym<'b> {
+        self.note_default();
         let value = self.b.stage_input(input);
         if self.has_halves() && ps_input_cntl::USE_DEFAULT_ATTR1.is_set(self.control) {
             value.and(0xffff).or(self.high_default())

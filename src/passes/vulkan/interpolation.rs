@@ -1,7 +1,7 @@
 //! Gives interpolation that is spelled out with barycentrics back to the host's interpolator.
 
-use crate::interface::stage::{LOCATIONS, ParameterCopy};
-use crate::ir::stage::{Interpolation, StageInput};
+use crate::interface::stage::ParameterCopy;
+use crate::ir::stage::{Interpolation, LOCATIONS, StageInput};
 use crate::ir::{Function, Op, Value};
 
 /// The input that a value is, if it is `P0 + i × P10 + j × P20` of one parameter and one pair of barycentrics.

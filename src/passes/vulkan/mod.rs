@@ -23,6 +23,7 @@ mod outputs;
 mod partial_wave;
 mod pixel_lds;
 mod reductions;
+mod unread_attributes;
 mod weights;
 
 pub use angles::angles;
@@ -46,4 +47,5 @@ pub use outputs::outputs;
 pub use partial_wave::partial_wave;
 pub use pixel_lds::pixel_lds;
 pub use reductions::{Reducible, reductions};
+pub use unread_attributes::unread_attributes;
 pub use weights::weights;

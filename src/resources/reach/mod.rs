@@ -16,7 +16,7 @@ use crate::guest::launch::IdBounds;
 use crate::isa::Format;
 use crate::isa::v_sharp::{self, bounds};
 use fetch::Fetch;
-use span::Rule;
+use span::{Rule, Sum};
 
 /// The index of a [`Node`].
 type NodeIndex = u16;
@@ -84,15 +84,23 @@ impl ReachPlan {
     #[inline]
     pub fn run(&self, slots: &[u32], ids: &IdBounds, spans: &mut Vec<Span>) {
         spans.clear();
+        let vertex = Span::of_term(Term::Vertex, ids.vertices);
+        let instance = Span::of_term(Term::Instance, [0, ids.last_instance]);
+        // Bounds are lost where a step may wrap. They are found again once the terms have cancelled but for one.
+        let recover = |span: Span| match span.sum.filter(|_| span.greatest == u32::MAX) {
+            Some(Sum { number, factors: [1, 0, 0, 0] }) => vertex.combine(Rule::Add, Span::exactly(number)),
+            Some(Sum { number, factors: [0, 1, 0, 0] }) => instance.combine(Rule::Add, Span::exactly(number)),
+            _ => span,
+        };
         for &node in &self.nodes {
             let of = |operand: NodeIndex| spans[usize::from(operand)];
             let span = match node {
                 Node::Fixed(span) => span,
                 Node::Known(slot) => Span::exactly(slots[slot as usize]),
-                Node::Vertex => Span::of_term(Term::Vertex, ids.vertices),
-                Node::Instance => Span::of_term(Term::Instance, [0, ids.last_instance]),
+                Node::Vertex => vertex,
+                Node::Instance => instance,
                 Node::Workgroup(axis) => Span::between(0, ids.last_workgroup[usize::from(axis)]),
-                Node::Combine(rule, [a, b]) => of(a).combine(rule, of(b)),
+                Node::Combine(rule, [a, b]) => recover(of(a).combine(rule, of(b))),
                 Node::Select([condition, yes, no]) => of(condition).select(of(yes), of(no)),
             };
             spans.push(span);

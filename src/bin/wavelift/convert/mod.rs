@@ -16,7 +16,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 use wavelift::inspect;
 use wavelift::job::Job;
-use wavelift::{ExecutionModel, Module, PassModule, Shader, SpirvOptions, Stage};
+use wavelift::{ExecutionModel, Module, PassModule, Register, Shader, SpirvOptions, Stage};
 
 use crate::guest::Guest;
 use crate::host::VulkanHost;
@@ -112,18 +112,31 @@ impl Batch<'_> {
                 return Ok(converted.into_iter().map(Ok).collect());
             }
             let names = self.tasks.output_names(task, shaders.iter().map(|shader| shader.label.clone()));
-            // A draw's pixel shader comes last, and its vertex shader is linked to it.
+            let mut results = Vec::from_iter(shaders.iter().map(|_| None));
             let mut options = self.options.clone();
-            let mut results = Vec::new();
-            for (shader, name) in shaders.iter().zip(names).rev() {
-                let result = self.convert_shader(path, &name, shader, &options);
-                if let (Input::Job(_), Ok((_, module @ Module { stage: Stage::Pixel, .. }))) = (&input, &result) {
-                    options.link_to(&module.reflection);
+            // The pixel shader of a draw goes first, with half of the push constants. The others are linked to it.
+            if let Some(pixel) = pixel_of_draw(&shaders) {
+                let mut own = options.clone();
+                own.push_constant_bytes /= 2;
+                // A guess at the attributes' parameters would drop outputs that may be read.
+                let inputs = Vec::from_iter((0..32).filter_map(Register::spi_ps_input_cntl).map(Register::name));
+                let links = shaders[pixel].guesses_of(&inputs).is_empty();
+                own.copies_parameters = links;
+                let result = self.convert_shader(path, &names[pixel], &shaders[pixel], &own);
+                if let Ok((_, module)) = &result {
+                    options.place_after(&module.reflection);
+                    if links {
+                        options.link_to(&module.reflection);
+                    }
                 }
-                let converted = result.map(|(converted, _)| converted);
-                results.push(converted.with_context(|| format!("{}: {}", path.display(), shader.title())));
+                results[pixel] = Some(result);
             }
-            results.reverse();
+            let results = results.into_iter().zip(shaders.iter().zip(&names)).map(|(result, (shader, name))| {
+                let result = result.unwrap_or_else(|| self.convert_shader(path, name, shader, &options));
+                let converted = result.map(|(converted, _)| converted);
+                converted.with_context(|| format!("{}: {}", path.display(), shader.title()))
+            });
+            let results = results.collect();
             Ok(results)
         });
         let results: Vec<_> = results.unwrap_or_else(|error| vec![Err(error)]);
@@ -204,6 +217,14 @@ impl Batch<'_> {
             seconds: 0.0,
         })
     }
+}
+
+/// The index of the pixel shader, if these shaders are the stages of one draw.
+fn pixel_of_draw(shaders: &[InputShader]) -> Option<usize> {
+    let stages = Vec::from_iter(shaders.iter().map(|shader| shader.source.stage));
+    let count = |wanted: Stage| stages.iter().filter(|&&stage| stage == wanted).count();
+    let is_draw = count(Stage::Vertex) == 1 && count(Stage::Pixel) == 1 && count(Stage::Compute) == 0;
+    stages.iter().position(|stage| matches!(stage, Stage::Pixel)).filter(|_| is_draw)
 }
 
 /// A guest's module is named after its shader, and a generated one after its stage on the host.

@@ -54,8 +54,9 @@ mod x86;
 /// can be loaded, saved, captured, run, traced and verified. `docs/job-format.md` describes the file.
 #[cfg(feature = "job")]
 pub mod job {
-    pub use crate::debug::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
+    pub use crate::debug::{Cause, Change, Invocation, Reach, Sample, Slice, Step, Subject, Texel};
     pub use crate::debug::{Check, Difference, DrawShape, Picture, Verdict, VerifyOptions, Writer};
+    pub use crate::debug::{Trace, TraceEnd, TraceOptions};
     pub use crate::job_file::*;
     pub use crate::runner::{CpuOptions, Run};
 }

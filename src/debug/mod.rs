@@ -3,7 +3,6 @@
 mod capture;
 mod compare;
 mod picture;
-mod record;
 mod rings;
 #[cfg(test)]
 mod tests;
@@ -14,7 +13,7 @@ mod writer;
 
 pub use capture::DrawShape;
 pub use picture::Picture;
-pub use trace::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
+pub use trace::{Cause, Change, Invocation, Reach, Sample, Slice, Step, Subject, Texel, Trace, TraceEnd, TraceOptions};
 pub use verify::{Check, Difference, Verdict, VerifyOptions};
 pub use writer::Writer;
 

@@ -1,3 +1,5 @@
+mod why;
+
 use super::*;
 use crate::compiler::WRONG_PASS;
 use crate::ir::Op;
@@ -13,9 +15,13 @@ fn kernel(text: &str) -> Option<Job> {
     let text = format!("v_lshl_add_u32 v1, s2, 6, v0; v_lshlrev_b32 v1, 2, v1; {text}; s_endpgm");
     let mut shader = Shader::new(assemble(&text, "gfx1030", 32)?, 0x2000, WaveSize::Wave32);
     shader.user_data = vec![DATA as u32, (DATA >> 32) as u32];
-    let registers = [(Register::ComputePgmRsrc2, 2 << 1 | 1 << 7), (Register::ComputeNumThreadX, 64)]
-        .into_iter()
-        .collect::<Registers>();
+    let registers = [
+        (Register::ComputePgmRsrc1, 1),
+        (Register::ComputePgmRsrc2, 2 << 1 | 1 << 7 | 1 << 15),
+        (Register::ComputeNumThreadX, 64),
+    ]
+    .into_iter()
+    .collect::<Registers>();
     let mut job = Job::new(Target::Gfx1030, Work::Dispatch(Dispatch::new(shader, [2, 1, 1])), registers);
     job.regions.push(Region::new("data", DATA, vec![0; 1024]));
     Some(job)

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::record::{output_name, thread};
-use super::trace::{Subject, TraceOptions};
+use super::trace::{Subject, TraceOptions, output_name, thread};
 use super::{Variant, one_thread};
 use crate::guest::target::Launching;
 use crate::interp::{Executed, Next, Watcher};

@@ -51,6 +51,11 @@ impl Executed<'_, '_> {
         self.cells[self.layout.cell(self.function.arg(self.value, index), 0, lane as usize)]
     }
 
+    /// Its result, in a lane.
+    pub fn result(&self, lane: u32) -> u64 {
+        self.cells[self.layout.cell(self.value, 0, lane as usize)]
+    }
+
     /// The lanes of its mask, which is its first operand.
     pub fn lanes(&self) -> impl DoubleEndedIterator<Item = u32> {
         (0..self.function.info.wave.lanes()).filter(|&lane| self.arg(0, lane) != 0)

@@ -235,11 +235,17 @@ named! {
         Step "step",
         /// Its float result is a NaN in the lanes of the mask.
         Nan "nan",
-        /// It may have changed VGPR `index`, to `b`. The rest are alike.
+        /// It has written `b` to VGPR `index` in the lanes of the mask. The next three are alike.
         Vgpr "vgpr",
         Sgpr "sgpr",
         Scc "scc",
         Mode "mode",
+        /// It has written the mask to EXEC.
+        Exec "exec",
+        /// It has read VGPR `index`, if the mask has a lane. The rest are alike, and `exec_lo` stands for all of EXEC.
+        ReadVgpr "read_vgpr",
+        ReadSgpr "read_sgpr",
+        ReadScc "read_scc",
     }
 }
 

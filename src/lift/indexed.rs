@@ -58,7 +58,7 @@ impl<'b> Lifter<'b> {
             )
         };
         let links = instructions.iter().filter(indexes).count() * self.vgprs as usize;
-        if links <= MAX_LINKS || self.is_watched || self.first_shared_vgpr < self.vgprs {
+        if links <= MAX_LINKS || self.touches.is_some() || self.first_shared_vgpr < self.vgprs {
             return;
         }
         let last_set =
@@ -125,9 +125,10 @@ impl<'b> Lifter<'b> {
 
     /// The dword `offset` registers after `base`, in all lanes. Out of range it is the first of its file.
     pub fn read_indexed(&mut self, base: Operand, offset: Sym<'b>) -> Sym<'b> {
-        let mut value = self.whole(if let Operand::Vgpr(_) = base { Operand::Vgpr(0) } else { Operand::Sgpr(0) });
+        let first = if let Operand::Vgpr(_) = base { Operand::Vgpr(0) } else { Operand::Sgpr(0) };
+        let mut value = self.touching_if(Function::FALSE, |this| this.whole(first));
         for (register, chosen) in self.candidates(base, offset) {
-            value = chosen.select(self.whole(register), value);
+            value = chosen.select(self.touching_if(chosen.value, |this| this.whole(register)), value);
         }
         if let Some((chosen, address)) = self.pick_resident(base, offset) {
             value = chosen.select(self.b.load(register_access(), self.b.bool(true), address)[0], value);
@@ -138,8 +139,10 @@ impl<'b> Lifter<'b> {
     /// Replaces the dword `offset` registers after `base` with a function of itself. Out of range nothing happens.
     pub fn update_indexed(&mut self, base: Operand, offset: Sym<'b>, update: impl Fn(Sym<'b>) -> Sym<'b>) {
         for (register, chosen) in self.candidates(base, offset) {
-            let old = self.read(register, isa::OperandType::B32);
-            self.write(register, chosen.select(update(old), old));
+            self.touching_if(chosen.value, |this| {
+                let old = this.read(register, isa::OperandType::B32);
+                this.write(register, chosen.select(update(old), old));
+            });
         }
         if let Some((chosen, address)) = self.pick_resident(base, offset) {
             let old = self.b.load(register_access(), self.b.bool(true), address)[0];

@@ -61,8 +61,8 @@ struct Lifter<'b> {
     unknowns: Vec<Error>,
     /// Whether a scalar load may read what the shader itself has stored.
     rereads_scalars: bool,
-    /// Whether to make `watch` ops.
-    is_watched: bool,
+    /// What the next `watch` ops will show, if any are made.
+    touches: Option<watch::Touches>,
     notes: Vec<String>,
 }
 
@@ -109,7 +109,7 @@ fn lift_with(source: &Source, in_groups: bool, is_watched: bool) -> Result<Lifte
         status: setup.status,
         unknowns: Vec::new(),
         rereads_scalars: flow.instructions.iter().any(memory::updates_scalar_cache),
-        is_watched,
+        touches: is_watched.then(watch::Touches::default),
         notes: Vec::new(),
     };
     lifter.shader(&flow, setup.mode)?;
@@ -135,12 +135,10 @@ fn unsupported(instruction: &Instruction, reason: &'static str) -> Error {
 impl Lifter<'_> {
     fn shader(&mut self, flow: &Flow, mode: u32) -> Result<()> {
         self.b.set_pc(self.source.entry);
-        let unset = self.watch_start();
+        self.watch_start();
         self.set(RegisterSlot::MODE, self.b.b32(mode));
         let exists = stage::enter(self, &flow.instructions);
-        if let Some(unset) = unset {
-            self.watch_registers(&unset);
-        }
+        self.watch_touches();
         self.settle_vgprs(&flow.instructions);
         match exists {
             Some(exists) => self.end_unless(exists),

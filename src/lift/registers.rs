@@ -8,17 +8,29 @@ use super::Lifter;
 use super::ssa::RegisterSlot;
 use crate::guest::target::WaveSize;
 use crate::ir::attr::Input;
-use crate::ir::{Function, Op, Sym, Type, Word};
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
 use crate::isa::{self, Operand, Special, sgpr};
 
 impl<'b> Lifter<'b> {
     #[inline]
     pub fn get(&mut self, slot: RegisterSlot) -> Sym<'b> {
+        if let Some(touches) = &mut self.touches {
+            touches.read(slot);
+        }
         self.b.sym(self.ssa.read(self.b, slot))
     }
 
     #[inline]
     pub fn set(&mut self, slot: RegisterSlot, value: Sym<'b>) {
+        self.set_lanes(slot, value, Function::TRUE);
+    }
+
+    /// Only the lanes of `mask` are new in `value`.
+    #[inline]
+    fn set_lanes(&mut self, slot: RegisterSlot, value: Sym<'b>, mask: Value) {
+        if let Some(touches) = &mut self.touches {
+            touches.write(slot, mask);
+        }
         self.ssa.write(slot, value.value);
     }
 
@@ -106,12 +118,12 @@ impl<'b> Lifter<'b> {
         }
         let written = value;
         if mask.value != Function::TRUE {
-            let old = self.whole_vgpr(number);
+            let old = self.touching_if(Function::FALSE, |this| this.whole_vgpr(number));
             // An earlier write under the same mask is wholly overwritten, so the other lanes come from before it.
             let overwritten = old.op() == Op::Select && old.arg(0).value == mask.value;
             value = mask.select(value, if overwritten { old.arg(2) } else { old });
         }
-        self.set(RegisterSlot::vgpr(number), value);
+        self.set_lanes(RegisterSlot::vgpr(number), value, mask.value);
         self.store_if_resident(number, mask, written);
     }
 

@@ -32,6 +32,10 @@ impl RegisterSlot {
         Self(Self::V0 + u16::from(number))
     }
 
+    pub fn as_vgpr(self) -> Option<u8> {
+        self.0.checked_sub(Self::V0).map(|number| number as u8)
+    }
+
     fn ty(self) -> Type {
         if self == Self::SCC || self == Self::EXEC { Type::Bool } else { Type::B32 }
     }
@@ -45,9 +49,6 @@ const ON_ENTRY: u32 = 1 << 31;
 
 /// Indices into `Ssa::chunks`.
 type ChunkTable = [u32; CHUNKS];
-
-/// The entry of each slot. Two snapshots differ in a slot if it was given another value between them.
-pub type Snapshot = [u32; CHUNK * CHUNKS];
 
 pub struct Ssa {
     chunks: Vec<[u32; CHUNK]>,
@@ -117,10 +118,6 @@ impl Ssa {
             *chunk = self.chunks.len() as u32 - 1;
         }
         self.chunks[*chunk as usize][slot.0 as usize % CHUNK] = value.0;
-    }
-
-    pub fn snapshot(&self) -> Box<Snapshot> {
-        Box::new(std::array::from_fn(|slot| self.entry(&self.current, RegisterSlot(slot as u16))))
     }
 
     #[inline]

@@ -3,18 +3,44 @@
 use smallvec::SmallVec;
 
 use super::Lifter;
-use super::ssa::{RegisterSlot, Snapshot};
+use super::ssa::RegisterSlot;
 use crate::guest::group::GroupWord;
 use crate::guest::target::Launching;
 use crate::ir::attr::{Input, Watched};
 use crate::ir::stage::StageInput;
-use crate::ir::{Op, Sym, Type, Value, Word};
+use crate::ir::{Function, Op, Sym, Type, Value, Word};
 use crate::isa::{self, Instruction, Operand, sgpr};
 
+/// The registers that have been read and written since the last `watch` ops.
+#[derive(Default)]
+pub struct Touches {
+    reads: Vec<(RegisterSlot, Option<Value>)>,
+    /// Each with the lanes that it writes.
+    writes: Vec<(RegisterSlot, Option<Value>, Value)>,
+    /// What has to hold for an access to count. Each is noted with that.
+    condition: Option<Value>,
+}
+
+impl Touches {
+    #[cold]
+    pub fn read(&mut self, slot: RegisterSlot) {
+        let is_own_result = self.writes.iter().any(|write| write.0 == slot);
+        if self.condition != Some(Function::FALSE) && !is_own_result && !self.reads.contains(&(slot, self.condition)) {
+            self.reads.push((slot, self.condition));
+        }
+    }
+
+    #[cold]
+    pub fn write(&mut self, slot: RegisterSlot, mask: Value) {
+        self.writes.retain(|&(other, condition, _)| (other, condition) != (slot, self.condition));
+        self.writes.push((slot, self.condition, mask));
+    }
+}
+
 impl<'b> Lifter<'b> {
-    /// Says which thread, vertex or pixel each lane holds, and gives the registers to compare the entry state with.
-    pub(super) fn watch_start(&mut self) -> Option<Box<Snapshot>> {
-        self.is_watched.then(|| {
+    /// Says which thread, vertex or pixel each lane holds.
+    pub(super) fn watch_start(&mut self) {
+        if self.touches.is_some() {
             let b = self.b;
             let info = b.function().info;
             let vertex = || [StageInput::VertexIndex, StageInput::InstanceIndex].map(|input| b.stage_input(input));
@@ -32,53 +58,71 @@ impl<'b> Lifter<'b> {
                 }
             };
             self.watch(Watched::Start, 0, live, &identity);
-            self.ssa.snapshot()
-        })
+        }
     }
 
-    /// Does `work` for an instruction, and reports what that changes.
+    /// Does `work` for an instruction, and reports what that reads and writes.
     #[inline]
     pub(super) fn watched<T>(&mut self, instruction: &Instruction, work: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.is_watched.then(|| self.watch_step(instruction));
+        let before =
+            self.touches.is_some().then(|| self.touching_if(Function::FALSE, |this| this.watch_step(instruction)));
         let result = work(self);
-        if let Some((exec, old, registers)) = before {
-            self.watch_registers(&registers);
-            self.watch_nan(instruction, exec, old);
+        if let Some((exec, old)) = before {
+            self.watch_touches();
+            self.touching_if(Function::FALSE, |this| this.watch_nan(instruction, exec, old));
         }
         result
     }
 
-    /// Gives EXEC, the destination if it is a VGPR, and all registers.
+    /// To a debugger, `work` reads and writes registers only if the uniform `condition` holds.
+    #[inline]
+    pub(super) fn touching_if<T>(&mut self, condition: Value, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.touches.as_mut().map(|touches| touches.condition.replace(condition));
+        let result = work(self);
+        if let (Some(touches), Some(outer)) = (&mut self.touches, outer) {
+            touches.condition = outer;
+        }
+        result
+    }
+
+    /// Gives EXEC, and the destination if it is a VGPR.
     #[cold]
-    fn watch_step(&mut self, instruction: &Instruction) -> (Sym<'b>, Option<Sym<'b>>, Box<Snapshot>) {
+    fn watch_step(&mut self, instruction: &Instruction) -> (Sym<'b>, Option<Sym<'b>>) {
         let exec = self.exec();
         self.watch(Watched::Step, 0, exec, &[]);
         let old = if let Operand::Vgpr(number) = instruction.dst { Some(self.whole_vgpr(number)) } else { None };
-        (exec, old, self.ssa.snapshot())
+        (exec, old)
     }
 
-    #[cold]
-    pub(super) fn watch_registers(&mut self, before: &Snapshot) {
-        let all = self.b.bool(true);
-        let after = self.ssa.snapshot();
-        let changed = |slot: RegisterSlot| before[usize::from(slot.0)] != after[usize::from(slot.0)];
-        for number in (0..=u8::MAX).filter(|&number| changed(RegisterSlot::vgpr(number))) {
-            let value = self.whole_vgpr(number);
-            self.watch(Watched::Vgpr, number, all, &[value]);
+    /// Reports the reads first, so that a debugger still has the values that they got.
+    pub(super) fn watch_touches(&mut self) {
+        let Some(Touches { reads, writes, .. }) = self.touches.as_mut().map(std::mem::take) else { return };
+        let b = self.b;
+        for (slot, condition) in reads {
+            let (what, index) = match (slot, slot.as_vgpr()) {
+                (_, Some(number)) => (Watched::ReadVgpr, number),
+                (RegisterSlot::SCC, _) => (Watched::ReadScc, 0),
+                (RegisterSlot::EXEC, _) => (Watched::ReadSgpr, sgpr::EXEC_LO),
+                (RegisterSlot(number), _) if usize::from(number) < sgpr::COUNT && number != u16::from(sgpr::NULL) => {
+                    (Watched::ReadSgpr, number as u8)
+                }
+                _ => continue,
+            };
+            self.watch(what, index, b.sym(condition.unwrap_or(Function::TRUE)), &[]);
         }
-        for number in 0..sgpr::COUNT as u8 {
-            if changed(RegisterSlot(number.into())) || number >= sgpr::EXEC_LO && changed(RegisterSlot::EXEC) {
-                let value = self.sgpr(number);
-                self.watch(Watched::Sgpr, number, all, &[value]);
+        for (slot, condition, mask) in writes {
+            let mask = condition.map_or(b.sym(mask), |condition| b.sym(mask).and(b.sym(condition)));
+            let value = b.sym(self.ssa.read(b, slot));
+            match (slot, slot.as_vgpr()) {
+                (_, Some(number)) => self.watch(Watched::Vgpr, number, mask, &[value]),
+                (RegisterSlot::SCC, _) => self.watch(Watched::Scc, 0, mask, &[value.to_b32()]),
+                (RegisterSlot::MODE, _) => self.watch(Watched::Mode, 0, mask, &[value]),
+                (RegisterSlot::EXEC, _) => self.watch(Watched::Exec, 0, value, &[]),
+                (RegisterSlot(number), _) if usize::from(number) < sgpr::COUNT => {
+                    self.watch(Watched::Sgpr, number as u8, mask, &[value])
+                }
+                _ => {}
             }
-        }
-        if changed(RegisterSlot::SCC) {
-            let value = self.scc().to_b32();
-            self.watch(Watched::Scc, 0, all, &[value]);
-        }
-        if changed(RegisterSlot::MODE) {
-            let value = self.get(RegisterSlot::MODE);
-            self.watch(Watched::Mode, 0, all, &[value]);
         }
     }
 

@@ -9,6 +9,8 @@ pub mod cube;
 mod descriptor;
 mod filter;
 pub mod fmask;
+#[cfg(feature = "job")]
+mod footprint;
 mod lane;
 mod layout;
 pub mod lod;
@@ -19,6 +21,8 @@ mod wrap;
 
 pub use descriptor::{IMAGE_KEY, KeyedImage, KeyedSampler, SAMPLER_KEY};
 pub use filter::{Texels, sample};
+#[cfg(feature = "job")]
+pub use footprint::{Footprint, TouchedTexel, footprint};
 pub use lane::{LaneMemory, compressed_texel, misuse, run_lane};
 pub use layout::{ImageLayout, ImageRegion};
 pub use reach::{memory_bound, refusal};

@@ -24,6 +24,7 @@ impl<'b> VectorOperands<'b> {
         let modifiers = instruction.modifiers;
         let mut active = lifter.exec();
         let mut sources = [active; 3];
+        let [source_offset, dst_offset] = lifter.register_offsets(instruction.opcode);
         for (index, source) in sources.iter_mut().enumerate() {
             *source = match row.src[index] {
                 OperandType::None => break,
@@ -31,12 +32,11 @@ impl<'b> VectorOperands<'b> {
                 _ if row.form == Form::Mixed && modifiers.op_sel_hi >> index & 1 != 0 => {
                     lifter.read(instruction.src[index], OperandType::F16)
                 }
-                ty => lifter.read(instruction.src[index], ty),
+                ty => match source_offset {
+                    Some(offset) => lifter.read_indexed(instruction.src[index], offset),
+                    None => lifter.read(instruction.src[index], ty),
+                },
             };
-        }
-        let [source_offset, dst_offset] = lifter.register_offsets(instruction.opcode);
-        if let Some(offset) = source_offset {
-            sources[0] = lifter.read_indexed(instruction.src[0], offset);
         }
         match instruction.fields {
             Fields::Dpp(_) | Fields::Dpp8(_) => {

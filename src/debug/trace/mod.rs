@@ -1,16 +1,31 @@
 //! Follows one thread, vertex or pixel through the guest's instructions, in the interpreter and with no optimization.
 
+mod branches;
+mod place;
+mod provenance;
+mod recording;
+mod sample;
+mod step;
+mod watchers;
+mod why;
+
+pub use place::output_name;
+pub use sample::{Sample, Texel};
+pub use step::{Cause, Change, Reach, Step};
+pub use watchers::thread;
+pub use why::Slice;
+
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::Variant;
-use super::record::{Naming, NanSearch, Recorder};
 use crate::api::guard;
 use crate::interp::{Probe, Watcher};
 use crate::ir::Function;
 use crate::job::{Job, Work};
 use crate::{Error, Fault, FaultKind, Result, Stage, Vertex, compiler};
+use watchers::{Naming, NanSearch, Recorder};
 
 /// What a trace follows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,44 +141,6 @@ pub struct Invocation {
     pub steps: Vec<Step>,
 }
 
-/// One executed instruction.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Step {
-    /// Its offset in the code.
-    pub pc: u32,
-    /// Its text in LLVM's syntax.
-    pub instruction: String,
-    /// Whether the lane's bit of EXEC was set before it.
-    pub active: bool,
-    /// The guest addresses that the lane loaded from, images aside.
-    pub reads: Vec<u64>,
-    /// The registers that it changed, and what the lane stored or exported.
-    pub changes: Vec<Change>,
-}
-
-/// A dword's new value.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Change {
-    /// Where it is, such as `v3`, `exec_lo`, `[0x1000]`, `lds[0x40]` or `mrt0.r`.
-    pub place: String,
-    /// The value.
-    pub bits: u32,
-    /// The number that the bits stand for: as the instruction's type says, or else as seems likely.
-    pub meaning: Option<String>,
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.bits {
-            ..10 => write!(f, "{} = {}", self.place, self.bits)?,
-            _ => write!(f, "{} = {:#x}", self.place, self.bits)?,
-        }
-        self.meaning.iter().try_for_each(|meaning| write!(f, " ({meaning})"))
-    }
-}
-
 impl Job {
     /// Runs the job in the interpreter, and records each instruction of one thread, vertex or pixel. The trace has no
     /// invocation if the shader never runs for the subject, or if a NaN was to choose the subject and there is none.
@@ -202,9 +179,9 @@ impl Job {
             let source = linked.source();
             let function = compiler::watched(&source)?;
             options.subject.iter().try_for_each(|&subject| self.check_subject(subject, &function))?;
-            let recorder = Recorder::new(&function, options, Naming::new(self));
+            let recorder = Recorder::new(&function, source.code, options, Naming::new(self));
             let (recorder, fault) = self.watch(Variant::new(stage, &function), recorder, options.timeout)?;
-            Ok(recorder.finish(&source, fault))
+            Ok(recorder.finish(fault))
         })
     }
 
@@ -271,7 +248,7 @@ impl Job {
 
 impl TraceEnd {
     /// How a run ended, given the end that its watcher chose, if it chose one.
-    pub(super) fn of(chosen: Option<Self>, fault: Option<Fault>) -> Self {
+    fn of(chosen: Option<Self>, fault: Option<Fault>) -> Self {
         match (chosen, fault) {
             (Some(end), Some(Fault { kind: FaultKind::Cancelled, .. })) => end,
             (_, fault) => fault.map_or(Self::Finished, Self::Fault),

@@ -1,16 +1,15 @@
 //! The watchers that make a trace from the `watch` ops of a shader.
 
-use half::f16;
-use hashbrown::HashMap;
+use std::sync::Arc;
 
-use super::trace::{Change, Invocation, Step, Subject, Trace, TraceEnd, TraceOptions};
+use super::recording::Recording;
+use super::{Subject, Trace, TraceEnd, TraceOptions};
 use crate::guest::target::Launching;
 use crate::interp::{Executed, Next, Watcher};
-use crate::ir::attr::{Access, Space, Watched};
+use crate::ir::attr::Watched;
 use crate::ir::{Class, Function, Op};
-use crate::isa::{self, Operand, decode, sgpr};
 use crate::job::{Job, Work};
-use crate::{Fault, Interface, Source, Stage, StageOutput, Vertex};
+use crate::{Fault, Interface, Stage, Vertex};
 
 /// Tells what the lanes of a job's waves hold.
 #[derive(Clone, Copy)]
@@ -99,33 +98,11 @@ impl Watcher for NanSearch {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum WrittenPlace {
-    Register(Watched, u8),
-    Memory(Space, u64),
-    Output(StageOutput),
-}
-
-#[derive(Default)]
-struct RawStep {
-    pc: u32,
-    active: bool,
-    reads: Vec<u64>,
-    changes: Vec<(WrittenPlace, u32)>,
-}
-
-struct Recording {
-    subject: Subject,
-    lane: u32,
-    depth: Option<f32>,
-    registers: HashMap<WrittenPlace, u32>,
-    /// The first stands for the entry state.
-    steps: Vec<RawStep>,
-}
-
+/// Chooses the lanes to record, and ends the run when they are done.
 pub struct Recorder {
     options: TraceOptions,
     naming: Naming,
+    code: Arc<[u8]>,
     interface: Interface,
     /// Whether other waves can be left out unnoticed.
     is_independent: bool,
@@ -137,11 +114,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(function: &Function, options: TraceOptions, naming: Naming) -> Self {
+    pub fn new(function: &Function, code: &[u8], options: TraceOptions, naming: Naming) -> Self {
         let stores = |op: Op| op.class() == Class::Effect && !matches!(op, Op::Watch | Op::Output | Op::WaveSync);
         Self {
             options,
             naming,
+            code: code.into(),
             interface: Interface::of(function),
             is_independent: !function.values().any(|value| stores(function.op(value))),
             recordings: Vec::new(),
@@ -159,8 +137,7 @@ impl Recorder {
             // The primitives of a group share no thread, so several threads may have one vertex.
             if subject == held || self.recordings.is_empty() && vertex_in_group(start, lane) == Some(subject) {
                 let depth = (matches!(subject, Subject::Pixel(_))).then(|| f32::from_bits(start.arg(3, lane) as u32));
-                let steps = vec![RawStep::default()];
-                self.recordings.push(Recording { subject, lane, depth, registers: HashMap::new(), steps });
+                self.recordings.push(Recording::new(subject, lane, depth, Arc::clone(&self.code)));
                 self.following = Some(((start.group, start.wave), first));
             }
         }
@@ -179,23 +156,9 @@ impl Recorder {
         Next::Stop
     }
 
-    pub fn finish(self, source: &Source, fault: Option<Fault>) -> Trace {
-        let step = |raw: RawStep| {
-            let instruction = decode(source.code, raw.pc, source.target, source.wave).ok();
-            let result = instruction.as_ref().map(|instruction| (instruction.dst, instruction.row().dst));
-            Step {
-                pc: raw.pc,
-                instruction: instruction.map(|instruction| instruction.to_string()).unwrap_or_default(),
-                active: raw.active,
-                reads: raw.reads,
-                changes: describe(&raw.changes, result),
-            }
-        };
-        let invocation = |Recording { subject, lane, depth, steps, .. }| {
-            let entry = describe(&steps[0].changes, None);
-            Invocation { subject, lane, depth, entry, steps: steps.into_iter().skip(1).map(step).collect() }
-        };
-        Trace { invocations: self.recordings.into_iter().map(invocation).collect(), end: TraceEnd::of(self.end, fault) }
+    pub fn finish(self, fault: Option<Fault>) -> Trace {
+        let invocations = self.recordings.into_iter().map(Recording::finish).collect();
+        Trace { invocations, end: TraceEnd::of(self.end, fault) }
     }
 }
 
@@ -230,100 +193,5 @@ impl Watcher for Recorder {
             recording.record(executed, &self.interface);
         }
         Next::Continue
-    }
-}
-
-impl Recording {
-    fn record(&mut self, executed: &Executed, interface: &Interface) {
-        let Executed { function, value, .. } = *executed;
-        let (op, attr, arg) = (function.op(value), function.attr(value), |index| executed.arg(index, self.lane));
-        if let Some((Watched::Step, _)) = watched(executed) {
-            return self.steps.push(RawStep { pc: function.pc(value), active: arg(0) != 0, ..RawStep::default() });
-        }
-        let (Some(step), access) = (self.steps.last_mut(), Access::from_attr(attr)) else { return };
-        match (op, watched(executed)) {
-            (_, Some((Watched::Nan, _))) => {}
-            (_, Some((file, number))) => {
-                let (place, bits) = (WrittenPlace::Register(file, number), arg(1) as u32);
-                if self.registers.insert(place, bits).unwrap_or(0) != bits {
-                    step.changes.push((place, bits));
-                }
-            }
-            (Op::Load | Op::Atomic, _) if arg(0) != 0 && access.space == Space::Global => step.reads.push(arg(1)),
-            (Op::Store, _) if arg(0) != 0 => step.changes.extend((0..access.dwords()).map(|part| {
-                let bits = arg(2 + part) as u32 & u32::MAX >> (32 - 8 * access.bytes.min(4));
-                (WrittenPlace::Memory(access.space, arg(1).wrapping_add(4 * part as u64)), bits)
-            })),
-            (Op::WriteSlot, _) if arg(0) != 0 => {
-                let output = interface.outputs[attr as usize - interface.inputs.len()];
-                step.changes.push((WrittenPlace::Output(output), arg(1) as u32));
-            }
-            _ => {}
-        }
-    }
-}
-
-/// `result` is the instruction's destination and its type.
-fn describe(changes: &[(WrittenPlace, u32)], result: Option<(Operand, isa::OperandType)>) -> Vec<Change> {
-    let vgpr = |number: u8| WrittenPlace::Register(Watched::Vgpr, number);
-    let change = |&(place, bits): &(WrittenPlace, u32)| {
-        let half = |shift: u32| f16::from_bits((bits >> shift) as u16).to_f32();
-        let meaning = match result {
-            Some((Operand::Vgpr(first), ty)) if place == vgpr(first) => match ty {
-                isa::OperandType::F32 => Some(format!("{:?}", f32::from_bits(bits))),
-                isa::OperandType::F16 | isa::OperandType::F16x2 => Some(format!("{:?}, {:?}", half(0), half(16))),
-                isa::OperandType::F64 => None,
-                _ => guess(bits),
-            },
-            Some((Operand::Vgpr(first), isa::OperandType::F64)) if place == vgpr(first.wrapping_add(1)) => {
-                // An unchanged low half is not at hand, and moves the value by less than a millionth.
-                let low = changes.iter().find(|(place, _)| *place == vgpr(first)).map_or(0, |&(_, low)| low);
-                Some(format!("{:?}", f64::from_bits(u64::from(bits) << 32 | u64::from(low))))
-            }
-            _ if matches!(place, WrittenPlace::Register(Watched::Mode, _)) => None,
-            _ if matches!(
-                place,
-                WrittenPlace::Register(Watched::Sgpr, sgpr::VCC_LO | sgpr::VCC_HI | sgpr::EXEC_LO..)
-            ) =>
-            {
-                None
-            }
-            _ => guess(bits),
-        };
-        Change { place: name(place), bits, meaning }
-    };
-    changes.iter().map(change).collect()
-}
-
-/// A small integer or an ordinary float, if the bits look like one.
-fn guess(bits: u32) -> Option<String> {
-    let (integer, float) = (bits as i32, f32::from_bits(bits));
-    match integer {
-        0..10 => None,
-        -0x10_0000..0x10_0000 => Some(integer.to_string()),
-        _ => ((1e-9..1e9).contains(&float.abs()) || !float.is_finite()).then(|| format!("{float:?}")),
-    }
-}
-
-fn name(place: WrittenPlace) -> String {
-    match place {
-        WrittenPlace::Register(Watched::Vgpr, number) => format!("v{number}"),
-        WrittenPlace::Register(Watched::Sgpr, number) => isa::sgpr_name(number),
-        WrittenPlace::Register(other, _) => Watched::NAMES[other as usize].to_owned(),
-        WrittenPlace::Memory(Space::Global, address) => format!("[{address:#x}]"),
-        WrittenPlace::Memory(space, offset) => format!("{}[{offset:#x}]", Space::NAMES[space as usize]),
-        WrittenPlace::Output(output) => output_name(output),
-    }
-}
-
-pub fn output_name(output: StageOutput) -> String {
-    let letter = |letters: &[u8; 4], component: u8| char::from(letters[usize::from(component) % 4]);
-    match output {
-        StageOutput::Position(component) => format!("position.{}", letter(b"xyzw", component)),
-        StageOutput::Parameter { parameter, component } | StageOutput::PrimitiveParameter { parameter, component } => {
-            format!("param{parameter}.{}", letter(b"xyzw", component))
-        }
-        StageOutput::Color { target, component, .. } => format!("mrt{target}.{}", letter(b"rgba", component)),
-        other => format!("{other:?}").to_lowercase(),
     }
 }

@@ -1,13 +1,15 @@
 //! `wavelift trace`.
 
-use std::fmt;
+mod json;
+mod text;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
-use wavelift::job::{Change, Invocation, Job, Step, Subject, Trace, TraceEnd, TraceOptions, Work};
+use serde_json::json;
+use wavelift::job::{Invocation, Job, Slice, Subject, Trace, TraceEnd, TraceOptions, Work};
 use wavelift::{Error, Register, Stage, Vertex};
 
 use crate::host::one_of;
@@ -16,11 +18,13 @@ use crate::run::seconds;
 
 const GROUP_STAGES: &[(&str, Stage)] = &[("hull", Stage::Hull), ("vertex", Stage::Vertex)];
 
-/// Print each instruction of one thread, vertex or pixel, with the registers that it changed
+/// Print each instruction of one thread, vertex or pixel, with its result
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wavelift trace shaders/llvm/saxpy-w64 --group 2 --thread 5
   wavelift trace shaders/aco/triangle-w32 --pixel 20,30
+  wavelift trace shaders/aco/textured-floor-w32 --pixel 30,50 --why
+  wavelift trace shaders/aco/textured-floor-w32 --pixel 30,50 --why v2@0x28
   wavelift trace shaders/stages/tess-terrain-w64 --stage hull --group 0 --thread 5
   wavelift trace captured-draw --stop-at-nan")]
 pub struct Arguments {
@@ -41,6 +45,10 @@ pub struct Arguments {
     /// A vertex of a draw, by its index
     #[arg(long, value_name = "N[,INSTANCE]", value_parser = numbers::<1, 2>, conflicts_with_all = ["group", "thread", "pixel"])]
     vertex: Option<[u32; 2]>,
+    /// Print only what a result depends on: a register such as v3, an export such as mrt0.r, or a stored address. With
+    /// @PC, as it is after that instruction [default: all that is exported and stored]
+    #[arg(long, value_name = "PLACE[@PC]", num_args = 0..=1, default_missing_value = "", value_parser = question)]
+    why: Option<Question>,
     /// Stop at the first float result that is a NaN. With no thread, vertex or pixel given, look for it in all
     #[arg(long)]
     stop_at_nan: bool,
@@ -64,6 +72,56 @@ fn numbers<const LEAST: usize, const MOST: usize>(text: &str) -> Result<[u32; MO
     ensure!(given.len() >= LEAST, "it needs {LEAST} numbers, with a comma between them");
     ensure!(given.len() <= MOST, "it takes at most {MOST} numbers");
     Ok(std::array::from_fn(|index| given.get(index).copied().unwrap_or(0)))
+}
+
+/// What `--why` asks about.
+#[derive(Clone)]
+struct Question {
+    place: Option<String>,
+    pc: Option<u32>,
+}
+
+fn question(text: &str) -> Result<Question> {
+    let (place, pc) = text.split_once('@').map_or((text, None), |(place, pc)| (place, Some(pc)));
+    let pc = pc.map(|pc| u32::from_str_radix(pc.trim_start_matches("0x"), 16).context("the pc is not a hex number"));
+    Ok(Question { place: (!place.is_empty()).then(|| place.to_owned()), pc: pc.transpose()? })
+}
+
+/// A trace, with what `--why` has chosen of it.
+struct Answer {
+    trace: Trace,
+    /// The index of each invocation to show, and the part of it.
+    shown: Vec<(usize, Option<Slice>)>,
+}
+
+impl Answer {
+    fn new(trace: Trace, question: Option<&Question>) -> Result<Self> {
+        let mut shown = Vec::new();
+        let mut refusal = None;
+        for (index, invocation) in trace.invocations.iter().enumerate() {
+            // A trace that stopped at a NaN or a fault has that as its result.
+            let has_stopped =
+                index + 1 == trace.invocations.len() && matches!(trace.end, TraceEnd::Nan | TraceEnd::Fault(_));
+            let last_pc = invocation.steps.last().filter(|_| has_stopped).map(|step| step.pc);
+            let slice = question.map(|Question { place, pc }| match place {
+                Some(place) => invocation.why(Some(place), *pc),
+                None => invocation.why(None, pc.or(last_pc)),
+            });
+            // Of a pixel's several invocations, some may never have come to the place.
+            match slice.transpose() {
+                Ok(slice) => shown.push((index, slice)),
+                Err(error) => refusal = Some(error),
+            }
+        }
+        match refusal {
+            Some(error) if shown.is_empty() => Err(error.into()),
+            _ => Ok(Self { trace, shown }),
+        }
+    }
+
+    fn invocations(&self) -> impl Iterator<Item = (&Invocation, Option<&Slice>)> {
+        self.shown.iter().map(|(index, slice)| (&self.trace.invocations[*index], slice.as_ref()))
+    }
 }
 
 impl Arguments {
@@ -95,19 +153,19 @@ impl Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    let trace = match trace(arguments) {
+    let answer = match trace(arguments).and_then(|trace| Answer::new(trace, arguments.why.as_ref())) {
         Err(error) if arguments.json => {
             output::print_json(json!({ "error": output::error_json(&error) }))?;
             return Err(error);
         }
-        trace => trace?,
+        answer => answer?,
     };
     if arguments.json {
-        output::print_json(to_json(&trace))?;
+        output::print_json(json::document(&answer))?;
     } else {
-        trace.invocations.iter().try_for_each(|invocation| output::print(Listing(invocation)))?;
+        answer.invocations().try_for_each(|(invocation, slice)| output::print(text::Listing(invocation, slice)))?;
     }
-    match trace.end {
+    match answer.trace.end {
         TraceEnd::Fault(fault) => return Err(Error::Fault(fault)).context("the job stopped"),
         TraceEnd::Nan => output::note("stopped at the first NaN"),
         TraceEnd::TooLong => {
@@ -133,44 +191,4 @@ fn trace(arguments: &Arguments) -> Result<Trace> {
         }
     }
     Ok(trace)
-}
-
-struct Listing<'t>(&'t Invocation);
-
-impl fmt::Display for Listing<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Invocation { subject, lane, depth, entry, steps, .. } = self.0;
-        write!(f, "{subject}, in lane {lane}")?;
-        depth.iter().try_for_each(|depth| write!(f, ", at depth {depth}"))?;
-        writeln!(f)?;
-        entry.iter().try_for_each(|change| writeln!(f, "{:9}{change}", ""))?;
-        for Step { pc, instruction, active, reads, changes, .. } in steps {
-            let reads = reads.iter().map(|address| format!("read {address:#x}"));
-            let effects: Vec<String> = reads.chain(changes.iter().map(Change::to_string)).collect();
-            let line = format!("{pc:#06x} {} {instruction:56} {}", if *active { ' ' } else { '-' }, effects.join(", "));
-            writeln!(f, "{}", line.trim_end())?;
-        }
-        Ok(())
-    }
-}
-
-fn to_json(trace: &Trace) -> Value {
-    let changes = |changes: &[Change]| -> Value {
-        changes.iter().map(|change| json!({ "place": change.place, "bits": change.bits })).collect()
-    };
-    let step = |step: &Step| {
-        let Step { pc, instruction, active, reads, .. } = step;
-        json!({ "pc": pc, "instruction": instruction, "active": active, "reads": reads, "changes": changes(&step.changes) })
-    };
-    let invocation = |Invocation { subject, lane, depth, entry, steps, .. }: &Invocation| {
-        let steps: Value = steps.iter().map(step).collect();
-        json!({ "subject": subject.to_string(), "lane": lane, "depth": depth, "entry": changes(entry), "steps": steps })
-    };
-    let (end, error) = match &trace.end {
-        TraceEnd::Nan => ("nan", None),
-        TraceEnd::TooLong => ("max_steps", None),
-        TraceEnd::Fault(fault) => ("fault", Some(output::error_json(&Error::Fault(fault.clone()).into()))),
-        _ => ("finished", None),
-    };
-    json!({ "invocations": trace.invocations.iter().map(invocation).collect::<Value>(), "end": end, "error": error })
 }

@@ -62,7 +62,7 @@ impl Uniformity {
                 function.stage_input(value),
                 Some(StageInput::Flat { .. } | StageInput::PerVertex { .. } | StageInput::Layer)
             );
-            if op == Op::Const || is_the_primitives || self.varying.get(value) == Some(&false) {
+            if matches!(op, Op::Const | Op::ReadFirst) || is_the_primitives || self.varying.get(value) == Some(&false) {
                 continue;
             }
             let reads_memory = op == Op::Load && {

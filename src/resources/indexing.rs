@@ -1,6 +1,6 @@
 //! Recognises a descriptor that is loaded from a table, at an offset that is known only as the shader runs.
 
-use super::tables::Spacing;
+use super::tables::{Spacing, TablePlace};
 use crate::analysis::{alignment, maximum};
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Space};
 use crate::ir::buffer::{DESCRIPTOR, OFFSET, SOFFSET};
@@ -85,15 +85,23 @@ fn split_address(function: &Function, mut address: Value) -> Option<(LoadBase, V
     Some((LoadBase::Pointer(address), Function::ZERO, displacement))
 }
 
-/// An offset as an index times a stride, and a constant. `look_through` may replace each value on the way.
-fn split_offset(
-    function: &Function,
-    mut offset: Value,
-    look_through: impl Fn(Value) -> Value,
-) -> Option<(Value, Spacing)> {
+/// `index * stride + origin`, which may be taken from the first lane of a mask.
+struct ScaledIndex {
+    index: Value,
+    first_of: Option<Value>,
+    spacing: Spacing,
+}
+
+/// `look_through` may replace each value on the way.
+fn split_offset(function: &Function, mut offset: Value, look_through: impl Fn(Value) -> Value) -> Option<ScaledIndex> {
     let mut origin = 0u32;
+    let mut first_of = None;
     for _ in 0..MAX_STEPS {
         offset = look_through(offset);
+        if let (Some([mask, source]), None) = (function.matches(offset, Op::ReadFirst), first_of) {
+            (first_of, offset) = (Some(mask), source);
+            continue;
+        }
         let &[operand, constant] = function.args(offset) else { return None };
         let constant = function.bits(constant)? as u32;
         let stride = match function.op(offset) {
@@ -112,58 +120,86 @@ fn split_offset(
             _ => return None,
         };
         let is_plain = stride != 0 && stride.is_multiple_of(4) && (stride | origin) >> 31 == 0;
-        return is_plain.then_some((look_through(operand), Spacing { stride, origin }));
+        return is_plain.then(|| ScaledIndex {
+            index: look_through(operand),
+            first_of,
+            spacing: Spacing { stride, origin },
+        });
     }
     None
 }
 
-/// The spacing that an offset seems to have, and its greatest index. This is a guess, since masks and waterfall loops
-/// are not yet resolved. `index_of` has the last word.
-pub fn guess_spacing(function: &Function, offset: Value) -> (Spacing, u32) {
-    let look_through = |mut value: Value| {
-        for _ in 0..MAX_STEPS {
-            if matches!(function.op(value), Op::ReadFirst | Op::Select) {
-                value = function.arg(value, 1);
-            }
-        }
-        value
-    };
-    if let Some((index, spacing)) = split_offset(function, offset, look_through) {
-        let last = maximum(function, index);
-        // An index that may be negative reaches what lies before the origin too.
-        let origin = if spacing.may_wrap(last) { spacing.origin % spacing.stride } else { spacing.origin };
-        return (Spacing { origin, ..spacing }, last);
-    }
-    let whole = function.matches(offset, Op::And).filter(|&[_, mask]| function.bits(mask) == Some(0xffff_fffc));
-    let offset = look_through(whole.map_or(offset, |[operand, _]| operand));
-    let stride = alignment(function, offset, WIDEST_ALIGNMENT);
-    (Spacing { stride, origin: 0 }, maximum(function, offset) / stride)
+/// What an offset seems to be made of, while masks and waterfall loops are not yet resolved. `index_of` has the last word.
+#[derive(Clone, Copy)]
+pub struct OffsetGuess {
+    pub spacing: Spacing,
+    pub last_index: u32,
+    /// What the index comes from, and how far before the offset for its value 0 the table starts.
+    source: Value,
+    before: u32,
 }
 
-/// `(value >> shift) + added`.
+impl OffsetGuess {
+    pub fn new(function: &Function, offset: Value) -> Self {
+        let look_through = |mut value: Value| {
+            for _ in 0..MAX_STEPS {
+                if matches!(function.op(value), Op::ReadFirst | Op::Select) {
+                    value = function.arg(value, 1);
+                }
+            }
+            value
+        };
+        if let Some(ScaledIndex { index, spacing, .. }) = split_offset(function, offset, look_through) {
+            let last_index = maximum(function, index);
+            // An index that may be negative reaches what lies before the origin too.
+            let origin = if spacing.may_wrap(last_index) { spacing.origin % spacing.stride } else { spacing.origin };
+            let before = spacing.origin - origin;
+            let last_index = last_index.saturating_add(before / spacing.stride);
+            return Self { spacing: Spacing { origin, ..spacing }, last_index, source: index, before };
+        }
+        let whole = function.matches(offset, Op::And).filter(|&[_, mask]| function.bits(mask) == Some(0xffff_fffc));
+        let source = look_through(whole.map_or(offset, |[operand, _]| operand));
+        let stride = alignment(function, source, WIDEST_ALIGNMENT);
+        Self {
+            spacing: Spacing { stride, origin: 0 },
+            last_index: maximum(function, source) / stride,
+            source,
+            before: 0,
+        }
+    }
+
+    /// The spacing under which it seems to have the same index as another offset, if there is one.
+    pub fn spacing_beside(self, other: Self) -> Option<Spacing> {
+        let origin = (self.spacing.origin + self.before).checked_sub(other.before)?;
+        let is_alike = (self.source, self.spacing.stride) == (other.source, other.spacing.stride);
+        is_alike.then_some(Spacing { origin, ..self.spacing })
+    }
+}
+
+/// `((value >> shift) + added) & kept`, with the value of a mask's first lane if there is a mask.
+#[derive(PartialEq)]
 pub struct TableIndex {
     pub value: Value,
+    pub first_of: Option<Value>,
     pub shift: u32,
     pub added: u32,
+    pub kept: u32,
 }
 
-/// The index that an offset has under this spacing.
-pub fn index_of(function: &Function, offset: Value, spacing: Spacing) -> Option<TableIndex> {
-    let Spacing { stride, origin } = spacing;
-    let whole = TableIndex { value: offset, shift: stride.ilog2(), added: 0 };
-    match split_offset(function, offset, |value| value) {
-        Some((value, found)) if found == spacing && !found.may_wrap(maximum(function, value)) => {
-            Some(TableIndex { value, shift: 0, added: 0 })
-        }
+/// The index that an offset has in a table. That of a table with a partner counts only if it is the partner's too.
+pub fn index_of(function: &Function, offset: Value, place: &TablePlace) -> Option<TableIndex> {
+    let Spacing { stride, origin } = place.spacing;
+    if let Some(ScaledIndex { index: value, first_of, spacing }) = split_offset(function, offset, |value| value)
+        && let Some(before) = spacing.origin.checked_sub(origin)
+        && spacing.stride == stride
+        && before.is_multiple_of(stride)
+    {
+        let may_wrap = spacing.may_wrap(maximum(function, value));
         // A shift drops an index's high bits, which a program may use for flags.
-        Some((value, found)) if found.stride == stride && found.origin % stride == origin => {
-            Some(if stride.is_power_of_two() {
-                whole
-            } else {
-                TableIndex { value, shift: 0, added: found.origin / stride }
-            })
-        }
-        _ if origin == 0 && stride.is_power_of_two() && alignment(function, offset, stride) == stride => Some(whole),
-        _ => None,
+        let kept = if may_wrap && stride.is_power_of_two() { u32::MAX >> stride.ilog2() } else { u32::MAX };
+        let may_start_earlier = may_wrap && origin >= stride && place.partner.is_none();
+        return (!may_start_earlier).then_some(TableIndex { value, first_of, shift: 0, added: before / stride, kept });
     }
+    let is_aligned = origin == 0 && stride.is_power_of_two() && alignment(function, offset, stride) == stride;
+    is_aligned.then_some(TableIndex { value: offset, first_of: None, shift: stride.ilog2(), added: 0, kept: u32::MAX })
 }

@@ -2,6 +2,7 @@
 #![cfg(feature = "vulkan")]
 
 mod bindings;
+mod buffer_arrays;
 mod buffers;
 mod calls;
 mod data_share;

@@ -3,8 +3,8 @@
 
 use crate::analysis::maximum;
 use crate::ir::attr::{Access, Input, Space};
-use crate::ir::{Function, Op, OpSet, Sym, Value, Word};
-use crate::resources::indexing::index_of;
+use crate::ir::{Function, Op, OpSet, Sym, Type, Value, Word};
+use crate::resources::indexing::{TableIndex, index_of};
 use crate::resources::tables::{ArrayExtent, DescriptorTable};
 use crate::resources::{Key, ResourcePlan};
 
@@ -41,10 +41,26 @@ pub fn array_indices(function: &mut Function, plan: &ResourcePlan, key: &Key) ->
 
 /// The guest's index for an offset in a table, if it is shown to have one that resolving has covered.
 pub fn proved_index<'b>(offset: Sym<'b>, table: &DescriptorTable, extent: ArrayExtent) -> Option<Sym<'b>> {
-    let found = index_of(&offset.builder.function(), offset.value, table.place.spacing)?;
-    let shifted = offset.builder.sym(found.value);
-    let index = if found.shift == 0 { shifted } else { shifted.shr(found.shift) };
-    let index = if found.added == 0 { index } else { index.add(found.added) };
+    let b = offset.builder;
+    let TableIndex { value, first_of, shift, added, kept } = index_of(&b.function(), offset.value, &table.place)?;
+    let mut index = b.sym(value);
+    if shift != 0 {
+        index = index.shr(shift);
+    }
+    if added != 0 {
+        index = index.add(added);
+    }
+    if kept != u32::MAX {
+        index = index.and(kept);
+    }
+    if let Some(mask) = first_of {
+        let greatest = maximum(&b.function(), index.value);
+        index = Sym::emit(Op::ReadFirst, Type::B32, 0, &[b.sym(mask), index]);
+        // That changes nothing, but lets the bound be seen.
+        if greatest < extent.unread.unwrap_or(extent.length) {
+            index = index.umin(greatest);
+        }
+    }
     // Resolving has read only as far as the index seemed to go.
     extent.unread.is_none_or(|unread| is_below(index, unread)).then_some(index)
 }

@@ -14,6 +14,9 @@ const MAX_BLOCKS: u32 = 8;
 /// The most instructions between a phi and the mask of the waiting lanes.
 const MAX_LOGIC: usize = 8;
 
+/// How deep a value is looked into, to show that the loop does not change it.
+const MAX_DEPTH: u32 = 4;
+
 /// The most accesses in a loop that writes. They are compared in pairs, so the work is quadratic.
 const MAX_ACCESSES: usize = 64;
 
@@ -204,8 +207,18 @@ fn is_served_once(
             if ends_before_turn { phi == value } else { is_next }
         };
         let is_result = function.blocks[header].phis.iter().any(carries);
-        acts_rightly && (is_result || uses.of(value).iter().all(|&user| waterfall.contains(function.block(user))))
+        let stays_inside = uses.of(value).iter().all(|&user| waterfall.contains(function.block(user)));
+        acts_rightly && (is_result || stays_inside || is_the_same_in_each_turn(function, waterfall, value, MAX_DEPTH))
     })
+}
+
+fn is_the_same_in_each_turn(function: &Function, waterfall: &Waterfall, value: Value, depth: u32) -> bool {
+    let op = function.op(value);
+    if op == Op::Const || !waterfall.contains(function.block(value)) {
+        return true;
+    }
+    let is_plain = depth > 0 && (op.is_arithmetic() || op == Op::Input);
+    is_plain && function.args(value).iter().all(|&arg| is_the_same_in_each_turn(function, waterfall, arg, depth - 1))
 }
 
 /// Whether the lanes that wait in the next turn are just the `rest`.

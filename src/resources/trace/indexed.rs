@@ -6,7 +6,7 @@ use super::{DescriptorTracer, KnownFrom, ProgramPoint, add_use, descriptor_opera
 use crate::ir::buffer::is_buffer_op;
 use crate::ir::image::ImageAccess;
 use crate::ir::{Op, Value};
-use crate::resources::indexing::{IndexedLoad, LoadBase, guess_spacing};
+use crate::resources::indexing::{IndexedLoad, LoadBase, OffsetGuess};
 use crate::resources::plan::DescriptorKind;
 use crate::resources::tables::{DescriptorTable, TableBase, TablePlace};
 
@@ -74,18 +74,20 @@ impl DescriptorTracer<'_> {
     fn table_uses(&mut self, sites: &[Value], places: &mut Vec<TablePlace>) -> Vec<TableUse> {
         let mut uses = Vec::new();
         for (index, &site) in sites.iter().enumerate() {
-            // The T# comes first. Its S# has as many elements if it comes with the same offset.
+            // The T# comes first. Its S# has as many elements if it comes with the same index.
             let mut partner = None;
             for (kind, operands) in descriptor_operands(self.function, site) {
                 let function = &*self.function;
                 let position = ProgramPoint(function.block(site), index);
                 let Some(load) = IndexedLoad::of(function, &function.args(site)[operands.clone()]) else { continue };
-                let (spacing, last_index) = guess_spacing(function, load.offset);
+                let guess = OffsetGuess::new(function, load.offset);
+                let paired = partner.and_then(|(table, other)| Some((table, guess.spacing_beside(other)?)));
+                let spacing = paired.map_or(guess.spacing, |(_, spacing)| spacing);
                 if (spacing.stride as usize) < 4 * kind.words() {
                     continue;
                 }
                 let Some(base) = self.table_base(load.base) else { continue };
-                let paired = partner.filter(|&(_, offset)| offset == load.offset).map(|(table, _)| table);
+                let paired = paired.map(|(table, _)| table);
                 let place = TablePlace { kind, base, spacing, displacement: load.displacement, partner: paired };
                 let table = places.iter().position(|&other| other == place).unwrap_or(places.len());
                 if table == MOST_TABLES {
@@ -94,9 +96,9 @@ impl DescriptorTracer<'_> {
                 if table == places.len() {
                     places.push(place);
                 }
-                let (table, offset) = (table as u32, load.offset);
+                let (table, offset, last_index) = (table as u32, load.offset, guess.last_index);
                 uses.push(TableUse { site, position, operand: operands.start, table, offset, last_index });
-                partner = Some((table, offset));
+                partner = Some((table, guess));
             }
         }
         uses

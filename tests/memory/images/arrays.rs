@@ -148,3 +148,25 @@ fn the_levels_that_a_shader_writes_are_an_array() {
     });
     assert_eq!([bound(&given, 64), bound(&given, 0)], [(vec![3], false), (vec![], true)]);
 }
+
+#[test]
+fn offsets_may_be_computed_in_all_lanes_and_taken_from_the_first() {
+    let text = |sampler_index: &str| {
+        format!(
+            "v_and_b32 v10, 7, v10; v_mul_lo_u32 v13, {STRIDE}, v10; v_add_nc_u32 v13, {TABLE}, v13
+            v_mul_lo_u32 v14, {STRIDE}, v10; v_add_nc_u32 v14, {TABLE} + 32, v14
+            v_readfirstlane_b32 s8, v13; {sampler_index}; v_readfirstlane_b32 s9, v14
+            s_mov_b32 exec_lo, -1
+            s_load_dwordx8 s[16:23], s[4:5], s8; s_load_dwordx4 s[24:27], s[4:5], s9; {SAMPLE}; put v4"
+        )
+    };
+    let elements = [(row(0, FLOAT), REPEAT), (row(1, FLOAT), REPEAT), ([0; 8], EDGE)];
+    let Some(kernel) = kernel(&text("")) else { return };
+    let given = with_table(&kernel, &elements, |lane| lane + 1);
+    given.check(|_, data| sampled(data, elements[1], 1));
+    assert_eq!(bound(&given, 64), (vec![2, 2], false));
+
+    // With another mask the S# is another lane's, and lies behind the last image.
+    let Some(kernel) = super::kernel(&text("s_mov_b32 exec_lo, 2")) else { return };
+    with_table(&kernel, &elements, |lane| lane + 1).check(|_, data| sampled(data, (elements[1].0, EDGE), 1));
+}

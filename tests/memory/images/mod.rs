@@ -128,8 +128,8 @@ fn module_for_a_renderer(kernel: &Kernel) -> Module {
     module_with_arrays(kernel, 0)
 }
 
-/// The same with room for so many images, and as many samplers.
-fn module_with_arrays(kernel: &Kernel, room: u32) -> Module {
+/// The same with room for so many descriptors of each kind.
+pub fn module_with_arrays(kernel: &Kernel, room: u32) -> Module {
     let (stage, guest) = kernel.job.shaders().next().unwrap();
     let shader = Shader::analyse(&kernel.job.source(stage, guest)).unwrap();
     let mut resolved = Resolved::default();

@@ -84,7 +84,7 @@ impl<'p> Binder<'p> {
         };
         let sampler = match traced_sampler.descriptor {
             Some(descriptor) => KnownSampler { source: Source::Traced(descriptor), key: traced_sampler.key },
-            None => self.arrays.sampler(operands.sampler[0]),
+            None => self.arrays.sampler(operands.sampler[0], operands.image[0]),
         };
         for (source, is_keyed) in [(image.source, image.likeness.is_some()), (sampler.source, sampler.key.is_some())] {
             match source {

@@ -6,6 +6,7 @@ use crate::analysis::Uniformity;
 use crate::interface::views::DescriptorArray;
 use crate::ir::{Function, Sym, Word};
 use crate::passes::lower::array_indices::{clamped, is_below, may_vary, proved_index};
+use crate::resources::indexing::index_of;
 use crate::resources::key::Key;
 use crate::resources::plan::ResourcePlan;
 use crate::resources::tables::ImageLikeness;
@@ -89,8 +90,14 @@ impl<'p> Arrays<'p> {
         }
     }
 
-    pub fn sampler<'b>(&self, word: Sym<'b>) -> KnownSampler<'b> {
-        match self.element(word) {
+    /// The same for a sampler, given the first word of the T# that it is used with too.
+    pub fn sampler<'b>(&self, word: Sym<'b>, image: Sym<'b>) -> KnownSampler<'b> {
+        let function = word.builder.function();
+        let place = |word: Sym| Some(&self.plan.tables[self.plan.table_of(&function, word.value)? as usize].place);
+        let index = |word: Sym| place(word).and_then(|it| index_of(&function, function.arg(word.value, 1), it));
+        let has_other_index = place(word).is_some_and(|it| it.partner.is_some() && index(word) != index(image));
+        drop(function);
+        match if has_other_index { None } else { self.element(word) } {
             Some((element, common)) => {
                 KnownSampler { source: Source::Array(element), key: Some(from_fn(|index| common[index])) }
             }

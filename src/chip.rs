@@ -1,7 +1,9 @@
 //! The chips whose code can be read. Errors name them, so this stands above everything else.
 
+use serde::{Deserialize, Serialize};
+
 /// The guest chip.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Target {
     /// The PS5's chip: GFX10.1 with ray instructions.

@@ -64,6 +64,38 @@ fn a_draw_whose_module_is_cached_allocates_nothing() {
 }
 
 #[test]
+fn a_linked_draw_of_shaders_from_the_disk_allocates_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::new(1 << 30).with_folder(folder.path(), 1 << 30).unwrap();
+    for name in ["aco/pbr-w64", "asm/table-fetch-w64"] {
+        let job = load(name);
+        let memory = job.initial_memory().unwrap();
+        let stages = job.shaders().zip(prepare(&job)).map(|((stage, guest), (_, launch, wanted))| {
+            cache.shader(&job.source(stage, guest)).unwrap();
+            (cache.shader(&job.source(stage, guest)).unwrap(), launch, wanted)
+        });
+        let stages = Vec::from_iter(stages);
+        let (mut resolved, mut for_worker) = (Resolved::default(), Resolved::default());
+        let mut allocations_in_a_draw = || {
+            let before = ALLOCATIONS.get();
+            let mut options = SpirvOptions::default();
+            for (shader, launch, wanted) in stages.iter().rev() {
+                shader.resolve(launch, 16, &memory, &mut resolved).unwrap();
+                for_worker.clone_from(&resolved);
+                assert_eq!((for_worker.key(), for_worker.words()), (wanted.key(), wanted.words()), "{name}");
+                let module = cache.module(shader, for_worker.key(), &options).unwrap();
+                assert_eq!(module.push_constants(launch, &for_worker).len(), module.reflection.push_constants.len());
+                options.link_to(&module.reflection);
+                options.place_after(&module.reflection);
+            }
+            ALLOCATIONS.get() - before
+        };
+        allocations_in_a_draw();
+        assert_eq!(allocations_in_a_draw(), 0, "{name}");
+    }
+}
+
+#[test]
 fn a_draw_whose_plan_is_cached_allocates_nothing() {
     let (cache, options) = (Cache::new(1 << 30), SpirvOptions::default());
     for name in jobs_in(&["stages"]).into_iter().filter(|name| name.ends_with("w64")) {

@@ -98,7 +98,7 @@ pub fn graph(source: &Source) -> Result<String> {
 /// Only for a bug in this library.
 pub fn resources(shader: &Shader, resolved: Option<&Resolved>) -> Result<String> {
     let shader = shader.linked(resolved.map_or(&Key::default(), Resolved::key))?;
-    let crate::compiler::Analysed { function, plan, .. } = &shader.analysis;
+    let crate::compiler::Analysed { function, plan, .. } = &*shader.analysis;
     guard("describe", || Ok(plan.describe(function, resolved, |pc| shader.guest.instruction(pc))))
 }
 

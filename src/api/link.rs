@@ -234,7 +234,7 @@ impl Shader {
             let source = self.source();
             let (bytes, links) = read_link_words(source.image().own(), words).ok_or(Error::ForeignKey)?;
             let mut linked = Self::analyse(&Source { code: &bytes, links: &links, ..source })?;
-            linked.analysis.plan.tag = self.analysis.plan.tag;
+            linked.analysis.set_tag(self.analysis.plan.tag);
             Ok(Arc::new(linked))
         })
     }

@@ -1,5 +1,7 @@
 //! An analysed shader, and the steps that start from it.
 
+mod analysis;
+
 use std::fmt;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
@@ -11,7 +13,7 @@ use super::module::MadeFor;
 use super::program::Resources;
 use super::{Engine, Module, Obstacle, Program, guard};
 use crate::cfg::{Walk, disassemble_linked};
-use crate::compiler::{self, Analysed, Observer, ResourcePath, Specialized};
+use crate::compiler::{self, Observer, ResourcePath, Specialized};
 use crate::error::{Error, Result};
 use crate::guest::assembly::{Assembly, PrimitiveFlow};
 use crate::guest::code::Links;
@@ -26,16 +28,15 @@ use crate::interface::stage::Interface;
 use crate::isa::{Opcode, decode};
 use crate::resources::{GuestMemory, Key, KeyFor, Resolved};
 use crate::spirv::{SourceText, SpirvOptions};
+use analysis::Analysis;
 
 const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SOURCE_HASH"));
 
 /// A shader that has been decoded, lifted and optimized. Make one for each guest shader, and keep it.
 pub struct Shader {
     pub(super) guest: Arc<OwnedSource>,
-    pub(super) analysis: Analysed,
+    pub(super) analysis: Analysis,
     hash: u128,
-    /// How many user SGPRs a launch needs.
-    user_sgprs: usize,
     /// Its own links, as a key holds them.
     pub(super) link_words: Box<[u32]>,
     /// Made once it has to be linked to other code.
@@ -54,12 +55,30 @@ impl Shader {
     pub(super) fn analyse_with(source: &Source, observer: Observer) -> Result<Self> {
         let _span = tracing::info_span!("analyse").entered();
         let guest = OwnedSource::new(source);
-        let mut analysis = guard("analyse", || compiler::analyse(&guest.source(), observer))?;
-        tracing::info!(instructions = analysis.guest_instructions, "analysed a {} shader", source.stage.name());
+        let whole = guard("analyse", || compiler::analyse(&guest.source(), observer))?;
+        tracing::info!(instructions = whole.guest_instructions, "analysed a {} shader", source.stage.name());
         let hash = guest.hash();
-        analysis.plan.tag = [hash as u32, (hash >> 32) as u32];
-        let user_sgprs = analysis.function.user_sgprs();
-        Ok(Self { guest, hash, user_sgprs, analysis, link_words: link_words(source.image()), linker: OnceLock::new() })
+        let mut analysis = Analysis::new(Arc::clone(&guest), whole);
+        analysis.set_tag([hash as u32, (hash >> 32) as u32]);
+        Ok(Self { guest, hash, analysis, link_words: link_words(source.image()), linker: OnceLock::new() })
+    }
+
+    /// What a cache keeps of it, if anything.
+    pub(crate) fn to_stored(&self) -> Option<Vec<u8>> {
+        self.analysis.to_stored()
+    }
+
+    /// The shader of a source, with no analysis. `read` is given its hash, and finds what `to_stored` gave for that.
+    pub(crate) fn from_stored(source: &Source, read: impl FnOnce(u128) -> Option<Vec<u8>>) -> Option<Self> {
+        let guest = OwnedSource::new(source);
+        let hash = guest.hash();
+        let analysis = Analysis::from_stored(Arc::clone(&guest), &read(hash)?)?;
+        Some(Self { guest, hash, analysis, link_words: link_words(source.image()), linker: OnceLock::new() })
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_analysed(&self) -> bool {
+        self.analysis.is_done()
     }
 
     /// What it was analysed from.
@@ -87,12 +106,12 @@ impl Shader {
     /// Whether it is a hull shader, or an NGG shader that does more than pass its primitives through. On the CPU it then
     /// needs [`Program::run_draw`], and on Vulkan a [`DrawPlan`](crate::DrawPlan).
     pub fn runs_in_groups(&self) -> bool {
-        self.analysis.function.info.group.is_some()
+        self.analysis.summary.runs_in_groups
     }
 
     /// How many instructions control flow can reach.
     pub fn guest_instructions(&self) -> usize {
-        self.analysis.guest_instructions
+        self.analysis.summary.guest_instructions
     }
 
     /// Finds its descriptors for one dispatch or draw, and their key. This allocates nothing once `resolved` has held as
@@ -135,7 +154,7 @@ impl Shader {
         mut memory: impl GuestMemory,
         resolved: &mut Resolved,
     ) -> Result<()> {
-        if self.analysis.jumps.is_empty() {
+        if !self.analysis.has_jumps() {
             return self.resolve_resources(key_for, launch, memory, resolved);
         }
         guard("link", || {
@@ -152,11 +171,11 @@ impl Shader {
         memory: impl GuestMemory,
         resolved: &mut Resolved,
     ) -> Result<()> {
-        launch.check_user_data(self.user_sgprs)?;
+        launch.check_user_data(self.analysis.summary.user_sgprs)?;
         resolved.threads = launch.threads;
         resolved.last_group_size = self.guest.grid.last_size(launch.threads);
         guard("resolve", || {
-            self.analysis.plan.resolve(launch, key_for, memory, resolved);
+            self.analysis.resolving().resolve(launch, key_for, memory, resolved);
             Ok(())
         })
     }
@@ -177,7 +196,7 @@ impl Shader {
     }
 
     pub(crate) fn origin(&self, key: &Key) -> MadeFor {
-        MadeFor { tag: self.analysis.plan.tag, key: key.clone(), user_sgprs: self.user_sgprs }
+        MadeFor { tag: self.analysis.resolving().tag, key: key.clone(), user_sgprs: self.analysis.summary.user_sgprs }
     }
 
     pub(super) fn source_text(&self) -> Result<SourceText> {
@@ -207,7 +226,7 @@ impl Shader {
         guard("compile", || {
             let (Specialized { function, .. }, interface) = self.for_cpu(key, &mut |_, _| {})?;
             let mut program = Program::new(Arc::clone(&self.guest), function, interface, engine)?;
-            program.user_sgprs = self.user_sgprs;
+            program.user_sgprs = self.analysis.summary.user_sgprs;
             program.jumps = jumps;
             let key = self.analysis.plan.without_offer(&self.split_key(key)?.resources);
             program.resources = key.is_specific().then(|| Resources { plan: self.analysis.plan.clone(), key });

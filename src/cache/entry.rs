@@ -1,5 +1,5 @@
-//! The bytes of one entry on disk: a checksum of the rest, a [`Header`], the SPIR-V words, and the rest of the module
-//! or the plan as JSON. Numbers are in the host's byte order.
+//! The bytes of one entry on disk: a checksum of the rest, a [`Header`], the SPIR-V words, and the rest of the module,
+//! the plan or the shader as JSON. Numbers are in the host's byte order.
 
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, pod_collect_to_vec, pod_read_unaligned};
 use xxhash_rust::xxh3::xxh3_128;
@@ -27,6 +27,10 @@ pub fn encode_plan(id: u128, plan: &DrawPlan) -> Vec<u8> {
     join(id, &words, &json)
 }
 
+pub fn encode_shader(id: u128, json: &[u8]) -> Vec<u8> {
+    join(id, &[], json)
+}
+
 fn join(id: u128, words: &[u32], json: &[u8]) -> Vec<u8> {
     let header = Header { magic: MAGIC, id: id.to_ne_bytes(), spirv_words: words.len() as u64 };
     seal(&[bytes_of(&header), cast_slice(words), json].concat())
@@ -47,6 +51,11 @@ pub fn decode(id: u128, bytes: &[u8]) -> Option<Module> {
 pub fn decode_plan(id: u128, bytes: &[u8], shaders: &DrawShaders) -> Option<DrawPlan> {
     let (words, json) = split(id, bytes)?;
     DrawPlan::from_stored(&words, json, shaders)
+}
+
+/// The same for the JSON of a shader.
+pub fn decode_shader(id: u128, bytes: &[u8]) -> Option<Vec<u8>> {
+    Some(split(id, bytes)?.1.to_vec())
 }
 
 fn split(id: u128, bytes: &[u8]) -> Option<(Vec<u32>, &[u8])> {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{Assembly, DrawPlan, DrawShaders, Error, Key, Module, Result, Shader, SpirvOptions};
+use crate::{Assembly, DrawPlan, DrawShaders, Error, Key, Module, Result, Shader, Source, SpirvOptions};
 use disk::Disk;
 use id::id_of;
 
@@ -74,6 +74,25 @@ impl Cache {
             Ok(disk) => Ok(Self { disk: Some(disk), ..self }),
             Err(error) => Err(Error::Io { path: folder.to_owned(), cause: error.to_string() }),
         }
+    }
+
+    /// What [`Shader::analyse`] gives, without analysing a source that the folder has seen. Such a shader resolves, and finds
+    /// its modules and plans here, as any other. It is analysed by the first call that has to translate it.
+    ///
+    /// A shader with jumps that resolving follows is always analysed. Shaders are not kept in memory, or counted.
+    ///
+    /// # Errors
+    /// As for [`Shader::analyse`]. Errors are not cached.
+    pub fn shader(&self, source: &Source) -> Result<Shader> {
+        let Some(disk) = &self.disk else { return Shader::analyse(source) };
+        if let Some(shader) = Shader::from_stored(source, |id| entry::decode_shader(id, &disk.read(id)?)) {
+            return Ok(shader);
+        }
+        let shader = Shader::analyse(source)?;
+        if let Some(json) = shader.to_stored() {
+            disk.write(shader.hash(), &entry::encode_shader(shader.hash(), &json));
+        }
+        Ok(shader)
     }
 
     /// What [`Shader::emit`] gives, without emitting it twice. A hit in memory allocates nothing. Threads that ask for

@@ -11,12 +11,16 @@ const PLENTY: u64 = 64 << 20;
 
 /// Stores `value` through the V# in s[0:3].
 fn shader_with(value: u32, more: &[(Register, u32)]) -> Shader {
+    shader_from(&Cache::new(0), value, more)
+}
+
+fn shader_from(cache: &Cache, value: u32, more: &[(Register, u32)]) -> Shader {
     let code = [0x7e02_02ff, value, 0xe070_2000, 0x8000_0100, 0xbf81_0000];
     let base = [(Register::ComputePgmRsrc2, 4 << 1), (Register::ComputeNumThreadX, 64)];
     let registers: Registers = base.iter().chain(more).copied().collect();
     let source =
         Source::new(bytemuck::cast_slice(&code), Target::Gfx1030, Stage::Compute, WaveSize::Wave64, &registers);
-    Shader::analyse(&source).unwrap()
+    cache.shader(&source).unwrap()
 }
 
 fn key(shader: &Shader, address: u32, stride: u32) -> Key {
@@ -77,6 +81,41 @@ fn a_module_survives_a_restart() {
     let cache = open(folder.path(), PLENTY);
     assert_eq!([get(&cache, 1), get(&cache, 1)], [module.clone(), module]);
     assert_eq!(counts(&cache), [1, 1, 0]);
+}
+
+#[test]
+fn a_hit_on_disk_needs_no_analysis() {
+    let (folder, options) = (tempdir().unwrap(), SpirvOptions::default());
+    let cache = open(folder.path(), PLENTY);
+    let first = shader_from(&cache, 1, &[]);
+    let module = cache.module(&first, &key(&first, 0x1000, 4), &options).unwrap();
+
+    let cache = open(folder.path(), PLENTY);
+    let again = shader_from(&cache, 1, &[]);
+    assert_eq!(cache.module(&again, &key(&again, 0x2000, 4), &options).unwrap(), module);
+    assert_eq!((again.hash(), again.guest_instructions(), again.runs_in_groups()), (first.hash(), 3, false));
+    assert!(!again.is_analysed());
+
+    let other = key(&again, 0x2000, 8);
+    assert_eq!(*cache.module(&again, &other, &options).unwrap(), first.emit(&other, &options).unwrap());
+    assert!(again.is_analysed() && shader_from(&cache, 2, &[]).is_analysed());
+}
+
+#[test]
+fn a_stored_key_gives_its_module_or_none() {
+    let (cache, options, shader) = (Cache::new(PLENTY), SpirvOptions::default(), shader_with(1, &[]));
+    let stored = key(&shader, 0x1000, 4).words().to_vec();
+    let early = cache.module(&shader_with(1, &[]), &Key::from_words(&stored), &options).unwrap();
+    assert!(Arc::ptr_eq(&early, &get(&cache, 1)));
+    // Another version gives the same shader another hash, of which a key's second and third word are a part.
+    for word in [1, 2] {
+        let mut foreign = stored.clone();
+        foreign[word] ^= 1;
+        assert_eq!(cache.module(&shader, &Key::from_words(&foreign), &options), Err(Error::ForeignKey));
+    }
+    for length in 1..stored.len() {
+        assert_eq!(cache.module(&shader, &Key::from_words(&stored[..length]), &options), Err(Error::ForeignKey));
+    }
 }
 
 #[test]

@@ -9,8 +9,8 @@ use super::module::{WaveliftModule, give_module};
 use super::options::{WaveliftSpirvOptions, read_options};
 use super::plan::{WaveliftPlan, WaveliftPlanRequest, give_plan, read_request};
 use super::resources::WaveliftResolved;
-use super::shader::WaveliftShader;
-use crate::{Cache, CacheStatistics};
+use super::shader::{WaveliftShader, WaveliftSource, read_source};
+use crate::{Cache, CacheStatistics, Registers};
 
 /// Modules that have been emitted before. Threads may share one, and processes its folder.
 pub struct WaveliftCache(Cache);
@@ -33,6 +33,23 @@ pub unsafe extern "C" fn wavelift_cache_new(
         cache.with_folder(unsafe { text(folder, "folder") }?, disk_bytes).map(WaveliftCache)
     };
     call(|| create(out, open))
+}
+
+/// What `wavelift_shader_analyse` gives, without analysing a source that the cache's folder has seen. Such a shader is
+/// analysed by the first call that has to translate it, so never while its modules and plans are in the cache.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_cache_shader(
+    cache: Option<&WaveliftCache>,
+    source: *const WaveliftSource,
+    out: Option<&mut MaybeUninit<Option<Box<WaveliftShader>>>>,
+) -> WaveliftStatus {
+    let find = || {
+        let mut registers = Registers::new();
+        // SAFETY: the caller vouches for the struct and its arrays until we return.
+        let source = unsafe { read_source(source, &mut registers) }?;
+        required(cache, "cache")?.0.shader(&source).map(WaveliftShader)
+    };
+    call(|| create(out, find))
 }
 
 /// What `wavelift_shader_emit` gives, without emitting it twice. A hit in memory allocates nothing, and gives the same

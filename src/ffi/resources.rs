@@ -10,7 +10,7 @@ use super::error::{WaveliftStatus, call};
 use super::memory::{WaveliftRead, reader};
 use super::profile::WaveliftProfile;
 use super::shader::WaveliftShader;
-use crate::{BufferRange, Launch, Resolved, Result};
+use crate::{BufferRange, Key, Launch, Resolved, Result};
 
 /// What one dispatch or draw starts a shader with.
 #[repr(C)]
@@ -180,6 +180,39 @@ pub extern "C" fn wavelift_resolved_key(
 ) -> WaveliftStatus {
     call(|| {
         required(out, "out")?.write(required(resolved, "resolved")?.0.key().words().into());
+        Ok(())
+    })
+}
+
+/// Makes `resolved` hold a key that `wavelift_resolved_key` once gave, and no resources. That is enough to emit its module
+/// before any draw needs it. With the key of another shader, or of another version of this library, emitting fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_resolved_set_key(
+    resolved: Option<&mut WaveliftResolved>,
+    words: *const u32,
+    count: usize,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for the words until we return.
+        let key = Key::from_words(unsafe { array(words, count, "words") }?);
+        required(resolved, "resolved")?.0.hold_key(key);
+        Ok(())
+    })
+}
+
+/// Makes `resolved` a copy of `other`, such as for a worker thread that emits while the next draw is resolved. It allocates
+/// nothing once `resolved` has held as much before.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_resolved_copy(
+    resolved: *mut WaveliftResolved,
+    other: *const WaveliftResolved,
+) -> WaveliftStatus {
+    call(|| {
+        if resolved.is_null() || !std::ptr::eq(resolved, other) {
+            // SAFETY: the caller vouches for both, and they are not the same.
+            let (resolved, other) = unsafe { (resolved.as_mut(), other.as_ref()) };
+            required(resolved, "resolved")?.0.clone_from(&required(other, "other")?.0);
+        }
         Ok(())
     })
 }

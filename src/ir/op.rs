@@ -1,9 +1,11 @@
 //! The op table: each op's name, signature, class, attribute fields and meaning.
 
+use serde::{Deserialize, Serialize};
+
 use super::attr::{self, AttrField};
 
 /// A value's type. Floats are bits too: a float op reads `B32` as f32 and `B64` as f64.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     Void,
     /// A uniform condition, or a lane mask if it varies.
@@ -82,7 +84,7 @@ pub struct OpInfo {
 
 macro_rules! ops {
     ($($class:ident { $($op:ident $name:literal $signature:literal $fields:ident $meaning:literal;)* })*) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Op {
             $($(#[doc = $meaning] $op,)*)*
         }

@@ -45,7 +45,7 @@ impl BufferLikeness {
 }
 
 /// What resolving has read of one table.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct TableContents {
     /// The guest's descriptors. Empty unless the table is an array.
     pub elements: Vec<[u32; MOST_WORDS]>,
@@ -57,6 +57,14 @@ pub struct TableContents {
 }
 
 impl TableContents {
+    /// Keeps the room that it has.
+    pub fn copy_from(&mut self, Self { elements, source, buffers, table }: &Self) {
+        self.elements.clone_from(elements);
+        self.source = source.clone();
+        self.buffers.clone_from(buffers);
+        self.table = *table;
+    }
+
     pub fn clear(&mut self) {
         self.elements.clear();
         self.buffers.clear();

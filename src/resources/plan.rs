@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::GuestMemory;
@@ -34,8 +35,8 @@ pub const ZERO: PlanSlot = 38;
 /// The most words that a descriptor has.
 pub const MOST_WORDS: usize = 8;
 
-/// How a shader finds its descriptors.
-#[derive(Debug, Clone, Default)]
+/// How a shader finds its descriptors. Its stored form leaves out what refers to the function, so it can only resolve.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ResourcePlan {
     /// Every slot before the first step: constants, and zeros.
     pub(crate) slots: Vec<u32>,
@@ -43,17 +44,21 @@ pub struct ResourcePlan {
     pub(crate) steps: Vec<(PlanStep, PlanSlot)>,
     pub(crate) descriptors: Vec<TracedDescriptor>,
     /// For each `traced` op's index, the descriptors that it may stand for.
+    #[serde(skip)]
     pub(crate) sets: Vec<SmallVec<[u32; 4]>>,
     pub(crate) tables: Vec<DescriptorTable>,
     /// The `traced` ops whose set is empty, by rising index, each with the table that it takes a descriptor from.
+    #[serde(skip)]
     pub(crate) table_sets: Vec<(u32, u32)>,
     /// The scalar loads at a constant offset from a `DescriptorKind::Pointer`, sorted.
+    #[serde(skip)]
     pub(crate) pointer_loads: Vec<PointerLoad>,
     /// The pointers whose alignment a key may tell, with a bit for each in its word `raw_pointers_word`.
     pub(crate) raw_pointers: Vec<RawPointer>,
     pub(crate) raw_pointers_word: usize,
     pub(crate) reach: ReachPlan,
     /// The other loads that descriptors come through, sorted.
+    #[serde(skip)]
     pub(crate) table_loads: Vec<Value>,
     /// For each step, whether the shader may make that read after a write.
     pub(crate) is_late: Vec<bool>,
@@ -69,7 +74,7 @@ pub struct ResourcePlan {
     pub has_images: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PlanStep {
     /// An arithmetic op, which writes both halves.
     Compute {
@@ -91,7 +96,7 @@ pub enum PlanStep {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DescriptorKind {
     /// A V#.
     Buffer,
@@ -123,7 +128,7 @@ impl DescriptorKind {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TracedDescriptor {
     pub kind: DescriptorKind,
     /// The chip that reads it.
@@ -143,7 +148,7 @@ impl TracedDescriptor {
 }
 
 /// What the shader does with a buffer, which decides what its key and its range must say.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct BufferUses {
     pub scalar: bool,
     pub vector: bool,
@@ -263,10 +268,23 @@ impl ResourcePlan {
         for &(ref step, first) in &self.steps {
             let first = first as usize;
             match *step {
-                // Every scalar load aligns its pointer with an `and`, so that op gets a path without `eval`.
-                PlanStep::Compute { op: Op::And, args: [Some((_, a)), Some((_, b)), _], .. } => {
-                    let bits = join(slots, a) & join(slots, b);
-                    split(slots, first, bits);
+                // Pointers and the fields of tables take little but these ops, so they get a path without `eval`.
+                PlanStep::Compute {
+                    op: op @ (Op::And | Op::Add | Op::Shl | Op::Shr | Op::Eq),
+                    ty,
+                    args: [Some((_, a)), Some((_, b)), _],
+                    ..
+                } => {
+                    let [a, b] = [a, b].map(|halves| join(slots, halves));
+                    let count = b as u32 & (ty.bits() - 1);
+                    let bits = match op {
+                        Op::And => a & b,
+                        Op::Add => a.wrapping_add(b),
+                        Op::Shl => a << count,
+                        Op::Shr => a >> count,
+                        _ => (a == b).into(),
+                    };
+                    split(slots, first, bits & ty.ones());
                 }
                 PlanStep::Compute { op, ty, attr, ref args } => {
                     let known = |&(ty, halves)| Known::new(ty, join(slots, halves));

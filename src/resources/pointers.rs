@@ -3,6 +3,8 @@
 //! A kernel's pointers arrive in user data or in its arguments, and nothing in the code shows their low bits. Without
 //! the key, each access through one needs a second path that goes byte by byte.
 
+use serde::{Deserialize, Serialize};
+
 use super::GuestMemory;
 use super::plan::{PlanSlot, PointerLoad, ResourcePlan};
 use crate::analysis::alignment;
@@ -15,13 +17,14 @@ const MOST_POINTERS: usize = 32;
 const MAX_STEPS: usize = 24;
 
 /// A pointer, or its low dword.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct RawPointer {
+    #[serde(skip)]
     pub value: Value,
     source: PointerSource,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 enum PointerSource {
     /// A slot that the launch fills.
     Launch(PlanSlot),

@@ -86,8 +86,9 @@ impl Footprint {
     }
 }
 
-/// A shader's resources in one dispatch or draw. Reuse it, and resolving allocates nothing.
-#[derive(Debug, Clone, Default)]
+/// A shader's resources in one dispatch or draw. Reuse it, and resolving allocates nothing. It refers to no
+/// guest memory and to no shader, so a clone can go to a worker thread.
+#[derive(Debug, Default)]
 pub struct Resolved {
     pub(super) slots: Vec<u32>,
     pub(super) key: Key,
@@ -107,6 +108,32 @@ pub struct Resolved {
     /// The launch's own threads, and the size of the last workgroup if it is known.
     pub(crate) threads: Option<[u32; 3]>,
     pub(crate) last_group_size: Option<[u32; 3]>,
+}
+
+impl Clone for Resolved {
+    fn clone(&self) -> Self {
+        let mut copy = Self::default();
+        copy.clone_from(self);
+        copy
+    }
+
+    /// Allocates nothing once it has held as much before.
+    fn clone_from(&mut self, other: &Self) {
+        let Self { slots, key, found, words, spans: _, ids, arrays, inputs, offer, threads, last_group_size } = other;
+        self.slots.clone_from(slots);
+        self.key.words.clone_from(&key.words);
+        self.found.clone_from(found);
+        self.words.clone_from(words);
+        self.arrays.resize_with(arrays.len().max(self.arrays.len()), TableContents::default);
+        for (index, own) in self.arrays.iter_mut().enumerate() {
+            own.copy_from(arrays.get(index).unwrap_or(&TableContents::default()));
+        }
+        self.ids = *ids;
+        self.inputs = *inputs;
+        self.offer = *offer;
+        self.threads = *threads;
+        self.last_group_size = *last_group_size;
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -210,6 +237,12 @@ impl Resolved {
         self.key.words.clear();
     }
 
+    /// Makes it hold a key, and the resources of no launch.
+    #[cfg(feature = "ffi-core")]
+    pub(crate) fn hold_key(&mut self, key: Key) {
+        *self = Self { key, offer: self.offer, ..Self::default() };
+    }
+
     /// Adds what linking has found to the key, and the slots of the launch that this depends on.
     pub(crate) fn add_links(&mut self, links: impl Iterator<Item = u32>, inputs: u64) {
         self.key.add_links(links);
@@ -237,7 +270,10 @@ impl Resolved {
         let slots = input_slots(launch);
         let given = slots.iter().zip(&self.slots);
         let differing = (0..).zip(given).fold(0u64, |bits, (slot, (new, old))| bits | u64::from(new != old) << slot);
-        differing & self.inputs == 0 && self.threads == launch.threads && self.ids == launch.ids
+        !self.slots.is_empty()
+            && differing & self.inputs == 0
+            && self.threads == launch.threads
+            && self.ids == launch.ids
     }
 }
 
@@ -337,26 +373,20 @@ impl ResourcePlan {
                 }
             }
             found.footprint = Footprint::new(address, size, low_bits);
+            let range = &mut found.footprint.range;
             if is_buffer && key_for != KeyFor::Cpu {
                 let [first, end] = self.reach.reached(number, &words, spans).map(|offset| skew + u64::from(offset));
-                let range = &mut found.footprint.range;
                 // A uniform buffer is read in rows of 16 bytes.
-                range.size = range.size.min(end.next_multiple_of(if descriptor.uses.scalar { 16 } else { 4 }));
+                let unit_bits = if descriptor.uses.scalar { 15 } else { 3 };
+                range.size = range.size.min((end + unit_bits) & !unit_bits);
                 range.unreached = first.min(range.size) & !15;
+                key[descriptor.key_start] |= BufferShape::size_flags(range.size, &descriptor.uses);
+                // A descriptor often spans far more than the guest has, and then it is cut off where memory ends.
+                if range.size > SURELY_BOUND.into() && memory.read(range.address + u64::from(SURELY_BOUND), &mut [0]) {
+                    key[descriptor.key_start] |= BufferShape::HUGE;
+                }
             }
-            let bytes = found.footprint.range.size;
-            if is_buffer && key_for != KeyFor::Cpu {
-                key[descriptor.key_start] |= BufferShape::size_flags(bytes, &descriptor.uses);
-            }
-            // A descriptor often spans far more than the guest has, and then it is cut off where memory ends.
-            if is_buffer
-                && key_for != KeyFor::Cpu
-                && bytes > SURELY_BOUND.into()
-                && memory.read(found.footprint.range.address + u64::from(SURELY_BOUND), &mut [0])
-            {
-                key[descriptor.key_start] |= BufferShape::HUGE;
-            }
-            *runtime_words = [skew as u32, v_sharp::NUM_RECORDS.get(&words), bytes as u32];
+            *runtime_words = [skew as u32, v_sharp::NUM_RECORDS.get(&words), range.size as u32];
         }
         if flags & RESHAPED != 0 {
             self.key_whole_samplers(found, key);

@@ -3,6 +3,8 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
 use super::GuestMemory;
 use super::buffer_tables::TableContents;
 use super::image_key::sampler_key;
@@ -18,7 +20,7 @@ const MOST_ELEMENTS: u32 = 0xfffd;
 const ALL: u32 = 0xffff;
 
 /// What an offset into a table counts from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TableBase {
     Pointer(SlotPair),
     /// The first three words of a V#.
@@ -26,7 +28,7 @@ pub enum TableBase {
 }
 
 /// How the offset that a shader computes follows from an index.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spacing {
     pub stride: u32,
     /// The offset for index 0.
@@ -41,7 +43,7 @@ impl Spacing {
 }
 
 /// Where a table's descriptors are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TablePlace {
     pub kind: DescriptorKind,
     pub base: TableBase,
@@ -52,7 +54,7 @@ pub struct TablePlace {
     pub partner: Option<u32>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DescriptorTable {
     pub place: TablePlace,
     /// The greatest index that the code seems to use. It only limits how much is read.

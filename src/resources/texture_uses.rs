@@ -1,12 +1,14 @@
 //! What a shader does with an image or a sampler, and what Vulkan can do of that.
 
+use serde::{Deserialize, Serialize};
+
 use super::samplers::{changes_gamma, has_black_border, needs_software};
 use crate::ir::image::{Action, ImageAccess, Lod};
 use crate::isa::{Dim, Format, FormatLayout, s_sharp, t_sharp};
 use crate::texture::ImageTypes;
 
 /// What the shader does with a T# or an S#, which decides what Vulkan's key must say of it.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct TextureUses {
     /// Whether it is used for a 1D image, a 2D one, a 3D one and a cube.
     shapes: [bool; 4],

@@ -1,5 +1,7 @@
 //! An instruction's `DIM` says how many address registers it reads, and the T#'s type what they mean.
 
+use serde::{Deserialize, Serialize};
+
 use super::ImageWork;
 use crate::ir::Word;
 use crate::ir::image::ImageAccess;
@@ -32,7 +34,7 @@ impl<W: Word> ImageWork<W> {
 }
 
 /// A set of types of image, with a bit for each `Dim`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ImageTypes(pub u8);
 
 impl ImageTypes {

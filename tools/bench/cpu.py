@@ -125,5 +125,12 @@ def latency(settings: Settings) -> Report:
                 "Resolving 16 descriptors behind two tables", f"{ns['resolve']:.0f} ns", "200 ns", ns["resolve"] <= 200
             ),
             Row("Dispatching a fill of one group", f"{ns['dispatch']:.0f} ns", "2,000 ns", ns["dispatch"] <= 2000),
+            Row("A cached draw of two large shaders", f"{ns['draw']:.0f} ns", "1,000 ns", ns["draw"] <= 1000),
+            Row(
+                "A cached draw with four fetches from a table",
+                f"{ns['fetching']:.0f} ns",
+                "1,000 ns",
+                ns["fetching"] <= 1000,
+            ),
         ]
     )

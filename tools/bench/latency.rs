@@ -1,9 +1,11 @@
-//! What an emulator pays on every dispatch: resolving, and starting. Prints nanoseconds as JSON.
+//! What an emulator pays on every dispatch or draw: resolving, finding modules, and starting. Prints nanoseconds as JSON.
 
 use std::hint::black_box;
 use std::time::Instant;
 
-use wavelift::{Engine, Launch, Memory, Register, Registers, Resolved, Shader, Source, Stage, Target, WaveSize};
+use wavelift::job::Job;
+use wavelift::{Cache, Engine, Launch, Memory, Register, Registers, Resolved, Shader, Source, SpirvOptions};
+use wavelift::{Stage, Target, WaveSize};
 
 const CODE_ADDRESS: u64 = 0x2000_0000;
 /// Memory has this many regions, of a page each. The first holds the root table, and the next four a table each.
@@ -71,6 +73,33 @@ fn dispatch(memory: &mut Memory) -> wavelift::Result<f64> {
     nanoseconds(|| program.dispatch(black_box(&launch), [1, 1, 1], memory, 1))
 }
 
+/// Resolving, the cache's hit and the push constants of a job's pixel shader, and of the vertex shader that is linked to it.
+fn draw(name: &str) -> wavelift::Result<f64> {
+    let job = Job::load(format!("{}/shaders/{name}", env!("CARGO_MANIFEST_DIR")))?;
+    let (memory, cache) = (job.initial_memory()?, Cache::new(64 << 20));
+    let mut stages = Vec::new();
+    for (stage, guest) in job.shaders() {
+        stages.push((Shader::analyse(&job.source(stage, guest))?, job.launch(stage, guest, None), Resolved::default()));
+    }
+    let defaults = SpirvOptions::default();
+    let time = nanoseconds(|| {
+        let mut options = black_box(&defaults).clone();
+        for (shader, launch, resolved) in stages.iter_mut().rev() {
+            shader.resolve(black_box(launch), 64, &memory, resolved)?;
+            let module = cache.module(shader, resolved.key(), &options)?;
+            let words = module.push_constants(launch, resolved).chain(module.overflow(launch, resolved));
+            black_box(words.fold(0, u32::wrapping_add));
+            if matches!(module.stage, Stage::Pixel) {
+                options.link_to(&module.reflection);
+                options.place_after(&module.reflection);
+            }
+        }
+        Ok(())
+    })?;
+    assert_eq!(cache.statistics().misses, 2);
+    Ok(time)
+}
+
 fn main() -> wavelift::Result<()> {
     let mut pages = vec![[0_u32; PAGE / 4]; REGIONS as usize];
     for table in 0..4 {
@@ -87,6 +116,8 @@ fn main() -> wavelift::Result<()> {
     }
     let (resolve, dispatch) = (resolve(&memory)?, dispatch(&mut memory)?);
     assert_eq!(pages[REGIONS as usize - 1][..64], [7; 64]);
-    println!("{}", serde_json::json!({ "resolve": resolve, "dispatch": dispatch }));
+    let (draw, fetching) = (draw("aco/pbr-w64")?, draw("asm/table-fetch-w64")?);
+    let times = serde_json::json!({ "resolve": resolve, "dispatch": dispatch, "draw": draw, "fetching": fetching });
+    println!("{times}");
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! A fetch is a vector load whose index comes from the vertex's or the instance's. Its V#, its offsets and its choice of
 //! index may come from a table. With those in the key, it is as plain as one that the compiler knew all about.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{NodeIndex, Span, Term};
@@ -19,7 +20,7 @@ const NEAR: u32 = 1 << 12;
 const UNKNOWN: u32 = 0xffff;
 
 /// A fetch that has an operand which only resolving can make plain.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Fetch {
     /// The index of its `traced` op.
     pub(super) site: u32,

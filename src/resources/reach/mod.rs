@@ -11,6 +11,8 @@ mod span;
 pub use build::{Knowledge, ReachDraft};
 pub use span::{Span, Term};
 
+use serde::{Deserialize, Serialize};
+
 use super::plan::PlanSlot;
 use crate::guest::launch::IdBounds;
 use crate::isa::Format;
@@ -22,7 +24,7 @@ use span::{Rule, Sum};
 type NodeIndex = u16;
 
 /// One step towards an operand. It reads only earlier ones.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Node {
     Fixed(Span),
     /// A word that the plan computes.
@@ -45,7 +47,7 @@ impl Node {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum AccessKind {
     Scalar,
     Vector,
@@ -54,7 +56,7 @@ enum AccessKind {
 }
 
 /// The accesses through one descriptor whose operands differ only by a constant in the offset.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Accesses {
     descriptor: u32,
     kind: AccessKind,
@@ -65,7 +67,7 @@ struct Accesses {
     end: u32,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ReachPlan {
     nodes: Vec<Node>,
     /// Sorted by descriptor.

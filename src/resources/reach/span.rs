@@ -2,6 +2,8 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::Op;
 
 /// The values that only running tells, but that a vertex fetch's index may be a sum of.
@@ -23,7 +25,7 @@ impl Term {
 }
 
 /// A number, plus each [`Term`] times its factor. All of it wraps.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sum {
     pub number: u32,
     pub factors: [u32; 4],
@@ -49,7 +51,7 @@ impl Sum {
 /// The bounds of a dword, and the sum that it is, if it is one.
 ///
 /// The draw's counts narrow only the bounds. The sum never depends on them, so that a key does not either.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Span {
     pub least: u32,
     pub greatest: u32,
@@ -57,7 +59,7 @@ pub struct Span {
 }
 
 /// The ops on two spans that [`Span::combine`] knows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Rule {
     Add,
     Sub,

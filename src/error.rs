@@ -127,7 +127,7 @@ impl Error {
     }
 }
 
-/// A failure of guest code on the CPU.
+/// A failure of guest code: on the CPU, or on Vulkan where it is [recorded](crate::FaultRecord).
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub struct Fault {
@@ -167,6 +167,9 @@ pub enum FaultKind {
     /// The time limit passed, or another thread cancelled the work.
     #[error("stopped: out of time, or cancelled")]
     Cancelled,
+    /// On Vulkan, a thread has spent its [loop bound](crate::SpirvOptions::loop_bound) in this instruction's loop.
+    #[error("the thread's loops have repeated as often as the loop bound allows")]
+    LoopBound,
 }
 
 impl Fault {

@@ -3,6 +3,7 @@
 mod assembler;
 mod batch;
 mod descriptors;
+mod fault;
 pub mod inspect;
 mod link;
 mod module;

@@ -52,11 +52,16 @@ impl Shader {
         options: &SpirvOptions,
         observer: Observer,
     ) -> Result<Specialized> {
-        let reach =
-            ResourcePath::Bindings { vertex_attributes: options.vertex_attributes, buffers: buffer_host(options) };
+        let reach = ResourcePath::Bindings {
+            vertex_attributes: options.vertex_attributes,
+            buffers: buffer_host(options),
+            reports_faults: options.report_faults,
+        };
         let key = self.split_key(key)?;
         let mut specialized = compiler::specialize(analysis, &key.resources, reach, observer)?;
-        compiler::refuse_unproven_jumps(&specialized.function, analysis, key.followed)?;
+        if !options.report_faults {
+            compiler::refuse_unproven_jumps(&specialized.function, analysis, key.followed)?;
+        }
         if self.guest.has_rings() {
             specialized.notes.push(RINGS_NOTE);
         }
@@ -111,11 +116,10 @@ impl Shader {
 
     pub(super) fn module(&self, fitted: Specialized, key: &Key, options: &SpirvOptions) -> Result<Module> {
         let Specialized { function, obstacle, notes, vertex_attributes, parameter_copies } = fitted;
-        let spirv::EmittedModule { words, reflection } = if options.with_source {
-            spirv::emit(&function, &SpirvOptions { source: Some(self.source_text()?), ..options.clone() })?
-        } else {
-            spirv::emit(&function, options)?
-        };
+        let source = options.with_source.then(|| self.source_text()).transpose()?;
+        let recorded_shader = options.report_faults.then_some(self.analysis.plan.tag);
+        let spirv::EmittedModule { words, reflection } =
+            spirv::emit(&function, &SpirvOptions { source, recorded_shader, ..options.clone() })?;
         Ok(Module {
             words,
             stage: self.guest.stage,

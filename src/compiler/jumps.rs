@@ -13,7 +13,7 @@ use crate::resources::jumps::{Followed, JumpPlan};
 
 const NOWHERE: &str = "it jumps to an address that follows neither from the code, nor from user data and tables";
 const UNFOLLOWED: &str = "it may jump to a place that follows neither from the code, nor from user data and tables, and only \
-                          the CPU can check that as the shader runs";
+                          the CPU and a module that reports faults can check that as the shader runs";
 const UNRESOLVED: &str = "it may jump outside the code, so it needs a key that has been resolved in the guest's memory";
 const MISSING: &str = "it jumps to an address at which guest memory has no code";
 

@@ -53,7 +53,7 @@ pub enum ResourcePath {
     /// In guest memory, as on the CPU.
     GuestMemory,
     /// Through Vulkan's bindings, and if asked through its vertex input too.
-    Bindings { vertex_attributes: bool, buffers: BufferHost },
+    Bindings { vertex_attributes: bool, buffers: BufferHost, reports_faults: bool },
 }
 
 /// A function for one key.
@@ -188,6 +188,8 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     // The order of accesses is settled once none will go away. Each fence spares `lockstep` a sync.
     pipeline.run(pass!(fences(analyses)))?;
     pipeline.run(pass!(lockstep(analyses, aliasing)))?;
+    // A module that reports faults must not make a load that the wave would not. The unused loads are gone by now.
+    pipeline.function.info.loads_fault |= matches!(reach, ResourcePath::Bindings { reports_faults: true, .. });
     // This is last, since the passes before it may rely on what is true only of a whole wave.
     // Vulkan's list has its own ways with a function that is not narrowed.
     let obstacle = pipeline.run(pass!(narrow(analyses, reach == ResourcePath::GuestMemory)))??;

@@ -36,7 +36,13 @@ pub const WAVELIFT_RESOURCE_TEMPORARY: WaveliftResource = 10;
 pub const WAVELIFT_RESOURCE_INDICES: WaveliftResource = 11;
 /// A storage buffer: the arguments of an indirect draw that has a plan.
 pub const WAVELIFT_RESOURCE_ARGUMENTS: WaveliftResource = 12;
-/// A storage buffer that holds what `wavelift_page_table` gives.
+/// A storage buffer: the renderer's page table, an array of `uint64_t`. Entry `address >> page_bits` holds the device
+/// address of that page's first byte, which is a multiple of 8, or 0 if the page is missing. The whole page must exist on
+/// the device, and its neighbours may lie anywhere.
+///
+/// With `leaf_bits`, entry `address >> (page_bits + leaf_bits)` holds the index at which the entries of `1 << leaf_bits`
+/// pages start, later in the same array, or 0. Either way, the entry of the highest address below `1 << address_bits`
+/// stands for all higher ones too, and has to stay 0.
 pub const WAVELIFT_RESOURCE_PAGE_TABLE: WaveliftResource = 13;
 /// A uniform buffer: at most the binding's `bytes` of what `wavelift_resolved_buffer` gives.
 pub const WAVELIFT_RESOURCE_UNIFORM_BUFFER: WaveliftResource = 14;
@@ -45,6 +51,12 @@ pub const WAVELIFT_RESOURCE_UNIFORM_BUFFER: WaveliftResource = 14;
 pub const WAVELIFT_RESOURCE_TEXEL_BUFFER: WaveliftResource = 15;
 /// A storage buffer with any contents that stands for LDS, with the binding's `bytes` for each workgroup.
 pub const WAVELIFT_RESOURCE_LDS: WaveliftResource = 16;
+/// A storage buffer of `uint32_t`, with two for every 32 entries of the page table. Entry `i` has bit `i % 32` in both.
+/// Modules set that of dword `i / 32 * 2` if they needed the entry and found 0, and that of the next dword if they wrote
+/// to its page. They clear none.
+pub const WAVELIFT_RESOURCE_PAGE_MARKS: WaveliftResource = 17;
+/// A storage buffer that holds a `WaveliftFaultRecord`.
+pub const WAVELIFT_RESOURCE_FAULTS: WaveliftResource = 18;
 /// `count` views, of the T#s that `wavelift_resolved_array_element` gives. See `wavelift_resolved_allow_arrays`.
 pub const WAVELIFT_RESOURCE_IMAGE_ARRAY: WaveliftResource = 20;
 /// The same for samplers.
@@ -95,6 +107,8 @@ pub unsafe extern "C" fn wavelift_module_binding(
             Resource::TexelBuffer { descriptor, .. } => (WAVELIFT_RESOURCE_TEXEL_BUFFER, descriptor),
             Resource::Lds { .. } => (WAVELIFT_RESOURCE_LDS, 0),
             Resource::PageTable => (WAVELIFT_RESOURCE_PAGE_TABLE, 0),
+            Resource::PageMarks => (WAVELIFT_RESOURCE_PAGE_MARKS, 0),
+            Resource::Faults => (WAVELIFT_RESOURCE_FAULTS, 0),
             Resource::RegionTable => (WAVELIFT_RESOURCE_REGION_TABLE, 0),
             Resource::Overflow => (WAVELIFT_RESOURCE_OVERFLOW, 0),
             Resource::Temporary => (WAVELIFT_RESOURCE_TEMPORARY, 0),

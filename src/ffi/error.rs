@@ -20,7 +20,7 @@ pub const WAVELIFT_ERROR_UNSUPPORTED: WaveliftStatus = 3;
 pub const WAVELIFT_ERROR_HOST_LACKS: WaveliftStatus = 4;
 /// The input is over a documented limit.
 pub const WAVELIFT_ERROR_LIMIT: WaveliftStatus = 5;
-/// Guest code faulted on the CPU.
+/// Guest code faulted.
 pub const WAVELIFT_ERROR_FAULT: WaveliftStatus = 6;
 /// Guest code ran out of time, or was cancelled.
 pub const WAVELIFT_ERROR_CANCELLED: WaveliftStatus = 7;

@@ -32,6 +32,8 @@ mod options;
 
 mod module;
 
+mod faults;
+
 mod reflection;
 
 mod bindings;

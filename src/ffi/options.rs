@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use super::arguments::{choice, read_grown, required};
 use super::module::WaveliftModule;
 use super::profile::WaveliftProfile;
+use crate::spirv::PageLayout;
 use crate::{ColorType, FloatMode, Module, Result, SpirvOptions};
 
 /// How closely a module follows the guest's floating point.
@@ -70,8 +71,21 @@ pub struct WaveliftSpirvOptions {
     pub texel_buffers: u32,
     /// Whether it may ask for a `WAVELIFT_RESOURCE_LDS`.
     pub lds_buffer: u32,
-    /// Whether it asks for a `WAVELIFT_RESOURCE_PAGE_TABLE`, in place of the region table.
-    pub page_table: u32,
+    /// Whether it records its first missed address, trap, unforeseen jump or spent loop bound in a
+    /// `WAVELIFT_RESOURCE_FAULTS`. A jump whose targets are not proven is then no longer refused. This and the marks below
+    /// are stores, so they may keep a host from testing depth before a pixel shader runs.
+    pub report_faults: u32,
+    /// Unless it is 0, addresses go through a `WAVELIFT_RESOURCE_PAGE_TABLE`, in place of the region table. It is the
+    /// logarithm of a page's size: 8 to 30.
+    pub page_bits: u32,
+    /// The logarithm of the size of the address space that the page table covers: 32 to 48.
+    pub address_bits: u32,
+    /// The logarithm of the pages in a leaf, or 0 for a table of one level. Each level has at most 2^28 entries.
+    pub leaf_bits: u32,
+    /// Whether it marks the entries that it misses, in a `WAVELIFT_RESOURCE_PAGE_MARKS`. Any value but 0 says so.
+    pub marks_page_misses: u32,
+    /// The same for the pages that it writes by address. What it writes through a binding is not marked.
+    pub marks_page_writes: u32,
     /// Unless it is null, the module keeps clear of this one's bindings and push constants, so that both fit one pipeline
     /// layout.
     pub after_module: *const WaveliftModule,
@@ -109,7 +123,13 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
         uniform_buffers: given.uniform_buffers != 0,
         texel_buffers: given.texel_buffers != 0,
         lds_buffer: given.lds_buffer != 0,
-        page_table: given.page_table != 0,
+        report_faults: given.report_faults != 0,
+        page_table: (given.page_bits != 0).then(|| PageLayout {
+            leaf_bits: given.leaf_bits,
+            marks_misses: given.marks_page_misses != 0,
+            marks_writes: given.marks_page_writes != 0,
+            ..PageLayout::new(given.page_bits, given.address_bits)
+        }),
         with_source: given.with_source != 0,
         copies_parameters: given.copies_parameters != 0,
         ..SpirvOptions::new(profile.0, float_mode)

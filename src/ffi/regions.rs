@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::arguments::{array, array_mut, fill, required};
 use super::error::{WaveliftStatus, call};
-use crate::{DeviceRegion, Result};
+use crate::DeviceRegion;
 
 /// Guest memory that a module reaches by device address.
 #[repr(C)]
@@ -30,42 +30,15 @@ pub unsafe extern "C" fn wavelift_region_table(
     capacity: usize,
     length: Option<&mut MaybeUninit<usize>>,
 ) -> WaveliftStatus {
-    // SAFETY: the caller vouches for both arrays until we return.
-    call(|| unsafe {
-        give_table(regions, region_count, words, capacity, length, |regions| Ok(DeviceRegion::table(regions)))
+    call(|| {
+        // SAFETY: the caller vouches for both arrays until we return.
+        let (regions, room) =
+            unsafe { (array(regions, region_count, "regions")?, array_mut(words, capacity, "words")?) };
+        let convert = |region: &WaveliftDeviceRegion| {
+            DeviceRegion::new(region.guest_address, region.device_address, region.bytes, region.writable)
+        };
+        let table = DeviceRegion::table(&regions.iter().map(convert).collect::<Vec<_>>());
+        required(length, "length")?.write(table.len());
+        if capacity == 0 { Ok(()) } else { fill(room, table) }
     })
-}
-
-/// The same for the `WAVELIFT_RESOURCE_PAGE_TABLE` buffer. It fails if two regions follow each other in guest memory
-/// and not on the device, if one lies above 2^48, or if the table would take more than 128 MiB.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn wavelift_page_table(
-    regions: *const WaveliftDeviceRegion,
-    region_count: usize,
-    words: *mut u32,
-    capacity: usize,
-    length: Option<&mut MaybeUninit<usize>>,
-) -> WaveliftStatus {
-    // SAFETY: the caller vouches for both arrays until we return.
-    call(|| unsafe { give_table(regions, region_count, words, capacity, length, DeviceRegion::page_table) })
-}
-
-/// # Safety
-/// Both arrays are valid for their lengths.
-unsafe fn give_table(
-    regions: *const WaveliftDeviceRegion,
-    region_count: usize,
-    words: *mut u32,
-    capacity: usize,
-    length: Option<&mut MaybeUninit<usize>>,
-    make: fn(&[DeviceRegion]) -> Result<Vec<u32>>,
-) -> Result<()> {
-    // SAFETY: as the caller says.
-    let (regions, room) = unsafe { (array(regions, region_count, "regions")?, array_mut(words, capacity, "words")?) };
-    let convert = |region: &WaveliftDeviceRegion| {
-        DeviceRegion::new(region.guest_address, region.device_address, region.bytes, region.writable)
-    };
-    let table = make(&regions.iter().map(convert).collect::<Vec<_>>())?;
-    required(length, "length")?.write(table.len());
-    if capacity == 0 { Ok(()) } else { fill(room, table) }
 }

@@ -48,6 +48,8 @@ pub struct Run {
     pub compile_seconds: f64,
     /// The time of each run alone.
     pub run_seconds: Vec<f64>,
+    /// On Vulkan, the guest addresses of the pages that were [marked](crate::PageLayout::marks_writes) as written.
+    pub written_pages: Vec<u64>,
 }
 
 impl Job {
@@ -155,7 +157,7 @@ impl Job {
                 region.bytes.copy_from_slice(bytes);
             }
         }
-        Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds })
+        Ok(Run { regions, compile_seconds: compile_time.as_secs_f64(), run_seconds, written_pages: Vec::new() })
     }
 
     /// The code, and the job's regions with these contents, to read and write.

@@ -2,6 +2,7 @@
 
 use super::sharing::Sharing;
 use crate::entity::Table;
+use crate::guest::target::Launching;
 use crate::ir::attr::{Access, Space};
 use crate::ir::image::ImageAccess;
 use crate::ir::{Class, Function, Op, Type, Value};
@@ -24,6 +25,7 @@ pub struct ValueNeeds {
     /// Whether a load or a store asks to share an image with other waves.
     pub has_coherent_images: bool,
     pub reconvenes: bool,
+    pub has_workgroups: bool,
     /// Whether there is a 64-bit atomic in LDS.
     pub needs_lock: bool,
 }
@@ -51,6 +53,7 @@ impl ValueNeeds {
             sharing: Sharing::new(function),
             has_coherent_images: false,
             reconvenes: false,
+            has_workgroups: function.info.launching() == Launching::InWorkgroup,
             needs_lock: false,
         };
         let mut work = Vec::with_capacity(64);

@@ -33,7 +33,6 @@ use super::value::{CastScope, Val, ValKind};
 use super::writer::Id;
 use crate::entity::Table;
 use crate::error::Result;
-use crate::ir::attr::TrapCause;
 use crate::ir::{Block, Op, Value, Word};
 use crate::limits;
 
@@ -94,7 +93,7 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
             variables: Vec::new(),
             iterations: None,
         };
-        for &step in &structure.steps {
+        for (index, &step) in structure.steps.iter().enumerate() {
             match step {
                 LayoutStep::Block(block) => flow.block(block)?,
                 LayoutStep::Arm(block, index) => flow.arm(block, index),
@@ -105,7 +104,7 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
                     flow.end_arm();
                     flow.join();
                 }
-                LayoutStep::Loop => flow.begin_loop(),
+                LayoutStep::Loop => flow.begin_loop(&structure.steps[index..]),
                 LayoutStep::EndLoop { header, dispatch } => flow.end_loop(header, dispatch),
             }
             limits::SPIRV_IDS.check(writer.id_bound())?;
@@ -166,9 +165,8 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
             Op::Branch => self.branch(block),
             Op::Switch => self.switch(block)?,
             op => {
-                // Every jump's targets are proven, so only an exception can get to a trap.
-                if op == Op::Trap && function.attr(exit) == TrapCause::Exception as u32 {
-                    writer.note(Note::Trap);
+                if op == Op::Trap {
+                    self.emitter.report_trap(exit);
                 }
                 self.emitter.end();
             }
@@ -356,7 +354,8 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
         };
     }
 
-    fn begin_loop(&mut self) {
+    /// `steps` are this one and all later ones.
+    fn begin_loop(&mut self, steps: &[LayoutStep]) {
         let writer = self.emitter.writer;
         let before = writer.label();
         let header = writer.fresh();
@@ -379,6 +378,9 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
             let counter = *self.iterations.get_or_insert_with(|| writer.local(ValKind::Uint));
             let count = writer.load(ValKind::Uint, counter);
             let spent = writer.begin_if(count.eq(bound));
+            if let Some(&LayoutStep::Block(first)) = steps.iter().find(|step| matches!(step, LayoutStep::Block(_))) {
+                self.emitter.report_spent_bound(self.emitter.function.exit(first));
+            }
             self.emitter.end();
             writer.leave_if(&spent);
             writer.store(counter, count.add(1));

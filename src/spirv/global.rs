@@ -1,23 +1,25 @@
-//! Accesses to guest addresses, through the region table and device addresses.
+//! Accesses to guest addresses, through the region table or the page table, and device addresses.
 //!
 //! A search of the table gives a *window*, four dwords: the device address of a region, the offset in it of the
 //! address that was searched for, and the region's size, which is 0 if there is none. An address with a uniform base
 //! tries that base's window, found once. An aligned access inside its window is one instruction; any other goes piece
 //! by piece, with a search for each.
 //!
-//! The page table gives a window in a few instructions, and no access lies across two of its regions. So there only
-//! an access in a loop has a base, and none has pieces.
+//! The page table needs no search, so there no address has a base. An access goes by pieces only if it is not aligned, or
+//! runs into the next page.
 
 use hashbrown::HashMap;
 use rspirv::spirv::{Capability, MemoryAccess, Op as Spv, Scope, StorageClass};
 use smallvec::smallvec;
 
 use super::emitter::{SpirvEmitter, Vals};
+use super::faults::FaultCode;
 use super::interface::ModuleInterface;
+use super::page_table::{Mark, Page};
 use super::value::{Val, ValKind};
 use super::writer::{Id, Routine};
-use super::{Feature, Note, Resource};
-use crate::analysis::{Loops, Uniformity, alignment};
+use super::{Feature, Note, PageLayout, Resource};
+use crate::analysis::{Uniformity, alignment};
 use crate::entity::Table;
 use crate::ir::attr::Access;
 use crate::ir::{Function, Op, Value, Word};
@@ -39,8 +41,10 @@ pub struct Regions<'w> {
 impl Regions<'_> {
     pub fn new(function: &Function, interface: &ModuleInterface, uniformity: &Uniformity) -> Self {
         let mut this = Self::default();
+        if interface.options.page_table.is_some() {
+            return this;
+        }
         let demand = interface.demand;
-        let loops = (interface.options.page_table && !demand.global_accesses.is_empty()).then(|| Loops::new(function));
         for &access in demand.global_accesses.iter().filter(|&&access| function.op(access) != Op::Atomic) {
             // The base is found by stepping through sums, away from the term that looks like an offset: a constant, a
             // widened dword or a shifted index, or failing that the term that varies. A poor guess only costs time.
@@ -54,12 +58,6 @@ impl Regions<'_> {
                 terms.into_iter().min_by_key(|&term| (is_offset(term), !uniformity.is_uniform(term)))
             };
             let base = std::iter::successors(Some(function.arg(access, 1)), towards_base).take(MAX_BASE_DEPTH).last();
-            let saves_lookups = |&base: &Value| {
-                let is_in_a_later_loop =
-                    |loops: &Loops| loops.innermost(function.block(access)) > Some(function.block(base));
-                loops.as_ref().is_none_or(is_in_a_later_loop)
-            };
-            let base = base.filter(saves_lookups);
             if let Some(base) =
                 base.filter(|&base| uniformity.is_uniform(base) && !is_offset(base) && function.op(base) != Op::Phi)
             {
@@ -89,42 +87,53 @@ impl<'w> SpirvEmitter<'w> {
     }
 
     /// One copy of a load, store or atomic. Gives its dwords.
-    pub(super) fn global_access(&mut self, value: Value, operands: &[Val<'w>]) -> Vals<'w> {
+    pub(super) fn global_access(&mut self, value: Value, copy: usize, operands: &[Val<'w>]) -> Vals<'w> {
         let Self { writer, function, interface, .. } = *self;
         let op = function.op(value);
         let access = Access::from_attr(function.attr(value)).bare();
         let mask = operands[0];
         let address = operands[1];
         let data = &operands[2..];
-        if op == Op::Atomic {
-            let define = |args: &[Val<'w>]| interface.global_atomic(access, args[0], args[1], args[2]);
-            let call = || writer.evaluate(("global atomic", access.attr().into()), &operands[1..], &define);
-            return smallvec![writer.when_or_zero(mask, call)];
-        }
-        let write = op == Op::Store;
+        let write = op != Op::Load;
         let base = self.regions.bases.get(&value).copied();
         // Past the base's horizon its window is out of reach, so the access searches for its own.
         let base = base.filter(|&base| self.block <= self.structure.horizon(function.block(base)));
         let known = base.map(|base| (self.get(base, 0), self.regions.windows[&(base, write)]));
-        let unit = access.bytes.min(4);
+        let site = self.fault_site(value, copy, Access::from_attr(function.attr(value)).scalar);
+        // In one page there is room for an access that is aligned to all of its bytes.
+        let wanted =
+            if interface.options.page_table.is_some() { access.bytes.next_power_of_two() } else { access.bytes.min(4) };
+        let alignment = if op == Op::Atomic { wanted } else { alignment(function, function.arg(value, 1), wanted) };
         let path =
-            Path { is_aligned: alignment(function, function.arg(value, 1), unit) == unit, has_base: known.is_some() };
+            Path { is_aligned: alignment >= access.bytes.min(4), is_in_one_page: alignment >= access.bytes, site };
+
+        // Each kind of access is one routine, whose parameters are these in turn.
         let arguments = || {
             let kind = writer.integer(address.ty());
             let mut arguments = Vals::from_slice(&[address.cast(kind)]);
+            arguments.extend(site);
             if let Some((base, window)) = known {
                 arguments.extend([base.cast(kind), window]);
             }
             arguments.extend_from_slice(data);
             arguments
         };
-        let define = |args: &[Val<'w>]| match *args {
-            [address, base, window, ref data @ ..] if path.has_base => {
-                interface.transfer_near(access, path, address, base, window, data)
+        let define = |args: &[Val<'w>]| {
+            let path = Path { site: site.map(|_| args[1]), ..path };
+            match args[1 + usize::from(site.is_some())..] {
+                [c, d] if op == Op::Atomic => Some(interface.global_atomic(access, path, args[0], c, d)),
+                [base, window, ref data @ ..] if known.is_some() => {
+                    interface.transfer_near(access, path, args[0], base, window, data)
+                }
+                ref data => interface.transfer(access, path, args[0], data),
             }
-            _ => interface.transfer(access, path, args[0], &args[1..]),
         };
-        let variant = u64::from(access.attr()) << 2 | u64::from(path.is_aligned) << 1 | u64::from(path.has_base);
+        let facts = [path.is_aligned, path.is_in_one_page, known.is_some()];
+        let variant = facts.into_iter().fold(u64::from(access.attr()), |bits, fact| bits << 1 | u64::from(fact));
+        if op == Op::Atomic {
+            let call = || writer.call(("global atomic", variant), &arguments(), &define).unwrap_or(address);
+            return smallvec![writer.when_or_zero(mask, call)];
+        }
         if write {
             writer.when(mask, || {
                 writer.call(("global store", variant), &arguments(), &define);
@@ -139,9 +148,12 @@ impl<'w> SpirvEmitter<'w> {
 
 /// What is known of one access's way to its memory.
 #[derive(Clone, Copy)]
-struct Path {
+struct Path<'w> {
+    /// To its size or to a dword, whichever is less.
     is_aligned: bool,
-    has_base: bool,
+    is_in_one_page: bool,
+    /// See `SpirvEmitter::fault_site`.
+    site: Option<Val<'w>>,
 }
 
 impl Val<'_> {
@@ -154,17 +166,42 @@ impl Val<'_> {
     }
 }
 
-impl Path {
-    fn is_aligned_at<'w>(self, access: Access, address: Val<'w>) -> Val<'w> {
+impl<'w> Path<'w> {
+    fn is_aligned_at(self, access: Access, address: Val<'w>) -> Val<'w> {
         if self.is_aligned { address.bool(true) } else { address.lo().remainder(access.bytes.min(4)).eq(0) }
     }
 }
 
 /// The parts of a window.
-pub struct RegionWindow<'w> {
-    pub start: Val<'w>,
-    pub offset: Val<'w>,
-    pub size: Val<'w>,
+struct RegionWindow<'w> {
+    start: Val<'w>,
+    offset: Val<'w>,
+    size: Val<'w>,
+}
+
+/// What one of the two tables says of a guest address.
+enum Place<'w> {
+    InRegion(RegionWindow<'w>),
+    InPage(PageLayout, Page<'w>),
+}
+
+impl<'w> Place<'w> {
+    /// Whether the table has so many bytes from here on, in one piece. An access that is known to lie in one page counts as
+    /// one byte there.
+    fn holds(&self, bytes: u32, is_in_one_page: bool) -> Val<'w> {
+        match self {
+            Self::InRegion(window) => window.offset.ult(window.starts(bytes)),
+            Self::InPage(_, page) if is_in_one_page => page.is_mapped(),
+            Self::InPage(layout, page) => page.is_mapped().and(page.offset.ult(layout.page_bytes() - (bytes - 1))),
+        }
+    }
+
+    fn device_address(&self) -> Val<'w> {
+        match self {
+            Self::InRegion(window) => window.start.add(window.offset.pack(0)),
+            Self::InPage(_, page) => page.device_address(),
+        }
+    }
 }
 
 impl<'w> RegionWindow<'w> {
@@ -180,22 +217,12 @@ impl<'w> RegionWindow<'w> {
     fn starts(&self, bytes: u32) -> Val<'w> {
         self.size.umax(bytes - 1).sub(bytes - 1)
     }
-
-    /// The device address that was searched for, and how many bytes there are from it on.
-    fn rest(&self) -> (Val<'w>, Val<'w>) {
-        (self.start.add(self.offset.pack(0)), self.size.sub(self.offset))
-    }
 }
 
 impl<'w> ModuleInterface<'w> {
     /// The window around a guest address.
     fn find_region(&self, address: Val<'w>, write: bool) -> Val<'w> {
         let writer = self.writer;
-        if self.options.page_table {
-            let RegionWindow { start, offset, size } = self.look_up_page(address, write);
-            let inside = offset.ult(size);
-            return writer.vector(&[start.lo(), start.hi(), inside.select(offset, 0), inside.select(size, 0)]);
-        }
         let table = self.storage(Resource::RegionTable, 16, write);
         writer.evaluate(("find region", 0), &[address, writer.uint(2 + u32::from(write))], &|args| {
             writer.note(Note::OutsideRegions);
@@ -227,12 +254,45 @@ impl<'w> ModuleInterface<'w> {
         })
     }
 
-    /// The same in parts, but its offset may be past its size.
-    fn window_of(&self, address: Val<'w>, write: bool) -> RegionWindow<'w> {
+    fn place_of(&self, address: Val<'w>, write: bool) -> Place<'w> {
         match self.options.page_table {
-            true => self.look_up_page(address, write),
-            false => RegionWindow::new(self.find_region(address, write)),
+            Some(layout) => Place::InPage(layout, self.look_up_page(layout, address, write)),
+            None => Place::InRegion(RegionWindow::new(self.find_region(address, write))),
         }
+    }
+
+    /// The device address of a place that the table holds. Its page is marked if the access writes.
+    fn enter(&self, place: &Place<'w>, write: bool) -> Val<'w> {
+        if let (Place::InPage(layout, page), true) = (place, write) {
+            self.mark_page(*layout, page, Mark::Written);
+        }
+        place.device_address()
+    }
+
+    /// Does `work` if the table holds a place, and otherwise reports that its `address` was missed. Gives what `work`
+    /// gives, or zeros.
+    fn unless_missed(
+        &self,
+        is_held: Val<'w>,
+        (place, path, address): (&Place<'w>, Path<'w>, Val<'w>),
+        work: impl FnOnce() -> Option<Val<'w>>,
+    ) -> Option<Val<'w>> {
+        let writer = self.writer;
+        let open = writer.begin_if(is_held);
+        let result = work();
+        let join = writer.end_if(open);
+        let result = result.map(|value| join.or_zero(value));
+        if path.site.is_some() || self.options.page_table.is_some_and(|layout| layout.marks_misses) {
+            writer.when(is_held.not(), || {
+                if let Place::InPage(layout, page) = place {
+                    self.mark_page(*layout, page, Mark::Missed);
+                }
+                if let Some(site) = path.site {
+                    self.record_fault(FaultCode::Access, site, address);
+                }
+            });
+        }
+        result
     }
 
     fn device_pointer(&self, address: Val<'w>, pointee: Id) -> Id {
@@ -287,9 +347,12 @@ impl<'w> ModuleInterface<'w> {
         if !writer.profile.quirks.runs_untaken_branches {
             return address;
         }
-        let table =
-            self.storage(if self.options.page_table { Resource::PageTable } else { Resource::RegionTable }, 16, false);
-        let count = || writer.load(ValKind::Quad, table.at(writer.uint(0))).component(0);
+        let count = || match self.options.page_table {
+            Some(_) => self.page_entry(writer.uint(0), false).lo(),
+            None => writer
+                .load(ValKind::Quad, self.storage(Resource::RegionTable, 16, false).at(writer.uint(0)))
+                .component(0),
+        };
         address.add(writer.when_or_zero(address.eq(address.b64(0)), count).pack(0))
     }
 
@@ -325,7 +388,7 @@ impl<'w> ModuleInterface<'w> {
     fn transfer_near(
         &self,
         access: Access,
-        path: Path,
+        path: Path<'w>,
         address: Val<'w>,
         base: Val<'w>,
         window: Val<'w>,
@@ -334,64 +397,21 @@ impl<'w> ModuleInterface<'w> {
         let window = RegionWindow::new(window);
         let offset = address.sub(base).add(window.offset.pack(0));
         let is_simple = offset.ult(window.starts(access.bytes).pack(0)).and(path.is_aligned_at(access, address));
-        let elsewhere = || match self.options.page_table {
-            true => self.transfer(access, path, address, data),
-            false => self.transfer_pieces(access, address, data),
-        };
+        let elsewhere = || self.transfer_pieces(access, path, address, data);
         self.writer.branch(is_simple, || self.transfer_whole(access, window.start.add(offset), data), elsewhere)
     }
 
-    /// The same with a window of its own.
-    fn transfer(&self, access: Access, path: Path, address: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
-        let writer = self.writer;
+    /// The same with no base.
+    fn transfer(&self, access: Access, path: Path<'w>, address: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
         let write = !data.is_empty();
-        let window = self.window_of(address, write);
-        let whole = || self.transfer_whole(access, window.rest().0, data);
-        if !self.options.page_table {
-            let is_simple = window.offset.ult(window.starts(access.bytes)).and(path.is_aligned_at(access, address));
-            return writer.branch(is_simple, whole, || self.transfer_pieces(access, address, data));
+        let place = self.place_of(address, write);
+        let is_held = place.holds(access.bytes, path.is_in_one_page);
+        let whole = || self.transfer_whole(access, self.enter(&place, write), data);
+        if matches!(place, Place::InPage(..)) && path.is_in_one_page {
+            return self.unless_missed(is_held, (&place, path, address), whole);
         }
-        // A region's buffer holds the whole of its last aligned dword.
-        let starts = if path.is_aligned && access.bytes <= 4 { window.size } else { window.starts(access.bytes) };
-        let inside = || match data {
-            _ if path.is_aligned => whole(),
-            [] => Some(self.read_unaligned(access, window.rest().0)),
-            _ => writer.branch(path.is_aligned_at(access, address), whole, || {
-                self.write_bytes(access, window.rest().0, writer.vector(data));
-                None
-            }),
-        };
-        writer.branch(window.offset.ult(starts), inside, || {
-            (!write).then(|| writer.zero(ValKind::dwords(access.dwords())))
-        })
-    }
-
-    /// Reads the aligned dwords around an access, and shifts neighbours together if it does not start with the first.
-    fn read_unaligned(&self, access: Access, device_address: Val<'w>) -> Val<'w> {
-        let writer = self.writer;
-        let count = access.dwords() as u32;
-        let dword_at = |address: Val<'w>| address.and(address.b64(!3));
-        let first = self.read_device(access, dword_at(device_address), 4 * count);
-        let shift = device_address.lo().and(3).shl(3);
-        let shifted = || {
-            let last = self.read_device(access, dword_at(device_address.add(access.bytes - 1)), 4);
-            let dword = |index: u32| if index == count { last } else { first.component(index) };
-            let rest = writer.uint(32).sub(shift);
-            writer.vector(
-                &(0..count).map(|index| dword(index).shr(shift).or(dword(index + 1).shl(rest))).collect::<Vals>(),
-            )
-        };
-        let loaded = writer.either(shift.eq(0), || first, shifted);
-        if access.bytes < 4 { loaded.field(0, 8 * access.bytes) } else { loaded }
-    }
-
-    fn write_bytes(&self, access: Access, device_address: Val<'w>, data: Val<'w>) {
-        let writer = self.writer;
-        writer.repeat([writer.uint(0)], |[done]| {
-            self.write_device(access, device_address.add(done.pack(0)), 1, data.dword_at(done.shr(2)).shr(done.shl(3)));
-            let done = done.add(1);
-            ([done], done.ult(access.bytes))
-        });
+        let is_simple = is_held.and(path.is_aligned_at(access, address));
+        self.writer.branch(is_simple, whole, || self.transfer_pieces(access, path, address, data))
     }
 
     fn transfer_whole(&self, access: Access, device_address: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
@@ -403,29 +423,34 @@ impl<'w> ModuleInterface<'w> {
     }
 
     /// Goes by dwords where they are aligned and whole, and otherwise by bytes.
-    fn transfer_pieces(&self, access: Access, address: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
+    fn transfer_pieces(&self, access: Access, path: Path<'w>, address: Val<'w>, data: &[Val<'w>]) -> Option<Val<'w>> {
         let writer = self.writer;
         let data = (!data.is_empty()).then(|| writer.vector(data));
         let kind = ValKind::dwords(access.dwords());
+        // A region may end anywhere, but no page cuts an aligned dword.
+        let has_only_dwords = self.options.page_table.is_some() && path.is_aligned && access.bytes >= 4;
         let [_, loaded] = writer.repeat([writer.uint(0), writer.zero(kind)], |[done, mut loaded]| {
             let here = address.add(done.pack(0));
-            let (device, available) = RegionWindow::new(self.find_region(here, data.is_some())).rest();
-            let is_whole = if access.bytes < 4 {
-                writer.bool(false)
-            } else {
-                here.lo().or(done).and(3).eq(0).and(available.ugt(3))
+            let place = self.place_of(here, data.is_some());
+            let is_whole = match access.bytes {
+                _ if has_only_dwords => writer.bool(true),
+                ..4 => writer.bool(false),
+                _ => here.lo().or(done).and(3).eq(0).and(place.holds(4, true)),
             };
             let part = done.shr(2);
             let shift = done.shl(3);
-            if let Some(data) = data {
+            let around = self.unless_missed(place.holds(1, true), (&place, path, here), || {
+                let device = self.enter(&place, data.is_some());
+                let Some(data) = data else {
+                    let start = if has_only_dwords { device } else { device.and(device.b64(!3)) };
+                    return Some(self.read_device(access, start, 4));
+                };
                 let dword = data.dword_at(part);
                 writer.when(is_whole, || self.write_device(access, device, 4, dword));
-                writer.when(is_whole.not().and(available.ne(0)), || {
-                    self.write_device(access, device, 1, dword.shr(shift))
-                });
-            } else {
-                let around =
-                    writer.when_or_zero(available.ne(0), || self.read_device(access, device.and(device.b64(!3)), 4));
+                writer.when(is_whole.not(), || self.write_device(access, device, 1, dword.shr(shift)));
+                None
+            });
+            if let Some(around) = around {
                 let byte = around.shr(here.lo().shl(3)).and(0xff);
                 let dword = is_whole.select(around, loaded.dword_at(part).or(byte.shl(shift)));
                 loaded = match kind {
@@ -439,17 +464,17 @@ impl<'w> ModuleInterface<'w> {
         data.is_none().then_some(loaded)
     }
 
-    fn global_atomic(&self, access: Access, address: Val<'w>, c: Val<'w>, d: Val<'w>) -> Val<'w> {
+    fn global_atomic(&self, access: Access, path: Path<'w>, address: Val<'w>, c: Val<'w>, d: Val<'w>) -> Val<'w> {
         let address = address.and(address.b64(!u64::from(access.bytes - 1)));
-        let window = self.window_of(address, true);
-        self.writer.when_or_zero(window.offset.ult(window.starts(access.bytes)), || {
-            let (device, _) = window.rest();
-            let update = |pointer, args: &[Val<'w>]| {
-                Some(self.writer.atomic(access.atomic, pointer, Scope::Device, args[0], args[1]))
-            };
+        let place = self.place_of(address, true);
+        let update = |pointer, args: &[Val<'w>]| {
+            Some(self.writer.atomic(access.atomic, pointer, Scope::Device, args[0], args[1]))
+        };
+        let old = self.unless_missed(place.holds(access.bytes, true), (&place, path, address), || {
             let routine = ("atomic update", access.attr().into());
-            self.atomically(routine, device, self.element_type(access.bytes), &[c, d], &update).unwrap_or(c)
-        })
+            self.atomically(routine, self.enter(&place, true), self.element_type(access.bytes), &[c, d], &update)
+        });
+        old.unwrap_or(c)
     }
 
     /// Does `work`, which uses atomics, on a pointer to a device address.

@@ -32,6 +32,8 @@ fn descriptors(binding: &Binding) -> (Counted, u32) {
         }
         Resource::RegionTable
         | Resource::PageTable
+        | Resource::PageMarks
+        | Resource::Faults
         | Resource::Lds { .. }
         | Resource::Overflow
         | Resource::Gds

@@ -272,7 +272,7 @@ impl<'w> ModuleInterface<'w> {
             }
             Resource::Temporary => self.demand.sharing.of_buffer(DrawBuffer::Temporary.access(4).binding),
             Resource::Gds => self.demand.sharing.of_gds(),
-            Resource::HeapMisses => Shared { changes: true, ..Shared::default() },
+            _ if resource.is_report() => Shared { changes: true, ..Shared::default() },
             Resource::Lds { .. } => Shared { changes: true, is_coherent: true, ..Shared::default() },
             _ => Shared::default(),
         };

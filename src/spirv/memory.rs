@@ -98,7 +98,7 @@ impl<'w> SpirvEmitter<'w> {
                 operands[0] = operands[0].and(this.lanes.is_active);
             }
             match (access.space, uniform_bytes, format) {
-                (Space::Global, ..) => this.global_access(value, &operands),
+                (Space::Global, ..) => this.global_access(value, copy, &operands),
                 (Space::Buffer, Some(bytes), _) => this.load_uniform(value, copy, operands[0], bytes),
                 (Space::Texels, _, Some(format)) => this.texel_access(value, format, &operands),
                 _ => this.array_access(value, copy, guarded, &operands),

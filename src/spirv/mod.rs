@@ -10,6 +10,7 @@ mod control;
 mod demand;
 mod emitter;
 mod exact_float;
+mod faults;
 mod float;
 mod float_context;
 mod flow;
@@ -42,8 +43,10 @@ mod widened;
 mod writer;
 
 pub use crate::interface::feature::Feature;
+pub use faults::FaultRecord;
 pub use heap::HeapEntry;
 pub use options::{SourceText, SpirvOptions};
+pub use page_table::PageLayout;
 pub use reflection::{Binding, DeviceRegion, Note, Reflection, Resource, RuntimeWord};
 
 use crate::error::{Error, Result};
@@ -89,7 +92,7 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule
     ConstructWriter::write(&mut emitter)?;
 
     let Declared { bindings, words: mut push_constants, shared_bytes, .. } = interface.finish();
-    if bindings.iter().any(|binding| binding.resource == Resource::HeapMisses) {
+    if bindings.iter().any(|binding| binding.resource.is_report()) {
         stage::allow_stores(&writer, stage.model);
     }
     let overflow = push_constants.split_off(push_constants.len().min(interface.push_capacity() as usize));
@@ -97,6 +100,7 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule
     image::allow_quad_derivatives(&writer, function);
     writer.check_features(|| None)?;
     let (words, features, notes) = writer.finish(stage.model, options.source.as_ref());
+    let has_pages = bindings.iter().any(|binding| binding.resource == Resource::PageTable);
     let reflection = Reflection {
         narrowed: info.narrowed && !info.partial_wave,
         float_mode: options.float_mode,
@@ -106,6 +110,7 @@ pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule
         features,
         descriptor_set: options.descriptor_set,
         bindings,
+        page_layout: options.page_table.filter(|_| has_pages),
         push_constant_offset: options.push_constant_offset,
         push_constants,
         overflow,

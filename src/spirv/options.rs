@@ -1,6 +1,6 @@
 //! What the embedder chooses about a module.
 
-use super::Reflection;
+use super::{PageLayout, Reflection};
 use crate::error::{Error, Result};
 use crate::interface::draw::DrawOptions;
 use crate::interface::profile::{FloatMode, Profile};
@@ -41,8 +41,12 @@ pub struct SpirvOptions {
     pub texel_buffers: bool,
     /// Whether LDS that does not fit in workgroup memory may be an [`Lds`](crate::Resource::Lds) buffer.
     pub lds_buffer: bool,
-    /// Whether addresses go through a [`PageTable`](crate::Resource::PageTable), in place of the region table.
-    pub page_table: bool,
+    /// If it is given, addresses go through a [`PageTable`](crate::Resource::PageTable), in place of the region table.
+    pub page_table: Option<PageLayout>,
+    /// Whether the module records its first missed address, trap, unforeseen jump or spent loop bound in a
+    /// [`Faults`](crate::Resource::Faults) buffer. A jump whose targets are not proven is then no longer refused. The
+    /// record is a store, so it may keep a host from testing depth before a pixel shader runs.
+    pub report_faults: bool,
     /// Whether it carries the guest's disassembly in `OpSource`, with an `OpLine` for each guest instruction, so that
     /// a debugger such as RenderDoc steps through guest code.
     pub with_source: bool,
@@ -55,6 +59,8 @@ pub struct SpirvOptions {
     pub(crate) pixel_inputs: Option<PixelInputs>,
     /// The disassembly for `with_source`, which the back end cannot make itself.
     pub(crate) source: Option<SourceText>,
+    /// What names the shader in a record of a fault, if the module makes one. Generated modules make none.
+    pub(crate) recorded_shader: Option<[u32; 2]>,
 }
 
 /// A listing of guest code, which a module carries in `OpSource` and points into with `OpLine`.
@@ -84,7 +90,9 @@ impl SpirvOptions {
             uniform_buffers: false,
             texel_buffers: false,
             lds_buffer: false,
-            page_table: false,
+            page_table: None,
+            report_faults: false,
+            recorded_shader: None,
             with_source: false,
             copies_parameters: false,
             draw: DrawOptions::default(),
@@ -129,6 +137,8 @@ impl SpirvOptions {
             "the offset of the push constants must be a multiple of 4"
         } else if self.first_binding.max(self.push_constant_offset) > MOST {
             "the first binding and the offset of the push constants must be at most 2^30"
+        } else if let Some(flaw) = self.page_table.and_then(|layout| layout.flaw()) {
+            flaw
         } else {
             return Ok(());
         };

@@ -1,200 +1,141 @@
-//! The page table, which finds the region of a guest address in two steps and with no search.
-//!
-//! The table is made of vectors of four dwords. Vector 0 holds the number of the last *segment* of 4 GiB, which is empty
-//! and stands for all later ones. Vector `1 + n` describes segment `n`: the logarithm of its pages' size, the number
-//! of its last page, which is empty in the same way, and the index of its first page for reading and for writing. Each
-//! segment has the largest pages that meet one region at most. A page is one vector: the device address of that region's
-//! part in the segment, the low dword of its guest address, and its size.
+//! The renderer's own page table, which finds the device address of a guest address with no search, and the marks that
+//! tell the renderer which pages a shader has missed or written.
 
-use super::global::RegionWindow;
-use super::interface::ModuleInterface;
+use rspirv::spirv::Scope;
+use serde::{Deserialize, Serialize};
+
+use super::interface::{Element, ModuleInterface};
 use super::value::{Val, ValKind};
-use super::{DeviceRegion, Note, Resource};
-use crate::error::{Error, Result};
+use super::{Note, Resource};
 use crate::ir::Word;
+use crate::ir::attr::AtomicOp;
 
-/// Guest addresses have 48 bits.
-const SEGMENTS: u64 = 1 << 16;
-/// The table then has 128 MiB, which every device can bind.
-const MOST_VECTORS: usize = 8 << 20;
+/// The form of a page table that the renderer keeps and binds as [`Resource::PageTable`].
+///
+/// The table is an array of `u64`. Entry `address >> page_bits` holds the device address of that page's first byte, which
+/// is a multiple of 8, or 0 if the page is missing. The whole page must exist on the device. Its neighbours may lie
+/// anywhere, also where an access runs into them. The last of the [`top_entries`](Self::top_entries) stands for all higher
+/// addresses too, and has to stay 0.
+///
+/// With [`leaf_bits`](Self::leaf_bits) the table has two levels, for a large and sparse address space. Entry
+/// `address >> (page_bits + leaf_bits)` then holds the index at which a *leaf* starts, later in the same array, or 0. A
+/// leaf has the entries of `1 << leaf_bits` pages.
+///
+/// The [`Resource::PageMarks`] buffer is an array of `u32`, with two for every 32 entries. Entry `i` has bit `i % 32` in
+/// both. Modules set that of dword `i / 32 * 2` if they needed the entry and found 0, and that of the next dword if they
+/// wrote to its page. They clear none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PageLayout {
+    /// The logarithm of a page's size: 8 to 30.
+    pub page_bits: u32,
+    /// The logarithm of the address space's size: 32 to 48.
+    pub address_bits: u32,
+    /// The logarithm of the pages in a leaf, or 0 for one level. Each level has at most 2²⁸ entries.
+    pub leaf_bits: u32,
+    /// Whether modules mark the entries that they miss. That is a store, so it may keep a host from testing depth before a
+    /// pixel shader runs.
+    pub marks_misses: bool,
+    /// Whether they mark the pages that they write by address. What they write through a binding is not marked.
+    pub marks_writes: bool,
+}
 
-/// Bytes that follow each other both in guest memory and on the device.
+/// An entry's offset in bytes then fits a dword.
+const MOST_LEVEL_BITS: u32 = 28;
+
+impl PageLayout {
+    /// One level, and no marks.
+    pub fn new(page_bits: u32, address_bits: u32) -> Self {
+        Self { page_bits, address_bits, leaf_bits: 0, marks_misses: false, marks_writes: false }
+    }
+
+    /// How many entries the table has, without its leaves.
+    pub fn top_entries(&self) -> u64 {
+        1 << self.address_bits.saturating_sub(self.top_shift()).min(63)
+    }
+
+    /// The logarithm of the bytes that one of those stands for.
+    pub(crate) fn top_shift(&self) -> u32 {
+        self.page_bits.saturating_add(self.leaf_bits)
+    }
+
+    pub(crate) fn page_bytes(&self) -> u32 {
+        1 << self.page_bits
+    }
+
+    /// What is wrong with it, if anything.
+    pub(crate) fn flaw(&self) -> Option<&'static str> {
+        if !(8..=30).contains(&self.page_bits) || !(32..=48).contains(&self.address_bits) {
+            Some("a page table needs 8 to 30 page bits and 32 to 48 address bits")
+        } else if self.leaf_bits > MOST_LEVEL_BITS || !(2..=1 << MOST_LEVEL_BITS).contains(&self.top_entries()) {
+            Some("each level of a page table must have from 2 to 2^28 entries")
+        } else {
+            None
+        }
+    }
+}
+
+/// What the table says of a guest address.
+pub struct Page<'w> {
+    /// The entry that was read last.
+    index: Val<'w>,
+    /// The device address of the page, or 0.
+    pub start: Val<'w>,
+    /// The place of the address in its page.
+    pub offset: Val<'w>,
+}
+
+impl<'w> Page<'w> {
+    pub fn is_mapped(&self) -> Val<'w> {
+        self.start.ne(self.start.b64(0))
+    }
+
+    pub fn device_address(&self) -> Val<'w> {
+        self.start.add(self.offset.pack(0))
+    }
+}
+
+/// The two dwords of marks that 32 entries have.
 #[derive(Clone, Copy)]
-struct Stretch {
-    start: u64,
-    end: u64,
-    device_address: u64,
-}
-
-impl DeviceRegion {
-    /// The contents of the [`Resource::PageTable`] buffer for regions that do not overlap, in any order.
-    ///
-    /// An access that is only partly inside a region gives zeros or is dropped as a whole, unless it is aligned and
-    /// lies within one dword.
-    ///
-    /// # Errors
-    /// If two regions follow each other in guest memory and not on the device, if one lies above 2⁴⁸, or if regions lie
-    /// so close to each other, and so far into their 4 GiB, that the table would take more than 128 MiB. Use the
-    /// [region table](Self::table) then.
-    pub fn page_table(regions: &[Self]) -> Result<Vec<u32>> {
-        let mut sorted = regions.to_vec();
-        sorted.retain(|region| region.size != 0);
-        sorted.sort_unstable_by_key(|region| region.guest_address);
-        let readable = stretches(sorted.iter())?;
-        let writable = stretches(sorted.iter().filter(|region| region.writable))?;
-        let last_segment = readable.last().map_or(0, |last| last.end.div_ceil(1 << 32));
-        // All segments start out with one empty page.
-        let empty_page = last_segment as u32 + 2;
-        let mut table = vec![[0, 0, empty_page, empty_page]; empty_page as usize];
-        table[0] = [last_segment as u32, 0, 0, 0];
-        table.push([0; 4]);
-        for segment in 0..last_segment {
-            let columns = [&readable, &writable].map(|stretches| in_segment(stretches, segment));
-            if !columns[0].is_empty() {
-                table[1 + segment as usize] = add_pages(&mut table, columns)?;
-            }
-        }
-        Ok(table.into_flattened())
-    }
-}
-
-fn refusal(cause: &str) -> Error {
-    Error::Usage { cause: format!("no page table can hold these regions: {cause}") }
-}
-
-/// Joins the sorted regions that touch, since an access may lie across them.
-fn stretches<'r>(regions: impl Iterator<Item = &'r DeviceRegion>) -> Result<Vec<Stretch>> {
-    let mut joined: Vec<Stretch> = Vec::new();
-    for &DeviceRegion { guest_address: start, device_address, size, .. } in regions {
-        let end = start.checked_add(size.into()).filter(|&end| end <= SEGMENTS << 32);
-        let end = end.ok_or_else(|| refusal("one lies above 2^48"))?;
-        match joined.last_mut() {
-            Some(last) if start < last.end => return Err(refusal("two overlap")),
-            Some(last) if start == last.end => {
-                if device_address != last.device_address.wrapping_add(last.end - last.start) {
-                    return Err(refusal("two follow each other in guest memory, but not on the device"));
-                }
-                last.end = end;
-            }
-            _ => joined.push(Stretch { start, end, device_address }),
-        }
-    }
-    Ok(joined)
-}
-
-/// The stretches that reach into a segment, with addresses that count from its start. One may still go on past its end.
-fn in_segment(stretches: &[Stretch], segment: u64) -> Vec<Stretch> {
-    let origin = segment << 32;
-    let later = &stretches[stretches.partition_point(|stretch| stretch.end <= origin)..];
-    let cut = |stretch: &Stretch| Stretch {
-        start: stretch.start.saturating_sub(origin),
-        end: stretch.end - origin,
-        device_address: stretch.device_address.wrapping_add(origin.saturating_sub(stretch.start)),
-    };
-    later.iter().take_while(|stretch| stretch.start >> 32 <= segment).map(cut).collect()
-}
-
-/// Appends the pages of one segment, given what is readable and what is writable there. Gives the segment's vector.
-fn add_pages(table: &mut Vec<[u32; 4]>, columns: [Vec<Stretch>; 2]) -> Result<[u32; 4]> {
-    // Two bytes lie in different pages if their addresses differ in a bit at or above the shift.
-    let gaps = columns.iter().flat_map(|column| column.windows(2));
-    let shift = gaps.map(|pair| ((pair[0].end - 1) ^ pair[1].start).ilog2()).fold(30, u32::min);
-    let last_page_of = |stretch: &Stretch| (stretch.end - 1).min(u32::MAX.into()) >> shift;
-    let pages = columns[0].last().map_or(0, last_page_of) as usize + 1;
-    let first = table.len();
-    if first + 2 * (pages + 1) > MOST_VECTORS {
-        return Err(refusal("two lie too close to each other"));
-    }
-    table.resize(first + 2 * (pages + 1), [0; 4]);
-    for (column, stretches) in columns.iter().enumerate() {
-        for stretch in stretches {
-            for page in stretch.start >> shift..=last_page_of(stretch) {
-                // An entry ends a little after its page at the latest if it could otherwise wrap around to the page's start.
-                let most = if stretch.end >> 32 == 0 { u64::MAX } else { ((page + 1) << shift) + 16 };
-                let start = if stretch.end >> 32 == 0 { stretch.start } else { stretch.start.max(page << shift) };
-                let device_address = stretch.device_address.wrapping_add(start - stretch.start);
-                let size = stretch.end.min(most) - start;
-                table[first + column * (pages + 1) + page as usize] =
-                    [device_address as u32, (device_address >> 32) as u32, start as u32, size as u32];
-            }
-        }
-    }
-    Ok([shift, pages as u32, first as u32, (first + pages + 1) as u32])
+pub enum Mark {
+    Missed,
+    Written,
 }
 
 impl<'w> ModuleInterface<'w> {
-    /// The region of an address's page. The address lies in it only if the window's offset is below its size.
-    pub(super) fn look_up_page(&self, address: Val<'w>, write: bool) -> RegionWindow<'w> {
+    pub(super) fn page_entry(&self, index: Val<'w>, write: bool) -> Val<'w> {
+        self.writer.load(ValKind::Pair, self.view(Resource::PageTable, Element::Dwords(2), write).at(index))
+    }
+
+    pub(super) fn look_up_page(&self, layout: PageLayout, address: Val<'w>, write: bool) -> Page<'w> {
+        self.writer.note(Note::OutsidePages);
+        let is_covered = address.hi().ult(1 << (layout.address_bits - 32));
+        let mut index = is_covered.select(address.shr(layout.top_shift()).lo(), layout.top_entries() as u32 - 1);
+        if layout.leaf_bits != 0 {
+            // Without a leaf the same entry is read again. Its 0 then is the miss, and gets the mark.
+            let leaf = self.page_entry(index, write).lo();
+            let in_leaf = address.shr(layout.page_bits).lo().remainder(1 << layout.leaf_bits);
+            index = leaf.eq(0).select(index, leaf.add(in_leaf));
+        }
+        Page { index, start: self.page_entry(index, write), offset: address.lo().remainder(layout.page_bytes()) }
+    }
+
+    /// Sets a mark of a page, if the layout has that kind.
+    pub(super) fn mark_page(&self, layout: PageLayout, page: &Page<'w>, mark: Mark) {
         let writer = self.writer;
-        writer.note(Note::OutsideRegions);
-        let table = self.storage(Resource::PageTable, 16, write);
-        let read = |index: Val<'w>| writer.load(ValKind::Quad, table.at(index));
-        let low = address.lo();
-        let last_segment = read(writer.uint(0)).component(0);
-        let segment = read(address.hi().umin(last_segment).add(1));
-        let page = low.shr(segment.component(0)).umin(segment.component(1));
-        let entry = read(page.add(segment.component(2 + u32::from(write))));
-        RegionWindow {
-            start: entry.component(0).pack(entry.component(1)),
-            offset: low.sub(entry.component(2)),
-            size: entry.component(3),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// What a module computes: the device address, and how many bytes there are from it on.
-    fn look_up(table: &[u32], address: u64, write: bool) -> Option<(u64, u32)> {
-        let vectors = table.as_chunks::<4>().0;
-        let [shift, last_page, firsts @ ..] = vectors[1 + (address >> 32).min(vectors[0][0].into()) as usize];
-        let page = (address as u32 >> shift).min(last_page);
-        let [low, high, start, size] = vectors[(firsts[usize::from(write)] + page) as usize];
-        let offset = (address as u32).wrapping_sub(start);
-        (offset < size).then(|| ((u64::from(high) << 32 | u64::from(low)) + u64::from(offset), size - offset))
-    }
-
-    #[test]
-    fn every_byte_near_an_edge_is_found_in_its_region_and_no_other() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..200 {
-            let mut regions = Vec::new();
-            let mut address = random.u64(..3) << 32;
-            for _ in 0..random.u32(..8) {
-                address += random.choice([0, 0x1_0000, 0x30_0001, 0xfff0_0000, 5 << 32]).unwrap();
-                let size = random.choice([0x1_0003, 0x10_0000, 0x7000_0000, u32::MAX]).unwrap();
-                regions.push(DeviceRegion::new(address, address + (7 << 40), size, random.bool()));
-                address += u64::from(size);
+        let pointer = || self.storage(Resource::PageMarks, 4, true).at(page.index.shr(5).shl(1).add(mark as u32));
+        let set = |pointer, bit| {
+            writer.atomic(AtomicOp::Or, pointer, Scope::Device, bit, bit);
+        };
+        match mark {
+            Mark::Missed if layout.marks_misses => set(pointer(), writer.uint(1).shl(page.index)),
+            Mark::Written if layout.marks_writes => {
+                // Nearly every store finds its mark set, and a load does not make the threads queue as an update does.
+                let (pointer, bit) = (pointer(), writer.uint(1).shl(page.index));
+                let marks = writer.atomic_load(ValKind::Uint, pointer, Scope::Device);
+                writer.when(marks.and(bit).eq(0), || set(pointer, bit));
             }
-            let table = DeviceRegion::page_table(&regions).unwrap();
-            let holder = |address: u64, write: bool| {
-                let holds = |it: &&DeviceRegion| address.wrapping_sub(it.guest_address) < it.size.into();
-                regions.iter().find(holds).is_some_and(|region| region.writable || !write)
-            };
-            let edges = regions.iter().flat_map(|it| [it.guest_address, it.guest_address + u64::from(it.size)]);
-            for edge in edges.chain((0..12).map(|segment| segment << 32)) {
-                for (distance, write) in (-17..17).flat_map(|distance| [(distance, false), (distance, true)]) {
-                    let address = edge.wrapping_add_signed(distance);
-                    let room = (0..16).take_while(|&byte| holder(address.wrapping_add(byte), write)).count() as u32;
-                    let found = look_up(&table, address, write).map(|(device, rest)| (device, rest.min(16)));
-                    assert_eq!(found, (room > 0).then(|| (address + (7 << 40), room)), "{address:#x} in {regions:x?}");
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn regions_that_no_table_can_hold_are_refused() {
-        let region = |address, device_address| DeviceRegion::new(address, device_address, 16, true);
-        for regions in [
-            [region(0, 0), region(16, 64)],
-            [region(0, 0), region(1 << 48, 64)],
-            [region(0, 0), region(8, 8)],
-            [region(1 << 31, 0), region((1 << 31) + 17, 64)],
-        ] {
-            assert!(matches!(DeviceRegion::page_table(&regions), Err(Error::Usage { .. })), "{regions:x?}");
+            Mark::Missed | Mark::Written => {}
         }
     }
 }

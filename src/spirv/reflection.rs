@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::PageLayout;
 use crate::interface::feature::Feature;
 use crate::interface::profile::FloatMode;
 use crate::interface::stage::{Interface, ParameterCopy};
@@ -31,6 +32,9 @@ pub struct Reflection {
     pub descriptor_set: u32,
     /// The descriptors to supply, by rising binding number.
     pub bindings: Vec<Binding>,
+    /// The form of the [`Resource::PageTable`], if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page_layout: Option<PageLayout>,
     /// The byte offset of the first of `push_constants`.
     pub push_constant_offset: u32,
     /// The dwords to push, in order.
@@ -142,8 +146,13 @@ pub enum Resource {
     Indices,
     /// A storage buffer: the guest memory of [`Recording::arguments`](crate::Recording::arguments).
     Arguments,
-    /// A storage buffer that holds [`DeviceRegion::page_table`].
+    /// A storage buffer: the renderer's page table, as [`PageLayout`] describes it.
     PageTable,
+    /// A storage buffer: the marks of that table's entries.
+    PageMarks,
+    /// A storage buffer of [`FaultRecord::BYTES`](crate::FaultRecord::BYTES) zeros, for
+    /// [`Shader::check_fault`](crate::Shader::check_fault) to read afterwards.
+    Faults,
     /// A uniform buffer: the start of a traced buffer. For an empty one, bind a null descriptor.
     UniformBuffer {
         /// The index of its [range](crate::Resolved::buffer).
@@ -178,6 +187,11 @@ impl Resource {
             Self::ImageHeap(view) => Some(view.heap()),
             _ => None,
         }
+    }
+
+    /// Whether a module writes to it for the renderer, and not for the guest.
+    pub(crate) fn is_report(self) -> bool {
+        matches!(self, Self::HeapMisses | Self::PageMarks | Self::Faults)
     }
 
     /// The index of its [range](crate::Resolved::buffer), if it is a traced buffer of any kind.
@@ -304,4 +318,5 @@ notes! {
     GatherOffsets "A gather's offsets are assumed to lie within the host's limits, which may be as narrow as -8 to 7.";
     #[doc(hidden)]
     WholeColors "A colour that the guest packs to f16 only to export it keeps its f32 precision and range.";
+    OutsidePages "In a page that the page table lacks, a load gives zero and a store is dropped.";
 }

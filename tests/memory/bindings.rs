@@ -12,7 +12,6 @@ fn every_kind(options: &mut SpirvOptions) {
     options.uniform_buffers = true;
     options.texel_buffers = true;
     options.lds_buffer = true;
-    options.page_table = true;
 }
 
 /// lavapipe's buffers behave as AMD's do.
@@ -31,7 +30,7 @@ fn try_emit(kernel: &Kernel, profile: Profile) -> wavelift::Result<Module> {
     let mut options = SpirvOptions::new(profile, FloatMode::Host);
     (kernel.adjust)(&mut options);
     let mut resolved = Resolved::default();
-    resolved.allow_pointers(options.page_table);
+    resolved.allow_pointers(true);
     shader.resolve(&Launch::new(&code.user_data, CODE), 16, &kernel.job.initial_memory()?, &mut resolved)?;
     shader.emit(resolved.key(), &options)
 }

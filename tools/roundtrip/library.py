@@ -80,7 +80,8 @@ class SpirvOptions(Structure):
         ("color_types", c_uint32 * 8),
         *dwords("report_heap_misses vertex_attributes with_source"),
         ("pixel_module", c_void_p),
-        *dwords("copies_parameters uniform_buffers texel_buffers lds_buffer page_table"),
+        *dwords("copies_parameters uniform_buffers texel_buffers lds_buffer report_faults"),
+        *dwords("page_bits address_bits leaf_bits marks_page_misses marks_page_writes"),
     ]
 
 
@@ -163,10 +164,10 @@ class Library(ExitStack):
             self.call("memory_map", memory, c_uint64(r.address), r.data, c_size_t(len(r.data)), c_bool(r.writable))
         return memory
 
-    def address_table(self, kind: str, regions: Iterable[Region]) -> bytes:
-        """The region table or the page table, for a device that has each region at its guest address."""
+    def region_table(self, regions: Iterable[Region]) -> bytes:
+        """For a device that has each region at its guest address."""
         entries = [DeviceRegion(r.address, r.address, len(r.data), r.writable) for r in regions]
-        return self.copy(kind, 4, array(entries, DeviceRegion), c_size_t(len(entries)))
+        return self.copy("region_table", 4, array(entries, DeviceRegion), c_size_t(len(entries)))
 
     def heap_table(self, heaps: Mapping[int, Sequence[Sequence[int]]]) -> bytes:
         """`heaps` has the guest's descriptors in each heap, in order."""
@@ -188,7 +189,7 @@ class Module:
         shader = library.make("shader", "shader_analyse", byref(source))
         self.resolved = library.make("resolved", "resolved_new")
         library.call("resolved_allow_arrays", self.resolved, c_void_p(options.profile), MOST_IN_ARRAYS)
-        library.call("resolved_allow_pointers", self.resolved, c_bool(options.page_table))
+        library.call("resolved_allow_pointers", self.resolved, c_bool(options.page_bits))
         library.call(
             "shader_resolve",
             shader,

@@ -28,6 +28,12 @@ from measure import Job, host_pipeline, resource_of
 from spirv import UNSIZED_ARRAY_LENGTH
 
 # What the new job adds lies here: first its tables, and then its code.
+# Any job's addresses fit, in a table of 2 MiB and leaves of 128 KiB.
+PAGE_BITS, LEAF_BITS, ADDRESS_BITS = 16, 14, 48
+EVERY_BINDING = {
+    **dict.fromkeys(["uniform_buffers", "texel_buffers", "lds_buffer"], True),
+    **{"page_bits": PAGE_BITS, "leaf_bits": LEAF_BITS, "address_bits": ADDRESS_BITS},
+}
 HOST_TABLES, HOST_CODE, HOST_END = (TABLE_BASE >> 32 << 32 | low for low in (0x4000_0000, 0x7000_0000, 0x7100_0000))
 PUSH_BYTES_PER_STAGE = 128
 GDS_BYTES = 0x10000
@@ -139,9 +145,7 @@ def emit(calls: Library, guest: Guest, options: Options) -> dict[str, Module]:
             push_constant_offset=index * PUSH_BYTES_PER_STAGE,
             push_constant_bytes=PUSH_BYTES_PER_STAGE,
             color_types=colors,
-            **dict.fromkeys(
-                ["uniform_buffers", "texel_buffers", "lds_buffer", "page_table"], not options.plain_bindings
-            ),
+            **({} if options.plain_bindings else EVERY_BINDING),
         )
         modules[stage] = Module(calls, source, launch, memory, spirv)
     return modules
@@ -154,6 +158,19 @@ def buffer_entry(address: int, size: int) -> bytes:
     if not size:
         return bytes(16)
     return glsl_case.v_sharp(address, 0, glsl_case.align_up(size, 4), FORMATS["r32_float"].gfx10, 3)
+
+
+def page_table(regions: Sequence[Region]) -> bytes:
+    """For a device that has each region at its guest address."""
+    entries = [0] * (1 << ADDRESS_BITS - PAGE_BITS - LEAF_BITS)
+    for region in regions:
+        for page in range(region.address >> PAGE_BITS, (region.address + len(region.data) - 1 >> PAGE_BITS) + 1):
+            top, in_leaf = divmod(page, 1 << LEAF_BITS)
+            if not entries[top]:
+                entries[top] = len(entries)
+                entries += [0] * (1 << LEAF_BITS)
+            entries[entries[top] + in_leaf] = page << PAGE_BITS
+    return struct.pack(f"<{len(entries)}Q", *entries)
 
 
 def view_format(guest_format: int, view: Mapping[str, Any]) -> int:
@@ -241,8 +258,10 @@ def descriptor_set(guest: Guest, stage: str, module: Module, tables: glsl_case.M
                 return own_buffer(f"{stage}_heap_table", module.library.heap_table(heaps))
             case "overflow":
                 return own_buffer(f"{stage}_overflow", module.overflow)
-            case "region_table" | "page_table":
-                return own_buffer(kind, module.library.address_table(kind, guest.regions))
+            case "region_table":
+                return own_buffer(kind, module.library.region_table(guest.regions))
+            case "page_table":
+                return own_buffer(kind, page_table(guest.regions))
             case "lds":
                 return own_buffer("lds", bytes(detail["bytes"] * math.prod(guest.job.fields["dispatch"]["groups"])))
             case "gds":

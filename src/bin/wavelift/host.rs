@@ -147,7 +147,6 @@ pub fn allow_every_buffer(options: &mut SpirvOptions) {
     options.uniform_buffers = true;
     options.texel_buffers = true;
     options.lds_buffer = true;
-    options.page_table = true;
 }
 
 /// Parses a name from a table.

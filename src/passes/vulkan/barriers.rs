@@ -17,10 +17,9 @@ use crate::guest::target::Launching;
 use crate::ir::attr::{Fence, TrapCause};
 use crate::ir::{Block, Function, Op, OpSet, Type, Value};
 
-/// The states. Barrier `n` is resumed in state `n`, counting from 1.
+/// The states. Barrier `n` is resumed in state `n`, counting from 1. Trap `n` is taken in state `ENDED + n`.
 const START: u32 = 0;
-const ENDED: u32 = u32::MAX - 1;
-const TRAPPED: u32 = u32::MAX;
+const ENDED: u32 = 1 << 31;
 
 /// Where one loop, or the whole shader, sends each state: the first entry whose number is at least the state's.
 type Routes = Vec<(u32, Block)>;
@@ -59,11 +58,16 @@ pub fn barriers(function: &mut Function, analyses: &Analyses) -> Result<()> {
             target = header;
         }
     }
-    let is_exception =
-        |function: &Function, end| function.op(end) == Op::Trap && function.attr(end) == TrapCause::Exception as u32;
-    let has_traps = ends.iter().any(|&end| is_exception(editor.function, end));
+    // A trap waits for the others too. That of a jump is reached only in a module that reports faults.
+    let mut traps = Vec::new();
     for end in ends {
-        let state = if is_exception(editor.function, end) { TRAPPED } else { ENDED };
+        let function = &*editor.function;
+        let can_be_reached = function.info.loads_fault || function.attr(end) == TrapCause::Exception as u32;
+        let mut state = ENDED;
+        if function.op(end) == Op::Trap && can_be_reached {
+            traps.push((function.attr(end), function.pc(end)));
+            state += traps.len() as u32;
+        }
         editor.cut_at(end, meet, state);
     }
 
@@ -76,8 +80,8 @@ pub fn barriers(function: &mut Function, analyses: &Analyses) -> Result<()> {
     let start = editor.function.split_block(Block(0), editor.function.blocks[Block(0)].insts.len() - 1);
     let (state, first) = (editor.phi(resume, 0, START), editor.number(START));
     editor.exit(Block(0), Op::Jump, &[], &[resume], first);
-    editor.route(resume, state, [(START, start)].iter().chain(&routes[&Block(0)]).chain(&[(TRAPPED, meet)]));
-    editor.meet(meet, resume, next_state, fence.unwrap_or(Fence::None), has_traps);
+    editor.route(resume, state, [(START, start)].iter().chain(&routes[&Block(0)]).chain(&[(u32::MAX, meet)]));
+    editor.meet(meet, resume, next_state, fence.unwrap_or(Fence::None), &traps);
 
     function.reorder_blocks();
     function.resolve_identities();
@@ -143,18 +147,19 @@ impl Editor<'_> {
         }
     }
 
-    /// Fills the block in which the threads meet, and adds the shader's end behind it.
-    fn meet(&mut self, meet: Block, resume: Block, state: Value, fence: Fence, has_traps: bool) {
+    /// Fills the block in which the threads meet, and adds the shader's end behind it. Each trap is a cause and a pc.
+    fn meet(&mut self, meet: Block, resume: Block, state: Value, fence: Fence, traps: &[(u32, u32)]) {
         let is_busy = self.is_below(meet, state, ENDED);
         let goes_on = self.function.append(meet, Op::Reconvene, Type::Bool, fence as u32, &[is_busy], self.pc);
         let mut end = self.function.add_block();
         self.exit(meet, Op::Branch, &[goes_on], &[resume, end], state);
-        if has_traps {
-            let (plain_end, trap) = (self.function.add_block(), self.function.add_block());
-            let has_ended = self.is_below(end, state, TRAPPED);
-            self.exit(end, Op::Branch, &[has_ended], &[plain_end, trap], state);
-            self.function.append(trap, Op::Trap, Type::Void, TrapCause::Exception as u32, &[], self.pc);
-            end = plain_end;
+        for (own_state, &(cause, pc)) in (ENDED + 1..).zip(traps) {
+            let (next, trap) = (self.function.add_block(), self.function.add_block());
+            let args = [state, self.number(own_state)];
+            let is_trapped = self.function.append(end, Op::Eq, Type::Bool, 0, &args, self.pc);
+            self.exit(end, Op::Branch, &[is_trapped], &[trap, next], state);
+            self.function.append(trap, Op::Trap, Type::Void, cause, &[], pc);
+            end = next;
         }
         self.exit(end, Op::Return, &[], &[], state);
     }

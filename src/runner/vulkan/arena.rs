@@ -1,16 +1,18 @@
 //! One device buffer that holds a job's guest memory, and the buffers that its modules ask for.
 //!
 //! Guest memory is laid out in *spans* that keep their guest addresses modulo `ALIGNMENT`. Traced buffers are views
-//! of those, and the region table points into them, so all see the same bytes.
+//! of those, and the region table or the page table points into them, so all see the same bytes.
 
 use std::ops::Range;
 
 use ash::vk;
 
+use super::paging::{Entry, Paging};
 use super::session::{DescriptorContents, Session, Staging};
 use super::{Bound, failure};
 use crate::guest::launch::GDS_BYTES;
 use crate::job::{Job, Region, Work};
+use crate::spirv::FaultRecord;
 use crate::{BufferRange, DeviceRegion, Feature, HeapEntry, Resource, Result};
 
 /// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows.
@@ -34,10 +36,15 @@ pub struct Arena<'s> {
     table: Range<u64>,
     /// Empty unless a module asks for them.
     page_table: Range<u64>,
+    page_marks: Range<u64>,
     lds: Range<u64>,
     gds: Range<u64>,
     heap_table: Range<u64>,
     misses: Range<u64>,
+    faults: Range<u64>,
+    paging: Option<Paging>,
+    /// 0 on a device that has no addresses.
+    device_address: u64,
     /// For each module, its overflow words.
     overflows: Vec<Range<u64>>,
 }
@@ -53,19 +60,6 @@ fn up_to_first_end(range: BufferRange, others: impl Iterator<Item = Range<u64>>)
 fn guest_regions(job: &Job) -> Vec<(u64, &[u8], bool)> {
     let code = job.code_regions().map(|(address, bytes)| (address, bytes, false));
     code.chain(job.regions.iter().map(|region| (region.address, &region.bytes[..], true))).collect()
-}
-
-fn device_regions(regions: &[(u64, &[u8], bool)], device_address: impl Fn(u64) -> u64) -> Result<Vec<DeviceRegion>> {
-    let row = |&(address, bytes, writable): &(u64, &[u8], bool)| {
-        let size = u32::try_from(bytes.len()).map_err(|_| failure("a region has 4 GiB or more"))?;
-        Ok(DeviceRegion::new(address, device_address(address), size, writable))
-    };
-    regions.iter().map(row).collect()
-}
-
-/// The job's page table, if its regions have one, for a device that has each at its guest address.
-pub fn plain_page_table(job: &Job) -> Result<Vec<u32>> {
-    DeviceRegion::page_table(&device_regions(&guest_regions(job), |address| address)?)
 }
 
 /// The bytes that all of a job's workgroups take in a resource, if that stands for LDS.
@@ -89,12 +83,17 @@ impl<'s> Arena<'s> {
         // A buffer may start before the region that it reaches into.
         let ranges = modules.iter().flat_map(|module| module.ranges.iter().flatten());
         let mut pieces: Vec<_> = ranges.filter_map(|&range| up_to_first_end(range, extents.clone())).collect();
-        pieces.extend(extents);
+        pieces.extend(extents.clone());
+        let layout = modules.iter().find_map(|module| module.reflection.page_layout);
+        let paging = layout.map(|layout| Paging::new(layout, extents)).transpose()?;
+        // A page that the table has must exist as a whole.
+        let page_bytes = layout.map_or(4, |layout| u64::from(layout.page_bytes()));
         pieces.sort_unstable_by_key(|piece| piece.start);
         // Pieces that touch once they are aligned become one span.
         let mut spans: Vec<GuestSpan> = Vec::new();
         for piece in pieces {
-            let guest = piece.start & !(ALIGNMENT - 1)..piece.end.checked_next_multiple_of(4).unwrap_or(u64::MAX);
+            let end = piece.end.checked_next_multiple_of(page_bytes).unwrap_or(u64::MAX);
+            let guest = piece.start & !(ALIGNMENT.max(page_bytes) - 1)..end;
             match spans.last_mut() {
                 Some(last) if guest.start <= last.guest.end => last.guest.end = last.guest.end.max(guest.end),
                 _ => spans.push(GuestSpan { guest, offset: 0 }),
@@ -113,8 +112,9 @@ impl<'s> Arena<'s> {
         let table = reserve(((regions.len() + 2) * TABLE_ROW_BYTES) as u64);
         let resources =
             || modules.iter().flat_map(|module| &module.reflection.bindings).map(|binding| binding.resource);
-        let has_pages = resources().any(|resource| resource == Resource::PageTable);
-        let page_table = reserve(if has_pages { 4 * plain_page_table(job)?.len() as u64 } else { 0 });
+        let page_table = reserve(paging.as_ref().map_or(0, Paging::table_bytes));
+        let page_marks = reserve(paging.as_ref().map_or(0, Paging::marks_bytes));
+        let faults = reserve(FaultRecord::BYTES as u64);
         let lds = reserve(resources().map(|resource| lds_bytes(job, resource)).max().unwrap_or(0));
         let gds = reserve(GDS_BYTES as u64);
         let heap_words = HeapEntry::table(heaps);
@@ -142,6 +142,10 @@ impl<'s> Arena<'s> {
             spans,
             table,
             page_table,
+            page_marks,
+            faults,
+            paging,
+            device_address: 0,
             lds,
             gds,
             heap_table,
@@ -156,7 +160,7 @@ impl<'s> Arena<'s> {
             arena.write(arena.overflows[index].start, bytemuck::cast_slice(&module.overflow));
         }
         if has_addresses {
-            arena.write_table(&regions)?;
+            arena.write_tables(&regions)?;
         }
         Ok(arena)
     }
@@ -165,16 +169,45 @@ impl<'s> Arena<'s> {
         self.staging.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes);
     }
 
-    fn write_table(&mut self, regions: &[(u64, &[u8], bool)]) -> Result<()> {
+    fn write_tables(&mut self, regions: &[(u64, &[u8], bool)]) -> Result<()> {
         let info = vk::BufferDeviceAddressInfo::default().buffer(self.buffer);
         // SAFETY: the buffer has memory, and was made with the usage for this.
-        let start = unsafe { self.session.device.raw.get_buffer_device_address(&info) };
-        let regions = device_regions(regions, |address| start + self.offset_of(address))?;
-        self.write(self.table.start, bytemuck::cast_slice(&DeviceRegion::table(&regions)));
-        if !self.page_table.is_empty() {
-            self.write(self.page_table.start, bytemuck::cast_slice(&DeviceRegion::page_table(&regions)?));
+        self.device_address = unsafe { self.session.device.raw.get_buffer_device_address(&info) };
+        let mut rows = Vec::new();
+        for &(address, bytes, writable) in regions {
+            let size = u32::try_from(bytes.len()).map_err(|_| failure("a region has 4 GiB or more"))?;
+            rows.push(DeviceRegion::new(address, self.device_address + self.offset_of(address), size, writable));
         }
+        self.write(self.table.start, bytemuck::cast_slice(&DeviceRegion::table(&rows)));
+        self.map_missed_pages();
         Ok(())
+    }
+
+    /// Adds the entries that the fetched marks ask for to the page table, and clears the marks. Says whether there were any.
+    pub fn map_missed_pages(&mut self) -> bool {
+        let marks = self.dwords(&self.page_marks);
+        let missed = self.paging.as_mut().map(|paging| paging.take_missed(&marks)).unwrap_or_default();
+        self.staging.bytes[self.page_marks.start as usize..self.page_marks.end as usize].fill(0);
+        for &(index, entry) in &missed {
+            let value = match entry {
+                Entry::Leaf(start) => start,
+                Entry::Page(address) => self.device_address + self.offset_of(address),
+            };
+            self.write(self.page_table.start + 8 * index, &value.to_le_bytes());
+        }
+        if !missed.is_empty() {
+            tracing::info!(entries = missed.len(), "added to the page table");
+        }
+        !missed.is_empty()
+    }
+
+    /// Commands that fetch only the marks of the page table, which it must have.
+    pub fn fetch_marks(&self) -> Result<vk::CommandBuffer> {
+        let Range { start, end } = self.page_marks;
+        let marks = [vk::BufferCopy { src_offset: start, dst_offset: start, size: end - start }];
+        let (from, to) = (self.buffer, self.staging.buffer);
+        // SAFETY: both buffers hold that range, and can be copied from and to.
+        self.session.record(|raw, commands| unsafe { raw.cmd_copy_buffer(commands, from, to, &marks) })
     }
 
     /// The last span that starts at or before a guest address.
@@ -213,6 +246,8 @@ impl<'s> Arena<'s> {
             Resource::RegionTable => self.table.clone(),
             Resource::Overflow => self.overflows[number].clone(),
             Resource::PageTable => self.page_table.clone(),
+            Resource::PageMarks => self.page_marks.clone(),
+            Resource::Faults => self.faults.clone(),
             Resource::Lds { .. } => self.lds.clone(),
             Resource::Gds => self.gds.clone(),
             Resource::HeapTable => self.heap_table.clone(),
@@ -265,6 +300,20 @@ impl<'s> Arena<'s> {
 
     /// The same for the buffer of heap misses.
     pub fn misses(&self) -> Vec<u32> {
-        bytemuck::pod_collect_to_vec(&self.staging.bytes[self.misses.start as usize..self.misses.end as usize])
+        self.dwords(&self.misses)
+    }
+
+    /// The same for the pages that are marked as written.
+    pub fn written_pages(&self) -> Vec<u64> {
+        self.paging.as_ref().map(|paging| paging.written(&self.dwords(&self.page_marks))).unwrap_or_default()
+    }
+
+    /// The same for the record of a fault.
+    pub fn faults(&self) -> Vec<u32> {
+        self.dwords(&self.faults)
+    }
+
+    fn dwords(&self, range: &Range<u64>) -> Vec<u32> {
+        bytemuck::pod_collect_to_vec(&self.staging.bytes[range.start as usize..range.end as usize])
     }
 }

@@ -1,7 +1,7 @@
 //! Gives the modules of a dispatch or draw all that their reflections ask for, and runs it.
 //!
 //! The heaps start empty. The modules report the descriptors that they miss, and the job runs again with those added,
-//! until they miss none.
+//! until they miss none. So does a page table whose misses are marked.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use super::session::{DescriptorContents, LAYOUT, Session, SetDescriptor};
 use super::{Bound, Device, failure};
 use crate::job::Job;
 use crate::runner::Run;
-use crate::{Binding, HeapEntry, ImageUsage, Resource, Result};
+use crate::{Binding, Error, FaultKind, HeapEntry, ImageUsage, Resource, Result};
 
 /// How often a job is run to find the descriptors that it uses.
 const MAX_ROUNDS: usize = 256;
@@ -57,8 +57,9 @@ impl Device {
         let mut heaps: Vec<HeapEntry> = Vec::new();
         for _ in 0..MAX_ROUNDS {
             let session = Session::new(self);
-            let bindings = PipelineBindings::new(&session, job, stages, memory, &heaps)?;
+            let mut bindings = PipelineBindings::new(&session, job, stages, memory, &heaps)?;
             let (work, pipeline_time) = record(&bindings)?;
+            bindings.fill_page_table(work)?;
             let run_seconds = bindings.run(work, repeat)?;
             let known = heaps.len();
             for mut miss in HeapEntry::misses(&bindings.arena.misses()) {
@@ -67,11 +68,17 @@ impl Device {
                 heaps.push(miss);
             }
             if heaps.len() == known {
+                bindings.check_faults(job)?;
                 let mut regions = bindings.arena.regions(job);
                 if repeat > 0 {
                     bindings.images.write_back(&mut regions);
                 }
-                return Ok(Run { regions, compile_seconds: (compile_time + pipeline_time).as_secs_f64(), run_seconds });
+                return Ok(Run {
+                    regions,
+                    compile_seconds: (compile_time + pipeline_time).as_secs_f64(),
+                    run_seconds,
+                    written_pages: bindings.arena.written_pages(),
+                });
             }
         }
         Err(failure(format!("after {MAX_ROUNDS} runs the job still uses new images or samplers")))
@@ -202,11 +209,51 @@ impl<'s> PipelineBindings<'s> {
         }
     }
 
+    fn modules(&self) -> impl Iterator<Item = &'s Bound> + use<'s> {
+        self.stages.iter().flatten().map(|&(module, _)| module)
+    }
+
+    fn transfers(&self, to_device: bool) -> Result<[vk::CommandBuffer; 2]> {
+        Ok([self.arena.transfer(to_device)?, self.images.transfer(to_device)?])
+    }
+
+    /// Runs the work until it misses no page that the job has. Each round adds one at least, so there is an end.
+    fn fill_page_table(&mut self, work: vk::CommandBuffer) -> Result<()> {
+        if !self.modules().filter_map(|module| module.reflection.page_layout).any(|layout| layout.marks_misses) {
+            return Ok(());
+        }
+        let [memory, images] = self.transfers(true)?;
+        let round = [memory, images, work, self.arena.fetch_marks()?];
+        loop {
+            self.session.submit(&round)?;
+            if !self.arena.map_missed_pages() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Fails with the fault that the last run has recorded.
+    fn check_faults(&self, job: &Job) -> Result<()> {
+        let record = self.arena.faults();
+        let check = |module: &Bound| {
+            module.shader.as_ref().map_or(Ok(()), |shader| shader.check_fault(module.resolved.key(), &record))
+        };
+        let mut outcome = self.modules().try_for_each(check);
+        // The region table has the code, so only a store can miss it.
+        let is_code =
+            |address: u64| job.code_regions().any(|(start, code)| address.wrapping_sub(start) < code.len() as u64);
+        if let Err(Error::Fault(fault)) = &mut outcome
+            && let FaultKind::Access(address) = fault.kind
+            && is_code(address)
+        {
+            fault.kind = FaultKind::ReadOnly(address);
+        }
+        outcome
+    }
+
     /// Gives the time of each run.
     fn run(&self, work: vk::CommandBuffer, repeat: u32) -> Result<Vec<f64>> {
-        let transfers =
-            |to_device| Ok::<_, crate::Error>([self.arena.transfer(to_device)?, self.images.transfer(to_device)?]);
-        let uploads = transfers(true)?;
+        let uploads = self.transfers(true)?;
         let mut seconds = Vec::new();
         for _ in 0..repeat {
             self.session.submit(&uploads)?;
@@ -216,7 +263,7 @@ impl<'s> PipelineBindings<'s> {
             seconds.push(start.elapsed().as_secs_f64());
         }
         if repeat > 0 {
-            self.session.submit(&transfers(false)?)?;
+            self.session.submit(&self.transfers(false)?)?;
         }
         Ok(seconds)
     }

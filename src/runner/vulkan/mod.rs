@@ -9,6 +9,7 @@ mod device;
 mod draw;
 mod images;
 mod multisample;
+mod paging;
 mod plan;
 mod sampler;
 mod session;
@@ -42,6 +43,8 @@ pub(crate) struct Bound {
     /// The guest address of each vertex attribute.
     pub attributes: Vec<u64>,
     pub resolved: Resolved,
+    /// What explains its faults.
+    pub shader: Option<Rc<Shader>>,
 }
 
 /// How a job's shaders become modules.
@@ -68,10 +71,11 @@ impl Device {
     /// Compiles the job's shaders once and runs it `repeat` times, each from the job's initial memory.
     ///
     /// The profile in `options` is [this device's](Self::profile), or that with features switched off. The modules
-    /// work around the faults of this device's driver, whatever the profile.
+    /// work around the faults of this device's driver, whatever the profile. A page table whose misses are marked
+    /// starts empty, and is filled from those.
     ///
     /// # Errors
-    /// If a shader is refused, the job is past a limit of the device, or a Vulkan call fails.
+    /// If a shader is refused or [reports a fault](SpirvOptions::report_faults), the job is past a limit of the device, or a Vulkan call fails.
     pub fn run(&self, job: &Job, options: &SpirvOptions, repeat: u32) -> Result<Run> {
         self.run_with(job, Compilation::new(options, self.profile(), false), repeat)
     }
@@ -84,8 +88,7 @@ impl Device {
         self.run_with(job, Compilation::new(options, self.profile(), true), repeat)
     }
 
-    fn run_with(&self, job: &Job, mut compilation: Compilation, repeat: u32) -> Result<Run> {
-        compilation.options.page_table = compilation.options.page_table && arena::plain_page_table(job).is_ok();
+    fn run_with(&self, job: &Job, compilation: Compilation, repeat: u32) -> Result<Run> {
         match self.attempt(job, &compilation, repeat) {
             // An array holds descriptors that the job may never use, and that the device may be unable to take.
             Err(Error::Vulkan { .. }) if compilation.has_tables.get() => {
@@ -118,7 +121,7 @@ impl Device {
 
     fn prepare(&self, job: &Job, stage: Stage, shader: &job::Shader, compilation: &Compilation) -> Result<Prepared> {
         let launch = job.launch(stage, shader, None);
-        let shader = Shader::analyse(&job.source(stage, shader))?;
+        let shader = Rc::new(Shader::analyse(&job.source(stage, shader))?);
         let mut prepared = Prepared { shader, launch, resolved: Resolved::default(), general: Key::default() };
         // The images are copies of guest memory, so they hold fragments.
         prepared.resolved.offer.fmask_views = true;
@@ -134,7 +137,7 @@ impl Device {
 
 /// One of a job's shaders, with its launch and its resources.
 struct Prepared {
-    shader: Shader,
+    shader: Rc<Shader>,
     launch: Launch<'static>,
     resolved: Resolved,
     general: Key,
@@ -171,6 +174,7 @@ impl Prepared {
             ranges: ranges.collect(),
             attributes: module.reflection.vertex_attributes.iter().map(address).collect(),
             resolved: resolved.clone(),
+            shader: Some(Rc::clone(&self.shader)),
             words: module.words.clone(),
             reflection: module.reflection.clone(),
         })

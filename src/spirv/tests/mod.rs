@@ -110,6 +110,7 @@ fn on_device(function: &Function, options: &SpirvOptions, groups: u32, regions: 
         ranges: ranges.map(Vec::from_iter).collect(),
         reflection,
         resolved: Default::default(),
+        shader: None,
     };
     let work = Work::Dispatch(Dispatch::new(Shader::new(vec![0; 4], 0x1000, WaveSize::Wave32), [groups, 1, 1]));
     let job = Job { regions: regions.to_vec(), ..Job::new(Target::Gfx1030, work, Registers::default()) };

@@ -14,6 +14,7 @@ use crate::ir::Function;
 use crate::job::{Dispatch, Job, Region, Work};
 use crate::resources::KeyFor;
 use crate::runner::vulkan::Device;
+use crate::spirv::PageLayout;
 use crate::{Engine, Error, FaultKind, FloatMode, Launch, Memory, Profile, Resolved, Result};
 use crate::{Shader, SpirvOptions, Stage};
 
@@ -190,7 +191,8 @@ fn options_for(job: &Job, profile: Profile) -> SpirvOptions {
     let mut options = SpirvOptions::new(profile, FloatMode::Exact);
     options.uniform_buffers = is_chosen;
     options.texel_buffers = is_chosen;
-    options.page_table = is_chosen;
+    // Pages are small, so that accesses often run into the next.
+    options.page_table = is_chosen.then(|| PageLayout { leaf_bits: 16, ..PageLayout::new(8, 40) });
     options.profile.rdna_buffers |= choice % 4 == 3 && profile.quirks == Profile::LAVAPIPE.quirks;
     options
 }

@@ -84,7 +84,14 @@ impl Fuzzer<'_> {
         options.uniform_buffers = true;
         options.texel_buffers = true;
         options.lds_buffer = true;
-        options.page_table = lanes % 3 == 1;
+        let marks = rng.bool();
+        let pages = crate::spirv::PageLayout {
+            marks_misses: marks,
+            marks_writes: marks,
+            ..crate::spirv::PageLayout::new(14, 40)
+        };
+        options.page_table = (lanes % 3 == 1).then_some(pages);
+        options.report_faults = rng.u8(..4) == 0;
         options.loop_bound = (rng.u8(..4) == 0).then_some(1000);
         let (general, is_general) = (Key::default(), rng.u8(..8) == 0);
         let named = |problem| {

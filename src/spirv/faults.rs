@@ -1,0 +1,110 @@
+//! The buffer in which modules record the first fault of guest code.
+
+use rspirv::spirv::{BuiltIn, Scope};
+
+use super::emitter::SpirvEmitter;
+use super::interface::ModuleInterface;
+use super::value::{Val, ValKind};
+use super::{Note, Resource};
+use crate::error::{Fault, FaultKind};
+use crate::guest::target::Launching;
+use crate::ir::attr::{AtomicOp, TrapCause};
+use crate::ir::{Value, Word};
+
+/// The numbers in a record's first dword, which is 0 until there is a fault. The C header has them too.
+#[derive(Clone, Copy)]
+pub enum FaultCode {
+    Access = 1,
+    Trap = 2,
+    Jump = 3,
+    LoopBound = 4,
+}
+
+/// The first fault that modules have recorded in a [`Resource::Faults`] buffer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FaultRecord {
+    /// The low 64 bits of the [hash](crate::Shader::hash) of the shader that faulted. One buffer can so serve all modules.
+    pub shader: u64,
+    /// The fault, without its instruction and its lane: [`Shader::check_fault`](crate::Shader::check_fault) adds those.
+    /// Its workgroup and its thread are 0 outside compute and mesh modules.
+    pub fault: Fault,
+}
+
+impl FaultRecord {
+    /// The size of the buffer.
+    pub const BYTES: usize = 48;
+
+    /// The record in the buffer's contents, if there is one. Clear the buffer to get the next.
+    pub fn read(buffer: &[u32]) -> Option<Self> {
+        let &[code, pc, low, high, shader_low, shader_high, x, y, z, thread] = buffer.first_chunk()?;
+        let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        let kinds = [
+            (FaultCode::Access, FaultKind::Access(join(low, high))),
+            (FaultCode::Trap, FaultKind::Trap),
+            (FaultCode::Jump, FaultKind::Jump),
+            (FaultCode::LoopBound, FaultKind::LoopBound),
+        ];
+        let (_, kind) = kinds.into_iter().find(|&(known, _)| known as u32 == code)?;
+        Some(Self { shader: join(shader_low, shader_high), fault: Fault::new(kind, pc, [x, y, z], thread) })
+    }
+}
+
+impl<'w> SpirvEmitter<'w> {
+    /// Where a fault of this copy of an instruction happens, if faults are recorded: its pc and its thread. That of a
+    /// scalar instruction is the first of its wave.
+    pub(super) fn fault_site(&self, value: Value, copy: usize, is_scalar: bool) -> Option<Val<'w>> {
+        self.options.recorded_shader?;
+        let info = &self.function.info;
+        let thread = match info.launching() {
+            Launching::InWorkgroup if is_scalar => self.thread(copy).and(!(info.wave.lanes() - 1)),
+            Launching::InWorkgroup => self.thread(copy),
+            _ => self.writer.uint(0),
+        };
+        Some(self.writer.vector(&[self.writer.uint(self.function.pc(value)), thread]))
+    }
+
+    /// What a `trap` does before it ends the invocation.
+    pub(super) fn report_trap(&self, trap: Value) {
+        let cause = TrapCause::from_bits(self.function.attr(trap));
+        let code = if cause == TrapCause::Jump { FaultCode::Jump } else { FaultCode::Trap };
+        match self.fault_site(trap, 0, true) {
+            Some(site) => self.interface.record_fault(code, site, self.writer.zero(ValKind::Pair)),
+            // Without a record, every jump's targets are proven, so only an exception can get here.
+            None if cause == TrapCause::Exception => self.writer.note(Note::Trap),
+            None => {}
+        }
+    }
+
+    /// The same for a thread that has spent the loop bound, in the loop that holds this instruction.
+    pub(super) fn report_spent_bound(&self, inside: Value) {
+        if let Some(site) = self.fault_site(inside, 0, false) {
+            self.interface.record_fault(FaultCode::LoopBound, site, self.writer.zero(ValKind::Pair));
+        }
+    }
+}
+
+impl<'w> ModuleInterface<'w> {
+    /// Only the thread that replaces the 0 in the first dword fills the rest.
+    pub(super) fn record_fault(&self, code: FaultCode, site: Val<'w>, address: Val<'w>) {
+        let writer = self.writer;
+        writer.call(("record fault", 0), &[writer.uint(code as u32), site, address.cast(ValKind::Pair)], &|args| {
+            let [code, site, address] = [args[0], args[1], args[2]];
+            let record = self.storage(Resource::Faults, 4, true);
+            let first = record.at(writer.uint(0));
+            let earlier = writer.atomic(AtomicOp::CompareSwap, first, Scope::Device, code, writer.uint(0));
+            writer.when(earlier.eq(0), || {
+                let [low, high] = self.options.recorded_shader.unwrap_or_default().map(|half| writer.uint(half));
+                let mut words = vec![site.component(0), address.lo(), address.hi(), low, high];
+                if self.demand.has_workgroups {
+                    let group = self.built_in(BuiltIn::WorkgroupId, ValKind::Triple);
+                    words.extend([group.component(0), group.component(1), group.component(2), site.component(1)]);
+                }
+                for (index, word) in (1..).zip(words) {
+                    writer.store(record.at(writer.uint(index)), word);
+                }
+            });
+            None
+        });
+    }
+}

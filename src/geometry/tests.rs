@@ -6,6 +6,7 @@ use super::assemble::{place_in_run, primitive_count};
 use super::integer::{divide, divide_by, known};
 use super::tessellate::Patch;
 use crate::guest::assembly::{PrimitiveFlow, PrimitiveKind, Topology};
+use crate::guest::registers::{Register, Registers};
 use crate::guest::tessellation::{Domain, Spacing, Tessellation};
 
 const SPACINGS: [Spacing; 3] = [Spacing::Integer, Spacing::FractionalOdd, Spacing::FractionalEven];
@@ -27,7 +28,13 @@ fn division_is_exact() {
 }
 
 fn assembled(topology: Topology, assembled_vertices: u32, length: u32) -> Vec<Vec<u64>> {
-    let flow = PrimitiveFlow { topology, assembled_vertices, tessellation: None, drawn: PrimitiveKind::Triangles };
+    let flow = PrimitiveFlow {
+        topology,
+        assembled_vertices,
+        tessellation: None,
+        drawn: PrimitiveKind::Triangles,
+        needs_area: true,
+    };
     let count = primitive_count(topology, known(length));
     let place = |primitive, vertex| place_in_run(&flow, count, known(primitive), known(vertex)).bits;
     let vertices = |primitive| (0..assembled_vertices).map(|vertex| place(primitive, vertex)).collect();
@@ -159,4 +166,18 @@ fn an_edge_factor_that_is_not_above_zero_drops_the_patch() {
         assert_eq!(tessellated(state, &[1.0, 1.0, 1.0, factor]).len(), 1);
     }
     assert_eq!(tessellated(state, &[f32::INFINITY; 4]).len(), 6144);
+}
+
+#[test]
+fn only_filled_triangles_are_dropped_for_having_no_area() {
+    let needs_area = |primitive_type: u32, other: (Register, u32)| {
+        let mut registers = Registers::new();
+        registers.set(Register::VgtPrimitiveType, primitive_type).set(other.0, other.1);
+        PrimitiveFlow::new(&registers).unwrap().needs_area
+    };
+    let (points, triangles) = (1, 4);
+    assert!(needs_area(triangles, (Register::PaSuScModeCntl, 0)));
+    assert!(!needs_area(points, (Register::PaSuScModeCntl, 0)));
+    assert!(!needs_area(triangles, (Register::PaSuScModeCntl, 1 << 3)));
+    assert!(!needs_area(triangles, (Register::PaScConservativeRasterizationCntl, 1)));
 }

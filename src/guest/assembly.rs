@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::registers::fields::{
-    gs_out_prim_type, ib_reset_en, index_type, ls_hs_config, primitive_type, shader_stages_en,
+    conservative_cntl, gs_out_prim_type, ib_reset_en, index_type, ls_hs_config, primitive_type, shader_stages_en,
+    su_sc_mode_cntl,
 };
 use super::registers::{Register, Registers};
 use super::tessellation::Tessellation;
@@ -112,6 +113,8 @@ pub struct PrimitiveFlow {
     pub assembled_vertices: u32,
     pub tessellation: Option<Tessellation>,
     pub drawn: PrimitiveKind,
+    /// Whether a primitive whose corners are all in one place draws nothing.
+    pub needs_area: bool,
 }
 
 impl PrimitiveFlow {
@@ -142,7 +145,11 @@ impl PrimitiveFlow {
             Some(kind) if has_topology && (has_geometry || kind.vertices() == given.vertices()) => kind,
             _ => given,
         };
-        Ok(Self { topology, assembled_vertices, tessellation, drawn })
+        let is_outlined = su_sc_mode_cntl::POLY_MODE.is_set(registers.get(Register::PaSuScModeCntl));
+        let conservative = registers.get(Register::PaScConservativeRasterizationCntl);
+        let needs_area =
+            drawn.vertices() == 3 && !is_outlined && !conservative_cntl::OVER_RAST_ENABLE.is_set(conservative);
+        Ok(Self { topology, assembled_vertices, tessellation, drawn, needs_area })
     }
 
     /// The vertices of a primitive that the last shader before the rasterizer is given.

@@ -54,10 +54,12 @@ pub fn pulling_vertex_shader(layout: &DrawLayout, shape: GroupShape, exports: &E
             };
             values.push((output, value));
         }
+        // A primitive that is not drawn has zeros for all its corners. A w of -1 puts it behind the eye, where it is
+        // clipped under any state. A host drops it more cheaply for having no area, where that suffices.
+        let dropped_w: f32 = if layout.flow.needs_area { 1.0 } else { -1.0 };
         for (output, value) in values {
-            // A primitive that is not drawn lies behind the eye, where it is clipped under any state.
             let is_w = output == StageOutput::Position(3);
-            b.output(output, all, if is_w { is_drawn.select(value, (-1f32).to_bits()) } else { value });
+            b.output(output, all, if is_w { is_drawn.select(value, dropped_w.to_bits()) } else { value });
         }
     })
 }

@@ -17,4 +17,11 @@ impl Shader {
             None => Ok(()),
         }
     }
+
+    /// See `ResourcePlan::unbind_pending`.
+    #[cfg(feature = "vulkan")]
+    pub(crate) fn unbind_pending(&self, resolved: &mut crate::Resolved) -> Result<()> {
+        self.linked(resolved.key())?.analysis.plan.unbind_pending(resolved);
+        Ok(())
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! Linking goes in rounds, since the code that one round finds may hold further jumps, or return to some. Each round gives
 //! another [`Shader`], with more [`Links`]. The last is the one that is translated, and its key ends in all of its links
-//! and pieces, so that the key alone is enough to make it again.
+//! and pieces, so that the key alone is enough to make it again. The loads that are left to run time are found last,
+//! and kept in the same way.
 
 use std::hash::Hash;
 use std::ops::{Deref, Range};
@@ -20,7 +21,7 @@ use crate::guest::launch::Launch;
 use crate::guest::source::Source;
 use crate::limits;
 use crate::resources::jumps::{Destination, Followed, JumpPlan};
-use crate::resources::{GuestMemory, Key, Resolved};
+use crate::resources::{GuestMemory, Key, KeyFor, Resolved};
 
 /// How many guest instructions the linked shaders that one shader keeps may have together, and what each counts beyond its
 /// own.
@@ -133,13 +134,13 @@ impl Shader {
         }
     }
 
-    /// Follows the jumps of one launch, and then has `resolve` find the resources of the shader that results.
+    /// Follows the jumps of one launch, and then finds the resources of the shader that results.
     pub(super) fn link(
         &self,
+        key_for: KeyFor,
         launch: &Launch,
         memory: &mut impl GuestMemory,
         resolved: &mut Resolved,
-        resolve: impl FnOnce(&Self, &mut dyn FnMut(u64, &mut [u8]) -> bool, &mut Resolved) -> Result<()>,
     ) -> Result<()> {
         let mut read = |address, into: &mut [u8]| memory.read(address, into);
         let mut shader = Linked { root: self, other: None };
@@ -159,9 +160,52 @@ impl Shader {
         };
         resolved.forget_key();
         let lost_jump = outcome?;
-        resolve(&shader, &mut read, resolved)?;
+        // Each turn leaves one more load at least to run time, so there is an end.
+        loop {
+            shader.resolve_resources(key_for, launch, &mut read, resolved)?;
+            if !shader.has_unknown_loads(key_for, resolved) {
+                break;
+            }
+            // Which loads those are depends on the launch too.
+            inputs |= shader.analysis.resolving().inputs;
+            let next = self.without_unknown_loads(&shader, key_for, resolved);
+            resolved.forget_key();
+            shader.other = Some(next?);
+        }
         resolved.add_links(shader.link_words.iter().copied().chain([lost_jump]), inputs);
         Ok(())
+    }
+
+    /// On the CPU, a shader that overwrites its descriptors just reads all of them at run time.
+    fn unknown_loads<'r>(&'r self, key_for: KeyFor, resolved: &'r Resolved) -> impl Iterator<Item = u32> + 'r {
+        self.analysis.resolving().unknown_loads(resolved, key_for != KeyFor::Cpu)
+    }
+
+    #[inline]
+    pub(super) fn has_unknown_loads(&self, key_for: KeyFor, resolved: &Resolved) -> bool {
+        resolved.may_have_unknown_loads() && self.unknown_loads(key_for, resolved).next().is_some()
+    }
+
+    /// `shader`, with those loads left to run time that it has just resolved and could not know.
+    fn without_unknown_loads(&self, shader: &Self, key_for: KeyFor, resolved: &Resolved) -> Result<Arc<Self>> {
+        let mut hasher = Xxh3Default::new();
+        shader.hash().hash(&mut hasher);
+        for pc in shader.unknown_loads(key_for, resolved) {
+            pc.hash(&mut hasher);
+        }
+        let round = hasher.digest128();
+        let linker = self.linker.get_or_init(Box::default);
+        if let Some(known) = linker.rounds.get(&round).and_then(|links| linker.shaders.get(&links)) {
+            return Ok(known);
+        }
+        let image = shader.source().image();
+        let mut links = image.links.clone();
+        links.left_loads.extend(shader.unknown_loads(key_for, resolved));
+        links.left_loads.sort_unstable();
+        links.left_loads.dedup();
+        let words = link_words(Code { links: &links, ..image });
+        linker.rounds.insert(round, hash_of(&words));
+        self.with_links(&words)
     }
 
     /// The shader that has the links which `shader` lacks, or `None` if it lacks none that lead to memory.
@@ -355,15 +399,17 @@ fn hash_of(words: &[u32]) -> u128 {
     xxh3_128(bytemuck::cast_slice(words))
 }
 
-/// The links of an image as a key holds them: nothing if it has none, and otherwise the number of links, each link, and
-/// then each piece's address, its number of dwords and its code.
+/// The links of an image as a key holds them: nothing if it has none, and otherwise the number of links, each link, the
+/// number of loads that are left to run time, their pcs, and then each piece's address, its number of dwords and its code.
 pub(super) fn link_words(image: Code) -> Box<[u32]> {
-    let Links { pieces, jumps, .. } = image.links;
-    if jumps.is_empty() {
+    let Links { pieces, jumps, left_loads, .. } = image.links;
+    if jumps.is_empty() && left_loads.is_empty() {
         return Box::default();
     }
     let mut words = vec![jumps.len() as u32];
     words.extend(jumps.iter().flat_map(|link| [link.jump, link.target]));
+    words.push(left_loads.len() as u32);
+    words.extend(left_loads);
     for piece in pieces {
         let (code, _) = image.bytes_of(piece.span).as_chunks();
         words.extend([piece.address as u32, (piece.address >> 32) as u32, code.len() as u32]);
@@ -375,9 +421,11 @@ pub(super) fn link_words(image: Code) -> Box<[u32]> {
 /// The inverse of `link_words`. A key may have been stored and damaged, so this trusts nothing.
 fn read_link_words(own: &[u8], words: &[u32]) -> Option<(Vec<u8>, Links)> {
     let (&count, rest) = words.split_first()?;
-    let (jumps, mut rest) = rest.split_at_checked((count as usize).checked_mul(2)?)?;
+    let (jumps, rest) = rest.split_at_checked((count as usize).checked_mul(2)?)?;
+    let (&count, rest) = rest.split_first()?;
+    let (left_loads, mut rest) = rest.split_at_checked(count as usize).filter(|(pcs, _)| pcs.is_sorted())?;
     let jumps = jumps.as_chunks().0.iter().map(|&[jump, target]| Link { jump, target }).collect();
-    let mut links = Links { jumps, ..Links::default() };
+    let mut links = Links { jumps, left_loads: left_loads.to_vec(), ..Links::default() };
     let mut bytes = own[..own.len() / 4 * 4].to_vec();
     while let Some((&[low, high, dwords], after)) = rest.split_first_chunk() {
         let (code, after) = after.split_at_checked(dwords as usize)?;

@@ -118,7 +118,8 @@ impl Shader {
     /// many before.
     ///
     /// It also finds the code that the shader jumps to outside its own, which becomes a part of the key. Code that it has
-    /// not seen before is analysed here, which does allocate.
+    /// not seen before is analysed here, which does allocate. So is the shader itself again, for each new set of loads
+    /// that are [left to run time](Resolved::leave_to_run_time), or that may read what the shader has written.
     ///
     /// `alignment` is the device's `minStorageBufferOffsetAlignment`.
     ///
@@ -155,16 +156,15 @@ impl Shader {
         resolved: &mut Resolved,
     ) -> Result<()> {
         if !self.analysis.has_jumps() {
-            return self.resolve_resources(key_for, launch, memory, resolved);
+            self.resolve_resources(key_for, launch, |address, into: &mut [u8]| memory.read(address, into), resolved)?;
+            if !self.has_unknown_loads(key_for, resolved) {
+                return Ok(());
+            }
         }
-        guard("link", || {
-            self.link(launch, &mut memory, resolved, |linked, memory, resolved| {
-                linked.resolve_resources(key_for, launch, memory, resolved)
-            })
-        })
+        guard("link", || self.link(key_for, launch, &mut memory, resolved))
     }
 
-    fn resolve_resources(
+    pub(super) fn resolve_resources(
         &self,
         key_for: KeyFor,
         launch: &Launch,

@@ -104,7 +104,7 @@ fn analyse_as_given(source: &Source, observer: Observer) -> Result<Analysed> {
     // Unused descriptors must not be traced, and the plan refers to values by their final numbers.
     pipeline.tidy(pass!(dead_code()))?;
     pipeline.function.compact();
-    let plan = pipeline.run(pass!(trace()))?;
+    let plan = pipeline.run(pass!(trace(&source.links.left_loads)))?;
     limits::DESCRIPTORS.check(plan.descriptor_count())?;
 
     if source.distinct_pointers {

@@ -119,6 +119,36 @@ pub extern "C" fn wavelift_resolved_allow_pointers(
     })
 }
 
+/// Guest addresses.
+#[repr(C)]
+pub struct WaveliftAddressRange {
+    /// The first.
+    pub address: u64,
+    /// How many there are.
+    pub bytes: u64,
+}
+
+/// Names the guest memory that the GPU may yet write before the shader runs, in place of what was named before. From now
+/// on, a descriptor that is loaded from there, or through a pointer there, is left to run time: a buffer is reached by
+/// address, and an image or a sampler through the heaps. All others stay in the key.
+///
+/// The first resolve that meets a new set of such loads analyses the shader again, which allocates. Code, and the
+/// addresses that the shader jumps to, cannot be left to run time.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavelift_resolved_leave_to_run_time(
+    resolved: Option<&mut WaveliftResolved>,
+    ranges: *const WaveliftAddressRange,
+    range_count: usize,
+) -> WaveliftStatus {
+    call(|| {
+        // SAFETY: the caller vouches for the array until we return.
+        let ranges = unsafe { array(ranges, range_count, "ranges") }?;
+        let ranges = ranges.iter().map(|range| range.address..range.address.saturating_add(range.bytes));
+        required(resolved, "resolved")?.0.leave_to_run_time(ranges);
+        Ok(())
+    })
+}
+
 /// Finds a shader's descriptors in guest memory, as is needed for each dispatch or draw. It allocates nothing once
 /// `resolved` has held as many before.
 ///

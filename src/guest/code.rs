@@ -24,7 +24,8 @@ pub struct Link {
     pub target: u32,
 }
 
-/// What resolving has found out about the jumps whose addresses do not follow from the code alone.
+/// What resolving has found out about the jumps whose addresses do not follow from the code alone, and about
+/// the loads whose results it cannot know.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Links {
     /// In the order of their pcs, with no gaps.
@@ -33,6 +34,8 @@ pub struct Links {
     pub jumps: Vec<Link>,
     /// Whether a jump with no link gets no targets. Otherwise it may go to anything in the code that looks like a function.
     pub rules_out_guesses: bool,
+    /// The pcs of the loads that are left to run time, sorted.
+    pub left_loads: Vec<u32>,
 }
 
 /// An image, and how it is put together.
@@ -45,7 +48,8 @@ pub struct Code<'c> {
 }
 
 impl Links {
-    pub const NONE: &'static Self = &Self { pieces: Vec::new(), jumps: Vec::new(), rules_out_guesses: false };
+    pub const NONE: &'static Self =
+        &Self { pieces: Vec::new(), jumps: Vec::new(), rules_out_guesses: false, left_loads: Vec::new() };
 
     /// The piece that holds a pc, unless the shader's own code does.
     pub fn piece(&self, pc: u32) -> Option<&Piece> {

@@ -13,7 +13,7 @@ use super::{GuestMemory, Resolved};
 impl ResourcePlan {
     /// Adds to the key which tables are arrays, and how many levels the images have that need an array of those.
     pub(super) fn find_arrays(&self, offer: Offer, memory: &mut impl GuestMemory, resolved: &mut Resolved) {
-        let Resolved { slots, key, found, arrays, words, .. } = resolved;
+        let Resolved { slots, key, found, arrays, words, pending, .. } = resolved;
         if !offer.has_arrays() || key.is_untraced() {
             return;
         }
@@ -47,7 +47,7 @@ impl ResourcePlan {
                 DescriptorKind::Buffer | DescriptorKind::Pointer => &mut buffer_room,
             };
             let reader = TableReader { slots, memory, room: *room, partner, has_whole_samplers, low_bits };
-            if table.read(reader, contents, key).is_some() {
+            if table.read(reader, contents, key).is_some() && !pending.meets(&contents.source) {
                 *room -= contents.elements.len() as u32;
             } else {
                 table.clear(key);

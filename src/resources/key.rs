@@ -82,10 +82,12 @@ pub const POINTERS_ALIGNED: u32 = 2;
 pub const DWORDS_ALIGNED: u32 = 4;
 /// The shader may write to memory that it then reads descriptors from, so resolving has found none of them.
 pub const UNTRACED: u32 = 8;
-/// The shader has jumps that resolving follows. What it has found comes last, and then the number of those words.
+/// The shader has jumps that resolving follows, or loads that it leaves to run time. What it has found comes last, and then the number of those words.
 pub const LINKED: u32 = 1 << 7;
 /// Resolving has read `ResourcePlan::raw_pointers`.
 pub const POINTERS_READ: u32 = 1 << 12;
+/// No pointer is bound, since one may reach memory that the guest lacks.
+pub const POINTERS_UNBOUND: u32 = 1 << 13;
 /// The flags from this bit on hold the logarithm of the alignment that resolving was given.
 pub const ALIGNMENT_SHIFT: u32 = 16;
 /// Images and samplers have the parts that the CPU's sampler needs.
@@ -192,6 +194,8 @@ impl BufferShape {
     pub const SMALL: u32 = 1 << 9;
     /// It is read in its own format, and its range has at most `TEXEL_BYTES`.
     pub const FITS_TEXELS: u32 = 1 << 10;
+    /// It is reached by address, since the shader may reach memory in it that the guest lacks.
+    pub const UNBOUND: u32 = 1 << 11;
 
     #[inline]
     pub fn new(words: &[u32; 4], uses: &BufferUses) -> Self {

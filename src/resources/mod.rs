@@ -12,6 +12,7 @@ pub mod image_key;
 pub mod indexing;
 pub mod jumps;
 pub mod key;
+mod pending;
 pub mod plan;
 mod pointers;
 pub mod reach;

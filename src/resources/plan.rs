@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::GuestMemory;
 use super::key::HEADER_WORDS;
+use super::pending::PlannedLoad;
 use super::pointers::RawPointer;
 use super::reach::ReachPlan;
 use super::tables::DescriptorTable;
@@ -60,6 +61,7 @@ pub struct ResourcePlan {
     /// The other loads that descriptors come through, sorted.
     #[serde(skip)]
     pub(crate) table_loads: Vec<Value>,
+    pub(crate) loads: Vec<PlannedLoad>,
     /// For each step, whether the shader may make that read after a write.
     pub(crate) is_late: Vec<bool>,
     /// The descriptors that the shader writes through.

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::GuestMemory;
+use super::pending::AddressSet;
 use super::plan::{PlanSlot, PointerLoad, ResourcePlan};
 use crate::analysis::alignment;
 use crate::ir::attr::{Access, Space};
@@ -88,7 +89,7 @@ fn source_of(
 
 impl ResourcePlan {
     /// A bit for each raw pointer that is a multiple of 4.
-    pub(super) fn aligned_pointers(&self, slots: &[u32], memory: &mut impl GuestMemory) -> u32 {
+    pub(super) fn aligned_pointers(&self, slots: &[u32], pending: &AddressSet, memory: &mut impl GuestMemory) -> u32 {
         let mut aligned = 0;
         for (bit, pointer) in self.raw_pointers.iter().enumerate() {
             let low = match pointer.source {
@@ -97,7 +98,9 @@ impl ResourcePlan {
                     let [low, high, ..] =
                         self.descriptors[descriptor as usize].words.map(|slot| u64::from(slots[slot as usize]));
                     let mut bytes = [0; 4];
-                    let is_there = memory.read((high << 32 | low).wrapping_add(offset.into()), &mut bytes);
+                    let address = (high << 32 | low).wrapping_add(offset.into());
+                    let is_there =
+                        !pending.meets(&(address..address.saturating_add(4))) && memory.read(address, &mut bytes);
                     if is_there { u32::from_le_bytes(bytes) } else { u32::MAX }
                 }
             };

@@ -8,6 +8,7 @@ use super::key::{
     ALIGNMENT_SHIFT, BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, HEADER_WORDS, Key, KeyFor, LEAST_ALIGNMENT, Offer,
     POINTERS_ALIGNED, POINTERS_READ, RESHAPED, SAMPLING_KNOWN, SURELY_BOUND, UNTRACED, record_end,
 };
+use super::pending::AddressSet;
 use super::plan::{
     BufferUses, CODE_ADDRESS, DescriptorKind, MERGED_ADDRESSES, MOST_WORDS, ResourcePlan, TracedDescriptor,
     USER_DATA_SLOTS, ZERO,
@@ -105,6 +106,8 @@ pub struct Resolved {
     /// `ResourcePlan::inputs`.
     inputs: u64,
     pub(crate) offer: Offer,
+    /// See `leave_to_run_time`.
+    pub(super) pending: AddressSet,
     /// The launch's own threads, and the size of the last workgroup if it is known.
     pub(crate) threads: Option<[u32; 3]>,
     pub(crate) last_group_size: Option<[u32; 3]>,
@@ -119,7 +122,8 @@ impl Clone for Resolved {
 
     /// Allocates nothing once it has held as much before.
     fn clone_from(&mut self, other: &Self) {
-        let Self { slots, key, found, words, spans: _, ids, arrays, inputs, offer, threads, last_group_size } = other;
+        let Self { slots, key, found, words, spans: _, ids, arrays, inputs, offer, pending, threads, last_group_size } =
+            other;
         self.slots.clone_from(slots);
         self.key.words.clone_from(&key.words);
         self.found.clone_from(found);
@@ -131,6 +135,7 @@ impl Clone for Resolved {
         self.ids = *ids;
         self.inputs = *inputs;
         self.offer = *offer;
+        self.pending.copy_from(pending);
         self.threads = *threads;
         self.last_group_size = *last_group_size;
     }
@@ -313,7 +318,8 @@ impl ResourcePlan {
             KeyFor::Cpu => (1, Offer::default()),
             KeyFor::Device { alignment, offer } => (alignment, offer),
         };
-        let Resolved { slots, key: Key { words: key }, found, words: runtime_words, spans, ids, .. } = resolved;
+        let Resolved { slots, key: Key { words: key }, found, words: runtime_words, spans, ids, pending, .. } =
+            resolved;
         key.resize(self.key_words, 0);
         for table in &self.tables {
             table.clear(key);
@@ -392,7 +398,8 @@ impl ResourcePlan {
             self.key_whole_samplers(found, key);
         }
         if !self.raw_pointers.is_empty() {
-            key[self.raw_pointers_word] = if offer.pointers { self.aligned_pointers(slots, memory) } else { 0 };
+            key[self.raw_pointers_word] =
+                if offer.pointers { self.aligned_pointers(slots, pending, memory) } else { 0 };
             flags |= if offer.pointers { POINTERS_READ } else { 0 };
         }
         key[..HEADER_WORDS].copy_from_slice(&[flags | offer.flags(), self.tag[0], self.tag[1]]);

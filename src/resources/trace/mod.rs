@@ -22,6 +22,7 @@ use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
 use crate::ir::image::{IMAGE_WORDS, ImageAccess, SAMPLER_WORDS};
 use crate::ir::{Block, Function, Op, Type, Value};
 use crate::isa::Format;
+use crate::resources::pending::PlannedLoad;
 use crate::resources::plan::{
     BufferUses, DescriptorKind, MOST_WORDS, PlanSlot, PlanStep, PointerLoad, ResourcePlan, SlotPair, TracedDescriptor,
     ZERO,
@@ -56,10 +57,11 @@ enum KnownFrom {
     Running,
 }
 
-pub fn trace(function: &mut Function) -> ResourcePlan {
+/// Nothing is traced through the loads at the pcs `left`, which are sorted.
+pub fn trace(function: &mut Function, left: &[u32]) -> ResourcePlan {
     let is_any_write = |value: Value| writes_memory(function, value);
     let late = ProgramPoint::after(function, is_any_write);
-    let (plan, last_load) = trace_before(function, late, ProgramPoint::NEVER);
+    let (plan, last_load) = trace_before(function, left, late, ProgramPoint::NEVER);
     // The plan stands unless one of its loads may follow a write that is not traced. Then tracing starts again, and
     // stops at the first place that may follow such a write.
     let Some(last_load) = last_load.filter(|&last| last >= late) else { return plan };
@@ -68,12 +70,13 @@ pub fn trace(function: &mut Function) -> ResourcePlan {
         return plan;
     }
     strip_traces(function);
-    trace_before(function, late, unknown).0
+    trace_before(function, left, late, unknown).0
 }
 
 /// Traces through the loads that come before `end`. Also gives the place of the last that the plan makes.
 fn trace_before(
     function: &mut Function,
+    left: &[u32],
     late: ProgramPoint,
     end: ProgramPoint,
 ) -> (ResourcePlan, Option<ProgramPoint>) {
@@ -91,8 +94,8 @@ fn trace_before(
     for value in tracer.function.values() {
         let op = tracer.function.op(value);
         let position = ProgramPoint(tracer.function.block(value), sites.len());
-        tracer.needs[value] =
-            if !op.is_pure() && position >= end { KnownFrom::Running } else { tracer.needs_of(value) };
+        let is_left = !op.is_pure() && (position >= end || left.binary_search(&tracer.function.pc(value)).is_ok());
+        tracer.needs[value] = if is_left { KnownFrom::Running } else { tracer.needs_of(value) };
         if !op.is_pure() {
             sites.push(value);
         }
@@ -443,9 +446,14 @@ impl DescriptorTracer<'_> {
             let position = ProgramPoint(self.function.block(site), index);
             let step = plan.steps.partition_point(|&(_, first)| first <= slot) - 1;
             plan.is_late[step] |= position >= late;
-            if self.function.op(site) == Op::Load {
+            let (op, attr) = (self.function.op(site), self.function.attr(site));
+            if op == Op::Load {
                 plan.table_loads.push(site);
             }
+            let bytes =
+                if op == Op::Load { Access::from_attr(attr).bytes } else { BufferAccess::from_attr(attr).bytes };
+            let pc = self.function.pc(site);
+            plan.loads.push(PlannedLoad { pc, step: step as u32, slot, bytes, is_late: position >= late });
             last = Some(position);
         }
         plan.table_loads.sort_unstable();

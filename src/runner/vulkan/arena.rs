@@ -62,6 +62,20 @@ fn guest_regions(job: &Job) -> Vec<(u64, &[u8], bool)> {
     code.chain(job.regions.iter().map(|region| (region.address, &region.bytes[..], true))).collect()
 }
 
+/// The guest addresses at which a job has no memory.
+pub fn gaps(job: &Job) -> Vec<Range<u64>> {
+    let mut regions = guest_regions(job);
+    regions.sort_unstable_by_key(|&(address, ..)| address);
+    let mut gaps = Vec::new();
+    let mut end = 0;
+    for (address, bytes, _) in regions {
+        gaps.push(end..address);
+        end = end.max(address.saturating_add(bytes.len() as u64));
+    }
+    gaps.push(end..u64::MAX);
+    gaps
+}
+
 /// The bytes that all of a job's workgroups take in a resource, if that stands for LDS.
 fn lds_bytes(job: &Job, resource: Resource) -> u64 {
     match (resource, &job.work) {

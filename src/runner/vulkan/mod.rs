@@ -127,6 +127,10 @@ impl Device {
         prepared.resolved.offer.fmask_views = true;
         prepared.resolved.allow_arrays(&compilation.options.profile, compilation.most_in_arrays);
         prepared.resolved.allow_pointers(true);
+        // A binding gives zeros where the guest has no memory. To see a fault there, the module has to go by address.
+        if compilation.options.report_faults && compilation.options.profile.device_addresses {
+            prepared.resolved.leave_to_run_time(arena::gaps(job));
+        }
         prepared.resolve(job, self.alignment())?;
         if prepared.resolved.has_tables() {
             compilation.has_tables.set(true);
@@ -145,7 +149,8 @@ struct Prepared {
 
 impl Prepared {
     fn resolve(&mut self, job: &Job, alignment: u32) -> Result<()> {
-        self.shader.resolve(&self.launch, alignment, &job.initial_memory()?, &mut self.resolved)
+        self.shader.resolve(&self.launch, alignment, &job.initial_memory()?, &mut self.resolved)?;
+        self.shader.unbind_pending(&mut self.resolved)
     }
 
     fn keyed(&self, compilation: &Compilation) -> (&Shader, &Key) {

@@ -7,7 +7,9 @@ use crate::ir::buffer::BoundBuffer;
 use crate::ir::{Function, Word};
 use crate::isa::v_sharp::FORMAT;
 use crate::isa::{Format, FormatLayout, Numeric};
-use crate::resources::key::{BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, Key, OWN_BINDINGS, record_end};
+use crate::resources::key::{
+    BUFFERS_ALIGNED, BufferShape, DWORDS_ALIGNED, Key, OWN_BINDINGS, POINTERS_UNBOUND, record_end,
+};
 use crate::resources::plan::{BufferUses, DescriptorKind, ResourcePlan, TracedDescriptor};
 use crate::resources::resolve::{records_word, size_word, skew_word};
 
@@ -53,6 +55,7 @@ impl<'p> Bindings<'p> {
                     Some(&[layout, access]) => {
                         bound_buffer(number, descriptor, BufferShape([layout, access]), host, may_change(number))
                     }
+                    _ if key.has(POINTERS_UNBOUND) => None,
                     _ => Some(BoundBuffer { uncut: 16, holds_all: true, ..BoundBuffer::default() }),
                 };
                 room -= u32::from(bound.is_some());
@@ -106,7 +109,7 @@ fn bound_buffer(
     host: BufferHost,
     may_change: bool,
 ) -> Option<BoundBuffer> {
-    if shape.has(BufferShape::HUGE) && !host.binds_any_range {
+    if shape.has(BufferShape::UNBOUND) || shape.has(BufferShape::HUGE) && !host.binds_any_range {
         return None;
     }
     let format = Format::of_buffer(FORMAT.get(&shape.words()));

@@ -16,8 +16,8 @@ use crate::spirv::{self, Reflection, SpirvOptions};
 const DROPPED_CULLING_NOTE: &str =
     "The embedder has said that the shader culls only what the rasterizer would drop, so its culling is left out.";
 
-const RINGS_NOTE: &str =
-    "The shader's two rings are in temporary memory. Their V#s are taken to be linear, and to cover a group's part.";
+const RINGS_NOTE: &str = "The shader's two rings are in temporary memory. Their V#s are taken to cover a group's part and, unless the \
+    key has them, to be linear.";
 
 impl Shader {
     /// Runs all passes between analysing and the SPIR-V back end, for a shader that is one module by itself.

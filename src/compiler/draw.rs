@@ -16,12 +16,13 @@ use crate::guest::tessellation::Tessellation;
 use crate::interface::stage::PixelInputs;
 use crate::ir::Function;
 use crate::passes::*;
-use crate::resources::VertexAttribute;
+use crate::resources::{Key, VertexAttribute};
 
 /// Makes a group of a shader, with the outputs that the pixel shader reads and the rings that the draw has. It may fail
 /// on an instruction.
 pub fn link_group(
     analysed: &Analysed,
+    key: &Key,
     flow: &PrimitiveFlow,
     hull: Option<HullSlot>,
     pixel: Option<&PixelInputs>,
@@ -38,7 +39,7 @@ pub fn link_group(
     }
     // An access to a ring is recognised only while it still has its `soffset`.
     if let Some(slot) = hull
-        && let Err(unknown) = pipeline.run(pass!(rings(analyses, slot)))?
+        && let Err(unknown) = pipeline.run(pass!(rings(analyses, (&analysed.plan, key), slot)))?
     {
         return Ok(Err(unknown));
     }

@@ -113,3 +113,13 @@ fn modules_validate_for_some_profiles() {
 fn modules_validate_for_every_profile() {
     validate(1);
 }
+
+#[test]
+fn a_ring_that_is_not_linear_is_refused() {
+    let mut job = load("stages/tess-triangles-w64");
+    let table = job.regions.iter_mut().find(|region| region.name == "ring_table").unwrap();
+    // This is `SWIZZLE_ENABLE` in the V# of the off-chip ring.
+    table.bytes[0x67] |= 0x80;
+    let error = plan_of(&job, &SpirvOptions::default()).unwrap_err().to_string();
+    assert!(error.contains("buffer_load") && error.contains("linear"), "{error}");
+}

@@ -187,14 +187,15 @@ impl<'p> Planner<'p> {
     }
 
     /// A hull shader or the last shader, as a group of this draw.
-    fn linked_group(&mut self, shader: &Shader, is_last: bool) -> Result<Analysed> {
+    fn linked_group(&mut self, shader: &Shader, key: &Key, is_last: bool) -> Result<Analysed> {
         let inputs = self.inputs.as_ref().filter(|_| is_last);
-        let linked =
-            compiler::link_group(&shader.analysis, &self.layout.flow, self.layout.hull, inputs, self.observer)?;
-        linked.map_err(|UnknownRingUse(pc)| Error::Unsupported {
+        let key = shader.split_key(key)?.resources;
+        let DrawLayout { flow, hull, .. } = &self.layout;
+        let linked = compiler::link_group(&shader.analysis, &key, flow, *hull, inputs, self.observer)?;
+        linked.map_err(|UnknownRingUse { pc, reason }| Error::Unsupported {
             pc,
             instruction: shader.guest.instruction(pc),
-            reason: "it uses a ring's offset, and on Vulkan only a buffer load or store that converts nothing can",
+            reason,
         })
     }
 
@@ -252,7 +253,7 @@ impl<'p> Planner<'p> {
         self.check_host_assembly()?;
         let is_in_groups = shader.analysis.function.info.group.is_some();
         let (mut specialized, ids) = if is_in_groups {
-            let linked = self.linked_group(shader, true)?;
+            let linked = self.linked_group(shader, key, true)?;
             let made = shader.specialize_as_plain(
                 &linked,
                 key,
@@ -300,7 +301,7 @@ impl<'p> Planner<'p> {
         destination: Destination,
     ) -> Result<Specialized> {
         let is_last = destination != Destination::Nowhere;
-        let linked = self.linked_group(shader, is_last)?;
+        let linked = self.linked_group(shader, key, is_last)?;
         let shape = linked.function.info.group.expect("linking has made it a group");
         if is_last {
             layout.last = Some(shape);

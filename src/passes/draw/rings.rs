@@ -12,7 +12,9 @@ use crate::guest::group::GroupWord;
 use crate::ir::attr::{BufferAccess, BufferKind, DrawBuffer};
 use crate::ir::buffer::{DATA, DESCRIPTOR, INDEX, OFFSET, SOFFSET};
 use crate::ir::{Class, Function, Op, Value, Word};
-use crate::isa::v_sharp::STRIDE;
+use crate::isa::v_sharp::{ADD_TID_ENABLE, FORMAT, NOT_A_BUFFER, STRIDE, SWIZZLE_ENABLE};
+use crate::resources::key::BufferShape;
+use crate::resources::{Key, ResourcePlan};
 
 /// The buffer formats whose channels have 32 bits, by the number of channels less one. They convert nothing.
 const DWORD_FORMATS: [std::ops::RangeInclusive<u32>; 4] = [20..=22, 62..=64, 72..=74, 75..=77];
@@ -22,10 +24,18 @@ type Rings = u8;
 const OFFCHIP: Rings = 1;
 const FACTORS: Rings = 2;
 
-/// The pc of an instruction that uses a ring's offset in another way than for a plain load or store.
-pub struct UnknownRingUse(pub u32);
+/// An instruction that uses a ring in a way that temporary memory cannot stand in for.
+pub struct UnknownRingUse {
+    pub pc: u32,
+    pub reason: &'static str,
+}
 
-pub fn rings(function: &mut Function, analyses: &Analyses, slot: HullSlot) -> Result<(), UnknownRingUse> {
+pub fn rings(
+    function: &mut Function,
+    analyses: &Analyses,
+    (plan, key): (&ResourcePlan, &Key),
+    slot: HullSlot,
+) -> Result<(), UnknownRingUse> {
     let rings = dependences(function, &analyses.uniformity(function));
     let mut accesses = function.table(0);
     for value in function.values().filter(|&value| matches!(function.op(value).class(), Class::Read | Class::Effect)) {
@@ -41,8 +51,19 @@ pub fn rings(function: &mut Function, analyses: &Analyses, slot: HullSlot) -> Re
             }
             _ => of(args) == 0,
         };
+        let pc = function.pc(value);
         if !is_understood {
-            return Err(UnknownRingUse(function.pc(value)));
+            let reason = "it uses a ring's offset, and on Vulkan only a buffer load or store that converts nothing can";
+            return Err(UnknownRingUse { pc, reason });
+        }
+        let descriptors = if accesses[value] == 0 { &[] } else { plan.candidates(function, args[DESCRIPTOR.start]) };
+        let mut parts = descriptors.iter().filter_map(|&descriptor| key.part(&plan.descriptors[descriptor as usize]));
+        let is_scalar = || BufferAccess::from_attr(function.attr(value)).kind == BufferKind::Scalar;
+        if parts.any(|part| !is_linear(BufferShape([part[0], part[1]]), is_scalar())) {
+            return Err(UnknownRingUse {
+                pc,
+                reason: "on Vulkan a ring's V# must be that of a linear buffer with records",
+            });
         }
     }
 
@@ -75,6 +96,13 @@ pub fn rings(function: &mut Function, analyses: &Analyses, slot: HullSlot) -> Re
         },
     );
     Ok(())
+}
+
+/// Whether an access through such a V# goes to its index times the stride, plus its offsets.
+fn is_linear(shape: BufferShape, is_scalar: bool) -> bool {
+    let words = shape.words();
+    let is_special = [SWIZZLE_ENABLE, ADD_TID_ENABLE, NOT_A_BUFFER].iter().any(|field| field.is_set(&words));
+    !shape.has(BufferShape::EMPTY) && (is_scalar || FORMAT.is_set(&words) && !is_special)
 }
 
 /// Whether the access converts nothing.

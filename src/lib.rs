@@ -58,7 +58,7 @@ pub mod job {
     pub use crate::debug::{Check, Difference, DrawShape, Picture, Verdict, VerifyOptions, Writer};
     pub use crate::debug::{Trace, TraceEnd, TraceOptions};
     pub use crate::job_file::*;
-    pub use crate::runner::{CpuOptions, Run};
+    pub use crate::runner::{CpuOptions, Fragment, Run, Stop};
 }
 
 #[cfg(feature = "vulkan")]

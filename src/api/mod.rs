@@ -22,6 +22,10 @@ pub use primitives::Primitives;
 pub use program::{Dispatch, Engine, Program};
 pub use shader::Shader;
 #[cfg(feature = "job")]
+pub(crate) use {
+    assembler::fault_outside_shaders, batch::BLOCK_QUADS, batch::Blocks, batch::Kernel, batch::Waves, batch::Worker,
+};
+#[cfg(feature = "job")]
 pub(crate) use {link::link_source, shader::OwnedSource};
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

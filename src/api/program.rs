@@ -106,7 +106,7 @@ pub(super) enum Code {
 
 impl Code {
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-    fn new(function: Function, engine: Engine) -> Result<Self> {
+    pub(super) fn new(function: Function, engine: Engine) -> Result<Self> {
         #[cfg(target_arch = "x86_64")]
         if let Some(isa) = engine.isa() {
             return Ok(Self::Native(x86::compile(&function, isa)?));

@@ -6,15 +6,19 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::api::guard;
 use crate::guest::registers::RegisterScope;
+use crate::guest::registers::fields::depth_control;
+use crate::job::state::{COLOR_STRIDE, DrawState, Role, TargetImage};
 use crate::job::{ColorFormat, ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Job, Region, Shader, Work};
 use crate::runner::CpuOptions;
 use crate::{
-    Engine, Error, FaultKind, GuestMemory, IndexFormat, Launch, Registers, Resolved, Result, Source, Stage, limits,
+    Engine, Error, FaultKind, GuestMemory, IndexFormat, Launch, Register, Registers, Resolved, Result, Source, Stage,
+    limits,
 };
 
 /// The size of the first pieces of memory, and how many faults double it.
@@ -25,10 +29,14 @@ const FAULTS_PER_DOUBLING: u64 = 8;
 const TARGETS: u64 = 0x7000 << 48;
 const TARGET_STRIDE: u64 = 1 << 40;
 
+/// Two values of `ZFUNC`.
+const GREATER: u32 = 4;
+const GREATER_OR_EQUAL: u32 = 6;
+
 /// How long the runs may take together if the launch has no deadline.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What a captured draw is, apart from its shaders. Its targets start cleared.
+/// What a captured draw is, apart from its shaders.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DrawShape {
@@ -36,17 +44,21 @@ pub struct DrawShape {
     pub vertices: u32,
     /// The number of instances.
     pub instances: u32,
-    /// The width and height of every target.
+    /// Whether it is drawn to the guest's own targets, as the registers describe them and with what they hold now. If
+    /// not, `colors` and `depth` describe cleared ones with one sample.
+    pub guest_targets: bool,
+    /// The width and height of the area that is drawn to. With the guest's targets, zeros stand for all that they share.
     pub size: [u32; 2],
     /// The colour targets, from `mrt0` up. They start as zeros.
     pub colors: Vec<ColorFormat>,
-    /// Whether there is a depth target. It starts as 1.0.
+    /// Whether there is a depth target. It starts as 1.0, or as 0.0 if only greater depths pass.
     pub depth: bool,
-    /// How many pictures each target has.
+    /// How many layers that area has. With the guest's targets, 0 stands for all that they share.
     pub layers: u32,
     /// The guest address of the first index, if the draw has indices.
     pub index_address: Option<u64>,
-    /// Registers that the shaders' sources lack, such as those of the topology, the indices, the rings and face culling.
+    /// Registers that the shaders' sources lack, such as those of the topology, the indices, the rings, the
+    /// viewports, the tests, blending and the targets.
     /// [`Shader::source`](crate::Shader::source) has only those that matter to its shader.
     pub registers: Registers,
 }
@@ -57,6 +69,7 @@ impl DrawShape {
         Self {
             vertices,
             instances: 1,
+            guest_targets: false,
             size,
             colors: vec![ColorFormat::Rgba8Unorm],
             depth: false,
@@ -66,8 +79,14 @@ impl DrawShape {
         }
     }
 
+    /// One instance, drawn to the guest's own targets. `registers` may be all that the emulator has.
+    pub fn with_guest_targets(vertices: u32, registers: &Registers) -> Self {
+        let registers = registers.iter().filter(|(register, _)| register.scope() == RegisterScope::Draw).collect();
+        Self { guest_targets: true, colors: Vec::new(), layers: 0, registers, ..Self::new(vertices, [0, 0]) }
+    }
+
     /// The cleared targets: the colours in order, and then the depth.
-    fn targets(&self) -> Result<Vec<(String, Vec<u8>)>> {
+    fn cleared_targets(&self, registers: &Registers) -> Result<Vec<(String, Vec<u8>)>> {
         let [width, height] = self.size;
         limits::TARGET_EXTENT.check(width.max(height))?;
         limits::TARGET_LAYERS.check(self.layers)?;
@@ -77,7 +96,9 @@ impl DrawShape {
         let color_size: usize = self.colors.iter().map(|format| format.pixel_size()).sum();
         limits::CAPTURED_BYTES.check(pixels * (color_size + depth_size))?;
         let cleared = |(n, format): (u32, &ColorFormat)| (format!("target{n}"), vec![0; pixels * format.pixel_size()]);
-        let far: [u8; DEPTH_PIXEL_SIZE] = 1f32.to_le_bytes();
+        let is_reversed =
+            matches!(depth_control::ZFUNC.of(registers.get(Register::DbDepthControl)), GREATER | GREATER_OR_EQUAL);
+        let far: [u8; DEPTH_PIXEL_SIZE] = if is_reversed { 0f32 } else { 1f32 }.to_le_bytes();
         let depth = self.depth.then(|| ("depth".to_owned(), far.repeat(pixels)));
         Ok((0..).zip(&self.colors).map(cleared).chain(depth).collect())
     }
@@ -108,7 +129,7 @@ impl Job {
     /// Like [`capture_dispatch`](Self::capture_dispatch), for a draw. The deadline is that of the pixel shader's launch.
     ///
     /// # Errors
-    /// As for [`capture_dispatch`](Self::capture_dispatch), and if an index is outside guest memory.
+    /// As for [`capture_dispatch`](Self::capture_dispatch), and if an index or a target is outside guest memory.
     pub fn capture_draw(
         vertex: (&Source, &Launch),
         pixel: (&Source, &Launch),
@@ -116,7 +137,7 @@ impl Job {
         memory: impl GuestMemory,
         folder: impl AsRef<Path>,
     ) -> Result<Self> {
-        Self::capture_stages(None, vertex, pixel, shape, memory, folder.as_ref())
+        Self::capture_stages(None, vertex, Some(pixel), shape, memory, folder)
     }
 
     /// Like [`capture_draw`](Self::capture_draw), for a draw of patches. `vertex` is its domain shader.
@@ -131,49 +152,68 @@ impl Job {
         memory: impl GuestMemory,
         folder: impl AsRef<Path>,
     ) -> Result<Self> {
-        Self::capture_stages(Some(hull), vertex, pixel, shape, memory, folder.as_ref())
+        Self::capture_stages(Some(hull), vertex, Some(pixel), shape, memory, folder)
     }
 
-    fn capture_stages(
-        hull: Option<Started>,
-        vertex: Started,
-        pixel: Started,
+    /// Like [`capture_draw`](Self::capture_draw), for a draw with any stages. Without a pixel shader, the deadline is that
+    /// of the vertex shader's launch.
+    ///
+    /// # Errors
+    /// As for [`capture_draw`](Self::capture_draw).
+    pub fn capture_stages(
+        hull: Option<(&Source, &Launch)>,
+        vertex: (&Source, &Launch),
+        pixel: Option<(&Source, &Launch)>,
         shape: &DrawShape,
         mut memory: impl GuestMemory,
-        folder: &Path,
+        folder: impl AsRef<Path>,
     ) -> Result<Self> {
-        let mut own_regions = shape.targets()?;
-        let sources = hull.into_iter().chain([vertex, pixel]).map(|(source, _)| source);
+        let target = vertex.0.target;
+        let sources = hull.into_iter().chain([vertex]).chain(pixel).map(|(source, _)| source);
         let mut registers: Registers = sources.flat_map(registers).collect();
         for started in hull.into_iter().chain([vertex]) {
             add_draw_registers(&mut registers, started)?;
         }
-        let registers: Registers = registers.iter().chain(shape.registers.iter()).collect();
+        let is_kept = |&(register, _): &(Register, u32)| shape.guest_targets || !describes_targets(register);
+        let registers: Registers = registers.iter().chain(shape.registers.iter()).filter(is_kept).collect();
 
+        let (mut own_regions, mut guest_regions) = (Vec::new(), Vec::new());
+        let mut area = [shape.size[0], shape.size[1], shape.layers];
+        if shape.guest_targets {
+            let images = TargetImage::all(target, &registers)?;
+            for (axis, extent) in area.iter_mut().enumerate().filter(|(_, extent)| **extent == 0) {
+                *extent = images.iter().map(|image| image.extent[axis]).min().unwrap_or((axis == 2).into());
+            }
+            guest_regions = copy_targets(images, &mut memory)?;
+        } else {
+            own_regions = shape.cleared_targets(&registers)?;
+        }
         let colors = shape.colors.iter().enumerate().map(|(region, &format)| ColorTarget { region, format });
         let mut draw = Draw {
             hull: hull.map(|(source, launch)| shader(Stage::Hull, source, launch)).transpose()?,
             vertex: shader(Stage::Vertex, vertex.0, vertex.1)?,
-            pixel: shader(Stage::Pixel, pixel.0, pixel.1)?,
+            pixel: pixel.map_or(Ok(Shader::none()), |(source, launch)| shader(Stage::Pixel, source, launch))?,
             vertices: shape.vertices,
             indices: None,
             instances: shape.instances,
-            width: shape.size[0],
-            height: shape.size[1],
-            layers: shape.layers,
-            colors: colors.collect(),
-            depth: shape.depth.then_some(shape.colors.len()),
+            width: area[0],
+            height: area[1],
+            layers: area[2],
+            rectangle: None,
+            colors: colors.filter(|_| !shape.guest_targets).collect(),
+            depth: (shape.depth && !shape.guest_targets).then_some(shape.colors.len()),
         };
         if let Some(address) = shape.index_address {
             draw.indices = Some(own_regions.len());
             own_regions.push(("indices".to_owned(), copy_indices(address, shape.vertices, &registers, &mut memory)?));
         }
-        let mut job = Self::new(vertex.0.target, Work::Draw(draw), registers);
+        let mut job = Self::new(target, Work::Draw(draw), registers);
         join_overlapping_code(&mut job.work);
         for (n, (name, bytes)) in (0..).zip(own_regions) {
             job.regions.push(Region::new(name, TARGETS + n * TARGET_STRIDE, bytes));
         }
-        job.capture(pixel.1, memory, folder)
+        job.regions.extend(guest_regions);
+        job.capture(pixel.unwrap_or(vertex).1, memory, folder.as_ref())
     }
 
     fn capture(mut self, launch: &Launch, memory: impl GuestMemory, folder: &Path) -> Result<Self> {
@@ -184,6 +224,8 @@ impl Job {
             let taken = taken.map(|(address, bytes)| (address, address.saturating_add(bytes.len() as u64)));
             let mut copy = Copy { memory, taken: taken.collect(), pieces: BTreeMap::new(), bytes: 0, faults: 0 };
             self.copy_descriptors(&mut copy)?;
+            let registers = self.registers.clone();
+            self.drop_refused_state();
             loop {
                 self.regions.truncate(targets);
                 self.regions.extend(copy.regions());
@@ -197,9 +239,24 @@ impl Job {
                     _ => break,
                 }
             }
+            self.registers = registers;
             self.save(folder)
         })?;
         Ok(self)
+    }
+
+    /// Makes a draw run whose state cannot be replayed, so that whoever edits its registers has the memory that it needs.
+    fn drop_refused_state(&mut self) {
+        let Work::Draw(draw) = &self.work else { return };
+        while let Err(Error::Register { register, .. }) = DrawState::new(self, draw)
+            && let Some(refused) = Register::from_name(register).filter(|&register| self.registers.is_set(register))
+        {
+            let value = self.registers.get(refused);
+            self.registers = self.registers.iter().filter(|&(register, _)| register != refused).collect();
+            if refused.without_refused(value) != value {
+                self.registers.set(refused, refused.without_refused(value));
+            }
+        }
     }
 
     /// Resolving also reads descriptors on paths that the run does not take, and they decide the key.
@@ -239,7 +296,7 @@ fn shader(stage: Stage, source: &Source, launch: &Launch) -> Result<Shader> {
     })
 }
 
-fn registers(source: &Source) -> impl Iterator<Item = (crate::Register, u32)> {
+fn registers(source: &Source) -> impl Iterator<Item = (Register, u32)> {
     source.registers.iter().filter(|(register, _)| register.matters_to(source.stage))
 }
 
@@ -249,6 +306,38 @@ fn add_draw_registers(registers: &mut Registers, (source, launch): Started) -> R
         registers.set(register, value);
     }
     launch.store_addresses(source.stage, registers)
+}
+
+/// Whether it says that the guest has a target, or how many samples those have.
+fn describes_targets(register: Register) -> bool {
+    let is_color_info =
+        (0..limits::COLOR_TARGETS.most as u32).any(|n| register == Register::CbColor0Info.plus(COLOR_STRIDE * n));
+    is_color_info || matches!(register, Register::DbZInfo | Register::DbStencilInfo | Register::PaScAaConfig)
+}
+
+/// A region for each target, with what it holds now. Targets that are parts of one image share theirs.
+fn copy_targets(mut images: Vec<TargetImage>, memory: &mut impl GuestMemory) -> Result<Vec<Region>> {
+    images.sort_by_key(|image| image.layout.address());
+    let mut ranges: Vec<(Role, Range<u64>)> = Vec::new();
+    for image in &images {
+        let addresses = image.addresses();
+        match ranges.last_mut() {
+            Some((_, last)) if addresses.start < last.end => last.end = last.end.max(addresses.end),
+            _ => ranges.push((image.role, addresses)),
+        }
+    }
+    limits::CAPTURED_BYTES.check(ranges.iter().map(|(_, range)| range.end - range.start).sum::<u64>())?;
+    let mut regions = Vec::new();
+    for (role, Range { start, end }) in ranges {
+        let mut bytes = vec![0; (end - start) as usize];
+        if !read_across_mappings(memory, start, &mut bytes) {
+            return Err(Error::Usage {
+                cause: format!("`{role}`, at {start:#x}..{end:#x}, is not all in guest memory"),
+            });
+        }
+        regions.push(Region::new(role.to_string(), start, bytes));
+    }
+    Ok(regions)
 }
 
 /// The draw's indices. A job needs them at the start of a region, so they get one of their own.

@@ -1,12 +1,14 @@
 //! Compares the memory that two runs of a job leave.
 
-use crate::job::{ColorFormat, ElementType, Expectation, Job, Mismatch, Region, Work};
+use crate::isa::Numeric;
+use crate::job::state::PixelFormat;
+use crate::job::{ElementType, Expectation, Job, Mismatch, Region, Work};
 
 /// How far a device's float may be from the reference's where the job sets no tolerance: absolutely, and relatively.
 const DEVICE_TOLERANCE: (f32, f32) = (1e-5, 1e-4);
 
-/// How far a device's 8-bit colour may be, likewise.
-const DEVICE_UNORM_STEPS: f64 = 2.0;
+/// How many steps a device's narrow channel may be off, likewise. The half leaves room for rounding.
+const DEVICE_STEPS: f64 = 2.5;
 
 /// How closely a run has to agree.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,15 +21,13 @@ pub enum Closeness {
 
 /// One mismatch for each region in which `got` differs from `want`. Its `expectation` is the region's index.
 pub fn mismatches(job: &Job, want: &[Region], got: &[Region], closeness: Closeness) -> Vec<Mismatch> {
+    let targets = job.targets().unwrap_or_default();
     let differing = want.iter().zip(got).enumerate().filter(|(_, (want, got))| want.bytes != got.bytes);
     let mismatch = |(index, (want, got)): (usize, (&Region, &Region))| {
         let own = job.expectations.iter().find(|expectation| expectation.region == index);
         let mut expectation = Expectation::exact(index, want.bytes.clone());
         let mut got = got.clone();
-        let color = match &job.work {
-            Work::Draw(draw) => draw.colors.iter().find(|color| color.region == index).map(|color| color.format),
-            Work::Dispatch(_) => None,
-        };
+        let target = targets.iter().find(|target| target.region == index);
         if closeness == Closeness::Device
             && let Work::Draw(draw) = &job.work
         {
@@ -37,11 +37,14 @@ pub fn mismatches(job: &Job, want: &[Region], got: &[Region], closeness: Closene
             Some(own) if closeness == Closeness::Device => {
                 (expectation.element, expectation.abs, expectation.rel) = (own.element, own.abs, own.rel);
             }
-            Some(own) if own.element != ElementType::U8 => expectation.element = own.element,
-            _ if color == Some(ColorFormat::Rgba8Unorm) => {
-                expectation.abs = if closeness == Closeness::Device { DEVICE_UNORM_STEPS } else { 0.0 };
-            }
-            _ => forgive_floats(&want.bytes, &mut got.bytes, closeness),
+            Some(own) if own.element.size() > 1 => expectation.element = own.element,
+            _ => match target.and_then(|target| channel_tolerance(target.format)) {
+                Some((abs, rel)) if closeness == Closeness::Device => {
+                    (expectation.element, expectation.abs, expectation.rel) = (ElementType::Channel, abs, rel);
+                }
+                Some(_) => {}
+                None => forgive_floats(&want.bytes, &mut got.bytes, closeness),
+            },
         }
         let mismatch = job.compare(index, &expectation, &got);
         // As numbers, the two zeros are equal.
@@ -58,6 +61,20 @@ pub fn mismatches(job: &Job, want: &[Region], got: &[Region], closeness: Closene
         })
     };
     differing.filter_map(mismatch).collect()
+}
+
+/// How far a device may be in a target whose channels are narrower than a dword: absolutely, and relatively.
+fn channel_tolerance(format: PixelFormat) -> Option<(f64, f64)> {
+    // An alpha of one or two bits would forgive anything.
+    let widths = format.channels().map(|channel| channel.width).filter(|&width| width > 2);
+    let width = widths.min().filter(|&width| width < 32)? as i32;
+    let (abs, _) = DEVICE_TOLERANCE;
+    Some(match format.format.numeric {
+        Numeric::Unorm | Numeric::Srgb => (DEVICE_STEPS / 2f64.powi(width.min(10)), 0.0),
+        Numeric::Snorm => (DEVICE_STEPS / 2f64.powi(width.min(10) - 1), 0.0),
+        Numeric::Float => (abs.into(), DEVICE_STEPS / 2f64.powi(width.min(15) - 5)),
+        _ => (0.0, 0.0),
+    })
 }
 
 /// In memory of unknown type, copies from `want` each dword that differs only as a float may.

@@ -1,7 +1,7 @@
 //! A draw's targets, and their differences from what is expected, as pictures.
 
-use crate::job::{ColorFormat, Draw, Job, Mismatch, Region, Work};
-use crate::runner::unorm8;
+use crate::job::state::{RenderTarget, Role};
+use crate::job::{Job, Mismatch, Region, Work};
 
 /// Four bytes for each pixel (red, green, blue and alpha), top row first. The rows of a layer follow those of the one
 /// before.
@@ -20,51 +20,43 @@ pub struct Picture {
 
 impl Job {
     /// The colour targets in `memory`, which is [`regions`](Self::regions) as a run left them. Floats are clamped to
-    /// 0 to 1, and integers to 255.
+    /// 0 to 1 and integers to 255, and a pixel is the mean of its samples.
     pub fn pictures<'j>(&'j self, memory: &'j [Region]) -> impl Iterator<Item = Picture> + 'j {
-        self.as_draw().into_iter().flat_map(move |draw| {
-            draw.colors.iter().filter_map(move |color| {
-                let bytes = &memory.get(color.region)?.bytes;
-                let pixels = bytes.chunks_exact(color.format.pixel_size()).map(|pixel| to_rgba8(color.format, pixel));
-                draw.picture(color.region, pixels)
-            })
-        })
+        let colors =
+            self.targets().unwrap_or_default().into_iter().filter(|target| matches!(target.role, Role::Color(_)));
+        colors.filter_map(move |target| self.picture(&target, memory, |bytes, pixel| target.rgba8(bytes, pixel)))
     }
 
     /// For a mismatch on a target: red where a pixel differs, and elsewhere the target in dim grey.
     pub fn difference(&self, mismatch: &Mismatch, memory: &[Region]) -> Option<Picture> {
-        let (draw, expectation) = (self.as_draw()?, self.expectations.get(mismatch.expectation)?);
-        let (region, size) = (expectation.region, draw.pixel_size(expectation.region)?);
-        let color = draw.colors.iter().find(|color| color.region == region);
-        let pairs = memory.get(region)?.bytes.chunks_exact(size).zip(expectation.bytes.chunks_exact(size));
-        let pixels = pairs.map(|(got, want)| {
-            let grey = match color.map(|color| to_rgba8(color.format, got)) {
-                Some([red, green, blue, _]) => red / 9 + green / 9 + blue / 9,
-                None => unorm8(f32::from_le_bytes(got.as_chunks().0[0])) / 3,
-            };
-            if expectation.matches(got, want) { [grey, grey, grey, 255] } else { [255, 0, 0, 255] }
-        });
-        draw.picture(region, pixels)
+        let expectation = self.expectations.get(mismatch.expectation)?;
+        let offset = mismatch.address.wrapping_sub(memory.get(expectation.region)?.address) as usize;
+        let targets = self.targets().ok()?;
+        let own =
+            targets.iter().filter(|it| it.region == expectation.region && it.bytes.end <= expectation.bytes.len());
+        let target = own.min_by_key(|target| !target.bytes.contains(&offset))?;
+        self.picture(target, memory, |bytes, pixel| {
+            let [red, green, blue, _] = target.rgba8(bytes, pixel);
+            let grey = red / 9 + green / 9 + blue / 9;
+            if expectation.differing_sample(target, bytes, pixel).is_none() {
+                [grey, grey, grey, 255]
+            } else {
+                [255, 0, 0, 255]
+            }
+        })
     }
 
-    fn as_draw(&self) -> Option<&Draw> {
-        if let Work::Draw(draw) = &self.work { Some(draw) } else { None }
+    /// `paint` is given the bytes of the target's region, and a pixel.
+    fn picture(
+        &self,
+        target: &RenderTarget,
+        memory: &[Region],
+        paint: impl Fn(&[u8], [u32; 3]) -> [u8; 4],
+    ) -> Option<Picture> {
+        let Work::Draw(draw) = &self.work else { return None };
+        let bytes =
+            memory.get(target.region).map(|region| &region.bytes).filter(|bytes| bytes.len() >= target.bytes.end)?;
+        let rgba = draw.pixels_in(None).flat_map(|pixel| paint(bytes, pixel)).collect();
+        Some(Picture { region: target.region, width: draw.width, height: draw.height.checked_mul(draw.layers)?, rgba })
     }
-}
-
-impl Draw {
-    fn picture(&self, region: usize, pixels: impl ExactSizeIterator<Item = [u8; 4]>) -> Option<Picture> {
-        let (width, height) = (self.width, self.height.checked_mul(self.layers)?);
-        let count = (width as usize).checked_mul(height as usize).filter(|&count| count <= pixels.len())?;
-        Some(Picture { region, width, height, rgba: pixels.take(count).flatten().collect() })
-    }
-}
-
-fn to_rgba8(format: ColorFormat, pixel: &[u8]) -> [u8; 4] {
-    let dwords = pixel.as_chunks().0;
-    std::array::from_fn(|component| match format {
-        ColorFormat::Rgba8Unorm => pixel[component],
-        ColorFormat::Rgba32Float => unorm8(f32::from_le_bytes(dwords[component])),
-        ColorFormat::Rgba32Uint => u32::from_le_bytes(dwords[component]).min(255) as u8,
-    })
 }

@@ -20,8 +20,8 @@ pub const WAVELIFT_COLOR_FORMAT_RGBA32_FLOAT: WaveliftColorFormat = 1;
 /// Four unsigned dwords.
 pub const WAVELIFT_COLOR_FORMAT_RGBA32_UINT: WaveliftColorFormat = 2;
 
-/// A draw to capture, over cleared targets. The registers of its topology, indices, rings and face culling go with those
-/// of `vertex`.
+/// A draw to capture. The registers that belong to no shader go with those of `vertex`: those of its topology, indices,
+/// rings, viewports, tests, blending and targets.
 #[repr(C)]
 pub struct WaveliftDraw {
     /// `sizeof(WaveliftDraw)`.
@@ -30,13 +30,13 @@ pub struct WaveliftDraw {
     pub vertices: u32,
     /// The number of instances.
     pub instances: u32,
-    /// The width of every target.
+    /// The width of the area that is drawn to. With `guest_targets`, 0 stands for all that they share.
     pub width: u32,
-    /// The height of every target.
+    /// Its height, likewise.
     pub height: u32,
-    /// 1 if there is a depth target, and otherwise 0.
+    /// 1 if there is a cleared depth target, and otherwise 0.
     pub depth: u32,
-    /// The colour targets, from `mrt0` up.
+    /// The cleared colour targets, from `mrt0` up.
     pub colors: *const WaveliftColorFormat,
     /// How many there are.
     pub color_count: usize,
@@ -44,7 +44,7 @@ pub struct WaveliftDraw {
     pub vertex: *const WaveliftSource,
     /// What it starts with.
     pub vertex_launch: *const WaveliftLaunch,
-    /// The pixel shader.
+    /// The pixel shader, or null if the draw has none.
     pub pixel: *const WaveliftSource,
     /// What it starts with.
     pub pixel_launch: *const WaveliftLaunch,
@@ -52,12 +52,15 @@ pub struct WaveliftDraw {
     pub hull: *const WaveliftSource,
     /// What it starts with.
     pub hull_launch: *const WaveliftLaunch,
-    /// How many pictures each target has. 0 counts as 1.
+    /// How many layers the area has. 0 counts as 1, or with `guest_targets` stands for all that they share.
     pub layers: u32,
     /// 1 if the draw has indices, and otherwise 0.
     pub indexed: u32,
     /// The guest address of the first.
     pub index_address: u64,
+    /// 1 to draw to the guest's own targets, as the registers describe them and with what they hold now. `depth` and
+    /// `colors` then do not count. Otherwise 0.
+    pub guest_targets: u32,
 }
 
 /// Writes a dispatch into `folder` as a job that `wavelift run` replays, with the part of guest memory that it reaches.
@@ -84,7 +87,7 @@ pub unsafe extern "C" fn wavelift_capture_dispatch(
     })
 }
 
-/// Like `wavelift_capture_dispatch`, for a draw. The timeout is that of the pixel shader's launch.
+/// Like `wavelift_capture_dispatch`, for a draw. The timeout is that of the last shader's launch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn wavelift_capture_draw(
     draw: *const WaveliftDraw,
@@ -99,25 +102,23 @@ pub unsafe extern "C" fn wavelift_capture_draw(
         let (draw, colors, hull, vertex, pixel, memory, folder) = unsafe {
             let draw = read_grown(draw, offset_of!(WaveliftDraw, hull), "draw")?;
             let colors = array(draw.colors, draw.color_count, "draw->colors")?;
-            let hull = match draw.hull.is_null() {
-                true => None,
-                false => Some((read_source(draw.hull, &mut hull_registers)?, read_launch(draw.hull_launch)?)),
+            let optional = |source: *const WaveliftSource, launch, registers| match source.is_null() {
+                true => Result::Ok(None),
+                false => Ok(Some((read_source(source, registers)?, read_launch(launch)?))),
             };
+            let hull = optional(draw.hull, draw.hull_launch, &mut hull_registers)?;
             let vertex = (read_source(draw.vertex, &mut vertex_registers)?, read_launch(draw.vertex_launch)?);
-            let pixel = (read_source(draw.pixel, &mut pixel_registers)?, read_launch(draw.pixel_launch)?);
+            let pixel = optional(draw.pixel, draw.pixel_launch, &mut pixel_registers)?;
             (draw, colors, hull, vertex, pixel, reader(read, user)?, text(folder, "folder")?)
         };
         let mut shape = DrawShape::new(draw.vertices, [draw.width, draw.height]);
         shape.colors = colors.iter().map(|&color| choice(color, "draw->colors", &FORMATS)).collect::<Result<_>>()?;
         shape.instances = draw.instances;
         shape.depth = choice(draw.depth, "draw->depth", &[false, true])?;
-        shape.layers = draw.layers.max(1);
+        shape.guest_targets = choice(draw.guest_targets, "draw->guest_targets", &[false, true])?;
+        shape.layers = if shape.guest_targets { draw.layers } else { draw.layers.max(1) };
         shape.index_address = choice(draw.indexed, "draw->indexed", &[None, Some(draw.index_address)])?;
-        let (vertex, pixel) = ((&vertex.0, &vertex.1), (&pixel.0, &pixel.1));
-        match &hull {
-            Some((source, launch)) => Job::capture_patches((source, launch), vertex, pixel, &shape, memory, folder)?,
-            None => Job::capture_draw(vertex, pixel, &shape, memory, folder)?,
-        };
-        Ok(())
+        let [hull, pixel] = [&hull, &pixel].map(|stage| stage.as_ref().map(|(source, launch)| (source, launch)));
+        Job::capture_stages(hull, (&vertex.0, &vertex.1), pixel, &shape, memory, folder).map(drop)
     })
 }

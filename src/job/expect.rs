@@ -3,11 +3,14 @@
 //! Two elements match if `|got - want| <= abs + rel * |want|`, if both are NaN, or if both are the same infinity. No
 //! tolerance makes an infinity match anything else. A pixel differs if any of its elements does.
 
+use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use bytemuck::pod_read_unaligned;
 use half::f16;
 
+use super::state::RenderTarget;
 use super::{Job, Region, Work};
 
 /// What a region should hold after the run.
@@ -42,6 +45,9 @@ pub enum ElementType {
     F32,
     /// Double-precision floats.
     F64,
+    /// The channels of a target's pixels, as the numbers that they stand for. Those of sRGB stay on their curve, and any
+    /// other bytes of the region must be equal.
+    Channel,
 }
 
 /// An expectation that was not met. It displays as one line, with the values at the first difference.
@@ -84,33 +90,46 @@ impl Job {
             let message = format!("region `{}`: {} of {detail}", region.name, differences.count);
             Mismatch { expectation: index, count: differences.count, address, pixel, message }
         };
-        let values = |offset: usize, size: usize| {
-            let address = region.address.wrapping_add(offset as u64);
-            let [got, want] = [got, want].map(|bytes| element.show(&bytes[offset..offset + size]));
-            format!("at address {address:#x}: got {got}, want {want}")
+        if got == want {
+            return None;
+        }
+        let at = |offset: usize, [got, want]: [String; 2]| {
+            format!("at address {:#x}: got {got}, want {want}", region.address.wrapping_add(offset as u64))
         };
 
-        let mut pixels_end = 0;
-        if let Work::Draw(draw) = &self.work
-            && let Some(pixel_size) = draw.pixel_size(expectation.region)
+        // What is left to compare once the pixels have been.
+        let mut rest = Cow::Borrowed(&got[..]);
+        let targets = self.targets().unwrap_or_default();
+        for target in
+            targets.iter().filter(|target| target.region == expectation.region && target.bytes.end <= got.len())
         {
-            let width = draw.width as usize;
-            let total = draw.pixels().min(want.len() / pixel_size);
-            pixels_end = total * pixel_size;
-            let differences = expectation.differences(got, 0..pixels_end, pixel_size);
-            if let Some(differences) = differences.filter(|differences| differences.count > expectation.outliers) {
-                let pixel = differences.first / pixel_size;
-                let [x, y] = [pixel % width, pixel / width].map(|coordinate| coordinate as u32);
-                let (allowed, values) = (expectation.outliers, values(differences.first, pixel_size));
-                let detail = format!("{total} pixels differ, and {allowed} may; the first is ({x}, {y}), {values}");
-                return Some(report(differences, Some([x, y]), detail));
+            let Work::Draw(draw) = &self.work else { break };
+            let difference = |pixel| Some((pixel, expectation.differing_sample(target, got, pixel)?));
+            let mut differing = draw.pixels_in(draw.rectangle).filter_map(difference);
+            if let Some(([x, y, layer], sample)) = differing.next() {
+                let differences = Differences { count: 1 + differing.count() as u64, first: sample.start };
+                if differences.count > expectation.outliers {
+                    let y = y + layer * draw.height;
+                    let (total, allowed) = (draw.pixels_in(draw.rectangle).count(), expectation.outliers);
+                    let values =
+                        at(sample.start, [got, want].map(|bytes| element.show_pixel(target, &bytes[sample.clone()])));
+                    let detail = format!("{total} pixels differ, and {allowed} may; the first is ({x}, {y}), {values}");
+                    return Some(report(differences, Some([x, y]), detail));
+                }
+            }
+            let rest = rest.to_mut();
+            for bytes in draw
+                .pixels_in(None)
+                .flat_map(|pixel| (0..target.samples).map(move |sample| target.pixel(pixel, sample)))
+            {
+                rest[bytes.clone()].copy_from_slice(&want[bytes]);
             }
         }
 
         let size = element.size();
-        let differences = expectation.differences(got, pixels_end..want.len(), size)?;
-        let (total, first) = ((want.len() - pixels_end) / size, differences.first / size);
-        let values = values(differences.first, size);
+        let differences = expectation.differences(&rest)?;
+        let (total, first) = (want.len() / size, differences.first / size);
+        let values = at(differences.first, [got, want].map(|bytes| element.show(&bytes[differences.first..][..size])));
         Some(report(
             differences,
             None,
@@ -132,34 +151,54 @@ impl Expectation {
         Self { region, bytes, element: ElementType::U8, abs: 0.0, rel: 0.0, outliers: 0 }
     }
 
-    /// Compares a range of the region in pieces of `size` bytes.
-    fn differences(&self, got: &[u8], range: std::ops::Range<usize>, size: usize) -> Option<Differences> {
-        let (start, got, want) = (range.start, &got[range.clone()], &self.bytes[range]);
-        if got == want {
+    fn differences(&self, got: &[u8]) -> Option<Differences> {
+        if got == self.bytes {
             return None;
         }
-        let mut pieces = got.chunks_exact(size).zip(want.chunks_exact(size)).map(|(got, want)| self.matches(got, want));
-        let first = pieces.position(|matches| !matches)?;
-        Some(Differences { count: 1 + pieces.filter(|matches| !matches).count() as u64, first: start + first * size })
+        let size = self.element.size();
+        let mut elements =
+            got.chunks_exact(size).zip(self.bytes.chunks_exact(size)).map(|(got, want)| self.matches(got, want));
+        let first = elements.position(|matches| !matches)?;
+        Some(Differences { count: 1 + elements.filter(|matches| !matches).count() as u64, first: first * size })
+    }
+
+    /// The bytes of a pixel's first sample that is not close enough, given all of the region.
+    pub(crate) fn differing_sample(&self, target: &RenderTarget, got: &[u8], pixel: [u32; 3]) -> Option<Range<usize>> {
+        (0..target.samples).map(|sample| target.pixel(pixel, sample)).find(|bytes| {
+            let (got, want) = (&got[bytes.clone()], &self.bytes[bytes.clone()]);
+            if got == want {
+                return false;
+            }
+            if self.element != ElementType::Channel {
+                return got.len() < self.element.size() || !self.matches(got, want);
+            }
+            let mut pairs = target.format.numbers(got).into_iter().zip(target.format.numbers(want));
+            !pairs.all(|(got, want)| self.is_close(got, want))
+        })
     }
 
     /// Whether every element of `got` is close enough to the one in `want`.
     pub(crate) fn matches(&self, got: &[u8], want: &[u8]) -> bool {
-        self.element.values(got).zip(self.element.values(want)).all(|(got, want)| {
-            if got.is_finite() && want.is_finite() {
-                (got - want).abs() <= self.abs + self.rel * want.abs()
-            } else {
-                got == want || (got.is_nan() && want.is_nan())
-            }
-        })
+        if self.element == ElementType::Channel {
+            return got == want;
+        }
+        self.element.values(got).zip(self.element.values(want)).all(|(got, want)| self.is_close(got, want))
+    }
+
+    fn is_close(&self, got: f64, want: f64) -> bool {
+        if got.is_finite() && want.is_finite() {
+            (got - want).abs() <= self.abs + self.rel * want.abs()
+        } else {
+            got == want || (got.is_nan() && want.is_nan())
+        }
     }
 }
 
 impl ElementType {
-    /// The bytes in one element.
+    /// The bytes in one element. Channels have no size of their own, and count as bytes.
     pub fn size(self) -> usize {
         match self {
-            Self::U8 => 1,
+            Self::U8 | Self::Channel => 1,
             Self::F16 => 2,
             Self::F32 => 4,
             Self::F64 => 8,
@@ -168,17 +207,26 @@ impl ElementType {
 
     fn values(self, bytes: &[u8]) -> impl Iterator<Item = f64> {
         bytes.chunks_exact(self.size()).map(move |bytes| match self {
-            Self::U8 => f64::from(bytes[0]),
+            Self::U8 | Self::Channel => f64::from(bytes[0]),
             Self::F16 => f16::from_le_bytes(pod_read_unaligned(bytes)).to_f64(),
             Self::F32 => f64::from(f32::from_le_bytes(pod_read_unaligned(bytes))),
             Self::F64 => f64::from_le_bytes(pod_read_unaligned(bytes)),
         })
     }
 
+    fn show_pixel(self, target: &RenderTarget, bytes: &[u8]) -> String {
+        if self != Self::Channel {
+            return self.show(bytes);
+        }
+        let numbers = target.format.numbers(bytes);
+        let own = (0..4).filter(|component| target.format.components() >> component & 1 != 0);
+        format!("{:?}", own.map(|component| numbers[component] as f32).collect::<Vec<_>>())
+    }
+
     /// One element as a number and its bits, or several as a list of numbers.
     fn show(self, bytes: &[u8]) -> String {
         let show = |value: f64| match self {
-            Self::U8 => format!("{value}"),
+            Self::U8 | Self::Channel => format!("{value}"),
             Self::F16 | Self::F32 => format!("{:?}", value as f32),
             Self::F64 => format!("{value:?}"),
         };
@@ -198,6 +246,7 @@ impl fmt::Display for ElementType {
             Self::F16 => "f16",
             Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::Channel => "channel",
         })
     }
 }

@@ -6,13 +6,16 @@
 
 mod expect;
 mod load;
+mod rectangle;
 mod save;
 mod schema;
+pub(crate) mod state;
 #[cfg(test)]
 mod tests;
 mod validate;
 
 pub use expect::{ElementType, Expectation, Mismatch};
+pub use rectangle::Rectangle;
 
 use crate::{Registers, Stage, Target, WaveSize};
 
@@ -55,7 +58,7 @@ pub struct Dispatch {
     pub groups: [u32; 3],
 }
 
-/// A draw over the whole of its targets. The registers say what its primitives are.
+/// A draw. The registers say what its primitives are and how they are drawn, and can describe its targets.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Draw {
@@ -63,7 +66,7 @@ pub struct Draw {
     pub hull: Option<Shader>,
     /// The last shader before the rasterizer.
     pub vertex: Shader,
-    /// The pixel shader.
+    /// The pixel shader. Its code is empty if the draw has [none](Self::pixel_shader).
     pub pixel: Shader,
     /// The number of vertices or indices in each instance.
     pub vertices: u32,
@@ -71,19 +74,22 @@ pub struct Draw {
     pub indices: Option<usize>,
     /// The number of instances.
     pub instances: u32,
-    /// The width of every target, in pixels.
+    /// The width of the area that is drawn to, in pixels. No target is narrower.
     pub width: u32,
-    /// The height of every target, in pixels.
+    /// Its height.
     pub height: u32,
-    /// How many pictures every target has, back to back.
+    /// Its layers.
     pub layers: u32,
-    /// The colour targets, from `mrt0` up.
+    /// If there is one, only its pixels are drawn, and compared with what is expected.
+    pub rectangle: Option<Rectangle>,
+    /// Packed colour targets, from `mrt0` up. If there are none, `CB_COLORn_INFO` and its like describe them.
     pub colors: Vec<ColorTarget>,
-    /// The index in [`Job::regions`] of the f32 depth target.
+    /// The index in [`Job::regions`] of a packed f32 depth target. Without one, `DB_Z_INFO` and its like describe depth
+    /// and stencil.
     pub depth: Option<usize>,
 }
 
-/// A colour target: tightly packed rows, top row first.
+/// A packed colour target: the rows of the draw's area back to back, top row first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColorTarget {
@@ -152,7 +158,7 @@ impl Job {
             Work::Draw(draw) => [
                 draw.hull.as_ref().map(|hull| (Stage::Hull, hull)),
                 Some((Stage::Vertex, &draw.vertex)),
-                Some((Stage::Pixel, &draw.pixel)),
+                draw.pixel_shader().map(|pixel| (Stage::Pixel, pixel)),
             ],
         };
         shaders.into_iter().flatten()
@@ -179,7 +185,7 @@ impl Job {
 }
 
 impl Work {
-    /// Its shaders, in pipeline order.
+    /// Its shaders, in pipeline order. An empty one stands for a pixel shader that is missing.
     pub(crate) fn shaders_mut(&mut self) -> Vec<&mut Shader> {
         match self {
             Self::Dispatch(dispatch) => vec![&mut dispatch.shader],
@@ -196,15 +202,22 @@ impl Dispatch {
 }
 
 impl Draw {
-    /// The pixels of one target, in all of its layers.
+    /// The pixel shader, unless the draw has none, as when it writes only depth.
+    pub fn pixel_shader(&self) -> Option<&Shader> {
+        Some(&self.pixel).filter(|pixel| !pixel.code.is_empty())
+    }
+
+    /// The pixels of its area, in all layers.
     pub(crate) fn pixels(&self) -> usize {
         (self.width as usize).saturating_mul(self.height as usize).saturating_mul(self.layers as usize)
     }
 
-    /// The bytes in one pixel of the target that `region` holds, if it holds one.
-    pub(crate) fn pixel_size(&self, region: usize) -> Option<usize> {
-        let color = self.colors.iter().find(|color| color.region == region);
-        color.map(|color| color.format.pixel_size()).or((self.depth == Some(region)).then_some(DEPTH_PIXEL_SIZE))
+    /// The x, y and layer of each pixel of a rectangle that is in its area, in the order of a picture.
+    pub(crate) fn pixels_in(&self, rectangle: Option<Rectangle>) -> impl Iterator<Item = [u32; 3]> + use<> {
+        let area = Rectangle::new(0, 0, self.width, self.height);
+        let pixels = rectangle.map_or(area, |rectangle| rectangle.intersection(area));
+        let rows = (0..self.layers).flat_map(move |layer| pixels.rows().map(move |y| (y, layer)));
+        rows.flat_map(move |(y, layer)| pixels.columns().map(move |x| [x, y, layer]))
     }
 }
 
@@ -219,6 +232,11 @@ impl ColorFormat {
 }
 
 impl Shader {
+    /// What stands for the pixel shader of a draw that has none.
+    pub(crate) fn none() -> Self {
+        Self::new(Vec::new(), 0, WaveSize::Wave64)
+    }
+
     /// A shader at `address` that starts at its first byte and has no user data.
     pub fn new(code: Vec<u8>, address: u64, wave_size: WaveSize) -> Self {
         Self { code, entry: 0, address, wave_size, user_data: Vec::new(), distinct_pointers: false }

@@ -12,7 +12,7 @@ use tempfile::TempPath;
 
 use super::schema::{FORMAT, JobFile, Problem};
 use super::validate::validate;
-use super::{Draw, FILE_NAME, Job, Shader, Work};
+use super::{Draw, FILE_NAME, Job, Rectangle, Shader, Work};
 use crate::Result;
 
 impl Job {
@@ -130,6 +130,9 @@ impl<'a> FileWriter<'a> {
         }
         if draw.layers != 1 {
             writeln!(self.text, "layers = {}", draw.layers)?;
+        }
+        if let Some(Rectangle { x, y, width, height }) = draw.rectangle {
+            writeln!(self.text, "rectangle = {{ x = {x}, y = {y}, width = {width}, height = {height} }}")?;
         }
         writeln!(self.text, "width = {width}\nheight = {height}\ncolor = [")?;
         for color in &draw.colors {

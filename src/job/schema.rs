@@ -85,9 +85,19 @@ pub(super) struct DrawTable {
     pub width: Spanned<u32>,
     pub height: Spanned<u32>,
     pub layers: Option<Spanned<u32>>,
+    pub rectangle: Option<RectangleTable>,
     #[serde(default)]
     pub color: Vec<ColorTable>,
     pub depth: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RectangleTable {
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
 }
 
 #[derive(Deserialize)]

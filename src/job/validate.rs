@@ -7,7 +7,10 @@ use hashbrown::HashMap;
 use toml::Spanned;
 
 use super::schema::{DrawTable, ExpectTable, JobFile, MemoryTable, Problem, ShaderTable, unknown};
-use super::{ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, Expectation, Job, Region, Shader, Work};
+use super::state::TargetImage;
+use super::{
+    ColorTarget, DEPTH_PIXEL_SIZE, Dispatch, Draw, ElementType, Expectation, Job, Rectangle, Region, Shader, Work,
+};
 use crate::guest::registers::fields::num_thread::NUM_THREAD_FULL;
 use crate::limits::{CODE_BYTES, COLOR_TARGETS, NAME_BYTES, REGION_BYTES, REGIONS, TARGET_EXTENT, THREADS, USER_SGPRS};
 use crate::limits::{Limit, TARGET_LAYERS};
@@ -55,7 +58,11 @@ pub(super) fn validate<'a>(file: &'a JobFile, file_length: FileLength<'a>) -> Re
     let regions = validator.regions()?;
     let work = validator.work(file, &registers)?;
     validator.check_overlaps()?;
-    let expectations = validator.expectations(&file.expect, &work)?;
+    let images = match work {
+        Work::Draw(_) => TargetImage::all(file.target, &registers).ok(),
+        Work::Dispatch(_) => Some(Vec::new()),
+    };
+    let expectations = validator.expectations(&file.expect, &work, images.as_deref())?;
     let job = Job { target: file.target, work, registers, regions, expectations };
     Ok(Plan { job, contents: [validator.code, validator.memory, validator.expected].concat() })
 }
@@ -191,9 +198,9 @@ impl<'a> Validator<'a> {
                 let shader = self.shader(Stage::Compute, compute.get_ref())?;
                 Ok(Work::Dispatch(Dispatch { shader, groups: dispatch.get_ref().groups.0 }))
             }
-            (None, None, Some(vertex), Some(pixel), Some(draw)) => {
-                let hull = file.hull.as_ref().map(Spanned::get_ref);
-                self.draw(hull, [vertex.get_ref(), pixel.get_ref()], draw.get_ref(), registers).map(Work::Draw)
+            (None, None, Some(vertex), pixel, Some(draw)) => {
+                let [hull, pixel] = [&file.hull, pixel].map(|table| table.as_ref().map(Spanned::get_ref));
+                self.draw(vertex.get_ref(), [hull, pixel], draw.get_ref(), registers).map(Work::Draw)
             }
             (compute, dispatch, vertex, pixel, draw) => {
                 let mut tables = [
@@ -207,7 +214,7 @@ impl<'a> Validator<'a> {
                 tables.sort();
                 let (offsets, names): (Vec<_>, Vec<_>) = tables.into_iter().flatten().unzip();
                 let found = if names.is_empty() { "none of them".to_owned() } else { names.join(", ") };
-                let rule = "a job needs either [compute] and [dispatch], or [vertex], [pixel] and [draw]";
+                let rule = "a job needs either [compute] and [dispatch], or [vertex] and [draw]";
                 Err(Problem { offset: offsets.last().copied(), cause: format!("{rule}; this one has {found}") })
             }
         }
@@ -246,23 +253,32 @@ impl<'a> Validator<'a> {
         Ok(shader)
     }
 
+    fn pixel_shader(&mut self, table: Option<&'a ShaderTable>) -> Result<Shader, Problem> {
+        if let Some(table) = table {
+            return self.shader(Stage::Pixel, table);
+        }
+        self.code.push(InitialBytes { file: None, length: 0, size: 0 });
+        Ok(Shader::none())
+    }
+
     fn draw(
         &mut self,
-        hull: Option<&'a ShaderTable>,
-        [vertex, pixel]: [&'a ShaderTable; 2],
+        vertex: &'a ShaderTable,
+        [hull, pixel]: [Option<&'a ShaderTable>; 2],
         table: &DrawTable,
         registers: &Registers,
     ) -> Result<Draw, Problem> {
         let mut draw = Draw {
             hull: hull.map(|hull| self.shader(Stage::Hull, hull)).transpose()?,
             vertex: self.shader(Stage::Vertex, vertex)?,
-            pixel: self.shader(Stage::Pixel, pixel)?,
+            pixel: self.pixel_shader(pixel)?,
             vertices: table.vertices,
             indices: table.indices.as_ref().map(|name| self.indices(name, table.vertices, registers)).transpose()?,
             instances: table.instances.unwrap_or(1),
             width: within("width", &table.width, TARGET_EXTENT)?,
             height: within("height", &table.height, TARGET_EXTENT)?,
             layers: table.layers.as_ref().map_or(Ok(1), |layers| within("layers", layers, TARGET_LAYERS))?,
+            rectangle: table.rectangle.as_ref().map(|it| Rectangle::new(it.x, it.y, it.width, it.height)),
             colors: Vec::new(),
             depth: None,
         };
@@ -292,7 +308,7 @@ impl<'a> Validator<'a> {
     fn target(&self, draw: &Draw, place: &Spanned<String>, pixel_size: usize) -> Result<usize, Problem> {
         let (region, size) = self.region(place)?;
         let (name, Draw { width, height, .. }) = (place.get_ref(), draw);
-        require!(draw.pixel_size(region).is_none(), place, "region `{name}` is already a target");
+        require!(packed_pixel_size(draw, region).is_none(), place, "region `{name}` is already a target");
         let needed = u64::from(width * height) * u64::from(draw.layers) * pixel_size as u64;
         let layers = if draw.layers == 1 { String::new() } else { format!("x{}", draw.layers) };
         require!(
@@ -303,7 +319,13 @@ impl<'a> Validator<'a> {
         Ok(region)
     }
 
-    fn expectations(&mut self, tables: &'a [ExpectTable], work: &Work) -> Result<Vec<Expectation>, Problem> {
+    /// `images` are the targets that the registers describe, unless those are refused.
+    fn expectations(
+        &mut self,
+        tables: &'a [ExpectTable],
+        work: &Work,
+        images: Option<&[TargetImage]>,
+    ) -> Result<Vec<Expectation>, Problem> {
         let mut expectations = Vec::with_capacity(tables.len());
         let mut total = 0;
         for table in tables {
@@ -327,15 +349,21 @@ impl<'a> Validator<'a> {
                 &table.memory,
                 "the {size} bytes of region `{name}` are not a whole number of {element}"
             );
+            let start = *self.tables[region].address.get_ref();
+            let mut held =
+                images.unwrap_or_default().iter().filter(|it| (start..start + size).contains(&it.layout.address()));
             let pixel_size = match work {
-                Work::Draw(draw) => draw.pixel_size(region),
+                Work::Draw(draw) => packed_pixel_size(draw, region).or(held.next().map(|image| image.format.bytes())),
                 Work::Dispatch(_) => None,
             };
             let fits_pixel = pixel_size.is_none_or(|size| size >= element.size());
             require!(fits_pixel, &table.memory, "a pixel of target `{name}` is smaller than one {element}");
+            let may_be_target = pixel_size.is_some() || images.is_none();
+            let has_channels = may_be_target || element != ElementType::Channel;
+            require!(has_channels, &table.memory, "only a target has channels, and region `{name}` is not one");
             let outliers = table.outliers.as_ref().filter(|count| *count.get_ref() != 0);
             if let Some(place) = outliers {
-                require!(pixel_size.is_some(), place, "`outliers` counts pixels, and region `{name}` is not a target");
+                require!(may_be_target, place, "`outliers` counts pixels, and region `{name}` is not a target");
             }
             self.expected.push(contents);
             expectations.push(Expectation {
@@ -349,6 +377,12 @@ impl<'a> Validator<'a> {
         }
         Ok(expectations)
     }
+}
+
+/// The bytes in one pixel of the packed target that `region` holds, if it holds one.
+fn packed_pixel_size(draw: &Draw, region: usize) -> Option<usize> {
+    let color = draw.colors.iter().find(|color| color.region == region);
+    color.map(|color| color.format.pixel_size()).or((draw.depth == Some(region)).then_some(DEPTH_PIXEL_SIZE))
 }
 
 pub(super) fn unreadable(file: &Spanned<String>, error: &io::Error) -> Problem {

@@ -118,7 +118,7 @@ impl Job {
         })
     }
 
-    fn compile(&self, stage: Stage, shader: &Shader, options: &CpuOptions) -> Result<Program> {
+    pub(super) fn compile(&self, stage: Stage, shader: &Shader, options: &CpuOptions) -> Result<Program> {
         if options.engine == Engine::Reference {
             return Program::reference(&self.linked(stage, shader)?.source());
         }

@@ -2,10 +2,11 @@
 
 mod counts;
 mod cpu;
+mod draw;
 mod pages;
 mod raster;
 #[cfg(feature = "vulkan")]
 pub mod vulkan;
 
 pub use cpu::{CpuOptions, Run};
-pub(crate) use raster::unorm8;
+pub use raster::{Fragment, Stop};

@@ -73,6 +73,9 @@ pub struct Context {
     pub clock: u64,
     pub slots: usize,
     pub slot_count: u32,
+    /// For waves of quads: the group whose rows are at `slots`, and the bytes from one block of rows to the next.
+    pub first_wave: u32,
+    pub block_bytes: u32,
     /// MXCSR for each `Float::attr`.
     pub modes: [u32; 8],
     pub host_mode: u32,

@@ -244,6 +244,8 @@ pub struct Lir {
     pub registers: usize,
     pub pool: Pool,
     pub sites: Vec<AccessSite>,
+    /// How many rows the code reaches without a check, in the block of a wave of quads.
+    pub block_rows: usize,
     /// The float mode between blocks and at yields.
     pub home: Float,
 }

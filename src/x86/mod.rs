@@ -95,6 +95,8 @@ pub struct NativeProgram {
     sites: Vec<AccessSite>,
     frame_bytes: usize,
     uses_gds: bool,
+    /// How many rows the block of a wave of quads needs.
+    block_rows: usize,
     /// Whether a workgroup may wait for another.
     may_wait: bool,
     /// The blocks of memory that no thread is using.
@@ -107,13 +109,14 @@ impl NativeProgram {
         let _span = debug_span!("encode").entered();
         let emit::CodeImage { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
         let code = run::CodePages::new(&bytes)?;
-        let Lir { slicing, sites, .. } = lir;
+        let Lir { slicing, sites, block_rows, .. } = lir;
         Ok(Self {
             code,
             entry,
             runs,
             slicing,
             uses_gds: run::uses_gds(&sites),
+            block_rows,
             may_wait: false,
             sites,
             frame_bytes,

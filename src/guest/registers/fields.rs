@@ -255,8 +255,10 @@ fields! {
         FACE[2] Honoured "clockwise is the front";
         POLY_MODE[4:3] Refused "a job's triangles are always filled";
         POLYMODE_PTYPE[10:5] NoEffect "for POLY_MODE";
-        POLY_OFFSET_ENABLE[13:11] Refused "a job has no depth bias";
-        VTX_WINDOW_OFFSET_ENABLE[16] NoEffect "a job has no window offset";
+        POLY_OFFSET_FRONT_ENABLE[11] Honoured "front faces have a depth bias";
+        POLY_OFFSET_BACK_ENABLE[12] Honoured "back faces have one";
+        POLY_OFFSET_PARA_ENABLE[13] RefusedIf "the draw has points or lines, which have no depth bias";
+        VTX_WINDOW_OFFSET_ENABLE[16] Honoured "PA_SC_WINDOW_OFFSET moves the vertices";
         PROVOKING_VTX_LAST[19] Refused "the first vertex always provokes";
         PERSP_CORR_DIS[20] Refused "perspective correction cannot be switched off for all attributes";
         MULTI_PRIM_IB_ENA[21] NoEffect "VGT_MULTI_PRIM_IB_RESET_EN decides";
@@ -387,7 +389,7 @@ fields! {
         MASK_EXPORT_ENABLE[8] Honoured "z of `mrtz` is the sample mask";
         EXEC_ON_HIER_FAIL[9] NoEffect "a shader that writes memory always runs, unless tests are early";
         EXEC_ON_NOOP[10] NoEffect "a shader that writes memory always runs, unless tests are early";
-        ALPHA_TO_MASK_DISABLE[11] NoEffect "the host's multisample state";
+        ALPHA_TO_MASK_DISABLE[11] Honoured "in a job, DB_ALPHA_TO_MASK does not count";
         DEPTH_BEFORE_SHADER[12] Honoured "tests are early";
         CONSERVATIVE_Z_EXPORT[14:13] Honoured "exported depth is never greater (1), or never less (2)";
         DUAL_QUAD_DISABLE[15] NoEffect "scheduling";

@@ -53,8 +53,15 @@ impl Register {
         }
     }
 
+    /// A value, without the bits that [`check`](Self::check) refuses.
+    #[cfg(feature = "job")]
+    pub(crate) fn without_refused(self, value: u32) -> u32 {
+        let refused = self.fields().filter(|field| field.treatment == Treatment::Refused);
+        refused.fold(value & !self.reserved(), |value, field| value & !field.mask())
+    }
+
     /// The register that lies `distance` dwords behind it, as those of a later target or viewport do.
-    #[allow(dead_code)]
+    #[cfg(feature = "job")]
     pub(crate) fn plus(self, distance: u32) -> Self {
         Self::from_address(self.address() + distance).expect("the table has every register of a row")
     }

@@ -16,30 +16,27 @@ pub type Position = [f64; 4];
 
 const CORNERS: [Weights; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
 
-/// The triangle and the polygon for a primitive with these vertices, on targets of `size`.
-pub fn shape(
-    kind: PrimitiveKind,
-    vertices: [Position; 3],
-    point_size: f64,
-    size: [u32; 2],
-) -> ([Position; 3], Polygon) {
+/// The triangle and the polygon for a primitive with these vertices. `width` is that of a point or a line in pixels,
+/// and `scale` is the viewport's.
+pub fn shape(kind: PrimitiveKind, vertices: [Position; 3], width: f64, scale: [f64; 2]) -> ([Position; 3], Polygon) {
     let [first, second, _] = vertices;
-    // The first vertex, moved along an axis by as many pixels as `w` is times its own.
+    // The first vertex, moved along an axis by as many widths as `w` is times its own.
     let moved = |axis: usize, w: f64| {
         let mut position = first;
-        position[axis] += w * 2.0 / f64::from(size[axis]);
+        position[axis] += w * width / scale[axis];
         position
     };
     match kind {
         PrimitiveKind::Points => {
-            let width = first[3] * if point_size > 0.0 { point_size } else { 0.0 };
             let square = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]];
-            ([first, moved(0, width), moved(1, width)], square.iter().map(|&[s, t]| [1.0 - s - t, s, t]).collect())
+            (
+                [first, moved(0, first[3]), moved(1, first[3])],
+                square.iter().map(|&[s, t]| [1.0 - s - t, s, t]).collect(),
+            )
         }
         PrimitiveKind::Lines => {
-            // The line is one pixel thick along the axis on which it moves less.
-            let extent =
-                |axis: usize| (second[axis] * first[3] - first[axis] * second[3]).abs() * f64::from(size[axis]);
+            // The line has its width along the axis on which it moves less.
+            let extent = |axis: usize| ((second[axis] * first[3] - first[axis] * second[3]) * scale[axis]).abs();
             let across = usize::from(extent(0) >= extent(1));
             let [near, far] = [first[3] / 2.0, second[3] / 2.0];
             let strip =

@@ -3,7 +3,7 @@
 
 use ash::vk;
 
-use super::multisample::SampleCopier;
+use super::multisample::{SampleAccess, SampleCopier};
 use super::session::{LAYOUT, Session, Staging, wait};
 use super::texels::{PackedLevel, Selection, TexelStorage, bits_format};
 use super::{Device, failure};
@@ -167,14 +167,10 @@ impl<'s> Images<'s> {
             let copier = image.selection.multisampled.then(|| {
                 let info = image.view_info(vk::ImageViewType::TYPE_2D_ARRAY, base_format(image.selection.storage));
                 let view = self.session.image_view(info, vk::ImageUsageFlags::STORAGE)?;
-                SampleCopier::new(
-                    self.session,
-                    view,
-                    buffer.buffer,
-                    &image.levels[0],
-                    image.selection.samples(),
-                    to_device,
-                )
+                let PackedLevel { extent: [width, height, _], layers, .. } = image.levels[0];
+                let access = if to_device { SampleAccess::Write } else { SampleAccess::Read };
+                let samples = image.selection.samples();
+                SampleCopier::new(self.session, view, buffer.buffer, [width, height, layers], samples, access)
             });
             steps.push((image, buffer.buffer, copier.transpose()?));
         }

@@ -10,8 +10,19 @@ use rspirv::spirv::{
 
 use super::failure;
 use super::session::{DescriptorContents, LAYOUT, Session, SetDescriptor};
-use super::texels::PackedLevel;
 use crate::Result;
+
+/// What is done with the image.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SampleAccess {
+    /// This and the next take a storage image of unsigned integers.
+    Write,
+    Read,
+    /// It reads a sampled image, as depth and stencil have to be.
+    Fetch {
+        is_float: bool,
+    },
+}
 
 pub struct SampleCopier {
     pipeline: vk::Pipeline,
@@ -21,16 +32,16 @@ pub struct SampleCopier {
 }
 
 impl SampleCopier {
-    /// `view` is an array of unsigned integers. `buffer` has four dwords for each texel, and a slice for each sample.
+    /// `view` is an array. `buffer` has four dwords for each texel, and a slice for each sample.
     pub fn new(
         session: &Session,
         view: vk::ImageView,
         buffer: vk::Buffer,
-        level: &PackedLevel,
+        [width, height, layers]: [u32; 3],
         samples: u32,
-        to_device: bool,
+        access: SampleAccess,
     ) -> Result<Self> {
-        let groups = [level.extent[0], level.extent[1], level.layers * samples];
+        let groups = [width, height, layers * samples];
         let limits = &session.device.limits;
         let bytes = groups.iter().fold(16, |bytes, &count| bytes * u64::from(count));
         if groups[2] > limits.max_compute_work_group_count[2] || bytes > limits.max_storage_buffer_range.into() {
@@ -38,8 +49,10 @@ impl SampleCopier {
         }
         let image = vk::DescriptorImageInfo::default().image_view(view).image_layout(LAYOUT);
         let buffer = vk::DescriptorBufferInfo::default().buffer(buffer).range(bytes);
+        let is_sampled = matches!(access, SampleAccess::Fetch { .. });
+        let image_type = if is_sampled { vk::DescriptorType::SAMPLED_IMAGE } else { vk::DescriptorType::STORAGE_IMAGE };
         let bindings = [
-            (0, vk::DescriptorType::STORAGE_IMAGE, DescriptorContents::Images(vec![image])),
+            (0, image_type, DescriptorContents::Images(vec![image])),
             (1, vk::DescriptorType::STORAGE_BUFFER, DescriptorContents::Buffer(buffer)),
         ];
         let stages = vk::ShaderStageFlags::COMPUTE;
@@ -50,7 +63,7 @@ impl SampleCopier {
             contents,
         }))?;
         let layout = session.pipeline_layout(0, set_layout, &[])?;
-        let words = shader(groups, samples, to_device).map_err(|error| failure(error.to_string()))?;
+        let words = shader(groups, samples, access).map_err(|error| failure(error.to_string()))?;
         Ok(Self { pipeline: session.compute_pipeline(&words, None, layout)?, layout, set, groups })
     }
 
@@ -68,35 +81,46 @@ impl SampleCopier {
     }
 }
 
+/// The type of a pointer to a buffer that has four dwords for each sample.
+pub fn sample_buffer(b: &mut Builder) -> u32 {
+    let uint = b.type_int(32, 0);
+    let quad = b.type_vector(uint, 4);
+    let array = b.type_runtime_array(quad);
+    let block = b.type_struct([array]);
+    b.decorate(array, Decoration::ArrayStride, [16u32.into()]);
+    b.decorate(block, Decoration::Block, []);
+    b.member_decorate(block, 0, Decoration::Offset, [0u32.into()]);
+    b.type_pointer(None, StorageClass::StorageBuffer, block)
+}
+
 /// Each invocation moves one sample.
-fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result<Vec<u32>, dr::Error> {
+fn shader([width, height, _]: [u32; 3], samples: u32, access: SampleAccess) -> Result<Vec<u32>, dr::Error> {
     use Capability::*;
     let mut b = Builder::new();
     b.set_version(1, 5);
-    let formatless = if to_device { StorageImageWriteWithoutFormat } else { StorageImageReadWithoutFormat };
-    for needed in [Shader, StorageImageMultisample, ImageMSArray, formatless] {
+    let (capabilities, storage): (&[_], _) = match access {
+        SampleAccess::Write => (&[Shader, StorageImageMultisample, ImageMSArray, StorageImageWriteWithoutFormat], 2),
+        SampleAccess::Read => (&[Shader, StorageImageMultisample, ImageMSArray, StorageImageReadWithoutFormat], 2),
+        SampleAccess::Fetch { .. } => (&[Shader], 1),
+    };
+    for &needed in capabilities {
         b.capability(needed);
     }
     b.memory_model(AddressingModel::Logical, MemoryModel::GLSL450);
     let void = b.type_void();
     let uint = b.type_int(32, 0);
     let [triple, quad] = [3, 4].map(|count| b.type_vector(uint, count));
-    let image_type = b.type_image(uint, Dim::Dim2D, 0, 1, 1, 2, ImageFormat::Unknown, None);
-    let array = b.type_runtime_array(quad);
-    let block = b.type_struct([array]);
-    let classes = [
-        (StorageClass::Input, triple),
-        (StorageClass::UniformConstant, image_type),
-        (StorageClass::StorageBuffer, block),
-    ];
-    let [id, image, buffer] = classes.map(|(class, pointee)| {
-        let pointer = b.type_pointer(None, class, pointee);
-        b.variable(pointer, None, class, None)
-    });
+    let component = if access == (SampleAccess::Fetch { is_float: true }) { b.type_float(32, None) } else { uint };
+    let fetched = b.type_vector(component, 4);
+    let image_type = b.type_image(component, Dim::Dim2D, 0, 1, 1, storage, ImageFormat::Unknown, None);
+    let [id, image] =
+        [(StorageClass::Input, triple), (StorageClass::UniformConstant, image_type)].map(|(class, pointee)| {
+            let pointer = b.type_pointer(None, class, pointee);
+            b.variable(pointer, None, class, None)
+        });
+    let block = sample_buffer(&mut b);
+    let buffer = b.variable(block, None, StorageClass::StorageBuffer, None);
     b.decorate(id, Decoration::BuiltIn, [Operand::BuiltIn(BuiltIn::GlobalInvocationId)]);
-    b.decorate(array, Decoration::ArrayStride, [16u32.into()]);
-    b.decorate(block, Decoration::Block, []);
-    b.member_decorate(block, 0, Decoration::Offset, [0u32.into()]);
     for (binding, variable) in [(0u32, image), (1, buffer)] {
         b.decorate(variable, Decoration::DescriptorSet, [0u32.into()]);
         b.decorate(variable, Decoration::Binding, [binding.into()]);
@@ -123,12 +147,20 @@ fn shader([width, height, _]: [u32; 3], samples: u32, to_device: bool) -> Result
     let loaded = b.load(image_type, None, image, None, [])?;
     let pointer = b.access_chain(element, None, buffer, [zero, index])?;
     let sample = [Operand::IdRef(sample)];
-    if to_device {
-        let texel = b.load(quad, None, pointer, None, [])?;
-        b.image_write(loaded, place, texel, Some(ImageOperands::SAMPLE), sample)?;
-    } else {
-        let texel = b.image_read(quad, None, loaded, place, Some(ImageOperands::SAMPLE), sample)?;
-        b.store(pointer, texel, None, [])?;
+    match access {
+        SampleAccess::Write => {
+            let texel = b.load(quad, None, pointer, None, [])?;
+            b.image_write(loaded, place, texel, Some(ImageOperands::SAMPLE), sample)?;
+        }
+        SampleAccess::Read => {
+            let texel = b.image_read(quad, None, loaded, place, Some(ImageOperands::SAMPLE), sample)?;
+            b.store(pointer, texel, None, [])?;
+        }
+        SampleAccess::Fetch { is_float } => {
+            let texel = b.image_fetch(fetched, None, loaded, place, Some(ImageOperands::SAMPLE), sample)?;
+            let bits = if is_float { b.bitcast(quad, None, texel)? } else { texel };
+            b.store(pointer, bits, None, [])?;
+        }
     }
     b.ret()?;
     b.end_function()?;

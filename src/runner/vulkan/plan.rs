@@ -5,7 +5,7 @@ use ash::vk;
 use super::bindings::{DrawMemory, PipelineBindings};
 use super::{Bound, Compilation, Device, Prepared, failure};
 use crate::job::{Draw, Job};
-use crate::{Action, Barrier, ColorType, DrawPlan, DrawShaders, IndexFormat, Module, Recording, Result, Stage, Step};
+use crate::{Action, Barrier, DrawPlan, DrawShaders, IndexFormat, Module, Recording, Result, Stage, Step};
 
 /// A draw's plan, and all that its steps are given.
 pub struct PlannedDraw {
@@ -28,22 +28,14 @@ pub struct DrawObjects<'o> {
 }
 
 impl Device {
-    pub(super) fn plan_draw(
-        &self,
-        job: &Job,
-        draw: &Draw,
-        compilation: &Compilation,
-        colors: &[ColorType],
-    ) -> Result<PlannedDraw> {
+    pub(super) fn plan_draw(&self, job: &Job, draw: &Draw, compilation: &Compilation) -> Result<PlannedDraw> {
         let mut options = compilation.options.clone();
-        options.draw.layers = draw.layers;
-        for (ty, &color) in options.color_types.iter_mut().zip(colors) {
-            *ty = color;
-        }
+        job.describe_targets(&mut options);
         let hull = draw.hull.as_ref().map(|hull| self.prepare(job, Stage::Hull, hull, compilation)).transpose()?;
         let vertex = self.prepare(job, Stage::Vertex, &draw.vertex, compilation)?;
-        let pixel = self.prepare(job, Stage::Pixel, &draw.pixel, compilation)?;
-        let mut shaders = DrawShaders::new(vertex.keyed(compilation), Some(pixel.keyed(compilation)));
+        let pixel = draw.pixel_shader().map(|pixel| self.prepare(job, Stage::Pixel, pixel, compilation)).transpose()?;
+        let mut shaders =
+            DrawShaders::new(vertex.keyed(compilation), pixel.as_ref().map(|pixel| pixel.keyed(compilation)));
         shaders.hull = hull.as_ref().map(|hull| hull.keyed(compilation));
         let (assembly, mut call) = job.assembly(draw)?;
         let arguments = [call.vertices, call.instances, 0];
@@ -61,7 +53,7 @@ impl Device {
         plan.record(&call, self.alignment(), &mut recording)?;
 
         let shader_of = |module: &Module| -> &Prepared {
-            let mut all = hull.iter().chain([&pixel]);
+            let mut all = hull.iter().chain(&pixel);
             all.find(|prepared| prepared.shader.source().stage == module.stage).unwrap_or(&vertex)
         };
         let mut passes = Vec::new();

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::term::{FlagTest, Term, full};
 use super::{Lowering, Parts};
 use crate::guest::launch::Row;
+use crate::guest::target::Launching;
 use crate::ir::{Op, Type, Value, Word};
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_BITS, EXCHANGE_HALF, context, frame};
@@ -102,6 +103,9 @@ impl Lowering<'_> {
     /// This slice's lanes of a slot, or the context's `substitute` row if the caller gave too few.
     fn slot(&mut self, index: u32, substitute: i32) -> Mem {
         let slots = self.input_term(Type::B64, Base::Context, context!(slots));
+        if self.slicing.info.launching() == Launching::InQuads {
+            return self.slot_in_block(slots, index);
+        }
         let count = self.input_term(Type::B32, Base::Context, context!(slot_count));
         let substitute = self.pointer_term(Mem::new(Base::Context, substitute));
         // A slot has a row for each wave.
@@ -114,6 +118,21 @@ impl Lowering<'_> {
         let row = self.scalar(row);
         let first = self.first_lanes()[0];
         self.indexed(Mem::new(Base::Register(row), 0), first, 2)
+    }
+
+    /// Waves of quads follow one another through blocks of rows, and two waves of 32 lanes share each. Rust has made sure
+    /// that every wave's block has every row.
+    fn slot_in_block(&mut self, slots: Term, index: u32) -> Mem {
+        self.lir.block_rows = self.lir.block_rows.max(index as usize + 1);
+        let fields = [context!(group), context!(first_wave), context!(block_bytes)];
+        let [group, first_wave, block_bytes] = fields.map(|field| self.input_term(Type::B32, Base::Context, field));
+        let lanes = self.slicing.info.wave.lanes();
+        let first_lane = self.first_lanes()[0];
+        let start = self.compute(&[slots, group, first_wave, block_bytes, first_lane], |w| {
+            let lane = w[1].sub(w[2]).mul(lanes).add(w[4]);
+            w[0].add(lane.shr(6).mul(w[3]).add(lane.and(63).shl(2)).pack(0))
+        });
+        Mem::new(Base::Register(self.scalar(start)), 0).plus(index * size_of::<Row>() as u32)
     }
 
     /// Adds a uniform b32 that is known to be small.

@@ -103,6 +103,7 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
         registers: 0,
         pool: Pool::default(),
         sites: Vec::new(),
+        block_rows: 0,
         home: Float::IEEE,
     };
     let keeps_denormals = function.values().any(|value| {

@@ -47,8 +47,21 @@ pub struct RunInputs<'t> {
     pub launch: &'t Launch<'t>,
     pub regions: &'t RegionTable,
     pub slots: &'t mut [Row],
+    /// For waves of quads, the group that has the first lanes of `slots`, and the rows in each block of them.
+    pub first_wave: u32,
+    pub block_rows: usize,
     /// Set when another thread has failed.
     pub abandoned: &'t AtomicBool,
+}
+
+impl RunInputs<'_> {
+    /// Whether the slots have every row that `count` groups from `first` on reach without a check.
+    fn has_blocks_for(&self, first: u32, count: u32) -> bool {
+        let waves = first.wrapping_sub(self.first_wave) as usize + count as usize;
+        let blocks = (waves * self.program.slicing.info.wave.lanes() as usize).div_ceil(64);
+        let fits = blocks * self.block_rows <= self.slots.len() && size_of_val(self.slots) <= i32::MAX as usize;
+        self.program.block_rows == 0 || (self.program.block_rows <= self.block_rows && fits)
+    }
 }
 
 pub struct ThreadMemory {
@@ -159,6 +172,7 @@ impl ThreadMemory {
     /// # Safety
     /// The block was made for the task's program, and the task's memory is valid and was attached last.
     pub unsafe fn start(&mut self, task: &mut RunInputs, first: [u32; 3], count: u32) -> Result<Option<u32>> {
+        assert!(task.has_blocks_for(first[0], count), "the rows of a wave of quads are missing");
         let context = self.context();
         context.user_data = task.launch.user_data;
         context.code_address = task.launch.code_address;
@@ -167,6 +181,8 @@ impl ThreadMemory {
         context.grid_threads = task.launch.threads.unwrap_or([u32::MAX; 3]);
         context.slots = task.slots.as_mut_ptr().expose_provenance();
         context.slot_count = task.slots.len() as u32;
+        context.first_wave = task.first_wave;
+        context.block_bytes = (task.block_rows * size_of::<Row>()) as u32;
         context.group = first;
         context.groups_left = count;
         // SAFETY: as the caller says.

@@ -6,6 +6,7 @@ mod callout;
 mod code_pages;
 mod float_mode;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -133,7 +134,7 @@ impl SharedDispatch<'_> {
         let Some(first) = self.claim() else { return };
         let outcome = self.block().and_then(|block| {
             let Self { program, launch, regions, abandoned, .. } = self;
-            let task = RunInputs { program, launch, regions, slots: &mut [], abandoned };
+            let task = RunInputs { program, launch, regions, slots: &mut [], first_wave: 0, block_rows: 0, abandoned };
             let bytes = block.bytes();
             let mut share = Share { dispatch: self, task, claimed: Some(first), free: Some(block) };
             let outcome = run_workgroups(&mut share, program.may_wait, bytes);
@@ -234,16 +235,46 @@ impl Worker<'_> {
         memory: &mut Memory,
         slots: &mut [Row],
     ) -> Result<()> {
+        let block_rows = slots.len();
+        self.run(launch, (group, 1), memory, slots, block_rows)
+    }
+
+    /// Runs waves of quads, which take the lanes of `slots` in turn. Those are blocks of `block_rows` rows.
+    pub fn run_waves(
+        &mut self,
+        launch: &Launch,
+        waves: Range<u32>,
+        memory: &mut Memory,
+        slots: &mut [Row],
+        block_rows: usize,
+    ) -> Result<()> {
+        self.run(launch, ([waves.start, 0, 0], waves.len() as u32), memory, slots, block_rows)
+    }
+
+    /// Runs `count` groups along x from `first` on.
+    fn run(
+        &mut self,
+        launch: &Launch,
+        (first, count): ([u32; 3], u32),
+        memory: &mut Memory,
+        slots: &mut [Row],
+        block_rows: usize,
+    ) -> Result<()> {
         let program = self.program;
         let mut block = self.block.take().map_or_else(|| program.block(), Ok)?;
         let gds = program.gds_in(memory);
         let regions = memory.table();
         block.attach(program, regions, gds);
-        let mut task = RunInputs { program, launch, regions, slots, abandoned: &AtomicBool::new(false) };
-        // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
-        unsafe {
-            if block.start(&mut task, group, 1)?.is_some() {
+        let abandoned = &AtomicBool::new(false);
+        let mut task = RunInputs { program, launch, regions, slots, first_wave: first[0], block_rows, abandoned };
+        let mut left = count;
+        while left > 0 {
+            let next = [first[0] + (count - left), first[1], first[2]];
+            // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
+            unsafe {
+                let Some(not_started) = block.start(&mut task, next, left)? else { break };
                 while !block.resume(&task)? {}
+                left = not_started;
             }
         }
         self.block = Some(block);

@@ -1,6 +1,13 @@
 //! Runs vertex and pixel shaders on the CPU, a batch at a time. Rasterizing is the caller's job.
 
-use super::program::Code;
+mod blocks;
+
+#[cfg(feature = "job")]
+pub use blocks::Kernel;
+pub use blocks::{BLOCK_QUADS, Blocks, Worker};
+
+use std::ops::Range;
+
 use super::{Program, guard};
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::guest::group::GroupWord;
@@ -8,7 +15,6 @@ use crate::guest::launch::{Launch, Row};
 use crate::guest::memory::Memory;
 use crate::guest::target::Stage;
 use crate::interface::stage::Interface;
-use crate::interp::Interpreter;
 use crate::ir::stage::StageInput;
 
 /// How many waves or groups run between two looks at the deadline.
@@ -77,38 +83,50 @@ impl Program {
     /// # Errors
     /// If it is not a pixel shader or a slice has the wrong length, and as for [`dispatch`](Self::dispatch).
     pub fn run_quads(&self, launch: &Launch, inputs: &[Quad], outputs: &mut [Quad], memory: &mut Memory) -> Result<()> {
-        self.check(Stage::Pixel, launch, memory)?;
+        let mut waves = self.pixel_waves(launch, memory)?;
         let (reads, writes) = (self.interface.inputs.len(), self.interface.outputs.len());
         expect_length("inputs", inputs.len(), inputs.len().div_ceil(reads), reads)?;
         expect_length("outputs", outputs.len(), inputs.len() / reads, writes)?;
-        let quads = self.filled_lanes() / 4;
         guard("batch", || {
-            let mut waves = Waves::new(self, launch);
+            let mut blocks = Blocks::new(reads + writes);
+            let quads = blocks.len() * BLOCK_QUADS;
             for (inputs, outputs) in inputs.chunks(quads * reads).zip(outputs.chunks_mut(quads * writes)) {
-                waves.rows.fill([0; 64]);
-                for (quad, inputs) in inputs.chunks_exact(reads).enumerate() {
-                    for (row, &input) in waves.rows.iter_mut().zip(inputs) {
-                        row.as_chunks_mut().0[quad] = input;
+                for (index, inputs) in inputs.chunks(BLOCK_QUADS * reads).enumerate() {
+                    for input in 0..reads {
+                        for (cell, quad) in blocks.cells(index, input).iter_mut().zip(inputs.chunks_exact(reads)) {
+                            *cell = quad[input];
+                        }
                     }
                 }
-                waves.run(memory)?;
-                let coverage = waves.rows[0];
-                for (keep, covered) in waves.rows[reads].iter_mut().zip(coverage) {
-                    *keep &= u32::from(covered != 0);
-                }
-                for (quad, outputs) in outputs.chunks_exact_mut(writes).enumerate() {
-                    for (output, row) in outputs.iter_mut().zip(&waves.rows[reads..]) {
-                        *output = row.as_chunks().0[quad];
+                waves.run_quads(&mut blocks, inputs.len() / reads, memory)?;
+                for (index, outputs) in outputs.chunks_mut(BLOCK_QUADS * writes).enumerate() {
+                    let block = blocks.block(index);
+                    let coverage = block[0];
+                    for (keep, covered) in block[reads].iter_mut().zip(coverage) {
+                        *keep &= u32::from(covered != 0);
+                    }
+                    for output in 0..writes {
+                        for (&cell, quad) in
+                            blocks.cells(index, reads + output).iter().zip(outputs.chunks_exact_mut(writes))
+                        {
+                            quad[output] = cell;
+                        }
                     }
                 }
             }
             Ok(())
         })
     }
+
+    /// What runs a pixel shader on this thread, once it is known to suit the launch.
+    pub(crate) fn pixel_waves<'w>(&'w self, launch: &Launch<'w>, memory: &Memory) -> Result<Waves<'w>> {
+        self.check(Stage::Pixel, launch, memory)?;
+        Ok(Waves::new(self, launch))
+    }
 }
 
-/// Runs the waves or groups of one graphics shader, one at a time. A fault names how many ran before as its workgroup.
-pub(super) struct Waves<'w> {
+/// Runs the waves or groups of one graphics shader, on one thread. A fault names how many ran before as its workgroup.
+pub struct Waves<'w> {
     pub program: &'w Program,
     launch: Launch<'w>,
     worker: Worker<'w>,
@@ -119,23 +137,12 @@ pub(super) struct Waves<'w> {
     started: u32,
 }
 
-enum Worker<'w> {
-    Interpreter(Interpreter<'w>),
-    #[cfg(target_arch = "x86_64")]
-    Native(crate::x86::Worker<'w>),
-}
-
 impl<'w> Waves<'w> {
     pub fn new(program: &'w Program, launch: &Launch<'w>) -> Self {
-        let worker = match &program.code {
-            Code::Interpreted(function, probe) => Worker::Interpreter(Interpreter::new(function).with_probe(probe)),
-            #[cfg(target_arch = "x86_64")]
-            Code::Native(program) => Worker::Native(program.worker()),
-        };
+        let worker = Worker::new(&program.code);
         let lanes = program.guest.wave.lanes() as usize;
         let waves = program.group.map_or(1, |shape| (shape.threads() as usize).div_ceil(lanes));
-        let rows = vec![[0; 64]; (program.interface.inputs.len() + program.interface.outputs.len()) * waves];
-        let mut this = Self { program, launch: *launch, worker, rows, lanes, waves, started: 0 };
+        let mut this = Self { program, launch: *launch, worker, rows: Vec::new(), lanes, waves, started: 0 };
         this.set_word(GroupWord::Waves, waves as u32);
         this
     }
@@ -155,14 +162,18 @@ impl<'w> Waves<'w> {
         memory: &mut Memory,
         input: impl Fn(StageInput, u32) -> u32,
     ) -> Result<()> {
-        self.rows.fill([0; 64]);
+        let interface = &self.program.interface;
+        self.rows.clear();
+        self.rows.resize((interface.inputs.len() + interface.outputs.len()) * self.waves, [0; 64]);
         for (rows, &which) in self.rows.chunks_mut(self.waves).zip(&self.program.interface.inputs) {
             let cells = rows.iter_mut().flat_map(|row| &mut row[..self.lanes]);
             for (thread, cell) in (0..count).zip(cells) {
                 *cell = input(which, thread);
             }
         }
-        self.run(memory)
+        let first = self.count(1)?.start;
+        let result = self.worker.run_group(&self.launch, [first, 0, 0], memory, &mut self.rows);
+        result.map_err(|error| self.program.guest.explain(error))
     }
 
     /// A thread's value of the output with this index in the interface.
@@ -171,21 +182,33 @@ impl<'w> Waves<'w> {
         self.rows[first + thread as usize / self.lanes][thread as usize % self.lanes]
     }
 
-    fn run(&mut self, memory: &mut Memory) -> Result<()> {
-        let Self { launch, rows, .. } = self;
-        let id = [self.started, 0, 0];
-        self.started = self.started.wrapping_add(1);
-        // A short shader never looks at the clock itself, and a draw may run it without end.
-        let result = if self.started.is_multiple_of(RUNS_BETWEEN_CHECKS) && launch.should_stop() {
-            Err(Error::Fault(Fault::new(FaultKind::Cancelled, self.program.guest.entry, id, 0)))
-        } else {
-            match &mut self.worker {
-                Worker::Interpreter(interpreter) => interpreter.run_group(launch, id, memory, rows),
-                #[cfg(target_arch = "x86_64")]
-                Worker::Native(worker) => worker.run_group(launch, id, memory, rows),
+    /// Shades the first `quads` of some blocks, whose inputs are filled in.
+    pub fn run_quads(&mut self, blocks: &mut Blocks, quads: usize, memory: &mut Memory) -> Result<()> {
+        let (reads, writes) = (self.program.interface.inputs.len(), self.program.interface.outputs.len());
+        // The lanes behind the last quad have no work, and an output that a lane does not write is 0.
+        if !quads.is_multiple_of(BLOCK_QUADS) {
+            for input in 0..reads {
+                blocks.cells(quads / BLOCK_QUADS, input)[quads % BLOCK_QUADS..].fill([0; 4]);
             }
-        };
+        }
+        for index in 0..quads.div_ceil(BLOCK_QUADS) {
+            blocks.block(index)[reads..][..writes].fill([0; 64]);
+        }
+        let lanes = self.program.filled_lanes();
+        let waves = self.count((4 * quads).div_ceil(lanes) as u32)?;
+        let result = self.worker.run_blocks(&self.launch, (waves, lanes), blocks, memory);
         result.map_err(|error| self.program.guest.explain(error))
+    }
+
+    /// Numbers the next runs. A short shader never looks at the clock itself, and a draw may run it without end.
+    fn count(&mut self, runs: u32) -> Result<Range<u32>> {
+        let first = if self.started.checked_add(runs).is_some() { self.started } else { 0 };
+        self.started = first + runs;
+        if first / RUNS_BETWEEN_CHECKS != self.started / RUNS_BETWEEN_CHECKS && self.launch.should_stop() {
+            let fault = Fault::new(FaultKind::Cancelled, self.program.guest.entry, [first, 0, 0], 0);
+            return Err(self.program.guest.explain(Error::Fault(fault)));
+        }
+        Ok(first..self.started)
     }
 }
 

@@ -93,7 +93,9 @@ impl JumpPlan {
 
     /// Computes the addresses in `room`, and gives the bits of the launch's slots that they depend on.
     pub fn run(&self, launch: &Launch, memory: impl GuestMemory, room: &mut Resolved) -> u64 {
-        self.steps.resolve(launch, KeyFor::Cpu, memory, room);
+        if !self.is_empty() {
+            self.steps.resolve(launch, KeyFor::Cpu, memory, room);
+        }
         self.steps.inputs
     }
 

@@ -86,6 +86,8 @@ pub struct Context {
     pub environment: usize,
     /// The address of `isa::tiling::TABLE`.
     pub tile_table: usize,
+    /// The values of the registers that a routine has borrowed.
+    pub borrowed: [u64; 3],
 }
 
 /// The operands of the access that left its fast path.

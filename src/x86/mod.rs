@@ -87,7 +87,7 @@ fn build_lir(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
 
 /// Runnable machine code.
 pub struct NativeProgram {
-    code: run::CodePages,
+    code: run::Code,
     entry: usize,
     /// Where each run of code starts, and its guest pc if it has one.
     runs: Vec<(u32, Option<u32>)>,
@@ -107,8 +107,12 @@ impl NativeProgram {
     fn new(lir: Lir) -> Result<Self> {
         let allocation = debug_span!("allocate").in_scope(|| allocate::allocate(&lir))?;
         let _span = debug_span!("encode").entered();
-        let emit::CodeImage { bytes, entry, runs, frame_bytes } = emit::emit(&lir, &allocation)?;
-        let code = run::CodePages::new(&bytes)?;
+        let image = emit::emit(&lir, &allocation)?;
+        #[cfg(not(windows))]
+        let code = run::Code::new(&image.bytes)?;
+        #[cfg(windows)]
+        let code = run::Code::new(image.bytes, &image.frames)?;
+        let emit::CodeImage { entry, runs, frame_bytes, .. } = image;
         let Lir { slicing, sites, block_rows, .. } = lir;
         Ok(Self {
             code,

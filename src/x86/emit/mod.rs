@@ -7,6 +7,7 @@ mod encode;
 mod form;
 mod routines;
 mod scheduling;
+mod stack;
 
 use hashbrown::HashMap;
 use iced_x86::Code::*;
@@ -22,6 +23,9 @@ use crate::error::Result;
 use access::Stub;
 use assembler::{Assembler, Label, MachineAddress, MachineOperand, asm, imm8, imm32, in_context, in_frame};
 use scheduling::Thunks;
+pub use stack::StackFrames;
+#[cfg(windows)]
+pub use stack::{CALLEE_SAVED, StackFrame};
 
 /// Position-independent code.
 pub struct CodeImage {
@@ -32,6 +36,8 @@ pub struct CodeImage {
     pub runs: Vec<(u32, Option<u32>)>,
     /// From a slice's [`SliceFrame`] to the end of its saved registers.
     pub frame_bytes: usize,
+    #[cfg_attr(not(windows), expect(dead_code, reason = "only Windows is given unwind tables"))]
+    pub frames: StackFrames,
 }
 
 /// An LIR operand in the place that the allocator gave it.
@@ -56,6 +62,7 @@ struct CodeEmitter<'l> {
     routines: Vec<(AccessShape, Label)>,
     routine_labels: HashMap<AccessShape, Label>,
     runs: Vec<(u32, Option<u32>)>,
+    frames: StackFrames,
 }
 
 pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
@@ -91,6 +98,7 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
         routines: Vec::new(),
         routine_labels: HashMap::new(),
         runs: Vec::new(),
+        frames: StackFrames::new(),
     };
     emitter.mark(Option::None);
     emitter.entry();
@@ -117,9 +125,16 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
     emitter.stubs();
     emitter.polls();
     emitter.mark(Option::None);
+    emitter.exit(entry as u32);
     emitter.routines();
     emitter.thunks();
-    Ok(CodeImage { bytes: emitter.a.finish()?, entry, runs: emitter.runs, frame_bytes: saved + SAVED_REGISTER_BYTES })
+    Ok(CodeImage {
+        bytes: emitter.a.finish()?,
+        entry,
+        runs: emitter.runs,
+        frames: emitter.frames,
+        frame_bytes: saved + SAVED_REGISTER_BYTES,
+    })
 }
 
 impl CodeEmitter<'_> {

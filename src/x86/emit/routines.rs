@@ -1,7 +1,7 @@
 //! The out-of-line code of accesses whose lanes lie anywhere in one window. Sites of one shape share a routine.
 //!
 //! A routine checks every active lane, and then moves data between memory and staging. What it cannot check goes to
-//! Rust. It changes only the registers that hold no values.
+//! Rust. It changes only the registers that hold no values, and leaves the stack alone.
 
 use iced_x86::Code::*;
 use iced_x86::Register::{self, *};
@@ -16,7 +16,7 @@ use crate::x86::layout::{
 use crate::x86::lir::{ConditionCode, Size};
 use crate::x86::{Isa, codes};
 
-/// The registers that may hold values, and that a routine pushes so that it can use them.
+/// The registers that may hold values, and that a routine sets aside so that it can use them.
 const BORROWED: [Register; 3] = [RSI, RDI, R8];
 
 fn offsets() -> MachineOperand {
@@ -76,8 +76,10 @@ impl CodeEmitter<'_> {
         asm!(self.a, Mov_rm32_r32, request!(mask), EDX);
         if has_native_form(shape) {
             let borrowed = &BORROWED[..if shape.direction == AccessDirection::Atomic { 3 } else { 2 }];
-            for &reg in borrowed {
-                asm!(self.a, Push_r64, reg);
+            let borrowed =
+                || borrowed.iter().zip(0..).map(|(&reg, index)| (reg, in_context(context!(borrowed)).plus(8 * index)));
+            for (reg, place) in borrowed() {
+                asm!(self.a, Mov_rm64_r64, place, reg);
             }
             match shape.access.space {
                 Space::Scratch => self.check_scratch(shape, slow),
@@ -90,13 +92,13 @@ impl CodeEmitter<'_> {
                 _ => self.copy_lanes(shape),
             }
             self.a.bind(done);
-            for &reg in borrowed.iter().rev() {
-                asm!(self.a, Pop_r64, reg);
+            for (reg, place) in borrowed() {
+                asm!(self.a, Mov_r64_rm64, reg, place);
             }
             asm!(self.a, Retnq);
             self.a.bind(slow);
-            for &reg in borrowed.iter().rev() {
-                asm!(self.a, Pop_r64, reg);
+            for (reg, place) in borrowed() {
+                asm!(self.a, Mov_r64_rm64, reg, place);
             }
         }
         self.a.jump(self.thunks.callout);

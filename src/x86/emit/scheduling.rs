@@ -4,16 +4,15 @@
 //! other has reached a barrier or ended too.
 
 use iced_x86::Code::*;
-use iced_x86::Register::{self, *};
+use iced_x86::Register::*;
 
 use super::CodeEmitter;
 use super::assembler::{Assembler, Label, MachineOperand, asm, at, imm32, imm32_wide, in_context, in_frame};
+use super::stack::{CALLEE_SAVED, StackFrame};
 use crate::x86::allocate::allocatable;
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_HALF, Status, context, frame};
 use crate::x86::lir::{ConditionCode, Size};
-
-const CALLEE_SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
 
 #[derive(Clone, Copy)]
 pub struct Thunks {
@@ -139,13 +138,33 @@ impl CodeEmitter<'_> {
         asm!(self.a, Jmp_rm64, in_frame(frame!(interrupted)));
     }
 
+    /// The last of the code that runs in the entry's own frame.
+    pub fn exit(&mut self, entry: u32) {
+        self.a.bind(self.thunks.team_done);
+        asm!(self.a, Mov_r32_imm32, EAX, imm32(Status::TeamDone as u32));
+        self.a.bind(self.thunks.exit);
+        self.return_to_rust();
+        self.frames.push((entry..self.a.offset(), StackFrame::Entry));
+    }
+
+    fn return_to_rust(&mut self) {
+        asm!(self.a, Mov_rm64_r64, in_context(context!(frame)), RBP);
+        asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(host_mode)));
+        asm!(self.a, VEX_Vzeroupper);
+        for reg in CALLEE_SAVED.into_iter().rev() {
+            asm!(self.a, Pop_r64, reg);
+        }
+        asm!(self.a, Retnq);
+    }
+
     pub fn thunks(&mut self) {
-        let Thunks { exit, team_done, save, restore, callout, .. } = self.thunks;
+        let Thunks { save, restore, callout, .. } = self.thunks;
         self.a.bind(callout);
         self.a.call(save);
         asm!(self.a, VEX_Vstmxcsr_m32, in_context(context!(guest_mode)));
         asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(host_mode)));
         asm!(self.a, VEX_Vzeroupper);
+        let aligning = self.a.offset();
         asm!(self.a, Mov_r64_rm64, R12, RSP);
         asm!(self.a, And_rm64_imm32, RSP, imm32_wide(-16));
         asm!(self.a, Mov_r64_rm64, RDI, RBX);
@@ -153,10 +172,17 @@ impl CodeEmitter<'_> {
         asm!(self.a, Mov_r32_rm32, EDX, in_frame(frame!(first_thread)));
         asm!(self.a, Call_rm64, at(RBX, context!(callout)));
         asm!(self.a, Mov_r64_rm64, RSP, R12);
+        self.frames.push((aligning..self.a.offset(), StackFrame::Aligned));
         asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(guest_mode)));
         asm!(self.a, Test_rm8_r8, AL, AL);
         self.a.branch(ConditionCode::NOT_EQUAL, restore);
-        self.leave(Status::Faulted);
+        // After a fault it drops its own return address. It cannot jump to the usual exit, since an unwinder would take
+        // that jump for a tail call.
+        asm!(self.a, Mov_r64_rm64, RSP, in_context(context!(host_stack)));
+        let faulted = self.a.offset();
+        asm!(self.a, Mov_r32_imm32, EAX, imm32(Status::Faulted as u32));
+        self.return_to_rust();
+        self.frames.push((faulted..self.a.offset(), StackFrame::Entered));
 
         for label in [save, restore] {
             self.a.bind(label);
@@ -169,17 +195,5 @@ impl CodeEmitter<'_> {
             }
             asm!(self.a, Retnq);
         }
-
-        self.a.bind(team_done);
-        asm!(self.a, Mov_r32_imm32, EAX, imm32(Status::TeamDone as u32));
-        self.a.bind(exit);
-        asm!(self.a, Mov_rm64_r64, in_context(context!(frame)), RBP);
-        asm!(self.a, Mov_r64_rm64, RSP, in_context(context!(host_stack)));
-        asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(host_mode)));
-        asm!(self.a, VEX_Vzeroupper);
-        for reg in CALLEE_SAVED.into_iter().rev() {
-            asm!(self.a, Pop_r64, reg);
-        }
-        asm!(self.a, Retnq);
     }
 }

@@ -5,6 +5,8 @@ mod block;
 mod callout;
 mod code_pages;
 mod float_mode;
+#[cfg(windows)]
+mod windows;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,8 +21,11 @@ use crate::guest::residents::{Workgroups, run_workgroups};
 use crate::ir::attr::Space;
 use block::RunInputs;
 pub use block::ThreadMemory;
-pub use code_pages::CodePages;
+#[cfg(not(windows))]
+pub use code_pages::CodePages as Code;
 pub use float_mode::DefaultFloats;
+#[cfg(windows)]
+pub use windows::UnwindableCode as Code;
 
 /// About how many bytes of code a thread runs through between looks at the deadline and the queue, loops aside.
 const CHUNK_CODE_BYTES: usize = 1 << 22;

@@ -4,6 +4,8 @@ mod allocation;
 mod arithmetic;
 mod memory;
 mod waves;
+#[cfg(windows)]
+mod windows;
 
 use super::{Isa, NativeProgram, build_lir};
 use crate::error::Result;

@@ -6,6 +6,8 @@
 //   Later versions add fields only at the end, where 0 keeps the earlier behaviour.
 // - An object that is passed as `const` may be in use on other threads. One that is not may not.
 // - Callbacks must not throw or call longjmp.
+// - A library that was built without WAVELIFT_CAPTURE lacks the functions that capture. One without WAVELIFT_DEVICE lacks
+//   wavelift_profile_from_vulkan, _enable_features and _keep_enabled, and the feature chain.
 
 #ifndef WAVELIFT_H
 #define WAVELIFT_H
@@ -15,6 +17,433 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+// Some functions fill in Vulkan's own structures. Only their callers need <vulkan/vulkan.h>.
+struct VkDescriptorBufferInfo;
+struct VkDescriptorSetLayoutBinding;
+struct VkImageCreateInfo;
+struct VkImageViewCreateInfo;
+struct VkPushConstantRange;
+struct VkSamplerCreateInfo;
+
+// The version of this header.
+#define WAVELIFT_VERSION "0.1.0"
+#define WAVELIFT_VERSION_MAJOR 0
+#define WAVELIFT_VERSION_MINOR 1
+#define WAVELIFT_VERSION_PATCH 0
+
+// The address of each register that wavelift reads, for a `WaveliftRegister`. docs/registers.md has their fields.
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC1_PS 0x2c0a
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC2_PS 0x2c0b
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC1_VS 0x2c4a
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC2_VS 0x2c4b
+#define WAVELIFT_REG_SPI_SHADER_USER_DATA_ADDR_LO_GS 0x2c82
+#define WAVELIFT_REG_SPI_SHADER_USER_DATA_ADDR_HI_GS 0x2c83
+#define WAVELIFT_REG_SPI_SHADER_PGM_LO_GS 0x2c88
+#define WAVELIFT_REG_SPI_SHADER_PGM_HI_GS 0x2c89
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC1_GS 0x2c8a
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC2_GS 0x2c8b
+#define WAVELIFT_REG_SPI_SHADER_USER_DATA_ADDR_LO_HS 0x2d02
+#define WAVELIFT_REG_SPI_SHADER_USER_DATA_ADDR_HI_HS 0x2d03
+#define WAVELIFT_REG_SPI_SHADER_PGM_LO_HS 0x2d08
+#define WAVELIFT_REG_SPI_SHADER_PGM_HI_HS 0x2d09
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC1_HS 0x2d0a
+#define WAVELIFT_REG_SPI_SHADER_PGM_RSRC2_HS 0x2d0b
+#define WAVELIFT_REG_COMPUTE_DISPATCH_INITIATOR 0x2e00
+#define WAVELIFT_REG_COMPUTE_START_X 0x2e04
+#define WAVELIFT_REG_COMPUTE_START_Y 0x2e05
+#define WAVELIFT_REG_COMPUTE_START_Z 0x2e06
+#define WAVELIFT_REG_COMPUTE_NUM_THREAD_X 0x2e07
+#define WAVELIFT_REG_COMPUTE_NUM_THREAD_Y 0x2e08
+#define WAVELIFT_REG_COMPUTE_NUM_THREAD_Z 0x2e09
+#define WAVELIFT_REG_COMPUTE_PGM_RSRC1 0x2e12
+#define WAVELIFT_REG_COMPUTE_PGM_RSRC2 0x2e13
+#define WAVELIFT_REG_COMPUTE_TMPRING_SIZE 0x2e18
+#define WAVELIFT_REG_COMPUTE_PGM_RSRC3 0x2e28
+#define WAVELIFT_REG_DB_RENDER_CONTROL 0xa000
+#define WAVELIFT_REG_DB_DEPTH_VIEW 0xa002
+#define WAVELIFT_REG_DB_RENDER_OVERRIDE 0xa003
+#define WAVELIFT_REG_DB_DEPTH_SIZE_XY 0xa007
+#define WAVELIFT_REG_DB_DEPTH_BOUNDS_MIN 0xa008
+#define WAVELIFT_REG_DB_DEPTH_BOUNDS_MAX 0xa009
+#define WAVELIFT_REG_PA_SC_SCREEN_SCISSOR_TL 0xa00c
+#define WAVELIFT_REG_PA_SC_SCREEN_SCISSOR_BR 0xa00d
+#define WAVELIFT_REG_DB_Z_INFO 0xa010
+#define WAVELIFT_REG_DB_STENCIL_INFO 0xa011
+#define WAVELIFT_REG_DB_Z_READ_BASE 0xa012
+#define WAVELIFT_REG_DB_STENCIL_READ_BASE 0xa013
+#define WAVELIFT_REG_DB_Z_WRITE_BASE 0xa014
+#define WAVELIFT_REG_DB_STENCIL_WRITE_BASE 0xa015
+#define WAVELIFT_REG_DB_Z_READ_BASE_HI 0xa01a
+#define WAVELIFT_REG_DB_STENCIL_READ_BASE_HI 0xa01b
+#define WAVELIFT_REG_DB_Z_WRITE_BASE_HI 0xa01c
+#define WAVELIFT_REG_DB_STENCIL_WRITE_BASE_HI 0xa01d
+#define WAVELIFT_REG_TA_BC_BASE_ADDR 0xa020
+#define WAVELIFT_REG_TA_BC_BASE_ADDR_HI 0xa021
+#define WAVELIFT_REG_PA_SC_WINDOW_OFFSET 0xa080
+#define WAVELIFT_REG_PA_SC_WINDOW_SCISSOR_TL 0xa081
+#define WAVELIFT_REG_PA_SC_WINDOW_SCISSOR_BR 0xa082
+#define WAVELIFT_REG_PA_SC_CLIPRECT_RULE 0xa083
+#define WAVELIFT_REG_CB_TARGET_MASK 0xa08e
+#define WAVELIFT_REG_CB_SHADER_MASK 0xa08f
+#define WAVELIFT_REG_PA_SC_GENERIC_SCISSOR_TL 0xa090
+#define WAVELIFT_REG_PA_SC_GENERIC_SCISSOR_BR 0xa091
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_0_TL 0xa094
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_0_BR 0xa095
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_1_TL 0xa096
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_1_BR 0xa097
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_2_TL 0xa098
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_2_BR 0xa099
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_3_TL 0xa09a
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_3_BR 0xa09b
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_4_TL 0xa09c
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_4_BR 0xa09d
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_5_TL 0xa09e
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_5_BR 0xa09f
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_6_TL 0xa0a0
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_6_BR 0xa0a1
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_7_TL 0xa0a2
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_7_BR 0xa0a3
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_8_TL 0xa0a4
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_8_BR 0xa0a5
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_9_TL 0xa0a6
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_9_BR 0xa0a7
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_10_TL 0xa0a8
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_10_BR 0xa0a9
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_11_TL 0xa0aa
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_11_BR 0xa0ab
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_12_TL 0xa0ac
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_12_BR 0xa0ad
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_13_TL 0xa0ae
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_13_BR 0xa0af
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_14_TL 0xa0b0
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_14_BR 0xa0b1
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_15_TL 0xa0b2
+#define WAVELIFT_REG_PA_SC_VPORT_SCISSOR_15_BR 0xa0b3
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_0 0xa0b4
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_0 0xa0b5
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_1 0xa0b6
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_1 0xa0b7
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_2 0xa0b8
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_2 0xa0b9
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_3 0xa0ba
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_3 0xa0bb
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_4 0xa0bc
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_4 0xa0bd
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_5 0xa0be
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_5 0xa0bf
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_6 0xa0c0
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_6 0xa0c1
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_7 0xa0c2
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_7 0xa0c3
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_8 0xa0c4
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_8 0xa0c5
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_9 0xa0c6
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_9 0xa0c7
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_10 0xa0c8
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_10 0xa0c9
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_11 0xa0ca
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_11 0xa0cb
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_12 0xa0cc
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_12 0xa0cd
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_13 0xa0ce
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_13 0xa0cf
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_14 0xa0d0
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_14 0xa0d1
+#define WAVELIFT_REG_PA_SC_VPORT_ZMIN_15 0xa0d2
+#define WAVELIFT_REG_PA_SC_VPORT_ZMAX_15 0xa0d3
+#define WAVELIFT_REG_VGT_MULTI_PRIM_IB_RESET_INDX 0xa103
+#define WAVELIFT_REG_CB_BLEND_RED 0xa105
+#define WAVELIFT_REG_CB_BLEND_GREEN 0xa106
+#define WAVELIFT_REG_CB_BLEND_BLUE 0xa107
+#define WAVELIFT_REG_CB_BLEND_ALPHA 0xa108
+#define WAVELIFT_REG_DB_STENCIL_CONTROL 0xa10b
+#define WAVELIFT_REG_DB_STENCILREFMASK 0xa10c
+#define WAVELIFT_REG_DB_STENCILREFMASK_BF 0xa10d
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE 0xa10f
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET 0xa110
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE 0xa111
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET 0xa112
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE 0xa113
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET 0xa114
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_1 0xa115
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_1 0xa116
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_1 0xa117
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_1 0xa118
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_1 0xa119
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_1 0xa11a
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_2 0xa11b
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_2 0xa11c
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_2 0xa11d
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_2 0xa11e
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_2 0xa11f
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_2 0xa120
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_3 0xa121
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_3 0xa122
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_3 0xa123
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_3 0xa124
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_3 0xa125
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_3 0xa126
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_4 0xa127
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_4 0xa128
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_4 0xa129
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_4 0xa12a
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_4 0xa12b
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_4 0xa12c
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_5 0xa12d
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_5 0xa12e
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_5 0xa12f
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_5 0xa130
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_5 0xa131
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_5 0xa132
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_6 0xa133
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_6 0xa134
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_6 0xa135
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_6 0xa136
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_6 0xa137
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_6 0xa138
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_7 0xa139
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_7 0xa13a
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_7 0xa13b
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_7 0xa13c
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_7 0xa13d
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_7 0xa13e
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_8 0xa13f
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_8 0xa140
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_8 0xa141
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_8 0xa142
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_8 0xa143
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_8 0xa144
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_9 0xa145
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_9 0xa146
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_9 0xa147
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_9 0xa148
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_9 0xa149
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_9 0xa14a
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_10 0xa14b
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_10 0xa14c
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_10 0xa14d
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_10 0xa14e
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_10 0xa14f
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_10 0xa150
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_11 0xa151
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_11 0xa152
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_11 0xa153
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_11 0xa154
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_11 0xa155
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_11 0xa156
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_12 0xa157
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_12 0xa158
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_12 0xa159
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_12 0xa15a
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_12 0xa15b
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_12 0xa15c
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_13 0xa15d
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_13 0xa15e
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_13 0xa15f
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_13 0xa160
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_13 0xa161
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_13 0xa162
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_14 0xa163
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_14 0xa164
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_14 0xa165
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_14 0xa166
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_14 0xa167
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_14 0xa168
+#define WAVELIFT_REG_PA_CL_VPORT_XSCALE_15 0xa169
+#define WAVELIFT_REG_PA_CL_VPORT_XOFFSET_15 0xa16a
+#define WAVELIFT_REG_PA_CL_VPORT_YSCALE_15 0xa16b
+#define WAVELIFT_REG_PA_CL_VPORT_YOFFSET_15 0xa16c
+#define WAVELIFT_REG_PA_CL_VPORT_ZSCALE_15 0xa16d
+#define WAVELIFT_REG_PA_CL_VPORT_ZOFFSET_15 0xa16e
+#define WAVELIFT_REG_PA_CL_UCP_0_X 0xa16f
+#define WAVELIFT_REG_PA_CL_UCP_0_Y 0xa170
+#define WAVELIFT_REG_PA_CL_UCP_0_Z 0xa171
+#define WAVELIFT_REG_PA_CL_UCP_0_W 0xa172
+#define WAVELIFT_REG_PA_CL_UCP_1_X 0xa173
+#define WAVELIFT_REG_PA_CL_UCP_1_Y 0xa174
+#define WAVELIFT_REG_PA_CL_UCP_1_Z 0xa175
+#define WAVELIFT_REG_PA_CL_UCP_1_W 0xa176
+#define WAVELIFT_REG_PA_CL_UCP_2_X 0xa177
+#define WAVELIFT_REG_PA_CL_UCP_2_Y 0xa178
+#define WAVELIFT_REG_PA_CL_UCP_2_Z 0xa179
+#define WAVELIFT_REG_PA_CL_UCP_2_W 0xa17a
+#define WAVELIFT_REG_PA_CL_UCP_3_X 0xa17b
+#define WAVELIFT_REG_PA_CL_UCP_3_Y 0xa17c
+#define WAVELIFT_REG_PA_CL_UCP_3_Z 0xa17d
+#define WAVELIFT_REG_PA_CL_UCP_3_W 0xa17e
+#define WAVELIFT_REG_PA_CL_UCP_4_X 0xa17f
+#define WAVELIFT_REG_PA_CL_UCP_4_Y 0xa180
+#define WAVELIFT_REG_PA_CL_UCP_4_Z 0xa181
+#define WAVELIFT_REG_PA_CL_UCP_4_W 0xa182
+#define WAVELIFT_REG_PA_CL_UCP_5_X 0xa183
+#define WAVELIFT_REG_PA_CL_UCP_5_Y 0xa184
+#define WAVELIFT_REG_PA_CL_UCP_5_Z 0xa185
+#define WAVELIFT_REG_PA_CL_UCP_5_W 0xa186
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_0 0xa191
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_1 0xa192
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_2 0xa193
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_3 0xa194
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_4 0xa195
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_5 0xa196
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_6 0xa197
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_7 0xa198
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_8 0xa199
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_9 0xa19a
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_10 0xa19b
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_11 0xa19c
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_12 0xa19d
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_13 0xa19e
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_14 0xa19f
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_15 0xa1a0
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_16 0xa1a1
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_17 0xa1a2
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_18 0xa1a3
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_19 0xa1a4
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_20 0xa1a5
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_21 0xa1a6
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_22 0xa1a7
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_23 0xa1a8
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_24 0xa1a9
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_25 0xa1aa
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_26 0xa1ab
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_27 0xa1ac
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_28 0xa1ad
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_29 0xa1ae
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_30 0xa1af
+#define WAVELIFT_REG_SPI_PS_INPUT_CNTL_31 0xa1b0
+#define WAVELIFT_REG_SPI_VS_OUT_CONFIG 0xa1b1
+#define WAVELIFT_REG_SPI_PS_INPUT_ENA 0xa1b3
+#define WAVELIFT_REG_SPI_PS_INPUT_ADDR 0xa1b4
+#define WAVELIFT_REG_SPI_INTERP_CONTROL_0 0xa1b5
+#define WAVELIFT_REG_SPI_PS_IN_CONTROL 0xa1b6
+#define WAVELIFT_REG_SPI_BARYC_CNTL 0xa1b8
+#define WAVELIFT_REG_SPI_TMPRING_SIZE 0xa1ba
+#define WAVELIFT_REG_SPI_SHADER_POS_FORMAT 0xa1c3
+#define WAVELIFT_REG_SPI_SHADER_Z_FORMAT 0xa1c4
+#define WAVELIFT_REG_SPI_SHADER_COL_FORMAT 0xa1c5
+#define WAVELIFT_REG_CB_BLEND0_CONTROL 0xa1e0
+#define WAVELIFT_REG_CB_BLEND1_CONTROL 0xa1e1
+#define WAVELIFT_REG_CB_BLEND2_CONTROL 0xa1e2
+#define WAVELIFT_REG_CB_BLEND3_CONTROL 0xa1e3
+#define WAVELIFT_REG_CB_BLEND4_CONTROL 0xa1e4
+#define WAVELIFT_REG_CB_BLEND5_CONTROL 0xa1e5
+#define WAVELIFT_REG_CB_BLEND6_CONTROL 0xa1e6
+#define WAVELIFT_REG_CB_BLEND7_CONTROL 0xa1e7
+#define WAVELIFT_REG_GE_MAX_OUTPUT_PER_SUBGROUP 0xa1ff
+#define WAVELIFT_REG_DB_DEPTH_CONTROL 0xa200
+#define WAVELIFT_REG_DB_EQAA 0xa201
+#define WAVELIFT_REG_CB_COLOR_CONTROL 0xa202
+#define WAVELIFT_REG_DB_SHADER_CONTROL 0xa203
+#define WAVELIFT_REG_PA_CL_CLIP_CNTL 0xa204
+#define WAVELIFT_REG_PA_SU_SC_MODE_CNTL 0xa205
+#define WAVELIFT_REG_PA_CL_VTE_CNTL 0xa206
+#define WAVELIFT_REG_PA_CL_VS_OUT_CNTL 0xa207
+#define WAVELIFT_REG_PA_SU_POINT_SIZE 0xa280
+#define WAVELIFT_REG_PA_SU_POINT_MINMAX 0xa281
+#define WAVELIFT_REG_PA_SU_LINE_CNTL 0xa282
+#define WAVELIFT_REG_VGT_GS_ONCHIP_CNTL 0xa291
+#define WAVELIFT_REG_PA_SC_MODE_CNTL_0 0xa292
+#define WAVELIFT_REG_VGT_GS_OUT_PRIM_TYPE 0xa29b
+#define WAVELIFT_REG_VGT_PRIMITIVEID_EN 0xa2a1
+#define WAVELIFT_REG_VGT_ESGS_RING_ITEMSIZE 0xa2ab
+#define WAVELIFT_REG_VGT_GS_MAX_VERT_OUT 0xa2ce
+#define WAVELIFT_REG_GE_NGG_SUBGRP_CNTL 0xa2d3
+#define WAVELIFT_REG_VGT_SHADER_STAGES_EN 0xa2d5
+#define WAVELIFT_REG_VGT_LS_HS_CONFIG 0xa2d6
+#define WAVELIFT_REG_VGT_TF_PARAM 0xa2db
+#define WAVELIFT_REG_DB_ALPHA_TO_MASK 0xa2dc
+#define WAVELIFT_REG_PA_SU_POLY_OFFSET_DB_FMT_CNTL 0xa2de
+#define WAVELIFT_REG_PA_SU_POLY_OFFSET_CLAMP 0xa2df
+#define WAVELIFT_REG_PA_SU_POLY_OFFSET_FRONT_SCALE 0xa2e0
+#define WAVELIFT_REG_PA_SU_POLY_OFFSET_FRONT_OFFSET 0xa2e1
+#define WAVELIFT_REG_PA_SU_POLY_OFFSET_BACK_SCALE 0xa2e2
+#define WAVELIFT_REG_PA_SU_POLY_OFFSET_BACK_OFFSET 0xa2e3
+#define WAVELIFT_REG_VGT_GS_INSTANCE_CNT 0xa2e4
+#define WAVELIFT_REG_VGT_STRMOUT_CONFIG 0xa2e5
+#define WAVELIFT_REG_PA_SC_AA_CONFIG 0xa2f8
+#define WAVELIFT_REG_PA_SU_VTX_CNTL 0xa2f9
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X0Y0_0 0xa2fe
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X0Y0_1 0xa2ff
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X1Y0_0 0xa302
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X1Y0_1 0xa303
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X0Y1_0 0xa306
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X0Y1_1 0xa307
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X1Y1_0 0xa30a
+#define WAVELIFT_REG_PA_SC_AA_SAMPLE_LOCS_PIXEL_X1Y1_1 0xa30b
+#define WAVELIFT_REG_PA_SC_AA_MASK_X0Y0_X1Y0 0xa30e
+#define WAVELIFT_REG_PA_SC_AA_MASK_X0Y1_X1Y1 0xa30f
+#define WAVELIFT_REG_PA_SC_CONSERVATIVE_RASTERIZATION_CNTL 0xa313
+#define WAVELIFT_REG_CB_COLOR0_BASE 0xa318
+#define WAVELIFT_REG_CB_COLOR0_VIEW 0xa31b
+#define WAVELIFT_REG_CB_COLOR0_INFO 0xa31c
+#define WAVELIFT_REG_CB_COLOR0_ATTRIB 0xa31d
+#define WAVELIFT_REG_CB_COLOR1_BASE 0xa327
+#define WAVELIFT_REG_CB_COLOR1_VIEW 0xa32a
+#define WAVELIFT_REG_CB_COLOR1_INFO 0xa32b
+#define WAVELIFT_REG_CB_COLOR1_ATTRIB 0xa32c
+#define WAVELIFT_REG_CB_COLOR2_BASE 0xa336
+#define WAVELIFT_REG_CB_COLOR2_VIEW 0xa339
+#define WAVELIFT_REG_CB_COLOR2_INFO 0xa33a
+#define WAVELIFT_REG_CB_COLOR2_ATTRIB 0xa33b
+#define WAVELIFT_REG_CB_COLOR3_BASE 0xa345
+#define WAVELIFT_REG_CB_COLOR3_VIEW 0xa348
+#define WAVELIFT_REG_CB_COLOR3_INFO 0xa349
+#define WAVELIFT_REG_CB_COLOR3_ATTRIB 0xa34a
+#define WAVELIFT_REG_CB_COLOR4_BASE 0xa354
+#define WAVELIFT_REG_CB_COLOR4_VIEW 0xa357
+#define WAVELIFT_REG_CB_COLOR4_INFO 0xa358
+#define WAVELIFT_REG_CB_COLOR4_ATTRIB 0xa359
+#define WAVELIFT_REG_CB_COLOR5_BASE 0xa363
+#define WAVELIFT_REG_CB_COLOR5_VIEW 0xa366
+#define WAVELIFT_REG_CB_COLOR5_INFO 0xa367
+#define WAVELIFT_REG_CB_COLOR5_ATTRIB 0xa368
+#define WAVELIFT_REG_CB_COLOR6_BASE 0xa372
+#define WAVELIFT_REG_CB_COLOR6_VIEW 0xa375
+#define WAVELIFT_REG_CB_COLOR6_INFO 0xa376
+#define WAVELIFT_REG_CB_COLOR6_ATTRIB 0xa377
+#define WAVELIFT_REG_CB_COLOR7_BASE 0xa381
+#define WAVELIFT_REG_CB_COLOR7_VIEW 0xa384
+#define WAVELIFT_REG_CB_COLOR7_INFO 0xa385
+#define WAVELIFT_REG_CB_COLOR7_ATTRIB 0xa386
+#define WAVELIFT_REG_CB_COLOR0_BASE_EXT 0xa390
+#define WAVELIFT_REG_CB_COLOR1_BASE_EXT 0xa391
+#define WAVELIFT_REG_CB_COLOR2_BASE_EXT 0xa392
+#define WAVELIFT_REG_CB_COLOR3_BASE_EXT 0xa393
+#define WAVELIFT_REG_CB_COLOR4_BASE_EXT 0xa394
+#define WAVELIFT_REG_CB_COLOR5_BASE_EXT 0xa395
+#define WAVELIFT_REG_CB_COLOR6_BASE_EXT 0xa396
+#define WAVELIFT_REG_CB_COLOR7_BASE_EXT 0xa397
+#define WAVELIFT_REG_CB_COLOR0_ATTRIB2 0xa3b0
+#define WAVELIFT_REG_CB_COLOR1_ATTRIB2 0xa3b1
+#define WAVELIFT_REG_CB_COLOR2_ATTRIB2 0xa3b2
+#define WAVELIFT_REG_CB_COLOR3_ATTRIB2 0xa3b3
+#define WAVELIFT_REG_CB_COLOR4_ATTRIB2 0xa3b4
+#define WAVELIFT_REG_CB_COLOR5_ATTRIB2 0xa3b5
+#define WAVELIFT_REG_CB_COLOR6_ATTRIB2 0xa3b6
+#define WAVELIFT_REG_CB_COLOR7_ATTRIB2 0xa3b7
+#define WAVELIFT_REG_CB_COLOR0_ATTRIB3 0xa3b8
+#define WAVELIFT_REG_CB_COLOR1_ATTRIB3 0xa3b9
+#define WAVELIFT_REG_CB_COLOR2_ATTRIB3 0xa3ba
+#define WAVELIFT_REG_CB_COLOR3_ATTRIB3 0xa3bb
+#define WAVELIFT_REG_CB_COLOR4_ATTRIB3 0xa3bc
+#define WAVELIFT_REG_CB_COLOR5_ATTRIB3 0xa3bd
+#define WAVELIFT_REG_CB_COLOR6_ATTRIB3 0xa3be
+#define WAVELIFT_REG_CB_COLOR7_ATTRIB3 0xa3bf
+#define WAVELIFT_REG_VGT_PRIMITIVE_TYPE 0xc242
+#define WAVELIFT_REG_VGT_INDEX_TYPE 0xc243
+#define WAVELIFT_REG_VGT_MULTI_PRIM_IB_RESET_EN 0xc24b
+#define WAVELIFT_REG_VGT_TF_RING_SIZE 0xc24e
+#define WAVELIFT_REG_VGT_HS_OFFCHIP_PARAM 0xc24f
+#define WAVELIFT_REG_VGT_TF_MEMORY_BASE 0xc250
+#define WAVELIFT_REG_GE_USER_VGPR1 0xc25c
+#define WAVELIFT_REG_GE_USER_VGPR2 0xc25d
+#define WAVELIFT_REG_GE_USER_VGPR3 0xc25e
+#define WAVELIFT_REG_VGT_TF_MEMORY_BASE_HI 0xc261
+#define WAVELIFT_REG_GE_USER_VGPR_EN 0xc262
+#define WAVELIFT_REG_TA_CS_BC_BASE_ADDR 0xc380
+#define WAVELIFT_REG_TA_CS_BC_BASE_ADDR_HI 0xc381
+
 
 // Stands for a guest pc where there is none.
 #define WAVELIFT_NO_PC 4294967295
@@ -119,6 +548,22 @@ typedef struct WaveliftSource {
     uint64_t distinct_pointers;
 } WaveliftSource;
 
+// A hash of 128 bits.
+typedef struct WaveliftHash {
+    // Bits 63:0.
+    uint64_t low;
+    // Bits 127:64.
+    uint64_t high;
+} WaveliftHash;
+
+// Guest addresses.
+typedef struct WaveliftAddressRange {
+    // The first.
+    uint64_t address;
+    // How many there are.
+    uint64_t bytes;
+} WaveliftAddressRange;
+
 // What one dispatch or draw starts a shader with.
 typedef struct WaveliftLaunch {
     // `sizeof(WaveliftLaunch)`.
@@ -140,6 +585,13 @@ typedef struct WaveliftLaunch {
     uint64_t user_data_address;
     // For a hull or NGG shader, the address of its second half, in s[6:7]: `SPI_SHADER_PGM_LO_HS` or `_GS`, in bytes.
     uint64_t second_half_address;
+    // Null, or the least and the greatest index of the draw's vertices, before the shader adds a base. With this and the
+    // next two, resolving gives only the ranges that the work can reach.
+    const uint32_t (*vertex_indices)[2];
+    // Null, or the most workgroups that the dispatch has along x, y and z.
+    const uint32_t (*workgroups)[3];
+    // The most instances that the draw has, or 0 if that is unknown.
+    uint64_t instances;
 } WaveliftLaunch;
 
 // Copies `size` bytes from a guest address, or returns false if any is missing. That is no error, since the shader may
@@ -164,7 +616,8 @@ typedef struct WaveliftArrayElement {
 typedef struct WaveliftBufferRange {
     // The guest address of its first byte, a multiple of the alignment that resolving was given.
     uint64_t address;
-    // A multiple of 4, and about 4 GiB if the descriptor sets no bound. Bind less only where guest memory ends.
+    // A multiple of 4, and about 4 GiB if neither the descriptor nor the code sets a bound. Bind less only where guest
+    // memory ends.
     uint64_t bytes;
 } WaveliftBufferRange;
 
@@ -346,7 +799,8 @@ typedef struct WaveliftSpirvOptions {
     uint32_t vertex_attributes;
     // Whether it carries the guest's disassembly, for a debugger such as RenderDoc. Any value but 0 says so.
     uint32_t with_source;
-    // Unless it is null, a vertex module writes exactly the locations that this pixel module reads.
+    // Unless it is null, a vertex module writes exactly the components that this pixel module reads. One that the shader
+    // does not export gets its `DEFAULT_VAL`.
     const struct WaveliftModule *pixel_module;
     // Whether a pixel module may read a parameter at a second location, as it must to read one both flat and
     // interpolated without barycentrics. Any value but 0 says so. Give it as the vertex module's `pixel_module` then.
@@ -357,9 +811,46 @@ typedef struct WaveliftSpirvOptions {
     uint32_t texel_buffers;
     // Whether it may ask for a `WAVELIFT_RESOURCE_LDS`.
     uint32_t lds_buffer;
-    // Whether it asks for a `WAVELIFT_RESOURCE_PAGE_TABLE`, in place of the region table.
-    uint32_t page_table;
+    // Whether it records its first missed address, trap, unforeseen jump or spent loop bound in a
+    // `WAVELIFT_RESOURCE_FAULTS`. A jump whose targets are not proven is then no longer refused. This and the marks below
+    // are stores, so they may keep a host from testing depth before a pixel shader runs.
+    uint32_t report_faults;
+    // Unless it is 0, addresses go through a `WAVELIFT_RESOURCE_PAGE_TABLE`, in place of the region table. It is the
+    // logarithm of a page's size: 8 to 30.
+    uint32_t page_bits;
+    // The logarithm of the size of the address space that the page table covers: 32 to 48.
+    uint32_t address_bits;
+    // The logarithm of the pages in a leaf, or 0 for a table of one level. Each level has at most 2^28 entries.
+    uint32_t leaf_bits;
+    // Whether it marks the entries that it misses, in a `WAVELIFT_RESOURCE_PAGE_MARKS`. Any value but 0 says so.
+    uint32_t marks_page_misses;
+    // The same for the pages that it writes by address. What it writes through a binding is not marked.
+    uint32_t marks_page_writes;
+    // Unless it is null, the module keeps clear of this one's bindings and push constants, so that both fit one pipeline
+    // layout.
+    const struct WaveliftModule *after_module;
 } WaveliftSpirvOptions;
+
+// What went wrong in guest code on Vulkan.
+typedef uint32_t WaveliftFaultKind;
+
+// The contents of the `WAVELIFT_RESOURCE_FAULTS` buffer. Start it as zeros, and clear it again to get the next fault.
+typedef struct WaveliftFaultRecord {
+    // The first fault.
+    WaveliftFaultKind kind;
+    // The instruction's offset in the code.
+    uint32_t pc;
+    // The guest address of an access.
+    uint64_t address;
+    // The low 64 bits of the hash of the shader that faulted. One buffer can so serve all modules.
+    uint64_t shader;
+    // The workgroup's id, in a compute or a mesh module.
+    uint32_t group[3];
+    // The thread's index in that workgroup.
+    uint32_t thread;
+    // Modules leave it alone.
+    uint32_t unused[2];
+} WaveliftFaultRecord;
 
 // A module's code and sizes.
 typedef struct WaveliftReflection {
@@ -375,8 +866,7 @@ typedef struct WaveliftReflection {
     uint32_t obstacle_pc;
     // The host's workgroup size. One host workgroup is one guest workgroup, so dispatch the guest's counts.
     uint32_t workgroup_size[3];
-    // The subgroup size that it relies on, or 0. If the features include `subgroupSizeControl`, the pipeline must
-    // require that size, and full subgroups.
+    // The subgroup size that it relies on, or 0.
     uint32_t subgroup_size;
     // The bytes of workgroup memory that it declares.
     uint32_t shared_bytes;
@@ -394,6 +884,8 @@ typedef struct WaveliftReflection {
     uint32_t output_count;
     // For `wavelift_module_attribute`.
     uint32_t attribute_count;
+    // Unless it is 0, its stage has to require subgroups of this size, and full ones.
+    uint32_t required_subgroup_size;
 } WaveliftReflection;
 
 // One dword of a vertex's or a pixel's inputs or outputs. Fields that its kind does not use are 0.
@@ -476,7 +968,15 @@ typedef struct WaveliftBinding {
     uint32_t bytes;
     // The `VkFormat` of a texel buffer.
     uint32_t vulkan_format;
+    // Its `VkDescriptorType`.
+    uint32_t descriptor_type;
 } WaveliftBinding;
+
+// Room for the structures that a view's `pNext` points to.
+typedef struct WaveliftViewChain {
+    // Only Vulkan reads it.
+    uint64_t storage[8];
+} WaveliftViewChain;
 
 // Guest memory that a module reaches by device address.
 typedef struct WaveliftDeviceRegion {
@@ -710,8 +1210,8 @@ typedef bool (*WaveliftRasterize)(void *user, const struct WaveliftPrimitives *p
 // How a captured draw's colour target stores a pixel.
 typedef uint32_t WaveliftColorFormat;
 
-// A draw to capture, over cleared targets. The registers of its topology, indices, rings and face culling go with those
-// of `vertex`.
+// A draw to capture. The registers that belong to no shader go with those of `vertex`: those of its topology, indices,
+// rings, viewports, tests, blending and targets.
 typedef struct WaveliftDraw {
     // `sizeof(WaveliftDraw)`.
     uint32_t size;
@@ -719,13 +1219,13 @@ typedef struct WaveliftDraw {
     uint32_t vertices;
     // The number of instances.
     uint32_t instances;
-    // The width of every target.
+    // The width of the area that is drawn to. With `guest_targets`, 0 stands for all that they share.
     uint32_t width;
-    // The height of every target.
+    // Its height, likewise.
     uint32_t height;
-    // 1 if there is a depth target, and otherwise 0.
+    // 1 if there is a cleared depth target, and otherwise 0.
     uint32_t depth;
-    // The colour targets, from `mrt0` up.
+    // The cleared colour targets, from `mrt0` up.
     const WaveliftColorFormat *colors;
     // How many there are.
     size_t color_count;
@@ -733,7 +1233,7 @@ typedef struct WaveliftDraw {
     const struct WaveliftSource *vertex;
     // What it starts with.
     const struct WaveliftLaunch *vertex_launch;
-    // The pixel shader.
+    // The pixel shader, or null if the draw has none.
     const struct WaveliftSource *pixel;
     // What it starts with.
     const struct WaveliftLaunch *pixel_launch;
@@ -741,12 +1241,15 @@ typedef struct WaveliftDraw {
     const struct WaveliftSource *hull;
     // What it starts with.
     const struct WaveliftLaunch *hull_launch;
-    // How many pictures each target has. 0 counts as 1.
+    // How many layers the area has. 0 counts as 1, or with `guest_targets` stands for all that they share.
     uint32_t layers;
     // 1 if the draw has indices, and otherwise 0.
     uint32_t indexed;
     // The guest address of the first.
     uint64_t index_address;
+    // 1 to draw to the guest's own targets, as the registers describe them and with what they hold now. `depth` and
+    // `colors` then do not count. Otherwise 0.
+    uint32_t guest_targets;
 } WaveliftDraw;
 
 // How much a log line matters.
@@ -779,7 +1282,7 @@ typedef uint8_t WaveliftOutput;
 // The input is over a documented limit.
 #define WAVELIFT_ERROR_LIMIT 5
 
-// Guest code faulted on the CPU.
+// Guest code faulted.
 #define WAVELIFT_ERROR_FAULT 6
 
 // Guest code ran out of time, or was cancelled.
@@ -884,6 +1387,21 @@ typedef uint8_t WaveliftOutput;
 // Normalized integers of at most 8 bits. With host floats, this spares a module the guest's rounding to f16.
 #define WAVELIFT_COLOR_NORMALIZED_8 4
 
+// Nothing so far.
+#define WAVELIFT_FAULT_NONE 0
+
+// An access to an address that the region table or the page table lacks.
+#define WAVELIFT_FAULT_ACCESS 1
+
+// An instruction that raises an exception.
+#define WAVELIFT_FAULT_TRAP 2
+
+// A computed jump whose target was not found when the shader was compiled.
+#define WAVELIFT_FAULT_JUMP 3
+
+// A thread's loops have repeated as often as `loop_bound` allows.
+#define WAVELIFT_FAULT_LOOP_BOUND 4
+
 // A storage buffer: what `wavelift_resolved_buffer` gives.
 #define WAVELIFT_RESOURCE_BUFFER 0
 
@@ -923,7 +1441,13 @@ typedef uint8_t WaveliftOutput;
 // A storage buffer: the arguments of an indirect draw that has a plan.
 #define WAVELIFT_RESOURCE_ARGUMENTS 12
 
-// A storage buffer that holds what `wavelift_page_table` gives.
+// A storage buffer: the renderer's page table, an array of `uint64_t`. Entry `address >> page_bits` holds the device
+// address of that page's first byte, which is a multiple of 8, or 0 if the page is missing. The whole page must exist on
+// the device, and its neighbours may lie anywhere.
+//
+// With `leaf_bits`, entry `address >> (page_bits + leaf_bits)` holds the index at which the entries of `1 << leaf_bits`
+// pages start, later in the same array, or 0. Either way, the entry of the highest address below `1 << address_bits`
+// stands for all higher ones too, and has to stay 0.
 #define WAVELIFT_RESOURCE_PAGE_TABLE 13
 
 // A uniform buffer: at most the binding's `bytes` of what `wavelift_resolved_buffer` gives.
@@ -936,11 +1460,22 @@ typedef uint8_t WaveliftOutput;
 // A storage buffer with any contents that stands for LDS, with the binding's `bytes` for each workgroup.
 #define WAVELIFT_RESOURCE_LDS 16
 
+// A storage buffer of `uint32_t`, with two for every 32 entries of the page table. Entry `i` has bit `i % 32` in both.
+// Modules set that of dword `i / 32 * 2` if they needed the entry and found 0, and that of the next dword if they wrote
+// to its page. They clear none.
+#define WAVELIFT_RESOURCE_PAGE_MARKS 17
+
+// A storage buffer that holds a `WaveliftFaultRecord`.
+#define WAVELIFT_RESOURCE_FAULTS 18
+
 // `count` views, of the T#s that `wavelift_resolved_array_element` gives. See `wavelift_resolved_allow_arrays`.
 #define WAVELIFT_RESOURCE_IMAGE_ARRAY 20
 
 // The same for samplers.
 #define WAVELIFT_RESOURCE_SAMPLER_ARRAY 21
+
+// `count` storage buffers, of the ranges that `wavelift_resolved_array_buffer` gives.
+#define WAVELIFT_RESOURCE_BUFFER_ARRAY 22
 
 // One vertex each.
 #define WAVELIFT_PRIMITIVE_POINTS 0
@@ -1130,6 +1665,9 @@ extern "C" {
 // Why this thread's last failed call failed. The message stays valid until the next failure on this thread.
 struct WaveliftError wavelift_last_error(void);
 
+// The library's version, such as `1.2.3`. That of this header is `WAVELIFT_VERSION`.
+const char *wavelift_version(void);
+
 // Does the work that is needed once for each shader. The code is copied.
 WaveliftStatus wavelift_shader_analyse(const struct WaveliftSource *source, struct WaveliftShader **out);
 
@@ -1139,6 +1677,23 @@ WaveliftStatus wavelift_shader_workgroups(const struct WaveliftShader *shader, u
 
 // Frees a shader. Modules and programs that were made from it stay valid.
 void wavelift_shader_free(struct WaveliftShader *shader);
+
+// A hash of a shader's code and of the registers of its stage. It stays the same in one build of this library.
+WaveliftStatus wavelift_shader_hash(const struct WaveliftShader *shader, struct WaveliftHash *out);
+
+// The addresses of the registers that a shader depends on, whether they were given or not. While those and its code
+// stay the same, it needs no new analysis. `length` gets their number. They are copied unless `capacity` is 0.
+WaveliftStatus wavelift_shader_registers(const struct WaveliftShader *shader,
+                                         uint32_t *addresses,
+                                         size_t capacity,
+                                         size_t *length);
+
+// The instructions that control flow can reach, in LLVM's syntax. It takes a source, so that it also shows a shader
+// that is refused. `length` gets the bytes that the text takes, with the final NUL. It is copied unless `capacity` is 0.
+WaveliftStatus wavelift_disassemble(const struct WaveliftSource *source,
+                                    char *text,
+                                    size_t capacity,
+                                    size_t *length);
 
 // Makes a table with no regions.
 WaveliftStatus wavelift_memory_new(struct WaveliftMemory **out);
@@ -1169,9 +1724,9 @@ void wavelift_memory_free(struct WaveliftMemory *memory);
 // Makes room for resolving. Keep one for each stage and thread.
 WaveliftStatus wavelift_resolved_new(struct WaveliftResolved **out);
 
-// Says that the renderer can bind arrays of images and of samplers. From now on resolving reads the tables of
-// descriptors that a shader indexes, as long as its module would have no more than `most` images and as many samplers,
-// and no more than the profile allows.
+// Says that the renderer can bind arrays of images, of samplers and of buffers. From now on resolving reads the tables
+// of descriptors that a shader indexes, as long as its module would have no more than `most` of each kind, and no more
+// than the profile allows.
 WaveliftStatus wavelift_resolved_allow_arrays(struct WaveliftResolved *resolved,
                                               const struct WaveliftProfile *profile,
                                               uint32_t most);
@@ -1179,6 +1734,16 @@ WaveliftStatus wavelift_resolved_allow_arrays(struct WaveliftResolved *resolved,
 // Lets resolving read the pointers that a kernel loads from its arguments, and say in the key which are aligned.
 // Accesses through those then need no second path. Their two low bits must not change until the shader ends.
 WaveliftStatus wavelift_resolved_allow_pointers(struct WaveliftResolved *resolved, bool allowed);
+
+// Names the guest memory that the GPU may yet write before the shader runs, in place of what was named before. From now
+// on, a descriptor that is loaded from there, or through a pointer there, is left to run time: a buffer is reached by
+// address, and an image or a sampler through the heaps. All others stay in the key.
+//
+// The first resolve that meets a new set of such loads analyses the shader again, which allocates. Code, and the
+// addresses that the shader jumps to, cannot be left to run time.
+WaveliftStatus wavelift_resolved_leave_to_run_time(struct WaveliftResolved *resolved,
+                                                   const struct WaveliftAddressRange *ranges,
+                                                   size_t range_count);
 
 // Finds a shader's descriptors in guest memory, as is needed for each dispatch or draw. It allocates nothing once
 // `resolved` has held as many before.
@@ -1203,6 +1768,17 @@ WaveliftStatus wavelift_shader_resolve_for_cpu(const struct WaveliftShader *shad
 // The specialization key, which holds no address. It is valid until `resolved` changes.
 WaveliftStatus wavelift_resolved_key(const struct WaveliftResolved *resolved, struct WaveliftWords *out);
 
+// Makes `resolved` hold a key that `wavelift_resolved_key` once gave, and no resources. That is enough to emit its module
+// before any draw needs it. With the key of another shader, or of another version of this library, emitting fails.
+WaveliftStatus wavelift_resolved_set_key(struct WaveliftResolved *resolved,
+                                         const uint32_t *words,
+                                         size_t count);
+
+// Makes `resolved` a copy of `other`, such as for a worker thread that emits while the next draw is resolved. It allocates
+// nothing once `resolved` has held as much before.
+WaveliftStatus wavelift_resolved_copy(struct WaveliftResolved *resolved,
+                                      const struct WaveliftResolved *other);
+
 // The guest's own words for a binding's `descriptor`. They are valid until `resolved` changes.
 WaveliftStatus wavelift_resolved_descriptor(const struct WaveliftResolved *resolved,
                                             uint32_t descriptor,
@@ -1218,6 +1794,17 @@ WaveliftStatus wavelift_resolved_array_element(const struct WaveliftResolved *re
 WaveliftStatus wavelift_resolved_buffer(const struct WaveliftResolved *resolved,
                                         uint32_t descriptor,
                                         struct WaveliftBufferRange *out);
+
+// How many bytes at the start of that range the shader does not reach, so that they need not be up to date. It is a
+// multiple of 16.
+WaveliftStatus wavelift_resolved_unreached(const struct WaveliftResolved *resolved, uint32_t descriptor, uint64_t *out);
+
+// What to bind for an element of the `WAVELIFT_RESOURCE_BUFFER_ARRAY` that a binding's `descriptor` names. Every element
+// has a range, which may be empty.
+WaveliftStatus wavelift_resolved_array_buffer(const struct WaveliftResolved *resolved,
+                                              uint32_t array,
+                                              uint32_t index,
+                                              struct WaveliftBufferRange *out);
 
 // Frees it.
 void wavelift_resolved_free(struct WaveliftResolved *resolved);
@@ -1368,6 +1955,12 @@ WaveliftStatus wavelift_module_json(const struct WaveliftModule *module, char *t
 // Gives up one reference to a module.
 void wavelift_module_free(const struct WaveliftModule *module);
 
+// Fails with `WAVELIFT_ERROR_FAULT`, and the message that the CPU would give, if the record holds a fault of this shader.
+// `resolved` has the key of the module that ran.
+WaveliftStatus wavelift_shader_check_fault(const struct WaveliftShader *shader,
+                                           const struct WaveliftResolved *resolved,
+                                           const struct WaveliftFaultRecord *record);
+
 // Describes a module.
 WaveliftStatus wavelift_module_reflection(const struct WaveliftModule *module, struct WaveliftReflection *out);
 
@@ -1394,6 +1987,51 @@ WaveliftStatus wavelift_module_binding(const struct WaveliftModule *module,
                                        uint32_t index,
                                        struct WaveliftBinding *out);
 
+// A module's part of a pipeline's layout, for the `VkShaderStageFlags` of its stage. `bindings` gets its
+// `binding_count` entries for the set's layout, and has room for `capacity`. Leave out `push_constants` if its size is 0.
+//
+// A heap gets `heap_length` descriptors. Unless it is null, `flags` gets each binding's `VkDescriptorBindingFlags`,
+// which are 0 for all but the heaps.
+WaveliftStatus wavelift_module_layout(const struct WaveliftModule *module,
+                                      uint32_t stage_flags,
+                                      uint32_t heap_length,
+                                      struct VkDescriptorSetLayoutBinding *bindings,
+                                      uint32_t *flags,
+                                      size_t capacity,
+                                      struct VkPushConstantRange *push_constants);
+
+// Makes `info` what to bind for the buffer that `wavelift_module_binding` gives for `index`. It comes in as the place
+// where you hold the guest's range, with as many of its bytes as are mapped. Where none are, give any storage buffer
+// and a range of 0.
+//
+// The range is cut to what the binding takes. An empty one becomes a null descriptor, or else one byte, of which the
+// module reads zeros and to which it writes nothing. For a texel buffer, make a view of the result unless it is null.
+WaveliftStatus wavelift_module_buffer_info(const struct WaveliftModule *module,
+                                           uint32_t index,
+                                           struct VkDescriptorBufferInfo *info);
+
+// The sampler to make of the four words of an S#, for a binding's `sampler_usage` and within the profile's limits.
+WaveliftStatus wavelift_sampler_create_info(const struct WaveliftProfile *profile,
+                                            const uint32_t *words,
+                                            WaveliftSamplerUsage sampler_usage,
+                                            struct VkSamplerCreateInfo *out);
+
+// The view to make of the eight words of a T# for a binding's `view`, and an image that it can be made of. Set the
+// view's `image`, and keep `chain` until you have made it.
+//
+// The image is the guest's from its level 0, with the layers up to the view's last. A 3D image has only the view's
+// depths. Both formats are `VK_FORMAT_UNDEFINED` if Vulkan has none with the guest's bits. Convert the texels then, to
+// a format of their type, or to one of depth for a view that is compared.
+//
+// If `words` is null or describes no image, it gives an image of one texel that suits the view. Fill that with zeros.
+// Bind it too where an image's memory is not mapped.
+WaveliftStatus wavelift_image_create_info(const struct WaveliftProfile *profile,
+                                          const uint32_t *words,
+                                          const struct WaveliftImageView *view,
+                                          struct VkImageCreateInfo *image_info,
+                                          struct VkImageViewCreateInfo *view_info,
+                                          struct WaveliftViewChain *chain);
+
 // The contents of the `WAVELIFT_RESOURCE_REGION_TABLE` buffer, for regions that do not overlap. `length` gets the
 // dwords that it takes. They are copied unless `capacity` is 0.
 WaveliftStatus wavelift_region_table(const struct WaveliftDeviceRegion *regions,
@@ -1401,14 +2039,6 @@ WaveliftStatus wavelift_region_table(const struct WaveliftDeviceRegion *regions,
                                      uint32_t *words,
                                      size_t capacity,
                                      size_t *length);
-
-// The same for the `WAVELIFT_RESOURCE_PAGE_TABLE` buffer. It fails if two regions follow each other in guest memory
-// and not on the device, if one lies above 2^48, or if the table would take more than 128 MiB.
-WaveliftStatus wavelift_page_table(const struct WaveliftDeviceRegion *regions,
-                                   size_t region_count,
-                                   uint32_t *words,
-                                   size_t capacity,
-                                   size_t *length);
 
 // Reads it from registers, as `WaveliftSource` takes them, for draws with indices or for those without.
 WaveliftStatus wavelift_assembly_new(const struct WaveliftRegister *registers,
@@ -1486,6 +2116,12 @@ WaveliftStatus wavelift_cache_new(uint64_t memory_bytes,
                                   const char *folder,
                                   uint64_t disk_bytes,
                                   struct WaveliftCache **out);
+
+// What `wavelift_shader_analyse` gives, without analysing a source that the cache's folder has seen. Such a shader is
+// analysed by the first call that has to translate it, so never while its modules and plans are in the cache.
+WaveliftStatus wavelift_cache_shader(const struct WaveliftCache *cache,
+                                     const struct WaveliftSource *source,
+                                     struct WaveliftShader **out);
 
 // What `wavelift_shader_emit` gives, without emitting it twice. A hit in memory allocates nothing, and gives the same
 // pointer as before. Free the module once for each call; it may outlive the cache.
@@ -1604,7 +2240,7 @@ WaveliftStatus wavelift_capture_dispatch(const struct WaveliftSource *source,
                                          void *user,
                                          const char *folder);
 
-// Like `wavelift_capture_dispatch`, for a draw. The timeout is that of the pixel shader's launch.
+// Like `wavelift_capture_dispatch`, for a draw. The timeout is that of the last shader's launch.
 WaveliftStatus wavelift_capture_draw(const struct WaveliftDraw *draw,
                                      WaveliftRead read,
                                      void *user,

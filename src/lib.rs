@@ -64,6 +64,7 @@ pub mod job {
 #[cfg(feature = "vulkan")]
 pub use runner::vulkan;
 
+pub use api::create_info;
 pub use api::{Action, Barrier, DrawPlan, DrawShaders, Pass, PassModule, Recording, RuledOut, Step};
 pub use api::{Compression, ImageDescriptor, LinearLevel, Linked, SamplerDescriptor};
 pub use api::{Dispatch, Engine, Module, Obstacle, Primitives, Program, Quad, Shader, Vertex, inspect};
@@ -86,4 +87,5 @@ pub use ir::stage::{ColorType, DepthChange, Interpolation, PixelState, StageInpu
 pub use isa::Listing;
 pub use resources::{BufferRange, GuestMemory, Key, Resolved, VertexAttribute};
 pub use spirv::{Binding, DeviceRegion, HeapEntry, Note, Reflection, Resource, RuntimeWord, SpirvOptions};
+pub use spirv::{FaultRecord, PageLayout};
 pub use texture::{ImageLayout, ImageRegion};

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use crate::chip::Target;
 use crate::ir::{Known, Type};
-use crate::isa::{FormatLayout, s_sharp, t_sharp, tiling};
+use crate::isa::{Format, FormatLayout, s_sharp, t_sharp, tiling};
 use crate::texture::{KeyedImage, KeyedSampler, Surface, refusal};
 
 fn known(bits: u32) -> Known {
@@ -127,6 +127,15 @@ impl ImageDescriptor {
             metadata_address: if compression.is_some() { high << 16 | low << 8 } else { 0 },
             words,
         })
+    }
+
+    /// An image with one texel in each layer, which is at no address and reads as zeros.
+    pub(super) fn one_texel(format: Format, layers: u32, samples: u32) -> Self {
+        // `DST_SEL` is 0, which gives zeros.
+        let mut words = [0; 8];
+        t_sharp::FORMAT.set(&mut words, format.number.into());
+        t_sharp::TYPE.set(&mut words, t_sharp::FIRST_TYPE);
+        Self { layers, samples, ..Self::new(&words).expect("it has a type and a format") }
     }
 
     /// Where one of the image's levels is. Gives `None` if it has no such level, is tiled or is larger than 4 GiB.

@@ -2,6 +2,8 @@
 
 mod assembler;
 mod batch;
+pub mod create_info;
+mod dependence;
 mod descriptors;
 mod fault;
 pub mod inspect;

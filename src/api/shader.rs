@@ -21,7 +21,7 @@ use crate::guest::grid::{Grid, SIZE_REGISTERS};
 use crate::guest::launch::Launch;
 use crate::guest::registers::fields::num_thread::NUM_THREAD_FULL;
 use crate::guest::registers::fields::shader_stages_en;
-use crate::guest::registers::{Register, RegisterScope, Registers};
+use crate::guest::registers::{Register, Registers};
 use crate::guest::source::Source;
 use crate::guest::target::{Stage, Target, WaveSize};
 use crate::interface::stage::Interface;
@@ -271,16 +271,7 @@ pub(crate) struct OwnedSource {
 impl OwnedSource {
     pub fn new(source: &Source) -> Arc<Self> {
         let Source { code, entry, target, stage, wave, registers, distinct_pointers, links } = *source;
-        // A legacy vertex shader is the same for every topology.
-        let may_have_groups = match stage {
-            Stage::Hull => true,
-            Stage::Vertex => source.is_ngg(),
-            Stage::Compute | Stage::Pixel => false,
-        };
-        let matters = |register: Register| {
-            register.matters_to(stage) && (may_have_groups || register.scope() != RegisterScope::Group)
-        };
-        let registers = registers.iter().filter(|&(register, _)| matters(register)).collect();
+        let registers = registers.iter().filter(|&(register, _)| source.may_depend_on(register)).collect();
         let grid = Grid::new(&registers);
         Arc::new(Self {
             code: code.into(),

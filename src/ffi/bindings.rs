@@ -89,6 +89,8 @@ pub struct WaveliftBinding {
     pub bytes: u32,
     /// The `VkFormat` of a texel buffer.
     pub vulkan_format: u32,
+    /// Its `VkDescriptorType`.
+    pub descriptor_type: u32,
 }
 
 /// One of a module's bindings. They come by rising number.
@@ -146,12 +148,8 @@ pub unsafe extern "C" fn wavelift_module_binding(
                 | Resource::SamplerHeap(usage) => usage as WaveliftSamplerUsage,
                 _ => 0,
             },
-            count: match binding.resource {
-                Resource::ImageArray { length, .. }
-                | Resource::SamplerArray { length, .. }
-                | Resource::BufferArray { length, .. } => length,
-                _ => 1,
-            },
+            count: binding.resource.length(),
+            descriptor_type: binding.descriptor_type(),
         };
         // SAFETY: the caller vouches for the struct.
         unsafe { write_grown(out, offset_of!(WaveliftBinding, count), described) }

@@ -11,7 +11,11 @@
 mod arguments;
 mod error;
 
+mod version;
+
 mod shader;
+
+mod identity;
 
 mod memory;
 
@@ -37,6 +41,8 @@ mod faults;
 mod reflection;
 
 mod bindings;
+
+mod create_info;
 
 mod regions;
 

@@ -1,8 +1,8 @@
 //! What a pipeline needs to know about a module, beside its bindings.
 
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 
-use super::arguments::{item, required, write_tagged};
+use super::arguments::{item, required, write_grown, write_tagged};
 use super::batch::{WaveliftSlot, give_slot};
 use super::error::{WAVELIFT_NO_PC, WaveliftStatus, call};
 use super::module::{WaveliftModule, borrow};
@@ -26,8 +26,7 @@ pub struct WaveliftReflection {
     pub obstacle_pc: u32,
     /// The host's workgroup size. One host workgroup is one guest workgroup, so dispatch the guest's counts.
     pub workgroup_size: [u32; 3],
-    /// The subgroup size that it relies on, or 0. If the features include `subgroupSizeControl`, the pipeline must
-    /// require that size, and full subgroups.
+    /// The subgroup size that it relies on, or 0.
     pub subgroup_size: u32,
     /// The bytes of workgroup memory that it declares.
     pub shared_bytes: u32,
@@ -45,6 +44,8 @@ pub struct WaveliftReflection {
     pub output_count: u32,
     /// For `wavelift_module_attribute`.
     pub attribute_count: u32,
+    /// Unless it is 0, its stage has to require subgroups of this size, and full ones.
+    pub required_subgroup_size: u32,
 }
 
 /// Describes a module.
@@ -72,9 +73,10 @@ pub unsafe extern "C" fn wavelift_module_reflection(
             input_count: reflection.interface.inputs.len() as u32,
             output_count: reflection.interface.outputs.len() as u32,
             attribute_count: reflection.vertex_attributes.len() as u32,
+            required_subgroup_size: reflection.required_subgroup_size().unwrap_or(0),
         };
         // SAFETY: the caller vouches for the struct.
-        unsafe { write_tagged(out, described) }
+        unsafe { write_grown(out, offset_of!(WaveliftReflection, required_subgroup_size), described) }
     })
 }
 

@@ -35,6 +35,8 @@ macro_rules! c {
 }
 
 mod draws;
+mod header;
+mod hosts;
 
 const RAM: u64 = 0x1_0000;
 /// v_lshlrev_b32 v1, 2, v0; global_store_dword v1, v0, s[0:1]; s_endpgm
@@ -460,21 +462,4 @@ fn a_dispatch_and_a_draw_are_captured() {
     draw.pixel = &vertex;
     fails(c!(wavelift_capture_draw(&draw, read, user, path.as_ptr())), WAVELIFT_ERROR_ARGUMENT, "not a pixel one");
     fails(c!(wavelift_capture_draw(&draw, read, user, null())), WAVELIFT_ERROR_ARGUMENT, "`folder` is null");
-}
-
-#[test]
-fn the_header_is_current() {
-    if !crate::test_tools::have_program("cbindgen") {
-        return;
-    }
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let arguments = ["--quiet", "--config", "src/ffi/cbindgen.toml", "src/ffi/mod.rs"];
-    let output = std::process::Command::new("cbindgen").args(arguments).current_dir(root).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let path = root.join("include/wavelift.h");
-    if std::env::var_os("UPDATE_GOLDEN").is_some_and(|value| value == "1") {
-        std::fs::write(&path, &output.stdout).unwrap();
-    }
-    let is_current = std::fs::read_to_string(path).unwrap().lines().eq(str::from_utf8(&output.stdout).unwrap().lines());
-    assert!(is_current, "include/wavelift.h is stale: run the tests with UPDATE_GOLDEN=1");
 }

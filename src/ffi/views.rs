@@ -2,9 +2,9 @@
 
 use std::mem::MaybeUninit;
 
-use super::arguments::{array, array_mut, fill, required};
+use super::arguments::{array, array_mut, choice, fill, required, usage};
 use super::error::{WaveliftStatus, call};
-use crate::{HeapEntry, ImageUsage, ImageView, TexelType};
+use crate::{HeapEntry, ImageKind, ImageUsage, ImageView, Result, TexelType};
 
 /// How a module uses a view. All but `WAVELIFT_IMAGE_STORAGE` are sampled images.
 pub type WaveliftImageUsage = u32;
@@ -81,6 +81,21 @@ impl From<ImageView> for WaveliftImageView {
         let view_type = view.kind.view_type();
         let multisampled = view.kind.is_multisampled();
         Self { view_type, multisampled, usage, texels, format: view.format, vulkan_format: view.vulkan_format }
+    }
+}
+
+impl WaveliftImageView {
+    pub(super) fn read(&self) -> Result<ImageView> {
+        use ImageUsage::*;
+        use TexelType::*;
+        let kind = ImageKind::from_view_type(self.view_type, self.multisampled);
+        Ok(ImageView {
+            kind: kind.ok_or_else(|| usage(format!("`view->view_type` cannot be {}", self.view_type)))?,
+            usage: choice(self.usage, "view->usage", &[Sampled, Compared, Fetched, Channels, Storage])?,
+            texels: choice(self.texels, "view->texels", &[Float, Uint, Sint, Bits, Atomic32, Atomic64])?,
+            format: self.format,
+            vulkan_format: self.vulkan_format,
+        })
     }
 }
 

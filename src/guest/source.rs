@@ -48,17 +48,26 @@ impl<'s> Source<'s> {
         }
     }
 
+    /// Whether a register can change what any code means in its stage, as its other registers set that up.
+    pub(crate) fn may_depend_on(&self, register: Register) -> bool {
+        let applies = match (register.scope(), self.stage) {
+            (RegisterScope::LegacyVertex, _) => !self.is_ngg(),
+            // A legacy vertex shader is the same for every topology.
+            (RegisterScope::Ngg | RegisterScope::Group, Stage::Vertex) => self.is_ngg(),
+            _ => true,
+        };
+        applies && register.matters_to(self.stage)
+    }
+
     /// Refuses the registers that no code can be translated under.
     pub(crate) fn check_registers(&self) -> Result<()> {
         for (register, value) in self.registers.iter() {
             let applies = match register.scope() {
-                RegisterScope::LegacyVertex => register.matters_to(self.stage) && !self.is_ngg(),
-                RegisterScope::Ngg => self.is_ngg(),
                 // It is checked when the shader reads its attribute.
                 RegisterScope::Attribute => false,
                 // It is checked if the shader runs in groups, and that needs it.
                 RegisterScope::Group => false,
-                _ => register.matters_to(self.stage),
+                _ => self.may_depend_on(register),
             };
             if applies {
                 register.check(value)?;

@@ -114,6 +114,21 @@ impl ImageKind {
         [0, 1, 2, 6, 4, 5, 1, 5][self as usize]
     }
 
+    /// The kind with this `VkImageViewType`.
+    #[cfg(feature = "ffi-core")]
+    pub(crate) fn from_view_type(view_type: u32, is_multisampled: bool) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| (kind.view_type(), kind.is_multisampled()) == (view_type, is_multisampled))
+    }
+
+    /// The dimensions of its image: 1, 2 or 3.
+    pub(crate) fn dimensions(self) -> usize {
+        match self {
+            Self::D1 | Self::D1Array => 1,
+            Self::D3 => 3,
+            _ => 2,
+        }
+    }
+
     pub(crate) fn is_multisampled(self) -> bool {
         matches!(self, Self::D2Multisampled | Self::D2MultisampledArray)
     }

@@ -156,6 +156,17 @@ impl Format {
         Self::new(number).filter(|_| number <= Self::LAST_OF_BUFFERS)
     }
 
+    /// The format with these channels, which the table must have.
+    pub fn with(layout: FormatLayout, numeric: Numeric) -> Self {
+        Self::all().find(|format| (format.layout, format.numeric) == (layout, numeric)).expect("the table has it")
+    }
+
+    /// The format of unsigned integers, in channels as wide as they can be, whose elements have that many bytes.
+    pub fn of_bits(bytes: u32) -> Self {
+        let widths = std::array::from_fn(|channel| (8 * bytes).saturating_sub(32 * channel as u32).min(32) as u8);
+        Self::with(FormatLayout::Plain(widths), Numeric::Uint)
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         (0..ROW_OF.len() as u32).filter_map(Self::new)
     }

@@ -8,6 +8,7 @@ mod atomic;
 mod barrier;
 mod control;
 mod demand;
+mod descriptor_type;
 mod emitter;
 mod exact_float;
 mod faults;

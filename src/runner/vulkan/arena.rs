@@ -5,15 +5,16 @@
 
 use std::ops::Range;
 
-use ash::vk;
+use ash::vk::{self, Handle};
 
 use super::paging::{Entry, Paging};
 use super::session::{DescriptorContents, Session, Staging};
 use super::{Bound, failure};
+use crate::create_info::DescriptorBufferInfo;
 use crate::guest::launch::GDS_BYTES;
 use crate::job::{Job, Region, Work};
 use crate::spirv::FaultRecord;
-use crate::{BufferRange, DeviceRegion, Feature, HeapEntry, Resource, Result};
+use crate::{BufferRange, DeviceRegion, HeapEntry, Resource, Result};
 
 /// The greatest `minStorageBufferOffsetAlignment` that Vulkan allows.
 const ALIGNMENT: u64 = 256;
@@ -256,7 +257,8 @@ impl<'s> Arena<'s> {
     }
 
     fn range(&self, number: usize, module: &Bound, index: usize, element: usize) -> Result<vk::DescriptorBufferInfo> {
-        let bytes = match module.reflection.bindings[index].resource {
+        let resource = module.reflection.bindings[index].resource;
+        let bytes = match resource {
             Resource::RegionTable => self.table.clone(),
             Resource::Overflow => self.overflows[number].clone(),
             Resource::PageTable => self.page_table.clone(),
@@ -266,32 +268,21 @@ impl<'s> Arena<'s> {
             Resource::Gds => self.gds.clone(),
             Resource::HeapTable => self.heap_table.clone(),
             Resource::HeapMisses => self.misses.clone(),
-            resource => {
+            _ => {
                 let BufferRange { address, size, .. } = module.ranges[index].get(element).copied().unwrap_or_default();
                 let available = self.span_of(address).map_or(0, |span| span.guest.end.saturating_sub(address));
                 let start = if available > 0 { self.offset_of(address) } else { 0 };
-                let size = size.min(available);
-                start
-                    ..start
-                        + match resource {
-                            Resource::UniformBuffer { bytes, .. } => size.min(bytes.into()),
-                            Resource::TexelBuffer { element_bytes, .. } => size - size % u64::from(element_bytes),
-                            _ => size,
-                        }
+                start..start + size.min(available)
             }
         };
-        let range = bytes.end - bytes.start;
+        let held =
+            DescriptorBufferInfo { buffer: self.buffer.as_raw(), offset: bytes.start, range: bytes.end - bytes.start };
+        let DescriptorBufferInfo { buffer, offset, range } = module.reflection.buffer_info(resource, held);
         let most = self.session.device.limits.max_storage_buffer_range;
-        Ok(match range {
-            0 if module.reflection.features.contains(&Feature::RobustBuffers) => {
-                vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE)
-            }
-            0 => vk::DescriptorBufferInfo { buffer: self.buffer, offset: 0, range: 1 },
-            _ if range > most.into() => {
-                return Err(failure(format!("a buffer has {range} bytes, but the device binds {most}")));
-            }
-            _ => vk::DescriptorBufferInfo { buffer: self.buffer, offset: bytes.start, range },
-        })
+        if range != vk::WHOLE_SIZE && range > most.into() {
+            return Err(failure(format!("a buffer has {range} bytes, but the device binds {most}")));
+        }
+        Ok(vk::DescriptorBufferInfo { buffer: vk::Buffer::from_raw(buffer), offset, range })
     }
 
     /// Commands that give the buffer its initial contents, or else fetch its final ones.

@@ -11,9 +11,10 @@ use super::arena::Arena;
 use super::images::{Images, ViewRequest};
 use super::session::{DescriptorContents, LAYOUT, Session, SetDescriptor};
 use super::{Bound, Device, failure};
+use crate::create_info::PushConstantRange;
 use crate::job::Job;
 use crate::runner::Run;
-use crate::{Binding, Error, FaultKind, HeapEntry, ImageUsage, Resource, Result};
+use crate::{Binding, Error, FaultKind, HeapEntry, Resource, Result};
 
 /// How often a job is run to find the descriptors that it uses.
 const MAX_ROUNDS: usize = 256;
@@ -138,40 +139,32 @@ impl<'s> PipelineBindings<'s> {
             for (index, binding) in module.reflection.bindings.iter().enumerate() {
                 let guest = guest_descriptors(module, binding, heaps);
                 let info = vk::DescriptorImageInfo::default();
-                let (ty, infos): (_, Vec<_>) = match binding.resource {
+                let infos: Vec<_> = match binding.resource {
                     Resource::Sampler { usage, .. }
                     | Resource::SamplerArray { usage, .. }
                     | Resource::SamplerHeap(usage) => {
                         let samplers = guest.iter().map(|words| Ok(info.sampler(session.sampler(&words[..4], usage)?)));
-                        (vk::DescriptorType::SAMPLER, samplers.collect::<Result<_>>()?)
+                        samplers.collect::<Result<_>>()?
                     }
-                    Resource::Image { view, .. } | Resource::ImageArray { view, .. } | Resource::ImageHeap(view) => {
-                        let types = [vk::DescriptorType::SAMPLED_IMAGE, vk::DescriptorType::STORAGE_IMAGE];
+                    resource if resource.view().is_some() => {
                         let own = views.by_ref().take(guest.len());
-                        let infos = own.map(|&view| info.image_view(view).image_layout(LAYOUT));
-                        (types[usize::from(view.usage == ImageUsage::Storage)], infos.collect())
+                        own.map(|&view| info.image_view(view).image_layout(LAYOUT)).collect()
                     }
-                    Resource::UniformBuffer { .. } => (vk::DescriptorType::UNIFORM_BUFFER, Vec::new()),
-                    Resource::TexelBuffer { .. } if binding.written => {
-                        (vk::DescriptorType::STORAGE_TEXEL_BUFFER, Vec::new())
-                    }
-                    Resource::TexelBuffer { .. } => (vk::DescriptorType::UNIFORM_TEXEL_BUFFER, Vec::new()),
-                    _ => (vk::DescriptorType::STORAGE_BUFFER, Vec::new()),
+                    _ => Vec::new(),
                 };
                 let contents = match infos[..] {
-                    _ if binding.resource.heap().is_some() => DescriptorContents::Heap(infos),
+                    _ if binding.resource.heap().is_some() => DescriptorContents::Images(infos),
                     _ if binding.resource == Resource::Temporary => whole(temporary),
                     _ if binding.resource == Resource::Arguments => whole(arguments.buffer),
                     [] => arena.contents(number, module, index)?,
                     _ => DescriptorContents::Images(infos),
                 };
-                descriptors[pass].push(SetDescriptor { binding: binding.binding, ty, stages, contents });
+                descriptors[pass].push(SetDescriptor::of(binding, stages, guest.len() as u32, contents));
             }
         }
-        let range = |&(module, stage_flags): &(&Bound, _)| vk::PushConstantRange {
-            stage_flags,
-            offset: module.reflection.push_constant_offset,
-            size: size_of_val(&module.push_constants[..]) as u32,
+        let range = |&(module, stage_flags): &(&Bound, vk::ShaderStageFlags)| {
+            let PushConstantRange { offset, size, .. } = module.reflection.push_constant_range(stage_flags.as_raw());
+            vk::PushConstantRange { stage_flags, offset, size }
         };
         let mut passes = Vec::new();
         for (stages, descriptors) in stages.iter().zip(&descriptors) {

@@ -1,15 +1,18 @@
 //! The images of one run. Each is a copy of what a T# selects, made before the run and written back after it.
 //! T#s that select the same texels share one image, whatever formats they give it.
 
+use std::mem::transmute;
+
 use ash::vk;
 
 use super::multisample::{SampleAccess, SampleCopier};
 use super::session::{LAYOUT, Session, Staging, wait};
-use super::texels::{PackedLevel, Selection, TexelStorage, bits_format};
-use super::{Device, failure};
-use crate::isa::{Format, FormatLayout, Numeric, t_sharp};
+use super::texels::{PackedLevel, Selection, TexelStorage};
+use super::{Device, cannot_bind, failure};
+use crate::create_info::{ImageCreateInfo, ImageViewCreateInfo, ViewInfo};
+use crate::isa::{Format, FormatLayout, Numeric};
 use crate::job::{Job, Region};
-use crate::{ImageKind, ImageUsage, ImageView, Result, Target, TexelType};
+use crate::{ImageDescriptor, ImageKind, ImageUsage, ImageView, Result, Target, TexelType};
 
 /// The most bytes that a job's images may take on the device together.
 const MAX_BYTES: usize = 512 << 20;
@@ -26,6 +29,8 @@ pub struct ViewRequest {
 struct ViewPlan {
     request: ViewRequest,
     selection: Selection,
+    /// What a renderer would make, of which the image here is a part.
+    info: ViewInfo,
     format: vk::Format,
 }
 
@@ -50,10 +55,6 @@ fn vulkan_format(format: Format) -> vk::Format {
     vk::Format::from_raw(format.vulkan().unwrap_or_default() as i32)
 }
 
-fn image_usage(view: ImageView) -> vk::ImageUsageFlags {
-    if view.usage == ImageUsage::Storage { vk::ImageUsageFlags::STORAGE } else { vk::ImageUsageFlags::SAMPLED }
-}
-
 impl Device {
     /// Whether it can make such a view in this format.
     fn can_view(&self, format: Format, view: ImageView) -> bool {
@@ -75,23 +76,17 @@ impl Device {
 
     fn plan(&self, request: ViewRequest, target: Target) -> Result<ViewPlan> {
         let ViewRequest { words, view, written } = request;
-        let own = t_sharp::format(&words).ok_or_else(|| failure("an image has no valid format"))?;
-        let is_raw = matches!(view.texels, TexelType::Bits | TexelType::Atomic32 | TexelType::Atomic64);
-        if (is_raw || written) && own.block_shifts() != [0, 0] {
-            return Err(failure("an image has several texels in each element, so it cannot be written or read packed"));
+        let image = ImageDescriptor::new(&words).ok_or_else(|| failure("an image has no valid format"))?;
+        if written && image.element_extent != [1, 1] {
+            return Err(failure("an image has several texels in each element, so it cannot be written"));
         }
-        let atomic_bytes = match view.texels {
-            TexelType::Atomic32 => Some(4),
-            TexelType::Atomic64 => Some(8),
-            _ => None,
-        };
-        if atomic_bytes.is_some_and(|bytes| bytes != own.bytes()) {
-            return Err(failure("an image has elements of another size than the atomic"));
-        }
-        let format = if is_raw { bits_format(own.bytes()) } else { Format::new(view.format).unwrap_or(own) };
+        let info = view.create_info(Some(&image), &self.profile()).map_err(cannot_bind)?;
+        let format = view.format_of(&image)?;
         let (storage, format) = match (format.layout, format.numeric) {
             _ if view.usage == ImageUsage::Compared => (TexelStorage::Depth(format), vk::Format::D32_SFLOAT),
-            _ if view.texels == TexelType::Atomic64 => (TexelStorage::Plain(8), vk::Format::R64_UINT),
+            _ if view.texels == TexelType::Atomic64 => {
+                (TexelStorage::Plain(8), vk::Format::from_raw(info.view.format as i32))
+            }
             (FormatLayout::Compressed(_), _) if self.can_view(format, view) => {
                 (TexelStorage::Compressed(format), vulkan_format(format))
             }
@@ -100,7 +95,7 @@ impl Device {
             (_, Numeric::Sint) => (TexelStorage::Wide(format), vk::Format::R32G32B32A32_SINT),
             _ => (TexelStorage::Wide(format), vk::Format::R32G32B32A32_SFLOAT),
         };
-        Ok(ViewPlan { request, selection: Selection::new(words, own, target, view.kind, storage)?, format })
+        Ok(ViewPlan { request, selection: Selection::new(words, target, view.kind, storage)?, info, format })
     }
 
     /// Checks an image against the device's limits, and raises its sample count to one that the device has.
@@ -148,7 +143,7 @@ impl<'s> Images<'s> {
         let memory = job.initial_memory()?;
         let mut images = Vec::new();
         for &selection in &selections {
-            let users = plans.iter().filter(|plan| plan.selection == selection).map(|plan| plan.request);
+            let users = plans.iter().filter(|plan| plan.selection == selection);
             let image = DeviceImage::new(session, selection, &users.collect::<Vec<_>>())?;
             selection.read(&memory, image.initial.bytes);
             images.push(image);
@@ -202,7 +197,7 @@ impl<'s> Images<'s> {
 /// The format that an image is made with. Its views may have any other of the same size.
 fn base_format(storage: TexelStorage) -> vk::Format {
     match storage {
-        TexelStorage::Plain(bytes) => vulkan_format(bits_format(bytes)),
+        TexelStorage::Plain(bytes) => vulkan_format(Format::of_bits(bytes)),
         TexelStorage::Compressed(format) => vulkan_format(format),
         TexelStorage::Wide(_) => vk::Format::R32G32B32A32_UINT,
         TexelStorage::Depth(_) => vk::Format::D32_SFLOAT,
@@ -210,47 +205,28 @@ fn base_format(storage: TexelStorage) -> vk::Format {
 }
 
 impl<'s> DeviceImage<'s> {
-    fn new(session: &'s Session<'s>, selection: Selection, users: &[ViewRequest]) -> Result<Self> {
+    fn new(session: &'s Session<'s>, selection: Selection, users: &[&ViewPlan]) -> Result<Self> {
         let (levels, bytes) = selection.levels();
         let PackedLevel { extent: [width, height, depth], layers, .. } = levels[0];
-        let mut usage = vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST;
+        let mut first = users[0].info.image;
         for user in users {
-            usage |= image_usage(user.view);
+            first.usage |= user.info.image.usage;
+            first.flags |= user.info.image.flags;
         }
-        let mut flags = vk::ImageCreateFlags::empty();
-        let mut samples = selection.samples();
-        if matches!(selection.storage, TexelStorage::Plain(_) | TexelStorage::Wide(_)) {
-            flags |= vk::ImageCreateFlags::MUTABLE_FORMAT;
-        }
-        if users.iter().any(|user| user.view.kind == ImageKind::CubeArray) {
-            if width != height || layers < 6 {
-                return Err(failure(format!(
-                    "an image of {width}×{height} texels and {layers} slices is used as a cube"
-                )));
-            }
-            flags |= vk::ImageCreateFlags::CUBE_COMPATIBLE;
-        }
+        // SAFETY: the two have one layout.
+        let mut info = unsafe { transmute::<ImageCreateInfo, vk::ImageCreateInfo>(first) }
+            .format(base_format(selection.storage))
+            .extent(vk::Extent3D { width, height, depth })
+            .mip_levels(levels.len() as u32)
+            .array_layers(layers);
         if selection.multisampled {
             if !session.device.profile().multisampled_storage {
                 return Err(failure("filling a multisampled image needs shaderStorageImageMultisample"));
             }
-            usage |= vk::ImageUsageFlags::STORAGE;
-            samples = samples.max(2);
+            info.usage |= vk::ImageUsageFlags::STORAGE;
         }
-        let info = vk::ImageCreateInfo::default()
-            .flags(flags)
-            .image_type(
-                [vk::ImageType::TYPE_1D, vk::ImageType::TYPE_2D, vk::ImageType::TYPE_3D][selection.dimensions - 1],
-            )
-            .format(base_format(selection.storage))
-            .extent(vk::Extent3D { width, height, depth })
-            .mip_levels(levels.len() as u32)
-            .array_layers(layers)
-            .samples(vk::SampleCountFlags::from_raw(samples))
-            .usage(usage);
-        let is_depth = matches!(selection.storage, TexelStorage::Depth(_));
         let whole = vk::ImageSubresourceRange::default()
-            .aspect_mask(if is_depth { vk::ImageAspectFlags::DEPTH } else { vk::ImageAspectFlags::COLOR })
+            .aspect_mask(vk::ImageAspectFlags::from_raw(users[0].info.view.aspect_mask))
             .level_count(info.mip_levels)
             .layer_count(layers);
         Ok(Self {
@@ -259,7 +235,7 @@ impl<'s> DeviceImage<'s> {
             levels,
             whole,
             initial: session.staging(bytes)?,
-            result: users.iter().any(|user| user.written).then(|| session.staging(bytes)).transpose()?,
+            result: users.iter().any(|user| user.request.written).then(|| session.staging(bytes)).transpose()?,
         })
     }
 
@@ -279,31 +255,19 @@ impl<'s> DeviceImage<'s> {
     }
 
     fn view(&self, session: &Session, plan: &ViewPlan) -> Result<vk::ImageView> {
-        let ViewRequest { words, view, .. } = plan.request;
-        let mut info = self.view_info(vk::ImageViewType::from_raw(view.kind.view_type() as i32), plan.format);
-        let range = &mut info.subresource_range;
-        range.layer_count = match view.kind {
-            ImageKind::CubeArray => range.layer_count / 6 * 6,
-            kind if kind.is_array() => range.layer_count,
-            _ => 1,
-        };
-        if view.usage == ImageUsage::Storage {
-            range.level_count = 1;
+        let ViewInfo { view, usage, min_lod, .. } = plan.info;
+        // SAFETY: the two have one layout.
+        let mut info = unsafe { transmute::<ImageViewCreateInfo, vk::ImageViewCreateInfo>(view) }
+            .image(self.raw)
+            .format(plan.format);
+        // The image starts at the view's first level and layer.
+        info.subresource_range.base_mip_level = 0;
+        info.subresource_range.base_array_layer = 0;
+        let mut least = vk::ImageViewMinLodCreateInfoEXT::default();
+        if let Some(min_lod) = min_lod {
+            least.min_lod = min_lod - view.base_mip_level as f32;
+            info = info.push_next(&mut least);
         }
-        if matches!(view.usage, ImageUsage::Sampled | ImageUsage::Fetched) {
-            use vk::ComponentSwizzle as Pick;
-            let picks = [Pick::ZERO, Pick::ONE, Pick::ZERO, Pick::ZERO, Pick::R, Pick::G, Pick::B, Pick::A];
-            let [r, g, b, a] = [0, 1, 2, 3].map(|component| picks[t_sharp::dst_sel(component).get(&words) as usize]);
-            info.components = vk::ComponentMapping { r, g, b, a };
-        }
-        let least = t_sharp::MIN_LOD.get(&words) as f32 / 256.0 - self.selection.first_level() as f32;
-        let mut least = vk::ImageViewMinLodCreateInfoEXT::default().min_lod(least.min((self.levels.len() - 1) as f32));
-        if least.min_lod > 0.0 && matches!(view.usage, ImageUsage::Sampled | ImageUsage::Compared) {
-            if !session.device.profile().has(crate::Feature::ViewMinLod) {
-                return Err(failure("an image has a MIN_LOD, which needs VK_EXT_image_view_min_lod"));
-            }
-            return session.image_view(info.push_next(&mut least), image_usage(view));
-        }
-        session.image_view(info, image_usage(view))
+        session.image_view(info, vk::ImageUsageFlags::from_raw(usage))
     }
 }

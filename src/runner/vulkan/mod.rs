@@ -189,14 +189,17 @@ impl Prepared {
 impl Bound {
     /// The size of the full subgroups that its pipeline has to require, if any.
     fn required_subgroup_size(&self) -> Option<u32> {
-        self.reflection
-            .subgroup_size
-            .filter(|_| self.reflection.features.contains(&crate::Feature::SubgroupSizeControl))
+        self.reflection.required_subgroup_size()
     }
 }
 
 fn failure(cause: impl Into<String>) -> Error {
     Error::Vulkan { cause: cause.into() }
+}
+
+/// A descriptor that the device cannot take is a failure of this device, and not of the shader.
+fn cannot_bind(error: Error) -> Error {
+    failure(error.to_string())
 }
 
 /// Makes an error that says what failed.

@@ -56,12 +56,8 @@ impl SampleCopier {
             (1, vk::DescriptorType::STORAGE_BUFFER, DescriptorContents::Buffer(buffer)),
         ];
         let stages = vk::ShaderStageFlags::COMPUTE;
-        let (set_layout, set) = session.descriptor_set(&bindings.map(|(binding, ty, contents)| SetDescriptor {
-            binding,
-            ty,
-            stages,
-            contents,
-        }))?;
+        let bindings = bindings.map(|(binding, ty, contents)| SetDescriptor::single(binding, ty, stages, contents));
+        let (set_layout, set) = session.descriptor_set(&bindings)?;
         let layout = session.pipeline_layout(0, set_layout, &[])?;
         let words = shader(groups, samples, access).map_err(|error| failure(error.to_string()))?;
         Ok(Self { pipeline: session.compute_pipeline(&words, None, layout)?, layout, set, groups })

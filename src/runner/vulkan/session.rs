@@ -2,13 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
+use std::mem::transmute;
 use std::sync::PoisonError;
 
 use ash::prelude::VkResult;
 use ash::vk;
 
 use super::{Device, cannot, failure};
-use crate::Result;
+use crate::create_info::DescriptorSetLayoutBinding;
+use crate::{Binding, Result};
 
 /// Images stay in one layout throughout.
 pub const LAYOUT: vk::ImageLayout = vk::ImageLayout::GENERAL;
@@ -22,29 +24,37 @@ pub struct Session<'d> {
 
 /// What one binding holds.
 pub struct SetDescriptor {
-    pub binding: u32,
-    pub ty: vk::DescriptorType,
-    pub stages: vk::ShaderStageFlags,
-    pub contents: DescriptorContents,
+    layout: vk::DescriptorSetLayoutBinding<'static>,
+    flags: vk::DescriptorBindingFlags,
+    contents: DescriptorContents,
 }
 
 pub enum DescriptorContents {
     Buffer(vk::DescriptorBufferInfo),
     Buffers(Vec<vk::DescriptorBufferInfo>),
     Texels(vk::BufferView),
-    /// An image or a sampler, or an array of them.
+    /// An image or a sampler, or an array of them. A heap may have none.
     Images(Vec<vk::DescriptorImageInfo>),
-    /// An array of those, which may be empty.
-    Heap(Vec<vk::DescriptorImageInfo>),
 }
 
 impl SetDescriptor {
-    fn count(&self) -> u32 {
-        match &self.contents {
-            DescriptorContents::Images(elements) | DescriptorContents::Heap(elements) => elements.len().max(1) as u32,
-            DescriptorContents::Buffers(elements) => elements.len() as u32,
-            _ => 1,
-        }
+    /// One of a module's bindings.
+    pub fn of(binding: &Binding, stages: vk::ShaderStageFlags, heap_length: u32, contents: DescriptorContents) -> Self {
+        let layout = binding.layout(stages.as_raw(), heap_length);
+        // SAFETY: the two have one layout.
+        let layout = unsafe { transmute::<DescriptorSetLayoutBinding, vk::DescriptorSetLayoutBinding>(layout) };
+        Self { layout, flags: vk::DescriptorBindingFlags::from_raw(binding.layout_flags()), contents }
+    }
+
+    /// A single descriptor of one of the runner's own shaders.
+    pub fn single(
+        binding: u32,
+        ty: vk::DescriptorType,
+        stages: vk::ShaderStageFlags,
+        contents: DescriptorContents,
+    ) -> Self {
+        let layout = vk::DescriptorSetLayoutBinding::default().binding(binding).descriptor_type(ty);
+        Self { layout: layout.descriptor_count(1).stage_flags(stages), flags: Default::default(), contents }
     }
 }
 
@@ -185,7 +195,7 @@ impl<'d> Session<'d> {
     }
 
     /// Refuses more descriptors than a stage or a set may have.
-    fn check_counts(&self, descriptors: &[SetDescriptor]) -> Result<()> {
+    fn check_counts(&self, descriptors: &[vk::DescriptorSetLayoutBinding]) -> Result<()> {
         use vk::DescriptorType as Type;
         let it = &self.device.limits;
         let limits = [
@@ -195,13 +205,15 @@ impl<'d> Session<'d> {
             (Type::STORAGE_IMAGE, it.max_per_stage_descriptor_storage_images, it.max_descriptor_set_storage_images),
             (Type::SAMPLER, it.max_per_stage_descriptor_samplers, it.max_descriptor_set_samplers),
         ];
-        let stages = descriptors.iter().map(|descriptor| descriptor.stages).collect::<HashSet<_>>();
+        let stages = descriptors.iter().map(|descriptor| descriptor.stage_flags).collect::<HashSet<_>>();
         for (ty, in_stage, in_set) in limits {
             for (stages, most) in
                 stages.iter().map(|&stage| (stage, in_stage)).chain([(vk::ShaderStageFlags::ALL, in_set)])
             {
-                let counted = descriptors.iter().filter(|other| other.ty == ty && other.stages.intersects(stages));
-                let count: u32 = counted.map(SetDescriptor::count).sum();
+                let counted = descriptors
+                    .iter()
+                    .filter(|other| other.descriptor_type == ty && other.stage_flags.intersects(stages));
+                let count: u32 = counted.map(|other| other.descriptor_count).sum();
                 if count > most {
                     return Err(failure(format!(
                         "the job needs {count} descriptors of type {ty:?}, but the device binds {most}"
@@ -224,25 +236,18 @@ impl<'d> Session<'d> {
         &self,
         descriptors: &[SetDescriptor],
     ) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
-        self.check_counts(descriptors)?;
+        let bindings: Vec<_> = descriptors.iter().map(|descriptor| descriptor.layout).collect();
+        self.check_counts(&bindings)?;
         let raw = &self.device.raw;
-        let binding = |descriptor: &SetDescriptor| {
-            let binding = vk::DescriptorSetLayoutBinding::default().binding(descriptor.binding);
-            binding.descriptor_count(descriptor.count()).descriptor_type(descriptor.ty).stage_flags(descriptor.stages)
-        };
-        let bindings: Vec<_> = descriptors.iter().map(binding).collect();
-        let flags = |descriptor: &SetDescriptor| match descriptor.contents {
-            DescriptorContents::Heap(_) => vk::DescriptorBindingFlags::PARTIALLY_BOUND,
-            _ => vk::DescriptorBindingFlags::empty(),
-        };
-        let flags: Vec<_> = descriptors.iter().map(flags).collect();
+        let flags: Vec<_> = descriptors.iter().map(|descriptor| descriptor.flags).collect();
         let mut flags = vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&flags);
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).push_next(&mut flags);
         // SAFETY: the binding numbers are distinct.
         let created = unsafe { raw.create_descriptor_set_layout(&info, None) };
         let layouts = [self.own("create a set layout", created, ash::Device::destroy_descriptor_set_layout)?];
         // A pool may not be empty.
-        let counts = descriptors.iter().map(|it| (it.ty, it.count())).chain([(vk::DescriptorType::STORAGE_BUFFER, 1)]);
+        let counts = bindings.iter().map(|it| (it.descriptor_type, it.descriptor_count));
+        let counts = counts.chain([(vk::DescriptorType::STORAGE_BUFFER, 1)]);
         let sizes: Vec<_> =
             counts.map(|(ty, descriptor_count)| vk::DescriptorPoolSize { ty, descriptor_count }).collect();
         let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
@@ -252,14 +257,17 @@ impl<'d> Session<'d> {
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
         // SAFETY: the pool was sized for this layout.
         let set = unsafe { raw.allocate_descriptor_sets(&info) }.map_err(cannot("allocate a descriptor set"))?[0];
-        for SetDescriptor { binding, ty, contents, .. } in descriptors {
-            let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(*binding).descriptor_type(*ty);
+        for SetDescriptor { layout, contents, .. } in descriptors {
+            let write = vk::WriteDescriptorSet::default()
+                .dst_set(set)
+                .dst_binding(layout.binding)
+                .descriptor_type(layout.descriptor_type);
             let write = match contents {
                 DescriptorContents::Buffer(buffer) => write.buffer_info(std::slice::from_ref(buffer)),
                 DescriptorContents::Buffers(elements) => write.buffer_info(elements),
                 DescriptorContents::Texels(view) => write.texel_buffer_view(std::slice::from_ref(view)),
-                DescriptorContents::Heap(elements) if elements.is_empty() => continue,
-                DescriptorContents::Images(elements) | DescriptorContents::Heap(elements) => write.image_info(elements),
+                DescriptorContents::Images(elements) if elements.is_empty() => continue,
+                DescriptorContents::Images(elements) => write.image_info(elements),
             };
             // SAFETY: the write matches the layout, and the set is not in use.
             unsafe { raw.update_descriptor_sets(&[write], &[]) };

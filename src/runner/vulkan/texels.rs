@@ -32,7 +32,7 @@ pub struct Selection {
     words: [u32; 8],
     target: Target,
     /// 1, 2 or 3.
-    pub dimensions: usize,
+    dimensions: usize,
     pub multisampled: bool,
     pub storage: TexelStorage,
 }
@@ -53,25 +53,14 @@ fn word(bits: u32) -> Known {
 }
 
 impl Selection {
-    pub fn new(
-        mut words: [u32; 8],
-        format: Format,
-        target: Target,
-        kind: ImageKind,
-        storage: TexelStorage,
-    ) -> Result<Self> {
-        if let Some(reason) = refusal(&words, format, target) {
+    pub fn new(mut words: [u32; 8], target: Target, kind: ImageKind, storage: TexelStorage) -> Result<Self> {
+        if let Some(reason) = t_sharp::format(&words).and_then(|format| refusal(&words, format, target)) {
             return Err(failure(format!("an image {reason}")));
         }
         for field in [t_sharp::FORMAT, t_sharp::DST_SEL, t_sharp::MIN_LOD, t_sharp::BORDER_SWIZZLE] {
             field.set(&mut words, 0);
         }
-        let dimensions = match kind {
-            ImageKind::D1 | ImageKind::D1Array => 1,
-            ImageKind::D3 => 3,
-            _ => 2,
-        };
-        Ok(Self { words, target, dimensions, multisampled: kind.is_multisampled(), storage })
+        Ok(Self { words, target, dimensions: kind.dimensions(), multisampled: kind.is_multisampled(), storage })
     }
 
     fn image(&self) -> KeyedImage<Known> {
@@ -81,13 +70,13 @@ impl Selection {
     /// A format with the guest's elements.
     fn format(&self) -> Format {
         match self.storage {
-            TexelStorage::Plain(bytes) => bits_format(bytes),
+            TexelStorage::Plain(bytes) => Format::of_bits(bytes),
             TexelStorage::Compressed(format) | TexelStorage::Wide(format) | TexelStorage::Depth(format) => format,
         }
     }
 
     /// The number in the guest's image of its first level.
-    pub fn first_level(&self) -> u32 {
+    fn first_level(&self) -> u32 {
         self.image().levels()[0].bits as u32
     }
 
@@ -204,11 +193,4 @@ impl Selection {
             }
         });
     }
-}
-
-/// The format of unsigned integers, in channels as wide as they can be, whose elements have that many bytes.
-pub fn bits_format(bytes: u32) -> Format {
-    let widths = std::array::from_fn(|channel| (8 * bytes).saturating_sub(32 * channel as u32).min(32) as u8);
-    let wanted = (crate::isa::FormatLayout::Plain(widths), crate::isa::Numeric::Uint);
-    Format::all().find(|format| (format.layout, format.numeric) == wanted).expect("every element size has one")
 }

@@ -41,7 +41,7 @@ impl DepthLoader {
         let descriptors = (0..).zip(&image.aspects).map(|(binding, aspect)| {
             let buffer = vk::DescriptorBufferInfo::default().buffer(aspect.initial.buffer).range(vk::WHOLE_SIZE);
             let (ty, stages) = (vk::DescriptorType::STORAGE_BUFFER, vk::ShaderStageFlags::FRAGMENT);
-            SetDescriptor { binding, ty, stages, contents: DescriptorContents::Buffer(buffer) }
+            SetDescriptor::single(binding, ty, stages, DescriptorContents::Buffer(buffer))
         });
         let (set_layout, set) = session.descriptor_set(&descriptors.collect::<Vec<_>>())?;
         let layout = session.pipeline_layout(0, set_layout, &[])?;

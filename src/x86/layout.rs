@@ -132,6 +132,11 @@ pub struct HostWindow {
     pub span_limit: u64,
     /// The same for one lane's bytes. At most 2^30.
     pub lane_limit: u64,
+    /// Generated code keeps here the last base that a load of scattered lanes had inside the window, its host address or
+    /// 0 if there was none, and the greatest index that is inside from there.
+    pub base: u64,
+    pub base_host: usize,
+    pub last_index: u32,
 }
 
 /// Why generated code returned.

@@ -111,31 +111,49 @@ impl CodeEmitter<'_> {
     fn shortcut(&mut self, shape: AccessShape) {
         let [first, second] = self.a.temporaries(Size::Full);
         let window = in_context(self.lir.slicing.window_offset(0)).indexed(RAX, 0);
-        let otherwise = self.a.label();
+        let [new_base, outside, otherwise] = [(); 3].map(|()| self.a.label());
+        let start = self.a.label_here();
         asm!(self.a, Mov_r32_rm32, EAX, request!(window));
-        asm!(self.a, Sub_r64_rm64, RCX, window.plus(window!(start)));
-        asm!(self.a, Cmp_r64_rm64, RCX, window.plus(window!(lane_limit)));
-        self.a.branch(ConditionCode::BELOW.not(), otherwise);
-        // Compute the greatest index that is inside. It is below 2^30, so a negative index counts as greater.
-        asm!(self.a, Mov_r32_rm32, EAX, window.plus(window!(lane_limit)));
-        asm!(self.a, Sub_r32_rm32, EAX, ECX);
-        asm!(self.a, Dec_rm32, EAX);
-        if shape.shift != 0 {
-            asm!(self.a, Shr_rm32_imm8, EAX, imm8(shape.shift));
-        }
-        self.broadcast(1, EAX);
-        asm!(self.a, Mov_r32_rm32, EAX, request!(window));
+        asm!(self.a, Cmp_r64_rm64, RCX, window.plus(window!(base)));
+        self.a.branch(ConditionCode::NOT_EQUAL, new_base);
+        asm!(self.a, Cmp_rm64_imm32, window.plus(window!(base_host)), imm32_wide(0));
+        self.a.branch(ConditionCode::EQUAL, new_base);
+        asm!(self.a, codes::BROADCAST, second, window.plus(window!(last_index)));
         asm!(self.a, codes::UMIN, second, second, first);
         self.require_same(second, first.into(), otherwise);
-        asm!(self.a, Add_r64_rm64, RCX, window.plus(window!(host)));
+        asm!(self.a, Mov_r64_rm64, RCX, window.plus(window!(base_host)));
         if shape.shift != 0 {
             asm!(self.a, codes::SHL_BY, first, first, imm8(shape.shift));
         }
         asm!(self.a, codes::STORE, offsets(), first);
         self.gather_scattered(shape.access.bytes);
         asm!(self.a, Retnq);
-        self.a.bind(otherwise);
+
+        // A site's base seldom changes, so what follows from it is kept in the window. Until the end of this part, `base`
+        // holds its distance from the window's start.
+        self.a.bind(new_base);
+        asm!(self.a, Sub_r64_rm64, RCX, window.plus(window!(start)));
+        asm!(self.a, Cmp_r64_rm64, RCX, window.plus(window!(lane_limit)));
+        self.a.branch(ConditionCode::BELOW.not(), outside);
+        asm!(self.a, Mov_rm64_r64, window.plus(window!(base)), RCX);
+        asm!(self.a, Add_r64_rm64, RCX, window.plus(window!(host)));
+        asm!(self.a, Mov_rm64_r64, window.plus(window!(base_host)), RCX);
+        // The greatest index is below 2^30, so a negative index counts as greater.
+        asm!(self.a, Mov_r32_rm32, ECX, window.plus(window!(lane_limit)));
+        asm!(self.a, Sub_r32_rm32, ECX, window.plus(window!(base)));
+        asm!(self.a, Dec_rm32, ECX);
+        if shape.shift != 0 {
+            asm!(self.a, Shr_rm32_imm8, ECX, imm8(shape.shift));
+        }
+        asm!(self.a, Mov_rm32_r32, window.plus(window!(last_index)), ECX);
+        asm!(self.a, Mov_r64_rm64, RCX, window.plus(window!(base)));
         asm!(self.a, Add_r64_rm64, RCX, window.plus(window!(start)));
+        asm!(self.a, Mov_rm64_r64, window.plus(window!(base)), RCX);
+        self.a.jump(start);
+
+        self.a.bind(outside);
+        asm!(self.a, Add_r64_rm64, RCX, window.plus(window!(start)));
+        self.a.bind(otherwise);
     }
 
     /// Fills a temporary with a general register.

@@ -122,7 +122,8 @@ impl RequestedLanes<'_> {
         let length = span.end.min(address.saturating_add(WINDOW_REACH)).checked_sub(start)?;
         let limit = |bytes: u32| (length + 1).saturating_sub(bytes.max(1).into());
         let (span_limit, lane_limit) = (limit(bytes), limit(shape.access.bytes));
-        Some(HostWindow { start: start.wrapping_sub(offset), host: span.host(start), span_limit, lane_limit })
+        let (host, start) = (span.host(start), start.wrapping_sub(offset));
+        Some(HostWindow { start, host, span_limit, lane_limit, ..HostWindow::default() })
     }
 
     fn run(&self, lane: usize, staging: &mut [u8]) -> Result<(), FaultKind> {

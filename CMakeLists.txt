@@ -59,12 +59,8 @@ else()
     set(crate_type staticlib)
     add_library(wavelift STATIC IMPORTED GLOBAL)
     set(library "${folder}/${CMAKE_STATIC_LIBRARY_PREFIX}wavelift${CMAKE_STATIC_LIBRARY_SUFFIX}")
-    # What Rust's standard library links to.
-    if(WIN32)
-        target_link_libraries(wavelift INTERFACE advapi32 bcrypt dbghelp ntdll userenv ws2_32)
-    else()
-        target_link_libraries(wavelift INTERFACE pthread m ${CMAKE_DL_LIBS})
-    endif()
+    include(cmake/system-libraries.cmake)
+    target_link_libraries(wavelift INTERFACE ${wavelift_system_libraries})
 endif()
 
 # This runs on every build, since only Cargo knows whether anything has changed.

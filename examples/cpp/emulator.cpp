@@ -1,16 +1,17 @@
 // How an emulator uses wavelift: it analyses a shader once, resolves its resources for each use, takes the SPIR-V from
 // a cache, and can run the same shader on the CPU. examples/emulator.rs is the same in Rust.
 
-#include <wavelift.h>
+#include <wavelift.hpp>
 
 #include <array>
 #include <cinttypes>
 #include <cstdio>
-#include <memory>
 #include <stdexcept>
 #include <vector>
 
 namespace {
+
+using wavelift::call, wavelift::create, wavelift::get, wavelift::sized;
 
 // A game's buffer fill. s[0:3] is the buffer, s4 the value and s5 the workgroup's id.
 constexpr uint32_t kFill[] = {
@@ -20,8 +21,8 @@ constexpr uint32_t kFill[] = {
     0xbf810000,             // s_endpgm
 };
 constexpr WaveliftRegister kRegisters[] = {
-    {0x2e13, 5 << 1 | 1 << 7}, // COMPUTE_PGM_RSRC2
-    {0x2e07, 64},              // COMPUTE_NUM_THREAD_X
+    {WAVELIFT_REG_COMPUTE_PGM_RSRC2, 5 << 1 | 1 << 7}, // USER_SGPR, TGID_X_EN
+    {WAVELIFT_REG_COMPUTE_NUM_THREAD_X, 64},
 };
 constexpr uint64_t kCodeAddress = 0x20000000;
 constexpr uint64_t kRamAddress = 0x100000000;
@@ -32,26 +33,6 @@ void expect(bool condition, const char *message) {
     if (!condition) {
         throw std::runtime_error(message);
     }
-}
-
-void check(WaveliftStatus status) {
-    expect(status == WAVELIFT_OK, wavelift_last_error().message);
-}
-
-// A struct that starts with its own size.
-template <class T> T sized() {
-    T value{};
-    value.size = sizeof value;
-    return value;
-}
-
-template <class T> using Owned = std::unique_ptr<T, void (*)(T *)>;
-
-// Calls a function whose last argument receives a new object.
-template <class T, class Make, class... Arguments> Owned<T> create(void (*free)(T *), Make make, Arguments... arguments) {
-    T *object = nullptr;
-    check(make(arguments..., &object));
-    return {object, free};
 }
 
 using UserData = std::array<uint32_t, 5>;
@@ -72,20 +53,17 @@ WaveliftLaunch launch_with(const UserData &user_data) {
 
 // A renderer would write descriptors and push constants here.
 void bind(const WaveliftModule *module, const WaveliftLaunch &launch, const WaveliftResolved *resolved) {
-    auto reflection = sized<WaveliftReflection>();
-    check(wavelift_module_reflection(module, &reflection));
+    const auto reflection = get(wavelift_module_reflection, module);
     expect(reflection.spirv.data[0] == 0x07230203, "the module is not SPIR-V");
     for (uint32_t index = 0; index < reflection.binding_count; ++index) {
-        auto binding = sized<WaveliftBinding>();
-        check(wavelift_module_binding(module, index, &binding));
+        const auto binding = get(wavelift_module_binding, module, index);
         if (binding.resource == WAVELIFT_RESOURCE_BUFFER) {
-            WaveliftBufferRange range;
-            check(wavelift_resolved_buffer(resolved, binding.descriptor, &range));
+            const auto range = get(wavelift_resolved_buffer, resolved, binding.descriptor);
             std::printf("binding %u: %" PRIu64 " bytes at %#" PRIx64 "\n", binding.binding, range.bytes, range.address);
         }
     }
     std::vector<uint32_t> words(reflection.push_constant_words + reflection.overflow_words);
-    check(wavelift_module_runtime_words(module, &launch, resolved, words.data(), words.size()));
+    call(wavelift_module_runtime_words, module, &launch, resolved, words.data(), words.size());
     std::printf("push constants:");
     for (uint32_t index = 0; index < reflection.push_constant_words; ++index) {
         std::printf(" %x", words[index]);
@@ -95,11 +73,11 @@ void bind(const WaveliftModule *module, const WaveliftLaunch &launch, const Wave
 
 void run() {
     const auto log = [](void *, WaveliftLogLevel, const char *line) { std::fprintf(stderr, "wavelift: %s\n", line); };
-    check(wavelift_set_log(WAVELIFT_LOG_INFO, log, nullptr));
+    call(wavelift_set_log, WAVELIFT_LOG_INFO, log, nullptr);
 
     std::vector<uint32_t> ram(1024);
-    const auto memory = create(wavelift_memory_free, wavelift_memory_new);
-    check(wavelift_memory_map(memory.get(), kRamAddress, ram.data(), 4 * ram.size(), true));
+    const auto memory = create(wavelift_memory_new);
+    call(wavelift_memory_map, memory, kRamAddress, ram.data(), 4 * ram.size(), true);
 
     // Once for each shader.
     auto source = sized<WaveliftSource>();
@@ -110,33 +88,30 @@ void run() {
     source.code_bytes = sizeof kFill;
     source.registers = kRegisters;
     source.register_count = std::size(kRegisters);
-    const auto shader = create(wavelift_shader_free, wavelift_shader_analyse, &source);
+    const auto shader = create(wavelift_shader_analyse, &source);
 
     // For each use. The two differ in address, size and value, and none of those is in the key.
-    const auto cache = create(wavelift_cache_free, wavelift_cache_new, 64 << 20, nullptr, 0);
-    const auto profile = create(wavelift_profile_free, wavelift_profile_named, "nvidia");
+    const auto cache = create(wavelift_cache_new, 64 << 20, nullptr, 0);
+    const auto profile = create(wavelift_profile_named, "nvidia");
     auto options = sized<WaveliftSpirvOptions>();
     options.profile = profile.get();
     options.push_constant_bytes = 128;
-    const auto resolved = create(wavelift_resolved_free, wavelift_resolved_new);
+    const auto resolved = create(wavelift_resolved_new);
     const UserData uses[] = {fill(kRamAddress, 256, 0x11111111), fill(kRamAddress + 2048, 100, 0xc0ffee00)};
-    std::vector<Owned<const WaveliftModule>> modules;
+    std::vector<wavelift::Handle<const WaveliftModule>> modules;
     for (const auto &user_data : uses) {
         const auto launch = launch_with(user_data);
-        check(wavelift_shader_resolve(shader.get(), &launch, kAlignment, wavelift_memory_read, memory.get(),
-                                      resolved.get()));
-        modules.push_back(
-            create(wavelift_module_free, wavelift_cache_module, cache.get(), shader.get(), resolved.get(), &options));
+        call(wavelift_shader_resolve, shader, &launch, kAlignment, wavelift_memory_read, memory, resolved);
+        modules.push_back(create(wavelift_cache_module, cache, shader, resolved, &options));
         bind(modules.back().get(), launch, resolved.get());
     }
     expect(modules[0] == modules[1], "the two uses have different modules");
     std::printf("both use one module\n");
 
     // The second fill, on the CPU. Its 128 threads are more than the buffer has room for.
-    const auto program =
-        create(wavelift_program_free, wavelift_shader_compile, shader.get(), resolved.get(), WAVELIFT_ENGINE_BEST);
+    const auto program = create(wavelift_shader_compile, shader, resolved, WAVELIFT_ENGINE_BEST);
     const auto launch = launch_with(uses[1]);
-    check(wavelift_program_dispatch(program.get(), &launch, 2, 1, 1, memory.get(), 1));
+    call(wavelift_program_dispatch, program, &launch, 2, 1, 1, memory, 1);
     for (size_t index = 0; index < ram.size(); ++index) {
         expect(ram[index] == (index >= 512 && index < 612 ? 0xc0ffee00 : 0), "the fill is wrong");
     }

@@ -27,6 +27,7 @@ struct Free {
     void operator()(WaveliftCache *object) const { wavelift_cache_free(object); }
     void operator()(WaveliftCancel *object) const { wavelift_cancel_free(object); }
     void operator()(WaveliftFeatureChain *object) const { wavelift_feature_chain_free(object); }
+    void operator()(WaveliftFixedFunction *object) const { wavelift_fixed_function_free(object); }
     void operator()(WaveliftImageLayout *object) const { wavelift_image_layout_free(object); }
     void operator()(WaveliftMemory *object) const { wavelift_memory_free(object); }
     void operator()(const WaveliftModule *object) const { wavelift_module_free(object); }

@@ -1,5 +1,6 @@
 //! The public API over the compiler and its back ends. No panic leaves it: each entry point goes through [`guard`].
 
+mod analysis;
 mod assembler;
 mod batch;
 pub mod create_info;

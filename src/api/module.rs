@@ -77,6 +77,11 @@ impl Module {
             resources.any(|it| it.buffer().is_some() || matches!(it, Resource::Image { .. } | Resource::Sampler { .. }))
         };
         let own_key = self.origin.as_ref().map(|origin| &origin.key).filter(|key| !key.is_general());
+        let reads_fixed_function =
+            || push_constants.iter().chain(overflow).any(|word| matches!(word, RuntimeWord::FixedFunction(_)));
+        if matches!(self.stage, Stage::Vertex) && launch.volume_words.is_none() && reads_fixed_function() {
+            return Some("the launch lacks the values of the fixed-function state");
+        }
         let key = resolved.key();
         if key.is_general() {
             let needs_it = own_key.is_some() || binds_descriptors() || reads_group_size();
@@ -163,6 +168,7 @@ pub(super) fn values_of(
         RuntimeWord::CodeAddressLow => launch.code_address as u32,
         RuntimeWord::CodeAddressHigh => (launch.code_address >> 32) as u32,
         RuntimeWord::MergedAddress(index) => at(&launch.merged_addresses(), index),
+        RuntimeWord::FixedFunction(index) => launch.volume_words.as_ref().map_or(0, |words| at(words, index)),
         RuntimeWord::Draw(index) => at(draw, index),
         RuntimeWord::Resolved(index) => at(resolved.words(), index),
         RuntimeWord::LastGroupSize(axis) => at(&resolved.last_group_size.unwrap_or_default(), axis),

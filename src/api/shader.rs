@@ -1,13 +1,12 @@
 //! An analysed shader, and the steps that start from it.
 
-mod analysis;
-
 use std::fmt;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::analysis::Analysis;
 use super::link::{Linker, link_words};
 use super::module::MadeFor;
 use super::program::Resources;
@@ -17,6 +16,7 @@ use crate::compiler::{self, Observer, ResourcePath, Specialized};
 use crate::error::{Error, Result};
 use crate::guest::assembly::{Assembly, PrimitiveFlow};
 use crate::guest::code::Links;
+use crate::guest::draw_sgprs::DrawSgprs;
 use crate::guest::grid::{Grid, SIZE_REGISTERS};
 use crate::guest::launch::Launch;
 use crate::guest::registers::fields::num_thread::NUM_THREAD_FULL;
@@ -28,7 +28,6 @@ use crate::interface::stage::Interface;
 use crate::isa::{Opcode, decode};
 use crate::resources::{GuestMemory, Key, KeyFor, Resolved};
 use crate::spirv::{SourceText, SpirvOptions};
-use analysis::Analysis;
 
 const REVISION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("WAVELIFT_SOURCE_HASH"));
 
@@ -264,13 +263,14 @@ pub(crate) struct OwnedSource {
     pub wave: WaveSize,
     registers: Registers,
     distinct_pointers: bool,
+    draw_sgprs: DrawSgprs,
     links: Links,
     pub grid: Grid,
 }
 
 impl OwnedSource {
     pub fn new(source: &Source) -> Arc<Self> {
-        let Source { code, entry, target, stage, wave, registers, distinct_pointers, links } = *source;
+        let Source { code, entry, target, stage, wave, registers, distinct_pointers, draw_sgprs: _, links } = *source;
         let registers = registers.iter().filter(|&(register, _)| source.may_depend_on(register)).collect();
         let grid = Grid::new(&registers);
         Arc::new(Self {
@@ -281,6 +281,7 @@ impl OwnedSource {
             wave,
             registers,
             distinct_pointers,
+            draw_sgprs: source.own_draw_sgprs(),
             links: links.clone(),
             grid,
         })
@@ -292,14 +293,14 @@ impl OwnedSource {
         for register in SIZE_REGISTERS.into_iter().filter(|&register| self.registers.is_set(register)) {
             registers.set(register, NUM_THREAD_FULL.of(self.registers.get(register)));
         }
-        let Self { code, entry, target, stage, wave, distinct_pointers, links, .. } = self;
+        let Self { code, entry, target, stage, wave, distinct_pointers, draw_sgprs, links, .. } = self;
         let mut hasher = Xxh3Default::new();
-        (REVISION, code, entry, target, stage, wave, registers, distinct_pointers, links).hash(&mut hasher);
+        (REVISION, code, entry, target, stage, wave, registers, distinct_pointers, draw_sgprs, links).hash(&mut hasher);
         hasher.digest128()
     }
 
     pub fn source(&self) -> Source<'_> {
-        let Self { entry, target, stage, wave, distinct_pointers, .. } = *self;
+        let Self { entry, target, stage, wave, distinct_pointers, draw_sgprs, .. } = *self;
         Source {
             code: &self.code,
             entry,
@@ -308,6 +309,7 @@ impl OwnedSource {
             wave,
             registers: &self.registers,
             distinct_pointers,
+            draw_sgprs,
             links: &self.links,
         }
     }

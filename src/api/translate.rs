@@ -5,6 +5,9 @@ use crate::compiler::{self, Analysed, Observer, ResourcePath, Specialized};
 use crate::error::{Error, Result};
 use crate::geometry::layout::{Components, PixelReads};
 use crate::guest::assembly::PrimitiveFlow;
+use crate::guest::clipping::HostVolume;
+use crate::interface::draw::ParameterSource;
+use crate::interface::feature::Feature;
 use crate::interface::profile::FloatMode;
 use crate::ir::buffer::UNREACHED;
 use crate::isa::Opcode;
@@ -16,6 +19,10 @@ use crate::spirv::{self, Reflection, SpirvOptions};
 const DROPPED_CULLING_NOTE: &str =
     "The embedder has said that the shader culls only what the rasterizer would drop, so its culling is left out.";
 
+const VIEWPORT_NOTE: &str = "The viewport is the one that `FixedFunction::viewport` gives for the guest's registers.";
+
+const DEPTH_CLAMP_NOTE: &str = "The pipeline has depthClampEnable.";
+
 const RINGS_NOTE: &str = "The shader's two rings are in temporary memory. Their V#s are taken to cover a group's part and, unless the \
     key has them, to be linear.";
 
@@ -23,7 +30,7 @@ impl Shader {
     /// Runs all passes between analysing and the SPIR-V back end, for a shader that is one module by itself.
     pub(super) fn for_vulkan(&self, key: &Key, options: &SpirvOptions, observer: Observer) -> Result<Specialized> {
         let specialized = match self.analysis.function.info.group {
-            None => self.specialize(&self.analysis, key, options, observer)?,
+            None => self.specialize(&self.analysis, key, (options, ParameterSource::Host), observer)?,
             Some(_) => self.specialize_without_plan(key, options, observer)?,
         };
         self.fit(specialized, options, observer)
@@ -37,7 +44,13 @@ impl Shader {
         if flow.tessellation.is_some() || self.guest.has_geometry() {
             return Err(needs_plan(&"it is a hull, domain, geometry or mesh shader"));
         }
-        match self.specialize_as_plain(&self.analysis, key, options, (&flow, PixelReads::default()), observer)? {
+        match self.specialize_as_plain(
+            &self.analysis,
+            key,
+            (options, ParameterSource::Host),
+            (&flow, PixelReads::default()),
+            observer,
+        )? {
             Ok((specialized, ids)) if ids.is_empty() => Ok(specialized),
             Ok(_) => Err(needs_plan(&"it exports the primitive id")),
             Err(obstacle) => Err(needs_plan(&obstacle)),
@@ -49,11 +62,12 @@ impl Shader {
         &self,
         analysis: &Analysed,
         key: &Key,
-        options: &SpirvOptions,
+        (options, parameters): (&SpirvOptions, ParameterSource),
         observer: Observer,
     ) -> Result<Specialized> {
         let reach = ResourcePath::Bindings {
             vertex_attributes: options.vertex_attributes,
+            parameters,
             buffers: buffer_host(options),
             reports_faults: options.report_faults,
         };
@@ -62,6 +76,17 @@ impl Shader {
         if !options.report_faults {
             compiler::refuse_unproven_jumps(&specialized.function, analysis, key.followed)?;
         }
+        let fixed = options.fixed_function.for_stage(self.guest.stage);
+        if fixed.depth_clamp() && !options.profile.has(Feature::DepthClamp) {
+            return Err(Error::HostLacks {
+                pc: None,
+                what: "depthClamp, which the guest's range of depths needs".into(),
+            });
+        }
+        specialized.function =
+            compiler::with_draw_state(specialized.function, (&fixed, options.dual_source), parameters, observer)?;
+        specialized.notes.extend((fixed.volume != HostVolume::VULKAN).then_some(VIEWPORT_NOTE));
+        specialized.notes.extend(fixed.depth_clamp().then_some(DEPTH_CLAMP_NOTE));
         if self.guest.has_rings() {
             specialized.notes.push(RINGS_NOTE);
         }
@@ -73,7 +98,7 @@ impl Shader {
         &self,
         analysis: &Analysed,
         key: &Key,
-        options: &SpirvOptions,
+        (options, parameters): (&SpirvOptions, ParameterSource),
         (flow, reads): (&PrimitiveFlow, PixelReads),
         observer: Observer,
     ) -> Result<Result<(Specialized, Components), Obstacle>> {
@@ -81,7 +106,7 @@ impl Shader {
             Ok(made) => made,
             Err(obstacle) => return Ok(Err(self.describe(obstacle.pc, obstacle.reason))),
         };
-        let mut specialized = self.specialize(&plain, key, options, observer)?;
+        let mut specialized = self.specialize(&plain, key, (options, parameters), observer)?;
         // The proof was for a wave that holds all of a primitive's vertices, so they must not observe each other.
         if let Some(obstacle) = specialized.obstacle {
             return Ok(Err(self.describe(obstacle.pc, obstacle.reason)));

@@ -101,7 +101,9 @@ impl Cache {
     /// # Errors
     /// As for [`Shader::emit`]. Errors are not cached.
     pub fn module(&self, shader: &Shader, key: &Key, options: &SpirvOptions) -> Result<Arc<Module>> {
-        let id = id_of((shader.hash(), key, options));
+        // A new format of a target must not make a new vertex module, nor new clipping a new pixel module.
+        let fixed_function = options.fixed_function.for_stage(shader.source().stage);
+        let id = id_of((shader.hash(), key, SpirvOptions { fixed_function, ..options.clone() }));
         let decode = |bytes: &[u8]| {
             let module = Module { origin: Some(shader.linked(key).ok()?.origin(key)), ..entry::decode(id, bytes)? };
             Some(Kept::Module(Arc::new(module)))

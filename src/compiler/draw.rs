@@ -1,4 +1,5 @@
-//! The passes that a draw's plan adds around the lists of `mod.rs`, for the shaders before the rasterizer.
+//! The passes that a draw's plan adds around the lists of `mod.rs`, for the shaders before the rasterizer. Each
+//! `specialize` for Vulkan, with or without a plan, is followed by `with_draw_state`.
 //!
 //! ```text
 //! analyse → link_group ─┬→ make_plain → specialize → launch_plain  → fit_to_vulkan → as_evaluation
@@ -11,8 +12,11 @@ use crate::analysis::{Analyses, NotPlain};
 use crate::error::Result;
 use crate::geometry::layout::{Components, DrawLayout, Exports, HullSlot, PixelReads};
 use crate::guest::assembly::{PrimitiveFlow, PrimitiveKind};
+use crate::guest::clipping::HostVolume;
 use crate::guest::group::GroupShape;
 use crate::guest::tessellation::Tessellation;
+use crate::interface::draw::ParameterSource;
+use crate::interface::fixed::FixedFunction;
 use crate::interface::stage::PixelInputs;
 use crate::ir::Function;
 use crate::passes::*;
@@ -66,6 +70,29 @@ pub fn make_plain(
     pipeline.tidy(pass!(dead_code()))?;
     made.function = pipeline.function;
     Ok(Ok((made, facts)))
+}
+
+/// For any specialized shader: what the state around it asks of a module. What this adds needs no order, and is no obstacle
+/// to narrowing.
+pub fn with_draw_state(
+    function: Function,
+    (fixed, dual_source): (&FixedFunction, bool),
+    parameters: ParameterSource,
+    observer: Observer,
+) -> Result<Function> {
+    let mut pipeline = Pipeline::new(function, observer);
+    if !pipeline.function.info.draw_sgprs.is_empty() && parameters != ParameterSource::Launch {
+        pipeline.run(pass!(draw_parameters(parameters)))?;
+        pipeline.tidy(pass!(simplify(analyses)))?;
+        pipeline.tidy(pass!(dead_code()))?;
+    }
+    if fixed.volume != HostVolume::VULKAN {
+        pipeline.run(pass!(volume(fixed.volume)))??;
+    }
+    if fixed.has_swaps() {
+        pipeline.run(pass!(swaps(fixed, dual_source)))?;
+    }
+    Ok(pipeline.function)
 }
 
 /// For a specialized plain shader.

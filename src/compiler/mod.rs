@@ -18,6 +18,7 @@ use crate::analysis::{Aliasing, Analyses};
 use crate::cfg::UnprovenJump;
 use crate::error::{Error, Result};
 use crate::guest::source::Source;
+use crate::interface::draw::ParameterSource;
 use crate::interface::profile::FloatMode;
 use crate::interface::stage::{ExecutionModel, Interface, ParameterCopy, Surroundings};
 use crate::ir::{Function, Op, OpSet};
@@ -53,7 +54,7 @@ pub enum ResourcePath {
     /// In guest memory, as on the CPU.
     GuestMemory,
     /// Through Vulkan's bindings, and if asked through its vertex input too.
-    Bindings { vertex_attributes: bool, buffers: BufferHost, reports_faults: bool },
+    Bindings { vertex_attributes: bool, parameters: ParameterSource, buffers: BufferHost, reports_faults: bool },
 }
 
 /// A function for one key.
@@ -129,12 +130,12 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
 
     // A fetch can be recognised only while it is still one `buffer_load`.
     let mut vertex_attributes = Vec::new();
-    if let ResourcePath::Bindings { vertex_attributes: wants_attributes, .. } = reach {
+    if let ResourcePath::Bindings { vertex_attributes: wants_attributes, parameters, .. } = reach {
         if !plan.reach.fetches.is_empty() {
             pipeline.run(pass!(fetches(plan, key, wants_attributes)))?;
         }
         if wants_attributes {
-            vertex_attributes = pipeline.run(pass!(attributes(plan, key)))?;
+            vertex_attributes = pipeline.run(pass!(attributes(plan, key, parameters)))?;
         }
     }
     // Lowering comes before optimizing, so that the key's constants fold into the bounds checks.

@@ -292,6 +292,7 @@ fn shader(stage: Stage, source: &Source, launch: &Launch) -> Result<Shader> {
         entry: source.entry,
         user_data,
         distinct_pointers: source.distinct_pointers,
+        draw_sgprs: source.draw_sgprs,
         ..Shader::new(source.image().own().to_vec(), launch.code_address, source.wave)
     })
 }

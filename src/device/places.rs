@@ -36,6 +36,11 @@ pub fn places(feature: Feature) -> &'static [Place] {
     match feature {
         Float16 => flag!(shader_float16, PhysicalDeviceVulkan12Features, PhysicalDeviceShaderFloat16Int8Features),
         Float64 => flag!(features.shader_float64),
+        DrawParameters => {
+            flag!(shader_draw_parameters, PhysicalDeviceVulkan11Features, PhysicalDeviceShaderDrawParametersFeatures)
+        }
+        IndirectFirstInstance => flag!(features.draw_indirect_first_instance),
+        DepthClamp => flag!(features.depth_clamp),
         Int16 => flag!(features.shader_int16),
         Int64 => flag!(features.shader_int64),
         Storage8 => {

@@ -23,6 +23,7 @@ mod resources;
 
 mod descriptors;
 
+mod fixed;
 mod layout;
 
 mod profile;

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use super::arguments::{choice, read_grown, required};
+use super::fixed::WaveliftFixedFunction;
 use super::module::WaveliftModule;
 use super::profile::WaveliftProfile;
 use crate::spirv::PageLayout;
@@ -89,10 +90,12 @@ pub struct WaveliftSpirvOptions {
     /// Unless it is null, the module keeps clear of this one's bindings and push constants, so that both fit one pipeline
     /// layout.
     pub after_module: *const WaveliftModule,
+    /// Null, or what the module does in the place of the guest's fixed-function hardware.
+    pub fixed_function: *const WaveliftFixedFunction,
 }
 
 /// # Safety
-/// Unless it is null, `options` is valid, and so are its profile and its modules.
+/// Unless it is null, `options` is valid, and so are its profile, its modules and its state.
 pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Result<SpirvOptions> {
     // SAFETY: the caller vouches for all three.
     let (given, profile, pixel_module) = unsafe {
@@ -140,6 +143,10 @@ pub(super) unsafe fn read_options(options: *const WaveliftSpirvOptions) -> Resul
     // SAFETY: the caller vouches for the module.
     if let Some(other) = unsafe { given.after_module.cast::<Module>().as_ref() } {
         options.place_after(&other.reflection);
+    }
+    // SAFETY: the caller vouches for the state.
+    if let Some(fixed) = unsafe { given.fixed_function.as_ref() } {
+        options.fixed_function = fixed.state;
     }
     Ok(options)
 }

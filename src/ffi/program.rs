@@ -94,6 +94,21 @@ pub unsafe extern "C" fn wavelift_program_dispatch(
     })
 }
 
+/// The bits to give a pixel program for a parameter's component that the shader before it never exports: its attribute's
+/// `DEFAULT_VAL`.
+#[unsafe(no_mangle)]
+pub extern "C" fn wavelift_program_default(
+    program: Option<&WaveliftProgram>,
+    parameter: u8,
+    component: u8,
+    out: Option<&mut MaybeUninit<u32>>,
+) -> WaveliftStatus {
+    call(|| {
+        required(out, "out")?.write(required(program, "program")?.0.interface().default_of(parameter, component));
+        Ok(())
+    })
+}
+
 /// Frees a program.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavelift_program_free(program: Option<Box<WaveliftProgram>>) {

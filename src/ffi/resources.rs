@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::arguments::{array, create, read_grown, required, usage};
 use super::cancel::WaveliftCancel;
 use super::error::{WaveliftStatus, call};
+use super::fixed::WaveliftFixedFunction;
 use super::memory::{WaveliftRead, reader};
 use super::profile::WaveliftProfile;
 use super::shader::WaveliftShader;
@@ -41,6 +42,8 @@ pub struct WaveliftLaunch {
     pub workgroups: *const [u32; 3],
     /// The most instances that the draw has, or 0 if that is unknown.
     pub instances: u64,
+    /// Null, or the state whose user clip planes and viewport a vertex module may read.
+    pub fixed_function: *const WaveliftFixedFunction,
 }
 
 /// # Safety
@@ -71,6 +74,8 @@ pub(super) unsafe fn read_launch<'l>(launch: *const WaveliftLaunch) -> Result<La
     if let Some(&workgroups) = workgroups {
         launch = launch.with_workgroups(workgroups);
     }
+    // SAFETY: the caller vouches for the state.
+    launch.volume_words = unsafe { given.fixed_function.as_ref() }.map(|fixed| fixed.words);
     launch.cancel = cancel.map(|cancel| &cancel.0);
     if given.timeout_microseconds != 0 {
         launch.deadline = Instant::now().checked_add(Duration::from_micros(given.timeout_microseconds));

@@ -4,7 +4,7 @@ use std::mem::{MaybeUninit, offset_of};
 
 use super::arguments::{array, choice, create, read_grown, required, usage};
 use super::error::{WaveliftStatus, call};
-use crate::{Register, Registers, Result, Shader, Source, Stage, Target, WaveSize};
+use crate::{DrawSgprs, Register, Registers, Result, Shader, Source, Stage, Target, WaveSize};
 
 /// The guest chip.
 pub type WaveliftTarget = u32;
@@ -72,6 +72,14 @@ pub struct WaveliftSource {
     /// Not 0 to promise that pointers which the shader takes from different places never reach the same bytes, as with
     /// `restrict`. More kernels on raw pointers are then narrowed.
     pub distinct_pointers: u64,
+    /// For a hull or vertex shader of indirect draws, one more than the number of the user SGPR that gets the base vertex,
+    /// or 0 for none. Resolving takes nothing from this SGPR and the next two. A module from `wavelift_shader_emit` takes
+    /// them from Vulkan's draw, which has to get the guest's bases.
+    pub base_vertex_sgpr: u16,
+    /// The same for the first instance.
+    pub base_instance_sgpr: u16,
+    /// The same for the draw's index among those of its command.
+    pub draw_index_sgpr: u32,
 }
 
 /// A shader that has been decoded, lifted and optimized. Threads may share it.
@@ -113,7 +121,14 @@ pub(super) unsafe fn read_source<'s>(
         other => return Err(usage(format!("`source->wave_size` is {other}, and must be 32 or 64"))),
     };
     let entry = source.entry.try_into().map_err(|_| usage("`source->entry` is past the code".into()))?;
+    let sgpr = |given: u32| given.checked_sub(1).map(|number| number.try_into().unwrap_or(u8::MAX));
+    let draw_sgprs = DrawSgprs {
+        base_vertex: sgpr(source.base_vertex_sgpr.into()),
+        base_instance: sgpr(source.base_instance_sgpr.into()),
+        draw_index: sgpr(source.draw_index_sgpr),
+    };
     Ok(Source {
+        draw_sgprs,
         entry,
         distinct_pointers: source.distinct_pointers != 0,
         ..Source::new(code, target, stage, wave, registers)

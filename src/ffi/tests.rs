@@ -37,6 +37,7 @@ macro_rules! c {
 mod draws;
 mod header;
 mod hosts;
+mod state;
 
 const RAM: u64 = 0x1_0000;
 /// v_lshlrev_b32 v1, 2, v0; global_store_dword v1, v0, s[0:1]; s_endpgm

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::guest::assembly::{IndexFormat, PrimitiveFlow, PrimitiveKind};
 use crate::guest::group::GroupShape;
+use crate::interface::draw::ParameterSource;
 use crate::ir::stage::{StageInput, StageOutput};
 
 /// A dword that is pushed with each command of a draw.
@@ -62,6 +63,8 @@ pub struct DrawLayout {
     pub flow: PrimitiveFlow,
     pub indices: Option<IndexFormat>,
     pub is_indirect: bool,
+    /// Whether a shader takes its bases from the indirect arguments.
+    pub has_bases: bool,
     pub hull: Option<HullSlot>,
     /// The control points of a patch for the host's tessellator. Nothing reads them.
     pub host_points: u8,
@@ -73,6 +76,28 @@ pub struct DrawLayout {
 }
 
 impl DrawLayout {
+    /// The dword of the indirect arguments that has the base vertex. The base instance follows it.
+    pub fn first_base(&self) -> u32 {
+        if self.indices.is_some() { 3 } else { 2 }
+    }
+
+    /// How many bytes of indirect arguments are read.
+    pub fn argument_bytes(&self) -> u32 {
+        match (self.is_indirect, self.has_bases) {
+            (false, _) => 0,
+            (true, false) => 12,
+            (true, true) => 4 * (self.first_base() + 2),
+        }
+    }
+
+    pub fn parameter_source(&self) -> ParameterSource {
+        match (self.has_bases, self.first_groups()) {
+            (false, _) => ParameterSource::Launch,
+            (true, None) => ParameterSource::HostBases,
+            (true, Some(_)) => ParameterSource::Arguments { first_base: self.first_base() },
+        }
+    }
+
     /// Whether the setup pass assembles the primitives. After a restart, a primitive's place depends on all indices
     /// before it.
     pub fn has_list(&self) -> bool {

@@ -305,7 +305,8 @@ pub struct DrawCall {
     pub index_address: u64,
     /// For an [indirect](crate::DrawOptions::indirect) draw, the guest address of its dwords: the count of vertices or
     /// indices, the count of instances, and with indices how many to skip. The two counts here are then bounds, past which
-    /// nothing is drawn. The bases that follow in memory are for the shader's user SGPRs, and are not read.
+    /// nothing is drawn. The base vertex and the base instance follow, and are read for a shader that has
+    /// [`DrawSgprs`](crate::DrawSgprs).
     pub arguments_address: u64,
 }
 

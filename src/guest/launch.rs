@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
+use super::clipping::{HostVolume, VolumeWords};
 use super::group::GroupWord;
 use super::registers::{Register, Registers};
 use super::target::Stage;
@@ -37,6 +38,7 @@ pub struct Launch<'l> {
     /// Once this is set, work that is running stops with `FaultKind::Cancelled`.
     pub cancel: Option<&'l AtomicBool>,
     pub(crate) ids: IdBounds,
+    pub(crate) volume_words: Option<VolumeWords>,
     /// How many user SGPRs `new` was given.
     pub(crate) given: usize,
     /// What the running hull or NGG group is given, by `GroupWord`.
@@ -73,6 +75,7 @@ impl Launch<'_> {
             deadline: None,
             cancel: None,
             ids: IdBounds::default(),
+            volume_words: None,
             given,
             group_words: Default::default(),
         }
@@ -104,6 +107,13 @@ impl Launch<'_> {
     pub fn with_workgroups(mut self, workgroups: [u32; 3]) -> Self {
         self.ids.last_workgroup = workgroups.map(|count| count.saturating_sub(1));
         self
+    }
+
+    /// The same launch, with the user clip planes and the viewport that a vertex module for these registers'
+    /// [`FixedFunction`](crate::FixedFunction) may read. `size` is the width and the height of the area that is drawn to.
+    #[must_use]
+    pub fn with_fixed_function(self, registers: &Registers, size: [u32; 2]) -> Self {
+        Self { volume_words: Some(HostVolume::new(registers).words(registers, size)), ..self }
     }
 
     /// The opposite of [`with_addresses`](Self::with_addresses), for each address that is not 0.

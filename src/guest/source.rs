@@ -1,6 +1,7 @@
 //! A shader as the hardware is given it.
 
 use super::code::{Code, Links};
+use super::draw_sgprs::DrawSgprs;
 use super::registers::fields::{dispatch_initiator, ps_in_control, shader_stages_en};
 use super::registers::{Field, Register, RegisterScope, Registers};
 use super::target::{Stage, Target, WaveSize};
@@ -26,6 +27,10 @@ pub struct Source<'s> {
     /// with C's `restrict`. Kernels on raw pointers then need less care for the order of their lanes, and more of them
     /// are narrowed. It is off by default.
     pub distinct_pointers: bool,
+    /// For a hull or vertex shader of indirect draws, the user SGPRs that the draw fills. A module from
+    /// [`Shader::emit`](crate::Shader::emit) then takes them from Vulkan's draw, which has to get the guest's bases. On the
+    /// CPU they are the launch's, as ever.
+    pub draw_sgprs: DrawSgprs,
     /// What resolving has found. `code` then ends in their pieces.
     pub(crate) links: &'s Links,
 }
@@ -33,7 +38,17 @@ pub struct Source<'s> {
 impl<'s> Source<'s> {
     /// A shader that starts at the first byte of `code`.
     pub fn new(code: &'s [u8], target: Target, stage: Stage, wave: WaveSize, registers: &'s Registers) -> Self {
-        Self { code, entry: 0, target, stage, wave, registers, distinct_pointers: false, links: Links::NONE }
+        Self {
+            code,
+            entry: 0,
+            target,
+            stage,
+            wave,
+            registers,
+            distinct_pointers: false,
+            draw_sgprs: DrawSgprs::default(),
+            links: Links::NONE,
+        }
     }
 
     pub(crate) fn image(&self) -> Code<'s> {
@@ -59,6 +74,14 @@ impl<'s> Source<'s> {
         applies && register.matters_to(self.stage)
     }
 
+    /// `draw_sgprs`, in the stages that a draw gives them to.
+    pub(crate) fn own_draw_sgprs(&self) -> DrawSgprs {
+        match self.stage {
+            Stage::Hull | Stage::Vertex => self.draw_sgprs,
+            Stage::Compute | Stage::Pixel => DrawSgprs::default(),
+        }
+    }
+
     /// Refuses the registers that no code can be translated under.
     pub(crate) fn check_registers(&self) -> Result<()> {
         for (register, value) in self.registers.iter() {
@@ -73,6 +96,7 @@ impl<'s> Source<'s> {
                 register.check(value)?;
             }
         }
+        self.draw_sgprs.check()?;
         self.check_wave_size()
     }
 

@@ -83,7 +83,9 @@ features! {
     QuadControl "shaderQuadControl" "VK_KHR_shader_quad_control";
     Demote "shaderDemoteToHelperInvocation" "VK_EXT_shader_demote_to_helper_invocation";
     Int16 "shaderInt16";
-    // No module lists these. Its bindings and its vertex attributes need them.
+    DrawParameters "shaderDrawParameters";
+    IndirectFirstInstance "drawIndirectFirstInstance";
+    // No module lists these. Its bindings, its vertex attributes and its pipeline need them.
     RobustAccess "robustBufferAccess";
     NullDescriptors "nullDescriptor" "VK_EXT_robustness2";
     PartiallyBound "descriptorBindingPartiallyBound";
@@ -91,6 +93,7 @@ features! {
     MirrorOnce "samplerMirrorClampToEdge";
     ViewMinLod "minLod" "VK_EXT_image_view_min_lod";
     BlockCompression "textureCompressionBC";
+    DepthClamp "depthClamp";
 }
 
 /// A set of features, which is stored by their names.

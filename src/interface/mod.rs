@@ -2,7 +2,9 @@
 
 pub mod draw;
 pub mod feature;
+pub mod fixed;
 mod halves;
+pub mod pixel_format;
 pub mod profile;
 pub mod quirks;
 pub mod stage;

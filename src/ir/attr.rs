@@ -198,6 +198,10 @@ named! {
         GroupWord "group_word",
         /// The `DrawWord` with this `index`, in a pass of a draw. Only on Vulkan.
         DrawWord "draw_word",
+        /// The `DrawParameter` with this `index`, as the host's draw has it. Only on Vulkan.
+        DrawParameter "draw_parameter",
+        /// Word `index` of the `VolumeWords`. Only on Vulkan.
+        VolumeWord "volume_word",
     }
 }
 

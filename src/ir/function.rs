@@ -14,6 +14,7 @@ use super::buffer::MemoryFacts;
 use super::stage::{ParameterDefaults, PixelState, Placement};
 use super::{Class, Op, OpSet, Type};
 use crate::entity::{Table, entity};
+use crate::guest::draw_sgprs::{DrawParameter, DrawSgprs};
 use crate::guest::group::GroupShape;
 use crate::guest::target::{Launching, Stage, Target, WaveSize};
 
@@ -86,6 +87,7 @@ pub struct Info {
     pub keeps_every_pixel: bool,
     pub pixel: PixelState,
     pub defaults: ParameterDefaults,
+    pub draw_sgprs: DrawSgprs,
     /// How a hull or NGG shader is launched, if it runs in groups.
     pub group: Option<GroupShape>,
     /// Only for Vulkan.
@@ -123,6 +125,7 @@ impl Default for Info {
             keeps_every_pixel: false,
             pixel: PixelState::default(),
             defaults: ParameterDefaults::default(),
+            draw_sgprs: DrawSgprs::default(),
             group: None,
             placement: Placement::Own,
         }
@@ -278,6 +281,14 @@ impl Function {
     pub fn fence(&self, value: Value) -> Fence {
         let has_field = matches!(self.op(value), Op::WaveSync | Op::Barrier | Op::Reconvene);
         if has_field { Fence::from_bits(self.attr(value)) } else { Fence::None }
+    }
+
+    /// What a value holds, if it is a user SGPR that the draw fills. The launch does not tell those.
+    pub fn draw_parameter(&self, value: Value) -> Option<DrawParameter> {
+        match (self.op(value) == Op::Input).then(|| Input::from_attr(self.attr(value)))? {
+            (Input::UserData, sgpr) => self.info.draw_sgprs.parameter_in(sgpr),
+            _ => None,
+        }
     }
 
     /// One more than the index of the last user SGPR that it reads.

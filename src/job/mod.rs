@@ -17,7 +17,7 @@ mod validate;
 pub use expect::{ElementType, Expectation, Mismatch};
 pub use rectangle::Rectangle;
 
-use crate::{Registers, Stage, Target, WaveSize};
+use crate::{DrawSgprs, Registers, Stage, Target, WaveSize};
 
 /// The name of the job file in a job's folder.
 pub const FILE_NAME: &str = "job.toml";
@@ -131,6 +131,8 @@ pub struct Shader {
     pub user_data: Vec<u32>,
     /// See [`Source::distinct_pointers`](crate::Source::distinct_pointers).
     pub distinct_pointers: bool,
+    /// See [`Source::draw_sgprs`](crate::Source::draw_sgprs). The draw's numbers are those that `user_data` has there.
+    pub draw_sgprs: DrawSgprs,
 }
 
 /// A named piece of guest memory.
@@ -239,7 +241,15 @@ impl Shader {
 
     /// A shader at `address` that starts at its first byte and has no user data.
     pub fn new(code: Vec<u8>, address: u64, wave_size: WaveSize) -> Self {
-        Self { code, entry: 0, address, wave_size, user_data: Vec::new(), distinct_pointers: false }
+        Self {
+            code,
+            entry: 0,
+            address,
+            wave_size,
+            user_data: Vec::new(),
+            distinct_pointers: false,
+            draw_sgprs: DrawSgprs::default(),
+        }
     }
 }
 

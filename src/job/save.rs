@@ -115,6 +115,17 @@ impl<'a> FileWriter<'a> {
             writeln!(self.text, "entry = {:#x}\naddress = {:#x}", shader.entry, shader.address)?;
             let words: Vec<_> = shader.user_data.iter().map(|word| format!("{word:#010x}")).collect();
             writeln!(self.text, "wave_size = {}\nuser_data = [{}]", shader.wave_size.lanes(), words.join(", "))?;
+            let sgprs = shader.draw_sgprs;
+            let sgprs = [
+                ("base_vertex", sgprs.base_vertex),
+                ("base_instance", sgprs.base_instance),
+                ("draw_index", sgprs.draw_index),
+            ];
+            for (name, sgpr) in sgprs {
+                if let Some(sgpr) = sgpr {
+                    writeln!(self.text, "draw_sgprs.{name} = {sgpr}")?;
+                }
+            }
             if shader.distinct_pointers {
                 writeln!(self.text, "distinct_pointers = true")?;
             }

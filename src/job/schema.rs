@@ -59,6 +59,8 @@ pub(super) struct ShaderTable {
     pub user_data: Option<Spanned<Vec<u32>>>,
     #[serde(default)]
     pub distinct_pointers: bool,
+    #[serde(default)]
+    pub draw_sgprs: crate::DrawSgprs,
 }
 
 #[derive(Deserialize)]

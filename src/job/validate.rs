@@ -228,6 +228,7 @@ impl<'a> Validator<'a> {
         require!(address.is_multiple_of(4), &table.address, "the code's address {address:#x} is not a multiple of 4");
         let mut shader = Shader::new(Vec::new(), address, table.wave_size.0);
         shader.distinct_pointers = table.distinct_pointers;
+        shader.draw_sgprs = table.draw_sgprs;
         if let Some(place) = &table.entry {
             let entry = *place.get_ref();
             require!(entry.is_multiple_of(4), place, "`entry` {entry:#x} is not a multiple of 4");

@@ -98,6 +98,7 @@ impl Setup {
                 wave: source.wave,
                 group_size: [lanes, 1, 1],
                 scratch_bytes,
+                draw_sgprs: source.own_draw_sgprs(),
                 ..Info::default()
             },
             mode: program.mode(source)?,

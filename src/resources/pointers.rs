@@ -78,6 +78,7 @@ fn source_of(
     is_early: impl Fn(Value) -> bool,
 ) -> Option<PointerSource> {
     let (load, dword) = match function.op(value) {
+        Op::Input if function.draw_parameter(value).is_some() => return None,
         Op::Input => return plan.input(function.attr(value)).map(|[low, _]| PointerSource::Launch(low)),
         Op::Extract => (function.arg(value, 0), function.attr(value)),
         _ => (value, 0),

@@ -1,4 +1,4 @@
-//! Gives a launch the counts of a job's work, so that its ranges are as tight as a renderer's.
+//! Gives a launch the counts of a job's work, so that its ranges are as tight as a renderer's, and a draw's clipping.
 
 use std::ops::RangeInclusive;
 
@@ -6,11 +6,13 @@ use crate::job::{Draw, Job, Work};
 use crate::{IndexFormat, Launch};
 
 impl Job {
-    pub(super) fn with_counts<'l>(&self, launch: Launch<'l>) -> Launch<'l> {
+    pub(super) fn with_work<'l>(&self, launch: Launch<'l>) -> Launch<'l> {
         match &self.work {
             // Counts of threads are bounds of the workgroups too.
             Work::Dispatch(dispatch) => launch.with_workgroups(dispatch.groups),
-            Work::Draw(draw) => launch.with_vertices(self.vertex_indices(draw).unwrap_or(0..=u32::MAX), draw.instances),
+            Work::Draw(draw) => launch
+                .with_vertices(self.vertex_indices(draw).unwrap_or(0..=u32::MAX), draw.instances)
+                .with_fixed_function(&self.registers, [draw.width, draw.height]),
         }
     }
 

@@ -58,13 +58,14 @@ impl Job {
         let mut source = Source::new(&shader.code, self.target, stage, shader.wave_size, &self.registers);
         source.entry = shader.entry;
         source.distinct_pointers = shader.distinct_pointers;
+        source.draw_sgprs = shader.draw_sgprs;
         source
     }
 
     /// What one of the job's shaders is started with, including the addresses that the registers give it and the
-    /// counts of the work. On the CPU, it stops at `deadline`.
+    /// counts and the fixed-function state of the work. On the CPU, it stops at `deadline`.
     pub fn launch(&self, stage: Stage, shader: &Shader, deadline: Option<Instant>) -> Launch<'static> {
-        self.with_counts(shader.launch(deadline).with_addresses(stage, &self.registers))
+        self.with_work(shader.launch(deadline).with_addresses(stage, &self.registers))
     }
 
     /// Like [`source`](Self::source), with the code that the shader jumps to in the job's memory.

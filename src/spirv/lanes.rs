@@ -14,6 +14,7 @@ use super::value::{Val, ValKind};
 use super::{Feature, Note, RuntimeWord};
 use crate::analysis::lane_pattern;
 use crate::error::{Error, Result};
+use crate::guest::draw_sgprs::DrawParameter;
 use crate::guest::target::Launching;
 use crate::interface::profile::Profile;
 use crate::ir::attr::Input;
@@ -157,6 +158,8 @@ impl<'w> SpirvEmitter<'w> {
             }
             Input::MergedAddress => interface.runtime_word(RuntimeWord::MergedAddress(index % 4)),
             Input::DrawWord => interface.runtime_word(RuntimeWord::Draw(index)),
+            Input::VolumeWord => interface.runtime_word(RuntimeWord::FixedFunction(index)),
+            Input::DrawParameter => self.draw_parameter(DrawParameter::ALL[index as usize % DrawParameter::ALL.len()]),
             // `prologue` and `evaluation` leave none.
             Input::GroupWord => self.writer.uint(0),
             Input::GroupId => interface.built_in(BuiltIn::WorkgroupId, ValKind::Triple).component(axis),

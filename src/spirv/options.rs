@@ -3,6 +3,7 @@
 use super::{PageLayout, Reflection};
 use crate::error::{Error, Result};
 use crate::interface::draw::DrawOptions;
+use crate::interface::fixed::FixedFunction;
 use crate::interface::profile::{FloatMode, Profile};
 use crate::interface::stage::{PixelInputs, Surroundings};
 use crate::ir::stage::ColorType;
@@ -28,8 +29,11 @@ pub struct SpirvOptions {
     /// Whether the module lists the descriptors that the heaps lack in a [`HeapMisses`](crate::Resource::HeapMisses)
     /// buffer. That is a store, so it may keep a host from testing depth before a pixel shader runs.
     pub report_heap_misses: bool,
-    /// What each colour target holds. With [`ColorType::Any`] the export's format decides, and 32 bits are floats.
+    /// What each colour target holds. With [`ColorType::Any`] `fixed_function` decides, or else the export's format, and
+    /// then 32 bits are floats.
     pub color_types: [ColorType; 8],
+    /// What the module does in the place of the guest's fixed-function hardware.
+    pub fixed_function: FixedFunction,
     /// Whether `mrt1` is the second source of a dual-source blend into target 0.
     pub dual_source: bool,
     /// Whether a vertex shader's fetches become [vertex attributes](crate::Reflection::vertex_attributes) where they
@@ -85,6 +89,7 @@ impl SpirvOptions {
             loop_bound: None,
             report_heap_misses: false,
             color_types: [ColorType::Any; 8],
+            fixed_function: FixedFunction::default(),
             dual_source: false,
             vertex_attributes: false,
             uniform_buffers: false,
@@ -122,7 +127,11 @@ impl SpirvOptions {
     }
 
     pub(crate) fn surroundings(&self) -> Surroundings {
-        let Self { profile, float_mode, color_types, dual_source, copies_parameters, pixel_inputs, .. } = *self;
+        let Self { profile, float_mode, dual_source, copies_parameters, pixel_inputs, .. } = *self;
+        let color_types = std::array::from_fn(|target| match self.color_types[target] {
+            ColorType::Any => self.fixed_function.color_types[target],
+            given => given,
+        });
         Surroundings { profile, float_mode, color_types, dual_source, copies_parameters, pixel_inputs }
     }
 

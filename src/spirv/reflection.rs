@@ -233,6 +233,9 @@ pub enum RuntimeWord {
     MergedAddress(u32),
     /// A word that only a [`Step`](crate::Step) of a draw can give.
     Draw(u32),
+    /// An f32 of [`Launch::with_fixed_function`](crate::Launch::with_fixed_function): from 0 the user clip planes, and from
+    /// 24 a scale and an offset for each of x, y and z.
+    FixedFunction(u32),
 }
 
 /// Guest memory that a module reaches by device address.

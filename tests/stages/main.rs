@@ -4,9 +4,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fetch;
+mod fixed;
 mod geometry;
 mod helpers;
 mod hosts;
+mod indirect;
 mod pixel;
 mod pixel_lds;
 mod plan;

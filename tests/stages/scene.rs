@@ -52,6 +52,11 @@ pub struct Scene {
     pub corners: Vec<Corner>,
     /// The draw has indices unless this is empty.
     pub indices: Vec<u32>,
+    /// How many vertices are drawn, if not all corners or indices.
+    pub vertices: Option<usize>,
+    /// The vertex shader's user SGPRs from s4 on, and further lines for its table.
+    pub more_user_data: Vec<u32>,
+    pub vertex_keys: &'static str,
     /// The format of each colour target.
     pub colors: Vec<&'static str>,
     /// Each way in which it runs on Vulkan.
@@ -88,6 +93,9 @@ impl Scene {
             registers,
             corners: corners.to_vec(),
             indices: Vec::new(),
+            vertices: None,
+            more_user_data: Vec::new(),
+            vertex_keys: "",
             colors: vec!["rgba32_float"],
             vulkan_flags: &["vulkan"],
             lavapipe_lacks: None,
@@ -121,7 +129,10 @@ impl Scene {
             output_of(&mut assemble).unwrap();
             output_of(Command::new("llvm-objcopy-22").args(["-Obinary", "-j.text"]).arg(path("o")).arg(path("bin")))
                 .unwrap();
-            let rest = format!("wave_size = {}\nuser_data = [0x1000, 0, 0x8000, 0]", self.wave_size);
+            let (more, keys) =
+                if stage == "vertex" { (&self.more_user_data[..], self.vertex_keys) } else { (&[][..], "") };
+            let user_data = [&[0x1000, 0, 0x8000, 0], more].concat();
+            let rest = format!("wave_size = {}\nuser_data = {user_data:?}\n{keys}", self.wave_size);
             writeln!(text, "[{stage}]\ncode = '{stage}.bin'\naddress = {address}\n{rest}").unwrap();
         }
         text += "[registers]\n";
@@ -130,6 +141,7 @@ impl Scene {
             self.colors.iter().enumerate().map(|(n, format)| format!("{{memory='color{n}',format='{format}'}}"));
         let colors = colors.collect::<Vec<_>>().join(",");
         let count = if self.indices.is_empty() { self.corners.len() } else { self.indices.len() };
+        let count = self.vertices.unwrap_or(count);
         writeln!(
             text,
             "[draw]\nvertices = {count}\nwidth = {SIZE}\nheight = {SIZE}\ndepth = 'depth'\ncolor = [{colors}]"

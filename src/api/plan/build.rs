@@ -133,6 +133,7 @@ impl<'p> Planner<'p> {
             flow: assembly.flow,
             indices: assembly.indices,
             is_indirect: options.draw.indirect,
+            has_bases: options.draw.indirect && shaders.iter().any(|(it, _)| !it.source().draw_sgprs.is_empty()),
             hull: hull.map(|(shape, state)| HullSlot { shape, patch_bytes: 4 * state.factors() }),
             host_points: if options.profile.quirks.tessellates_in_batches { 32 } else { 1 },
             last: None,
@@ -252,19 +253,20 @@ impl<'p> Planner<'p> {
         }
         self.check_host_assembly()?;
         let is_in_groups = shader.analysis.function.info.group.is_some();
+        let options = (self.options, self.layout.parameter_source());
         let (mut specialized, ids) = if is_in_groups {
             let linked = self.linked_group(shader, key, true)?;
-            let made = shader.specialize_as_plain(
-                &linked,
-                key,
-                self.options,
-                (&self.layout.flow, self.reads),
-                self.observer,
-            )?;
+            let made =
+                shader.specialize_as_plain(&linked, key, options, (&self.layout.flow, self.reads), self.observer)?;
             made.map_err(Refusal::At)?
         } else {
-            (shader.specialize(&shader.analysis, key, self.options, self.observer)?, Components::default())
+            (shader.specialize(&shader.analysis, key, options, self.observer)?, Components::default())
         };
+        let has_host_bases =
+            [Feature::DrawParameters, Feature::IndirectFirstInstance].map(|it| self.options.profile.has(it));
+        if self.layout.parameter_source().has_host_bases() && has_host_bases.contains(&false) {
+            return Err(Refusal::because("the host lacks shaderDrawParameters or drawIndirectFirstInstance"));
+        }
         if !ids.is_empty() && !self.options.profile.tessellation {
             return Err(Refusal::because(
                 "the host lacks tessellationShader, which a pixel shader's PrimitiveId needs",
@@ -288,6 +290,7 @@ impl<'p> Planner<'p> {
             pass.restarts = true;
             pass.features.extend(layout.flow.topology.is_list().then_some(Feature::ListRestart));
         }
+        pass.features.extend(layout.parameter_source().has_host_bases().then_some(Feature::IndirectFirstInstance));
         pass.modules.push(guest_module(shader, key, fitted, &options)?);
         pass.modules.extend(pixel);
         Ok(Drawing { layout, passes: vec![pass] })
@@ -306,7 +309,8 @@ impl<'p> Planner<'p> {
         if is_last {
             layout.last = Some(shape);
         }
-        let mut specialized = shader.specialize(&linked, key, self.options, self.observer)?;
+        let mut specialized =
+            shader.specialize(&linked, key, (self.options, layout.parameter_source()), self.observer)?;
         let exports;
         (specialized.function, exports) =
             compiler::launch_groups(specialized.function, layout, shape, destination, self.observer)?;

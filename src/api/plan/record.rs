@@ -164,7 +164,7 @@ impl DrawPlan {
         let (indices, index_skew) =
             aligned_range(call.index_address, index_bytes * u64::from(call.vertices), alignment);
         let (arguments, arguments_skew) =
-            aligned_range(call.arguments_address, if layout.is_indirect { 12 } else { 0 }, alignment);
+            aligned_range(call.arguments_address, layout.argument_bytes().into(), alignment);
 
         let mut end = u64::from(layout::HULL_SLOTS);
         let mut reserve = |bytes: u64| {

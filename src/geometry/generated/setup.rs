@@ -37,10 +37,23 @@ pub fn setup_pass(layout: &DrawLayout) -> Function {
                 );
             }
             (None, Some(shape)) => write_rounds(reader, counts.groups(shape)),
-            // The guest's shader adds the bases of the vertex and of the instance itself.
-            (None, None) => write(layout::PLAIN_COMMAND, &[vertices, instances, skipped, zero, zero]),
+            (None, None) => {
+                // The host's draw gets the bases only if the shader has to take them from there.
+                let mut command = [vertices, instances, skipped, zero, zero];
+                if layout.has_bases {
+                    for base in layout.first_base()..layout.first_base() + 2 {
+                        command[base as usize] = argument(reader, base);
+                    }
+                }
+                write(layout::PLAIN_COMMAND, &command);
+            }
         }
     })
+}
+
+/// A dword of the indirect arguments.
+fn argument(reader: DrawReader<'_>, index: u32) -> Sym<'_> {
+    reader.load_from(DrawBuffer::Arguments, reader.b.bool(true), reader.word(DrawWord::ArgumentsSkew).add(4 * index))
 }
 
 /// The counts of vertices and instances, and how many indices are skipped, all within the draw's bounds.
@@ -50,9 +63,7 @@ fn arguments(reader: DrawReader<'_>) -> [Sym<'_>; 3] {
     if !reader.layout.is_indirect {
         return [most_vertices, most_instances, b.b32(0)];
     }
-    let argument = |index: u32| {
-        reader.load_from(DrawBuffer::Arguments, b.bool(true), reader.word(DrawWord::ArgumentsSkew).add(4 * index))
-    };
+    let argument = |index| argument(reader, index);
     let skipped = if reader.layout.indices.is_some() { argument(2).umin(most_vertices) } else { b.b32(0) };
     [argument(0).umin(most_vertices.sub(skipped)), argument(1).umin(most_instances), skipped]
 }

@@ -116,6 +116,11 @@ impl Registers {
         self.is_set(register).then(|| self.get(register))
     }
 
+    /// The f32 in a register, or `default` if it was left out.
+    pub(crate) fn float_or(&self, register: Register, default: f32) -> f32 {
+        self.given(register).map_or(default, f32::from_bits)
+    }
+
     /// The value of a register that has passed [`Register::check`].
     pub(crate) fn checked(&self, register: Register) -> Result<u32> {
         register.check(self.get(register))?;

@@ -274,7 +274,7 @@ impl Wave {
             Input::LocalId => [thread % x, thread / x % y, thread / (x * y)][index % 3],
             Input::HasThread => (thread < info.threads()).into(),
             // Only code for Vulkan has these.
-            Input::Resolved | Input::DrawWord => 0,
+            Input::Resolved | Input::DrawWord | Input::DrawParameter | Input::VolumeWord => 0,
         })
     }
 }

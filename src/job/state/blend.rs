@@ -1,7 +1,6 @@
 //! How a pixel's colours reach their targets: write masks, blending and logic operations.
 
-use super::targets::COLOR_STRIDE;
-use super::{ALPHA, PixelFormat, RenderTarget, Role, float_or};
+use super::{ALPHA, COLOR_STRIDE, PixelFormat, RenderTarget, Role};
 use crate::guest::registers::Field;
 use crate::guest::registers::fields::{blend_control, color_attrib, color_control, color_info, target_mask};
 use crate::isa::Numeric;
@@ -90,7 +89,7 @@ impl Blending {
                 writes.push(ColorWrite::new(registers, index, target.format)?);
             }
         }
-        let constant = [0, 1, 2, 3].map(|component| float_or(registers, Register::CbBlendRed.plus(component), 0.0));
+        let constant = [0, 1, 2, 3].map(|component| registers.float_or(Register::CbBlendRed.plus(component), 0.0));
         let mut this = Self { writes, constant };
         if this.is_dual_source() {
             // The shader's second output is no colour of the second target.

@@ -1,6 +1,6 @@
 //! The tests of depth and stencil.
 
-use super::{RenderTarget, Role, float_or};
+use super::{RenderTarget, Role};
 use crate::guest::registers::fields::depth_control::*;
 use crate::guest::registers::fields::{depth_view, stencil_control, stencil_ref_mask, write_base};
 use crate::{Register, Registers, Result};
@@ -74,7 +74,7 @@ impl DepthStencil {
         let depth = (has(Role::Depth) && Z_ENABLE.is_set(control)).then(|| Comparison(ZFUNC.of(control) as u8));
         let writes_depth = depth.is_some() && Z_WRITE_ENABLE.is_set(control) && !depth_view::Z_READ_ONLY.is_set(view);
         let bounds = (has(Role::Depth) && DEPTH_BOUNDS_ENABLE.is_set(control))
-            .then(|| [float_or(registers, DbDepthBoundsMin, 0.0), float_or(registers, DbDepthBoundsMax, 1.0)]);
+            .then(|| [registers.float_or(DbDepthBoundsMin, 0.0), registers.float_or(DbDepthBoundsMax, 1.0)]);
         let mut stencil = None;
         if has(Role::Stencil) {
             stencil = Some([

@@ -12,13 +12,14 @@ mod targets;
 
 pub use blend::{BlendFunction, Blending, ColorWrite, Equation, Factor, Source};
 pub use depth::{Comparison, DepthStencil, StencilFace, StencilOp};
-pub use pixel_format::{ALPHA, PixelFormat};
+pub use pixel_format::ALPHA;
 pub use raster::{DepthBias, Rasterization, Viewport};
 pub use samples::{MOST_SAMPLES, Samples};
-pub use targets::{COLOR_STRIDE, RenderTarget, Role, TargetImage};
+pub use targets::{RenderTarget, Role, TargetImage};
 
 use super::{Draw, Job};
-use crate::{Register, Registers, Result};
+use crate::Result;
+pub use crate::interface::pixel_format::{COLOR_STRIDE, PixelFormat};
 
 pub struct DrawState {
     /// The colour targets in order, then depth and then stencil, as far as the draw uses them.
@@ -51,9 +52,4 @@ impl DrawState {
     pub fn target(&self, role: Role) -> Option<&RenderTarget> {
         self.targets.iter().find(|target| target.role == role)
     }
-}
-
-/// The f32 in a register, or `default` if it is left out.
-fn float_or(registers: &Registers, register: Register, default: f32) -> f32 {
-    registers.given(register).map_or(default, f32::from_bits)
 }

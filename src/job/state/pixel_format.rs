@@ -1,53 +1,17 @@
-//! How a target stores a pixel: a format of images, and the component that each of its channels holds.
+//! Reading and writing the pixels of a target.
 
 use std::array::from_fn;
 
-use crate::guest::registers::fields::color_info::{COMP_SWAP, FORMAT, NUMBER_TYPE};
+use crate::interface::pixel_format::{Channel, PixelFormat};
 use crate::ir::expand::formats::Texel;
 use crate::ir::{Known, Type, Word};
 use crate::isa::{Format, FormatLayout, Numeric};
 use crate::job::ColorFormat;
-use crate::{ColorType, Register, Result};
 
 /// Components are numbered red, green, blue and alpha.
 pub const ALPHA: usize = 3;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct PixelFormat {
-    pub format: Format,
-    /// `COMP_SWAP`.
-    swap: u8,
-}
-
-/// The bits of a pixel that hold one component.
-#[derive(Debug, Clone, Copy)]
-pub struct Channel {
-    pub component: usize,
-    pub offset: u32,
-    pub width: u32,
-}
-
-/// For each number of channels and each `COMP_SWAP`, the component in each channel.
-const SWAPS: [[&[usize]; 4]; 4] = [
-    [&[0], &[1], &[2], &[3]],
-    [&[0, 1], &[0, 3], &[1, 0], &[3, 0]],
-    [&[0, 1, 2], &[0, 1, 3], &[2, 1, 0], &[3, 1, 0]],
-    [&[0, 1, 2, 3], &[2, 1, 0, 3], &[3, 2, 1, 0], &[3, 0, 1, 2]],
-];
-
 impl PixelFormat {
-    /// From the value of a `CB_COLORn_INFO`.
-    pub fn of_register(register: Register, info: u32) -> Result<Self> {
-        use Numeric::*;
-        // For each `FORMAT`, the number of an image format with the same layout.
-        const LAYOUTS: [u32; 25] =
-            [0, 1, 7, 14, 20, 23, 30, 37, 44, 50, 56, 62, 65, 0, 75, 0, 133, 134, 135, 136, 0, 0, 0, 0, 132];
-        let numeric = [Unorm, Snorm, Uscaled, Sscaled, Uint, Sint, Srgb, Float][NUMBER_TYPE.of(info) as usize];
-        let layout = LAYOUTS.get(FORMAT.of(info) as usize).and_then(|&number| Format::new(number));
-        let format = layout.and_then(|layout| layout.with_numeric(numeric)).ok_or(FORMAT.refusal(register))?;
-        Ok(Self { format, swap: COMP_SWAP.of(info) as u8 })
-    }
-
     /// Channels of these widths, with the components in order.
     pub fn plain(widths: [u8; 4], numeric: Numeric) -> Self {
         let format =
@@ -75,19 +39,6 @@ impl PixelFormat {
         self.format.layout == FormatLayout::SharedExponent
     }
 
-    /// From the lowest bits up.
-    pub fn channels(self) -> impl Iterator<Item = Channel> {
-        let widths = if let FormatLayout::Plain(widths) = self.format.layout { widths } else { [9, 9, 9, 0] };
-        let widths = widths.map(u32::from);
-        let count = widths.iter().filter(|&&width| width != 0).count();
-        let components = SWAPS[count - 1][usize::from(self.swap)].iter().enumerate();
-        components.map(move |(index, &component)| Channel {
-            component,
-            offset: widths[..index].iter().sum(),
-            width: widths[index],
-        })
-    }
-
     /// A bit for each component that it has.
     pub fn components(self) -> u8 {
         self.channels().fold(0, |all, channel| all | 1 << channel.component)
@@ -103,16 +54,6 @@ impl PixelFormat {
             bits[channel.offset as usize / 32] |= u32::MAX >> (32 - channel.width) << (channel.offset % 32);
         }
         bits
-    }
-
-    /// What a module has to write to it.
-    pub fn color_type(self) -> ColorType {
-        match self.format.numeric {
-            Numeric::Uint => ColorType::Uint,
-            Numeric::Sint => ColorType::Sint,
-            Numeric::Unorm if self.channels().all(|channel| channel.width <= 8) => ColorType::Normalized8,
-            _ => ColorType::Float,
-        }
     }
 
     /// One channel as a format of its own. Alpha is linear, wherever it lies.

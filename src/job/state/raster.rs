@@ -2,22 +2,20 @@
 
 use std::array::from_fn;
 
-use super::float_or;
+use crate::guest::clipping::{ClipControl, VIEWPORTS, ViewportTransform, user_plane, window_offset};
 use crate::guest::registers::Field;
 use crate::guest::registers::fields::{
-    clip_cntl, cliprect_rule, line_cntl, point_minmax, point_size, poly_offset_format, render_override, sc_mode_cntl,
-    scissor, screen_scissor, su_sc_mode_cntl, vs_out_cntl, vte_cntl, vtx_cntl, window_offset,
+    clip_cntl, cliprect_rule, line_cntl, point_minmax, point_size, poly_offset_format, sc_mode_cntl, scissor,
+    screen_scissor, su_sc_mode_cntl, vs_out_cntl,
 };
 use crate::job::{Draw, Rectangle};
 use crate::{PrimitiveKind, Register, Registers, Result};
-
-const VIEWPORTS: usize = 16;
 
 /// Sizes of points and lines count eighths of a pixel.
 const SIZE_STEP: f32 = 0.125;
 
 pub struct Rasterization {
-    pub viewports: [Viewport; VIEWPORTS],
+    pub viewports: [Viewport; VIEWPORTS as usize],
     pub clipping: Clipping,
     pub front_is_clockwise: bool,
     /// Whether triangles that face the front are culled, and those that face the back.
@@ -35,10 +33,9 @@ pub struct Rasterization {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Viewport {
-    /// A pixel's x, y and depth are the normalized ones times the scale, plus the offset.
+    /// These three are those of its `ViewportTransform`.
     pub scale: [f32; 3],
     pub offset: [f32; 3],
-    /// What depth is clamped to. The first is never the greater.
     pub depth_range: [f32; 2],
     /// The pixels of the draw's area that are inside the view volume.
     pub volume: Rectangle,
@@ -116,34 +113,15 @@ impl Rasterization {
 }
 
 impl Clipping {
-    /// Whether a position means what it does in Vulkan, and is clipped likewise.
-    pub fn is_vulkans(&self) -> bool {
-        !self.has_reciprocal_w
-            && self.is_divided == [false; 3]
-            && self.planes == [[0.0, 0.0, 1.0, 0.0], [0.0, 0.0, -1.0, 1.0]]
-    }
-
     fn new(registers: &Registers) -> Result<Self> {
-        use clip_cntl::*;
         registers.checked(Register::PaClClipCntl)?;
-        let control = registers.given(Register::PaClClipCntl).unwrap_or(DX_CLIP_SPACE_DEF.mask());
-        let format = registers.given(Register::PaClVteCntl).unwrap_or(vte_cntl::VTX_W0_FMT.mask());
+        let control = ClipControl::new(registers);
         let mut planes = Vec::new();
-        if !CLIP_DISABLE.is_set(control) {
-            if !ZCLIP_NEAR_DISABLE.is_set(control) {
-                planes.push([0.0, 0.0, 1.0, if DX_CLIP_SPACE_DEF.is_set(control) { 0.0 } else { 1.0 }]);
-            }
-            if !ZCLIP_FAR_DISABLE.is_set(control) {
-                planes.push([0.0, 0.0, -1.0, 1.0]);
-            }
-            for plane in (0..UCP_ENA.width).filter(|plane| UCP_ENA.of(control) >> plane & 1 != 0) {
-                planes
-                    .push(from_fn(|axis| float_or(registers, Register::PaClUcp0X.plus(4 * plane + axis as u32), 0.0)));
-            }
-        }
-        let is_divided =
-            [vte_cntl::VTX_XY_FMT, vte_cntl::VTX_XY_FMT, vte_cntl::VTX_Z_FMT].map(|field| field.is_set(format));
-        Ok(Self { has_reciprocal_w: !vte_cntl::VTX_W0_FMT.is_set(format), is_divided, planes })
+        planes.extend(control.clips_near.then_some([0.0, 0.0, 1.0, f32::from(control.starts_at_minus_w)]));
+        planes.extend(control.clips_far.then_some([0.0, 0.0, -1.0, 1.0]));
+        planes.extend(control.planes().map(|plane| user_plane(registers, plane)));
+        let is_divided = [control.has_divided_xy, control.has_divided_xy, control.has_divided_z];
+        Ok(Self { has_reciprocal_w: control.has_reciprocal_w, is_divided, planes })
     }
 }
 
@@ -154,44 +132,21 @@ impl DepthBias {
         let of_floats = POLY_OFFSET_NEG_NUM_DB_BITS.place(-23_i32 as u32) | POLY_OFFSET_DB_IS_FLOAT_FMT.mask();
         let format = registers.given(Register::PaSuPolyOffsetDbFmtCntl).unwrap_or(of_floats);
         Self {
-            slope: float_or(registers, scale, 0.0) / 16.0,
-            units: float_or(registers, scale.plus(1), 0.0),
+            slope: registers.float_or(scale, 0.0) / 16.0,
+            units: registers.float_or(scale.plus(1), 0.0),
             unit_shift: POLY_OFFSET_NEG_NUM_DB_BITS.of(format) as i8,
             is_float: POLY_OFFSET_DB_IS_FLOAT_FMT.is_set(format),
-            limit: float_or(registers, Register::PaSuPolyOffsetClamp, 0.0),
+            limit: registers.float_or(Register::PaSuPolyOffsetClamp, 0.0),
         }
     }
 }
 
 impl Viewport {
     fn new(registers: &Registers, index: u32, draw: &Draw) -> Self {
-        use Register::*;
-        let [half_width, half_height] = [draw.width, draw.height].map(|size| size as f32 / 2.0);
-        let whole_area = [half_width, half_width, half_height, half_height, 1.0, 0.0];
-        let enabled = registers.given(PaClVteCntl).unwrap_or(vte_cntl::VPORT_ENA.mask());
-        // The six registers and their bits take turns: a scale, and then an offset.
-        let term = |place: usize| match enabled >> place & 1 {
-            0 if place.is_multiple_of(2) => 1.0,
-            0 => 0.0,
-            _ => float_or(registers, PaClVportXscale.plus(6 * index + place as u32), whole_area[place]),
-        };
-        let scale: [f32; 3] = from_fn(|axis| term(2 * axis));
-        let mut offset: [f32; 3] = from_fn(|axis| term(2 * axis + 1));
-        let moves = su_sc_mode_cntl::VTX_WINDOW_OFFSET_ENABLE.is_set(registers.get(PaSuScModeCntl));
-        let has_whole_centres = registers.given(PaSuVtxCntl).is_some_and(|value| !vtx_cntl::PIX_CENTER.is_set(value));
-        for (offset, by_window) in offset.iter_mut().zip(window_offset(registers)) {
-            *offset += if moves { by_window as f32 } else { 0.0 };
-            *offset += if has_whole_centres { 0.5 } else { 0.0 };
-        }
-
-        let mut depth_range = [0.0, 1.0];
-        if !render_override::DISABLE_VIEWPORT_CLAMP.is_set(registers.get(DbRenderOverride)) {
-            let least = float_or(registers, PaScVportZmin0.plus(2 * index), 0.0).max(f32::MIN);
-            depth_range = [least, float_or(registers, PaScVportZmax0.plus(2 * index), 1.0).max(least)];
-        }
-
+        let ViewportTransform { scale, offset, depth_range } =
+            ViewportTransform::new(registers, index, [draw.width, draw.height]);
         let mut volume = Rectangle::new(0, 0, draw.width, draw.height);
-        if !clip_cntl::CLIP_DISABLE.is_set(registers.get(PaClClipCntl)) {
+        if ClipControl::new(registers).clips_xy {
             // A pixel is inside if its centre is.
             let corner = |side: f32| from_fn(|axis| (offset[axis] + side * scale[axis].abs() - 0.5).ceil() as i32);
             volume = volume.intersection(between(corner(-1.0), corner(1.0)));
@@ -203,11 +158,6 @@ impl Viewport {
 
 fn signed_pair(value: u32, fields: [Field; 2]) -> [i32; 2] {
     fields.map(|field| (field.of(value) as i16).into())
-}
-
-fn window_offset(registers: &Registers) -> [i32; 2] {
-    let fields = [window_offset::WINDOW_X_OFFSET, window_offset::WINDOW_Y_OFFSET];
-    signed_pair(registers.get(Register::PaScWindowOffset), fields)
 }
 
 /// The pixels from one corner up to another.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::COLOR_STRIDE;
 use super::PixelFormat;
 use super::blend::write_mask;
 use super::depth::depth_control;
@@ -15,9 +16,6 @@ use crate::isa::{Dim, Numeric, t_sharp};
 use crate::job::{Draw, Job, Work};
 use crate::limits::COLOR_TARGETS;
 use crate::{Error, ImageLayout, Register, Registers, Result, Target};
-
-/// The distance between the `CB_COLORn_BASE`, `_VIEW`, `_INFO` or `_ATTRIB` of two targets.
-pub const COLOR_STRIDE: u32 = 15;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {

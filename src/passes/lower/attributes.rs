@@ -6,7 +6,9 @@
 use hashbrown::HashMap;
 
 use super::buffers::access::{Results, components, element_format};
+use crate::guest::draw_sgprs::{DrawParameter, DrawSgprs};
 use crate::guest::target::Launching;
+use crate::interface::draw::ParameterSource;
 use crate::interface::stage::Interface;
 use crate::ir::attr::{BufferAccess, BufferKind, Input};
 use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET};
@@ -27,8 +29,13 @@ const LARGEST_STRIDE: u32 = 2048;
 const RAW_FORMATS: [(u32, u32); 6] = [(1, 13), (2, 74), (4, 98), (8, 101), (12, 104), (16, 107)];
 
 /// Leaves the fetches that no attribute can do as they are.
-pub fn attributes(function: &mut Function, plan: &ResourcePlan, key: &Key) -> Vec<VertexAttribute> {
-    let mut fetcher = AttributeFetcher { plan, key, attributes: Vec::new() };
+pub fn attributes(
+    function: &mut Function,
+    plan: &ResourcePlan,
+    key: &Key,
+    parameters: ParameterSource,
+) -> Vec<VertexAttribute> {
+    let mut fetcher = AttributeFetcher { plan, key, parameters, attributes: Vec::new() };
     // An attribute is read before the shader starts, so it would miss the shader's own stores.
     if function.info.launching() != Launching::Alone
         || !key.has(DWORDS_ALIGNED)
@@ -54,10 +61,29 @@ pub fn attributes(function: &mut Function, plan: &ResourcePlan, key: &Key) -> Ve
 struct AttributeFetcher<'p> {
     plan: &'p ResourcePlan,
     key: &'p Key,
+    parameters: ParameterSource,
     attributes: Vec<VertexAttribute>,
 }
 
 impl AttributeFetcher<'_> {
+    /// Whether an index is the instance's and not the vertex's, and the user SGPR that the binding has to be moved by.
+    fn rate(&self, index: PlainIndex, sgprs: DrawSgprs) -> Option<(bool, Option<u32>)> {
+        let per_instance = index.terms & Term::Instance.bit() != 0;
+        let (id, base, parameter) = match per_instance {
+            true => (Term::Instance, Term::BaseInstance, DrawParameter::BaseInstance),
+            false => (Term::Vertex, Term::BaseVertex, DrawParameter::BaseVertex),
+        };
+        let adds_base = index.terms == id.bit() | base.bit();
+        let host_adds_base = self.parameters.has_host_bases() && !sgprs.is_empty();
+        let sgpr = match (adds_base, host_adds_base) {
+            (true, true) => index.user_sgpr,
+            (false, false) if index.terms == id.bit() => index.user_sgpr,
+            (true, false) if index.user_sgpr.or(index.resolved_word).is_none() => sgprs.of(parameter),
+            _ => return None,
+        };
+        Some((per_instance, sgpr))
+    }
+
     fn fetch<'b>(&mut self, site: Sym<'b>) -> Option<Results<'b>> {
         let b = site.builder;
         let access = BufferAccess::from_attr(site.attr());
@@ -71,10 +97,7 @@ impl AttributeFetcher<'_> {
         let shape = BufferShape([part[0], part[1]]);
         let words = shape.words();
         let index = PlainIndex::of(&b.function(), site.arg(INDEX).value, mask.value)?;
-        let per_instance = index.terms == Term::Instance.bit();
-        if !per_instance && index.terms != Term::Vertex.bit() {
-            return None;
-        }
+        let (per_instance, first_index_sgpr) = self.rate(index, b.function().info.draw_sgprs)?;
         let in_record = site.arg(OFFSET).bits()? as u32;
         let (soffset, offset_word) = match site.arg(SOFFSET).bits() {
             Some(soffset) => (soffset as u32, None),
@@ -111,7 +134,7 @@ impl AttributeFetcher<'_> {
             per_instance,
             descriptor,
             offset,
-            first_index_sgpr: index.user_sgpr,
+            first_index_sgpr,
             first_index_word: index.resolved_word,
             offset_word,
         });

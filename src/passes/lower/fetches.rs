@@ -1,5 +1,6 @@
 //! Gives each vertex fetch the operands that the key has for it, so that the module reads no table to find them.
 
+use crate::guest::draw_sgprs::DrawParameter;
 use crate::ir::attr::Input;
 use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET};
 use crate::ir::stage::StageInput;
@@ -49,8 +50,14 @@ pub fn fetches(function: &mut Function, plan: &ResourcePlan, key: &Key, for_attr
 }
 
 fn value_of(b: &Builder, term: Term) -> Sym<'_> {
-    b.stage_input(match term {
-        Term::Vertex | Term::BaseVertex => StageInput::VertexIndex,
-        Term::Instance | Term::BaseInstance => StageInput::InstanceIndex,
-    })
+    let sgpr = |parameter| {
+        let sgpr = b.function().info.draw_sgprs.of(parameter);
+        sgpr.map_or(b.b32(0), |sgpr| b.input(Input::UserData, sgpr))
+    };
+    match term {
+        Term::Vertex => b.stage_input(StageInput::VertexIndex),
+        Term::Instance => b.stage_input(StageInput::InstanceIndex),
+        Term::BaseVertex => sgpr(DrawParameter::BaseVertex),
+        Term::BaseInstance => sgpr(DrawParameter::BaseInstance),
+    }
 }

@@ -144,6 +144,7 @@ impl<'f> Locator<'f> {
         let function = self.function;
         let (op, attr, args) = (function.op(value), function.attr(value), function.args(value));
         match op {
+            Op::Input if function.draw_parameter(value).is_some() => Err(Missing::Unknown),
             Op::Input => self.plan.input(attr).map(Place::Slots).ok_or(Missing::Unknown),
             Op::Phi => self.phi(value, attempt),
             Op::Load => self.load(value, attempt),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{NodeIndex, Span, Term};
+use crate::guest::draw_sgprs::DrawParameter;
 use crate::ir::attr::Input;
 use crate::ir::buffer::DESCRIPTOR;
 use crate::ir::stage::StageInput;
@@ -95,9 +96,11 @@ impl ResourcePlan {
 impl Term {
     /// The term that a value is.
     pub fn of(function: &Function, value: Value) -> Option<Self> {
-        match function.stage_input(value)? {
-            StageInput::VertexIndex => Some(Self::Vertex),
-            StageInput::InstanceIndex => Some(Self::Instance),
+        match (function.stage_input(value), function.draw_parameter(value)) {
+            (Some(StageInput::VertexIndex), _) => Some(Self::Vertex),
+            (Some(StageInput::InstanceIndex), _) => Some(Self::Instance),
+            (_, Some(DrawParameter::BaseVertex)) => Some(Self::BaseVertex),
+            (_, Some(DrawParameter::BaseInstance)) => Some(Self::BaseInstance),
             _ => None,
         }
     }
@@ -128,11 +131,13 @@ impl PlainIndex {
             match (function.op(part), function.args(part)) {
                 (Op::Add, operands) => parts.extend_from_slice(operands),
                 (Op::Select, &[condition, chosen, _]) if condition == mask => parts.push(chosen),
-                (Op::Input, _) if !has_word => match Input::from_attr(function.attr(part)) {
-                    (Input::UserData, sgpr) => this.user_sgpr = Some(sgpr),
-                    (Input::Resolved, word) => this.resolved_word = Some(word),
-                    _ => return None,
-                },
+                (Op::Input, _) if !has_word && function.draw_parameter(part).is_none() => {
+                    match Input::from_attr(function.attr(part)) {
+                        (Input::UserData, sgpr) => this.user_sgpr = Some(sgpr),
+                        (Input::Resolved, word) => this.resolved_word = Some(word),
+                        _ => return None,
+                    }
+                }
                 _ => return None,
             }
         }

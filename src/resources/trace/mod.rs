@@ -193,6 +193,7 @@ impl DescriptorTracer<'_> {
         let op = function.op(value);
         let attr = function.attr(value);
         let own = match op {
+            Op::Input if function.draw_parameter(value).is_some() => return KnownFrom::Running,
             Op::Input
                 if matches!(Input::from_attr(attr).0, Input::UserData | Input::CodeAddress | Input::MergedAddress) =>
             {

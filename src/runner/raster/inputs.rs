@@ -15,7 +15,7 @@ use crate::{Interface, Interpolation, PrimitiveKind, Quad, StageInput, StageOutp
 /// Where a dword comes from that is the same in all pixels of a primitive.
 #[derive(Clone, Copy)]
 enum Constant {
-    Zero,
+    Bits(u32),
     OfVertex { vertex: usize, at: usize },
     OfPrimitive { at: usize },
     IsFront,
@@ -78,7 +78,7 @@ impl<'d> Inputs<'d> {
             match (own, of_vertex.binary_search(&StageOutput::Parameter { parameter, component })) {
                 (Ok(at), _) => Constant::OfPrimitive { at },
                 (_, Ok(at)) => Constant::OfVertex { vertex: vertex.into(), at },
-                _ => Constant::Zero,
+                _ => Constant::Bits(pixel.default_of(parameter, component)),
             }
         };
         let is_at_sample = pixel.pixel.at_sample;
@@ -111,7 +111,7 @@ impl<'d> Inputs<'d> {
                     later_words.extend([0, 1, 2].map(|vertex| parameter(index, component, vertex)));
                     continue;
                 }
-                StageInput::PointCoord(_) if kind != PrimitiveKind::Points => Constant::Zero,
+                StageInput::PointCoord(_) if kind != PrimitiveKind::Points => Constant::Bits(0),
                 StageInput::Live
                 | StageInput::SampleMask
                 | StageInput::SampleIndex
@@ -120,7 +120,7 @@ impl<'d> Inputs<'d> {
                     this.others.push((input, row));
                     continue;
                 }
-                _ => Constant::Zero,
+                _ => Constant::Bits(0),
             };
             this.words.push(constant);
             this.constant_rows.push(row);
@@ -132,7 +132,7 @@ impl<'d> Inputs<'d> {
     /// The dwords that all pixels of a primitive need.
     pub fn words(&self, triangle: &Triangle, is_front: bool) -> impl Iterator<Item = u32> {
         self.words.iter().map(move |&word| match word {
-            Constant::Zero => 0,
+            Constant::Bits(bits) => bits,
             Constant::OfVertex { vertex, at } => triangle.corners[vertex][at],
             Constant::OfPrimitive { at } => triangle.own[at],
             Constant::IsFront => is_front.into(),

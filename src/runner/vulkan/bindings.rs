@@ -26,7 +26,7 @@ pub type Stages<'m> = Vec<(&'m Bound, vk::ShaderStageFlags)>;
 #[derive(Clone, Copy, Default)]
 pub struct DrawMemory {
     pub temporary_bytes: u64,
-    pub arguments: [u32; 3],
+    pub arguments: [u32; 5],
 }
 
 pub struct PassBindings {

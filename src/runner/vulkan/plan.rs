@@ -4,6 +4,7 @@ use ash::vk;
 
 use super::bindings::{DrawMemory, PipelineBindings};
 use super::{Bound, Compilation, Device, Prepared, failure};
+use crate::guest::clipping::HostVolume;
 use crate::job::{Draw, Job};
 use crate::{Action, Barrier, DrawPlan, DrawShaders, IndexFormat, Module, Recording, Result, Stage, Step};
 
@@ -31,14 +32,20 @@ impl Device {
     pub(super) fn plan_draw(&self, job: &Job, draw: &Draw, compilation: &Compilation) -> Result<PlannedDraw> {
         let mut options = compilation.options.clone();
         job.describe_targets(&mut options);
-        let hull = draw.hull.as_ref().map(|hull| self.prepare(job, Stage::Hull, hull, compilation)).transpose()?;
-        let vertex = self.prepare(job, Stage::Vertex, &draw.vertex, compilation)?;
+        // The images of the targets have their components in order, so only the clipping is taken from the registers.
+        options.fixed_function.volume = HostVolume::checked(&job.registers)?;
+        let mut hull = draw.hull.as_ref().map(|hull| self.prepare(job, Stage::Hull, hull, compilation)).transpose()?;
+        let mut vertex = self.prepare(job, Stage::Vertex, &draw.vertex, compilation)?;
         let pixel = draw.pixel_shader().map(|pixel| self.prepare(job, Stage::Pixel, pixel, compilation)).transpose()?;
+        let bases = take_bases(hull.as_mut().unwrap_or(&mut vertex), options.draw.indirect);
         let mut shaders =
             DrawShaders::new(vertex.keyed(compilation), pixel.as_ref().map(|pixel| pixel.keyed(compilation)));
         shaders.hull = hull.as_ref().map(|hull| hull.keyed(compilation));
         let (assembly, mut call) = job.assembly(draw)?;
-        let arguments = [call.vertices, call.instances, 0];
+        let arguments = match assembly.indices() {
+            Some(_) => [call.vertices, call.instances, 0, bases[0], bases[1]],
+            None => [call.vertices, call.instances, bases[0], bases[1], 0],
+        };
         if options.draw.indirect {
             // A renderer knows only bounds of the counts, so these must not be exact either.
             call.instances = call.instances.saturating_add(1);
@@ -81,6 +88,16 @@ impl Device {
             indices: assembly.indices().map(|format| (call.index_address, format)),
         })
     }
+}
+
+/// The base vertex and the base instance of a draw's first shader. An indirect draw's launch loses them, as a renderer would
+/// not know them.
+fn take_bases(first: &mut Prepared, is_indirect: bool) -> [u32; 2] {
+    let sgprs = first.shader.source().draw_sgprs;
+    [sgprs.base_vertex, sgprs.base_instance].map(|sgpr| match sgpr {
+        Some(sgpr) if is_indirect => std::mem::take(&mut first.launch.user_data[usize::from(sgpr)]),
+        _ => 0,
+    })
 }
 
 impl PlannedDraw {

@@ -14,6 +14,7 @@ use super::value::{Val, ValKind};
 use super::writer::{Id, ModuleWriter};
 use super::{Feature, Note, SpirvOptions};
 use crate::error::Result;
+use crate::guest::draw_sgprs::DrawParameter;
 use crate::guest::target::Launching;
 use crate::interface::stage::{ExecutionModel, Interface};
 use crate::ir::attr::Axis;
@@ -125,6 +126,9 @@ fn enable(writer: &ModuleWriter, built_in: BuiltIn) {
         BuiltIn::Layer => (Capability::ShaderLayer, Feature::Layer, None),
         BuiltIn::ViewportIndex => (Capability::ShaderViewportIndex, Feature::ViewportIndex, None),
         BuiltIn::PrimitiveId => (Capability::Tessellation, Feature::Tessellation, None),
+        BuiltIn::BaseVertex | BuiltIn::BaseInstance | BuiltIn::DrawIndex => {
+            (Capability::DrawParameters, Feature::DrawParameters, None)
+        }
         BuiltIn::SampleId => (Capability::SampleRateShading, Feature::SampleShading, None),
         BuiltIn::FragStencilRefEXT => {
             (Capability::StencilExportEXT, Feature::StencilExport, Some("SPV_EXT_shader_stencil_export"))
@@ -223,6 +227,15 @@ impl<'w> SpirvEmitter<'w> {
 
     fn read_scalar(&self, built_in: BuiltIn, kind: ValKind) -> Val<'w> {
         self.read(VariableAddress::BuiltIn(built_in), kind, VariableShape::Scalar, &[], None)
+    }
+
+    pub(super) fn draw_parameter(&self, parameter: DrawParameter) -> Val<'w> {
+        let built_in = match parameter {
+            DrawParameter::BaseVertex => BuiltIn::BaseVertex,
+            DrawParameter::BaseInstance => BuiltIn::BaseInstance,
+            DrawParameter::DrawIndex => BuiltIn::DrawIndex,
+        };
+        self.read_scalar(built_in, ValKind::Uint)
     }
 
     /// The lane of the partly filled wave that this invocation is.

@@ -25,7 +25,9 @@ impl Lowering<'_> {
             Input::GroupWord => context!(group_words) + GroupWord::from_index(index) as i32 * 4,
             Input::GroupId => context!(group) + index as i32 % 3 * 4,
             Input::GridThreads => context!(grid_threads) + index as i32 % 3 * 4,
-            Input::Resolved | Input::DrawWord => return Parts::all(self.b32(0)),
+            Input::Resolved | Input::DrawWord | Input::DrawParameter | Input::VolumeWord => {
+                return Parts::all(self.b32(0));
+            }
             Input::WaveIndex => return Parts::all(self.ids(ThreadAxis::Wave)[0]),
             Input::LaneId => return self.lane_ids(),
             Input::LocalId => return self.ids(ThreadAxis::ALL[index as usize % 3]),

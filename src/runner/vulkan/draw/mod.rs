@@ -54,7 +54,7 @@ impl Device {
                         };
                         let attributes = &first.reflection.vertex_attributes;
                         let geometry = Geometry { attributes, topology: pass.topology, restarts: pass.restarts };
-                        let state = self.pipeline_state(&state, drawn, modules)?;
+                        let state = self.pipeline_state((job, draw), &state, drawn, modules)?;
                         session.graphics_pipeline(&shaders, &geometry, &state, attachments.render_pass)?
                     }
                 });

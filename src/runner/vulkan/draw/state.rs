@@ -2,10 +2,13 @@
 
 use ash::vk;
 
+use crate::FixedFunction;
+use crate::guest::clipping::{HostVolume, ViewportTransform};
 use crate::job::state::{
     BlendFunction, ColorWrite, Comparison, DepthBias, DrawState, Factor, Role, Samples, Source, StencilFace, StencilOp,
     Viewport,
 };
+use crate::job::{Draw, Job, Rectangle};
 use crate::runner::vulkan::bindings::Stages;
 use crate::runner::vulkan::{Device, failure};
 use crate::{Error, Interface, PrimitiveKind, Result, StageOutput};
@@ -37,6 +40,7 @@ impl Device {
     /// `modules` are those of the pass that draws.
     pub(super) fn pipeline_state(
         &self,
+        (job, draw): (&Job, &Draw),
         state: &DrawState,
         drawn: PrimitiveKind,
         modules: &Stages,
@@ -47,7 +51,6 @@ impl Device {
             modules.iter().find(|module| is_pixel(module.1)).map_or(&none, |module| &module.0.reflection.interface);
         let exports = |output| modules.iter().any(|module| module.0.reflection.interface.outputs.contains(&output));
         let raster = &state.rasterization;
-        require(raster.clipping.is_vulkans(), "PA_CL_CLIP_CNTL or PA_CL_VTE_CNTL: clipping other than Vulkan's own")?;
         if drawn == PrimitiveKind::Points {
             let [least, most] = raster.point_range;
             let is_unclamped = least <= self.limits.point_size_range[0] && most >= self.limits.point_size_range[1];
@@ -61,7 +64,12 @@ impl Device {
         let count = if exports(StageOutput::Viewport) { raster.viewports.len() } else { 1 };
         require(count == 1 || self.features.multi_viewport != 0, "PA_CL_VS_OUT_CNTL: a viewport index")?;
         let moves_depth = exports(StageOutput::Depth) || raster.biases.iter().any(Option::is_some);
-        let viewports = raster.viewports[..count].iter().map(|viewport| self.viewport(viewport, moves_depth));
+        let mut fixed = FixedFunction::default();
+        fixed.volume = HostVolume::new(&job.registers);
+        let viewports = (0..).zip(&raster.viewports[..count]).map(|(index, own)| {
+            check_depth_range(own, fixed.volume, moves_depth)?;
+            self.viewport(fixed.viewport(&job.registers, index, [draw.width, draw.height]), own.scissor)
+        });
         let (viewports, scissors) = viewports.collect::<Result<_>>()?;
 
         let samples = &state.samples;
@@ -83,7 +91,7 @@ impl Device {
         Ok(PipelineState {
             viewports,
             scissors,
-            rasterization: self.rasterization(state, drawn)?,
+            rasterization: self.rasterization(state, drawn)?.depth_clamp_enable(fixed.depth_clamp()),
             samples: vk::SampleCountFlags::from_raw(samples.count()),
             shades_each_sample,
             sample_mask: [samples.mask],
@@ -94,37 +102,18 @@ impl Device {
         })
     }
 
-    fn viewport(&self, viewport: &Viewport, moves_depth: bool) -> Result<(vk::Viewport, vk::Rect2D)> {
-        let Viewport { scale, offset, depth_range: [least, most], scissor, .. } = *viewport;
+    fn viewport(&self, viewport: crate::Viewport, scissor: Rectangle) -> Result<(vk::Viewport, vk::Rect2D)> {
         if scissor.is_empty() {
             return Ok((vk::Viewport::default().width(1.0).height(1.0), vk::Rect2D::default()));
         }
+        let crate::Viewport { x, y, width, height, min_depth, max_depth } = viewport;
         let [low, high] = self.limits.viewport_bounds_range;
-        let fits = |axis: usize| {
-            let reach = scale[axis].abs();
-            2.0 * reach <= self.limits.max_viewport_dimensions[axis] as f32
-                && low <= offset[axis] - reach
-                && offset[axis] + reach <= high
+        let fits = |axis: usize, start: f32, extent: f32| {
+            extent.abs() <= self.limits.max_viewport_dimensions[axis] as f32
+                && [start, start + extent].iter().all(|edge| (low..=high).contains(edge))
         };
-        require(
-            scale[0] > 0.0 && fits(0) && fits(1),
-            "PA_CL_VPORT_XSCALE: a viewport that is this large, or mirrored in x,",
-        )?;
-        let depths = [offset[2], offset[2] + scale[2]];
-        require(depths.iter().all(|depth| (0.0..=1.0).contains(depth)), "PA_CL_VPORT_ZSCALE: depth outside 0 to 1")?;
-        // Vulkan clamps depth only where it does not clip it, so the range must be one that nothing can leave. Drivers
-        // round the viewport's scale, and not the range.
-        let reached = if moves_depth { [0.0, 1.0] } else { depths };
-        let is_inside = reached.iter().all(|depth| (least - f32::EPSILON..=most + f32::EPSILON).contains(depth));
-        require(is_inside, "PA_SC_VPORT_ZMIN or ZMAX: a range that clamps depth")?;
-        let viewport = vk::Viewport {
-            x: offset[0] - scale[0],
-            y: offset[1] - scale[1],
-            width: 2.0 * scale[0],
-            height: 2.0 * scale[1],
-            min_depth: depths[0],
-            max_depth: depths[1],
-        };
+        require(fits(0, x, width) && fits(1, y, height), "PA_CL_VPORT_XSCALE: a viewport that is this large")?;
+        let viewport = vk::Viewport { x, y, width, height, min_depth, max_depth };
         let offset = vk::Offset2D { x: scissor.x as i32, y: scissor.y as i32 };
         Ok((viewport, vk::Rect2D { offset, extent: vk::Extent2D { width: scissor.width, height: scissor.height } }))
     }
@@ -288,4 +277,17 @@ fn blend_factor(factor: Factor) -> vk::BlendFactor {
     };
     // Each factor's inverse has the next number.
     Vulkan::from_raw(if factor.is_alpha { of_alpha } else { of_color }.as_raw() + i32::from(factor.is_inverse))
+}
+
+/// Refuses a range of depths that the device cannot keep to. `moves_depth` says that a pixel's may leave the view volume.
+fn check_depth_range(viewport: &Viewport, volume: HostVolume, moves_depth: bool) -> Result<()> {
+    let Viewport { scale, offset, depth_range: depth_range @ [least, most], scissor, .. } = *viewport;
+    // Vulkan clamps depth only where it does not clip it. Otherwise the range must be one that nothing can leave.
+    let is_kept = if volume.clamps_depth {
+        0.0 <= least && most <= 1.0
+    } else {
+        let never_clamps = ViewportTransform { scale, offset, depth_range }.never_clamps(volume.control);
+        never_clamps && (!moves_depth || (least <= 0.0 && most >= 1.0))
+    };
+    require(is_kept || scissor.is_empty(), "PA_SC_VPORT_ZMIN or ZMAX: this range of depths")
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::OwnedSource;
-use crate::api::guard;
+use super::guard;
+use super::shader::OwnedSource;
 use crate::compiler::{self, Analysed};
 use crate::resources::ResourcePlan;
 

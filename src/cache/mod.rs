@@ -1,11 +1,11 @@
 //! A cache of SPIR-V modules and of the plans of draws, in memory and on disk.
 //!
-//! An entry's id is a 128-bit hash of all that decides the module: the shader's code and registers, the key, the options
+//! An entry's id on disk is a 128-bit hash of all that decides the module: the shader's code and registers, the key, the options
 //! and the revision of this library. None of those holds an address, so ids survive a restart.
 
 mod disk;
 pub(crate) mod entry;
-mod id;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -17,11 +17,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Assembly, DrawPlan, DrawShaders, Error, Key, Module, Result, Shader, Source, SpirvOptions};
 use disk::Disk;
-use id::id_of;
+use request::Request;
 
 /// Modules and plans that have been made before. Any number of threads may share one, and any number of processes its folder.
 pub struct Cache {
-    memory: quick_cache::sync::Cache<u128, Kept, ModuleBytes>,
+    memory: quick_cache::sync::Cache<Request<Key>, Kept, ModuleBytes>,
     disk: Option<Disk>,
     memory_hits: AtomicU64,
     disk_hits: AtomicU64,
@@ -103,12 +103,16 @@ impl Cache {
     pub fn module(&self, shader: &Shader, key: &Key, options: &SpirvOptions) -> Result<Arc<Module>> {
         // A new format of a target must not make a new vertex module, nor new clipping a new pixel module.
         let fixed_function = options.fixed_function.for_stage(shader.source().stage);
-        let id = id_of((shader.hash(), key, SpirvOptions { fixed_function, ..options.clone() }));
-        let decode = |bytes: &[u8]| {
+        let request = Request {
+            shaders: [Some((shader.hash(), key)), None, None],
+            assembly: None,
+            options: SpirvOptions { fixed_function, ..options.clone() },
+        };
+        let decode = |id, bytes: &[u8]| {
             let module = Module { origin: Some(shader.linked(key).ok()?.origin(key)), ..entry::decode(id, bytes)? };
             Some(Kept::Module(Arc::new(module)))
         };
-        match self.find(id, decode, || Ok(Kept::Module(Arc::new(shader.emit(key, options)?))))? {
+        match self.find(&request, decode, || Ok(Kept::Module(Arc::new(shader.emit(key, options)?))))? {
             Kept::Module(module) => Ok(module),
             Kept::Plan(_) => shader.emit(key, options).map(Arc::new),
         }
@@ -122,10 +126,11 @@ impl Cache {
         let places = [shaders.hull, Some(shaders.vertex), shaders.pixel];
         let places = places.map(|place| place.map(|(shader, key)| (shader.hash(), key)));
         // A plan has rings of its own, so the address of the guest's does not matter.
-        let id = id_of((places, assembly.flow, assembly.indices, options));
-        let decode = |bytes: &[u8]| Some(Kept::Plan(Arc::new(entry::decode_plan(id, bytes, shaders)?)));
+        let request =
+            Request { shaders: places, assembly: Some((assembly.flow, assembly.indices)), options: options.clone() };
+        let decode = |id, bytes: &[u8]| Some(Kept::Plan(Arc::new(entry::decode_plan(id, bytes, shaders)?)));
         let make = || DrawPlan::new(shaders, assembly, options).map(Arc::new);
-        match self.find(id, decode, || make().map(Kept::Plan))? {
+        match self.find(&request, decode, || make().map(Kept::Plan))? {
             Kept::Plan(plan) => Ok(plan),
             Kept::Module(_) => make(),
         }
@@ -134,13 +139,18 @@ impl Cache {
     /// Looks in memory and then on disk, and makes what is in neither.
     fn find(
         &self,
-        id: u128,
-        decode: impl FnOnce(&[u8]) -> Option<Kept>,
+        request: &Request<&Key>,
+        decode: impl FnOnce(u128, &[u8]) -> Option<Kept>,
         make: impl FnOnce() -> Result<Kept>,
     ) -> Result<Kept> {
         let mut counter = &self.memory_hits;
-        let kept = self.memory.get_or_insert_with(&id, || {
-            if let Some(kept) = self.disk.as_ref().and_then(|disk| decode(&disk.read(id)?)) {
+        if let Some(kept) = self.memory.get(request) {
+            counter.fetch_add(1, Relaxed);
+            return Ok(kept);
+        }
+        let kept = self.memory.get_or_insert_with(&request.to_owned(), || {
+            let id = request.id();
+            if let Some(kept) = self.disk.as_ref().and_then(|disk| decode(id, &disk.read(id)?)) {
                 counter = &self.disk_hits;
                 return Ok(kept);
             }
@@ -173,7 +183,7 @@ impl fmt::Debug for Cache {
     }
 }
 
-/// What an id stands for. Only a collision of hashes could give it the other kind than was asked for.
+/// What a request has given.
 #[derive(Clone)]
 enum Kept {
     Module(Arc<Module>),
@@ -183,12 +193,14 @@ enum Kept {
 #[derive(Clone)]
 struct ModuleBytes;
 
-impl quick_cache::Weighter<u128, Kept> for ModuleBytes {
-    fn weight(&self, _: &u128, kept: &Kept) -> u64 {
+impl quick_cache::Weighter<Request<Key>, Kept> for ModuleBytes {
+    fn weight(&self, request: &Request<Key>, kept: &Kept) -> u64 {
         let bytes = |module: &Module| {
             (size_of::<Module>() + 4 * module.words.capacity() + size_of_val(&module.reflection.bindings[..])) as u64
         };
-        match kept {
+        let keys = request.shaders.iter().flatten().map(|(_, key)| size_of_val(key.words()));
+        let own = (size_of_val(request) + keys.sum::<usize>()) as u64;
+        own + match kept {
             Kept::Module(module) => bytes(module),
             Kept::Plan(plan) => plan.modules().map(|own| bytes(&own.module)).sum(),
         }

@@ -270,23 +270,23 @@ impl ResourcePlan {
         for &(ref step, first) in &self.steps {
             let first = first as usize;
             match *step {
-                // Pointers and the fields of tables take little but these ops, so they get a path without `eval`.
+                // The fields of tables and the pointers to them take little but these ops, so they need no `eval`.
                 PlanStep::Compute {
-                    op: op @ (Op::And | Op::Add | Op::Shl | Op::Shr | Op::Eq),
-                    ty,
-                    args: [Some((_, a)), Some((_, b)), _],
+                    op: op @ (Op::And | Op::Shl | Op::Shr | Op::Eq),
+                    args: [Some((Type::B32, [a, _])), Some((_, [b, _])), _],
                     ..
                 } => {
-                    let [a, b] = [a, b].map(|halves| join(slots, halves));
-                    let count = b as u32 & (ty.bits() - 1);
-                    let bits = match op {
+                    let (a, b) = (slots[a as usize], slots[b as usize]);
+                    slots[first] = match op {
                         Op::And => a & b,
-                        Op::Add => a.wrapping_add(b),
-                        Op::Shl => a << count,
-                        Op::Shr => a >> count,
+                        Op::Shl => a.wrapping_shl(b),
+                        Op::Shr => a.wrapping_shr(b),
                         _ => (a == b).into(),
                     };
-                    split(slots, first, bits & ty.ones());
+                }
+                PlanStep::Compute { op: Op::Add, ty, args: [Some((_, a)), Some((_, b)), _], .. } => {
+                    let sum = join(slots, a).wrapping_add(join(slots, b));
+                    split(slots, first, sum & ty.ones());
                 }
                 PlanStep::Compute { op, ty, attr, ref args } => {
                     let known = |&(ty, halves)| Known::new(ty, join(slots, halves));

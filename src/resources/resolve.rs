@@ -97,8 +97,9 @@ pub struct Resolved {
     /// with arrays, of its tables.
     pub(super) found: Vec<ResolvedDescriptor>,
     pub(super) words: Vec<[u32; 3]>,
-    /// Room for `ReachPlan::run`.
+    /// Room for `ReachPlan::run`, and for finding overlaps.
     spans: Vec<Span>,
+    written_bytes: Vec<Range<u64>>,
     /// Those of the launch.
     ids: IdBounds,
     /// One for each of the plan's tables, or more.
@@ -122,8 +123,21 @@ impl Clone for Resolved {
 
     /// Allocates nothing once it has held as much before.
     fn clone_from(&mut self, other: &Self) {
-        let Self { slots, key, found, words, spans: _, ids, arrays, inputs, offer, pending, threads, last_group_size } =
-            other;
+        let Self {
+            slots,
+            key,
+            found,
+            words,
+            spans: _,
+            written_bytes: _,
+            ids,
+            arrays,
+            inputs,
+            offer,
+            pending,
+            threads,
+            last_group_size,
+        } = other;
         self.slots.clone_from(slots);
         self.key.words.clone_from(&key.words);
         self.found.clone_from(found);
@@ -272,13 +286,15 @@ impl Resolved {
     /// Whether it came from a launch that is like this one in all that resolving reads.
     #[inline]
     pub(crate) fn is_of(&self, launch: &Launch) -> bool {
-        let slots = input_slots(launch);
-        let given = slots.iter().zip(&self.slots);
-        let differing = (0..).zip(given).fold(0u64, |bits, (slot, (new, old))| bits | u64::from(new != old) << slot);
-        !self.slots.is_empty()
-            && differing & self.inputs == 0
-            && self.threads == launch.threads
-            && self.ids == launch.ids
+        let (slots, mut inputs) = (input_slots(launch), self.inputs);
+        while inputs != 0 {
+            let slot = inputs.trailing_zeros() as usize;
+            if slots.get(slot) != self.slots.get(slot) {
+                return false;
+            }
+            inputs &= inputs - 1;
+        }
+        !self.slots.is_empty() && self.threads == launch.threads && self.ids == launch.ids
     }
 }
 
@@ -381,7 +397,8 @@ impl ResourcePlan {
             found.footprint = Footprint::new(address, size, low_bits);
             let range = &mut found.footprint.range;
             if is_buffer && key_for != KeyFor::Cpu {
-                let [first, end] = self.reach.reached(number, &words, spans).map(|offset| skew + u64::from(offset));
+                let [first, end] = self.reach.reached(number, &words, spans);
+                let (first, end) = (skew + u64::from(first), skew + u64::from(end));
                 // A uniform buffer is read in rows of 16 bytes.
                 let unit_bits = if descriptor.uses.scalar { 15 } else { 3 };
                 range.size = range.size.min((end + unit_bits) & !unit_bits);
@@ -418,7 +435,7 @@ impl ResourcePlan {
     /// Adds to the key which ranges share bytes that the shader may write. If it may then read a descriptor from those
     /// bytes, nothing is known of any.
     fn find_overlaps(&self, resolved: &mut Resolved) {
-        let Resolved { slots, key: Key { words: key }, found, .. } = resolved;
+        let Resolved { slots, key: Key { words: key }, found, written_bytes, .. } = resolved;
         for (descriptor, found) in self.descriptors.iter().zip(found.iter_mut()) {
             if descriptor.kind == DescriptorKind::Image {
                 found.footprint.reach = memory_bound(&found.words, descriptor.target);
@@ -430,24 +447,32 @@ impl ResourcePlan {
         let mut is_overwritten = is_too_many && self.is_late.contains(&true);
         let overlapping = &mut key[self.key_words..];
         let compared = if is_too_many { &[] } else { &self.written[..] };
-        for &written in compared {
-            let mut mark = |other: u32, bytes: &Range<u64>| {
-                let overlaps = other != written && found[written as usize].footprint.meets(bytes);
-                if overlaps {
-                    for range in [written, other] {
-                        overlapping[range as usize / 32] |= 1 << (range % 32);
+        written_bytes.clear();
+        written_bytes.extend(compared.iter().map(|&written| found[written as usize].footprint.reach.clone()));
+        // Marks a range and each written one that it meets. Most lie apart from all of those.
+        let first = written_bytes.iter().map(|bytes| bytes.start).min().unwrap_or(0);
+        let end = written_bytes.iter().map(|bytes| bytes.end).max().unwrap_or(0);
+        let mut mark = |other: u32, bytes: &Range<u64>| {
+            let mut overlaps = false;
+            if bytes.start < end && first < bytes.end && !bytes.is_empty() {
+                for (own, &written) in written_bytes.iter().zip(compared) {
+                    if bytes.start < own.end && own.start < bytes.end && other != written && !own.is_empty() {
+                        overlaps = true;
+                        for range in [written, other] {
+                            overlapping[range as usize / 32] |= 1 << (range % 32);
+                        }
                     }
                 }
-                overlaps
-            };
-            for (other, found) in (0..).zip(found.iter()) {
-                mark(other, &found.footprint.reach);
             }
-            // The tables that descriptors are read from count as one more range.
-            for ((step, _), &is_late) in self.steps.iter().zip(&self.is_late) {
-                let is_written = mark(self.table_range(), &step.bytes(slots));
-                is_overwritten |= is_written && is_late;
-            }
+            overlaps
+        };
+        for (other, found) in (0..).zip(found.iter()) {
+            mark(other, &found.footprint.reach);
+        }
+        // The tables that descriptors are read from count as one more range.
+        for ((step, _), &is_late) in self.steps.iter().zip(&self.is_late) {
+            let is_written = mark(self.table_range(), &step.bytes(slots));
+            is_overwritten |= is_written && is_late;
         }
         if is_overwritten {
             key.truncate(HEADER_WORDS);
@@ -470,7 +495,9 @@ fn classify_texture(
     found: &mut ResolvedDescriptor,
     key: &mut [u32],
 ) -> u32 {
-    found.words = descriptor.words.map(|slot| slots[slot as usize]);
+    for (word, &slot) in found.words.iter_mut().zip(&descriptor.words) {
+        *word = slots[slot as usize];
+    }
     found.footprint = Footprint::default();
     found.texture_uses = descriptor.texture_uses;
     let key = &mut key[descriptor.key_start..][..descriptor.kind.key_words()];

@@ -91,7 +91,8 @@ fn a_choice_of_index_is_resolved_however_it_is_spelled() {
         for (word, records) in [(1, 3), (0, 5)] {
             let Some(fetching) = Fetching::new(&scene(choice, [word, 32, 0, 0])) else { return };
             assert_eq!(fetching.attributes(), [(word == 0, 0), (word == 0, 32)], "{choice}");
-            assert_eq!(fetching.module.reflection.bindings, [], "{choice}");
+            // A branch stays, and reads the table for its condition.
+            assert_eq!(fetching.module.reflection.bindings.len(), usize::from(choice.contains("cbranch")), "{choice}");
             assert_eq!(fetching.range().size, 64 * (records - 1) + 48, "{choice}");
         }
     }

@@ -4,7 +4,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fetch;
-mod fixed;
 mod geometry;
 mod helpers;
 mod hosts;

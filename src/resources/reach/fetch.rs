@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{NodeIndex, Span, Term};
+use super::{NodeIndex, Span, Term, spans_of};
 use crate::guest::draw_sgprs::DrawParameter;
 use crate::ir::attr::Input;
 use crate::ir::buffer::DESCRIPTOR;
@@ -39,7 +39,7 @@ impl Fetch {
     /// the part of `soffset` that the key lacks.
     #[inline]
     pub fn resolve(&self, spans: &[Span], key: &mut [u32]) -> [u32; 3] {
-        let [number, index, offset, soffset] = self.operands.map(|operand| &spans[usize::from(operand)]);
+        let [number, index, offset, soffset] = spans_of(self.operands, spans);
         let sum = index.sum.filter(|sum| self.has_first_index || sum.number == 0);
         let terms = sum.and_then(|sum| sum.terms()).filter(|&terms| terms != 0);
         let offset = offset.number().filter(|&offset| offset < NEAR);

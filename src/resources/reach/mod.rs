@@ -85,7 +85,8 @@ impl ReachPlan {
     /// Fills `spans` with that of each node.
     #[inline]
     pub fn run(&self, slots: &[u32], ids: &IdBounds, spans: &mut Vec<Span>) {
-        spans.clear();
+        spans.resize(self.nodes.len(), Span::ANY);
+        let spans = &mut spans[..];
         let vertex = Span::of_term(Term::Vertex, ids.vertices);
         let instance = Span::of_term(Term::Instance, [0, ids.last_instance]);
         // Bounds are lost where a step may wrap. They are found again once the terms have cancelled but for one.
@@ -94,9 +95,9 @@ impl ReachPlan {
             Some(Sum { number, factors: [0, 1, 0, 0] }) => instance.combine(Rule::Add, Span::exactly(number)),
             _ => span,
         };
-        for &node in &self.nodes {
+        for (index, node) in self.nodes.iter().enumerate() {
             let of = |operand: NodeIndex| spans[usize::from(operand)];
-            let span = match node {
+            spans[index] = match *node {
                 Node::Fixed(span) => span,
                 Node::Known(slot) => Span::exactly(slots[slot as usize]),
                 Node::Vertex => vertex,
@@ -105,7 +106,6 @@ impl ReachPlan {
                 Node::Combine(rule, [a, b]) => recover(of(a).combine(rule, of(b))),
                 Node::Select([condition, yes, no]) => of(condition).select(of(yes), of(no)),
             };
-            spans.push(span);
         }
     }
 
@@ -117,7 +117,8 @@ impl ReachPlan {
             _ => return EVERYTHING,
         };
         let [mut first, mut end] = [u32::MAX, 0];
-        for [start, after] in own.iter().filter_map(|accesses| accesses.reached(words, spans)) {
+        for accesses in own {
+            let Some([start, after]) = accesses.reached(words, spans) else { continue };
             first = first.min(start);
             end = end.max(after);
         }
@@ -129,7 +130,7 @@ impl Accesses {
     /// `None` if they reach nothing.
     #[inline]
     fn reached(&self, words: &[u32; 4], spans: &[Span]) -> Option<[u32; 2]> {
-        let [number, index, offset, soffset] = self.operands.map(|operand| &spans[usize::from(operand)]);
+        let [number, index, offset, soffset] = spans_of(self.operands, spans);
         let size = match self.kind {
             AccessKind::Element => Format::of_buffer(v_sharp::FORMAT.get(words)).map_or(0, Format::bytes),
             AccessKind::Scalar | AccessKind::Vector => 0,
@@ -159,6 +160,12 @@ impl Accesses {
         let start = start + u64::from(soffset.least);
         Some(u32::try_from(end + u64::from(soffset.greatest)).map_or(EVERYTHING, |end| [start as u32, end]))
     }
+}
+
+#[inline]
+fn spans_of([a, b, c, d]: [NodeIndex; 4], spans: &[Span]) -> [&Span; 4] {
+    let of = |operand: NodeIndex| &spans[usize::from(operand)];
+    [of(a), of(b), of(c), of(d)]
 }
 
 /// The least and the greatest index that pass a V#'s check, if any does.

@@ -132,6 +132,7 @@ impl Span {
         span.number().map_or(span, Self::exactly)
     }
 
+    #[inline]
     pub fn select(self, yes: Self, no: Self) -> Self {
         match self.number() {
             Some(0) => no,

@@ -112,7 +112,7 @@ pub extern "C" fn wavelift_resolved_allow_arrays(
 }
 
 /// Lets resolving read the pointers that a kernel loads from its arguments, and say in the key which are aligned.
-/// Accesses through those then need no second path. Their two low bits must not change until the shader ends.
+/// Accesses through those then need no second path. Their four low bits must not change until the shader ends.
 #[unsafe(no_mangle)]
 pub extern "C" fn wavelift_resolved_allow_pointers(
     resolved: Option<&mut WaveliftResolved>,

@@ -335,11 +335,12 @@ impl ResourcePlan {
         key.is_general() || (key.tag() == Some(&self.tag) && key.words().len() == length)
     }
 
-    /// The raw pointers that a key says are multiples of 4.
-    pub fn aligned_raw_pointers(&self, key: &Key) -> Vec<Value> {
-        let bits = key.words().get(self.raw_pointers_word).filter(|_| key.has(POINTERS_READ)).copied().unwrap_or(0);
-        let pointers = self.raw_pointers.iter().enumerate();
-        pointers.filter(|(bit, _)| bits >> bit & 1 != 0).map(|(_, pointer)| pointer.value).collect()
+    /// The raw pointers that a key says are aligned, each with its alignment.
+    pub fn aligned_raw_pointers(&self, key: &Key) -> Vec<(Value, u32)> {
+        let words = key.words().get(self.raw_pointers_word..).filter(|_| key.has(POINTERS_READ));
+        let [to_4, to_16] = words.and_then(<[u32]>::first_chunk).copied().unwrap_or_default();
+        let aligned = self.raw_pointers.iter().enumerate().filter(|(bit, _)| to_4 >> bit & 1 != 0);
+        aligned.map(|(bit, pointer)| (pointer.value, if to_16 >> bit & 1 != 0 { 16 } else { 4 })).collect()
     }
 
     /// Each table of V#s that a key makes an array of, with its number.

@@ -54,7 +54,7 @@ pub struct ResourcePlan {
     /// The scalar loads at a constant offset from a `DescriptorKind::Pointer`, sorted.
     #[serde(skip)]
     pub(crate) pointer_loads: Vec<PointerLoad>,
-    /// The pointers whose alignment a key may tell, with a bit for each in its word `raw_pointers_word`.
+    /// The pointers whose alignment a key may tell, with a bit for each in its two words from `raw_pointers_word` on.
     pub(crate) raw_pointers: Vec<RawPointer>,
     pub(crate) raw_pointers_word: usize,
     pub(crate) reach: ReachPlan,

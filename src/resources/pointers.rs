@@ -1,7 +1,8 @@
 //! Finds the pointers that unaligned accesses by address could come from, so that a key can say that they are aligned.
 //!
 //! A kernel's pointers arrive in user data or in its arguments, and nothing in the code shows their low bits. Without
-//! the key, each access through one needs a second path that goes byte by byte.
+//! the key, each access through one needs a second path that goes byte by byte, and a wide one
+//! may run into the next page of a page table.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use crate::analysis::alignment;
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Function, Op, OpSet, Value};
 
-/// Each has a bit in one word of the key.
+/// Each has a bit in two words of the key.
 const MOST_POINTERS: usize = 32;
 /// How many values of one address are looked at.
 const MAX_STEPS: usize = 24;
@@ -23,6 +24,8 @@ pub struct RawPointer {
     #[serde(skip)]
     pub value: Value,
     source: PointerSource,
+    /// Whether an access of more than a dword goes through it.
+    is_wide: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -38,7 +41,8 @@ pub fn find_pointers(function: &Function, plan: &mut ResourcePlan, is_early: imp
     for site in function.find(OpSet::of(&[Op::Load, Op::Store])) {
         let access = Access::from_attr(function.attr(site));
         let address = function.arg(site, 1);
-        if access.space != Space::Global || access.scalar || access.bytes == 1 || alignment(function, address, 4) == 4 {
+        let wanted = access.bytes.next_power_of_two();
+        if access.space != Space::Global || access.scalar || alignment(function, address, wanted) == wanted {
             continue;
         }
         // This follows the low dword through sums and choices. A poor guess only costs time.
@@ -56,18 +60,19 @@ pub fn find_pointers(function: &Function, plan: &mut ResourcePlan, is_early: imp
                     terms.push(part);
                 }
             }
-            let is_new = plan.raw_pointers.iter().all(|other| other.value != value);
-            if is_new
-                && plan.raw_pointers.len() < MOST_POINTERS
+            let is_wide = access.bytes > 4;
+            if let Some(known) = plan.raw_pointers.iter_mut().find(|other| other.value == value) {
+                known.is_wide |= is_wide;
+            } else if plan.raw_pointers.len() < MOST_POINTERS
                 && let Some(source) = source_of(function, plan, value, &is_early)
             {
-                plan.raw_pointers.push(RawPointer { value, source });
+                plan.raw_pointers.push(RawPointer { value, source, is_wide });
             }
         }
     }
     if !plan.raw_pointers.is_empty() {
         plan.raw_pointers_word = plan.key_words;
-        plan.key_words += 1;
+        plan.key_words += 2;
     }
 }
 
@@ -89,9 +94,14 @@ fn source_of(
 }
 
 impl ResourcePlan {
-    /// A bit for each raw pointer that is a multiple of 4.
-    pub(super) fn aligned_pointers(&self, slots: &[u32], pending: &AddressSet, memory: &mut impl GuestMemory) -> u32 {
-        let mut aligned = 0;
+    /// A bit for each raw pointer that is a multiple of 4, and then one for each wide one that is a multiple of 16.
+    pub(super) fn aligned_pointers(
+        &self,
+        slots: &[u32],
+        pending: &AddressSet,
+        memory: &mut impl GuestMemory,
+    ) -> [u32; 2] {
+        let mut aligned = [0; 2];
         for (bit, pointer) in self.raw_pointers.iter().enumerate() {
             let low = match pointer.source {
                 PointerSource::Launch(index) => slots[index as usize],
@@ -105,7 +115,8 @@ impl ResourcePlan {
                     if is_there { u32::from_le_bytes(bytes) } else { u32::MAX }
                 }
             };
-            aligned |= u32::from(low % 4 == 0) << bit;
+            aligned[0] |= u32::from(low % 4 == 0) << bit;
+            aligned[1] |= u32::from(pointer.is_wide && low % 16 == 0) << bit;
         }
         aligned
     }

@@ -186,7 +186,7 @@ impl Resolved {
     }
 
     /// Lets resolving read the pointers that a kernel loads from its arguments, and say in the key which are aligned.
-    /// Accesses through those then need no second path. Their two low bits must not change until the shader ends.
+    /// Accesses through those then need no second path. Their four low bits must not change until the shader ends.
     pub fn allow_pointers(&mut self, allowed: bool) {
         self.offer.pointers = allowed;
     }
@@ -415,8 +415,8 @@ impl ResourcePlan {
             self.key_whole_samplers(found, key);
         }
         if !self.raw_pointers.is_empty() {
-            key[self.raw_pointers_word] =
-                if offer.pointers { self.aligned_pointers(slots, pending, memory) } else { 0 };
+            let aligned = if offer.pointers { self.aligned_pointers(slots, pending, memory) } else { [0; 2] };
+            key[self.raw_pointers_word..][..2].copy_from_slice(&aligned);
             flags |= if offer.pointers { POINTERS_READ } else { 0 };
         }
         key[..HEADER_WORDS].copy_from_slice(&[flags | offer.flags(), self.tag[0], self.tag[1]]);

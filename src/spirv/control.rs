@@ -1,6 +1,6 @@
 //! Small structured constructs, for the code that one IR instruction becomes.
 
-use rspirv::spirv::Op as Spv;
+use rspirv::spirv::{LoopControl, Op as Spv};
 
 use super::emitter::Vals;
 use super::value::{CastScope, Val};
@@ -163,12 +163,22 @@ impl ModuleWriter {
         first: [Val<'w>; N],
         body: impl FnOnce([Val<'w>; N]) -> ([Val<'w>; N], Val<'w>),
     ) -> [Val<'w>; N] {
+        self.repeat_with(LoopControl::NONE, first, body)
+    }
+
+    /// `repeat`, with a hint for the driver.
+    pub fn repeat_with<'w, const N: usize>(
+        &'w self,
+        control: LoopControl,
+        first: [Val<'w>; N],
+        body: impl FnOnce([Val<'w>; N]) -> ([Val<'w>; N], Val<'w>),
+    ) -> [Val<'w>; N] {
         let before = self.label();
         let [header, start, latch, merge] = [(); 4].map(|()| self.fresh());
         self.jump(header);
         self.begin_block(header);
         let phis = first.map(|value| self.open_phi(value, before, latch));
-        self.inst(Spv::LoopMerge, &[merge, latch, 0]);
+        self.inst(Spv::LoopMerge, &[merge, latch, control.bits()]);
         self.jump(start);
         self.begin_block(start);
         let (mut next, again) = body(phis.each_ref().map(|phi| phi.value));

@@ -9,7 +9,7 @@
 //! runs into the next page.
 
 use hashbrown::HashMap;
-use rspirv::spirv::{Capability, MemoryAccess, Op as Spv, Scope, StorageClass};
+use rspirv::spirv::{Capability, LoopControl, MemoryAccess, Op as Spv, Scope, StorageClass};
 use smallvec::smallvec;
 
 use super::emitter::{SpirvEmitter, Vals};
@@ -429,7 +429,9 @@ impl<'w> ModuleInterface<'w> {
         let kind = ValKind::dwords(access.dwords());
         // A region may end anywhere, but no page cuts an aligned dword.
         let has_only_dwords = self.options.page_table.is_some() && path.is_aligned && access.bytes >= 4;
-        let [_, loaded] = writer.repeat([writer.uint(0), writer.zero(kind)], |[done, mut loaded]| {
+        // This path is seldom taken, so it had better be short than fast.
+        let start = [writer.uint(0), writer.zero(kind)];
+        let [_, loaded] = writer.repeat_with(LoopControl::DONT_UNROLL, start, |[done, mut loaded]| {
             let here = address.add(done.pack(0));
             let place = self.place_of(here, data.is_some());
             let is_whole = match access.bytes {

@@ -12,6 +12,7 @@ fn every_kind(options: &mut SpirvOptions) {
     options.uniform_buffers = true;
     options.texel_buffers = true;
     options.lds_buffer = true;
+    options.page_table = Some(crate::pages::sparse(12));
 }
 
 /// lavapipe's buffers behave as AMD's do.
@@ -30,7 +31,7 @@ fn try_emit(kernel: &Kernel, profile: Profile) -> wavelift::Result<Module> {
     let mut options = SpirvOptions::new(profile, FloatMode::Host);
     (kernel.adjust)(&mut options);
     let mut resolved = Resolved::default();
-    resolved.allow_pointers(true);
+    resolved.allow_pointers(options.page_table.is_some());
     shader.resolve(&Launch::new(&code.user_data, CODE), 16, &kernel.job.initial_memory()?, &mut resolved)?;
     shader.emit(resolved.key(), &options)
 }
@@ -183,7 +184,7 @@ fn addresses_go_through_the_page_table_on_request() {
         assert!(bound.contains(&Resource::PageTable) && !bound.contains(&Resource::RegionTable));
         counts(&kernel, ["OpLoopMerge"])[0]
     });
-    assert!(sizes[0] == 1 && sizes[1] > 1, "only an unaligned pointer needs loops over bytes: {sizes:?}");
+    assert!(sizes[0] < sizes[1], "an aligned dword needs no loop over pieces: {sizes:?}");
 }
 
 #[test]

@@ -8,14 +8,17 @@ mod calls;
 mod data_share;
 mod descriptors;
 mod edges;
+mod faults;
 mod flat;
 mod formats;
 mod images;
 mod kernel;
 mod measured;
+mod pages;
 mod ranges;
 mod rays;
 mod resolving;
+mod run_time;
 mod scalar;
 #[path = "../common/tools.rs"]
 mod tools;

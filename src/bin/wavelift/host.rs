@@ -1,9 +1,13 @@
 //! The flags that describe where a shader will run.
 
+pub mod pages;
+
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wavelift::{ColorType, DrawOptions, Engine, FloatMode, Profile, SpirvOptions, Way};
+
+use pages::PageChoices;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Isa {
@@ -56,11 +60,16 @@ pub struct VulkanHost {
     /// End a thread once its loops have repeated N times, so that a bad shader cannot hang the GPU
     #[arg(long, value_name = "N")]
     loop_bound: Option<u32>,
+    /// Record the first missed address, trap, unforeseen jump or spent loop bound in a buffer
+    #[arg(long)]
+    report_faults: bool,
     /// Turn a vertex shader's fetches into vertex attributes, where a job gives their descriptors
     #[arg(long)]
     vertex_attributes: bool,
     #[command(flatten)]
     changes: ProfileChanges,
+    #[command(flatten)]
+    pages: PageChoices,
     #[command(flatten)]
     draw: DrawChoices,
 }
@@ -133,6 +142,8 @@ impl VulkanHost {
         let mut options = SpirvOptions::new(self.changes.apply(profile)?, self.float.into());
         options.vertex_attributes = self.vertex_attributes;
         options.loop_bound = self.loop_bound;
+        options.report_faults = self.report_faults;
+        options.page_table = Some(self.pages.layout(&options.profile));
         options.draw = self.draw.options();
         allow_every_buffer(&mut options);
         for (ty, given) in options.color_types.iter_mut().zip(&self.color_types) {

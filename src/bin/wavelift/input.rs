@@ -178,6 +178,9 @@ impl InputShader<'_> {
             options.copies_parameters = true;
             options.draw.layers = draw.layers;
         }
+        if let (ShaderOrigin::Job(job, ..), Some(layout)) = (&self.origin, &mut options.page_table) {
+            crate::host::pages::cover(layout, job);
+        }
         options.with_source = with_source;
         options
     }

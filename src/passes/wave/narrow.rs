@@ -16,19 +16,19 @@ pub struct NarrowingObstacle {
     pub reason: &'static str,
 }
 
-/// `wants_local_votes` asks for them even in a function that plainly cannot be narrowed.
-pub fn narrow(
-    function: &mut Function,
-    analyses: &Analyses,
-    wants_local_votes: bool,
-) -> Result<Option<NarrowingObstacle>> {
+/// The CPU gains from local votes even in a function that plainly cannot be narrowed. It needs no sync hoisted, and the phis
+/// of a hoisted one would hide the form of its addresses.
+pub fn narrow(function: &mut Function, analyses: &Analyses, is_for_cpu: bool) -> Result<Option<NarrowingObstacle>> {
     let has_barriers = can_sync_workgroup(function, analyses);
-    if !has_barriers && let Some(hoisted) = narrowed_by_hoisting(function, analyses)? {
+    if !has_barriers
+        && !is_for_cpu
+        && let Some(hoisted) = narrowed_by_hoisting(function, analyses)?
+    {
         *function = hoisted;
         return Ok(None);
     }
     let meetings = Meetings::new(function, if has_barriers { Rules::Barriers } else { Rules::Wave });
-    if meetings.obstacle.is_some() && !wants_local_votes {
+    if meetings.obstacle.is_some() && !is_for_cpu {
         return Ok(meetings.obstacle);
     }
     Ok(narrow_around(function, analyses, meetings))

@@ -73,16 +73,18 @@ pub fn buffers(function: &mut Function, plan: &ResourcePlan, key: &Key, host: Op
 }
 
 /// Clears the low bits of pointers that have none, so that later passes can see it.
-fn align_pointers(function: &mut Function, pointers: &[Value]) {
+fn align_pointers(function: &mut Function, pointers: &[(Value, u32)]) {
     if pointers.is_empty() {
         return;
     }
+    let alignment_of = |value| pointers.iter().find(|&&(pointer, _)| pointer == value).map(|&(_, alignment)| alignment);
     function.rewrite(
-        |_, value| pointers.contains(&value),
+        |_, value| alignment_of(value).is_some(),
         |pointer| {
+            let low_bits = u64::from(alignment_of(pointer.value)? - 1);
             let args: SmallVec<[Value; 2]> = pointer.args().iter().map(|arg| arg.value).collect();
             let copy = pointer.builder.push(pointer.op(), pointer.ty(), pointer.attr(), &args);
-            Some(copy.and(copy.constant(copy.ty(), copy.ty().ones() - 3)))
+            Some(copy.and(copy.constant(copy.ty(), copy.ty().ones() - low_bits)))
         },
     );
 }

@@ -466,6 +466,10 @@ typedef struct WaveliftDispatch WaveliftDispatch;
 // The features and the extensions of a profile, as a `VkDeviceCreateInfo` takes them.
 typedef struct WaveliftFeatureChain WaveliftFeatureChain;
 
+// What modules do in the place of fixed-function hardware, and the values that they need for it in one draw. Give it to
+// both the options and the launch. A new one asks for nothing.
+typedef struct WaveliftFixedFunction WaveliftFixedFunction;
+
 // Where the texels of an image lie in guest memory, whether it is tiled or linear. Levels and slices count from the
 // image's first, whatever the T#'s view starts at. docs/tiling.md has an example.
 typedef struct WaveliftImageLayout WaveliftImageLayout;
@@ -546,6 +550,14 @@ typedef struct WaveliftSource {
     // Not 0 to promise that pointers which the shader takes from different places never reach the same bytes, as with
     // `restrict`. More kernels on raw pointers are then narrowed.
     uint64_t distinct_pointers;
+    // For a hull or vertex shader of indirect draws, one more than the number of the user SGPR that gets the base vertex,
+    // or 0 for none. Resolving takes nothing from this SGPR and the next two. A module from `wavelift_shader_emit` takes
+    // them from Vulkan's draw, which has to get the guest's bases.
+    uint16_t base_vertex_sgpr;
+    // The same for the first instance.
+    uint16_t base_instance_sgpr;
+    // The same for the draw's index among those of its command.
+    uint32_t draw_index_sgpr;
 } WaveliftSource;
 
 // A hash of 128 bits.
@@ -592,6 +604,8 @@ typedef struct WaveliftLaunch {
     const uint32_t (*workgroups)[3];
     // The most instances that the draw has, or 0 if that is unknown.
     uint64_t instances;
+    // Null, or the state whose user clip planes and viewport a vertex module may read.
+    const struct WaveliftFixedFunction *fixed_function;
 } WaveliftLaunch;
 
 // Copies `size` bytes from a guest address, or returns false if any is missing. That is no error, since the shader may
@@ -705,6 +719,21 @@ typedef struct WaveliftSamplerDescriptor {
     // A `VkBorderColor` for floats. That for integers is one more.
     uint32_t border_color;
 } WaveliftSamplerDescriptor;
+
+// A viewport, and the state that goes with it.
+typedef struct WaveliftViewport {
+    // The fields of a `VkViewport`, in its order: x, y, width, height, `minDepth` and `maxDepth`.
+    float viewport[6];
+    // The pipeline's `depthClampEnable`. It is the same for all viewports.
+    bool depth_clamp;
+} WaveliftViewport;
+
+// The order of a colour target's components.
+typedef struct WaveliftComponents {
+    // For each channel, from its lowest bits up, the guest's component that a module writes there: 0 for red, to 3 for
+    // alpha. Order the write mask and the blend constants in the same way.
+    uint8_t of_channel[4];
+} WaveliftComponents;
 
 // A box of texels in one level, with all their samples, and how they lie in a packed buffer: rows of elements, then
 // slices. Each sample of a slice is packed as a slice of its own.
@@ -829,6 +858,8 @@ typedef struct WaveliftSpirvOptions {
     // Unless it is null, the module keeps clear of this one's bindings and push constants, so that both fit one pipeline
     // layout.
     const struct WaveliftModule *after_module;
+    // Null, or what the module does in the place of the guest's fixed-function hardware.
+    const struct WaveliftFixedFunction *fixed_function;
 } WaveliftSpirvOptions;
 
 // What went wrong in guest code on Vulkan.
@@ -1819,6 +1850,31 @@ WaveliftStatus wavelift_image_linear_level(const uint32_t *words, uint32_t level
 // Decodes the four words of an S#.
 WaveliftStatus wavelift_sampler_decode(const uint32_t *words, struct WaveliftSamplerDescriptor *out);
 
+// Makes room for the state. Keep one for each thread that draws.
+WaveliftStatus wavelift_fixed_function_new(struct WaveliftFixedFunction **out);
+
+// Reads `CB_COLORn_INFO`, `PA_CL_CLIP_CNTL`, `PA_CL_VTE_CNTL`, the user clip planes and the viewports, for an area of
+// `width` by `height` pixels. A register that is left out asks for nothing, so leave out or change what your renderer does
+// itself. It allocates nothing.
+WaveliftStatus wavelift_fixed_function_set(struct WaveliftFixedFunction *fixed,
+                                           const struct WaveliftRegister *registers,
+                                           size_t register_count,
+                                           uint32_t width,
+                                           uint32_t height);
+
+// What to set in the place of the guest's viewport with this index, which is below 16.
+WaveliftStatus wavelift_fixed_function_viewport(const struct WaveliftFixedFunction *fixed,
+                                                uint32_t index,
+                                                struct WaveliftViewport *out);
+
+// Where the components of a colour target go.
+WaveliftStatus wavelift_fixed_function_components(const struct WaveliftFixedFunction *fixed,
+                                                  uint32_t target,
+                                                  struct WaveliftComponents *out);
+
+// Frees it.
+void wavelift_fixed_function_free(struct WaveliftFixedFunction *fixed);
+
 // Makes the layout of the image that the eight words of a T# describe. It is an error if they describe none, or one
 // whose mode has no known pattern.
 WaveliftStatus wavelift_image_layout_new(WaveliftTarget target,
@@ -2161,6 +2217,13 @@ WaveliftStatus wavelift_program_dispatch(const struct WaveliftProgram *program,
                                          uint32_t groups_z,
                                          const struct WaveliftMemory *memory,
                                          uint32_t threads);
+
+// The bits to give a pixel program for a parameter's component that the shader before it never exports: its attribute's
+// `DEFAULT_VAL`.
+WaveliftStatus wavelift_program_default(const struct WaveliftProgram *program,
+                                        uint8_t parameter,
+                                        uint8_t component,
+                                        uint32_t *out);
 
 // Frees a program.
 void wavelift_program_free(struct WaveliftProgram *program);

@@ -129,6 +129,12 @@ impl ImageDescriptor {
         })
     }
 
+    /// The depth of a level 0 that shrinks to what the view sees. A sliced view counts its depths in its own level.
+    pub(super) fn depth_of_view(&self) -> u32 {
+        let depths = self.extent[2].saturating_sub(self.base_layer).max(1);
+        if t_sharp::SLICED.is_set(&self.words) { depths.unbounded_shl(self.base_level) } else { depths }
+    }
+
     /// An image with one texel in each layer, which is at no address and reads as zeros.
     pub(super) fn one_texel(format: Format, layers: u32, samples: u32) -> Self {
         // `DST_SEL` is 0, which gives zeros.

@@ -141,13 +141,13 @@ impl ImageView {
         const MUTABLE_FORMAT: u32 = 0x8;
         const CUBE_COMPATIBLE: u32 = 0x10;
         const TRANSFERS: u32 = 0x3;
-        let [width, height, depth] = image.extent;
+        let [width, height, _] = image.extent;
         let layers = image.base_layer.saturating_add(image.layers);
         let dimensions = self.kind.dimensions();
         let (extent, array_layers) = match dimensions {
             1 => ([width, 1, 1], layers),
             2 => ([width, height, 1], layers),
-            _ => ([width, height, depth.saturating_sub(image.base_layer).max(1)], 1),
+            _ => ([width, height, image.depth_of_view()], 1),
         };
         let mut flags = if self.usage == ImageUsage::Compared { 0 } else { MUTABLE_FORMAT };
         if self.kind == ImageKind::CubeArray {

@@ -48,6 +48,26 @@ fn a_view_selects_from_the_whole_image_and_stays_within_vulkans_levels() {
 }
 
 #[test]
+fn a_sliced_view_keeps_its_depths_at_its_level() {
+    let mut words = [0; 8];
+    let fields = [
+        (t_sharp::TYPE, 10),
+        (t_sharp::FORMAT, 7),
+        (t_sharp::SLICED, 1),
+        (t_sharp::BASE_ARRAY, 3),
+        (t_sharp::DEPTH, 5),
+    ];
+    let levels = [t_sharp::BASE_LEVEL, t_sharp::LAST_LEVEL, t_sharp::MAX_MIP].map(|field| (field, 2));
+    for (field, value) in fields.into_iter().chain(levels) {
+        field.set(&mut words, value);
+    }
+    let sliced = view(ImageKind::D3, ImageUsage::Storage, TexelType::Float);
+    let ViewInfo { image, view, .. } =
+        sliced.create_info(ImageDescriptor::new(&words).as_ref(), &Profile::AMD).unwrap();
+    assert_eq!([image.extent[2] >> view.base_mip_level, view.base_mip_level, view.base_array_layer], [3, 2, 0]);
+}
+
+#[test]
 fn what_does_not_fit_or_needs_a_feature_that_is_off_is_refused() {
     let mut bare = Profile::AMD;
     for feature in [Feature::ViewMinLod, Feature::Anisotropy, Feature::MirrorOnce] {

@@ -1,6 +1,7 @@
 //! Tells Windows how to unwind generated code, so that debuggers, profilers and the host's exception handlers can walk
 //! the stack through it. The tables have the format of Microsoft's "x64 exception handling".
 
+use iced_x86::Register;
 use windows_sys::Win32::System::Diagnostics::Debug::{RtlAddFunctionTable, RtlDeleteFunctionTable};
 
 use super::code_pages::CodePages;
@@ -22,7 +23,7 @@ fn unwind_info(frame: StackFrame) -> Vec<u8> {
         frame_register = 12;
         codes.push([prolog_bytes, SET_FPREG]);
     } else {
-        for register in CALLEE_SAVED.map(|register| register.number() as u8) {
+        for register in CALLEE_SAVED.map(|register| register as u8 - Register::RAX as u8) {
             if let StackFrame::Entry = frame {
                 // The upper eight registers need a prefix.
                 prolog_bytes += if register < 8 { 1 } else { 2 };

@@ -143,7 +143,7 @@ fn the_stack_unwinds_from_every_instruction() {
             let walk = WALK.take();
             assert_eq!(outcome.is_err(), faults);
             assert!(walk.steps > 100 && walk.calls_to_rust > 0, "{} {}", walk.steps, walk.calls_to_rust);
-            assert_eq!(walk.wrong, [], "{}", program.assembly());
+            assert!(walk.wrong.is_empty(), "{:x?} in {}", walk.wrong, program.assembly());
             // Only a frame of more than a page needs stack probes.
             assert!(walk.deepest <= 96, "{}", walk.deepest);
         }

@@ -81,7 +81,7 @@ impl<'m> Memory<'m> {
     }
 
     /// The regions of a table, to which no more may be added.
-    #[cfg(feature = "ffi")]
+    #[cfg(feature = "ffi-core")]
     pub(crate) fn of_table(table: Arc<RegionTable>, view: SpanView<'m>) -> Self {
         Self { table, bytes: Vec::new(), view: Some(view), gds: None }
     }

@@ -52,7 +52,7 @@ impl RegionTable {
     }
 
     /// Removes the region that starts at an address, and says whether there was one.
-    #[cfg(feature = "ffi")]
+    #[cfg(feature = "ffi-core")]
     pub fn remove(&mut self, address: u64) -> bool {
         let Ok(index) = self.spans.binary_search_by_key(&address, |span| span.start) else { return false };
         self.spans.remove(index);

@@ -20,6 +20,7 @@ pub struct PixelFormat {
 #[derive(Debug, Clone, Copy)]
 pub struct Channel {
     pub component: usize,
+    #[cfg_attr(not(feature = "job"), expect(dead_code, reason = "only jobs read and write pixels"))]
     pub offset: u32,
     pub width: u32,
 }

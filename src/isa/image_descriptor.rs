@@ -37,7 +37,6 @@ impl DescriptorField {
         descriptor[self.dword] & self.mask()
     }
 
-    #[cfg(any(test, feature = "job"))]
     pub fn set(self, descriptor: &mut [u32], value: u32) {
         descriptor[self.dword] = descriptor[self.dword] & !self.mask() | (value << self.shift) & self.mask();
     }

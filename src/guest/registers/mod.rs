@@ -61,7 +61,6 @@ impl Register {
     }
 
     /// The register that lies `distance` dwords behind it, as those of a later target or viewport do.
-    #[cfg(feature = "job")]
     pub(crate) fn plus(self, distance: u32) -> Self {
         Self::from_address(self.address() + distance).expect("the table has every register of a row")
     }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use wavelift::{Engine, SpirvOptions};
 
 fn run_corpus(flags: &str) {
-    let names = [corpus(), jobs_in(&["stages"])].concat();
+    let names = [corpus(), jobs_in(&["stages", "state"])].concat();
     check_all(&names, |name| output_of(&mut wavelift("run", job_path(name), flags)).map(drop));
 }
 
@@ -86,6 +86,11 @@ fn vulkan_8_lanes() {
 fn the_runner_is_clean_under_the_validation_layers() {
     let is_chosen = |name: &String| name.ends_with("w32") && (name.starts_with("aco/") || name.contains("saxpy"));
     run_on_vulkan(&Vec::from_iter(corpus().into_iter().filter(is_chosen)), 8, "", true);
+}
+
+#[test]
+fn draw_state_on_vulkan() {
+    run_on_vulkan(&jobs_in(&["state"]), 8, "", true);
 }
 
 /// lavapipe takes seconds to compile each group, so these stand for the rest.

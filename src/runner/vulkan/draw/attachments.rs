@@ -7,9 +7,9 @@ use super::pixels::{HostPixel, Packing};
 use crate::Result;
 use crate::job::state::{DrawState, RenderTarget, Role};
 use crate::job::{Draw, Job, Region};
-use crate::runner::vulkan::failure;
 use crate::runner::vulkan::multisample::{SampleAccess, SampleCopier};
 use crate::runner::vulkan::session::{LAYOUT, Session, Staging, wait};
+use crate::runner::vulkan::{Device, failure};
 
 /// A colour target, or depth and stencil together.
 pub struct Attachment<'s> {
@@ -58,6 +58,15 @@ impl<'s> Attachments<'s> {
         // Depth and stencil come last, and share an image.
         let groups = state.targets.chunk_by(|a, b| (a.role, b.role) == (Role::Depth, Role::Stencil));
         let images = groups.map(|targets| Attachment::new(session, job, draw, targets)).collect::<Result<Vec<_>>>()?;
+        for (image, write) in images.iter().zip(&state.blending.writes).filter(|(_, write)| write.equations.is_some()) {
+            let Device { instance, physical, .. } = session.device;
+            // SAFETY: the device belongs to the instance.
+            let properties = unsafe { instance.raw.get_physical_device_format_properties(*physical, image.format) };
+            if !properties.optimal_tiling_features.contains(vk::FormatFeatureFlags::COLOR_ATTACHMENT_BLEND) {
+                let (index, format) = (write.index, write.format.format);
+                return Err(failure(format!("CB_BLEND{index}_CONTROL: the device cannot blend into {format}")));
+            }
+        }
         let (mut loads, mut stores) = (Vec::new(), Vec::new());
         let mut views = Vec::new();
         for image in &images {
@@ -242,7 +251,10 @@ impl Session<'_> {
             return Ok(());
         }
         let RenderTarget { role, samples, .. } = target;
-        Err(failure(format!("the device cannot draw to `{role}` as {format:?} with {samples} samples")))
+        Err(failure(format!(
+            "the device cannot draw to `{role}` as VkFormat {} with {samples} samples",
+            format.as_raw()
+        )))
     }
 
     /// A pass that loads and stores images of these formats. Each has the number of its colour target, or else is depth.

@@ -1,0 +1,9 @@
+#version 460
+layout(location = 0) in vec4 data;
+layout(location = 0) out vec4 color0;
+layout(location = 0, index = 1) out vec4 color1;
+
+void main() {
+    color0 = data;
+    color1 = data.wzyx;
+}

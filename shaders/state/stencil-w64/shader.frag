@@ -1,0 +1,8 @@
+#version 460
+layout(location = 0) in vec4 data;
+layout(location = 0) out vec4 color0;
+
+void main() {
+    if (data.w < 0.35) discard;
+    color0 = data;
+}

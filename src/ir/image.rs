@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Op;
 use super::attr::{AtomicOp, AttrField, named};
-use crate::isa::{Dim, s_sharp};
+use crate::isa::Dim;
 
 /// Where the T# and the S# are among the operands.
 pub const IMAGE_WORDS: Range<usize> = 1..9;
@@ -158,11 +158,6 @@ impl ImageAccess {
 
     pub fn has_sampler(self) -> bool {
         matches!(self.action, Action::Sample | Action::Gather | Action::QueryLod)
-    }
-
-    /// Whether its filter may take several samples with this S#.
-    pub fn may_be_anisotropic(self, sampler: &[u32; 4]) -> bool {
-        self.has_footprint() && s_sharp::is_anisotropic(sampler)
     }
 
     /// Whether it filters over an area that gradients give.

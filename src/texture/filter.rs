@@ -34,6 +34,26 @@ pub trait Texels<W> {
 
     /// The four dwords at a guest address.
     fn border(&mut self, mask: W, address: W) -> [W; 4];
+
+    /// What builds branches and loops, if the code may have them.
+    fn control(&mut self) -> Option<&mut dyn Control<W>> {
+        None
+    }
+}
+
+/// Lets code leave out what none of the lanes that run together needs. It has to give the same if it does not.
+pub trait Control<W> {
+    /// The code from here to `end_optional` runs only if some lane needs it.
+    fn begin_optional(&mut self, needed: W);
+
+    /// Gives what that code has `done`, or else `skipped`. Nothing else of it may be used later.
+    fn end_optional(&mut self, skipped: [W; 4], done: [W; 4]) -> [W; 4];
+
+    /// Starts a loop, and gives the words that it carries.
+    fn begin_loop(&mut self, first: [W; 5]) -> [W; 5];
+
+    /// Repeats it with the `next` words while some lane `goes_on`.
+    fn end_loop(&mut self, next: [W; 5], goes_on: W);
 }
 
 /// The four components of a sample or a gather. A sampler whose `MAX_ANISOTROPY` is not known must not be anisotropic.
@@ -60,7 +80,7 @@ pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texe
 
     let channels = match detail.anisotropy {
         Some((count, along)) => filter.along_gradient(&mips, count, most_probes, along),
-        None => filter.between_levels(&mips),
+        None => filter.between_levels(work.operands.mask, &mips),
     };
     texel.swizzle(filter.divide(channels), dst_sel)
 }
@@ -154,36 +174,52 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         })
     }
 
-    /// The mean of `count` probes, spread evenly along a gradient. If `count` is not a constant, there is code for
-    /// `most` probes, and those past `count` are ignored.
+    /// The mean of `count` probes, spread evenly along a gradient. If `count` is not a constant and there can be no
+    /// loop, there is code for `most` probes.
     fn along_gradient(&mut self, mips: &super::lod::Mips<W>, count: W, most: u64, along: [W; 3]) -> [W; 4] {
+        let zero = self.work.zero();
         let centre = self.axes;
-        let mut mean = [self.work.zero(); 4];
-        for probe in 0..count.bits().unwrap_or(most) as u32 {
-            let distance = to_float(count.b32(2 * probe + 1).sub(count)).fdiv(to_float(count.add(count)), IEEE);
-            for axis in 0..self.work.access.axes() {
-                self.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, IEEE);
+        // It adds one probe to the mean of those before it, in the lanes that take as many.
+        let add = |this: &mut Self, mean: [W; 4], probe: W| {
+            let distance = to_float(probe.add(probe).add(1).sub(count)).fdiv(to_float(count.add(count)), IEEE);
+            for axis in 0..this.work.access.axes() {
+                this.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, IEEE);
             }
-            let channels = self.between_levels(mips);
-            mean = if probe == 0 {
-                channels
-            } else {
-                // This keeps a running mean: the new probe weighs one part in as many as there are so far.
-                let blended = self.blend(mean, channels, count.b32((1.0 / (probe as f32 + 1.0)).to_bits()));
-                from_fn(|channel| count.ugt(probe).select(blended[channel], mean[channel]))
-            };
+            let is_taken = choose(probe.eq(0), || zero.bool(true), || probe.ult(count));
+            let channels = this.between_levels(this.work.operands.mask.and(is_taken), mips);
+            if probe.bits() == Some(0) {
+                return channels;
+            }
+            let blended = this.blend(mean, channels, to_float(zero.b32(1)).fdiv(to_float(probe.add(1)), IEEE));
+            from_fn(|index| probe.eq(0).select(channels[index], is_taken.select(blended[index], mean[index])))
+        };
+        let Some(control) = self.texels.control().filter(|_| count.bits().is_none()) else {
+            let probes = 0..count.bits().unwrap_or(most) as u32;
+            return probes.fold([zero; 4], |mean, probe| add(self, mean, zero.b32(probe)));
+        };
+        let [x, y, z, w, probe] = control.begin_loop([zero; 5]);
+        let [x, y, z, w] = add(self, [x, y, z, w], probe);
+        let next = probe.add(1);
+        let goes_on = self.work.operands.mask.and(next.ult(count));
+        if let Some(control) = self.texels.control() {
+            control.end_loop([x, y, z, w, next], goes_on);
         }
-        mean
+        [x, y, z, w]
     }
 
-    fn between_levels(&mut self, mips: &super::lod::Mips<W>) -> [W; 4] {
-        let mask = self.work.operands.mask;
+    fn between_levels(&mut self, mask: W, mips: &super::lod::Mips<W>) -> [W; 4] {
         let first = self.in_level(mask, mips.first);
         if mips.fraction.bits() == Some(0) {
             return first;
         }
-        let second = self.in_level(mask.and(mips.fraction.ne(0)), mips.second);
-        self.blend(first, second, mips.fraction)
+        // A magnified image needs no second level.
+        let has_second = mask.and(mips.fraction.ne(0));
+        if let Some(control) = self.texels.control() {
+            control.begin_optional(has_second);
+        }
+        let second = self.in_level(has_second, mips.second);
+        let blended = self.blend(first, second, mips.fraction);
+        self.texels.control().map_or(blended, |control| control.end_optional(first, blended))
     }
 
     fn spans(&self, index: W) -> [Option<AxisSpan<W>>; 3] {

@@ -7,7 +7,7 @@ use crate::error::FaultKind;
 use crate::ir::attr::Access;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
 use crate::ir::{Known, Op, Type, Word};
-use crate::isa::{Format, FormatLayout, Numeric, t_sharp};
+use crate::isa::{Format, FormatLayout, t_sharp};
 
 /// Guest memory, with every access checked.
 pub trait LaneMemory {
@@ -92,31 +92,5 @@ impl<M: LaneMemory> ImageStorage<Known> for Checked<'_, M> {
             Ok(())
         });
         Known::new(c.ty, old)
-    }
-}
-
-/// Texel `index` of a compressed block, in rows: four bytes, or for BC4 to BC6 an f32 for each channel.
-pub fn compressed_texel(format: Format, block: [u32; 4], index: u32) -> [u32; 4] {
-    let block = &bytemuck::bytes_of(&block)[..format.bytes() as usize];
-    let is_signed = format.numeric == Numeric::Snorm || format.number == Format::BC6_SIGNED;
-    let bytes = |decode: fn(&[u8], &mut [u8], usize)| {
-        let mut texels = [0u32; 16];
-        decode(block, bytemuck::bytes_of_mut(&mut texels), 16);
-        [texels[index as usize], 0, 0, 0]
-    };
-    let floats = |decode: fn(&[u8], &mut [f32], usize, bool), channels: usize| {
-        let mut texels = [0.0; 48];
-        decode(block, &mut texels, 4 * channels, is_signed);
-        let texel = &texels[index as usize * channels..][..channels];
-        std::array::from_fn(|channel| texel.get(channel).map_or(0, |value| value.to_bits()))
-    };
-    match format.layout {
-        FormatLayout::Compressed(1) => bytes(bcdec_rs::bc1),
-        FormatLayout::Compressed(2) => bytes(bcdec_rs::bc2),
-        FormatLayout::Compressed(3) => bytes(bcdec_rs::bc3),
-        FormatLayout::Compressed(4) => floats(bcdec_rs::bc4_float, 1),
-        FormatLayout::Compressed(5) => floats(bcdec_rs::bc5_float, 2),
-        FormatLayout::Compressed(6) => floats(bcdec_rs::bc6h_float, 3),
-        _ => bytes(bcdec_rs::bc7),
     }
 }

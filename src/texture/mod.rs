@@ -4,6 +4,7 @@
 //! fields of the descriptors constant. On [`Known`](crate::ir::Known) it runs one lane at once: see [`run_lane`].
 //! Whatever the descriptors hold, it only ever computes guest addresses.
 
+mod compressed;
 mod copy;
 pub mod cube;
 mod descriptor;
@@ -19,11 +20,12 @@ mod shape;
 mod surface;
 mod wrap;
 
+pub use compressed::needs_known_blocks;
 pub use descriptor::{IMAGE_KEY, KeyedImage, KeyedSampler, SAMPLER_KEY};
-pub use filter::{Texels, sample};
+pub use filter::{Control, Texels, sample};
 #[cfg(feature = "job")]
 pub use footprint::{Footprint, TouchedTexel, footprint};
-pub use lane::{LaneMemory, compressed_texel, misuse, run_lane};
+pub use lane::{LaneMemory, misuse, run_lane};
 pub use layout::{ImageLayout, ImageRegion};
 pub use reach::{memory_bound, refusal};
 pub use shape::ImageTypes;
@@ -47,6 +49,11 @@ pub trait ImageStorage<W> {
     fn store(&mut self, access: Access, mask: W, address: W, data: [W; 4]);
 
     fn atomic(&mut self, access: Access, mask: W, address: W, c: W, d: W) -> W;
+
+    /// See [`Texels::control`].
+    fn control(&mut self) -> Option<&mut dyn Control<W>> {
+        None
+    }
 }
 
 /// An image op, with what is known of its descriptors.
@@ -75,8 +82,8 @@ impl<W: Word> ImageWork<W> {
         self.operands.mask.b32(0)
     }
 
-    /// Does the op on an image of this format, which `refusal` has let pass and which the op is `addressed_as`. A
-    /// compressed format and an anisotropic filter need known words.
+    /// Does the op on an image of this format, which `refusal` has let pass and which the op is `addressed_as`. BC6
+    /// and BC7 need known words.
     pub fn execute(&self, format: Format, target: Target, storage: &mut impl ImageStorage<W>) -> [W; 4] {
         let access = self.access;
         let zero = self.zero();
@@ -173,6 +180,10 @@ impl<W: Word, S: ImageStorage<W>> Texels<W> for StoredTexels<'_, W, S> {
         })
     }
 
+    fn control(&mut self) -> Option<&mut dyn Control<W>> {
+        self.storage.control()
+    }
+
     fn border(&mut self, mask: W, address: W) -> [W; 4] {
         self.storage.load(Access::new(Space::Global, 16), mask, address)
     }
@@ -189,10 +200,7 @@ pub fn texel_of_element<W: Word>(format: Format, element: [W; 4], x: W, y: W) ->
             let own = x.bit(0).select(if y_first { element[0].shr(8) } else { own.shr(16) }, own);
             first(shared.and(0x00ff_00ff).or(own.and(0xff00)))
         }
-        FormatLayout::Compressed(_) => {
-            let known = |word: W| word.bits().unwrap_or_default() as u32;
-            compressed_texel(format, element.map(known), known(x) % 4 + known(y) % 4 * 4).map(|dword| x.b32(dword))
-        }
+        FormatLayout::Compressed(_) => compressed::texel_of_block(format, element, y.and(3).shl(2).or(x.and(3))),
         FormatLayout::Fmask { samples, fragments, .. } => fmask::expand(samples, fragments, element),
         _ => element,
     }

@@ -28,6 +28,8 @@ class Suite:
     suffix: str
     # Those that use no more than an instruction set: "avx512" or "avx2".
     baselines: Callable[[str], tuple[Baseline, ...]]
+    # The names of its kernels, if they are in its script and have no files.
+    names: tuple[str, ...] = ()
 
     @property
     def script(self) -> Path:
@@ -35,6 +37,8 @@ class Suite:
 
     @property
     def kernels(self) -> dict[str, Path]:
+        if self.names:
+            return dict.fromkeys(self.names, self.script)
         return {path.stem: path for path in sorted(self.script.parent.glob(f"*{self.suffix}"))}
 
     def chosen(self, settings: Settings) -> list[str]:
@@ -82,6 +86,12 @@ def opencl_runtimes(isa: str) -> tuple[Baseline, ...]:
 
 GLSL = Suite("glsl", ".comp", lavapipe)
 OPENCL = Suite("opencl", ".cl", opencl_runtimes)
+DRAWS = Suite(
+    "draws",
+    "",
+    lambda isa: lavapipe(isa)[:1],
+    ("compressed-floor", "cube-map", "forward-lights", "pbr", "shadow-compare", "terrain", "textured-floor", "tiled-floor"),
+)
 
 
 def baseline_ms(suite: Suite, baseline: Baseline, kernel: str, repeat: int, phase: str = "dispatch") -> float:

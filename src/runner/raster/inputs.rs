@@ -152,9 +152,17 @@ impl<'d> Inputs<'d> {
         let primitive = span.primitive;
         for &(interpolation, rows) in &self.weights {
             let [second, third] = block.get_disjoint_mut(rows).expect("a pair of weights has two rows");
-            let cells = span.cells(second).iter_mut().zip(span.cells(third));
-            for ((second, third), &quad) in cells.zip(span.quads) {
-                [*second, *third] = bytemuck::cast(self.weights(span, quad, interpolation));
+            let cells = span.cells(second).iter_mut().zip(span.cells(third)).zip(span.quads);
+            // The commonest case has a loop of its own, in which the planes stay in registers.
+            if interpolation == Interpolation::Center {
+                let primitive = *primitive;
+                for ((second, third), quad) in cells {
+                    [*second, *third] = bytemuck::cast(primitive.perspective_weights(primitive.centres(quad.place)));
+                }
+            } else {
+                for ((second, third), &quad) in cells {
+                    [*second, *third] = bytemuck::cast(self.weights(span, quad, interpolation));
+                }
             }
         }
         let values = span.words[self.constant_rows.len()..].as_chunks().0;
@@ -194,8 +202,7 @@ impl<'d> Inputs<'d> {
         if interpolation.is_linear() {
             return [second.at(points) * span.w[0], third.at(points) * span.w[1]];
         }
-        let w = f32x4::ONE / span.primitive.over_w.at(points);
-        [second.at(points) * w, third.at(points) * w]
+        span.primitive.perspective_weights(points)
     }
 
     /// Where in each of a quad's pixels a value is taken.

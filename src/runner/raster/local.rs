@@ -78,6 +78,13 @@ impl LocalPrimitive {
         [self.first_quad[0] + distance(place), self.first_quad[1] + distance(place / QUADS_ACROSS as u16)]
     }
 
+    /// The weights of the second and the third vertex at some points.
+    #[inline(always)]
+    pub fn perspective_weights(&self, points: Points) -> [f32x4; 2] {
+        let w = f32x4::ONE / self.over_w.at(points);
+        [self.weights[0].at(points) * w, self.weights[1].at(points) * w]
+    }
+
     /// The depth that is tested at some points.
     #[inline(always)]
     pub fn clamped_depth(&self, points: Points) -> f32x4 {

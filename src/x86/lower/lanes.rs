@@ -40,7 +40,7 @@ impl Lowering<'_> {
             Op::WriteSlot => {
                 let row = self.slot(attr, context!(sink));
                 self.each_part(|this, part| {
-                    this.store_dwords(row.plus(4 * part as u32 * this.width()), args[0][part], args[1][part]);
+                    this.write_row(row.plus(4 * part as u32 * this.width()), args[0][part], args[1][part]);
                     args[1][part]
                 })
             }
@@ -118,6 +118,17 @@ impl Lowering<'_> {
         let row = self.scalar(row);
         let first = self.first_lanes()[0];
         self.indexed(Mem::new(Base::Register(row), 0), first, 2)
+    }
+
+    /// AVX2's masked store is slow on AMD's processors, and no other thread has these rows, so pixels blend instead.
+    fn write_row(&mut self, to: Mem, mask: Term, data: Term) {
+        if self.is_avx512() || self.bits(mask).is_some() || self.slicing.info.launching() != Launching::InQuads {
+            return self.store_dwords(to, mask, data);
+        }
+        let old = self.load_dwords(to);
+        let blended = self.select(mask, data, old);
+        let all = self.constant(Type::Bool, 1);
+        self.store_dwords(to, all, blended);
     }
 
     /// Waves of quads follow one another through blocks of rows, and two waves of 32 lanes share each. Rust has made sure

@@ -2,6 +2,7 @@
 
 mod binder;
 mod fetcher;
+mod sections;
 mod sources;
 mod views;
 
@@ -15,14 +16,15 @@ use crate::error::Result;
 use crate::ir::attr::Access;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
 use crate::ir::{Builder, Function, Op, Sym, Type, Value, Word};
-use crate::isa::{FormatLayout, s_sharp, t_sharp};
+use crate::isa::{s_sharp, t_sharp};
 use crate::limits;
 use crate::resources::image_key::{image_words, is_refused};
 use crate::resources::key::{Key, SAMPLING_KNOWN};
 use crate::resources::plan::ResourcePlan;
 use crate::resources::strip_traces;
-use crate::texture::{ImageStorage, ImageWork, misuse};
+use crate::texture::{Control, ImageStorage, ImageWork, misuse, needs_known_blocks};
 use binder::Binder;
+use sections::Sections;
 
 /// The most pairs of an image and a sampler that one op is specialized for.
 const MOST_PAIRS: usize = 8;
@@ -42,6 +44,7 @@ pub fn images(
     // The four results of each lowered op, for the `extract`s that follow it.
     let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
     let mut outcome = Ok(());
+    let mut sections = Sections::default();
     function.rewrite(
         |function, value| match function.op(value) {
             Op::Extract => is_guest_op(function, function.arg(value, 0)),
@@ -70,7 +73,7 @@ pub fn images(
                     })
                 }
                 None if key.has(SAMPLING_KNOWN) && cases.iter().all(|case| case.can_expand(access)) => {
-                    merge(&distinct(cases), operands, |case, operands| case.expand(access, operands))
+                    merge(&distinct(cases), operands, |case, operands| case.expand(access, operands, &mut sections))
                 }
                 None => return None,
             };
@@ -79,6 +82,7 @@ pub fn images(
         },
     );
     outcome?;
+    sections.cut(function);
     strip_traces(function);
     Ok(binder.map(|binder| binder.notes).unwrap_or_default())
 }
@@ -170,14 +174,13 @@ impl<'b> DescriptorPair<'b> {
         if access.action == Action::QueryLod {
             return true;
         }
-        let is_simple = |sampler: [u32; 4]| !access.may_be_anisotropic(&sampler);
         !is_refused(&image)
             && misuse(access, format).is_none()
-            && !matches!(format.layout, FormatLayout::Compressed(_))
-            && (!access.has_sampler() || sampler.is_some_and(is_simple))
+            && !needs_known_blocks(format)
+            && (!access.has_sampler() || sampler.is_some())
     }
 
-    fn expand(&self, access: ImageAccess, operands: ImageOperands<Sym<'b>>) -> [Sym<'b>; 4] {
+    fn expand(&self, access: ImageAccess, operands: ImageOperands<Sym<'b>>, sections: &mut Sections) -> [Sym<'b>; 4] {
         let work = ImageWork::new(access, operands, self.sources.0.key, self.sources.1.key);
         let work = work.addressed_as(self.sources.0.key.as_ref().map_or(access.dim, t_sharp::image_type));
         match self.sources.0.key.as_ref().and_then(t_sharp::format) {
@@ -192,7 +195,7 @@ impl<'b> DescriptorPair<'b> {
                 let range = self.sources.0.descriptor.filter(|_| !reads_table);
                 let builder = operands.mask.builder;
                 let target = builder.function().info.target;
-                work.execute(format, target, &mut ImageMemory { builder, range })
+                work.execute(format, target, &mut ImageMemory { builder, range, sections })
             }
             None => [work.zero(); 4],
         }
@@ -200,12 +203,17 @@ impl<'b> DescriptorPair<'b> {
 }
 
 /// Guest memory, and the number of the range in it that holds the image.
-struct ImageMemory<'b> {
+struct ImageMemory<'b, 's> {
     builder: &'b Builder,
     range: Option<u32>,
+    sections: &'s mut Sections,
 }
 
-impl<'b> ImageStorage<Sym<'b>> for ImageMemory<'b> {
+impl<'b> ImageStorage<Sym<'b>> for ImageMemory<'b, '_> {
+    fn control(&mut self) -> Option<&mut dyn Control<Sym<'b>>> {
+        Some(self.sections)
+    }
+
     fn load(&mut self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> [Sym<'b>; 4] {
         let dwords = self.builder.load(access.in_range(self.range), mask, address);
         from_fn(|index| dwords.get(index).copied().unwrap_or(mask.b32(0)))

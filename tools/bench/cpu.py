@@ -1,20 +1,20 @@
 """The rows about generated x86-64: its speed, its threads, its compile time, and what a dispatch costs."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 from harness import CORES, WAVE_SIZES, Report, Row, Settings, best_of_rounds, markdown, output_of, pinned, say
-from suites import GLSL, OPENCL, Suite, baseline_ms
+from suites import DRAWS, GLSL, OPENCL, Suite, baseline_ms
 
 HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text().split()
 BEST_ISA = "avx512" if HAS_AVX512 else "avx2"
 
 # The baselines' name, and the least speed-up in the mean and on any one kernel.
-TARGETS = {GLSL: ("lavapipe", 2, 1.0), OPENCL: ("OpenCL", 1.5, 1 / 3)}
+TARGETS = {GLSL: ("lavapipe", 2, 1.0), OPENCL: ("OpenCL", 1.5, 1 / 3), DRAWS: ("lavapipe", 2, 1.0)}
 COMPUTE_BOUND = {GLSL: ("lighting", "particles", "ray-march"), OPENCL: ("hash", "mandelbrot", "matmul", "nbody")}
 
 
@@ -66,7 +66,7 @@ def speed(suite: Suite, isa: str) -> Callable[[Settings], Report]:
         header = [f"{unit}, against {name}", *(f"{baseline.name} (ms)" for baseline in baselines)]
         table, means, least = summarize([*header, *per_wave("(ms)"), *per_wave("speed-up")], numbers)
         row = Row(
-            f"CPU code against {name}, {unit}",
+            f"{'Draws' if suite == DRAWS else 'CPU code'} against {name}, {unit}",
             f"{times(means)}, least {least:.2f}×",
             f"{in_the_mean}×, least {at_least:.2f}×",
             min(means) >= in_the_mean and least >= at_least,
@@ -76,12 +76,20 @@ def speed(suite: Suite, isa: str) -> Callable[[Settings], Report]:
     return measure
 
 
-def threads(settings: Settings) -> Report:
+def draws(settings: Settings) -> Report:
+    one = speed(DRAWS, BEST_ISA)(settings)
+    two = threads(settings, {DRAWS: DRAWS.names}, "Draws on two threads against one")
+    return Report(one.rows + two.rows, one.tables + two.tables)
+
+
+def threads(
+    settings: Settings, chosen: Mapping[Suite, tuple[str, ...]] = COMPUTE_BOUND, what: str = "Two threads against one"
+) -> Report:
     if len(CORES) < 2:
         say("skipped: two threads need two cores")
         return Report()
     numbers = {}
-    for suite, kernels in COMPUTE_BOUND.items():
+    for suite, kernels in chosen.items():
         for kernel in (kernel for kernel in suite.chosen(settings) if kernel in kernels):
             jobs = [suite.job(kernel, wave, settings) for wave in WAVE_SIZES]
             say(f"timing {kernel} on two threads")
@@ -93,9 +101,7 @@ def threads(settings: Settings) -> Report:
         return Report()
     header = ["Threads", *per_wave("on one (ms)"), *per_wave("on two (ms)"), *per_wave("speed-up")]
     table, means, least = summarize(header, numbers)
-    return Report(
-        [Row("Two threads against one", f"{times(means)}, least {least:.2f}×", "1.8×", min(means) >= 1.8)], [table]
-    )
+    return Report([Row(what, f"{times(means)}, least {least:.2f}×", "1.8×", min(means) >= 1.8)], [table])
 
 
 def compile_time(settings: Settings) -> Report:

@@ -90,7 +90,16 @@ DRAWS = Suite(
     "draws",
     "",
     lambda isa: lavapipe(isa)[:1],
-    ("compressed-floor", "cube-map", "forward-lights", "pbr", "shadow-compare", "terrain", "textured-floor", "tiled-floor"),
+    (
+        "compressed-floor",
+        "cube-map",
+        "forward-lights",
+        "pbr",
+        "shadow-compare",
+        "terrain",
+        "textured-floor",
+        "tiled-floor",
+    ),
 )
 
 

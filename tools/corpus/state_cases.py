@@ -14,7 +14,7 @@ from glsl_case import EXACT, Array, Case, Check, main
 from glsl_data import clip_positions, float_stream, floats
 from glsl_draw_cases import PASS_THROUGH
 from state_data import Blend, GuestTarget, StateDraw, Stencil, Viewport, noise, write_state_job
-from tiling import R_X, Z_X, Tiling
+from tiler import R_X, Z_X, Tiling
 
 SIZE = 16
 # Depth is steep across a thin triangle, where the two rasterizers round its plane differently.
@@ -42,7 +42,9 @@ def _triangles(rng: Generator, count: int = 8, size: int = SIZE, low: float = 0,
     return {"vertex": PASS_THROUGH, "vertices": 3 * count, "streams": [stream]}
 
 
-def _color(rng: Generator, format: str = "rgba8_unorm", index: int = 0, steps: float = 1, levels: int = 255) -> GuestTarget:
+def _color(
+    rng: Generator, format: str = "rgba8_unorm", index: int = 0, steps: float = 1, levels: int = 255
+) -> GuestTarget:
     """A normalized target whose narrowest channel counts to `levels`."""
     check = Check("channel", round((steps + 0.5) / levels, 6))
     return GuestTarget(f"target{index}", format, noise(rng, format, SIZE), check)
@@ -66,7 +68,8 @@ def _stencils(rng: Generator, size: int = SIZE, samples: int = 1) -> Array:
 
 def viewport(rng: Generator) -> StateDraw:
     return StateDraw(
-        about="A viewport that is moved and upside down, with a reversed range of depth and a scissor. Back faces are culled.",
+        about="A viewport that is moved and upside down, with a reversed range of depth and a scissor. "
+        "Back faces are culled.",
         pixel=_pixel("vec4 vec4(data.xy, gl_FragCoord.x / 16, gl_FragCoord.z)"),
         color=[_color(rng)],
         depth=_depth(rng),
@@ -79,17 +82,20 @@ def viewport(rng: Generator) -> StateDraw:
 def viewport_index(rng: Generator) -> StateDraw:
     vertex = PASS_THROUGH.replace("460", "460\n    #extension GL_ARB_shader_viewport_layer_array : require")
     vertex = vertex.replace("v_data = data;", "v_data = data;\n        gl_ViewportIndex = gl_InstanceIndex;")
+    colors = [_color(rng)]
+    triangles = _triangles(rng, 4)
+    triangles["vertex"] = vertex
     return StateDraw(
         about="Each of three instances is drawn in a viewport of its own.",
         pixel=PLAIN,
         instances=3,
-        color=[_color(rng)],
+        color=colors,
         viewports=[
             Viewport((0, 0, 8, 8), (0, 0, 16, 7)),
             Viewport((8, 0, 8, 16), (9, 1, 7, 15)),
             Viewport((0, 16, 8, -8), (0, 0, 16, 16)),
         ],
-        **_triangles(rng, 4) | {"vertex": vertex},
+        **triangles,
     )
 
 
@@ -141,7 +147,14 @@ def narrow_formats(rng: Generator) -> StateDraw:
         about="Eight normalized formats with all four swaps. Most blend, and some keep a component.",
         pixel=_pixel(*["vec4 data"] * len(levels)),
         color=[_color(rng, format, index, 2, count) for index, (format, count) in enumerate(levels.items())],
-        blends=[over, over, Blend("add dst_alpha zero", mask="rg"), *[over] * 3, Blend(), Blend("add one zero", mask="ra")],
+        blends=[
+            over,
+            over,
+            Blend("add dst_alpha zero", mask="rg"),
+            *[over] * 3,
+            Blend(),
+            Blend("add one zero", mask="ra"),
+        ],
         **_triangles(rng, 4),
     )
 
@@ -184,8 +197,8 @@ def depth_greater(rng: Generator) -> StateDraw:
 
 def depth_bounds(rng: Generator) -> StateDraw:
     return StateDraw(
-        about="Only pixels whose stored depth is within bounds are drawn. Depth is not written, since lavapipe then writes "
-        "that of pixels which get no colour.",
+        about="Only pixels whose stored depth is within bounds are drawn. Depth is not written, since lavapipe "
+        "then writes that of pixels which get no colour.",
         pixel=PLAIN,
         color=[_color(rng)],
         depth=_depth(rng),
@@ -215,7 +228,10 @@ def stencil(rng: Generator) -> StateDraw:
         color=[_color(rng)],
         depth=_depth(rng),
         stencil=GuestTarget("stencil", "s8_uint", _stencils(rng), EXACT),
-        faces=[Stencil("less", "up replace down_wrap", 0x31, 0x0F), Stencil("notequal", "zero invert down", 2, 0xFF, 0x7E)],
+        faces=[
+            Stencil("less", "up replace down_wrap", 0x31, 0x0F),
+            Stencil("notequal", "zero invert down", 2, 0xFF, 0x7E),
+        ],
         **_triangles(rng, 12),
     )
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from glsl_case import COMPARES, FORMATS, Array, Check, Host, StageDraw, Target, registers_set_by, write_job
 from glsl_data import FULL_SCREEN
-from tiling import Tiling
+from tiler import Tiling
 
 # In Vulkan's order.
 FACTORS = [

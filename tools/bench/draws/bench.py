@@ -24,7 +24,7 @@ import glsl_draw_cases as cases
 from glsl_case import Array, Check, Draw, Host, Image, Sampler, Target, View, seeded, write_jobs
 from glsl_data import mip_chain, ripples, unorm8
 from state_data import GuestTarget, StateDraw
-from tiling import R_X, S_256B, Tiling
+from tiler import R_X, S_256B, Tiling
 
 SIZE = 1024
 # Rasterizers disagree along edges, and samplers along the seams between levels.
@@ -74,7 +74,7 @@ def tiled_floor(rng: Generator) -> Draw:
     image = Image("floor", "rgba8_unorm", floor_levels(rng), tiling=Tiling(floor.target, S_256B))
     check = Check("u8", 3, outliers=OUTLIERS)
     target = GuestTarget("target0", "rgba8_unorm", floor.color[0].levels[0], check, Tiling(floor.target, R_X))
-    return StateDraw(**vars(floor) | {"sets": [[View(image, Sampler(mip_linear=True))]], "color": [target]})
+    return dataclasses.replace(StateDraw(**vars(floor)), sets=[[View(image, Sampler(mip_linear=True))]], color=[target])
 
 
 RECIPES = {

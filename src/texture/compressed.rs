@@ -129,9 +129,9 @@ mod tests {
             texels.map(|texel| [texel, 0, 0, 0])
         };
         let floats = |decode: fn(&[u8], &mut [f32], usize, bool), channels: usize| {
-            let mut texels = [0.0; 32];
+            let mut texels = [0f32; 32];
             decode(block, &mut texels, 4 * channels, format.numeric == Numeric::Snorm);
-            let channel = |index: usize, channel| {
+            let channel = |index: usize, channel: usize| {
                 if channel < channels { texels[index * channels + channel].to_bits() } else { 0 }
             };
             std::array::from_fn(|index| std::array::from_fn(|number| channel(index, number)))

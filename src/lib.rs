@@ -55,7 +55,7 @@ mod x86;
 #[cfg(feature = "job")]
 pub mod job {
     pub use crate::debug::{Cause, Change, Invocation, Reach, Sample, Slice, Step, Subject, Texel};
-    pub use crate::debug::{Check, Difference, DrawShape, Picture, Verdict, VerifyOptions, Writer};
+    pub use crate::debug::{Check, Difference, DrawShape, Part, Picture, Verdict, VerifyOptions, Writer};
     pub use crate::debug::{Trace, TraceEnd, TraceOptions};
     pub use crate::job_file::*;
     pub use crate::runner::{CpuOptions, Fragment, Run, Stop};

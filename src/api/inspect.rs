@@ -91,6 +91,30 @@ pub fn graph(source: &Source) -> Result<String> {
     guard("decode", || Ok(crate::cfg::discover(source.image(), entry, target, wave, 0)?.to_string()))
 }
 
+/// Instructions of the guest that run one after another.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Block {
+    /// Their offsets. A block that only joins or parts ways has none.
+    pub pcs: Vec<u32>,
+    /// The indices of the blocks that may follow. Only an edge that closes a loop does not lead to a later one.
+    pub successors: Vec<u32>,
+}
+
+/// The blocks of the guest's control-flow graph, with calls expanded. The first is the entry.
+///
+/// # Errors
+/// If the code does not decode.
+pub fn blocks(source: &Source) -> Result<Vec<Block>> {
+    let Source { entry, target, wave, .. } = *source;
+    let flow = guard("decode", || crate::cfg::discover_verbatim(source.image(), entry, target, wave, 0))?;
+    let block = |node: &crate::cfg::FlowNode| Block {
+        pcs: node.instructions.clone().map(|index| flow.instructions[index as usize].pc).collect(),
+        successors: node.exit.successors().collect(),
+    };
+    Ok(flow.nodes.iter().map(block).collect())
+}
+
 /// Each descriptor, where it comes from and which instructions use it, and the accesses that have none. With
 /// `resolved`, also each descriptor's words.
 ///

@@ -139,10 +139,21 @@ impl Program {
         Self::new(OwnedSource::new(source), function, interface, Engine::Reference)
     }
 
-    /// Any of a source's functions with its `slots`, for a debugger to follow in the interpreter.
+    /// Any of a source's functions with its `slots`. No launch is checked against what that assumes.
+    #[cfg(feature = "job")]
+    pub(crate) fn of_function(
+        source: &Source,
+        function: Function,
+        interface: Interface,
+        engine: Engine,
+    ) -> Result<Self> {
+        Self::new(OwnedSource::new(source), function, interface, engine)
+    }
+
+    /// The same, for a debugger to follow in the interpreter.
     #[cfg(feature = "job")]
     pub(crate) fn probed(source: &Source, function: Function, interface: Interface, probe: &Probe) -> Result<Self> {
-        let mut program = Self::new(OwnedSource::new(source), function, interface, Engine::Interpreter)?;
+        let mut program = Self::of_function(source, function, interface, Engine::Interpreter)?;
         #[cfg_attr(not(target_arch = "x86_64"), expect(irrefutable_let_patterns))]
         if let Code::Interpreted(_, own) = &mut program.code {
             own.clone_from(probe);

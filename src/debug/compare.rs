@@ -31,7 +31,13 @@ pub fn mismatches(job: &Job, want: &[Region], got: &[Region], closeness: Closene
         if closeness == Closeness::Device
             && let Work::Draw(draw) = &job.work
         {
-            expectation.outliers = own.map_or((draw.width + draw.height).into(), |own| own.outliers);
+            // A rectangle has its share of the pixels that may differ, and at least room for one edge across it.
+            let area = draw.area();
+            let share = u64::from(area.width) * u64::from(area.height);
+            let all = own.map_or(u64::from(draw.width) + u64::from(draw.height), |own| own.outliers);
+            let edges = if draw.rectangle.is_some() { u64::from(area.width.min(area.height)).min(all) } else { 0 };
+            expectation.outliers =
+                (all.saturating_mul(share) / (u64::from(draw.width) * u64::from(draw.height)).max(1)).max(edges);
         }
         match own {
             Some(own) if closeness == Closeness::Device => {

@@ -6,17 +6,18 @@ mod picture;
 mod rings;
 #[cfg(test)]
 mod tests;
+mod texture;
 mod trace;
 mod verify;
-mod vulkan_forms;
 mod writer;
 
 pub use capture::DrawShape;
 pub use picture::Picture;
 pub use trace::{Cause, Change, Invocation, Reach, Sample, Slice, Step, Subject, Texel, Trace, TraceEnd, TraceOptions};
-pub use verify::{Check, Difference, Verdict, VerifyOptions};
+pub use verify::{Check, Difference, Part, Verdict, VerifyOptions};
 pub use writer::Writer;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::interp::Probe;
@@ -24,6 +25,20 @@ use crate::ir::Function;
 use crate::job::{Job, Region};
 use crate::runner::CpuOptions;
 use crate::{Engine, Interface, Program, Result, Source, Stage, compiler, passes};
+
+/// How much of a job the interpreter runs.
+#[derive(Clone, Copy)]
+struct Scope<'s> {
+    timeout: Duration,
+    /// The workgroups of a dispatch, if not all. A draw has a rectangle for this.
+    groups: Option<&'s [[u32; 3]]>,
+}
+
+impl Scope<'_> {
+    fn whole(timeout: Duration) -> Self {
+        Self { timeout, groups: None }
+    }
+}
 
 /// The IR to interpret for one stage of a job. The other stage, if there is one, runs as it was lifted.
 #[derive(Clone, Copy)]
@@ -50,7 +65,8 @@ impl<'v> Variant<'v> {
 
 impl Job {
     /// Runs it in the interpreter, with `probe` on the variant's stage, or on every stage if there is no variant.
-    fn interpret(&self, variant: Option<Variant>, probe: &Probe, timeout: Duration) -> Result<Vec<Region>> {
+    fn interpret(&self, variant: Option<Variant>, probe: &Probe, scope: Scope) -> Result<Vec<Region>> {
+        let probe = &Probe { groups: scope.groups.map(Arc::from), ..probe.clone() };
         let compile = |stage, shader: &crate::job::Shader| {
             let linked = self.linked(stage, shader)?;
             let source = linked.source();
@@ -60,7 +76,7 @@ impl Job {
                 None => Variant::new(stage, &compiler::reference(&source)?).program(&source, probe),
             }
         };
-        Ok(self.run_with(&one_thread(Engine::Reference, timeout), &compile)?.regions)
+        Ok(self.run_with(&one_thread(Engine::Reference, scope.timeout), &compile)?.regions)
     }
 }
 

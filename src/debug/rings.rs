@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hashbrown::HashSet;
 
-use super::Variant;
+use super::{Scope, Variant};
 use crate::interp::{Executed, Next, Watcher};
 use crate::ir::Op;
 use crate::ir::attr::{Access, Space};
@@ -39,7 +39,8 @@ impl Job {
         let Work::Draw(Draw { hull: Some(hull), .. }) = &self.work else { return Ok(result) };
         let stage = Stage::Hull;
         let function = compiler::reference(&self.linked(stage, hull)?.source())?;
-        let (StoredBytes(stored), _) = self.watch(Variant::new(stage, &function), StoredBytes::default(), timeout)?;
+        let (StoredBytes(stored), _) =
+            self.watch(Variant::new(stage, &function), StoredBytes::default(), Scope::whole(timeout))?;
         for ((region, initial), wanted) in result.iter_mut().zip(&self.regions).zip(reference) {
             for (offset, byte) in region.bytes.iter_mut().enumerate() {
                 let is_unwritten = *byte == initial.bytes[offset] && *byte != wanted.bytes[offset];

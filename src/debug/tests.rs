@@ -1,3 +1,4 @@
+mod large;
 mod why;
 
 use super::*;

@@ -4,14 +4,15 @@ use std::fmt;
 use std::time::Duration;
 
 use super::trace::{Subject, TraceOptions, output_name, thread};
-use super::{Variant, one_thread};
+use super::{Scope, Variant, one_thread};
 use crate::guest::target::Launching;
 use crate::interp::{Executed, Next, Watcher};
 use crate::ir::attr::{Access, Space};
 use crate::ir::{Class, Op};
 use crate::isa::decode;
 use crate::job::{Job, Mismatch, Region, Work};
-use crate::{Engine, Error, FaultKind, Stage, StageOutput, compiler};
+use crate::runner::Run;
+use crate::{Engine, Error, Fault, FaultKind, Result, Stage, StageOutput, compiler};
 
 /// The instruction that wrote something.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,27 +66,27 @@ impl Watcher for LastWrite {
 
 impl Job {
     /// The last instruction to write the first byte of a mismatch: in `variant`, or else in the unoptimized shaders.
-    pub(super) fn writer(&self, mismatch: &Mismatch, variant: Option<Variant>, timeout: Duration) -> Option<Writer> {
+    pub(super) fn writer(&self, mismatch: &Mismatch, variant: Option<Variant>, scope: Scope) -> Option<Writer> {
         if let Some(pixel) = mismatch.pixel {
-            return self.exporter(mismatch.expectation, pixel, timeout);
+            return self.exporter(mismatch.expectation, pixel, scope.timeout);
         }
-        variant.and_then(|variant| self.last_write(mismatch.address, variant, timeout)).or_else(|| {
+        variant.and_then(|variant| self.last_write(mismatch.address, variant, scope)).or_else(|| {
             let last_write = |(stage, shader)| {
                 let function = &compiler::reference(&self.linked(stage, shader).ok()?.source()).ok()?;
-                self.last_write(mismatch.address, Variant::new(stage, function), timeout)
+                self.last_write(mismatch.address, Variant::new(stage, function), scope)
             };
             self.shaders().filter_map(last_write).last()
         })
     }
 
-    fn last_write(&self, address: u64, variant: Variant, timeout: Duration) -> Option<Writer> {
+    fn last_write(&self, address: u64, variant: Variant, scope: Scope) -> Option<Writer> {
         let stage = variant.stage;
         let linked = self.linked(stage, self.shaders().find(|shader| shader.0 == stage)?.1).ok()?;
         let source = linked.source();
         let mut byte = [0];
         self.initial_memory().ok()?.read(address, &mut byte).ok()?;
         let watcher = LastWrite { address, byte: Some(byte[0]), found: None };
-        let (pc, subject) = self.watch(variant, watcher, timeout).ok()?.0.found?;
+        let (pc, subject) = self.watch(variant, watcher, scope).ok()?.0.found?;
         let instruction = decode(source.code, pc, source.target, source.wave).ok()?.to_string();
         Some(Writer { stage, pc, instruction, subject })
     }
@@ -104,20 +105,26 @@ impl Job {
         Some(Writer { stage: Stage::Pixel, pc: step.pc, instruction: step.instruction, subject })
     }
 
-    /// Generated code cannot be watched, but it names the access that finds a byte missing. This is for a byte of a
-    /// dispatch that the guest itself never writes.
+    /// The store of generated code that writes a byte of a dispatch which the guest itself never writes.
     pub(super) fn stray_writer(&self, mismatch: &Mismatch, engine: Engine, timeout: Duration) -> Option<Writer> {
+        let fault = self.first_access(mismatch, |job| job.run(&one_thread(engine, timeout)))?;
+        let subject = Some(Subject::Thread { group: fault.group, thread: fault.thread });
+        let is_store = !fault.instruction.contains("load");
+        is_store.then_some(Writer { stage: Stage::Compute, pc: fault.pc, instruction: fault.instruction, subject })
+    }
+
+    /// Generated code cannot be watched, but it names the access that finds a byte missing. So `run` is given the
+    /// dispatch without the first byte of a mismatch.
+    pub(super) fn first_access(&self, mismatch: &Mismatch, run: impl Fn(&Job) -> Result<Run>) -> Option<Fault> {
         let mut job = matches!(self.work, Work::Dispatch(_)).then(|| self.clone())?;
         let region = &mut job.regions[mismatch.expectation];
         let rest = region.bytes.split_off((mismatch.address - region.address) as usize + 1);
         region.bytes.pop();
         job.regions.push(Region::new("rest", mismatch.address + 1, rest));
-        match job.run(&one_thread(engine, timeout)) {
-            Err(Error::Fault(fault))
-                if fault.kind == FaultKind::Access(mismatch.address) && !fault.instruction.contains("load") =>
-            {
-                let subject = Some(Subject::Thread { group: fault.group, thread: fault.thread });
-                Some(Writer { stage: Stage::Compute, pc: fault.pc, instruction: fault.instruction, subject })
+        match run(&job) {
+            // An access of several bytes may give its own address.
+            Err(Error::Fault(fault)) if matches!(fault.kind, FaultKind::Access(at) if mismatch.address.wrapping_sub(at) < 64) => {
+                Some(fault)
             }
             _ => None,
         }

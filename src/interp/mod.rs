@@ -89,6 +89,8 @@ impl<'f> Interpreter<'f> {
         let ids = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
         let ids =
             ids.map(|[x, y, z]| if backwards { [width - 1 - x, height - 1 - y, depth - 1 - z] } else { [x, y, z] });
+        let chosen = self.probe.groups.clone();
+        let ids = ids.filter(move |id| chosen.as_ref().is_none_or(|chosen| chosen.contains(id)));
         let info = &self.function.info;
         let private_bytes = (info.scratch_bytes + info.register_bytes) as usize * info.wave.lanes() as usize;
         let bytes = info.lds_bytes as usize + info.waves() as usize * (8 * self.layout.cells + private_bytes);

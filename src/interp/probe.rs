@@ -15,6 +15,8 @@ pub struct Probe {
     pub backwards: bool,
     /// Puts only this many vertices or pixels in each wave, as Vulkan may.
     pub filled_lanes: Option<usize>,
+    /// Runs only these workgroups of a dispatch.
+    pub groups: Option<Arc<[[u32; 3]]>>,
 }
 
 pub trait Watcher: Send {

@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::spelling::assembles_back;
 use super::{Control, Instruction, Meaning, Opcode, Operand};
+use crate::guest::target::Target;
 
 /// How far behind an `s_getpc_b64` the addition that makes an address of it is looked for.
 const ADDITION_REACH: usize = 8;
@@ -73,6 +74,11 @@ impl<'a> AssemblyText<'a> {
         // A jump may lead into the middle of an instruction, which is then cut short there.
         let bytes = &room[..size.min(room.len())];
         let (text, length, remark) = match instruction {
+            // On gfx1013 LLVM pads a branch of this length to a label, so here the assembler computes it as data.
+            Some(branch) if is_padded(branch) && self.labels.contains(&branch.branch_target()) => {
+                let (label, opcode) = (self.label(branch.branch_target()), u16::from_le_bytes([bytes[2], bytes[3]]));
+                (format!(".short ({label}-.-4)/4, {opcode:#x}"), size, format!(", {}", self.text(branch)))
+            }
             Some(instruction) if bytes.len() == size && assembles_back(instruction, bytes) => {
                 (self.text(instruction), size, String::new())
             }
@@ -109,6 +115,11 @@ fn target(instruction: &Instruction) -> Option<u32> {
         return None;
     };
     Some(instruction.branch_target())
+}
+
+/// Whether it is a branch that LLVM lengthens, to avoid a fault of the first RDNA chips.
+fn is_padded(instruction: &Instruction) -> bool {
+    instruction.target == Target::Gfx1013 && target(instruction).is_some() && instruction.immediate() == 0x3f
 }
 
 /// The pc and the literal of the instruction that adds to `low`, if nothing else writes it or branches before.

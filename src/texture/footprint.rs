@@ -16,6 +16,7 @@ pub struct Footprint {
     pub coordinates: Vec<f32>,
     pub level_of_detail: Option<f32>,
     pub texels: Vec<TouchedTexel>,
+    pub border_weight: f32,
 }
 
 pub struct TouchedTexel {
@@ -53,7 +54,8 @@ pub fn footprint(target: Target, attr: u32, args: &[u32], read: Read) -> Footpri
     let sampler = access.has_sampler().then(|| work.sampler.words.map(|word| word.bits as u32));
     let coordinates = work.operands.coordinates[..access.coordinates()].iter().filter(|_| sampler.is_some());
     let coordinates = coordinates.copied().map(float).collect();
-    let mut footprint = Footprint { image, sampler, coordinates, level_of_detail: None, texels: Vec::new() };
+    let mut footprint =
+        Footprint { image, sampler, coordinates, level_of_detail: None, texels: Vec::new(), border_weight: 0.0 };
     let Some(format) = t_sharp::format(&image).filter(|&format| refusal(&image, format, target).is_none()) else {
         return footprint;
     };
@@ -67,6 +69,9 @@ pub fn footprint(target: Target, attr: u32, args: &[u32], read: Read) -> Footpri
         let (level, position, inside) = work.image.locate(work.access, &work.operands);
         Vec::from_iter((inside.bits != 0).then(|| (spot(level, position), None)))
     };
+    if takes_mean(&work) {
+        footprint.border_weight = 1.0 - spots.iter().filter_map(|spot| spot.1).sum::<f32>();
+    }
     let surface = Surface::new(work.image, format, target);
     for ((level, place), weight) in spots {
         let [x, y, slice, sample] = place.map(word);
@@ -97,6 +102,10 @@ fn channels(format: Format, raw: [Known; 4]) -> Vec<f64> {
     (0..4).filter(|&channel| texel.has(channel).bits != 0).map(number).collect()
 }
 
+fn takes_mean(work: &ImageWork<Known>) -> bool {
+    work.access.action == Action::Sample && work.sampler.field(s_sharp::REDUCTION).bits == 0
+}
+
 /// The texels that a sample or a gather takes, in the order of their levels.
 fn weighted_spots(work: &ImageWork<Known>, format: Format) -> Vec<(Spot, Option<f32>)> {
     // Neither a comparison nor a swizzle changes the weights, but each would hide them.
@@ -112,7 +121,7 @@ fn weighted_spots(work: &ImageWork<Known>, format: Format) -> Vec<(Spot, Option<
     };
     let (border, mut spots) = filter(None);
     spots.sort_by_key(|&(level, _)| level);
-    let is_mean = work.access.action == Action::Sample && work.sampler.field(s_sharp::REDUCTION).bits == 0;
+    let is_mean = takes_mean(work);
     let weighted = spots.into_iter().map(|spot| (spot, is_mean.then(|| filter(Some(spot)).0 - border)));
     weighted.filter(|&(_, weight)| weight != Some(0.0)).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use tempfile::tempdir;
-use wavelift::{Walk, disassemble};
+use wavelift::{Target, Walk, WaveSize, disassemble};
 
 use crate::common::{corpus, job_path, jobs_in, load, output_of, tools, wavelift};
 
@@ -65,5 +65,15 @@ fn a_stage_is_picked_from_a_job() {
     let text = output_of(&mut wavelift("disasm", job_path("aco/triangle-w32"), "--labels --stage pixel")).unwrap();
     if let Some(code) = tools::assemble(&text, job.target.name(), 32) {
         assert_eq!(code, job.shaders().last().unwrap().1.code);
+    }
+}
+
+#[test]
+fn a_branch_that_llvm_would_pad_keeps_its_length() {
+    let words = [&[0xbf84_003f][..], &[0xbf80_0000; 0x3f], &[0xbf81_0000_u32]].concat();
+    let code: &[u8] = bytemuck::cast_slice(&words);
+    let listing = disassemble(code, Walk::From(0), Target::Gfx1013, WaveSize::Wave32).unwrap();
+    if let Some(assembled) = tools::assemble(&listing.with_labels("l").to_string(), "gfx1013", 32) {
+        assert_eq!(assembled, code);
     }
 }

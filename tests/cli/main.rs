@@ -8,6 +8,8 @@ mod files;
 mod hex;
 mod inspect;
 mod labels;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod page;
 mod refusals;
 mod stages;
 

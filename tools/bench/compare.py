@@ -16,6 +16,7 @@ import growth
 import spirv_speed
 import stages
 import tiling
+import verifying
 from harness import CommandError, Report, Settings, markdown, output_of, pinned, say
 from suites import GLSL, OPENCL
 
@@ -32,6 +33,7 @@ ROWS: dict[str, Callable[[Settings], Report]] = {
     "growth": growth.measure,
     "latency": cpu.latency,
     "tiling": tiling.measure,
+    "verify": verifying.measure,
 }
 
 

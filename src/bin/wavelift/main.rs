@@ -11,6 +11,7 @@ mod host;
 mod input;
 mod inspect;
 mod output;
+mod part;
 mod plan;
 mod run;
 mod trace;

@@ -11,6 +11,7 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::{Value, json};
+use wavelift::job::Picture;
 
 /// The version in the `format` key of what `--json` prints.
 const JSON_FORMAT: u32 = 1;
@@ -79,6 +80,14 @@ pub fn verdict(is_good: bool, text: impl Display) -> String {
 
 pub fn status(success: bool) -> ExitCode {
     if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub fn png(picture: &Picture) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, picture.width, picture.height);
+    encoder.set_color(png::ColorType::Rgba);
+    encoder.write_header()?.write_image_data(&picture.rgba)?;
+    Ok(bytes)
 }
 
 pub fn create_folder(folder: &Path) -> Result<()> {

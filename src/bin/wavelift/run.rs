@@ -14,11 +14,13 @@ use wavelift::{Engine, Error, FaultKind};
 
 use crate::host::{DrawChoices, Float, Isa, ProfileChanges};
 use crate::output;
+use crate::part::Area;
 
 /// Run a job, and check its expectations
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wavelift run shaders/llvm/saxpy-w64 --backend vulkan --out results
+  wavelift run shaders/aco/pbr-w32 --backend interp --rect 24,24,16,16
   perf record wavelift run shaders/llvm/big-terrain-w32 --repeat 1000 --perf-map")]
 pub struct Arguments {
     /// A job file, or the folder that holds job.toml
@@ -26,6 +28,8 @@ pub struct Arguments {
     /// Where it runs
     #[arg(long, value_enum, default_value = "cpu", ignore_case = true)]
     backend: Backend,
+    #[command(flatten)]
+    area: Area,
     /// For cpu: the vector instructions to use [default: the best that the processor has]
     #[arg(long, value_enum, ignore_case = true)]
     isa: Option<Isa>,
@@ -133,6 +137,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
 fn run_and_check(arguments: &Arguments) -> Result<Outcome> {
     let mut job = Job::load(&arguments.job)?;
+    arguments.area.apply(&mut job)?;
     if arguments.distinct_pointers {
         job.assume_distinct_pointers();
     }
@@ -164,12 +169,8 @@ fn run_and_check(arguments: &Arguments) -> Result<Outcome> {
 }
 
 fn write_picture(folder: &Path, job: &Job, picture: &Picture, suffix: &str) -> Result<PathBuf> {
-    let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, picture.width, picture.height);
-    encoder.set_color(png::ColorType::Rgba);
-    encoder.write_header()?.write_image_data(&picture.rgba)?;
     let name = format!("{}.{suffix}", job.regions[picture.region].name);
-    output::write_file(folder, &name, &bytes)?;
+    output::write_file(folder, &name, &output::png(picture)?)?;
     Ok(folder.join(name))
 }
 

@@ -11,16 +11,20 @@ use wavelift::vulkan::Device;
 use wavelift::{FloatMode, SpirvOptions};
 
 use crate::output;
+use crate::part::Area;
 use crate::run::seconds;
 
 /// Check every pass and back end against the unoptimized IR, and name the first that differs
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wavelift verify shaders/llvm/saxpy-w64
+  wavelift verify captured-draw --rect 640,300,64,64
   wavelift verify captured-draw --no-vulkan --json")]
 pub struct Arguments {
     /// A job file, or the folder that holds job.toml
     job: PathBuf,
+    #[command(flatten)]
+    area: Area,
     /// Leave out the Vulkan back end
     #[arg(long)]
     no_vulkan: bool,
@@ -34,12 +38,21 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut checks = Vec::new();
+    let mut part = None;
+    let mut has_parts = false;
     let failure = verify(arguments, |check| {
         checks.push(to_json(check));
         if !arguments.json {
+            let heading = match &check.part {
+                _ if check.part == part => String::new(),
+                Some(new) => format!("on {new}:\n"),
+                None => "on the whole job:\n".to_owned(),
+            };
             // A failure to print shows again with the summary.
-            let _ = output::print(format_args!("{check}: {}\n", describe(&check.verdict)));
+            let _ = output::print(format_args!("{heading}{check}: {}\n", describe(&check.verdict)));
         }
+        part.clone_from(&check.part);
+        has_parts |= part.is_some();
     });
     if arguments.json {
         let error = failure.as_ref().err().map(output::error_json);
@@ -49,13 +62,17 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     match &failure {
         Some(check) => output::error(format_args!("the first to differ from the unoptimized IR is {check}")),
         None if arguments.json => {}
+        None if has_parts => {
+            output::print("ok: no back end differs from the unoptimized code, and no pass on a sample\n")?
+        }
         None => output::print("ok: no pass or back end differs from the unoptimized IR\n")?,
     }
     Ok(output::status(failure.is_none()))
 }
 
 fn verify(arguments: &Arguments, report: impl FnMut(&Check)) -> Result<Option<Check>> {
-    let job = Job::load(&arguments.job)?;
+    let mut job = Job::load(&arguments.job)?;
+    arguments.area.apply(&mut job)?;
     let opened = (!arguments.no_vulkan).then(Device::open).transpose();
     let device = opened.unwrap_or_else(|error| {
         output::note(format_args!("the Vulkan back end is left out: {error}"));
@@ -77,6 +94,7 @@ fn describe(verdict: &Verdict) -> String {
             format!("agrees, apart from what the order of threads or a clock decides: `{}`", names.join("`, `"))
         }
         Verdict::Skipped(reason) => format!("skipped: {reason}"),
+        Verdict::Suspect(reason) => format!("suspect: {reason}"),
         Verdict::Differs(difference) => match &difference.writer {
             Some(writer) => format!("DIFFERS: {}\n  written at {writer}", difference.mismatch),
             None => format!("DIFFERS: {}\n  no guest instruction was seen to write it", difference.mismatch),
@@ -89,6 +107,7 @@ fn describe(verdict: &Verdict) -> String {
 fn to_json(check: &Check) -> Value {
     let (verdict, address, pc) = match &check.verdict {
         Verdict::Skipped(_) => ("skipped", None, None),
+        Verdict::Suspect(_) => ("suspect", None, None),
         Verdict::Differs(found) => ("differs", Some(found.mismatch.address), found.writer.as_ref().map(|by| by.pc)),
         Verdict::Fails(error) => ("fails", None, error.pc()),
         _ => ("agrees", None, None),
@@ -97,6 +116,8 @@ fn to_json(check: &Check) -> Value {
         "name": check.name,
         "stage": check.pass.map(|(stage, _)| stage.name()),
         "pass": check.pass.map(|(_, number)| number),
+        "part": check.part.as_ref().map(ToString::to_string),
+        "pixel": if let Verdict::Differs(found) = &check.verdict { found.mismatch.pixel } else { None },
         "verdict": verdict,
         "message": describe(&check.verdict),
         "address": address,

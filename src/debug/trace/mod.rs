@@ -1,6 +1,7 @@
 //! Follows one thread, vertex or pixel through the guest's instructions, in the interpreter and with no optimization.
 
 mod branches;
+mod fate;
 mod place;
 mod provenance;
 mod recording;
@@ -15,15 +16,16 @@ pub use step::{Cause, Change, Reach, Step};
 pub use watchers::thread;
 pub use why::Slice;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::Variant;
+use super::{Scope, Variant};
 use crate::api::guard;
 use crate::interp::{Probe, Watcher};
 use crate::ir::Function;
-use crate::job::{Job, Work};
+use crate::job::{Fragment, Job, Work};
 use crate::{Error, Fault, FaultKind, Result, Stage, Vertex, compiler};
 use watchers::{Naming, NanSearch, Recorder};
 
@@ -55,7 +57,8 @@ pub enum Subject {
 }
 
 impl Subject {
-    fn stage(self, job: &Job) -> Stage {
+    /// The shader of the job that runs for it.
+    pub fn stage(self, job: &Job) -> Stage {
         match self {
             Self::Thread { .. } => Stage::Compute,
             Self::GroupThread { stage, .. } => stage,
@@ -87,7 +90,7 @@ pub struct TraceOptions {
     pub subject: Option<Subject>,
     /// Stops after the first instruction whose float result is a NaN.
     pub stop_at_nan: bool,
-    /// Leaves out the other workgroups, which is quicker but hides what they store.
+    /// Leaves out the other workgroups or quads, which is quicker but hides what they store.
     pub alone: bool,
     /// The most instructions to record. The default is 100,000.
     pub max_steps: usize,
@@ -107,6 +110,8 @@ impl Default for TraceOptions {
 pub struct Trace {
     /// Each time that the shader ran for it, in order.
     pub invocations: Vec<Invocation>,
+    /// For a pixel whose trace is finished, each primitive that reached it, and what stopped that.
+    pub fragments: Vec<Fragment>,
     /// Why there is no more.
     pub end: TraceEnd,
 }
@@ -135,6 +140,8 @@ pub struct Invocation {
     pub lane: u32,
     /// For a pixel, the triangle's depth there.
     pub depth: Option<f32>,
+    /// For a pixel, the triangle's index in [`Trace::fragments`].
+    pub fragment: Option<usize>,
     /// The registers that do not start as zero.
     pub entry: Vec<Change>,
     /// The instructions that its wave executed.
@@ -153,43 +160,56 @@ impl Job {
             if options.stop_at_nan && options.subject.is_none() {
                 match self.first_nan(options.timeout)? {
                     Ok(subject) => options.subject = Some(subject),
-                    Err(end) => return Ok(Trace { invocations: Vec::new(), end }),
+                    Err(end) => return Ok(Trace::new(Vec::new(), end)),
                 }
             }
-            let mut shaders = self.shaders().filter(|&(stage, _)| match options.subject {
-                Some(subject) => stage == subject.stage(self),
-                None => match stage {
-                    Stage::Compute | Stage::Pixel => true,
-                    Stage::Hull | Stage::Vertex => false,
-                },
-            });
-            let Some((stage, shader)) = shaders.next() else {
-                let cause = match (&self.work, options.subject) {
-                    (Work::Dispatch(_), _) => {
-                        "the job is a dispatch, so it has only the threads of workgroups to trace"
-                    }
-                    (Work::Draw(_), Some(Subject::GroupThread { stage: Stage::Hull, .. })) => {
-                        "the draw has no hull shader"
-                    }
-                    (Work::Draw(_), _) => "the job is a draw, so it has no compute shader to trace",
-                };
-                return Err(Error::Usage { cause: cause.into() });
-            };
-            let linked = self.linked(stage, shader)?;
-            let source = linked.source();
-            let function = compiler::watched(&source)?;
-            options.subject.iter().try_for_each(|&subject| self.check_subject(subject, &function))?;
-            let recorder = Recorder::new(&function, source.code, options, Naming::new(self));
-            let (recorder, fault) = self.watch(Variant::new(stage, &function), recorder, options.timeout)?;
-            Ok(recorder.finish(fault))
+            let mut trace = self.follow(options)?;
+            self.add_fates(&mut trace, &options)?;
+            Ok(trace)
         })
+    }
+
+    fn follow(&self, options: TraceOptions) -> Result<Trace> {
+        let mut shaders = self.shaders().filter(|&(stage, _)| match options.subject {
+            Some(subject) => stage == subject.stage(self),
+            None => match stage {
+                Stage::Compute | Stage::Pixel => true,
+                Stage::Hull | Stage::Vertex => false,
+            },
+        });
+        let Some((stage, shader)) = shaders.next() else {
+            let cause = match (&self.work, options.subject) {
+                (Work::Dispatch(_), _) => "the job is a dispatch, so it has only the threads of workgroups to trace",
+                (Work::Draw(_), Some(Subject::GroupThread { stage: Stage::Hull, .. })) => "the draw has no hull shader",
+                // The rasterizer alone decides what becomes of its pixels.
+                (Work::Draw(_), Some(Subject::Pixel(_))) => return Ok(Trace::new(Vec::new(), TraceEnd::Finished)),
+                (Work::Draw(_), None) => "the draw has no pixel shader, so name a pixel or a vertex",
+                (Work::Draw(_), _) => "the job is a draw, so it has no compute shader to trace",
+            };
+            return Err(Error::Usage { cause: cause.into() });
+        };
+        let linked = self.linked(stage, shader)?;
+        let source = linked.source();
+        let function = compiler::watched(&source)?;
+        options.subject.iter().try_for_each(|&subject| self.check_subject(subject, &function))?;
+        let recorder = Recorder::new(&function, source.code, options, Naming::new(self));
+        let job = match options.subject {
+            Some(Subject::Pixel(pixel)) if options.alone => Cow::Owned(self.around(pixel, 2)),
+            _ => Cow::Borrowed(self),
+        };
+        let (recorder, fault) = job.watch(Variant::new(stage, &function), recorder, Scope::whole(options.timeout))?;
+        Ok(recorder.finish(fault))
     }
 
     /// The first subject to compute a NaN, taking the stages in turn, or else how the search ended.
     fn first_nan(&self, timeout: Duration) -> Result<Result<Subject, TraceEnd>> {
         for (stage, shader) in self.shaders() {
             let function = compiler::watched(&self.linked(stage, shader)?.source())?;
-            match self.watch(Variant::new(stage, &function), NanSearch::new(Naming::new(self)), timeout)? {
+            match self.watch(
+                Variant::new(stage, &function),
+                NanSearch::new(Naming::new(self)),
+                Scope::whole(timeout),
+            )? {
                 (NanSearch { found: Some(subject), .. }, _) => return Ok(Ok(subject)),
                 (_, Some(fault)) => return Ok(Err(TraceEnd::Fault(fault))),
                 _ => {}
@@ -203,11 +223,11 @@ impl Job {
         &self,
         variant: Variant,
         watcher: W,
-        timeout: Duration,
+        scope: Scope,
     ) -> Result<(W, Option<Fault>)> {
         let watcher = Arc::new(Mutex::new(watcher));
         let probe = Probe { watcher: Some(Arc::<Mutex<W>>::clone(&watcher)), ..Probe::default() };
-        let fault = match self.interpret(Some(variant), &probe, timeout) {
+        let fault = match self.interpret(Some(variant), &probe, scope) {
             Ok(_) => None,
             Err(Error::Fault(fault)) => Some(fault),
             Err(error) => return Err(error),

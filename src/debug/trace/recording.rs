@@ -72,7 +72,7 @@ impl Recording {
         self.end_step(None);
         self.entry.retain(|&(_, bits)| bits != 0);
         let Self { subject, lane, depth, steps, .. } = self;
-        Invocation { subject, lane, depth, entry: describe(&self.entry, &[], lane), steps }
+        Invocation { subject, lane, depth, fragment: None, entry: describe(&self.entry, &[], lane), steps }
     }
 
     pub fn record(&mut self, executed: &Executed, interface: &Interface) {

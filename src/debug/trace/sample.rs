@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::interp::Executed;
-use crate::isa::{s_sharp, t_sharp};
+use crate::isa::{Format, s_sharp};
 use crate::texture::{self, Footprint, TouchedTexel};
 use crate::{ImageDescriptor, SamplerDescriptor};
 
@@ -19,8 +19,10 @@ pub struct Sample {
     pub coordinates: Vec<f32>,
     /// With a sampler, the level of detail before any clamp, counted from the view's first level.
     pub level_of_detail: Option<f32>,
-    /// The texels that were read, or the one that was written. What their weights leave of 1 is the border's.
+    /// The texels that were read, or the one that was written.
     pub texels: Vec<Texel>,
+    /// The border colour's share in a weighted mean.
+    pub border_weight: f32,
 }
 
 impl Eq for Sample {}
@@ -47,10 +49,11 @@ impl Sample {
         let Executed { function, value, memory, .. } = *executed;
         let args: Vec<u32> = (1..function.args(value).len()).map(|index| executed.arg(index, lane) as u32).collect();
         let read = |address, into: &mut [u8]| memory.read(address, into).is_ok();
-        let Footprint { image, sampler, coordinates, level_of_detail, texels } =
+        let Footprint { image, sampler, coordinates, level_of_detail, texels, border_weight } =
             texture::footprint(function.info.target, function.attr(value), &args, &read);
-        let sample = sample
-            .get_or_insert_with(|| Box::new(Self { image, sampler, coordinates, level_of_detail, texels: Vec::new() }));
+        let sample = sample.get_or_insert_with(|| {
+            Box::new(Self { image, sampler, coordinates, level_of_detail, texels: Vec::new(), border_weight })
+        });
         for TouchedTexel { level, position, address, channels, weight } in texels {
             sample.texels.push(Texel { level, position, address, channels, weight });
         }
@@ -58,7 +61,20 @@ impl Sample {
 
     /// The T# in a line of words.
     pub fn image_text(&self) -> String {
-        image_text(&self.image)
+        ImageDescriptor::new(&self.image).map_or("no image, so it reads as zeros".to_owned(), |image| image.to_string())
+    }
+
+    /// Where it sampled, or that an instruction with no sampler missed the image.
+    pub fn place_text(&self) -> Option<String> {
+        let Some(detail) = self.level_of_detail else {
+            return self.texels.is_empty().then(|| "no texel of the image".to_owned());
+        };
+        let coordinates: Vec<_> = self.coordinates.iter().map(|coordinate| format!("{coordinate:?}")).collect();
+        let mut text = format!("{}, level of detail {}", coordinates.join(", "), brief(detail.into()));
+        if self.border_weight > 0.0005 {
+            text += &format!(", border × {:.3}", self.border_weight);
+        }
+        Some(text)
     }
 
     /// The S# in a line of words.
@@ -102,32 +118,32 @@ impl Sample {
     }
 }
 
-pub fn image_text(words: &[u32; 8]) -> String {
-    let (Some(image), Some(format)) = (ImageDescriptor::new(words), t_sharp::format(words)) else {
-        return "no image, so it reads as zeros".to_owned();
-    };
-    let ImageDescriptor { extent: [width, height, depth], base_level, base_layer, .. } = image;
-    let kind = ["1D", "2D", "3D", "cube", "1D array", "2D array", "2D MSAA", "2D MSAA array"]
-        [t_sharp::image_type(words) as usize];
-    let swizzle: String = image.swizzle.iter().map(|&source| char::from(b" 01xyzw"[source as usize])).collect();
-    let parts = [
-        (
-            true,
-            format!(
-                "{kind} {width}x{height}{} {format} at {:#x}",
-                if depth > 1 { format!("x{depth}") } else { String::new() },
-                image.address
+/// One line of words.
+impl fmt::Display for ImageDescriptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { extent: [width, height, depth], base_level, base_layer, .. } = *self;
+        let kind = ["1D", "2D", "3D", "cube", "1D array", "2D array", "cube"][self.view_type as usize % 7];
+        let format = Format::new(self.format).map(|format| format.to_string()).unwrap_or_default();
+        let swizzle: String = self.swizzle.iter().map(|&source| char::from(b" 01xyzw"[source as usize])).collect();
+        let parts = [
+            (
+                true,
+                format!(
+                    "{kind} {width}x{height}{} {format} at {:#x}",
+                    if depth > 1 { format!("x{depth}") } else { String::new() },
+                    self.address
+                ),
             ),
-        ),
-        (true, if image.tiling == 0 { "linear".to_owned() } else { format!("tiling {}", image.tiling) }),
-        (true, format!("levels {base_level} to {}", base_level + image.levels - 1)),
-        (image.layers > 1 || base_layer > 0, format!("layers {base_layer} to {}", base_layer + image.layers - 1)),
-        (image.samples > 1, format!("{} samples", image.samples)),
-        (true, format!("swizzle {swizzle}")),
-        (image.min_lod > 0.0, format!("least lod {}", image.min_lod)),
-        (image.compression.is_some(), "compressed".to_owned()),
-    ];
-    Vec::from_iter(parts.into_iter().filter(|part| part.0).map(|part| part.1)).join(", ")
+            (true, if self.tiling == 0 { "linear".to_owned() } else { format!("tiling {}", self.tiling) }),
+            (true, format!("levels {base_level} to {}", base_level + self.levels - 1)),
+            (self.layers > 1 || base_layer > 0, format!("layers {base_layer} to {}", base_layer + self.layers - 1)),
+            (self.samples > 1, format!("{} samples", self.samples)),
+            (true, format!("swizzle {swizzle}")),
+            (self.min_lod > 0.0, format!("least lod {}", self.min_lod)),
+            (self.compression.is_some(), "compressed".to_owned()),
+        ];
+        f.write_str(&Vec::from_iter(parts.into_iter().filter(|part| part.0).map(|part| part.1)).join(", "))
+    }
 }
 
 /// A number with no more digits than a reader wants.
@@ -155,18 +171,7 @@ impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "T# {}", self.image_text())?;
         self.sampler_text().iter().try_for_each(|text| writeln!(f, "S# {text}"))?;
-        if let Some(detail) = self.level_of_detail {
-            let coordinates: Vec<_> = self.coordinates.iter().map(|coordinate| format!("{coordinate:?}")).collect();
-            write!(f, "at {}, level of detail {}", coordinates.join(", "), brief(detail.into()))?;
-            let border = self.texels.iter().try_fold(1.0, |rest, texel| Some(rest - texel.weight?));
-            border
-                .filter(|&weight| weight > 0.0005)
-                .iter()
-                .try_for_each(|weight| write!(f, ", border × {weight:.3}"))?;
-            writeln!(f)?;
-        } else if self.texels.is_empty() {
-            writeln!(f, "outside the image")?;
-        }
+        self.place_text().iter().try_for_each(|text| writeln!(f, "at {text}"))?;
         for level in self.texels.chunk_by(|a, b| a.level == b.level) {
             for pair in level.chunks(2) {
                 let texels: Vec<_> = pair.iter().map(|texel| format!("{:42}", texel.to_string())).collect();

@@ -158,7 +158,7 @@ impl Recorder {
 
     pub fn finish(self, fault: Option<Fault>) -> Trace {
         let invocations = self.recordings.into_iter().map(Recording::finish).collect();
-        Trace { invocations, end: TraceEnd::of(self.end, fault) }
+        Trace::new(invocations, TraceEnd::of(self.end, fault))
     }
 }
 

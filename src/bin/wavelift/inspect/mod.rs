@@ -1,6 +1,6 @@
 //! `wavelift inspect`.
 
-mod html;
+mod page;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -14,6 +14,7 @@ use wavelift::{Engine, Module, Profile, Shader};
 use crate::guest::Guest;
 use crate::host::{Isa, VulkanHost};
 use crate::input::{Input, InputShader};
+use crate::part::Lane;
 use crate::{output, plan};
 
 /// Show a shader at any point of its translation
@@ -24,16 +25,20 @@ use crate::{output, plan};
   wavelift inspect shaders/stages/gs-sprites-w64 --show plan
   wavelift inspect dump.bin --show resources,narrowing
   wavelift inspect dump.bin --show cfg | dot -Tsvg > dump.svg
-  wavelift inspect dump.bin --html dump.html")]
+  wavelift inspect dump.bin --html dump.html
+  wavelift inspect shaders/aco/textured-floor-w32 --pixel 30,36 --html floor.html")]
 pub struct Arguments {
     /// A job, a shader file, or - for standard input. Among several shaders, --stage picks one
     input: PathBuf,
     /// What to show
     #[arg(long, value_enum, default_value = "ir", value_delimiter = ',', ignore_case = true)]
     show: Vec<View>,
-    /// Write one page with the guest code, the IR, the SPIR-V and the x86-64 side by side
+    /// Write one page with the code at each step side by side. For a job it has the targets and textures too, and the
+    /// values of a pixel, a vertex or a thread
     #[arg(long, value_name = "FILE", conflicts_with = "show")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    lane: Lane,
     /// In an ELF file, show only the kernel with this name
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
@@ -96,9 +101,10 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     for shader in &shaders {
         output::note_guesses(&path, &shader.guesses());
     }
-    if let Some(page) = &arguments.html {
-        let (text, errors) = html::page(&path.to_string(), &shaders, arguments);
-        output::write_files(&[(page, text.as_bytes())])?;
+    ensure!(arguments.html.is_some() || !arguments.lane.is_given(), "only --html shows values; `trace` prints them");
+    if let Some(file) = &arguments.html {
+        let (text, errors) = page::page(&path.to_string(), &input, &shaders, arguments)?;
+        output::write_files(&[(file, text.as_bytes())])?;
         for error in errors.iter() {
             output::error(format_args!("{path}: {error:#}"));
         }
@@ -142,7 +148,7 @@ fn show(view: View, input: &InputShader, arguments: &Arguments, text: &mut Strin
         View::Passes => return run_passes(input, arguments, &mut |pass, _| *text += &format!("{pass}\n")).map(drop),
         View::Resources => {
             let shader = Shader::analyse(input.translatable()?)?;
-            inspect::resources(&shader, input.resolve(&shader, None)?.as_ref())?
+            inspect::resources(&shader, input.resolve(&shader, Some(&arguments.host.options()?.profile))?.as_ref())?
         }
         View::Narrowing => match run_passes(input, arguments, &mut |_, _| {})? {
             Some(obstacle) => format!("not narrowed: {obstacle}\n"),

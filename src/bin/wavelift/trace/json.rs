@@ -5,6 +5,7 @@ use wavelift::job::{Change, Invocation, Sample, Slice, Step, Texel, TraceEnd};
 use wavelift::{Error, ImageDescriptor, SamplerDescriptor};
 
 use super::Answer;
+use super::fate::{Fate, fates};
 use crate::output;
 
 pub fn document(answer: &Answer) -> Value {
@@ -15,7 +16,14 @@ pub fn document(answer: &Answer) -> Value {
         _ => ("finished", None),
     };
     let invocations: Value = answer.invocations().map(|(shown, slice)| invocation(shown, slice)).collect();
-    json!({ "invocations": invocations, "end": end, "error": error })
+    let fragment = |fate: &Fate| {
+        let mut fragment = json!(fate.fragment);
+        fragment["killed_at"] = json!(fate.pc);
+        fragment["message"] = json!(fate.text);
+        fragment
+    };
+    let fragments: Value = fates(&answer.trace).iter().map(fragment).collect();
+    json!({ "invocations": invocations, "fragments": fragments, "end": end, "error": error })
 }
 
 fn invocation(invocation: &Invocation, slice: Option<&Slice>) -> Value {
@@ -28,7 +36,7 @@ fn invocation(invocation: &Invocation, slice: Option<&Slice>) -> Value {
         "entry": values(slice.map_or(entry, |slice| &slice.entry)),
         "executed": steps.len(),
         "steps": indices.into_iter().map(|index| step(index, &steps[index])).collect::<Value>(),
-        "killed_at": invocation.killer().map(|killer| steps[killer].pc),
+        "fragment": invocation.fragment,
     })
 }
 
@@ -76,6 +84,7 @@ fn sample(sample: &Sample) -> Value {
         "sampler": sampler,
         "coordinates": sample.coordinates,
         "level_of_detail": sample.level_of_detail,
+        "border_weight": sample.border_weight,
         "texels": sample.texels.iter().map(texel).collect::<Value>(),
     })
 }

@@ -1,7 +1,11 @@
 //! `wavelift trace`.
 
+mod fate;
 mod json;
 mod text;
+
+pub use fate::fates;
+pub use text::branch_result;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,11 +13,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use wavelift::job::{Invocation, Job, Slice, Subject, Trace, TraceEnd, TraceOptions, Work};
-use wavelift::{Error, Register, Stage, Vertex};
+use wavelift::job::{Invocation, Job, Slice, Subject, Trace, TraceEnd, TraceOptions};
+use wavelift::{Error, Stage};
 
 use crate::host::one_of;
 use crate::output;
+use crate::part::Lane;
 use crate::run::seconds;
 
 const GROUP_STAGES: &[(&str, Stage)] = &[("hull", Stage::Hull), ("vertex", Stage::Vertex)];
@@ -30,21 +35,11 @@ const GROUP_STAGES: &[(&str, Stage)] = &[("hull", Stage::Hull), ("vertex", Stage
 pub struct Arguments {
     /// A job file, or the folder that holds job.toml
     job: PathBuf,
-    /// The workgroup of a dispatch, or the number of a hull or NGG group in a draw [default: 0]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = numbers::<1, 3>)]
-    group: Option<[u32; 3]>,
-    /// The thread in that workgroup, by its index or its ids [default: 0]
-    #[arg(long, value_name = "N|X,Y[,Z]", value_parser = numbers::<1, 3>)]
-    thread: Option<[u32; 3]>,
+    #[command(flatten)]
+    lane: Lane,
     /// In a draw, the shader that the group runs [default: vertex]
     #[arg(long, value_parser = one_of(GROUP_STAGES), ignore_case = true, conflicts_with_all = ["pixel", "vertex"])]
     stage: Option<Stage>,
-    /// The pixel of a draw [default: the first that is shaded]
-    #[arg(long, value_name = "X,Y[,LAYER]", value_parser = numbers::<2, 3>, conflicts_with_all = ["group", "thread"])]
-    pixel: Option<[u32; 3]>,
-    /// A vertex of a draw, by its index
-    #[arg(long, value_name = "N[,INSTANCE]", value_parser = numbers::<1, 2>, conflicts_with_all = ["group", "thread", "pixel"])]
-    vertex: Option<[u32; 2]>,
     /// Print only what a result depends on: a register such as v3, an export such as mrt0.r, or a stored address. With
     /// @PC, as it is after that instruction [default: all that is exported and stored]
     #[arg(long, value_name = "PLACE[@PC]", num_args = 0..=1, default_missing_value = "", value_parser = question)]
@@ -52,7 +47,7 @@ pub struct Arguments {
     /// Stop at the first float result that is a NaN. With no thread, vertex or pixel given, look for it in all
     #[arg(long)]
     stop_at_nan: bool,
-    /// Leave out the other workgroups, which is quicker but hides what they store
+    /// Leave out the other workgroups or quads, which is quicker but hides what they store
     #[arg(long)]
     alone: bool,
     /// Stop after this many instructions
@@ -64,14 +59,6 @@ pub struct Arguments {
     /// Print the trace as JSON
     #[arg(long)]
     json: bool,
-}
-
-/// At least `LEAST` numbers with commas between them, filled up with zeros.
-fn numbers<const LEAST: usize, const MOST: usize>(text: &str) -> Result<[u32; MOST]> {
-    let given: Vec<u32> = text.split(',').map(|part| part.trim().parse()).collect::<Result<_, _>>()?;
-    ensure!(given.len() >= LEAST, "it needs {LEAST} numbers, with a comma between them");
-    ensure!(given.len() <= MOST, "it takes at most {MOST} numbers");
-    Ok(std::array::from_fn(|index| given.get(index).copied().unwrap_or(0)))
 }
 
 /// What `--why` asks about.
@@ -98,7 +85,13 @@ impl Answer {
     fn new(trace: Trace, question: Option<&Question>) -> Result<Self> {
         let mut shown = Vec::new();
         let mut refusal = None;
+        // Once a pixel has a colour, what was stopped on the way there has had no part in it.
+        let is_about_colour = question.is_some_and(|question| question.place.is_none() && question.pc.is_none());
+        let only_written = is_about_colour && trace.invocations.iter().any(|invocation| trace.is_written(invocation));
         for (index, invocation) in trace.invocations.iter().enumerate() {
+            if only_written && !trace.is_written(invocation) {
+                continue;
+            }
             // A trace that stopped at a NaN or a fault has that as its result.
             let has_stopped =
                 index + 1 == trace.invocations.len() && matches!(trace.end, TraceEnd::Nan | TraceEnd::Fault(_));
@@ -124,34 +117,6 @@ impl Answer {
     }
 }
 
-impl Arguments {
-    fn subject(&self, job: &Job) -> Result<Option<Subject>> {
-        let draw = if let Work::Draw(draw) = &job.work { Some(draw) } else { None };
-        if let Some([x, y, layer]) = self.pixel {
-            let first_row = layer.saturating_mul(draw.map_or(0, |draw| draw.height));
-            return Ok(Some(Subject::Pixel([x, y.saturating_add(first_row)])));
-        }
-        if self.group.is_none() && self.thread.is_none() && self.stage.is_none() {
-            return Ok(self.vertex.map(|[index, instance]| Subject::Vertex(Vertex { index, instance })));
-        }
-        if draw.is_some() || self.stage.is_some() {
-            let ([group, 0, 0], [thread, 0, 0]) = (self.group.unwrap_or_default(), self.thread.unwrap_or_default())
-            else {
-                bail!("a group of a draw, and a thread in it, have one number each");
-            };
-            return Ok(Some(Subject::GroupThread { stage: self.stage.unwrap_or(Stage::Vertex), group, thread }));
-        }
-        let size = |register| (job.registers.get(register) & 0xffff).max(1);
-        let [width, height] = [Register::ComputeNumThreadX, Register::ComputeNumThreadY].map(size);
-        let thread = match self.thread.unwrap_or_default() {
-            [index, 0, 0] => index,
-            [x, y, z] if x < width && y < height => z.saturating_mul(width * height).saturating_add(y * width + x),
-            [x, y, z] => bail!("there is no thread {x},{y},{z}: a workgroup is {width} wide and {height} high"),
-        };
-        Ok(Some(Subject::Thread { group: self.group.unwrap_or_default(), thread }))
-    }
-}
-
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let answer = match trace(arguments).and_then(|trace| Answer::new(trace, arguments.why.as_ref())) {
         Err(error) if arguments.json => {
@@ -164,6 +129,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         output::print_json(json::document(&answer))?;
     } else {
         answer.invocations().try_for_each(|(invocation, slice)| output::print(text::Listing(invocation, slice)))?;
+        fates(&answer.trace).iter().try_for_each(|fate| output::print(format_args!("{}\n", fate.text)))?;
     }
     match answer.trace.end {
         TraceEnd::Fault(fault) => return Err(Error::Fault(fault)).context("the job stopped"),
@@ -180,12 +146,12 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 fn trace(arguments: &Arguments) -> Result<Trace> {
     let job = Job::load(&arguments.job)?;
     let mut options = TraceOptions::default();
-    (options.subject, options.stop_at_nan) = (arguments.subject(&job)?, arguments.stop_at_nan);
+    (options.subject, options.stop_at_nan) = (arguments.lane.subject(&job, arguments.stage)?, arguments.stop_at_nan);
     (options.alone, options.max_steps, options.timeout) = (arguments.alone, arguments.max_steps, arguments.timeout);
     let trace = job.trace(&options)?;
-    if trace.invocations.is_empty() && trace.end == TraceEnd::Finished {
+    if trace.invocations.is_empty() && trace.fragments.is_empty() && trace.end == TraceEnd::Finished {
         match options.subject {
-            Some(subject @ Subject::Pixel(_)) => bail!("no triangle covers {subject}, or it fails an early depth test"),
+            Some(subject @ Subject::Pixel(_)) => bail!("no triangle covers {subject}"),
             Some(subject) => bail!("the shader never runs for {subject}"),
             None => ensure!(options.stop_at_nan, "the job shades no thread or pixel"),
         }

@@ -1,104 +1,21 @@
-//! Finds the first pass or back end whose result differs from that of the unoptimized IR.
+//! Checks each pass, and each back end, against the interpreter on the unoptimized IR.
 
 use std::cell::OnceCell;
-use std::fmt;
-use std::time::Duration;
 
-use super::compare::{Closeness, mismatches};
-use super::{Variant, Writer, one_thread, vulkan_forms};
+use super::{Check, Difference, Part, Verdict, VerifyOptions, vulkan_forms};
 use crate::api::guard;
 use crate::compiler::{self, ResourcePath};
+use crate::debug::compare::{Closeness, mismatches};
+use crate::debug::{Scope, Variant, one_thread};
 use crate::interp::Probe;
 use crate::ir::Function;
 use crate::job::{Job, Mismatch, Region, Shader};
 use crate::resources::KeyFor;
-use crate::runner::Run;
-use crate::{Engine, Error, Interface, Resolved, Result, Stage, passes};
+use crate::{Engine, Interface, Resolved, Result, Stage, passes};
 
-type Runner<'v> = &'v dyn Fn(&Job) -> Result<Run>;
-
-/// What to verify, beyond the passes and the CPU's engines.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub struct VerifyOptions<'v> {
-    /// Runs the job on a Vulkan device, as `vulkan::Device::run` does.
-    pub device: Option<Runner<'v>>,
-    /// How long each run on the CPU may take. The default is a minute.
-    pub timeout: Duration,
-}
-
-impl Default for VerifyOptions<'_> {
-    fn default() -> Self {
-        Self { device: None, timeout: Duration::from_secs(60) }
-    }
-}
-
-/// One comparison with the unoptimized IR.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Check {
-    /// A pass's name, or `avx512`, `avx2` or `vulkan`.
-    pub name: &'static str,
-    /// For a pass, its shader and its place among that shader's passes, from 1.
-    pub pass: Option<(Stage, usize)>,
-    /// What came of it.
-    pub verdict: Verdict,
-}
-
-impl fmt::Display for Check {
-    /// Says what was checked.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.pass {
-            Some((stage, number)) => write!(f, "{} pass {number}, `{}`", stage.name(), self.name),
-            None => write!(f, "back end `{}`", self.name),
-        }
-    }
-}
-
-/// The outcome of a [`Check`].
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// It leaves the same memory.
-    Agrees,
-    /// It does so but for the regions with these names, whose contents depend on the order of threads or on a clock.
-    AgreesApartFrom(Vec<String>),
-    /// It cannot run here, for this reason.
-    Skipped(String),
-    /// It leaves other memory.
-    Differs(Box<Difference>),
-    /// It fails, where the unoptimized IR does not.
-    Fails(Error),
-}
-
-impl Verdict {
-    /// Whether it shows a fault in the translation.
-    pub fn is_failure(&self) -> bool {
-        matches!(self, Self::Differs(_) | Self::Fails(_))
-    }
-
-    fn of_error(error: Error) -> Self {
-        match error {
-            Error::HostLacks { .. } | Error::Limit { .. } => Self::Skipped(error.to_string()),
-            _ => Self::Fails(error),
-        }
-    }
-}
-
-/// Where a run's memory differs.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Difference {
-    /// The first region that differs, with the unoptimized IR's bytes as those wanted.
-    pub mismatch: Mismatch,
-    /// The last instruction to write its first differing byte. A Vulkan device cannot be watched, so for a back end
-    /// this is the guest's rightful writer, if there is one.
-    pub writer: Option<Writer>,
-}
-
-struct Verifier<'v> {
+pub struct Verifier<'v> {
     job: &'v Job,
-    timeout: Duration,
+    scope: Scope<'v>,
     reference: Vec<Region>,
     /// How closely a run on the CPU has to agree with that.
     closeness: Closeness,
@@ -112,40 +29,6 @@ enum Maker<'m> {
     Pass(Variant<'m>),
     Engine(Engine),
     Device,
-}
-
-impl Job {
-    /// Runs the IR after each pass, and then each back end, and compares their memory with that of the unoptimized IR.
-    /// `report` is told of each check as it ends. The first failure ends the work, and is returned.
-    ///
-    /// # Errors
-    /// If the unoptimized shaders are refused, fault or run out of time.
-    pub fn verify(&self, options: &VerifyOptions, mut report: impl FnMut(&Check)) -> Result<Option<Check>> {
-        guard("verify", || {
-            let reference = self.interpret(None, &Probe::default(), options.timeout)?;
-            let verifier = Verifier::new(self, options.timeout, reference, Closeness::Exact);
-            let mut failure = None;
-            let mut check = |name, pass, verdict: &mut dyn FnMut() -> Verdict| {
-                if failure.is_none() {
-                    let check = Check { name, pass, verdict: verdict() };
-                    report(&check);
-                    failure = check.verdict.is_failure().then_some(check);
-                }
-            };
-            for (stage, shader) in self.shaders() {
-                verifier.passes(stage, shader, &mut check);
-            }
-            for engine in [Engine::Avx512, Engine::Avx2] {
-                let run = || self.run(&one_thread(engine, options.timeout)).map(|run| run.regions);
-                check(engine.name(), None, &mut || verifier.judge(run(), Maker::Engine(engine)));
-            }
-            if let Some(device) = options.device {
-                let run = || self.with_rings(device(self)?.regions, &verifier.reference, options.timeout);
-                check("vulkan", None, &mut || verifier.judge(run(), Maker::Device));
-            }
-            Ok(failure)
-        })
-    }
 }
 
 /// Is given a check's name and pass, and a way to make it.
@@ -185,8 +68,46 @@ impl Steps<'_> {
 }
 
 impl<'v> Verifier<'v> {
-    fn new(job: &'v Job, timeout: Duration, reference: Vec<Region>, closeness: Closeness) -> Self {
-        Self { job, timeout, reference, closeness, unordered: OnceCell::new() }
+    fn new(job: &'v Job, scope: Scope<'v>, reference: Vec<Region>, closeness: Closeness) -> Self {
+        Self { job, scope, reference, closeness, unordered: OnceCell::new() }
+    }
+
+    /// Runs the unoptimized IR.
+    pub fn of(job: &'v Job, scope: Scope<'v>) -> Result<Self> {
+        Ok(Self::new(job, scope, job.interpret(None, &Probe::default(), scope)?, Closeness::Exact))
+    }
+
+    /// Makes the checks up to the first that fails, and gives that. `part` is what the job and the scope amount to.
+    pub fn check_all(
+        &self,
+        options: &VerifyOptions,
+        part: Option<&Part>,
+        report: &mut dyn FnMut(&Check),
+    ) -> Option<Check> {
+        let Self { job, scope, .. } = *self;
+        let mut failure = None;
+        let mut check = |name, pass, verdict: &mut dyn FnMut() -> Verdict| {
+            if failure.is_none() {
+                let check = Check { name, pass, part: part.cloned(), verdict: verdict() };
+                report(&check);
+                failure = check.verdict.is_failure().then_some(check);
+            }
+        };
+        for (stage, shader) in job.shaders() {
+            self.passes(stage, shader, &mut check);
+        }
+        // Only the interpreter can leave workgroups out.
+        if scope.groups.is_none() {
+            for engine in [Engine::Avx512, Engine::Avx2] {
+                let run = || job.run(&one_thread(engine, scope.timeout)).map(|run| run.regions);
+                check(engine.name(), None, &mut || self.judge(run(), Maker::Engine(engine)));
+            }
+            if let Some(device) = options.device {
+                let run = || job.with_rings(device(job)?.regions, &self.reference, scope.timeout);
+                check("vulkan", None, &mut || self.judge(run(), Maker::Device));
+            }
+        }
+        failure
     }
 
     /// Steps through all four lists of passes.
@@ -235,8 +156,8 @@ impl<'v> Verifier<'v> {
         let for_draw = match filled_lanes {
             Some(_) => {
                 let variant = Variant { filled_lanes, ..Variant::new(stage, &function) };
-                let reference = self.job.interpret(Some(variant), &Probe::default(), self.timeout)?;
-                Some(Verifier::new(self.job, self.timeout, reference, Closeness::Device))
+                let reference = self.job.interpret(Some(variant), &Probe::default(), self.scope)?;
+                Some(Verifier::new(self.job, self.scope, reference, Closeness::Device))
             }
             None => None,
         };
@@ -256,7 +177,7 @@ impl<'v> Verifier<'v> {
     }
 
     fn interpret(&self, variant: Variant) -> Verdict {
-        self.judge(self.job.interpret(Some(variant), &Probe::default(), self.timeout), Maker::Pass(variant))
+        self.judge(self.job.interpret(Some(variant), &Probe::default(), self.scope), Maker::Pass(variant))
     }
 
     fn judge(&self, result: Result<Vec<Region>>, maker: Maker) -> Verdict {
@@ -268,7 +189,9 @@ impl<'v> Verifier<'v> {
         let mut excused = Vec::new();
         for mismatch in mismatches(self.job, &self.reference, &regions, closeness) {
             let (want, got) = (&self.reference[mismatch.expectation], &regions[mismatch.expectation]);
-            if self.unordered().contains(&mismatch.expectation) && self.meets_expectations(&regions, &mismatch) {
+            if self.unordered().contains(&mismatch.expectation)
+                && meets_expectations(self.job, &self.reference, &regions, mismatch.expectation)
+            {
                 excused.push(want.name.clone());
                 continue;
             }
@@ -277,10 +200,10 @@ impl<'v> Verifier<'v> {
             let agreeing = want.bytes[offset..].iter().zip(&got.bytes[offset..]).take_while(|(a, b)| a == b).count();
             let byte = Mismatch { address: mismatch.address + agreeing as u64, ..mismatch.clone() };
             let writer = match maker {
-                Maker::Pass(variant) => self.job.writer(&byte, Some(variant), self.timeout),
-                Maker::Engine(engine) => (self.job.writer(&byte, None, self.timeout))
-                    .or_else(|| self.job.stray_writer(&byte, engine, self.timeout)),
-                Maker::Device => self.job.writer(&byte, None, self.timeout),
+                Maker::Pass(variant) => self.job.writer(&byte, Some(variant), self.scope),
+                Maker::Engine(engine) => (self.job.writer(&byte, None, self.scope))
+                    .or_else(|| self.job.stray_writer(&byte, engine, self.scope.timeout)),
+                Maker::Device => self.job.writer(&byte, None, self.scope),
             };
             return Verdict::Differs(Box::new(Difference { mismatch, writer }));
         }
@@ -288,9 +211,9 @@ impl<'v> Verifier<'v> {
     }
 
     /// Found by running the reference in the opposite order, when a difference first makes it matter.
-    fn unordered(&self) -> &[usize] {
+    pub fn unordered(&self) -> &[usize] {
         self.unordered.get_or_init(|| {
-            let Ok(regions) = self.job.interpret(None, &Probe { backwards: true, ..Probe::default() }, self.timeout)
+            let Ok(regions) = self.job.interpret(None, &Probe { backwards: true, ..Probe::default() }, self.scope)
             else {
                 return Vec::new();
             };
@@ -298,13 +221,12 @@ impl<'v> Verifier<'v> {
             differences.iter().map(|mismatch| mismatch.expectation).collect()
         })
     }
+}
 
-    /// Whether a mismatch's region meets each of the job's own expectations that the reference meets.
-    fn meets_expectations(&self, regions: &[Region], mismatch: &Mismatch) -> bool {
-        let index = mismatch.expectation;
-        self.job.expectations.iter().filter(|expectation| expectation.region == index).all(|expectation| {
-            let meets = |regions: &[Region]| self.job.compare(index, expectation, &regions[index]).is_none();
-            meets(regions) || !meets(&self.reference)
-        })
-    }
+/// Whether the region with this index meets each of the job's own expectations that it meets in the reference.
+pub fn meets_expectations(job: &Job, reference: &[Region], regions: &[Region], index: usize) -> bool {
+    job.expectations.iter().filter(|expectation| expectation.region == index).all(|expectation| {
+        let meets = |regions: &[Region]| job.compare(index, expectation, &regions[index]).is_none();
+        meets(regions) || !meets(reference)
+    })
 }

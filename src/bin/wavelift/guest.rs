@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use wavelift::files::Facts;
-use wavelift::{Register, Stage, Target, WaveSize};
+use wavelift::{Register, Source, Stage, Target, WaveSize};
 
 use crate::host::one_of;
 
@@ -43,10 +43,28 @@ pub struct Guest {
     register: Vec<(Register, u32)>,
     /// Assume that different pointers never reach the same bytes. It applies to jobs too
     #[arg(long)]
-    pub distinct_pointers: bool,
+    distinct_pointers: bool,
+    /// The user SGPR that an indirect draw gives the base vertex. It and the next two apply to jobs too
+    #[arg(long, value_name = "N")]
+    base_vertex_sgpr: Option<u8>,
+    /// The user SGPR that it gives the first instance
+    #[arg(long, value_name = "N")]
+    base_instance_sgpr: Option<u8>,
+    /// The user SGPR that it gives the draw's index
+    #[arg(long, value_name = "N")]
+    draw_index_sgpr: Option<u8>,
 }
 
 impl Guest {
+    /// Adds what the flags say of any input's shader.
+    pub fn amend(&self, source: &mut Source) {
+        source.distinct_pointers |= self.distinct_pointers;
+        let sgprs = &mut source.draw_sgprs;
+        sgprs.base_vertex = self.base_vertex_sgpr.or(sgprs.base_vertex);
+        sgprs.base_instance = self.base_instance_sgpr.or(sgprs.base_instance);
+        sgprs.draw_index = self.draw_index_sgpr.or(sgprs.draw_index);
+    }
+
     pub fn facts(&self) -> Facts {
         let mut facts = Facts::default();
         facts.target = self.target;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use wavelift::files::{self, Assumption, FileShader};
 use wavelift::job::{self, ColorFormat, Job, Work};
 use wavelift::{ColorType, Key, Launch, Memory, Module, Profile, Register, Resolved, Shader, Source, SpirvOptions};
-use wavelift::{Walk, disassemble};
+use wavelift::{FixedFunction, Walk, disassemble};
 
 use crate::guest::Guest;
 use crate::host::VulkanHost;
@@ -83,7 +83,7 @@ impl Input {
     pub fn shaders(&self, guest: &Guest) -> Result<Vec<InputShader<'_>>> {
         let mut shaders = self.shaders_as_given()?;
         for shader in shaders.iter_mut() {
-            shader.source.distinct_pointers |= guest.distinct_pointers;
+            guest.amend(&mut shader.source);
         }
         Ok(shaders)
     }
@@ -130,8 +130,9 @@ impl InputShader<'_> {
         }
     }
 
-    /// Its source, unless it is of a kind that must not be translated.
+    /// Its source, unless it is of a kind that must not be translated, or the state around it is refused.
     pub fn translatable(&self) -> Result<&Source<'_>> {
+        FixedFunction::new(self.source.registers)?;
         match self.origin {
             ShaderOrigin::File(FileShader { refusal: Some(refusal), .. }) => Err(refusal.clone().into()),
             _ => Ok(&self.source),
@@ -164,9 +165,11 @@ impl InputShader<'_> {
         Ok(disassemble(code, Walk::From(entry), target, wave)?.lines().collect())
     }
 
-    /// `options`, with the types of a draw's targets, and perhaps with its source.
+    /// `options`, with a draw's targets and its fixed-function state, and perhaps with its source.
     pub fn options(&self, options: &SpirvOptions, with_source: bool) -> SpirvOptions {
         let mut options = options.clone();
+        // `translatable` reports the state that is refused.
+        options.fixed_function = FixedFunction::new(self.source.registers).unwrap_or_default();
         if let ShaderOrigin::Job(Job { work: Work::Draw(draw), .. }, ..) = self.origin {
             for (ty, color) in options.color_types.iter_mut().zip(&draw.colors) {
                 *ty = match color.format {

@@ -36,7 +36,7 @@ pub fn make(job: &Job, inputs: &[InputShader], options: &SpirvOptions) -> Result
     let (mut shaders, mut keys) = (Vec::new(), Vec::new());
     for input in inputs {
         let shader =
-            Shader::analyse(&input.source).map_err(|error| anyhow::Error::new(error).context(input.title()))?;
+            Shader::analyse(input.translatable()?).map_err(|error| anyhow::Error::new(error).context(input.title()))?;
         keys.push(input.key(&shader, Some(&options.profile))?);
         shaders.push(shader);
     }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::geometry::layout::{Components, PixelReads};
 use crate::guest::assembly::PrimitiveFlow;
 use crate::guest::clipping::HostVolume;
-use crate::interface::draw::ParameterSource;
+use crate::guest::draw_sgprs::ParameterSource;
 use crate::interface::feature::Feature;
 use crate::interface::profile::FloatMode;
 use crate::ir::buffer::UNREACHED;

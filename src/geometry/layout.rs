@@ -13,8 +13,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::guest::assembly::{IndexFormat, PrimitiveFlow, PrimitiveKind};
+use crate::guest::draw_sgprs::ParameterSource;
 use crate::guest::group::GroupShape;
-use crate::interface::draw::ParameterSource;
 use crate::ir::stage::{StageInput, StageOutput};
 
 /// A dword that is pushed with each command of a draw.

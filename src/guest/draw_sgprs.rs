@@ -58,3 +58,23 @@ impl DrawSgprs {
         Err(Error::Usage { cause: cause.into() })
     }
 }
+
+/// Where a module finds what its [`DrawSgprs`] hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ParameterSource {
+    /// In the launch, like any user SGPR.
+    Launch,
+    /// In the host's draw.
+    Host,
+    /// The bases in the host's draw, and the draw's index in the launch, since a plan makes one draw at a time.
+    HostBases,
+    /// The bases in the arguments of an indirect draw, from this dword on. The draw's index is in the launch.
+    Arguments { first_base: u32 },
+}
+
+impl ParameterSource {
+    /// Whether the host's draw gets the guest's bases, and adds them to its indices.
+    pub fn has_host_bases(self) -> bool {
+        matches!(self, Self::Host | Self::HostBases)
+    }
+}

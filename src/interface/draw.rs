@@ -51,23 +51,3 @@ impl Default for DrawOptions {
         Self { best_way: Way::Plain, drop_culling: false, indirect: false, layers: u32::MAX, round_bytes: 64 << 20 }
     }
 }
-
-/// Where a module finds what its [`DrawSgprs`](crate::DrawSgprs) hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ParameterSource {
-    /// In the launch, like any user SGPR.
-    Launch,
-    /// In the host's draw.
-    Host,
-    /// The bases in the host's draw, and the draw's index in the launch, since a plan makes one draw at a time.
-    HostBases,
-    /// The bases in the arguments of an indirect draw, from this dword on. The draw's index is in the launch.
-    Arguments { first_base: u32 },
-}
-
-impl ParameterSource {
-    /// Whether the host's draw gets the guest's bases, and adds them to its indices.
-    pub fn has_host_bases(self) -> bool {
-        matches!(self, Self::Host | Self::HostBases)
-    }
-}

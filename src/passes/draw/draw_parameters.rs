@@ -1,8 +1,7 @@
 //! Takes the user SGPRs that hold a draw's bases and its index from the draw itself, where the launch cannot know them.
 
 use crate::geometry::layout::DrawWord;
-use crate::guest::draw_sgprs::DrawParameter;
-use crate::interface::draw::ParameterSource;
+use crate::guest::draw_sgprs::{DrawParameter, ParameterSource};
 use crate::ir::attr::{DrawBuffer, Input};
 use crate::ir::stage::StageInput;
 use crate::ir::{Function, Op, Word};

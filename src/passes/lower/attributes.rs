@@ -6,9 +6,8 @@
 use hashbrown::HashMap;
 
 use super::buffers::access::{Results, components, element_format};
-use crate::guest::draw_sgprs::{DrawParameter, DrawSgprs};
+use crate::guest::draw_sgprs::{DrawParameter, DrawSgprs, ParameterSource};
 use crate::guest::target::Launching;
-use crate::interface::draw::ParameterSource;
 use crate::interface::stage::Interface;
 use crate::ir::attr::{BufferAccess, BufferKind, Input};
 use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET};

@@ -349,7 +349,7 @@ impl ReachFinder<'_> {
             (Some(Term::Vertex), _) => Node::Vertex,
             (Some(Term::Instance), _) => Node::Instance,
             (Some(term), _) => Node::Fixed(Span::of_term(term, [0, u32::MAX])),
-            (_, Some((Input::GroupId, axis))) if function.info.stage == Stage::Compute => {
+            (_, Some((Input::GroupId, axis))) if matches!(function.info.stage, Stage::Compute) => {
                 Node::Workgroup((axis % 3) as u8)
             }
             _ => Node::Fixed(Span::between(0, maximum(function, value))),

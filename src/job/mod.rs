@@ -41,6 +41,7 @@ pub struct Job {
 /// What a [`Job`] runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "there is one for each job")]
 pub enum Work {
     /// A grid of compute workgroups.
     Dispatch(Dispatch),

@@ -108,7 +108,8 @@ public:
                 }
             }
         }
-        const std::vector<float> matrix = {1, 0, 0, 0, 0, 0, 0.5f, 1, 0, kEye, 0, 0};
+        // The floor has a depth of -0.5, which Vulkan alone would clip away.
+        const std::vector<float> matrix = {1, 0, 0, 0, 0, 0, -0.5f, 1, 0, kEye, 0, 0};
         const uint64_t buffers =
             put(std::vector{v_sharp(put(vertices), 16, uint32_t(vertices.size() / 4)), v_sharp(put(matrix), 0, 48)});
 
@@ -180,8 +181,9 @@ private:
 
     static guest::Registers with_usual_state(guest::Registers registers) {
         const guest::Registers usual = {
-            {WAVELIFT_REG_SPI_SHADER_POS_FORMAT, 4},                                           // Four components
-            {WAVELIFT_REG_SPI_PS_INPUT_ENA, 2},                                                // PERSP_CENTER_ENA
+            {WAVELIFT_REG_SPI_SHADER_POS_FORMAT, 4}, // Four components
+            {WAVELIFT_REG_PA_CL_CLIP_CNTL, 0},       // Depth runs from -1 to 1
+            {WAVELIFT_REG_SPI_PS_INPUT_ENA, 2},      // PERSP_CENTER_ENA
             {WAVELIFT_REG_SPI_PS_INPUT_ADDR, 2},      {WAVELIFT_REG_SPI_SHADER_COL_FORMAT, 9}, // Four floats
             {WAVELIFT_REG_DB_SHADER_CONTROL, 1 << 6},                                          // KILL_ENABLE
         };

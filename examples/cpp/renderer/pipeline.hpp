@@ -12,14 +12,19 @@ struct Pipeline {
         VkPushConstantRange push_constants{};
     };
 
+    // What a draw asks of its pipeline. A compute pipeline has none of it.
+    struct State {
+        WaveliftPass pass;
+        bool clamps_depth;
+    };
+
     std::vector<Stage> stages;
     VkPipelineBindPoint point;
     VkDescriptorSetLayout set_layout;
     VkPipelineLayout layout;
     VkPipeline handle;
 
-    // `pass` is the state that a plan asks for. A compute pipeline has none.
-    Pipeline(Gpu &gpu, const Screen &screen, std::vector<Stage> modules, const WaveliftPass &pass)
+    Pipeline(Gpu &gpu, const Screen &screen, std::vector<Stage> modules, const State &state)
         : stages(std::move(modules)) {
         make_layout(gpu);
         std::vector<VkPipelineShaderStageCreateInfo> infos;
@@ -29,7 +34,7 @@ struct Pipeline {
         }
         const bool computes = stages[0].flag == VK_SHADER_STAGE_COMPUTE_BIT;
         point = computes ? VK_PIPELINE_BIND_POINT_COMPUTE : VK_PIPELINE_BIND_POINT_GRAPHICS;
-        handle = gpu.own(computes ? make_compute(gpu, infos[0]) : make_graphics(gpu, screen, infos, pass),
+        handle = gpu.own(computes ? make_compute(gpu, infos[0]) : make_graphics(gpu, screen, infos, state),
                          vkDestroyPipeline);
     }
 
@@ -88,20 +93,20 @@ private:
         return made;
     }
 
-    // An emulator takes the viewport, culling, the tests and blending from the guest's registers.
+    // An emulator takes culling, the tests and blending from the guest's registers.
     VkPipeline make_graphics(Gpu &gpu, const Screen &screen, const std::vector<VkPipelineShaderStageCreateInfo> &infos,
-                             const WaveliftPass &pass) const {
+                             const State &state) const {
         const auto no_attributes =
             vk_struct<VkPipelineVertexInputStateCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_VERTEX_INPUT_STATE_CREATE_INFO);
         const VkPipelineInputAssemblyStateCreateInfo assembly{
             VK_STRUCTURE_TYPE_PIPELINE_INPUT_ASSEMBLY_STATE_CREATE_INFO, nullptr, 0,
-            VkPrimitiveTopology(pass.vulkan_topology), pass.restarts};
-        const VkViewport viewport{0, 0, float(screen.size.width), float(screen.size.height), 0, 1};
+            VkPrimitiveTopology(state.pass.vulkan_topology), state.pass.restarts};
         const VkRect2D scissor{{}, screen.size};
         const VkPipelineViewportStateCreateInfo viewports{
-            VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, &viewport, 1, &scissor};
+            VK_STRUCTURE_TYPE_PIPELINE_VIEWPORT_STATE_CREATE_INFO, nullptr, 0, 1, nullptr, 1, &scissor};
         auto rasterization = vk_struct<VkPipelineRasterizationStateCreateInfo>(
             VK_STRUCTURE_TYPE_PIPELINE_RASTERIZATION_STATE_CREATE_INFO);
+        rasterization.depthClampEnable = state.clamps_depth;
         rasterization.lineWidth = 1;
         auto samples =
             vk_struct<VkPipelineMultisampleStateCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_MULTISAMPLE_STATE_CREATE_INFO);
@@ -112,6 +117,9 @@ private:
             vk_struct<VkPipelineColorBlendStateCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_COLOR_BLEND_STATE_CREATE_INFO);
         blend.attachmentCount = 1;
         blend.pAttachments = &target;
+        const VkDynamicState viewport = VK_DYNAMIC_STATE_VIEWPORT;
+        const VkPipelineDynamicStateCreateInfo dynamic{VK_STRUCTURE_TYPE_PIPELINE_DYNAMIC_STATE_CREATE_INFO, nullptr, 0,
+                                                       1, &viewport};
 
         auto info = vk_struct<VkGraphicsPipelineCreateInfo>(VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_CREATE_INFO);
         info.stageCount = uint32_t(infos.size());
@@ -122,6 +130,7 @@ private:
         info.pRasterizationState = &rasterization;
         info.pMultisampleState = &samples;
         info.pColorBlendState = &blend;
+        info.pDynamicState = &dynamic;
         info.layout = layout;
         info.renderPass = screen.render_pass;
         VkPipeline made;

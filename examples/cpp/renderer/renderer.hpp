@@ -64,12 +64,19 @@ public:
     }
 
     void draw(const guest::Draw &draw) {
+        wavelift::call(wavelift_fixed_function_set, fixed_, draw.registers.data(), draw.registers.size(),
+                       screen_.size.width, screen_.size.height);
+        const auto viewport = wavelift::get(wavelift_fixed_function_viewport, fixed_, 0);
+        auto options = options_;
+        options.fixed_function = fixed_.get();
+
         // With the draw's counts, resolving names only the memory that its vertices reach.
         const uint32_t vertex_indices[2] = {0, draw.greatest_index};
-        auto counts = wavelift::sized<WaveliftLaunch>();
-        counts.vertex_indices = &vertex_indices;
-        counts.instances = 1;
-        const Use vertex = shaders_.use(WAVELIFT_STAGE_VERTEX, draw.vertex, draw.registers, counts);
+        auto launch = wavelift::sized<WaveliftLaunch>();
+        launch.vertex_indices = &vertex_indices;
+        launch.instances = 1;
+        launch.fixed_function = fixed_.get();
+        const Use vertex = shaders_.use(WAVELIFT_STAGE_VERTEX, draw.vertex, draw.registers, launch);
         const Use pixel = shaders_.use(WAVELIFT_STAGE_PIXEL, draw.pixel, draw.registers);
         const auto assembly = wavelift::create(wavelift_assembly_new, draw.registers.data(), draw.registers.size(),
                                                draw.index_address != 0);
@@ -79,8 +86,9 @@ public:
         request.pixel = pixel.shader;
         request.pixel_resolved = pixel.resolved;
         request.assembly = assembly.get();
-        request.options = &options_;
-        const WaveliftPlan *plan = prepare(wavelift::create(wavelift_cache_plan, cache_, &request));
+        request.options = &options;
+        const WaveliftPlan *plan =
+            prepare(wavelift::create(wavelift_cache_plan, cache_, &request), viewport.depth_clamp);
         const std::vector<Pipeline> &pipelines = pipelines_[plan];
 
         auto call = wavelift::sized<WaveliftDrawCall>();
@@ -103,6 +111,9 @@ public:
         const auto indices = mirror_.hold({draw.index_address, uint64_t{draw.count} * index_bytes});
 
         gpu_.submit([&](VkCommandBuffer commands) {
+            const auto [x, y, width, height, min_depth, max_depth] = viewport.viewport;
+            const VkViewport area{x, y, width, height, min_depth, max_depth};
+            vkCmdSetViewport(commands, 0, 1, &area);
             if (index_bytes > 1) {
                 vkCmdBindIndexBuffer(commands, indices.buffer, indices.offset,
                                      index_bytes == 2 ? VK_INDEX_TYPE_UINT16 : VK_INDEX_TYPE_UINT32);
@@ -142,7 +153,7 @@ private:
     };
 
     // Makes a pipeline for each pass of a plan that is new, and keeps the plan.
-    const WaveliftPlan *prepare(wavelift::Handle<const WaveliftPlan> owned) {
+    const WaveliftPlan *prepare(wavelift::Handle<const WaveliftPlan> owned, bool clamps_depth) {
         const WaveliftPlan *plan = owned.get();
         std::vector<Pipeline> &pipelines = pipelines_[plan];
         if (!pipelines.empty()) {
@@ -159,7 +170,7 @@ private:
                 const auto own = wavelift::get(wavelift_plan_module, plan, index, module);
                 stages.push_back({own.module, VkShaderStageFlagBits(own.vulkan_stage)});
             }
-            pipelines.push_back({gpu_, screen_, stages, pass});
+            pipelines.push_back({gpu_, screen_, stages, {pass, clamps_depth}});
         }
         return plan;
     }
@@ -276,6 +287,7 @@ private:
     VkDescriptorPool pool_;
     WaveliftSpirvOptions options_ = wavelift::sized<WaveliftSpirvOptions>();
     const wavelift::Handle<WaveliftRecording> recording_ = wavelift::create(wavelift_recording_new);
+    const wavelift::Handle<WaveliftFixedFunction> fixed_ = wavelift::create(wavelift_fixed_function_new);
     // By module or by plan. Holding those keeps their addresses from being used again.
     std::map<const void *, std::vector<Pipeline>> pipelines_;
     std::vector<wavelift::Handle<const WaveliftModule>> modules_;

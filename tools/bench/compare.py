@@ -18,7 +18,7 @@ import stages
 import tiling
 import verifying
 from harness import CommandError, Report, Settings, markdown, output_of, pinned, say
-from suites import GLSL, OPENCL
+from suites import DRAWS, GLSL, OPENCL
 
 ROWS: dict[str, Callable[[Settings], Report]] = {
     "glsl": cpu.speed(GLSL, "avx512"),
@@ -26,6 +26,7 @@ ROWS: dict[str, Callable[[Settings], Report]] = {
     "glsl-avx2": cpu.speed(GLSL, "avx2"),
     "opencl-avx2": cpu.speed(OPENCL, "avx2"),
     "threads": cpu.threads,
+    "draws": cpu.draws,
     "x86-compile": cpu.compile_time,
     "spirv-compile": compile_time.measure,
     "spirv-speed": spirv_speed.measure,
@@ -46,7 +47,7 @@ def processor() -> str:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tools/bench/run", description=__doc__)
     parser.add_argument("--only", action="append", choices=ROWS, help="a row to measure; may be repeated")
-    kernels = [*GLSL.kernels, *OPENCL.kernels]
+    kernels = [*GLSL.kernels, *OPENCL.kernels, *DRAWS.kernels]
     parser.add_argument("--kernel", action="append", default=[], choices=kernels, help="may be repeated")
     parser.add_argument("--repeat", type=int, default=10, metavar="N", help="runs of each kernel; default: 10")
     parser.add_argument("--wavelift", type=Path, metavar="BINARY", help="time this one, and build none")

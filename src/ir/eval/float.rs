@@ -62,7 +62,7 @@ trait Native:
 }
 
 macro_rules! native {
-    ($float:ty, $layout:expr) => {
+    ($float:ty, $layout:expr, $fma:path) => {
         impl Native for $float {
             const LAYOUT: FloatLayout = $layout;
 
@@ -79,7 +79,8 @@ macro_rules! native {
             }
 
             fn fused(self, factor: Self, addend: Self) -> Self {
-                self.mul_add(factor, addend)
+                // `mul_add` calls the C library, and MinGW's rounds more than once.
+                $fma(self, factor, addend)
             }
 
             fn square_root(self) -> Self {
@@ -100,5 +101,5 @@ macro_rules! native {
     };
 }
 
-native!(f32, FloatLayout::F32);
-native!(f64, FloatLayout::F64);
+native!(f32, FloatLayout::F32, libm::fmaf);
+native!(f64, FloatLayout::F64, libm::fma);

@@ -7,9 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use wavelift::files::{self, Assumption, FileShader};
-use wavelift::job::{self, ColorFormat, Job, Work};
-use wavelift::{ColorType, Key, Launch, Memory, Module, Profile, Register, Resolved, Shader, Source, SpirvOptions};
+use wavelift::job::{self, Job, Work};
 use wavelift::{FixedFunction, Walk, disassemble};
+use wavelift::{Key, Launch, Memory, Module, Profile, Register, Resolved, Shader, Source, SpirvOptions};
 
 use crate::guest::Guest;
 use crate::host::VulkanHost;
@@ -170,16 +170,11 @@ impl InputShader<'_> {
         let mut options = options.clone();
         // `translatable` reports the state that is refused.
         options.fixed_function = FixedFunction::new(self.source.registers).unwrap_or_default();
-        if let ShaderOrigin::Job(Job { work: Work::Draw(draw), .. }, ..) = self.origin {
-            for (ty, color) in options.color_types.iter_mut().zip(&draw.colors) {
-                *ty = match color.format {
-                    ColorFormat::Rgba8Unorm => ColorType::Normalized8,
-                    ColorFormat::Rgba32Uint => ColorType::Uint,
-                    _ => ColorType::Float,
-                };
-            }
+        if let ShaderOrigin::Job(job, ..) = &self.origin
+            && matches!(job.work, Work::Draw(_))
+        {
+            job.describe_targets(&mut options);
             options.copies_parameters = true;
-            options.draw.layers = draw.layers;
         }
         if let (ShaderOrigin::Job(job, ..), Some(layout)) = (&self.origin, &mut options.page_table) {
             crate::host::pages::cover(layout, job);

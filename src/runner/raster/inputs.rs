@@ -171,7 +171,7 @@ impl<'d> Inputs<'d> {
             let [first, second, third] = values.map(f32::from_bits);
             span.fill(&mut block[row], |quad| {
                 let [i, j] = self.weights(span, quad, interpolation).map(f32x4::to_array);
-                from_fn(|lane| (third - first).mul_add(j[lane], (second - first).mul_add(i[lane], first)).to_bits())
+                from_fn(|lane| libm::fmaf(third - first, j[lane], libm::fmaf(second - first, i[lane], first)).to_bits())
             });
         }
         let position = |quad| self.points(primitive, quad, self.position);

@@ -1,15 +1,21 @@
-//! The buffer in which modules record the first fault of guest code.
+//! The buffer in which modules record the first fault of guest code, and what keeps a thread that has missed an
+//! address from looping for ever.
 
-use rspirv::spirv::{BuiltIn, Scope};
+use rspirv::spirv::{BuiltIn, Scope, StorageClass};
 
 use super::emitter::SpirvEmitter;
 use super::interface::ModuleInterface;
+use super::structure::LayoutStep;
 use super::value::{Val, ValKind};
 use super::{Note, Resource};
 use crate::error::{Fault, FaultKind};
 use crate::guest::target::Launching;
 use crate::ir::attr::{AtomicOp, TrapCause};
 use crate::ir::{Value, Word};
+
+/// How often a thread's loops may repeat once it has missed an address. Most loops end sooner by themselves, so their
+/// threads still meet at their barriers and mark the later pages that they need.
+const TURNS_AFTER_MISS: u32 = 4096;
 
 /// The numbers in a record's first dword, which is 0 until there is a fault. The C header has them too.
 #[derive(Clone, Copy)]
@@ -64,6 +70,29 @@ impl<'w> SpirvEmitter<'w> {
         Some(self.writer.vector(&[self.writer.uint(self.function.pc(value)), thread]))
     }
 
+    /// A loop that is given zeros may never end, and the report of its miss would then never be read. So where misses are
+    /// reported, this declares a counter, which is 0 until a miss and from then on counts the turns of loops.
+    pub(super) fn count_turns_after_misses(&self) {
+        let Self { writer, interface, structure, .. } = *self;
+        let has_loops = || structure.steps.iter().any(|step| matches!(step, LayoutStep::Loop));
+        if interface.reports_misses() && !self.demand.global_accesses.is_empty() && has_loops() {
+            let counter = writer.global(StorageClass::Private, writer.type_of(ValKind::Uint));
+            writer.store(counter, writer.uint(0));
+            interface.turns_after_miss.set(Some(counter));
+        }
+    }
+
+    /// Counts one turn of a loop, and ends a thread that has had too many since its miss.
+    pub(super) fn count_turn_after_miss(&self) {
+        let writer = self.writer;
+        let Some(counter) = self.interface.turns_after_miss.get() else { return };
+        let turns = writer.load(ValKind::Uint, counter);
+        let spent = writer.begin_if(turns.ugt(TURNS_AFTER_MISS));
+        self.end();
+        writer.leave_if(&spent);
+        writer.store(counter, turns.add(turns.umin(1)));
+    }
+
     /// What a `trap` does before it ends the invocation.
     pub(super) fn report_trap(&self, trap: Value) {
         let cause = TrapCause::from_bits(self.function.attr(trap));
@@ -85,6 +114,17 @@ impl<'w> SpirvEmitter<'w> {
 }
 
 impl<'w> ModuleInterface<'w> {
+    pub(super) fn reports_misses(&self) -> bool {
+        self.options.recorded_shader.is_some() || self.options.page_table.is_some_and(|layout| layout.marks_misses)
+    }
+
+    /// Starts the count of `count_turns_after_misses`, unless it runs already.
+    pub(super) fn note_miss(&self) {
+        if let Some(counter) = self.turns_after_miss.get() {
+            self.writer.store(counter, self.writer.load(ValKind::Uint, counter).umax(1));
+        }
+    }
+
     /// Only the thread that replaces the 0 in the first dword fills the rest.
     pub(super) fn record_fault(&self, code: FaultCode, site: Val<'w>, address: Val<'w>) {
         let writer = self.writer;

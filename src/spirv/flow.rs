@@ -83,6 +83,7 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
     pub fn write(emitter: &'e mut SpirvEmitter<'w>) -> Result<()> {
         let writer = emitter.writer;
         let structure = emitter.structure;
+        emitter.count_turns_after_misses();
         let mut flow = Self {
             emitter,
             falling: Some(0..0),
@@ -373,6 +374,7 @@ impl<'e, 'w> ConstructWriter<'e, 'w> {
         writer.jump(body);
         writer.begin_block(body);
         self.loops.push(OpenLoop { header, latch, merge, phis, scope: writer.open_scope() });
+        self.emitter.count_turn_after_miss();
         if let Some(bound) = self.emitter.options.loop_bound {
             writer.note(Note::BoundedLoops);
             let counter = *self.iterations.get_or_insert_with(|| writer.local(ValKind::Uint));

@@ -282,8 +282,9 @@ impl<'w> ModuleInterface<'w> {
         let result = work();
         let join = writer.end_if(open);
         let result = result.map(|value| join.or_zero(value));
-        if path.site.is_some() || self.options.page_table.is_some_and(|layout| layout.marks_misses) {
+        if self.reports_misses() {
             writer.when(is_held.not(), || {
+                self.note_miss();
                 if let Place::InPage(layout, page) = place {
                     self.mark_page(*layout, page, Mark::Missed);
                 }

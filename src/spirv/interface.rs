@@ -141,6 +141,8 @@ pub struct ModuleInterface<'w> {
     declared: RefCell<Declared>,
     push_constants: Cell<Option<Array>>,
     clock: Cell<Option<Id>>,
+    /// See `count_turns_after_misses`.
+    pub turns_after_miss: Cell<Option<Id>>,
 }
 
 impl<'w> ModuleInterface<'w> {
@@ -152,6 +154,7 @@ impl<'w> ModuleInterface<'w> {
             declared: RefCell::default(),
             push_constants: Cell::new(None),
             clock: Cell::new(None),
+            turns_after_miss: Cell::new(None),
         }
     }
 

@@ -102,3 +102,11 @@ fn a_buffer_or_a_table_of_descriptors_in_missing_memory_is_seen_too() {
     let past_the_end = descriptor(DATA_BYTES as u32 - 64, 0, 128, RAW);
     faults_as_on_the_cpu(&kernel.with_input(&past_the_end), FaultKind::Access(DATA_END));
 }
+
+#[test]
+fn a_loop_that_waits_on_missing_memory_ends() {
+    let text =
+        "again: global_load_dword v4, v1, s[6:7] glc dlc; v_cmp_eq_u32 vcc_lo, 0, v4; s_cbranch_vccnz again; put v4";
+    let Some(kernel) = Kernel::new(text) else { return };
+    faults_as_on_the_cpu(&kernel.with_sgprs(6, &[0x1000, 0]), FaultKind::Access(0x1000));
+}

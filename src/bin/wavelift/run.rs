@@ -12,6 +12,7 @@ use wavelift::job::{CpuOptions, Job, Mismatch, Picture, Run};
 use wavelift::vulkan::Device;
 use wavelift::{Engine, Error, FaultKind};
 
+use crate::host::pages::RunPages;
 use crate::host::{DrawChoices, Float, Isa, ProfileChanges};
 use crate::output;
 use crate::part::Area;
@@ -48,6 +49,11 @@ pub struct Arguments {
     /// For vulkan: turn a vertex shader's fetches into vertex attributes
     #[arg(long)]
     vertex_attributes: bool,
+    /// For vulkan: fault once a thread's loops have repeated N times
+    #[arg(long, value_name = "N")]
+    loop_bound: Option<u32>,
+    #[command(flatten)]
+    pages: RunPages,
     /// Compile for the general key, which assumes nothing of the descriptors
     #[arg(long)]
     general_key: bool,
@@ -203,6 +209,9 @@ fn run_on_vulkan(job: &Job, arguments: &Arguments) -> Result<(String, Run)> {
     let mut options = wavelift::SpirvOptions::new(arguments.changes.apply(device.profile())?, arguments.float.into());
     options.vertex_attributes = arguments.vertex_attributes;
     options.draw = arguments.draw.options();
+    options.loop_bound = arguments.loop_bound;
+    options.page_table = arguments.pages.layout(job);
+    options.report_faults = true;
     crate::host::allow_every_buffer(&mut options);
     let run = if arguments.general_key { Device::run_with_general_key } else { Device::run };
     Ok((device.name().to_owned(), run(&device, job, &options, arguments.repeat.get())?))

@@ -18,7 +18,13 @@ const column = (name) => `article[data-name="${name}"]`;
 const texts = (selector) => all(selector).map((node) => node.textContent);
 const find = (selector, text) => all(selector).find((node) => node.textContent.includes(text));
 const set = (node, property, value, event) => { node[property] = value; node.dispatchEvent(new Event(event)); };
-const until = async (holds) => { while (!holds()) await new Promise((done) => setTimeout(done, 1)); };
+// The browser's time is virtual, and runs out at once if the page is idle. So each turn also takes some real time.
+const until = async (holds) => {
+  while (!holds()) {
+    for (let turn = 0; turn < 2e6; turn++) Math.random();
+    await new Promise((done) => setTimeout(done, 1));
+  }
+};
 const litPcs = () => texts(column("Guest") + " .row.lit .pc").map((text) => parseInt(text));
 "#;
 

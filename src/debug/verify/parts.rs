@@ -7,9 +7,8 @@ use crate::job::{Draw, Job, Rectangle, Region, Work};
 
 /// The most pixels or threads of a job that is interpreted whole.
 const MOST_LANES: u64 = 1 << 15;
-/// The side of the square in which differing pixels are searched, and of the one that serves as a sample.
-const SUSPECT_SIDE: u32 = 16;
-const SAMPLE_SIDE: u32 = 32;
+/// The side of a square of pixels that the passes are checked on.
+const SIDE: u32 = 16;
 
 /// Some of a job's work.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,11 +80,9 @@ pub fn is_large(job: &Job) -> bool {
 pub fn sample(job: &Job, result: &[Region]) -> Part {
     match &job.work {
         Work::Draw(draw) => {
-            let most_drawn = most_changed(job, draw, [&job.regions, result], SAMPLE_SIDE);
+            let most_drawn = most_changed(job, draw, [&job.regions, result], SIDE);
             let area = draw.area();
-            Part::Pixels(
-                most_drawn.unwrap_or(draw.square([area.x + area.width / 2, area.y + area.height / 2], SAMPLE_SIDE)),
-            )
+            Part::Pixels(most_drawn.unwrap_or(draw.square([area.x + area.width / 2, area.y + area.height / 2], SIDE)))
         }
         Work::Dispatch(dispatch) => {
             let counts = Grid::new(&job.registers).groups(dispatch.groups);
@@ -99,7 +96,7 @@ pub fn sample(job: &Job, result: &[Region]) -> Part {
 /// The pixels in which two results of a draw differ most.
 pub fn suspect_pixels(job: &Job, results: [&[Region]; 2]) -> Option<Part> {
     let Work::Draw(draw) = &job.work else { return None };
-    most_changed(job, draw, results, SUSPECT_SIDE).map(Part::Pixels)
+    most_changed(job, draw, results, SIDE).map(Part::Pixels)
 }
 
 /// The square in which two memories differ most. A pixel counts for more if the difference would be seen, since a device

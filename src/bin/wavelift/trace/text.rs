@@ -57,9 +57,9 @@ fn brief_step(f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
     // The words of a descriptor are no numbers, even where one looks like a float.
     let is_descriptor = is_scalar_load && step.changes.len() > MANY_RESULTS && step.changes.iter().any(is_opaque);
     match &step.changes[..] {
-        [first, .., last] if is_descriptor => {
-            let words: Vec<_> = step.changes.iter().map(|change| format!("{:x}", change.bits)).collect();
-            effects.push(format!("{} to {} = {}", first.place, last.place, words.join(" ")));
+        changes if is_descriptor => {
+            let words: Vec<_> = changes.iter().map(|change| format!("{:x}", change.bits)).collect();
+            effects[0] += &format!(": {}", words.join(" "));
         }
         changes if changes.len() >= MANY_RESULTS => effects.extend(changes.iter().map(short)),
         changes => effects.extend(changes.iter().map(Change::to_string)),
@@ -80,9 +80,11 @@ fn short(change: &Change) -> String {
 
 /// Writes `items` behind `head` if they all fit there, and otherwise on lines of their own.
 fn wrapped(f: &mut Formatter<'_>, head: &str, items: Vec<String>) -> fmt::Result {
-    let whole = format!("{head} {}", items.join(", "));
-    if whole.trim_end().len() <= SCREEN_COLUMNS {
-        return writeln!(f, "{}", whole.trim_end());
+    for head in [head, head.trim_end()] {
+        let whole = format!("{head} {}", items.join(", "));
+        if whole.trim_end().len() <= SCREEN_COLUMNS {
+            return writeln!(f, "{}", whole.trim_end());
+        }
     }
     if !head.trim().is_empty() {
         writeln!(f, "{}", head.trim_end())?;

@@ -80,9 +80,9 @@ fn a_file_is_shown_at_each_step_with_search_passes_and_themes_and_its_name_stays
         const light = colour("body");
         all("#theme")[0].click();
         result.themes = colour("body") !== light;
-        const before = page.columns[2].lines.text.length;
+        const before = page.columns[2].lines.text.join();
         set(all(column("IR") + " select")[0], "selectedIndex", 0, "change");
-        await until(() => page.columns[2].lines.text.length > before);
+        await until(() => page.columns[2].lines.text.join() !== before);
         result.pass = all(column("IR") + " select")[0].value;
         return result;"##;
     let Some(result) = in_browser(&input, "", script) else { return };

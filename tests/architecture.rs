@@ -108,7 +108,7 @@ fn each_module_imports_what_its_row_says_and_only_from_above() {
 #[test]
 fn a_pass_has_one_name_in_its_file_its_function_its_list_and_the_manual() {
     let mut files = Names::new();
-    for (file, text) in sources("src/passes").into_iter().chain(sources("src/resources/trace.rs")) {
+    for (file, text) in sources("src/passes").into_iter().chain(sources("src/resources/trace")) {
         let module = if file.ends_with("mod.rs") { file.parent().unwrap() } else { &file };
         let name = module.file_stem().unwrap().to_str().unwrap();
         // `unknowns` is the last step of lifting: no function that it has not seen can run.

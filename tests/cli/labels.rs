@@ -11,7 +11,7 @@ use crate::common::{corpus, job_path, jobs_in, load, output_of, tools, wavelift}
 /// The shaders of one target and wave size are assembled together, since starting LLVM takes longer than they do.
 #[test]
 fn every_shader_of_the_corpus_assembles_back() {
-    let mut batches: BTreeMap<_, (String, Vec<(String, Vec<u8>)>)> = BTreeMap::new();
+    let mut batches: BTreeMap<_, (String, Vec<_>)> = BTreeMap::new();
     let mut instructions = 0;
     for name in corpus().into_iter().chain(jobs_in(&["stages"])) {
         let job = load(&name);

@@ -1763,7 +1763,7 @@ WaveliftStatus wavelift_resolved_allow_arrays(struct WaveliftResolved *resolved,
                                               uint32_t most);
 
 // Lets resolving read the pointers that a kernel loads from its arguments, and say in the key which are aligned.
-// Accesses through those then need no second path. Their two low bits must not change until the shader ends.
+// Accesses through those then need no second path. Their four low bits must not change until the shader ends.
 WaveliftStatus wavelift_resolved_allow_pointers(struct WaveliftResolved *resolved, bool allowed);
 
 // Names the guest memory that the GPU may yet write before the shader runs, in place of what was named before. From now

@@ -210,7 +210,8 @@ mod tests {
             let mut profile = Profile::AMD;
             profile.set(feature.name(), "false").unwrap();
             assert!(!profile.has(feature), "{feature:?}");
-            assert!(profile.features().count() >= Feature::ALL.len() - 6, "{feature:?}");
+            // The most that go together are the eight of `descriptor_indexing`.
+            assert!(profile.features().count() >= Feature::ALL.len() - 8, "{feature:?}");
             let stored = serde_json::to_string(&profile).unwrap();
             assert_eq!(serde_json::from_str::<Profile>(&stored).unwrap(), profile);
         }

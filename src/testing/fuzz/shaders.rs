@@ -13,7 +13,8 @@ const S_NOP: u32 = 0xbf80_0000;
 const BRANCHES: [u32; 10] = [0xbf82, 0xbf84, 0xbf85, 0xbf86, 0xbf87, 0xbf88, 0xbf89, 0xbb1e, 0xbd9e, 0xbe1e];
 
 fn any_shader<'j>(rng: &mut Rng, job: &'j mut Job) -> &'j mut Shader {
-    rng.choice(job.work.shaders_mut()).expect("a shader")
+    let count = job.shaders().count();
+    job.work.shaders_mut().swap_remove(rng.usize(..count))
 }
 
 /// A word that is near this one, or garbage.

@@ -124,7 +124,8 @@ fn an_image_that_cannot_be_read_rightly_is_refused_by_name_everywhere() {
     }
 }
 
-/// If a store can reach the table that a later descriptor is read from, the key knows no descriptor, and is shorter.
+/// If a store can reach the table that a later descriptor is read from, the key leaves that load to run time, and
+/// is longer for naming it.
 #[test]
 fn resolving_knows_exactly_what_a_store_to_a_tiled_image_can_reach() {
     let text = "image_store v0, v[0:1], s[0:7] dmask:1 dim:SQ_RSRC_IMG_2D
@@ -143,7 +144,7 @@ fn resolving_knows_exactly_what_a_store_to_a_tiled_image_can_reach() {
     };
     let end = ADDRESS + 0x4_0000;
     let [before, first, last, after] = [ADDRESS - 16, ADDRESS, end - 16, end].map(key_length);
-    assert!(before == after && first == last && first < before, "{before}, {first}, {last}, {after}");
+    assert!(before == after && first == last && first > before, "{before}, {first}, {last}, {after}");
 }
 
 #[test]

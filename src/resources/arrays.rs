@@ -68,7 +68,7 @@ impl ResourcePlan {
         if (written + self.written.len()) * (elements + found.len() + self.steps.len()) > MAX_COMPARISONS
             && elements > 0
         {
-            return self.drop_buffer_arrays(key);
+            self.drop_buffer_arrays(key);
         }
         let written_ranges = || self.written.iter().map(|&written| &found[written as usize]);
         // A store to an image cannot change a table, since Vulkan keeps images apart.
@@ -79,7 +79,8 @@ impl ResourcePlan {
 
         for (number, (table, contents)) in tables().enumerate() {
             let writes = table.buffer_uses.written;
-            if is_written(&contents.source) || writes && !contents.are_apart_or_equal() {
+            let is_array = table.array(key).is_some();
+            if is_array && (is_written(&contents.source) || writes && !contents.are_apart_or_equal()) {
                 table.clear(key);
             }
             let Some((_, common)) = table.array(key).filter(|_| table.place.kind == DescriptorKind::Buffer) else {

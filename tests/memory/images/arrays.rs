@@ -170,3 +170,23 @@ fn offsets_may_be_computed_in_all_lanes_and_taken_from_the_first() {
     let Some(kernel) = super::kernel(&text("s_mov_b32 exec_lo, 2")) else { return };
     with_table(&kernel, &elements, |lane| lane + 1).check(|_, data| sampled(data, (elements[1].0, EDGE), 1));
 }
+
+#[test]
+fn a_write_to_a_table_is_seen_beside_a_table_of_buffers_that_is_too_long_to_check() {
+    let text = format!(
+        "buffer_store_dword v0, off, s[12:15], 0
+        v_readfirstlane_b32 s8, v10; s_and_b32 s9, s8, 1; s_mul_i32 s9, s9, {STRIDE}
+        s_load_dwordx8 s[16:23], s[4:5], s9 offset:{TABLE}; s_load_dwordx4 s[24:27], s[4:5], s9 offset:{TABLE} + 32
+        {SAMPLE}
+        s_and_b32 s9, s8, 255; s_lshl_b32 s9, s9, 4; s_load_dwordx4 s[28:31], s[2:3], s9 offset:4096
+        buffer_store_dword v4, off, s[28:31], 0"
+    );
+    let Some(kernel) = kernel(&text) else { return };
+    for (stored, expected) in [(TABLE, (vec![], true)), (TABLE - 4, (vec![2, 2], false))] {
+        let kernel = kernel.clone().with_sgprs(12, &[INPUT as u32 + stored, (INPUT >> 32) as u32, 4, RAW]);
+        let mut given = with_table(&kernel, &[(row(0, FLOAT), EDGE), (row(1, FLOAT), EDGE)], |_| 0);
+        let buffers = [crate::kernel::descriptor(16384, 0, 4, RAW); 256];
+        given.job.regions[1].bytes[4096..][..4096].copy_from_slice(bytemuck::cast_slice(&buffers));
+        assert_eq!(bound(&given, 1024), expected);
+    }
+}

@@ -130,7 +130,8 @@ fn an_endless_loop_times_out() {
     let branch_to_itself = 0xbf82_ffff;
     let job = job_with_code(&[S_NOP, branch_to_itself]);
     for backend in CPU_BACKENDS {
-        expect_failure(wavelift("run", job.path(), backend).args(["--timeout", "0.05"]), 1, &["timed out", "pc 0x4"]);
+        // The time must not be up before the loop is reached, even on a busy machine.
+        expect_failure(wavelift("run", job.path(), backend).args(["--timeout", "0.5"]), 1, &["timed out", "pc 0x4"]);
     }
 }
 

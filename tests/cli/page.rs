@@ -18,47 +18,41 @@ const column = (name) => `article[data-name="${name}"]`;
 const texts = (selector) => all(selector).map((node) => node.textContent);
 const find = (selector, text) => all(selector).find((node) => node.textContent.includes(text));
 const set = (node, property, value, event) => { node[property] = value; node.dispatchEvent(new Event(event)); };
-// The browser's time is virtual, and runs out at once if the page is idle. So each turn also takes some real time.
-const until = async (holds) => {
-  while (!holds()) {
-    for (let turn = 0; turn < 2e6; turn++) Math.random();
-    await new Promise((done) => setTimeout(done, 1));
-  }
-};
+const until = async (holds) => { while (!holds()) await new Promise((done) => setTimeout(done, 10)); };
 const litPcs = () => texts(column("Guest") + " .row.lit .pc").map((text) => parseInt(text));
 "#;
 
+/// The seconds after which a browser whose script never ends is killed, with its children.
+const DEADLINE: &str = "300";
+
 /// Writes the page of an input, and gives what `script` returns in it. Gives `None` without Chromium.
 fn in_browser(input: &Path, flags: &str, script: &str) -> Option<Value> {
-    if !tools::have_program("chromium") {
+    if !tools::have_program("chromium") || !tools::have_program("timeout") {
         return None;
     }
     let folder = tempdir().unwrap();
     let page = folder.path().join("page.html");
     output_of(wavelift("inspect", input, flags).arg("--html").arg(&page)).unwrap();
+    // The script logs its result and closes the only window, which ends the browser.
     let test = format!(
-        "<script>{{{HELPERS} (async () => {{ {script} }})().catch((error) => ({{ error: error.stack }})).then((result) =>
-         document.documentElement.replaceChildren(`RESULT ${{encodeURIComponent(JSON.stringify(result))}} `)) }}</script>"
+        "<script>{{{HELPERS} (async () => {{ {script} }})().catch((error) => ({{ error: error.stack }})).then((result) => {{
+         console.log(`RESULT ${{JSON.stringify(result)}}`); window.close(); }}) }}</script>"
     );
     fs::write(&page, fs::read_to_string(&page).unwrap() + &test).unwrap();
 
-    let mut browser = Command::new("chromium");
-    browser.args("--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom".split(' '));
+    let mut browser = Command::new("timeout");
+    browser.args(["--signal=KILL", DEADLINE, "chromium"]);
+    browser.args("--headless --disable-gpu --disable-quic --no-first-run --disable-sync".split(' '));
     browser.args(["--disable-background-networking", "--disable-component-update"]);
-    browser.args(["--window-size=1500,900", "--virtual-time-budget=60000"]);
+    browser.args(["--window-size=1500,900", "--enable-logging=stderr"]);
     // Chromium's sandbox does not start for root, who then owns our files.
     browser.args((fs::metadata(&page).unwrap().uid() == 0).then_some("--no-sandbox"));
     browser.arg(format!("--user-data-dir={}", folder.path().join("profile").display())).arg(&page);
-    let document = output_of(&mut browser).unwrap();
-    let encoded =
-        document.split_whitespace().skip_while(|word| !word.ends_with(">RESULT")).nth(1).expect("the script ends");
-    let mut pieces = encoded.split('%');
-    let mut bytes = pieces.next().unwrap().as_bytes().to_vec();
-    for piece in pieces {
-        bytes.push(u8::from_str_radix(&piece[..2], 16).unwrap());
-        bytes.extend(&piece.as_bytes()[2..]);
-    }
-    let result: Value = serde_json::from_slice(&bytes).unwrap();
+    let log = browser.output().unwrap().stderr;
+    let log = String::from_utf8_lossy(&log);
+    let Some((_, logged)) = log.split_once("\"RESULT ") else { panic!("the script did not end:\n{log}") };
+    // The rest of the log follows the result.
+    let result: Value = serde_json::Deserializer::from_str(logged).into_iter().next().unwrap().unwrap();
     assert!(result["error"].is_null(), "{result}");
     Some(result)
 }

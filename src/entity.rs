@@ -70,6 +70,13 @@ impl<K: Entity, V> Table<K, V> {
         K::new(self.0.len() - 1)
     }
 
+    pub fn extend_from(&mut self, other: &Self)
+    where
+        V: Clone,
+    {
+        self.0.extend_from_slice(&other.0);
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len()

@@ -125,7 +125,7 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     let overlapping = plan.overlapping(key);
     let aliasing = Aliasing { overlapping: &overlapping, distinct_pointers: analysed.distinct_pointers };
     let addressing = if reach == ResourcePath::GuestMemory { Addressing::Addresses } else { Addressing::Bindings };
-    let mut pipeline = Pipeline::new(analysed.function.clone(), observer);
+    let mut pipeline = Pipeline::new(analysed.function.roomy_copy(), observer);
     pipeline.function.info.loads_fault = reach == ResourcePath::GuestMemory;
 
     // A fetch can be recognised only while it is still one `buffer_load`.

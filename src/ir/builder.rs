@@ -2,10 +2,10 @@
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::attr::{Access, Input};
-use super::{Block, Folded, Function, Known, Op, Type, Value, Word, eval};
+use super::{Block, Folded, Function, Known, Op, OpSet, Type, Value, Word, eval};
 use crate::limits;
 
 /// Owns a function while code is added to it. It folds immediates, logic on bools, decided selects and halves of a
@@ -108,8 +108,10 @@ impl Builder {
     pub fn load<'b>(&'b self, access: Access, mask: Sym<'b>, address: Sym<'b>) -> SmallVec<[Sym<'b>; 4]> {
         let ty = if access.dwords() > 1 { Type::Tuple } else { Type::B32 };
         let loaded = self.push(Op::Load, ty, access.attr(), &[mask.value, address.value]);
-        let dword = |index| if ty == Type::Tuple { loaded.extract(index as u32) } else { loaded };
-        (0..access.dwords()).map(dword).collect()
+        if ty == Type::B32 {
+            return smallvec![loaded];
+        }
+        (0..access.dwords() as u32).map(|index| loaded.extract(index)).collect()
     }
 
     pub fn store(&self, access: Access, mask: Sym<'_>, address: Sym<'_>, data: &[Sym<'_>]) {
@@ -165,9 +167,11 @@ impl Function {
 
     #[inline(never)]
     fn evaluate(&mut self, op: Op, ty: Type, attr: u32, args: &[Value]) -> Value {
-        let known = |&arg: &Value| Known::new(self.ty(arg), self.bits(arg).unwrap_or_default());
-        let args: SmallVec<[Known; 3]> = args.iter().map(known).collect();
-        self.constant(ty, eval::eval(op, ty, attr, &args))
+        let mut known = [Known::new(Type::Bool, 0); 3];
+        for (known, &arg) in known.iter_mut().zip(args) {
+            *known = Known { ty: self.ty(arg), bits: self.bits(arg).unwrap_or_default() };
+        }
+        self.constant(ty, eval::eval(op, ty, attr, &known[..args.len()]))
     }
 
     /// Offers every instruction that `wanted` picks to `replacement`, which builds code in its place and returns the
@@ -180,31 +184,36 @@ impl Function {
         mut wanted: impl FnMut(&Function, Value) -> bool,
         mut replacement: impl for<'b> FnMut(Sym<'b>) -> Option<Sym<'b>>,
     ) {
-        if !self.blocks.values().iter().any(|block| block.insts.iter().any(|&value| wanted(self, value))) {
-            return;
-        }
+        let has_site = |&block: &Block| self.blocks[block].insts.iter().any(|&value| wanted(self, value));
+        let Some(first) = self.blocks.keys().find(has_site) else { return };
+        // Nothing changes before the first site, unless the caller has left identities.
+        let unchanged = if self.may_have(OpSet::of(&[Op::Identity])) { 0 } else { first.0 as usize };
+        let blocks = self.blocks.keys().skip(unchanged);
         let builder = Builder::new(std::mem::take(self));
-        let blocks = builder.function().blocks.keys();
         // The next instruction is on top. The flag says that it has been offered already.
-        let mut pending: Vec<(Value, bool)> = Vec::new();
+        let mut pending: Vec<(Value, bool)> = Vec::with_capacity(64);
         for block in blocks {
             builder.set_block(block);
-            pending.extend(builder.function_mut().blocks[block].insts.drain(..).rev().map(|value| (value, false)));
+            let mut function = builder.function_mut();
+            let mut listed = std::mem::take(&mut function.blocks[block].insts);
+            pending.extend(listed.iter().rev().map(|&value| (value, false)));
+            listed.clear();
             while let Some((value, offered)) = pending.pop() {
-                let mut function = builder.function_mut();
                 function.resolve_args(value);
                 if function.op(value) == Op::Identity {
                     continue;
                 }
                 if offered || !wanted(&function, value) || !limits::VALUES.allows(function.value_count()) {
-                    function.blocks[block].insts.push(value);
+                    listed.push(value);
                     continue;
                 }
-                let start = function.blocks[block].insts.len();
+                // The builder appends to the block, and what it adds there becomes pending.
+                let start = listed.len();
+                function.blocks[block].insts = listed;
                 builder.set_pc(function.pc(value));
                 drop(function);
                 let new = replacement(builder.sym(value));
-                let mut function = builder.function_mut();
+                function = builder.function_mut();
                 match new {
                     None => pending.push((value, true)),
                     Some(new) if new.value != value && function.ty(new.value) == function.ty(value) => {
@@ -212,8 +221,11 @@ impl Function {
                     }
                     Some(_) => {}
                 }
-                pending.extend(function.blocks[block].insts.drain(start..).rev().map(|value| (value, false)));
+                listed = std::mem::take(&mut function.blocks[block].insts);
+                pending.extend(listed[start..].iter().rev().map(|&value| (value, false)));
+                listed.truncate(start);
             }
+            function.blocks[block].insts = listed;
         }
         *self = builder.finish();
         self.resolve_phis();

@@ -3,64 +3,70 @@
 use super::{Block, Function};
 use crate::entity::{Entity, Table};
 
-#[derive(PartialEq)]
-pub struct Dominators {
-    idom: Table<Block, Block>,
-    /// Each subtree's interval in a preorder of the tree.
-    span: Table<Block, (u32, u32)>,
+#[derive(Clone, Copy, Default, PartialEq)]
+struct TreeNode {
+    idom: Block,
+    /// A skew-binary jump pointer (Myers, 1983), by which a common ancestor is found in logarithmic time.
+    jump: Block,
+    depth: u32,
+    /// Its subtree's interval in a preorder of the tree.
+    start: u32,
+    size: u32,
+    /// Where the interval of its next child starts.
+    next: u32,
 }
+
+#[derive(PartialEq)]
+pub struct Dominators(Table<Block, TreeNode>);
 
 impl Dominators {
     pub fn new(function: &Function) -> Self {
-        let count = function.blocks.len();
-        let mut idom = Table::filled(count, Block(0));
-        // Skew-binary jump pointers (Myers, 1983) find a common ancestor in logarithmic time.
-        let mut jump = idom.clone();
-        let mut depth = Table::filled(count, 0u32);
-        for block in function.blocks.keys().skip(1) {
+        let leaf = TreeNode { size: 1, next: 1, ..TreeNode::default() };
+        let mut tree: Table<Block, TreeNode> = Table::filled(function.blocks.len(), leaf);
+        let others = || (1..function.blocks.len()).map(Block::new);
+        for block in others() {
             let meet = |mut a: Block, mut b: Block| {
                 while a != b {
                     if a < b {
                         (a, b) = (b, a);
                     }
-                    a = if jump[a] >= b { jump[a] } else { idom[a] };
+                    a = if tree[a].jump >= b { tree[a].jump } else { tree[a].idom };
                 }
                 a
             };
             // The immediate dominator is the common ancestor of the predecessors. A back edge cannot change it.
             let forward = function.blocks[block].preds.iter().copied().filter(|&pred| pred < block);
-            let parent = forward.reduce(meet).unwrap_or_default();
-            let far = jump[parent];
-            idom[block] = parent;
-            depth[block] = depth[parent] + 1;
-            jump[block] = if depth[parent] - depth[far] == depth[far] - depth[jump[far]] { jump[far] } else { parent };
+            let idom = forward.reduce(meet).unwrap_or_default();
+            let parent = tree[idom];
+            let far = tree[parent.jump];
+            let jump = if parent.depth - far.depth == far.depth - tree[far.jump].depth { far.jump } else { idom };
+            tree[block] = TreeNode { idom, jump, depth: parent.depth + 1, ..leaf };
         }
         // Each block gets an interval as long as its subtree, inside that of its parent, so dominance is a test of
         // ranges.
-        let mut size = Table::filled(count, 1u32);
-        for block in (1..count).rev().map(Block::new) {
-            size[idom[block]] += size[block];
+        for block in others().rev() {
+            let TreeNode { idom, size, .. } = tree[block];
+            tree[idom].size += size;
         }
-        let mut span = Table::filled(count, (0, count as u32));
-        let mut next = Table::filled(count, 1u32);
-        for block in function.blocks.keys().skip(1) {
-            let start = next[idom[block]];
-            span[block] = (start, start + size[block]);
-            next[block] = start + 1;
-            next[idom[block]] += size[block];
+        for block in others() {
+            let TreeNode { idom, size, .. } = tree[block];
+            let start = tree[idom].next;
+            tree[idom].next += size;
+            tree[block].start = start;
+            tree[block].next = start + 1;
         }
-        Self { idom, span }
+        Self(tree)
     }
 
     /// The immediate dominator; the entry for itself.
     #[inline]
     pub fn idom(&self, block: Block) -> Block {
-        self.idom[block]
+        self.0[block].idom
     }
 
     /// A block dominates itself.
     #[inline]
     pub fn dominates(&self, a: Block, b: Block) -> bool {
-        (self.span[a].0..self.span[a].1).contains(&self.span[b].0)
+        (self.0[a].start..self.0[a].start + self.0[a].size).contains(&self.0[b].start)
     }
 }

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::attr::{Access, Fence, Input, Space};
 use super::buffer::MemoryFacts;
 use super::stage::{ParameterDefaults, PixelState, Placement};
+use super::walk::Walk;
 use super::{Class, Op, OpSet, Type};
 use crate::entity::{Table, entity};
 use crate::guest::draw_sgprs::{DrawParameter, DrawSgprs};
@@ -33,22 +34,54 @@ pub enum ValueKind {
     Phi,
 }
 
+/// The most operands that a value holds itself.
+const INLINE: usize = 4;
+/// The `count` of a value that has more.
+const SPILLED: u8 = u8::MAX;
+
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct ValueData {
     op: Op,
     ty: Type,
+    count: u8,
     /// `simplify` has seen it with these operands.
     settled: bool,
     /// An immediate's low half.
     attr: u32,
-    /// Where the operands start in `Function::operands`; an immediate's high half.
-    start: u32,
-    len: u32,
+    /// Its operands, and then zeros. If they are spilled, their start and end in `Function::spilled`. For an immediate,
+    /// its high half.
+    inline: [Value; INLINE],
     block: Block,
     pc: u32,
 }
 
-const _: () = assert!(size_of::<Value>() == 4 && size_of::<ValueData>() == 24);
+impl ValueData {
+    #[inline]
+    fn spilled(&self) -> std::ops::Range<usize> {
+        self.inline[0].0 as usize..self.inline[1].0 as usize
+    }
+}
+
+/// The `count` and `inline` of a value with these operands.
+#[inline]
+fn store_operands(args: &[Value], spilled: &mut Vec<Value>) -> (u8, [Value; INLINE]) {
+    let zero = Value(0);
+    match *args {
+        [] => (0, [zero; INLINE]),
+        [a] => (1, [a, zero, zero, zero]),
+        [a, b] => (2, [a, b, zero, zero]),
+        [a, b, c] => (3, [a, b, c, zero]),
+        [a, b, c, d] => (4, [a, b, c, d]),
+        _ => {
+            let start = spilled.len();
+            spilled.extend_from_slice(args);
+            (SPILLED, [Value(start as u32), Value(spilled.len() as u32), zero, zero])
+        }
+    }
+}
+
+const _: () = assert!(size_of::<Value>() == 4 && size_of::<ValueData>() == 32);
 
 #[derive(Clone, Default)]
 pub struct BlockData {
@@ -138,7 +171,7 @@ pub struct Function {
     pub memory: MemoryFacts,
     pub blocks: Table<Block, BlockData>,
     nodes: Table<Value, ValueData>,
-    operands: Vec<Value>,
+    spilled: Vec<Value>,
     constants: HashMap<(Type, u64), Value>,
     /// The b32 immediates below 64 that have been asked for, or `FALSE`.
     small: [[Value; 32]; 2],
@@ -168,7 +201,7 @@ impl Function {
             info,
             blocks: Table::default(),
             nodes: Table::with_capacity(values),
-            operands: Vec::with_capacity(2 * values),
+            spilled: Vec::with_capacity(values / 2),
             constants: HashMap::with_capacity(56),
             small: Default::default(),
             ops: OpSet::default(),
@@ -180,6 +213,16 @@ impl Function {
         function
     }
 
+    /// A copy with room to grow.
+    pub fn roomy_copy(&self) -> Self {
+        let Self { info, small, ops, edition, .. } = *self;
+        let mut nodes = Table::with_capacity(64 + 2 * self.nodes.len());
+        nodes.extend_from(&self.nodes);
+        let (memory, blocks) = (self.memory.clone(), self.blocks.clone());
+        let (spilled, constants) = (self.spilled.clone(), self.constants.clone());
+        Self { info, memory, blocks, nodes, spilled, constants, small, ops, edition }
+    }
+
     pub fn edition(&self) -> Edition {
         self.edition
     }
@@ -188,6 +231,11 @@ impl Function {
     #[inline]
     pub fn value_count(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// How many phis and instructions its blocks list.
+    pub fn listed_count(&self) -> usize {
+        self.blocks.values().iter().map(|block| block.phis.len() + block.insts.len()).sum()
     }
 
     /// A side table with one entry for each value.
@@ -225,7 +273,10 @@ impl Function {
     #[inline]
     pub fn args(&self, value: Value) -> &[Value] {
         let node = &self.nodes[value];
-        if node.len == 0 { &[] } else { &self.operands[node.start as usize..][..node.len as usize] }
+        match node.inline.get(..node.count.into()) {
+            Some(args) => args,
+            None => &self.spilled[node.spilled()],
+        }
     }
 
     #[inline]
@@ -233,13 +284,35 @@ impl Function {
         self.edition.values += 1;
         let node = &mut self.nodes[value];
         node.settled = false;
-        if node.len == 0 { &mut [] } else { &mut self.operands[node.start as usize..][..node.len as usize] }
+        if node.count == SPILLED { &mut self.spilled[node.spilled()] } else { &mut node.inline[..node.count.into()] }
     }
 
     #[inline]
     pub fn arg(&self, value: Value, index: usize) -> Value {
-        debug_assert!(index < self.nodes[value].len as usize);
-        self.operands[self.nodes[value].start as usize + index]
+        let node = &self.nodes[value];
+        debug_assert!(index < self.args(value).len());
+        if node.count == SPILLED { self.spilled[node.spilled().start + index] } else { node.inline[index] }
+    }
+
+    /// Whether two instructions or phis have the same op, type, attribute and operands.
+    #[inline]
+    pub fn is_alike(&self, a: Value, b: Value) -> bool {
+        let (x, y) = (&self.nodes[a], &self.nodes[b]);
+        (x.op, x.ty, x.count, x.attr) == (y.op, y.ty, y.count, y.attr)
+            && if x.count == SPILLED { self.args(a) == self.args(b) } else { x.inline == y.inline }
+    }
+
+    /// A hash that is equal for values that are alike.
+    #[inline]
+    pub fn likeness(&self, value: Value) -> u64 {
+        let node = &self.nodes[value];
+        let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(0xf135_7aea_2e62_a9c5).rotate_left(26);
+        let start = mix(node.op as u64, u64::from(node.attr) << 8);
+        if node.count == SPILLED {
+            return self.args(value).iter().map(|arg| arg.0.into()).fold(start, mix);
+        }
+        let [a, b, c, d] = node.inline.map(|arg| u64::from(arg.0));
+        mix(mix(start, a | b << 32), c | d << 32)
     }
 
     /// Its operands, if `op` computes it.
@@ -293,7 +366,8 @@ impl Function {
 
     /// One more than the index of the last user SGPR that it reads.
     pub fn user_sgprs(&self) -> usize {
-        let inputs = self.find(OpSet::of(&[Op::Input])).into_iter().map(|value| Input::from_attr(self.attr(value)));
+        let inputs = self.values().filter(|&value| self.op(value) == Op::Input);
+        let inputs = inputs.map(|value| Input::from_attr(self.attr(value)));
         inputs.filter(|&(input, _)| input == Input::UserData).map(|(_, index)| index as usize + 1).max().unwrap_or(0)
     }
 
@@ -310,7 +384,7 @@ impl Function {
     #[inline]
     pub fn bits(&self, value: Value) -> Option<u64> {
         let node = &self.nodes[value];
-        (node.op == Op::Const).then(|| u64::from(node.attr) | u64::from(node.start) << 32)
+        (node.op == Op::Const).then(|| u64::from(node.attr) | u64::from(node.inline[0].0) << 32)
     }
 
     /// The immediate of that type with the low bits of `bits`.
@@ -328,8 +402,17 @@ impl Function {
         let value = *self.constants.entry((ty, bits)).or_insert_with(|| {
             self.edition.values += 1;
             let attr = bits as u32;
-            let start = (bits >> 32) as u32;
-            self.nodes.push(ValueData { op: Op::Const, ty, settled: true, attr, start, len: 0, block: Block(0), pc: 0 })
+            let inline = [(bits >> 32) as u32, 0, 0, 0].map(Value);
+            self.nodes.push(ValueData {
+                op: Op::Const,
+                ty,
+                count: 0,
+                settled: true,
+                attr,
+                inline,
+                block: Block(0),
+                pc: 0,
+            })
         });
         if let (Type::B32, ..64) = (ty, bits) {
             self.small.as_flattened_mut()[bits as usize] = value;
@@ -345,13 +428,14 @@ impl Function {
 
     /// The phis and instructions with one of these ops, in order.
     pub fn find(&self, ops: OpSet) -> Vec<Value> {
-        let mut found = Vec::new();
-        if self.may_have(ops) {
-            self.values().for_each(|value| {
-                if ops.contains(self.op(value)) {
-                    found.push(value);
-                }
-            });
+        if !self.may_have(ops) {
+            return Vec::new();
+        }
+        let mut found = Vec::with_capacity(64);
+        for value in self.values() {
+            if ops.contains(self.op(value)) {
+                found.push(value);
+            }
         }
         found
     }
@@ -375,35 +459,24 @@ impl Function {
     /// Makes a value that the caller then lists in `block`.
     #[inline]
     pub fn create(&mut self, op: Op, ty: Type, attr: u32, args: &[Value], block: Block, pc: u32) -> Value {
-        let start = self.operands.len() as u32;
-        // Copies of a fixed length are inlined, where a general one would call `memcpy`.
-        match *args {
-            [a, b] => self.operands.extend_from_slice(&[a, b]),
-            [a, b, c] => self.operands.extend_from_slice(&[a, b, c]),
-            _ => {
-                for &arg in args {
-                    self.operands.push(arg);
-                }
-            }
-        }
+        let (count, inline) = store_operands(args, &mut self.spilled);
         self.ops.insert(op);
         self.edition.values += 1;
-        self.nodes.push(ValueData { op, ty, settled: false, attr, start, len: args.len() as u32, block, pc })
+        self.nodes.push(ValueData { op, ty, count, settled: false, attr, inline, block, pc })
     }
 
     /// Makes `value` another computation of the same type.
     #[inline]
     pub fn redefine(&mut self, value: Value, op: Op, attr: u32, args: &[Value]) {
         let node = &mut self.nodes[value];
-        if args.len() > node.len as usize {
-            node.start = self.operands.len() as u32;
-            self.operands.extend_from_slice(args);
+        if node.count == SPILLED && (INLINE + 1..=node.spilled().len()).contains(&args.len()) {
+            node.inline[1] = Value(node.inline[0].0 + args.len() as u32);
+            self.spilled[node.spilled()].copy_from_slice(args);
         } else {
-            self.operands[node.start as usize..][..args.len()].copy_from_slice(args);
+            (node.count, node.inline) = store_operands(args, &mut self.spilled);
         }
         node.op = op;
         node.attr = attr;
-        node.len = args.len() as u32;
         node.settled = false;
         self.edition.values += 1;
         self.ops.insert(op);
@@ -435,7 +508,7 @@ impl Function {
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
         while self.op(value) == Op::Identity {
-            value = self.arg(value, 0);
+            value = self.nodes[value].inline[0];
         }
         value
     }
@@ -452,12 +525,13 @@ impl Function {
     fn skip_identities(&mut self, value: Value) {
         for index in 0..self.args(value).len() {
             let mut link = self.arg(value, index);
+            if self.op(link) != Op::Identity {
+                continue;
+            }
             let end = self.resolve(link);
             self.args_mut(value)[index] = end;
             while link != end {
-                let next = self.arg(link, 0);
-                self.args_mut(link)[0] = end;
-                link = next;
+                link = std::mem::replace(&mut self.nodes[link].inline[0], end);
             }
         }
     }
@@ -515,49 +589,47 @@ impl Function {
     /// The block's phis, then its instructions.
     #[inline]
     pub fn values_in(&self, block: Block) -> impl DoubleEndedIterator<Item = Value> + '_ {
-        self.blocks[block].phis.iter().chain(&self.blocks[block].insts).copied()
+        Walk::new(std::slice::from_ref(&self.blocks[block]))
     }
 
     /// Every phi and instruction, definitions before all uses but those on back edges.
     #[inline]
     pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + '_ {
-        self.blocks.values().iter().flat_map(|block| block.phis.iter().chain(&block.insts)).copied()
+        Walk::new(self.blocks.values())
     }
 
     /// Drops the values that no block lists, if they are most, so that side tables shrink. The rest keep their order.
     pub fn compact(&mut self) {
-        let listed: usize = self.blocks.values().iter().map(|block| block.phis.len() + block.insts.len()).sum();
+        let listed = self.listed_count();
         if 2 * (listed + self.constants.len()) > self.nodes.len() {
             return;
         }
         // Mark the values that stay, and then number them in their old order.
         let mut number = self.table(None);
-        self.values().chain(self.constants.values().copied()).for_each(|value| {
+        for value in self.values().chain(self.constants.values().copied()) {
             number[value] = Some(value);
-        });
+        }
         for (value, index) in number.values_mut().iter_mut().flatten().zip(0..) {
             *value = Value(index);
         }
         let renumber = |value: &mut Value| *value = number[*value].unwrap_or_default();
-        let room = 2 * listed + self.constants.len();
-        let (mut nodes, mut operands) = (Table::with_capacity(room), Vec::with_capacity(3 * room));
+        let (mut nodes, mut spilled) = (Table::with_capacity(2 * listed + self.constants.len()), Vec::new());
         for value in number.keys().filter(|&value| number[value].is_some()) {
-            let node = self.nodes[value];
-            let start = operands.len() as u32;
-            operands.extend_from_slice(self.args(value));
-            nodes.push(if node.op == Op::Const { node } else { ValueData { start, ..node } });
-        }
-        let lists = self.blocks.values_mut().iter_mut().flat_map(|block| [&mut block.phis, &mut block.insts]);
-        for list in lists.chain([&mut operands]) {
-            for value in list {
-                renumber(value);
+            let mut node = self.nodes[value];
+            if node.op != Op::Const {
+                self.args_mut(value).iter_mut().for_each(renumber);
+                (node.count, node.inline) = store_operands(self.args(value), &mut spilled);
             }
+            nodes.push(node);
+        }
+        for block in self.blocks.values_mut() {
+            block.phis.iter_mut().chain(&mut block.insts).for_each(renumber);
         }
         for value in self.constants.values_mut().chain(self.small.as_flattened_mut()) {
             renumber(value);
         }
         self.nodes = nodes;
-        self.operands = operands;
+        self.spilled = spilled;
         self.edition.values += 1;
     }
 }

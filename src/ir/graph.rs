@@ -93,7 +93,8 @@ impl Function {
     fn reverse_postorder(&self) -> Vec<Block> {
         let mut seen = Table::filled(self.blocks.len(), false);
         let mut order = Vec::with_capacity(self.blocks.len());
-        let mut stack = vec![(Block(0), 0)];
+        let mut stack = Vec::with_capacity(self.blocks.len());
+        stack.push((Block(0), 0));
         seen[Block(0)] = true;
         while let Some((block, next)) = stack.last_mut() {
             // Visiting the last successor first leaves the first one first.

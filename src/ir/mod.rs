@@ -21,6 +21,7 @@ pub mod stage;
 #[cfg(test)]
 mod tests;
 pub mod verify;
+mod walk;
 mod word;
 
 pub use builder::{Builder, Sym};

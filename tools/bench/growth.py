@@ -84,12 +84,18 @@ class Writer:
             yield from (f"{end}: {first}", *others)
         yield "s_mov_b64 exec, s[6:7]"
 
+    def indexed(self) -> Iterator[str]:
+        yield from (f"v_readfirstlane_b32 s6, {self.register()}", "s_and_b32 m0, s6, 15")
+        yield from (f"v_movrels_b32 {self.register()}, v2", *self.arithmetic(8))
+        yield from (f"v_movreld_b32 v2, {self.register()}", *self.arithmetic(8))
+
 
 SHAPES: dict[str, Callable[[Writer], Iterator[str]]] = {
     "straight": Writer.straight,
     "an `if` per 20": Writer.branch,
     "a loop per 20": Writer.loop,
     "deep nesting": Writer.nest,
+    "two indexed registers per 20": Writer.indexed,
 }
 
 

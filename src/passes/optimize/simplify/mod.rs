@@ -28,13 +28,11 @@ pub fn simplify(function: &mut Function, analyses: &Analyses) {
     for _ in 0..MAX_SWEEPS {
         let mut simplifier = Simplifier {
             dominators: analyses.dominators(function),
-            numbered: HashTable::with_capacity(
-                function.values().filter(|&value| !function.is_settled(value)).count() + 16,
-            ),
+            numbered: HashTable::with_capacity(function.listed_count()),
             rules: &BY_OP,
             function,
             block: Block(0),
-            listed: Vec::new(),
+            listed: Vec::with_capacity(256),
             cut_edges: false,
         };
         for block in simplifier.function.blocks.keys() {
@@ -84,7 +82,7 @@ impl Simplifier<'_> {
         self.function.blocks[block].phis = phis;
 
         let mut insts = std::mem::take(&mut self.function.blocks[block].insts);
-        for value in insts.drain(..) {
+        for &value in &insts {
             self.function.resolve_args(value);
             // Other passes ask for inputs anew, so those are always numbered.
             if self.function.is_settled(value) && self.function.op(value) != Op::Input {
@@ -96,8 +94,8 @@ impl Simplifier<'_> {
                 self.function.replace_all_uses(value, same);
             }
         }
-        // The emptied vector serves as the next block's list.
-        std::mem::swap(&mut self.listed, &mut insts);
+        insts.clear();
+        insts.append(&mut self.listed);
         self.function.blocks[block].insts = insts;
         self.exit();
     }
@@ -227,14 +225,8 @@ impl Simplifier<'_> {
     /// An equal value that dominates this one, or else itself.
     fn number(&mut self, value: Value) -> Value {
         let function = &*self.function;
-        let hash = |&value: &Value| {
-            let mix =
-                |hash: u64, word: u32| (hash.rotate_left(26) ^ u64::from(word)).wrapping_mul(0xf135_7aea_2e62_a9c5);
-            let start = mix(function.op(value) as u64, function.attr(value));
-            function.args(value).iter().fold(start, |hash, arg| mix(hash, arg.0)).rotate_left(26)
-        };
-        let key = |value: Value| (function.op(value), function.ty(value), function.attr(value), function.args(value));
-        match self.numbered.entry(hash(&value), |&other| key(other) == key(value), hash) {
+        let hash = |&value: &Value| function.likeness(value);
+        match self.numbered.entry(hash(&value), |&other| function.is_alike(other, value), hash) {
             Entry::Occupied(mut entry) => {
                 let home = function.block(*entry.get());
                 if home != self.block && (function.op(value) == Op::Phi || !self.dominators.dominates(home, self.block))

@@ -3,8 +3,8 @@
 use std::fs;
 
 use crate::attribute_scene;
-use crate::common::{output_of, wavelift};
-use crate::scene::{SIZE, Scene, corner};
+use crate::common::{output_of, tools, wavelift};
+use crate::scene::{EXPORT, FETCH, SIZE, Scene, corner};
 
 #[test]
 fn a_centre_on_an_edge_belongs_to_top_and_left_edges() {
@@ -46,6 +46,27 @@ fn triangles_with_no_area_or_a_huge_one_are_harmless() {
     let huge = [[-1e6, -1e6], [3e6, -1e6], [-1e6, 3e6]].map(|[x, y]| corner(x, y, 0.2, 1.0, [7.0; 4]));
     scene.corners = [flat, [[[0.0; 4]; 4]; 3], huge].concat();
     scene.expect(|_, _| Some([7.0; 4]));
+}
+
+#[test]
+fn a_fault_in_either_stage_names_its_instruction_on_vulkan_as_on_the_cpu() {
+    if !tools::have_vulkan() {
+        return;
+    }
+    // The counters end 64 bytes after s[2:3].
+    let load = "v_mov_b32 v3, 64\n global_load_dword v4, v3, s[2:3]\n s_waitcnt vmcnt(0)";
+    let in_pixel = Scene::new(&format!("{load}\n exp mrt0 v4, v4, v4, v4 done vm"));
+    let in_vertex = Scene { vertex: format!("{FETCH}{load}\n v_add_f32 v8, v8, v4{EXPORT}"), ..attribute_scene() };
+    for scene in [in_pixel, in_vertex] {
+        let Some(job) = scene.save() else { return };
+        let [on_cpu, on_vulkan] = ["interp", "vulkan"].map(|backend| {
+            let error = output_of(wavelift("run", job.path(), "--backend").arg(backend)).unwrap_err();
+            // Only the CPU knows the lane.
+            error.split(" (workgroup").next().unwrap().to_owned()
+        });
+        assert!(on_cpu.contains("`global_load_dword v4") && on_cpu.contains("0x8040"), "{on_cpu}");
+        assert_eq!(on_vulkan, on_cpu);
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::job::{Draw, Job, Work};
 use crate::runner::CpuOptions;
 use crate::{Engine, Memory, Primitives, Program, Stage};
 
-/// A job of `shaders/stages` as a C program holds it.
+/// A job of `shaders/` as a C program holds it.
 struct Guest {
     job: Job,
     registers: Vec<WaveliftRegister>,
@@ -22,7 +22,11 @@ struct Guest {
 
 impl Guest {
     fn load(name: &str) -> Self {
-        let job = Job::load(format!("{}/shaders/stages/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        Self::in_suite("stages", name)
+    }
+
+    fn in_suite(suite: &str, name: &str) -> Self {
+        let job = Job::load(format!("{}/shaders/{suite}/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let named = |(register, value): (crate::Register, u32)| WaveliftRegister { address: register.address(), value };
         let mut bytes: Vec<_> = job.regions.iter().map(|region| region.bytes.clone()).collect();
         let mut memory = WaveliftMemory::default();
@@ -62,6 +66,25 @@ impl Guest {
         let assembly = output(|out| c!(wavelift_assembly_new(registers, count, indices.is_some(), out))).unwrap();
         let index_address = indices.map_or(0, |region| self.job.regions[region].address);
         (assembly, WaveliftDrawCall { vertices, instances, index_address, ..sized() })
+    }
+
+    /// Captures the job's draw, to the targets that `draw` describes.
+    fn capture(&self, mut draw: WaveliftDraw) -> Job {
+        let folder = tempfile::tempdir().unwrap();
+        let path = std::ffi::CString::new(folder.path().to_str().unwrap()).unwrap();
+        (draw.vertices, draw.instances) = (self.draw().vertices, self.draw().instances);
+        (draw.indexed, draw.index_address) = (self.draw().indices.is_some().into(), self.assembly().1.index_address);
+        let [hull, vertex, pixel] = [Stage::Hull, Stage::Vertex, Stage::Pixel].map(|stage| self.shader(stage));
+        let pointers = |shader: &Option<(WaveliftSource, WaveliftLaunch)>| match shader {
+            Some((source, launch)) => (&raw const *source, &raw const *launch),
+            None => (null(), null()),
+        };
+        (draw.hull, draw.hull_launch) = pointers(&hull);
+        (draw.vertex, draw.vertex_launch) = pointers(&vertex);
+        (draw.pixel, draw.pixel_launch) = pointers(&pixel);
+        let user = (&raw const self.memory).cast_mut().cast();
+        ok(c!(wavelift_capture_draw(&draw, Some(wavelift_memory_read), user, path.as_ptr())));
+        Job::load(&folder).unwrap()
     }
 
     fn run(&self, rasterize: WaveliftRasterize, user: *mut c_void) -> WaveliftStatus {
@@ -144,28 +167,27 @@ fn a_rasterizer_can_end_its_draw() {
 #[test]
 fn a_draw_with_patches_indices_or_layers_is_captured() {
     for name in ["tess-isolines-w32", "strips-w32", "gs-slices-w64"] {
-        let (guest, folder) = (Guest::load(name), tempfile::tempdir().unwrap());
-        let path = std::ffi::CString::new(folder.path().to_str().unwrap()).unwrap();
-        let &Draw { vertices, instances, width, height, layers, .. } = guest.draw();
-        let mut draw = WaveliftDraw { vertices, instances, width, height, layers, color_count: 1, ..sized() };
-        draw.colors = &WAVELIFT_COLOR_FORMAT_RGBA8_UNORM;
-        (draw.indexed, draw.index_address) = (guest.draw().indices.is_some().into(), guest.assembly().1.index_address);
-        let [hull, vertex, pixel] = [Stage::Hull, Stage::Vertex, Stage::Pixel].map(|stage| guest.shader(stage));
-        let pointers = |shader: &Option<(WaveliftSource, WaveliftLaunch)>| match shader {
-            Some((source, launch)) => (&raw const *source, &raw const *launch),
-            None => (null(), null()),
-        };
-        (draw.hull, draw.hull_launch) = pointers(&hull);
-        (draw.vertex, draw.vertex_launch) = pointers(&vertex);
-        (draw.pixel, draw.pixel_launch) = pointers(&pixel);
-        let user = (&raw const guest.memory).cast_mut().cast();
-        ok(c!(wavelift_capture_draw(&draw, Some(wavelift_memory_read), user, path.as_ptr())));
-
-        let captured = Job::load(&folder).unwrap();
+        let guest = Guest::load(name);
+        let &Draw { width, height, layers, .. } = guest.draw();
+        let colors = &WAVELIFT_COLOR_FORMAT_RGBA8_UNORM;
+        let captured = guest.capture(WaveliftDraw { width, height, layers, colors, color_count: 1, ..sized() });
         let Work::Draw(replayed) = &captured.work else { unreachable!() };
         assert_eq!(replayed.layers, layers);
         assert!(expected_words(&captured, replayed) == expected_words(&guest.job, guest.draw()), "{name}");
         captured.run(&CpuOptions::new(Engine::best())).unwrap();
+    }
+}
+
+#[test]
+fn a_capture_can_draw_to_the_guests_own_targets() {
+    // The second has no pixel shader.
+    for name in ["msaa-w64", "stencil-only-w64"] {
+        let guest = Guest::in_suite("state", name);
+        let captured = guest.capture(WaveliftDraw { guest_targets: 1, ..sized() });
+        let [got, want] = [&captured, &guest.job].map(|job| job.run(&CpuOptions::new(Engine::best())).unwrap().regions);
+        for expectation in &guest.job.expectations {
+            assert!(got.contains(&want[expectation.region]), "{name}: {}", want[expectation.region].name);
+        }
     }
 }
 

@@ -21,6 +21,7 @@ pub struct DepthStencil {
 pub struct Comparison(pub u8);
 
 impl Comparison {
+    #[cfg(feature = "vulkan")]
     pub const NEVER: Self = Self(0);
     pub const LESS: Self = Self(1);
     pub const NOT_EQUAL: Self = Self(5);

@@ -62,6 +62,7 @@ impl Samples {
         self.locations.len() as u32
     }
 
+    #[cfg(feature = "vulkan")]
     pub fn are_standard(&self) -> bool {
         STANDARD.contains(&&self.locations[..])
     }

@@ -1433,6 +1433,9 @@ typedef uint8_t WaveliftOutput;
 // A thread's loops have repeated as often as `loop_bound` allows.
 #define WAVELIFT_FAULT_LOOP_BOUND 4
 
+// A descriptor's index is past the end of its table's memory. Without `wavelift_resolved_allow_arrays` the result is exact.
+#define WAVELIFT_FAULT_PAST_ARRAY 5
+
 // A storage buffer: what `wavelift_resolved_buffer` gives.
 #define WAVELIFT_RESOURCE_BUFFER 0
 

@@ -170,6 +170,10 @@ pub enum FaultKind {
     /// On Vulkan, a thread has spent its [loop bound](crate::SpirvOptions::loop_bound) in this instruction's loop.
     #[error("the thread's loops have repeated as often as the loop bound allows")]
     LoopBound,
+    /// On Vulkan, the instruction's descriptor has an index past the end of its table's memory, where
+    /// [an array](crate::Resolved::allow_arrays) cannot know what the guest finds. Without arrays the result is exact.
+    #[error("its descriptor is past the end of the table that resolving has read")]
+    PastArray,
 }
 
 impl Fault {

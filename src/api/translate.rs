@@ -23,8 +23,8 @@ const VIEWPORT_NOTE: &str = "The viewport is the one that `FixedFunction::viewpo
 
 const DEPTH_CLAMP_NOTE: &str = "The pipeline has depthClampEnable.";
 
-const RINGS_NOTE: &str = "The shader's two rings are in temporary memory. Their V#s are taken to cover a group's part and, unless the \
-    key has them, to be linear.";
+const RINGS_NOTE: &str = "The shader's two rings are in temporary memory, and a V# that has records covers its whole ring. \
+    With the general key, a swizzled V# is given the group's offset only in `soffset`.";
 
 impl Shader {
     /// Runs all passes between analysing and the SPIR-V back end, for a shader that is one module by itself.
@@ -69,7 +69,6 @@ impl Shader {
             vertex_attributes: options.vertex_attributes,
             parameters,
             buffers: buffer_host(options),
-            reports_faults: options.report_faults,
         };
         let key = self.split_key(key)?;
         let mut specialized = compiler::specialize(analysis, &key.resources, reach, observer)?;
@@ -168,5 +167,6 @@ fn buffer_host(options: &SpirvOptions) -> BufferHost {
         binds_any_range: profile.max_storage_range >= UNREACHED,
         integer_texels: has_texels,
         float_texels: has_texels && options.float_mode == FloatMode::Host,
+        reports_faults: options.report_faults,
     }
 }

@@ -54,7 +54,7 @@ pub enum ResourcePath {
     /// In guest memory, as on the CPU.
     GuestMemory,
     /// Through Vulkan's bindings, and if asked through its vertex input too.
-    Bindings { vertex_attributes: bool, parameters: ParameterSource, buffers: BufferHost, reports_faults: bool },
+    Bindings { vertex_attributes: bool, parameters: ParameterSource, buffers: BufferHost },
 }
 
 /// A function for one key.
@@ -124,7 +124,6 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     }
     let overlapping = plan.overlapping(key);
     let aliasing = Aliasing { overlapping: &overlapping, distinct_pointers: analysed.distinct_pointers };
-    let addressing = if reach == ResourcePath::GuestMemory { Addressing::Addresses } else { Addressing::Bindings };
     let mut pipeline = Pipeline::new(analysed.function.roomy_copy(), observer);
     pipeline.function.info.loads_fault = reach == ResourcePath::GuestMemory;
 
@@ -167,7 +166,7 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     }
     // Images wait until a constant offset or level is an immediate. They make much code, and no new masks.
     if plan.has_images {
-        notes.extend(pipeline.run(pass!(images(plan, key, addressing)))??);
+        notes.extend(pipeline.run(pass!(images(plan, key, host)))??);
         notes.sort_unstable();
         notes.dedup();
         pipeline.tidy(pass!(simplify(analyses)))?;
@@ -190,7 +189,7 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     pipeline.run(pass!(fences(analyses)))?;
     pipeline.run(pass!(lockstep(analyses, aliasing)))?;
     // A module that reports faults must not make a load that the wave would not. The unused loads are gone by now.
-    pipeline.function.info.loads_fault |= matches!(reach, ResourcePath::Bindings { reports_faults: true, .. });
+    pipeline.function.info.loads_fault |= host.is_some_and(|host| host.reports_faults);
     // This is last, since the passes before it may rely on what is true only of a whole wave.
     // Vulkan's list has its own ways with a function that is not narrowed.
     let obstacle = pipeline.run(pass!(narrow(analyses, reach == ResourcePath::GuestMemory)))??;

@@ -18,6 +18,8 @@ pub const WAVELIFT_FAULT_TRAP: WaveliftFaultKind = 2;
 pub const WAVELIFT_FAULT_JUMP: WaveliftFaultKind = 3;
 /// A thread's loops have repeated as often as `loop_bound` allows.
 pub const WAVELIFT_FAULT_LOOP_BOUND: WaveliftFaultKind = 4;
+/// A descriptor's index is past the end of its table's memory. Without `wavelift_resolved_allow_arrays` the result is exact.
+pub const WAVELIFT_FAULT_PAST_ARRAY: WaveliftFaultKind = 5;
 
 /// The contents of the `WAVELIFT_RESOURCE_FAULTS` buffer. Start it as zeros, and clear it again to get the next fault.
 #[repr(C)]

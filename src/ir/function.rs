@@ -336,6 +336,7 @@ impl Function {
     pub fn must_run(&self, value: Value) -> bool {
         match self.op(value).class() {
             Class::Effect | Class::Exit => true,
+            Class::Read if self.op(value) == Op::PastArray => true,
             Class::Read if self.op(value) == Op::ImageRead => self.info.loads_fault,
             Class::Read if self.info.loads_fault && self.op(value) == Op::Load => {
                 Access::from_attr(self.attr(value)).space == Space::Global

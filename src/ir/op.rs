@@ -202,7 +202,7 @@ ops! {
         Input "input" ">T" INPUT "Part of the state that the wave starts with.";
         StageInput "stage_input" ">T" STAGE_INPUT "Part of the state that a vertex or pixel starts with.";
         Traced "traced" "ww>w" INDEX "`a`, the first word of traced descriptor `b`, which is in the plan's set `index`, or of the one at offset `b` of a table.";
-        ArrayIndex "array_index" "w>w" INDEX "The index in an array of buffers for offset `a` of the plan's table `index`. Only on Vulkan.";
+        ArrayIndex "array_index" "ww>w" INDEX "The index in an array of buffers for offset `a` of the plan's table `index`, clamped below the immediate `b`. Only on Vulkan.";
         LaneBit "lane_bit" "ww>m" NONE "This lane's bit of the 64 that have `a` as their low half.";
         WriteLane "write_lane" "www>w" NONE "`b` in lane `c` modulo the wave size, and `a` in the others.";
         ReadSlot "read_slot" ">w" INDEX "This lane's dword of an input row that the CPU's caller filled.";
@@ -227,6 +227,7 @@ ops! {
         BufferLoad "buffer_load" "mwwwwwwww*>?" BUFFER "`load` through a V#, given its words, index, offset and soffset. A vector load has one more operand for each dword, which it gives if the V#'s type is 2 or 3.";
         ImageRead "image_read" "mw*>t" IMAGE "Loads, samples or gathers through a T#. See `ir/image.rs`.";
         FindInHeap "find_in_heap" "mwwwwwwwww>w" NONE "Where `a` holds, 1 more than the index in heap `b` of the descriptor that follows; else, or if it has none, 0. Only on Vulkan.";
+        PastArray "past_array" "m>v" NONE "Where `a` holds, records the fault that a descriptor lies past its array. It stays, as a load that faults does. Only on Vulkan.";
         Clock "clock" ">d" NONE "A counter that never runs backwards. Uniform.";
     }
     Effect {

@@ -195,8 +195,8 @@ pub fn index_of(function: &Function, offset: Value, place: &TablePlace) -> Optio
         && before.is_multiple_of(stride)
     {
         let may_wrap = spacing.may_wrap(maximum(function, value));
-        // A shift drops an index's high bits, which a program may use for flags.
-        let kept = if may_wrap && stride.is_power_of_two() { u32::MAX >> stride.ilog2() } else { u32::MAX };
+        // Scaling drops an index's high bits, which a program may use for flags.
+        let kept = if may_wrap { u32::MAX >> stride.trailing_zeros() } else { u32::MAX };
         let may_start_earlier = may_wrap && origin >= stride && place.partner.is_none();
         return (!may_start_earlier).then_some(TableIndex { value, first_of, shift: 0, added: before / stride, kept });
     }

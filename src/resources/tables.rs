@@ -14,10 +14,10 @@ use crate::interface::views::TexelType;
 use crate::isa::v_sharp::{base_address, scalar_size};
 use crate::isa::{Dim, Format, t_sharp};
 
-/// The longest array. One more fits half a word of the key, and is not `ALL`.
-const MOST_ELEMENTS: u32 = 0xfffd;
-/// Stands for the elements that were read if they reach to the table's end.
-const ALL: u32 = 0xffff;
+/// The longest array.
+const MOST_ELEMENTS: u32 = 1 << 16;
+/// The words of a key for an `ArrayExtent`.
+const EXTENT_WORDS: usize = 2;
 
 /// What an offset into a table counts from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -72,8 +72,37 @@ pub struct DescriptorTable {
 pub struct ArrayExtent {
     /// Never 0. No T# after so many describes an image, and an S# there is like the last.
     pub length: u32,
-    /// The first index of which that is not known, if there is one.
-    pub unread: Option<u32>,
+    pub tail: TableTail,
+}
+
+/// Up to which index that is known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TableTail {
+    /// For every index.
+    Known,
+    /// Below this one, since the code seemed to use no other. That has yet to be proved.
+    Unread(u32),
+    /// Below this one, where the table's memory ends. A greater index may still find a descriptor: behind a gap in guest
+    /// memory, or because its offset wraps. Only a test at run time can tell.
+    Cut(u32),
+}
+
+impl TableTail {
+    fn to_word(self) -> u32 {
+        match self {
+            Self::Known => 0,
+            Self::Unread(first) => first << 2 | 1,
+            Self::Cut(first) => first << 2 | 2,
+        }
+    }
+
+    fn from_word(word: u32) -> Self {
+        match word % 4 {
+            0 => Self::Known,
+            1 => Self::Unread(word >> 2),
+            _ => Self::Cut(word >> 2),
+        }
+    }
 }
 
 /// What the images of an array have in common.
@@ -148,20 +177,22 @@ impl DescriptorTable {
         Self { place, last_index: 0, uses, buffer_uses, is_late: false, key_start }
     }
 
-    /// The words of a key for a table of this kind: its extent or 0, and then what its elements have in common.
+    /// The words of a key for a table of this kind: its extent or zeros, and then what its elements have in common.
     pub fn key_words(kind: DescriptorKind) -> usize {
-        match kind {
-            DescriptorKind::Image => 3,
-            DescriptorKind::Buffer | DescriptorKind::Pointer => 4,
-            DescriptorKind::Sampler => 5,
-        }
+        let common = match kind {
+            DescriptorKind::Image => 2,
+            DescriptorKind::Buffer | DescriptorKind::Pointer => 3,
+            DescriptorKind::Sampler => 4,
+        };
+        EXTENT_WORDS + common
     }
 
     /// The array that it is under a key, if it is one, and what its elements have in common.
     pub fn array<'k>(&self, key: &'k [u32]) -> Option<(ArrayExtent, &'k [u32])> {
-        let (&extent, common) = key.get(self.key_start..)?.get(..Self::key_words(self.place.kind))?.split_first()?;
-        let (length, read) = (extent & 0xffff, extent >> 16);
-        (length != 0).then_some((ArrayExtent { length, unread: (read != ALL).then_some(read) }, common))
+        let own = key.get(self.key_start..)?.get(..Self::key_words(self.place.kind))?;
+        let (&[length, tail], common) = own.split_first_chunk()?;
+        let extent = ArrayExtent { length, tail: TableTail::from_word(tail) };
+        (1..=MOST_ELEMENTS).contains(&length).then_some((extent, common))
     }
 
     /// Makes a key say that it is no array.
@@ -171,7 +202,7 @@ impl DescriptorTable {
 
     /// The words of a key for what its elements have in common.
     pub fn common_mut<'k>(&self, key: &'k mut [u32]) -> &'k mut [u32] {
-        &mut key[self.key_start..][1..Self::key_words(self.place.kind)]
+        &mut key[self.key_start..][EXTENT_WORDS..Self::key_words(self.place.kind)]
     }
 
     /// Reads its descriptors into `contents`, and fills its part of the key. Gives nothing if the table cannot be an
@@ -182,30 +213,21 @@ impl DescriptorTable {
         contents: &mut TableContents,
         key: &mut [u32],
     ) -> Option<()> {
-        let elements = &mut contents.elements;
-        let start = self.address(reader.slots, 0);
-        let mut end = start;
         let wanted = reader.partner.map_or(self.last_index.saturating_add(1), |partner| partner.length);
         let room = reader.room.min(MOST_ELEMENTS);
-        let mut has_ended = false;
-        while !has_ended && (elements.len() as u32) < wanted {
-            // One element more than fits may still be the table's end.
-            if elements.len() as u32 > room {
-                return None;
-            }
-            let mut words = [0; MOST_WORDS];
-            // The first element past the end is kept too. It is all zeros, like every later one.
-            let read = self.read_element(&mut reader, elements.len() as u32, &mut words);
-            has_ended = read.is_none();
-            end = read.unwrap_or(end);
-            elements.push(words);
-        }
-        contents.source = start..end;
-        let unread = match reader.partner {
-            Some(partner) => partner.unread,
-            None => (!has_ended).then_some(wanted),
+        let present = self.read_elements(&mut reader, (wanted, room), contents)?;
+        // Past the end of a buffer there are only zeros, but a multiple of an odd number can wrap to any offset.
+        let is_closed = matches!(self.place.base, TableBase::Buffer(_)) && self.place.spacing.stride.is_power_of_two();
+        let tail = match reader.partner.map(|partner| partner.tail) {
+            _ if present < wanted && !is_closed => TableTail::Cut(present),
+            // The test of the T#'s index serves its S# too.
+            Some(TableTail::Cut(_)) => TableTail::Known,
+            Some(tail) => tail,
+            None if present < wanted => TableTail::Known,
+            None => TableTail::Unread(wanted),
         };
 
+        let elements = &mut contents.elements;
         let common = self.common_mut(key);
         match self.place.kind {
             DescriptorKind::Image => common.copy_from_slice(&self.common_to_images(elements)?.to_words()),
@@ -220,8 +242,43 @@ impl DescriptorTable {
             }
         }
         let length = contents.elements.len() as u32;
-        key[self.key_start] = length | unread.unwrap_or(ALL) << 16;
+        key[self.key_start..][..EXTENT_WORDS].copy_from_slice(&[length, tail.to_word()]);
         (length <= room).then_some(())
+    }
+
+    /// Reads up to `wanted` elements, and says how many there are up to the last that is in memory. Gives nothing if
+    /// that is more than there is room for.
+    fn read_elements(
+        &self,
+        reader: &mut TableReader<impl GuestMemory>,
+        (wanted, room): (u32, u32),
+        contents: &mut TableContents,
+    ) -> Option<u32> {
+        // Descriptors may follow a gap in guest memory. Where the index has a close bound, all of them are found.
+        let spans_gaps = matches!(self.place.base, TableBase::Pointer(_)) && wanted <= room;
+        let start = self.address(reader.slots, 0);
+        contents.source = start..start;
+        let mut present = 0;
+        for index in 0..wanted {
+            // One element more than fits may still be the table's end.
+            if index > room || self.place.spacing.may_wrap(index) {
+                return None;
+            }
+            let mut words = [0; MOST_WORDS];
+            let end = self.read_element(reader, index, &mut words);
+            contents.elements.push(words);
+            match end {
+                Some(end) => {
+                    contents.source.end = end;
+                    present = index + 1;
+                }
+                None if spans_gaps => {}
+                None => break,
+            }
+        }
+        // The first element past the end is kept. It is all zeros, and stands for every later one.
+        contents.elements.truncate(present as usize + 1);
+        Some(present)
     }
 
     fn offset(&self, index: u32) -> u64 {
@@ -237,8 +294,7 @@ impl DescriptorTable {
         base.wrapping_add(self.offset(index))
     }
 
-    /// Gives the address after what is there of the element, if any of it is. A table ends with its buffer, or else where
-    /// guest memory does.
+    /// Gives the address after what is there of the element, if it starts in its buffer or else in guest memory.
     fn read_element(&self, reader: &mut TableReader<impl GuestMemory>, index: u32, words: &mut [u32]) -> Option<u64> {
         let address = self.address(reader.slots, index);
         let dwords = self.place.kind.words();

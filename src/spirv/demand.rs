@@ -60,7 +60,8 @@ impl ValueNeeds {
         // Effects and exits are needed for their own sake. Every other value is needed only if one of them reaches
         // it.
         for &value in function.blocks.values().iter().flat_map(|block| &block.insts) {
-            if matches!(function.op(value).class(), Class::Effect | Class::Exit) {
+            let op = function.op(value);
+            if matches!(op.class(), Class::Effect | Class::Exit) || op == Op::PastArray {
                 work.push(value);
                 while let Some(user) = work.pop() {
                     this.visit(function, user, &mut work);

@@ -278,6 +278,7 @@ impl<'w> SpirvEmitter<'w> {
             Op::Load | Op::Store | Op::Atomic => self.access(value, guarded)?,
             _ if op.is_image() => self.image(value, guarded)?,
             Op::FindInHeap => self.find_in_heap(value)?,
+            Op::PastArray => self.report_past_array(value),
             Op::WaveSync | Op::Barrier => self.synchronize(op, function.fence(value)),
             Op::Reconvene => self.reconvene(value),
             Op::LaneBit | Op::WriteLane | Op::AnyLocal => self.cross_lanes(value),

@@ -11,7 +11,7 @@ use super::{Note, Resource};
 use crate::error::{Fault, FaultKind};
 use crate::guest::target::Launching;
 use crate::ir::attr::{AtomicOp, TrapCause};
-use crate::ir::{Value, Word};
+use crate::ir::{Op, OpSet, Value, Word};
 
 /// How often a thread's loops may repeat once it has missed an address. Most loops end sooner by themselves, so their
 /// threads still meet at their barriers and mark the later pages that they need.
@@ -24,6 +24,7 @@ pub enum FaultCode {
     Trap = 2,
     Jump = 3,
     LoopBound = 4,
+    PastArray = 5,
 }
 
 /// The first fault that modules have recorded in a [`Resource::Faults`] buffer.
@@ -50,6 +51,7 @@ impl FaultRecord {
             (FaultCode::Trap, FaultKind::Trap),
             (FaultCode::Jump, FaultKind::Jump),
             (FaultCode::LoopBound, FaultKind::LoopBound),
+            (FaultCode::PastArray, FaultKind::PastArray),
         ];
         let (_, kind) = kinds.into_iter().find(|&(known, _)| known as u32 == code)?;
         Some(Self { shader: join(shader_low, shader_high), fault: Fault::new(kind, pc, [x, y, z], thread) })
@@ -75,7 +77,8 @@ impl<'w> SpirvEmitter<'w> {
     pub(super) fn count_turns_after_misses(&self) {
         let Self { writer, interface, structure, .. } = *self;
         let has_loops = || structure.steps.iter().any(|step| matches!(step, LayoutStep::Loop));
-        if interface.reports_misses() && !self.demand.global_accesses.is_empty() && has_loops() {
+        let can_miss = !self.demand.global_accesses.is_empty() || self.function.may_have(OpSet::of(&[Op::PastArray]));
+        if interface.reports_misses() && can_miss && has_loops() {
             let counter = writer.global(StorageClass::Private, writer.type_of(ValKind::Uint));
             writer.store(counter, writer.uint(0));
             interface.turns_after_miss.set(Some(counter));
@@ -109,6 +112,18 @@ impl<'w> SpirvEmitter<'w> {
     pub(super) fn report_spent_bound(&self, inside: Value) {
         if let Some(site) = self.fault_site(inside, 0, false) {
             self.interface.record_fault(FaultCode::LoopBound, site, self.writer.zero(ValKind::Pair));
+        }
+    }
+
+    /// The meaning of `Op::PastArray`. The thread goes on with a null descriptor, as it does with zeros after a miss.
+    pub(super) fn report_past_array(&mut self, value: Value) {
+        let Self { writer, function, interface, .. } = *self;
+        for copy in self.copies_to_write(self.width(value)) {
+            let Some(site) = self.fault_site(value, copy, false) else { return };
+            writer.when(self.get(function.arg(value, 0), copy), || {
+                interface.note_miss();
+                interface.record_fault(FaultCode::PastArray, site, writer.zero(ValKind::Pair));
+            });
         }
     }
 }

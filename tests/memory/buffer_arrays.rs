@@ -1,7 +1,9 @@
 //! V#s from indexed tables, which a renderer may bind as arrays.
 
-use wavelift::Resource;
+use wavelift::job::Region;
+use wavelift::{FaultKind, Resource};
 
+use crate::faults::faults_as_on_the_cpu;
 use crate::images::module_with_arrays;
 use crate::kernel::{Bytes, INPUT, Kernel, RAW, descriptor};
 
@@ -165,4 +167,56 @@ fn a_descriptor_that_is_read_after_such_a_store_is_bound_unless_the_store_may_ch
         vec![loaded(data, later, lane)]
     });
     assert_eq!(lengths(&given, 64), [2, 1]);
+}
+
+/// Puts a V# for `DATA` at an index past the end of `INPUT`, in a region of its own.
+fn with_far_element(mut kernel: Kernel, index: u32, element: [u32; 4]) -> Kernel {
+    let address = INPUT + u64::from(TABLE + 16 * index);
+    kernel.job.regions.push(Region::new("far", address, bytemuck::cast_slice(&element).to_vec()));
+    kernel
+}
+
+#[test]
+fn a_bounded_index_finds_an_element_behind_a_gap_in_guest_memory() {
+    let Some(kernel) = waterfall(&format!("s_and_b32 s8, s8, 31; {SHIFT}"), LOAD, "put v4") else { return };
+    let elements = [descriptor(0, 0, 128, RAW), descriptor(256, 0, 128, RAW)];
+    let given = with_far_element(with_table(&kernel, &elements[..1], |lane| lane % 2 * 24), 24, elements[1]);
+    given.check(|lane, data| vec![loaded(data, elements[lane as usize % 2], lane)]);
+    assert_eq!(lengths(&given, 64), [26]);
+}
+
+#[test]
+fn any_other_index_there_is_reported_and_the_runner_then_goes_by_address() {
+    let Some(kernel) = waterfall(SHIFT, &format!("{LOAD}; {STORE}"), "put v4") else { return };
+    let kernel = kernel.adjusted(|options| options.report_faults = true);
+    let starts = [0, 256];
+    let [near, far] = starts.map(|start| descriptor(start, 0, 128, RAW));
+    let given = with_far_element(with_table(&kernel, &[near], |lane| lane % 2 * 5000), 5000, far);
+    assert_eq!(lengths(&given, 64), [2]);
+    given.check(|lane, data| {
+        let offset = starts[lane as usize % 2] + 4 * lane;
+        let old = data.dword(offset);
+        data.set(offset, 4, lane);
+        vec![old]
+    });
+    // In the gap itself, it is the load of the V# that faults.
+    let in_the_gap = with_table(&kernel, &[near], |lane| if lane == 0 { 8 } else { 0 });
+    faults_as_on_the_cpu(&in_the_gap, FaultKind::Access(INPUT + 4096));
+}
+
+#[test]
+fn an_offset_may_wrap_into_a_table_in_a_buffer() {
+    let text = format!(
+        "global_load_dword v10, v1, s[4:5]; v_readfirstlane_b32 s8, v10; s_mul_i32 s9, s8, 48
+        s_buffer_load_dwordx4 s[16:19], s[12:15], s9; {LOAD}; put v4"
+    );
+    let Some(kernel) = Kernel::new(&text) else { return };
+    let kernel = kernel.with_sgprs(12, &[INPUT as u32 + TABLE, (INPUT >> 32) as u32, 96, RAW]);
+    let elements = [0, 256, 512, 768].map(|start| descriptor(start, 0, 128, RAW));
+    // The first index only has bits that scaling drops. The second lands between the table's own elements.
+    let flagged = with_table(&kernel, &elements, |_| 1 << 28 | 1);
+    flagged.check(|lane, data| vec![loaded(data, elements[3], lane)]);
+    assert_eq!(lengths(&flagged, 64), [3]);
+    let between = with_table(&kernel, &elements, |_| 0x0aaa_aaab).adjusted(|options| options.report_faults = true);
+    between.check(|lane, data| vec![loaded(data, elements[1], lane)]);
 }

@@ -22,7 +22,7 @@ fn recorded(job: &Job, adjust: impl Fn(&mut SpirvOptions)) -> Option<Fault> {
 }
 
 #[track_caller]
-fn faults_as_on_the_cpu(kernel: &Kernel, kind: FaultKind) {
+pub fn faults_as_on_the_cpu(kernel: &Kernel, kind: FaultKind) {
     let Err(Error::Fault(expected)) = kernel.job.run(&CpuOptions::new(Engine::Reference)) else { panic!("no fault") };
     assert_eq!(expected.kind, kind);
     if let Some(fault) = recorded(&kernel.job, kernel.adjust) {

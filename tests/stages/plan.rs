@@ -3,9 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use wavelift::job::{Job, Work};
+use wavelift::job::{CpuOptions, Job, Run, Work};
+use wavelift::vulkan::Device;
 use wavelift::{
-    Action, Assembly, DrawCall, DrawPlan, DrawShaders, ExecutionModel, FloatMode, Profile, Recording, SpirvOptions, Way,
+    Action, Assembly, DrawCall, DrawPlan, DrawShaders, Engine, ExecutionModel, FloatMode, Profile, Recording,
+    SpirvOptions, Way,
 };
 
 use crate::common::{check_all, jobs_in, load, output_of, prepare, tools};
@@ -115,11 +117,25 @@ fn modules_validate_for_every_profile() {
 }
 
 #[test]
-fn a_ring_that_is_not_linear_is_refused() {
-    let mut job = load("stages/tess-triangles-w64");
-    let table = job.regions.iter_mut().find(|region| region.name == "ring_table").unwrap();
-    // This is `SWIZZLE_ENABLE` in the V# of the off-chip ring.
-    table.bytes[0x67] |= 0x80;
-    let error = plan_of(&job, &SpirvOptions::default()).unwrap_err().to_string();
-    assert!(error.contains("buffer_load") && error.contains("linear"), "{error}");
+fn a_ring_is_reached_as_its_descriptor_says_whether_or_not_the_key_has_that() {
+    if !tools::have_vulkan() {
+        return;
+    }
+    let device = Device::open().unwrap();
+    let options = SpirvOptions::new(device.profile(), FloatMode::Exact);
+    let original = load("stages/tess-isolines-w32");
+    let picture = |run: wavelift::Result<Run>| run.unwrap().regions.swap_remove(original.expectations[0].region);
+    let on_cpu = |job: &Job| picture(job.run(&CpuOptions::new(Engine::best())));
+    // These are in the V# of the off-chip ring. They swizzle it, leave it no records, and give it type 2.
+    let changes: [fn(&mut [u8]); 3] =
+        [|words| words[7] |= 0x80, |words| words[8..12].fill(0), |words| words[15] |= 0x80];
+    for (change, is_drawn) in changes.into_iter().zip([true, false, false]) {
+        let mut job = original.clone();
+        change(&mut job.regions.iter_mut().find(|region| region.name == "ring_table").unwrap().bytes[0x60..]);
+        job.expectations[0].bytes = on_cpu(&job).bytes;
+        assert_eq!(job.expectations[0].bytes == on_cpu(&original).bytes, is_drawn);
+        for run in [device.run(&job, &options, 1), device.run_with_general_key(&job, &options, 1)] {
+            assert_eq!(job.check(&run.unwrap().regions), []);
+        }
+    }
 }

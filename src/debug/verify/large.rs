@@ -11,7 +11,7 @@ use crate::debug::compare::{Closeness, mismatches};
 use crate::debug::{Scope, one_thread};
 use crate::ir::{Function, Op};
 use crate::job::{CpuOptions, Job, Mismatch, Region, Run, Shader, Work};
-use crate::passes::{Addressing, images, slots};
+use crate::passes::{images, slots};
 use crate::resources::{KeyFor, trace};
 use crate::{Engine, Error, Program, Resolved, Result, Stage, compiler};
 
@@ -167,7 +167,7 @@ impl Job {
             let plan = trace(&mut function, &source.links.left_loads);
             let mut resolved = Resolved::default();
             plan.resolve(&self.launch(stage, shader, None), KeyFor::Cpu, &self.initial_memory()?, &mut resolved);
-            images(&mut function, &plan, resolved.key(), Addressing::Addresses)?;
+            images(&mut function, &plan, resolved.key(), None)?;
         }
         let interface = slots(&mut function);
         Program::of_function(&source, function, interface, Engine::best())

@@ -4,15 +4,18 @@
 //! An access goes to a ring if its place depends on the group's offset into that ring. Nothing has to be known of the
 //! layout, since the offsets within a group's part stay as they are.
 
+use hashbrown::HashMap;
+
 use super::edit::Given;
 use crate::analysis::{Analyses, Uniformity};
 use crate::entity::Table;
 use crate::geometry::layout::{HullSlot, OFFCHIP_BYTES};
 use crate::guest::group::GroupWord;
-use crate::ir::attr::{BufferAccess, BufferKind, DrawBuffer};
-use crate::ir::buffer::{DATA, DESCRIPTOR, INDEX, OFFSET, SOFFSET};
-use crate::ir::{Class, Function, Op, Value, Word};
-use crate::isa::v_sharp::{ADD_TID_ENABLE, FORMAT, NOT_A_BUFFER, STRIDE, SWIZZLE_ENABLE};
+use crate::ir::attr::{BufferAccess, BufferKind};
+use crate::ir::buffer::{DATA, DESCRIPTOR, INDEX, SOFFSET};
+use crate::ir::{Class, Function, Op, Value};
+use crate::isa::v_sharp::SWIZZLE_ENABLE;
+use crate::passes::lower::through_ring;
 use crate::resources::key::BufferShape;
 use crate::resources::{Key, ResourcePlan};
 
@@ -56,53 +59,48 @@ pub fn rings(
             let reason = "it uses a ring's offset, and on Vulkan only a buffer load or store that converts nothing can";
             return Err(UnknownRingUse { pc, reason });
         }
-        let descriptors = if accesses[value] == 0 { &[] } else { plan.candidates(function, args[DESCRIPTOR.start]) };
-        let mut parts = descriptors.iter().filter_map(|&descriptor| key.part(&plan.descriptors[descriptor as usize]));
-        let is_scalar = || BufferAccess::from_attr(function.attr(value)).kind == BufferKind::Scalar;
-        if parts.any(|part| !is_linear(BufferShape([part[0], part[1]]), is_scalar())) {
-            return Err(UnknownRingUse {
-                pc,
-                reason: "on Vulkan a ring's V# must be that of a linear buffer with records",
-            });
+        // A swizzle would scatter the group's offset too, unless that is in `soffset`.
+        let is_scattered = |shape: BufferShape| SWIZZLE_ENABLE.is_set(&shape.words());
+        if accesses[value] != 0
+            && of(&args[INDEX..SOFFSET]) != 0
+            && !key.is_general()
+            && shapes(function, value, plan, key).is_none_or(|shapes| shapes.into_iter().any(is_scattered))
+        {
+            let reason = "on Vulkan a ring's offset has to be in `soffset`, unless its V# is known to be linear";
+            return Err(UnknownRingUse { pc, reason });
         }
     }
 
     let ring_of = |value: Value| accesses.get(value).copied().unwrap_or(0);
+    // The results of each wide load, for the `extract`s that follow it.
+    let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
     function.rewrite(
-        |_, value| ring_of(value) != 0,
-        |old| {
-            let b = old.builder;
-            let (word, size) = match ring_of(old.value) {
+        |function, value| ring_of(function.matches(value, Op::Extract).map_or(value, |[load]| load)) != 0,
+        |site| {
+            let b = site.builder;
+            if site.op() == Op::Extract {
+                return Some(b.sym(tuples[&site.arg(0).value][site.attr() as usize]));
+            }
+            let (word, size) = match ring_of(site.value) {
                 OFFCHIP => (GroupWord::OffchipOffset, OFFCHIP_BYTES),
                 _ => (GroupWord::FactorOffset, slot.factor_bytes()),
             };
-            let bytes = BufferAccess::from_attr(old.attr()).bytes;
-            let args = old.args();
-            let mut address = args[OFFSET].add(args[SOFFSET]);
-            if args[INDEX].bits() != Some(0) {
-                address =
-                    address.add(args[INDEX].mul(args[DESCRIPTOR][STRIDE.dword].field(STRIDE.shift, STRIDE.width)));
-            }
-            let address = address.and(!(bytes.min(4) - 1));
-            // An access that strays from the group's part must not reach the draw's commands.
-            let is_inside = address.sub(b.group_word(word)).ult((size + 1).saturating_sub(bytes));
-            let mut operands = vec![args[0].and(is_inside).value, address.value];
-            let op = if old.op() == Op::BufferLoad { Op::Load } else { Op::Store };
-            if op == Op::Store {
-                operands.extend(args[DATA..].iter().map(|data| data.value));
-            }
-            b.function_mut().redefine(old.value, op, DrawBuffer::Temporary.access(bytes).attr(), &operands);
-            None
+            let shapes = shapes(&b.function(), site.value, plan, key).unwrap_or_default();
+            let shape = shapes.first().copied().filter(|first| shapes.iter().all(|shape| shape == first));
+            let results = through_ring(site, shape, b.group_word(word), size);
+            tuples.insert(site.value, results.map(|result| result.value));
+            Some(results[0])
         },
     );
     Ok(())
 }
 
-/// Whether an access through such a V# goes to its index times the stride, plus its offsets.
-fn is_linear(shape: BufferShape, is_scalar: bool) -> bool {
-    let words = shape.words();
-    let is_special = [SWIZZLE_ENABLE, ADD_TID_ENABLE, NOT_A_BUFFER].iter().any(|field| field.is_set(&words));
-    !shape.has(BufferShape::EMPTY) && (is_scalar || FORMAT.is_set(&words) && !is_special)
+/// The shape of each V# that an access may have, if the key has them.
+fn shapes(function: &Function, access: Value, plan: &ResourcePlan, key: &Key) -> Option<Vec<BufferShape>> {
+    let descriptors = plan.candidates(function, function.arg(access, DESCRIPTOR.start));
+    let shape =
+        |&descriptor: &u32| Some(BufferShape(*key.part(&plan.descriptors[descriptor as usize])?.first_chunk()?));
+    descriptors.iter().map(shape).collect::<Option<_>>().filter(|_| !descriptors.is_empty())
 }
 
 /// Whether the access converts nothing.

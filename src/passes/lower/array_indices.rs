@@ -5,14 +5,14 @@ use crate::analysis::maximum;
 use crate::ir::attr::{Access, Input, Space};
 use crate::ir::{Function, Op, OpSet, Sym, Type, Value, Word};
 use crate::resources::indexing::{TableIndex, index_of};
-use crate::resources::tables::{ArrayExtent, DescriptorTable};
+use crate::resources::tables::{ArrayExtent, DescriptorTable, TableBase, TableTail};
 use crate::resources::{Key, ResourcePlan};
 
 /// How many instructions are looked at to show that a whole dispatch or draw has one index.
 const MAX_STEPS: u32 = 32;
 
-pub const ARRAY_NOTE: &str = "A table of descriptors ends with its buffer or with guest memory, and no index reaches past \
-    that to other descriptors. It does not change between resolving and the shader's end.";
+pub const ARRAY_NOTE: &str = "A table of descriptors does not change between resolving and the shader's end. Unless \
+    faults are reported, an index past the end of its memory finds a null descriptor.";
 
 /// Replaces each `array_index`. Says whether all were proved: if not, the function is of no use.
 pub fn array_indices(function: &mut Function, plan: &ResourcePlan, key: &Key) -> bool {
@@ -33,7 +33,7 @@ pub fn array_indices(function: &mut Function, plan: &ResourcePlan, key: &Key) ->
                 let binding = plan.buffer_array(site.attr());
                 site.builder.function_mut().memory.buffers[binding as usize].index_varies = true;
             }
-            Some(clamped(index, extent.length))
+            Some(clamped(index, site.arg(1).bits()? as u32))
         },
     );
     are_proved
@@ -53,16 +53,35 @@ pub fn proved_index<'b>(offset: Sym<'b>, table: &DescriptorTable, extent: ArrayE
     if kept != u32::MAX {
         index = index.and(kept);
     }
+    let known = match extent.tail {
+        TableTail::Known => extent.length,
+        TableTail::Unread(first) | TableTail::Cut(first) => first,
+    };
     if let Some(mask) = first_of {
         let greatest = maximum(&b.function(), index.value);
         index = Sym::emit(Op::ReadFirst, Type::B32, 0, &[b.sym(mask), index]);
         // That changes nothing, but lets the bound be seen.
-        if greatest < extent.unread.unwrap_or(extent.length) {
+        if greatest < known {
             index = index.umin(greatest);
         }
     }
-    // Resolving has read only as far as the index seemed to go.
-    extent.unread.is_none_or(|unread| is_below(index, unread)).then_some(index)
+    // Resolving may have read only as far as the index seemed to go.
+    (!matches!(extent.tail, TableTail::Unread(_)) || is_below(index, known)).then_some(index)
+}
+
+/// Records a fault in the lanes of `mask` whose index may find a descriptor from `cut` on, where resolving has stopped.
+/// `offset` is what the guest has made of the index.
+pub fn report_past_cut<'b>(mask: Sym<'b>, [index, offset]: [Sym<'b>; 2], table: &DescriptorTable, cut: u32) {
+    if is_below(index, cut) {
+        return;
+    }
+    let mut is_unknown = index.ult(cut).not();
+    if let TableBase::Buffer(_) = table.place.base {
+        // Only an offset that has wrapped is in the buffer.
+        let spacing = table.place.spacing;
+        is_unknown = is_unknown.and(offset.ult(cut.saturating_mul(spacing.stride).saturating_add(spacing.origin)));
+    }
+    Sym::emit(Op::PastArray, Type::Void, 0, &[mask.and(is_unknown)]);
 }
 
 pub fn is_below(index: Sym, length: u32) -> bool {

@@ -8,7 +8,6 @@ mod images;
 
 pub use array_indices::{ARRAY_NOTE, array_indices};
 pub use attributes::attributes;
-pub use buffers::buffers;
-pub use buffers::{Addressing, BufferHost, general_buffers};
+pub use buffers::{BufferHost, buffers, general_buffers, through_ring};
 pub use fetches::fetches;
 pub use images::images;

@@ -27,7 +27,7 @@ use ash::vk;
 use super::Run;
 use crate::job::{self, Job, Work};
 use crate::{BufferRange, Error, Key, Launch, Reflection, Resolved, Resource, Result, Shader, SpirvOptions, Stage};
-use crate::{Module, Profile, Recording, VertexAttribute};
+use crate::{FaultKind, Module, Profile, Recording, VertexAttribute};
 
 /// Every device can make 4,000 samplers, which have to do for all stages.
 const MOST_IN_ARRAYS: u32 = 1024;
@@ -89,12 +89,17 @@ impl Device {
     }
 
     fn run_with(&self, job: &Job, compilation: Compilation, repeat: u32) -> Result<Run> {
-        match self.attempt(job, &compilation, repeat) {
+        let outcome = self.attempt(job, &compilation, repeat);
+        let is_due_to_arrays = match &outcome {
             // An array holds descriptors that the job may never use, and that the device may be unable to take.
-            Err(Error::Vulkan { .. }) if compilation.has_tables.get() => {
-                self.attempt(job, &Compilation { most_in_arrays: 0, ..compilation }, repeat)
-            }
-            outcome => outcome,
+            Err(Error::Vulkan { .. }) => compilation.has_tables.get(),
+            Err(Error::Fault(fault)) => fault.kind == FaultKind::PastArray,
+            _ => false,
+        };
+        if is_due_to_arrays {
+            self.attempt(job, &Compilation { most_in_arrays: 0, ..compilation }, repeat)
+        } else {
+            outcome
         }
     }
 

@@ -190,3 +190,22 @@ fn a_write_to_a_table_is_seen_beside_a_table_of_buffers_that_is_too_long_to_chec
         assert_eq!(bound(&given, 1024), expected);
     }
 }
+
+#[test]
+fn an_element_behind_a_gap_in_guest_memory_is_found() {
+    const FAR: u32 = 32;
+    let (near, far) = ((row(0, FLOAT), REPEAT), (row(1, FLOAT), EDGE));
+    // With a bound it is in the array. With none the module reports it, and the runner turns to the heaps.
+    for (prologue, lengths) in [("v_and_b32 v10, 63, v10", vec![33, 33]), ("", vec![1, 1])] {
+        let Some(kernel) = from_a_pointer(prologue) else { return };
+        let mut given = with_table(&kernel, &[near], |lane| lane % 2 * FAR);
+        let words = [&far.0[..], &far.1].concat();
+        let address = INPUT + u64::from(TABLE + FAR * STRIDE);
+        given.job.regions.push(wavelift::job::Region::new("far", address, bytemuck::cast_slice(&words).to_vec()));
+        if prologue.is_empty() {
+            given = given.adjusted(|options| options.report_faults = true);
+        }
+        given.check(|lane, data| sampled(data, [near, far][lane as usize % 2], lane % 2));
+        assert_eq!(bound(&given, 64), (lengths, false));
+    }
+}

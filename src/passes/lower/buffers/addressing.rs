@@ -6,7 +6,8 @@
 use smallvec::SmallVec;
 
 use crate::analysis::{alignment, maximum};
-use crate::ir::attr::{Access, Input, Space};
+use crate::guest::target::Stage;
+use crate::ir::attr::{Access, DrawBuffer, Input, Space};
 use crate::ir::buffer::UNREACHED;
 use crate::ir::expand::formats::choose;
 use crate::ir::{Function, Sym, Word};
@@ -21,6 +22,8 @@ pub enum BufferBase<'b> {
     Address(Sym<'b>, Option<u32>),
     /// The start of this storage buffer, or of the one with an index in this array.
     Binding(u32, Option<Sym<'b>>),
+    /// The start of the draw's temporary memory, of which only `size` bytes from `start` may be reached.
+    Temporary { start: Sym<'b>, size: u32 },
 }
 
 /// A V#, with constants for what is known of it.
@@ -213,7 +216,10 @@ impl<'b> BufferView<'b> {
             return Located { buffer: self, request, scratch, mask, position: request.offset, step: b.b32(4), limit };
         }
 
-        let index = plus(request.index, choose(adds_lane, || b.input(Input::LaneId, 0), || b.b32(0)));
+        // A domain shader's vertices may be packed into waves in any way, so at a ring each counts as a first lane.
+        let has_lane = !matches!(self.origin, BufferBase::Temporary { .. }) || info.stage == Stage::Hull;
+        let lane = || if has_lane { b.input(Input::LaneId, 0) } else { b.b32(0) };
+        let index = plus(request.index, choose(adds_lane, lane, || b.b32(0)));
         // An index that is out of bounds may stand for the first such, if the host then finds the access to be outside.
         let clamps_index = !is_zero(index) && self.ends_before_next_record(request);
         let index = if clamps_index { index.umin(records) } else { index };
@@ -317,7 +323,7 @@ impl<'b> Located<'b> {
         let mut first = 0;
         // Neighbouring dwords with the same mask become one wider access.
         for run in masks[..bytes.div_ceil(4) as usize].chunk_by(|a, b| is_contiguous && a.value == b.value) {
-            let mask = run[0];
+            let mut mask = run[0];
             let bytes = unit * run.len() as u32;
             if !is_zero(mask) {
                 let offset = plus(start, times(self.step, b.b32(first as u32)));
@@ -328,6 +334,12 @@ impl<'b> Located<'b> {
                     BufferBase::Binding(binding, index) => {
                         let address = index.map_or(offset, |index| offset.pack(index));
                         (Access { binding, ..access(Space::Buffer, bytes) }, address)
+                    }
+                    BufferBase::Temporary { start, size } => {
+                        let offset = round_down(offset, unit);
+                        // An access that strays from its part must not reach the draw's commands.
+                        mask = mask.and(offset.sub(start).ult((size + 1).saturating_sub(bytes)));
+                        (DrawBuffer::Temporary.access(bytes), offset)
                     }
                 };
                 pieces.push(PlainAccess { access, mask, address, first });

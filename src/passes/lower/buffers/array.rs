@@ -10,7 +10,9 @@ use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
 use crate::ir::buffer::DESCRIPTOR;
 use crate::ir::{Op, Sym, Type, Word};
 use crate::isa::v_sharp::{NOT_A_BUFFER, NUM_RECORDS};
+use crate::passes::lower::array_indices::report_past_cut;
 use crate::resources::key::{BufferShape, record_end};
+use crate::resources::tables::TableTail;
 
 impl BufferLowering<'_> {
     /// Gives nothing if the V# is from no such table.
@@ -20,10 +22,15 @@ impl BufferLowering<'_> {
         let number = self.plan.table_of(&b.function(), first_word.value)?;
         let binding = self.plan.buffer_array(number);
         let bound = self.bindings.of(binding)?;
-        let (.., likeness) = self.plan.buffer_arrays(self.key).find(|&(other, ..)| other == number)?;
+        let (_, extent, likeness) = self.plan.buffer_arrays(self.key).find(|&(other, ..)| other == number)?;
         let table = &self.plan.tables[number as usize];
 
-        let index = Sym::emit(Op::ArrayIndex, Type::B32, number, &[first_word.arg(1)]);
+        let offset = first_word.arg(1);
+        let index_below = |length: u32| Sym::emit(Op::ArrayIndex, Type::B32, number, &[offset, b.b32(length)]);
+        if let (TableTail::Cut(cut), true) = (extent.tail, self.reports_faults) {
+            report_past_cut(mask, [index_below(cut + 1), offset], table, cut);
+        }
+        let index = index_below(extent.length);
         let table_skew = b.input(Input::Resolved, self.plan.table_skew_word(number));
         let start = index.mul(table.place.spacing.stride).add(table_skew.and(self.key.greatest_skew() & !3));
         let word = |dword: usize| {

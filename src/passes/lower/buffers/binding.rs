@@ -22,6 +22,8 @@ pub struct BufferHost {
     /// Whether it converts elements of integers, and whether it may convert other numbers, to its own precision.
     pub integer_texels: bool,
     pub float_texels: bool,
+    /// Whether it binds a buffer for the record of a fault.
+    pub reports_faults: bool,
 }
 
 pub struct Bindings<'p> {

@@ -4,6 +4,7 @@ pub(super) mod access;
 mod addressing;
 mod array;
 mod binding;
+mod ring;
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -21,15 +22,7 @@ use addressing::{BufferBase, BufferView, plus};
 use binding::Bindings;
 
 pub use binding::BufferHost;
-
-/// How traced buffers are reached.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Addressing {
-    /// By guest address, from the V# that the code reads.
-    Addresses,
-    /// As storage buffers, whose numbers are those of their descriptors.
-    Bindings,
-}
+pub use ring::through_ring;
 
 /// Lowers with no knowledge of any descriptor. The interpreter can then run the function, wherever in the pipeline
 /// it was taken from before `buffers`.
@@ -39,7 +32,8 @@ pub fn general_buffers(function: &mut Function) {
 
 /// `key` must be one that the plan accepts. With no `host`, every buffer is reached by address.
 pub fn buffers(function: &mut Function, plan: &ResourcePlan, key: &Key, host: Option<BufferHost>) {
-    let lowering = BufferLowering { plan, key, bindings: Bindings::new(function, plan, key, host) };
+    let reports_faults = host.is_some_and(|host| host.reports_faults);
+    let lowering = BufferLowering { plan, key, bindings: Bindings::new(function, plan, key, host), reports_faults };
     let mut tuples: HashMap<Value, [Value; 4]> = HashMap::new();
     function.rewrite(
         |function, value| match function.op(value) {
@@ -93,6 +87,7 @@ struct BufferLowering<'p> {
     plan: &'p ResourcePlan,
     key: &'p Key,
     bindings: Bindings<'p>,
+    reports_faults: bool,
 }
 
 impl BufferLowering<'_> {

@@ -50,7 +50,7 @@ fn other_names(function: &Function, plan: &ResourcePlan, word: Value) -> impl It
 }
 
 impl<'p> Binder<'p> {
-    pub fn new(function: &Function, plan: &'p ResourcePlan, key: &'p Key) -> Self {
+    pub fn new(function: &Function, plan: &'p ResourcePlan, key: &'p Key, reports_faults: bool) -> Self {
         let mut written = HashSet::new();
         for site in function.values().filter(|&site| matches!(function.op(site), Op::ImageStore | Op::ImageAtomic)) {
             let word = function.arg(site, IMAGE_WORDS.start);
@@ -58,7 +58,8 @@ impl<'p> Binder<'p> {
             written.extend(other_names(function, plan, word));
         }
         let has_derivatives = function.info.launching() == Launching::InQuads;
-        Self { plan, key, arrays: Arrays::new(function, plan, key), written, has_derivatives, notes: vec![HOST_NOTE] }
+        let arrays = Arrays::new(function, plan, key, reports_faults);
+        Self { plan, key, arrays, written, has_derivatives, notes: vec![HOST_NOTE] }
     }
 
     fn note(&mut self, note: &'static str) {
@@ -80,11 +81,11 @@ impl<'p> Binder<'p> {
             (Some(descriptor), likeness) => {
                 KnownImage { source: Source::Traced(descriptor), likeness: likeness.flatten() }
             }
-            (None, _) => self.arrays.image(operands.image[0]),
+            (None, _) => self.arrays.image(operands.mask, operands.image[0]),
         };
         let sampler = match traced_sampler.descriptor {
             Some(descriptor) => KnownSampler { source: Source::Traced(descriptor), key: traced_sampler.key },
-            None => self.arrays.sampler(operands.sampler[0], operands.image[0]),
+            None => self.arrays.sampler(operands.mask, operands.sampler[0], operands.image[0]),
         };
         for (source, is_keyed) in [(image.source, image.likeness.is_some()), (sampler.source, sampler.key.is_some())] {
             match source {

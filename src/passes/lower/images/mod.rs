@@ -11,7 +11,7 @@ use std::array::from_fn;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::buffers::Addressing;
+use super::buffers::BufferHost;
 use crate::error::Result;
 use crate::ir::attr::Access;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
@@ -35,9 +35,9 @@ pub fn images(
     function: &mut Function,
     plan: &ResourcePlan,
     key: &Key,
-    addressing: Addressing,
+    host: Option<BufferHost>,
 ) -> Result<Vec<&'static str>> {
-    let mut binder = (addressing == Addressing::Bindings).then(|| Binder::new(function, plan, key));
+    let mut binder = host.map(|host| Binder::new(function, plan, key, host.reports_faults));
     // Binding makes image ops of its own. They are numbered from here on, and must not be lowered again.
     let count = function.value_count();
     let is_guest_op = |function: &Function, value: Value| function.op(value).is_image() && (value.0 as usize) < count;

@@ -5,11 +5,11 @@ use std::array::from_fn;
 use crate::analysis::Uniformity;
 use crate::interface::views::DescriptorArray;
 use crate::ir::{Function, Sym, Word};
-use crate::passes::lower::array_indices::{clamped, is_below, may_vary, proved_index};
+use crate::passes::lower::array_indices::{clamped, is_below, may_vary, proved_index, report_past_cut};
 use crate::resources::indexing::index_of;
 use crate::resources::key::Key;
 use crate::resources::plan::ResourcePlan;
-use crate::resources::tables::ImageLikeness;
+use crate::resources::tables::{ImageLikeness, TableTail};
 
 #[derive(Clone, Copy)]
 pub enum Source<'b> {
@@ -71,17 +71,18 @@ pub struct Arrays<'p> {
     key: &'p Key,
     /// `None` if there is no array.
     uniformity: Option<Uniformity>,
+    reports_faults: bool,
 }
 
 impl<'p> Arrays<'p> {
-    pub fn new(function: &Function, plan: &'p ResourcePlan, key: &'p Key) -> Self {
+    pub fn new(function: &Function, plan: &'p ResourcePlan, key: &'p Key, reports_faults: bool) -> Self {
         let has_arrays = plan.tables.iter().any(|table| table.array(key.words()).is_some());
-        Self { plan, key, uniformity: has_arrays.then(|| Uniformity::new(function)) }
+        Self { plan, key, uniformity: has_arrays.then(|| Uniformity::new(function)), reports_faults }
     }
 
-    /// An image that is not traced, given the first word of its T#.
-    pub fn image<'b>(&self, word: Sym<'b>) -> KnownImage<'b> {
-        match self.element(word) {
+    /// An image that is not traced, given the op's mask and the first word of its T#.
+    pub fn image<'b>(&self, mask: Sym<'b>, word: Sym<'b>) -> KnownImage<'b> {
+        match self.element(mask, word) {
             Some((element, common)) => KnownImage {
                 source: Source::Array(element),
                 likeness: Some(ImageLikeness::from_words(from_fn(|index| common[index]))),
@@ -91,13 +92,13 @@ impl<'p> Arrays<'p> {
     }
 
     /// The same for a sampler, given the first word of the T# that it is used with too.
-    pub fn sampler<'b>(&self, word: Sym<'b>, image: Sym<'b>) -> KnownSampler<'b> {
+    pub fn sampler<'b>(&self, mask: Sym<'b>, word: Sym<'b>, image: Sym<'b>) -> KnownSampler<'b> {
         let function = word.builder.function();
         let place = |word: Sym| Some(&self.plan.tables[self.plan.table_of(&function, word.value)? as usize].place);
         let index = |word: Sym| place(word).and_then(|it| index_of(&function, function.arg(word.value, 1), it));
         let has_other_index = place(word).is_some_and(|it| it.partner.is_some() && index(word) != index(image));
         drop(function);
-        match if has_other_index { None } else { self.element(word) } {
+        match if has_other_index { None } else { self.element(mask, word) } {
             Some((element, common)) => {
                 KnownSampler { source: Source::Array(element), key: Some(from_fn(|index| common[index])) }
             }
@@ -106,12 +107,15 @@ impl<'p> Arrays<'p> {
     }
 
     /// Also gives the key's words for what the elements have in common.
-    fn element<'b>(&self, word: Sym<'b>) -> Option<(Element<'b>, &'p [u32])> {
+    fn element<'b>(&self, mask: Sym<'b>, word: Sym<'b>) -> Option<(Element<'b>, &'p [u32])> {
         let uniformity = self.uniformity.as_ref()?;
         let number = self.plan.table_of(&word.builder.function(), word.value)?;
         let table = &self.plan.tables[number as usize];
         let (extent, common) = table.array(self.key.words())?;
         let index = proved_index(word.arg(1), table, extent)?;
+        if let (TableTail::Cut(cut), true) = (extent.tail, self.reports_faults) {
+            report_past_cut(mask, [index, word.arg(1)], table, cut);
+        }
         let is_uniform = uniformity.is_the_same_in_a_quad(&word.builder.function(), index.value);
         Some((Element::new(self.plan.array_number(number), extent.length, index, is_uniform), common))
     }

@@ -58,6 +58,18 @@ fn roles(function: &Function, masks: &Masks) -> Table<Value, Role> {
     roles
 }
 
+/// Whether a `select` and the one behind it both compare one index with a constant, as for an indexed register. The
+/// diagrams do not know that such conditions exclude each other, so narrowing by them costs much and gains nothing.
+#[inline]
+fn is_link_of_chain(function: &Function, select: Value) -> bool {
+    let index_of = |select: Value| {
+        let [condition, _, _] = function.matches(select, Op::Select)?;
+        let [index, case] = function.matches(condition, Op::Eq)?;
+        function.bits(case).map(|_| index)
+    };
+    index_of(select).is_some_and(|index| index_of(function.arg(select, 2)) == Some(index))
+}
+
 impl MaskFacts {
     pub fn new(function: &Function, analyses: &Analyses) -> Self {
         let dominators = analyses.dominators(function);
@@ -69,7 +81,6 @@ impl MaskFacts {
     }
 
     /// The lanes in which operand `index` matters to `user`, given that `user` matters in the lanes of `demand`.
-    #[inline]
     pub fn of_operand(&mut self, function: &Function, user: Value, index: usize, demand: Set) -> Set {
         let masks = &mut self.masks;
         let arg = |index: usize| masks.of(function.arg(user, index));
@@ -86,6 +97,7 @@ impl MaskFacts {
                 }
         };
         let narrower = match function.op(user) {
+            Op::Select if is_link_of_chain(function, user) => return demand,
             Op::Select if index == 1 => masks.sets.and(demand, arg(0)),
             Op::Select if index == 2 => masks.sets.minus(demand, arg(0)),
             Op::And if is_condition() => masks.sets.and(demand, arg(1 - index)),
@@ -133,27 +145,28 @@ impl Demand {
     pub fn new(function: &Function, facts: &mut MaskFacts) -> Self {
         let mut this = Self { of: function.table(Set::NONE), passed: function.table(Set::NONE) };
         // A sweep is final unless it adds to a value that it has already passed, which only a loop's phi can do.
+        // The next one then starts at the end of that loop.
+        let mut start = function.blocks.keys().next_back();
         for sweep in 0.. {
-            let mut changed = false;
-            for block in function.blocks.keys().rev() {
-                let widen = sweep >= MAX_SWEEPS && facts.loops.last(block).is_some();
-                changed |= this.sweep(function, facts, block, widen);
-            }
-            if !changed {
-                break;
+            let Some(last) = start.take() else { break };
+            for block in (0..=last.0).rev().map(Block) {
+                let end_of_loop = facts.loops.last(block);
+                if this.sweep(function, facts, block, sweep >= MAX_SWEEPS && end_of_loop.is_some()) {
+                    start = start.max(end_of_loop);
+                }
             }
         }
         this
     }
 
-    /// Passes on the demands that have grown in a block. Says whether one was a loop phi's, which needs another sweep.
+    /// Passes on the demands that have grown in a block. Says whether one was a phi's.
     fn sweep(&mut self, function: &Function, facts: &mut MaskFacts, block: Block, widen: bool) -> bool {
         let mut changed = false;
         let data = &function.blocks[block];
         for &user in data.insts.iter().rev() {
             let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
             if self.passed[user] != demand {
-                self.pass_on(function, facts, user);
+                self.pass_on(function, facts, user, demand);
             }
         }
         for &phi in data.phis.iter().rev() {
@@ -161,16 +174,15 @@ impl Demand {
                 self.of[phi] = Set::ALL;
             }
             if self.of[phi] != self.passed[phi] {
-                self.pass_on(function, facts, phi);
-                changed |= facts.loops.last(block).is_some();
+                self.pass_on(function, facts, phi, self.of[phi]);
+                changed = true;
             }
         }
         changed
     }
 
-    #[inline]
-    fn pass_on(&mut self, function: &Function, facts: &mut MaskFacts, user: Value) {
-        let demand = if function.must_run(user) { Set::ALL } else { self.of[user] };
+    #[inline(always)]
+    fn pass_on(&mut self, function: &Function, facts: &mut MaskFacts, user: Value, demand: Set) {
         self.passed[user] = demand;
         // Most ops need their operands in just the lanes where they matter themselves, which saves asking.
         let is_plain =
@@ -179,7 +191,10 @@ impl Demand {
             let old = self.of[arg];
             if old != Set::ALL && function.op(arg) != Op::Const {
                 let more = if is_plain { demand } else { facts.of_operand(function, user, index, demand) };
-                self.of[arg] = if old == Set::NONE { more } else { facts.masks.sets.or(old, more).unwrap_or(Set::ALL) };
+                if more != old {
+                    self.of[arg] =
+                        if old == Set::NONE { more } else { facts.masks.sets.or(old, more).unwrap_or(Set::ALL) };
+                }
             }
         }
     }

@@ -68,10 +68,14 @@ impl KnownBits {
                 continue;
             }
             let old = self.bounds[value];
-            let mut new = old.union(self.evaluate(function, value));
-            if function.op(value) == Op::Phi {
-                new.max = new.possible;
-            }
+            let mut new = if function.op(value) == Op::Phi {
+                let all = old.union(self.evaluate_phi(function, value));
+                Bounds::from_bits(all.set, all.possible)
+            } else if function.args(value).iter().any(|&arg| self.bounds[arg].is_empty()) {
+                continue;
+            } else {
+                old.union(self.evaluate(function, value))
+            };
             if new == old {
                 continue;
             }
@@ -115,18 +119,10 @@ impl KnownBits {
         Bounds::from_bits(all.set, all.possible)
     }
 
+    /// An instruction whose operands have all been computed.
+    #[inline(always)]
     fn evaluate(&self, function: &Function, value: Value) -> Bounds {
         let (op, ty, args) = (function.op(value), function.ty(value), function.args(value));
-        if op == Op::Phi {
-            return self.evaluate_phi(function, value);
-        }
-        let mut all_constant = true;
-        for &arg in args {
-            if self.bounds[arg].is_empty() {
-                return Bounds::EMPTY;
-            }
-            all_constant &= self.bounds[arg].constant().is_some();
-        }
         let operand = |index: usize| self.bounds[args[index]];
         match op {
             // Bounds hold in all lanes, so they survive a move between lanes, and a vote on a bool that is decided.
@@ -134,12 +130,15 @@ impl KnownBits {
             Op::ReadFirst => operand(1),
             Op::WriteLane => operand(0).union(operand(1)),
             _ if !op.is_arithmetic() => Bounds::of_source(function, value),
-            _ if all_constant => {
-                let known = args.iter().map(|&arg| Known::new(function.ty(arg), self.bounds[arg].set));
-                let known: SmallVec<[Known; 3]> = known.collect();
-                Bounds::exactly(Known::emit(op, ty, function.attr(value), &known).bits)
-            }
+            _ if args.iter().all(|&arg| self.bounds[arg].constant().is_some()) => self.fold(function, value),
             _ => Bounds::of_op(op, ty, function.ty(args[0]), operand),
         }
+    }
+
+    /// An arithmetic instruction whose operands are all constant.
+    fn fold(&self, function: &Function, value: Value) -> Bounds {
+        let known = function.args(value).iter().map(|&arg| Known::new(function.ty(arg), self.bounds[arg].set));
+        let known: SmallVec<[Known; 3]> = known.collect();
+        Bounds::exactly(Known::emit(function.op(value), function.ty(value), function.attr(value), &known).bits)
     }
 }

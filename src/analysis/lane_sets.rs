@@ -4,6 +4,7 @@
 //! Diagrams can grow exponentially, so an operation gives up (`None`) past a fixed amount of work or depth.
 
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Set(u32);
@@ -49,7 +50,7 @@ impl LaneSets {
         let leaf = |leaf| DiagramNode { variable: 0, unset: leaf, set: leaf, height: 0 };
         let mut nodes = Vec::with_capacity(2 + 4 * masks);
         nodes.extend([leaf(Set::NONE), leaf(Set::ALL)]);
-        let cache = vec![[Set::NONE; 4]; (16 * masks).next_power_of_two().min(1 << 12)];
+        let cache = vec![[Set::NONE; 4]; (8 * masks).next_power_of_two().min(1 << 12)];
         Self {
             nodes,
             unique: HashTable::with_capacity(4 * masks),
@@ -70,20 +71,25 @@ impl LaneSets {
         if unset == set {
             return Some(set);
         }
-        let height = 1 + self.get(unset).height.max(self.get(set).height);
         let Self { nodes, unique, .. } = self;
-        let key =
-            |node: Set| (nodes[node.0 as usize].variable, nodes[node.0 as usize].unset, nodes[node.0 as usize].set);
-        let hash = |(variable, unset, set): (u32, Set, Set)| mix(variable, unset.0, set.0);
-        let wanted = (variable, unset, set);
-        if let Some(&known) = unique.find(hash(wanted), |&node| key(node) == wanted) {
-            return Some(known);
-        }
+        let hash = |node: &Set| {
+            let node = &nodes[node.0 as usize];
+            mix(node.variable, node.unset.0, node.set.0)
+        };
+        let is_wanted = |node: &Set| {
+            let node = &nodes[node.0 as usize];
+            (node.variable, node.unset, node.set) == (variable, unset, set)
+        };
+        let place = match unique.entry(mix(variable, unset.0, set.0), is_wanted, hash) {
+            Entry::Occupied(known) => return Some(*known.get()),
+            Entry::Vacant(place) => place,
+        };
+        let height = 1 + nodes[unset.0 as usize].height.max(nodes[set.0 as usize].height);
         if height > MAX_HEIGHT {
             return None;
         }
         let new = Set(nodes.len() as u32);
-        unique.insert_unique(hash(wanted), new, |&node| hash(key(node)));
+        place.insert(new);
         nodes.push(DiagramNode { variable, unset, set, height });
         Some(new)
     }
@@ -181,6 +187,9 @@ impl LaneSets {
     /// Replaces each variable from `first` up with the set that `replacement` gives. Where it gives none, the result
     /// has the lanes that are in `set` for either value of the variable.
     pub fn substitute(&mut self, set: Set, first: u32, replacement: &impl Fn(u32) -> Option<Set>) -> Option<Set> {
+        if self.get(set).variable < first {
+            return Some(set);
+        }
         self.steps = 0;
         self.substitutions += 1;
         self.replaced.resize(self.nodes.len(), (0, Set::NONE));

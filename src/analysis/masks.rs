@@ -73,7 +73,8 @@ pub struct Masks {
 impl Masks {
     pub fn new(function: &Function, loops: &Loops) -> Self {
         // Number the variables. A join needs one for each edge but its first, which is taken if no other is.
-        let mut variables = vec![Variable::Edge(0)];
+        let mut variables = Vec::with_capacity(64);
+        variables.push(Variable::Edge(0));
         let mut first = Table::with_capacity(function.blocks.len() + 1);
         let is_bool = |value: &Value| function.ty(*value) == Type::Bool;
         for block in function.blocks.keys() {

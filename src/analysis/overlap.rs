@@ -53,28 +53,29 @@ pub struct Overlap<'f> {
 
 impl<'f> Overlap<'f> {
     pub fn new(function: &'f Function, analyses: &'f Analyses, aliasing: Aliasing<'f>) -> Self {
-        let mut all = Vec::new();
-        for value in function.find(ACCESSES) {
+        let accesses = function.find(ACCESSES);
+        let mut all = Vec::with_capacity(accesses.len());
+        for value in accesses {
             let (op, access) = as_plain(function, value);
             if !access.space.is_private() {
-                all.push((value, SharedAccess { op, access, extent: aliasing.extent(function, value), bytes: None }));
+                all.push((value, op, access, aliasing.extent(function, value)));
             }
         }
-        let writes = all.iter().filter(|(_, site)| site.op != Op::Load);
-        let written: HashSet<MemoryExtent> = writes.map(|(_, site)| site.extent).collect();
+        let written: HashSet<MemoryExtent> =
+            all.iter().filter(|(_, op, ..)| *op != Op::Load).map(|&(.., extent)| extent).collect();
         let is_written = |extent| {
             written.len() > MAX_WRITTEN_EXTENTS || written.iter().any(|&other| aliasing.may_share(extent, other))
         };
 
         // Most loads read memory that nothing writes. Their order cannot show, so they need no site.
-        let mut sites = Vec::new();
+        let mut sites = Vec::with_capacity(all.len());
         let mut indices = function.table(None);
         let mut constant_loads = Vec::new();
-        for (value, site) in all {
-            if site.op != Op::Load || is_written(site.extent) {
+        for (value, op, access, extent) in all {
+            if op != Op::Load || is_written(extent) {
                 indices[value] = Some(sites.len() as u32);
-                sites.push(site);
-            } else if !site.access.coherent {
+                sites.push(SharedAccess { op, access, extent, bytes: None });
+            } else if !access.coherent {
                 constant_loads.push(value);
             }
         }
@@ -112,7 +113,7 @@ impl<'f> Overlap<'f> {
     /// header to which the wave may have gone back between the two.
     pub fn needs_order(&mut self, first: Value, second: Value, repeated: Block) -> bool {
         let (Some(a), Some(b)) = (self.indices[first], self.indices[second]) else { return false };
-        let [a, b] = [a, b].map(|index| &self.sites[index as usize]);
+        let (a, b) = (&self.sites[a as usize], &self.sites[b as usize]);
         if (a.op, b.op) == (Op::Load, Op::Load) || !self.aliasing.may_share(a.extent, b.extent) {
             return false;
         }
@@ -126,8 +127,10 @@ impl<'f> Overlap<'f> {
         if only_threads && self.function.info.threads() == 1 {
             return false;
         }
+        if !self.function.op(first).is_image() && !self.function.op(second).is_image() {
+            return !share_origin || self.bytes_meet([first, second], repeated, only_threads);
+        }
         match [first, second].map(|access| image_operands(self.function, access)) {
-            [None, None] if share_origin => self.bytes_meet([first, second], repeated, only_threads),
             [Some(a), Some(b)] if is_same_extent && only_threads => {
                 !self.is_own_texel([first, second], [a, b], repeated)
             }
@@ -202,15 +205,21 @@ impl<'f> Overlap<'f> {
         // is the constant plus what the strides put between two lanes. So look for a pair of lanes that hits there.
         let modulus = 1u64 << fixed_bits;
         let distances = self.distances.entry((strides, fixed_bits, only_threads)).or_insert_with(|| {
-            let all = lane_distances(&self.function.info, strides, only_threads);
-            let mut distances: Vec<u32> = all.into_iter().map(|far| (u64::from(far) % modulus) as u32).collect();
+            let mut distances = lane_distances(&self.function.info, strides, only_threads);
+            for distance in &mut distances {
+                *distance &= (modulus - 1) as u32;
+            }
             distances.sort_unstable();
             distances
         });
-        let lowest_hit = u64::from(constant.wrapping_neg()) % modulus;
-        let next = distances.partition_point(|&distance| u64::from(distance) < lowest_hit);
-        let nearest = distances.get(next).or(distances.first());
-        nearest.is_some_and(|&distance| (u64::from(distance) + modulus - lowest_hit) % modulus < width)
+        let has_hit_from = |lowest: u32| {
+            let lowest = u64::from(lowest) % modulus;
+            let next = distances.partition_point(|&distance| u64::from(distance) < lowest);
+            let nearest = distances.get(next).or(distances.first());
+            nearest.is_some_and(|&distance| (u64::from(distance) + modulus - lowest) % modulus < width)
+        };
+        // The second access may be that of the later lane, or of the earlier.
+        has_hit_from(constant.wrapping_neg()) || has_hit_from(constant.wrapping_sub(width as u32 - 1))
     }
 
     /// Whether both ops reach one texel of one view in each lane, and no other lane's.
@@ -291,11 +300,11 @@ fn id_index(function: &Function, term: AddressTerm) -> Option<usize> {
     }
 }
 
-/// At least every distance that the strides put between two lanes of a wave.
+/// At least every distance that the strides put from a lane of a wave to a later one.
 fn lane_distances(info: &Info, strides: Strides, only_threads: bool) -> Vec<u32> {
     let threads = if only_threads { info.threads() } else { info.waves() * info.wave.lanes() };
     let [width, height, _] = info.group_size;
-    let mut distances = Vec::new();
+    let mut distances = Vec::with_capacity(info.wave.lanes() as usize);
     for lanes in 1..info.wave.lanes().min(threads) {
         // Going `lanes` further may carry from x into y, and from y into z.
         for (carries_x, carries_y) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
@@ -309,7 +318,7 @@ fn lane_distances(info: &Info, strides: Strides, only_threads: bool) -> Vec<u32>
             if is_possible {
                 let steps = [x, y, layers, lanes].into_iter().zip(strides);
                 let distance = steps.fold(0u32, |sum, (step, stride)| sum.wrapping_add(step.wrapping_mul(stride)));
-                distances.extend([distance, distance.wrapping_neg()]);
+                distances.push(distance);
             }
         }
     }

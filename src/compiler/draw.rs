@@ -32,8 +32,7 @@ pub fn link_group(
     pixel: Option<&PixelInputs>,
     observer: Observer,
 ) -> Result<Result<Analysed, UnknownRingUse>> {
-    let mut linked = analysed.clone();
-    let mut pipeline = Pipeline::new(linked.function, observer);
+    let mut pipeline = Pipeline::new(analysed.function.clone(), observer);
     if pipeline.function.info.group.is_none() {
         pipeline.run(pass!(in_group(flow)))?;
     }
@@ -48,8 +47,7 @@ pub fn link_group(
         return Ok(Err(unknown));
     }
     pipeline.tidy(pass!(dead_code()))?;
-    linked.function = pipeline.function;
-    Ok(Ok(linked))
+    Ok(Ok(analysed.with_function(pipeline.function)))
 }
 
 /// The plain vertex shader that an NGG shader is, if it is one.
@@ -60,16 +58,14 @@ pub fn make_plain(
     drops_culling: bool,
     observer: Observer,
 ) -> Result<Result<(Analysed, PlainFacts), NotPlain>> {
-    let mut made = analysed.clone();
-    let mut pipeline = Pipeline::new(made.function, observer);
+    let mut pipeline = Pipeline::new(analysed.function.clone(), observer);
     let facts = match pipeline.run(pass!(plain(flow, reads, drops_culling)))? {
         Ok(facts) => facts,
         Err(obstacle) => return Ok(Err(obstacle)),
     };
     pipeline.tidy(pass!(simplify(analyses)))?;
     pipeline.tidy(pass!(dead_code()))?;
-    made.function = pipeline.function;
-    Ok(Ok((made, facts)))
+    Ok(Ok((analysed.with_function(pipeline.function), facts)))
 }
 
 /// For any specialized shader: what the state around it asks of a module. What this adds needs no order, and is no obstacle

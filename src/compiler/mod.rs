@@ -14,6 +14,8 @@ pub use pipeline::Observer;
 #[cfg(all(test, feature = "job"))]
 pub use pipeline::WRONG_PASS;
 
+use std::sync::OnceLock;
+
 use crate::analysis::{Aliasing, Analyses};
 use crate::cfg::UnprovenJump;
 use crate::error::{Error, Result};
@@ -35,7 +37,6 @@ const MAX_SAVE_ROUNDS: usize = 8;
 const DISTINCT_POINTERS_NOTE: &str = "The embedder has said that different pointers never reach the same bytes.";
 
 /// What is done once for each shader.
-#[derive(Clone)]
 pub struct Analysed {
     pub function: Function,
     pub plan: ResourcePlan,
@@ -46,6 +47,33 @@ pub struct Analysed {
     /// The pcs that `saves` looks at.
     saves: Vec<u32>,
     distinct_pointers: bool,
+    /// What the keys share, once one has asked for it: where loads cannot fault, and where they can.
+    early: [OnceLock<Result<Option<Function>>>; 2],
+}
+
+impl Analysed {
+    /// The same shader, after passes that keep the numbers of its values.
+    fn with_function(&self, function: Function) -> Self {
+        Self {
+            function,
+            plan: self.plan.clone(),
+            unproven_jumps: self.unproven_jumps.clone(),
+            jumps: self.jumps.clone(),
+            notes: self.notes.clone(),
+            saves: self.saves.clone(),
+            early: Default::default(),
+            ..*self
+        }
+    }
+
+    /// The function after `early_masks`, if the key can start from that.
+    fn with_early_masks(&self, key: &Key, loads_fault: bool) -> Result<Option<&Function>> {
+        if !self.plan.has_only_buffers(key) {
+            return Ok(None);
+        }
+        let early = self.early[usize::from(loads_fault)].get_or_init(|| shared_by_keys(self, loads_fault));
+        early.as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
 }
 
 /// How a function will reach its resources.
@@ -79,6 +107,7 @@ pub struct Fitted {
 }
 
 /// The first list: what depends only on the code and its registers.
+#[inline(never)]
 pub fn analyse(source: &Source, observer: Observer) -> Result<Analysed> {
     analyse_as_given(source, observer).or_else(|error| jumps::analyse_without_guesses(source, observer).ok_or(error))
 }
@@ -113,10 +142,25 @@ fn analyse_as_given(source: &Source, observer: Observer) -> Result<Analysed> {
     }
     notes.extend(plan.assumption().into_iter().chain(jumps.assumption()).map(str::to_owned));
     let (function, distinct_pointers) = (pipeline.function, source.distinct_pointers);
-    Ok(Analysed { function, plan, guest_instructions, unproven_jumps, jumps, notes, saves, distinct_pointers })
+    let early = Default::default();
+    Ok(Analysed { function, plan, guest_instructions, unproven_jumps, jumps, notes, saves, distinct_pointers, early })
+}
+
+/// The start of the second list, for the shaders in which it need not wait for a key.
+#[inline(never)]
+fn shared_by_keys(analysed: &Analysed, loads_fault: bool) -> Result<Option<Function>> {
+    if !can_have_early_masks(&analysed.function, &analysed.plan) {
+        return Ok(None);
+    }
+    let mut unobserved = |_, _: &Function| {};
+    let mut pipeline = Pipeline::new(analysed.function.clone(), &mut unobserved);
+    pipeline.function.info.loads_fault = loads_fault;
+    pipeline.run(pass!(early_masks(analyses)))?;
+    Ok(Some(pipeline.function))
 }
 
 /// The second list: what depends on the key too.
+#[inline(never)]
 pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer: Observer) -> Result<Specialized> {
     let plan = &analysed.plan;
     if !plan.accepts(key) {
@@ -124,8 +168,13 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     }
     let overlapping = plan.overlapping(key);
     let aliasing = Aliasing { overlapping: &overlapping, distinct_pointers: analysed.distinct_pointers };
-    let mut pipeline = Pipeline::new(analysed.function.roomy_copy(), observer);
-    pipeline.function.info.loads_fault = reach == ResourcePath::GuestMemory;
+    let loads_fault = reach == ResourcePath::GuestMemory;
+    let early = analysed.with_early_masks(key, loads_fault)?;
+    let mut pipeline = Pipeline::new(early.unwrap_or(&analysed.function).roomy_copy(), observer);
+    pipeline.function.info.loads_fault = loads_fault;
+    if early.is_some() {
+        pipeline.show("early_masks")?;
+    }
 
     // A fetch can be recognised only while it is still one `buffer_load`.
     let mut vertex_attributes = Vec::new();
@@ -149,7 +198,11 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     }
     // `masks` has to follow, to find that the mask whose first lane is elected has one.
     pipeline.run(pass!(elections()))?;
-    optimize(&mut pipeline)?;
+    if early.is_some() {
+        optimize_after_early_masks(&mut pipeline)?;
+    } else {
+        optimize(&mut pipeline)?;
+    }
     // A waterfall shows once the masks are resolved, and `masks` then finds that the flattened loop never repeats.
     pipeline.run(pass!(flags()))?;
     if pipeline.run(pass!(waterfall(analyses, aliasing)))? {
@@ -197,6 +250,7 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
 }
 
 /// The third list: what Vulkan's stages need. `is_choice` says whether the instruction at a pc is a `v_cndmask`.
+#[inline(never)]
 pub fn fit_to_vulkan(
     function: Function,
     around: &Surroundings,
@@ -332,6 +386,19 @@ fn optimize(pipeline: &mut Pipeline) -> Result<()> {
     pipeline.tidy(pass!(constants()))?;
     pipeline.tidy(pass!(simplify(analyses)))?;
     pipeline.tidy(pass!(masks(analyses)))?;
+    pipeline.tidy(pass!(halves()))?;
+    pipeline.tidy(pass!(simplify(analyses)))?;
+    pipeline.tidy(pass!(dead_code()))
+}
+
+/// `optimize`, which has masks to resolve again only if a branch is cut off.
+fn optimize_after_early_masks(pipeline: &mut Pipeline) -> Result<()> {
+    let graph = pipeline.function.edition().graph;
+    pipeline.tidy(pass!(constants()))?;
+    pipeline.tidy(pass!(simplify(analyses)))?;
+    if pipeline.function.edition().graph != graph {
+        pipeline.tidy(pass!(masks(analyses)))?;
+    }
     pipeline.tidy(pass!(halves()))?;
     pipeline.tidy(pass!(simplify(analyses)))?;
     pipeline.tidy(pass!(dead_code()))

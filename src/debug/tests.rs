@@ -173,7 +173,7 @@ fn a_wrong_pass_is_named_with_the_address_and_the_pc_that_wrote_it() {
         v_xor_b32 v2, 7, v2; global_store_dword v1, v2, s[0:1]";
     let Some(job) = kernel(text) else { return };
     assert_eq!(job.verify(&VerifyOptions::default(), |check| assert!(!check.verdict.is_failure())), Ok(None));
-    for pass in ["spills", "masks", "narrow"] {
+    for pass in ["spills", "early_masks", "narrow"] {
         let (check, checks) = verify_with(&job, pass, |function| change_op(function, Op::SMax, Op::SMin));
         assert_eq!((check.name, check.pass), (pass, Some((Stage::Compute, checks))));
         let Verdict::Differs(difference) = check.verdict else { panic!("{check:?}") };

@@ -35,13 +35,15 @@ impl Type {
 
     #[inline]
     pub fn bits(self) -> u32 {
-        [0, 1, 32, 64, 0][self as usize]
+        static BITS: [u32; 5] = [0, 1, 32, 64, 0];
+        BITS[self as usize]
     }
 
     /// The value with every bit set.
     #[inline]
     pub fn ones(self) -> u64 {
-        [0, 1, u32::MAX as u64, u64::MAX, 0][self as usize]
+        static ONES: [u64; 5] = [0, 1, u32::MAX as u64, u64::MAX, 0];
+        ONES[self as usize]
     }
 }
 
@@ -94,6 +96,9 @@ macro_rules! ops {
         }
 
         static CLASSES: [Class; Op::ALL.len()] = [$($({ let _ = Op::$op; Class::$class },)*)*];
+
+        /// The first op of each class. The table has the classes in the order of their enum.
+        const FIRSTS: &[Op] = &[$([$(Op::$op,)*][0],)*];
 
         const TABLE: &[OpInfo] = &[$($(OpInfo {
             name: $name,
@@ -255,6 +260,15 @@ ops! {
     }
 }
 
+impl Class {
+    /// The number of its first op.
+    const fn start(self) -> u8 {
+        let first = FIRSTS[self as usize];
+        assert!(TABLE[first as usize].class as u8 == self as u8);
+        first as u8
+    }
+}
+
 impl Op {
     #[inline]
     pub fn info(self) -> &'static OpInfo {
@@ -269,13 +283,13 @@ impl Op {
     /// Whether `eval` defines it.
     #[inline]
     pub fn is_arithmetic(self) -> bool {
-        matches!(self.class(), Class::Primitive | Class::Composite)
+        (const { Class::Primitive.start() }..const { Class::Lane.start() }).contains(&(self as u8))
     }
 
     /// Whether equal operands always give an equal result, and it does nothing else.
     #[inline]
     pub fn is_pure(self) -> bool {
-        !matches!(self.class(), Class::Read | Class::Effect | Class::Exit)
+        (self as u8) < const { Class::Read.start() }
     }
 
     /// Whether its first two operands may be exchanged.

@@ -82,6 +82,7 @@ pub fn lift_watched(source: &Source, in_groups: bool) -> Result<Lifted> {
     lift_with(source, in_groups, true)
 }
 
+#[inline(never)]
 fn lift_with(source: &Source, in_groups: bool, is_watched: bool) -> Result<Lifted> {
     source.check_registers()?;
     let setup = stage::setup(source, in_groups)?;
@@ -92,10 +93,12 @@ fn lift_with(source: &Source, in_groups: bool, is_watched: bool) -> Result<Lifte
 
     let _span = tracing::debug_span!("lift").entered();
     let mut function = Function::new(Info { loads_fault: true, ..setup.info }, 64 + 5 * flow.instructions.len());
-    function.add_block();
+    let entry = function.add_block();
+    // The first node is joined to it in the end.
+    function.blocks[entry].insts.reserve(32 + 3 * flow.nodes[0].instructions.len());
     for node in &flow.nodes {
         let block = function.add_block();
-        function.blocks[block].insts.reserve(2 + 3 * node.instructions.len());
+        function.blocks[block].insts.reserve(8 + 3 * node.instructions.len());
     }
     let builder = Builder::new(function);
     let mut lifter = Lifter {

@@ -6,7 +6,6 @@
 //! to this block", and reading that gives an `Op::Register` value. `finish` turns those that matter into phis.
 
 use hashbrown::HashMap;
-use smallvec::SmallVec;
 
 use crate::entity::Table;
 use crate::ir::{Block, Builder, Function, Op, Type, Value};
@@ -125,11 +124,12 @@ impl Ssa {
         self.chunks[state[slot.0 as usize / CHUNK] as usize][slot.0 as usize % CHUNK]
     }
 
+    #[inline]
     fn value(&mut self, function: &mut Function, entry: u32, slot: RegisterSlot) -> Value {
-        if entry & ON_ENTRY == 0 {
-            return Value(entry);
-        }
-        let block = Block(entry & !ON_ENTRY);
+        if entry & ON_ENTRY == 0 { Value(entry) } else { self.on_entry(function, Block(entry & !ON_ENTRY), slot) }
+    }
+
+    fn on_entry(&mut self, function: &mut Function, block: Block, slot: RegisterSlot) -> Value {
         *self.on_entry.entry((block, slot)).or_insert_with(|| {
             let pc = function.blocks[block].insts.first().map_or(0, |&first| function.pc(first));
             function.create(Op::Register, slot.ty(), slot.0.into(), &[], block, pc)
@@ -140,19 +140,20 @@ impl Ssa {
     /// that none depends on.
     pub fn finish(mut self, function: &mut Function) {
         let mut live = function.table(false);
-        let mut work = Vec::new();
-        function.values().filter(|&value| !function.op(value).is_pure()).for_each(|value| {
-            work.push(value);
-        });
+        let mut work = Vec::with_capacity(256);
+        work.extend(function.values().filter(|&value| !function.op(value).is_pure()));
+        let mut args = Vec::new();
         while let Some(value) = work.pop() {
             // The operands of the phi are what the register holds at the end of each predecessor. Those may be new
             // register values, which the loop reaches in their turn.
             if function.op(value) == Op::Register {
                 let block = function.block(value);
                 let slot = RegisterSlot(function.attr(value) as u16);
-                let preds = function.blocks[block].preds.clone();
-                let mut operand = |&pred: &Block| self.value(function, self.entry(&self.at_end[pred], slot), slot);
-                let args: SmallVec<[Value; 4]> = preds.iter().map(&mut operand).collect();
+                args.clear();
+                for edge in 0..function.blocks[block].preds.len() {
+                    let entry = self.entry(&self.at_end[function.blocks[block].preds[edge]], slot);
+                    args.push(self.value(function, entry, slot));
+                }
                 function.redefine(value, Op::Phi, 0, &args);
                 function.blocks[block].phis.push(value);
                 live.resize(function.value_count(), false);

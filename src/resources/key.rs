@@ -343,6 +343,15 @@ impl ResourcePlan {
         aligned.map(|(bit, pointer)| (pointer.value, if to_16 >> bit & 1 != 0 { 16 } else { 4 })).collect()
     }
 
+    /// Whether the key shows that no vector access goes through a traced V# of type 2 or 3.
+    pub fn has_only_buffers(&self, key: &Key) -> bool {
+        let is_buffer = |descriptor| match key.part(descriptor) {
+            Some(&[layout, access]) => !v_sharp::NOT_A_BUFFER.is_set(&BufferShape([layout, access]).words()),
+            _ => false,
+        };
+        self.descriptors.iter().filter(|descriptor| descriptor.uses.vector).all(is_buffer)
+    }
+
     /// Each table of V#s that a key makes an array of, with its number.
     pub fn buffer_arrays<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (u32, ArrayExtent, BufferLikeness)> + 'k {
         let tables = (0..).zip(&self.tables).filter(|(_, table)| table.place.kind == DescriptorKind::Buffer);

@@ -176,7 +176,10 @@ impl<'w> SpirvEmitter<'w> {
         let slot = &mut self.slots[value];
         slot.start = self.vals.len() as u32;
         slot.count = copies.len() as u8;
-        self.vals.extend_from_slice(copies);
+        match *copies {
+            [only] => self.vals.push(only),
+            _ => self.vals.extend_from_slice(copies),
+        }
     }
 
     /// Like `define`, given only the copies that are being written.
@@ -193,10 +196,25 @@ impl<'w> SpirvEmitter<'w> {
         }
     }
 
+    /// Defines a value that is no tuple by what `compute` gives for each copy.
+    #[inline]
+    fn define_copies(&mut self, value: Value, mut compute: impl FnMut(&mut Self, usize) -> Val<'w>) {
+        if self.lanes.copies == 1 {
+            let only = compute(self, 0);
+            return self.define(value, &[only]);
+        }
+        let copies: Vals = self.copies_to_write(self.width(value)).map(|copy| compute(self, copy)).collect();
+        self.define_written(value, &copies);
+    }
+
     /// Defines a value by the dwords that `compute` gives for each copy.
     pub fn define_each(&mut self, value: Value, mut compute: impl FnMut(&mut Self, usize) -> Vals<'w>) {
-        let copies: SmallVec<[Vals; 1]> =
-            self.copies_to_write(self.width(value)).map(|copy| compute(self, copy)).collect();
+        let wanted = self.copies_to_write(self.width(value));
+        if wanted.len() == 1 {
+            let parts = compute(self, wanted.start);
+            return self.define_written(value, &parts);
+        }
+        let copies: Vec<Vals> = wanted.map(|copy| compute(self, copy)).collect();
         let parts: Vals = (0..copies[0].len()).flat_map(|part| copies.iter().map(move |copy| copy[part])).collect();
         self.define_written(value, &parts);
     }
@@ -261,13 +279,11 @@ impl<'w> SpirvEmitter<'w> {
             self.mark_line(function.pc(value));
         }
         match op {
-            _ if op.is_arithmetic() => self.arithmetic(value),
+            _ if op.is_arithmetic() => self.define_copies(value, |this, copy| this.arithmetic(value, copy)),
             Op::Extract => {
                 let tuple = function.arg(value, 0);
                 let part = function.attr(value) as usize;
-                let copies: Vals =
-                    self.copies_to_write(self.width(value)).map(|copy| self.get_part(tuple, part, copy)).collect();
-                self.define_written(value, &copies);
+                self.define_copies(value, |this, copy| this.get_part(tuple, part, copy));
             }
             Op::Input => self.input(value),
             Op::StageInput => self.stage_input(value)?,
@@ -292,29 +308,20 @@ impl<'w> SpirvEmitter<'w> {
         limits::SPIRV_IDS.check(self.writer.id_bound())
     }
 
-    #[inline]
-    fn arithmetic(&mut self, value: Value) {
+    fn arithmetic(&mut self, value: Value, copy: usize) -> Val<'w> {
         let function = self.function;
-        let op = function.op(value);
-        let ty = function.ty(value);
-        let attr = function.attr(value);
-        let args = function.args(value);
-        let mut results = Vals::new();
-        for copy in self.copies_to_write(self.width(value)) {
-            let mut operands = [self.get(args[0], copy); 3];
-            for (operand, &arg) in operands[1..].iter_mut().zip(&args[1..]) {
-                *operand = self.get(arg, copy);
-            }
-            let is_comparison = |op| matches!(op, Op::Eq | Op::SLt | Op::ULt | Op::FEq | Op::FLt | Op::FLe | Op::FLg);
-            let result = if op == Op::Not && self.demand.uses(args[0]) == 1 && is_comparison(function.op(args[0])) {
-                operands[0].negate_in_place()
-            } else {
-                let operands = &operands[..args.len()];
-                self.float_in_context(value, operands).unwrap_or_else(|| Val::emit(op, ty, attr, operands))
-            };
-            results.push(result);
+        let (op, args) = (function.op(value), function.args(value));
+        let mut operands = [self.get(args[0], copy); 3];
+        for (operand, &arg) in operands[1..].iter_mut().zip(&args[1..]) {
+            *operand = self.get(arg, copy);
         }
-        self.define_written(value, &results);
+        let is_comparison = |op| matches!(op, Op::Eq | Op::SLt | Op::ULt | Op::FEq | Op::FLt | Op::FLe | Op::FLg);
+        if op == Op::Not && self.demand.uses(args[0]) == 1 && is_comparison(function.op(args[0])) {
+            return operands[0].negate_in_place();
+        }
+        let operands = &operands[..args.len()];
+        let plainly = || Val::emit(op, function.ty(value), function.attr(value), operands);
+        self.float_in_context(value, operands).unwrap_or_else(plainly)
     }
 
     fn mark_line(&mut self, pc: u32) {

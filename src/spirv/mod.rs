@@ -71,6 +71,7 @@ pub struct EmittedModule {
 }
 
 /// Translates a function that `compiler::fit_to_vulkan` has made.
+#[inline(never)]
 pub fn emit(function: &Function, options: &SpirvOptions) -> Result<EmittedModule> {
     let _span = tracing::debug_span!("spirv").entered();
     let profile = options.profile;

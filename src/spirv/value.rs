@@ -51,8 +51,12 @@ impl ValKind {
 
     #[inline]
     pub fn ty(self) -> Type {
-        use Type::*;
-        [Bool, B32, B32, B64, B64, B64, Tuple, Tuple, B32, B32][self as usize]
+        match self {
+            Self::Bool => Type::Bool,
+            Self::Uint | Self::Float | Self::Halves | Self::Shorts => Type::B32,
+            Self::Pair | Self::Long | Self::Double => Type::B64,
+            Self::Triple | Self::Quad => Type::Tuple,
+        }
     }
 }
 
@@ -207,7 +211,8 @@ impl Val<'_> {
 
     #[inline]
     pub fn kind(self) -> ValKind {
-        ValKind::ALL[(self.packed & KIND) as usize]
+        static KINDS: [ValKind; ValKind::ALL.len()] = ValKind::ALL;
+        KINDS[(self.packed & KIND) as usize]
     }
 
     #[inline]

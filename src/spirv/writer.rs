@@ -53,6 +53,8 @@ struct Sections {
     globals: Vec<u32>,
     functions: Vec<u32>,
     types: HashMap<SmallVec<[u32; 8]>, Id>,
+    /// Apart from the other types, since each access asks for one.
+    pointers: HashMap<(StorageClass, Id), Id>,
     routines: HashMap<Routine, Signature>,
     features: Vec<Feature>,
     notes: Vec<Note>,
@@ -108,6 +110,9 @@ impl ModuleWriter {
             decorations: Vec::with_capacity(64 + values),
             globals: Vec::with_capacity(256 + values),
             types: HashMap::with_capacity(28),
+            pointers: HashMap::with_capacity(14),
+            interface: Vec::with_capacity(16),
+            modes: Vec::with_capacity(32),
             ..Sections::default()
         };
         Self {
@@ -222,7 +227,12 @@ impl ModuleWriter {
     }
 
     pub fn pointer_type(&self, class: StorageClass, pointee: Id) -> Id {
-        self.intern(Spv::TypePointer, &[class as u32, pointee])
+        let Sections { pointers, globals, .. } = &mut *self.sections.borrow_mut();
+        *pointers.entry((class, pointee)).or_insert_with(|| {
+            let id = self.fresh();
+            append(globals, Spv::TypePointer, &[id, class as u32, pointee], &[]);
+            id
+        })
     }
 
     #[inline]
@@ -297,7 +307,14 @@ impl ModuleWriter {
     #[inline]
     pub fn typed(&self, op: Spv, ty: Id, operands: &[u32]) -> Id {
         let id = self.fresh();
-        append(&mut self.body.borrow_mut(), op, &[ty, id], operands);
+        let body = &mut self.body.borrow_mut();
+        // Copies of a fixed length are inlined, where a general one would call `memcpy`.
+        match *operands {
+            [a] => body.extend_from_slice(&[4 << 16 | op as u32, ty, id, a]),
+            [a, b] => body.extend_from_slice(&[5 << 16 | op as u32, ty, id, a, b]),
+            [a, b, c] => body.extend_from_slice(&[6 << 16 | op as u32, ty, id, a, b, c]),
+            _ => append(body, op, &[ty, id], operands),
+        }
         id
     }
 
@@ -465,7 +482,7 @@ impl ModuleWriter {
         let mut sections = self.sections.take();
         let tail = [&sections.decorations, &sections.globals, &sections.functions];
         let length = tail.iter().map(|section| section.len()).sum::<usize>() + self.position();
-        let mut words = Vec::with_capacity(128 + length + self.locals.borrow().len());
+        let mut words = Vec::with_capacity(256 + sections.interface.len() + length + self.locals.borrow().len());
         words.extend([MAGIC_NUMBER, VERSION, 0, self.id_bound(), 0]);
         for &capability in &sections.capabilities {
             append(&mut words, Spv::Capability, &[capability as u32], &[]);

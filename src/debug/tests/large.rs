@@ -37,8 +37,8 @@ fn a_pass_that_is_wrong_in_one_workgroup_is_named_from_that_one() {
         return crate::test_tools::skip("a processor with AVX2");
     }
 
-    let (check, _) = verify_with(&job, "masks", |function| change_op(function, Op::SMax, Op::SMin));
-    assert_eq!((check.name, &check.part), ("masks", &Some(Part::Groups(vec![[617, 0, 0]]))));
+    let (check, _) = verify_with(&job, "early_masks", |function| change_op(function, Op::SMax, Op::SMin));
+    assert_eq!((check.name, &check.part), ("early_masks", &Some(Part::Groups(vec![[617, 0, 0]]))));
     let Verdict::Differs(difference) = check.verdict else { panic!("{check:?}") };
     assert_eq!(difference.writer.unwrap().subject, Some(thread(617, 0)));
 }

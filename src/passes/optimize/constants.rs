@@ -4,6 +4,7 @@
 use crate::analysis::KnownBits;
 use crate::ir::{Function, Op, Value};
 
+#[inline(never)]
 pub fn constants(function: &mut Function) {
     let known = KnownBits::new(function);
     function.retain(|function, value| {
@@ -23,16 +24,19 @@ pub fn constants(function: &mut Function) {
 }
 
 /// A value that `value` always equals, since its op has nothing to change.
+#[inline]
 fn unchanged_operand(function: &Function, known: &KnownBits, value: Value) -> Option<Value> {
-    let &[a, b] = function.args(value) else { return None };
+    let (Op::Sar | Op::And | Op::Or | Op::UMin, &[a, b]) = (function.op(value), function.args(value)) else {
+        return None;
+    };
     let bounds = |value: Value| known.of(function, value);
     match function.op(value) {
         Op::Sar => {
             let [kept, _] = function.matches(a, Op::Shl).filter(|&[_, count]| count == b)?;
             bounds(kept).is_unchanged_by_sign_extension(function.ty(value), function.bits(b)?).then_some(kept)
         }
-        op @ (Op::And | Op::Or | Op::UMin) if bounds(a).is_unchanged_by(op, bounds(b)) => Some(a),
-        op @ (Op::And | Op::Or | Op::UMin) if bounds(b).is_unchanged_by(op, bounds(a)) => Some(b),
+        op if bounds(a).is_unchanged_by(op, bounds(b)) => Some(a),
+        op if bounds(b).is_unchanged_by(op, bounds(a)) => Some(b),
         _ => None,
     }
 }

@@ -24,6 +24,7 @@ use crate::ir::{Function, Op, OpSet, Type, Value};
 /// The most parts of a conjunction that a vote is split into.
 const MAX_PARTS: usize = 8;
 
+#[inline(never)]
 pub fn masks(function: &mut Function, analyses: &Analyses) {
     let mut facts = MaskFacts::new(function, analyses);
     let mut loads = Vec::new();

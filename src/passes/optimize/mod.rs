@@ -2,6 +2,7 @@
 
 mod constants;
 mod dead_code;
+mod early_masks;
 mod halves;
 mod jump_tables;
 mod mask_bits;
@@ -13,6 +14,7 @@ mod spills;
 
 pub use constants::constants;
 pub use dead_code::dead_code;
+pub use early_masks::{can_have_early_masks, early_masks};
 pub use halves::halves;
 pub use jump_tables::jump_tables;
 pub use mask_bits::mask_bits;

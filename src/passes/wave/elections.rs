@@ -12,8 +12,13 @@ struct FirstLane {
     if_empty: u32,
 }
 
+/// False if `elections` surely has nothing to do.
+pub fn may_elect(function: &Function) -> bool {
+    function.may_have(OpSet::of(&[Op::Ballot])) && function.may_have(OpSet::of(&[Op::Ctz]))
+}
+
 pub fn elections(function: &mut Function) {
-    if !function.may_have(OpSet::of(&[Op::Ballot])) || !function.may_have(OpSet::of(&[Op::Ctz])) {
+    if !may_elect(function) {
         return;
     }
     let lanes = function.info.wave.lanes();

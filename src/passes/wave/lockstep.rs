@@ -16,11 +16,12 @@ use crate::ir::{Block, Dominators, Function, Op, OpSet, Type, Value};
 const MAX_PENDING: usize = 384;
 
 /// Sweeps after which every access gets a sync.
-const MAX_SWEEPS: usize = 16;
+const MAX_SWEEPS: u8 = 16;
 
 /// How many dominators of an access are tried as places for its sync.
 const MAX_PLACES: usize = 64;
 
+#[inline(never)]
 pub fn lockstep(function: &mut Function, analyses: &Analyses, aliasing: Aliasing) {
     // The guest's own syncs are found again where they matter. Its fences stay.
     if function.may_have(OpSet::of(&[Op::WaveSync])) {
@@ -29,11 +30,10 @@ pub fn lockstep(function: &mut Function, analyses: &Analyses, aliasing: Aliasing
     if !function.may_have(OpSet::of(&[Op::Store, Op::Atomic, Op::ImageStore, Op::ImageAtomic])) {
         return;
     }
-    let mut synced = find_syncs(function, analyses, aliasing);
-    synced.sort_unstable();
-    if !synced.is_empty() {
+    let synced = find_syncs(function, analyses, aliasing);
+    if synced.values().iter().any(Option::is_some) {
         function.rewrite(
-            |_, value| synced.binary_search(&value).is_ok(),
+            |_, value| synced.get(value).is_some_and(Option::is_some),
             |place| {
                 place.builder.push(Op::WaveSync, Type::Void, 0, &[]);
                 None
@@ -42,8 +42,8 @@ pub fn lockstep(function: &mut Function, analyses: &Analyses, aliasing: Aliasing
     }
 }
 
-/// The instructions that need a sync before them.
-fn find_syncs(function: &Function, analyses: &Analyses, aliasing: Aliasing) -> Vec<Value> {
+/// For each instruction that needs a sync before it, the sweep that found so.
+fn find_syncs(function: &Function, analyses: &Analyses, aliasing: Aliasing) -> Table<Value, Option<u8>> {
     let overlap = Overlap::new(function, analyses, aliasing);
     let mut events = function.find(ACCESSES.with(Op::Barrier).with(Op::WaveSync));
     events.retain(|&event| !ACCESSES.contains(function.op(event)) || overlap.can_meet_any(event));
@@ -53,11 +53,14 @@ fn find_syncs(function: &Function, analyses: &Analyses, aliasing: Aliasing) -> V
     while finder.sweep(&events, &mut at_end) {
         finder.sweep += 1;
         if finder.sweep == MAX_SWEEPS {
-            events.retain(|&event| ACCESSES.contains(function.op(event)));
-            return events;
+            let mut synced_in = function.table(None);
+            for access in events.into_iter().filter(|&event| ACCESSES.contains(function.op(event))) {
+                synced_in[access] = Some(MAX_SWEEPS);
+            }
+            return synced_in;
         }
     }
-    finder.synced_in.keys().filter(|&value| finder.synced_in[value].is_some()).collect()
+    finder.synced_in
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -69,25 +72,32 @@ struct Pending {
 }
 
 impl Pending {
-    fn on_entry(function: &Function, block: Block, at_end: &Table<Block, Self>) -> Self {
-        let mut pending = Self::default();
+    fn clear(&mut self) {
+        self.accesses.clear();
+        self.has_overflowed = false;
+    }
+
+    /// Becomes what is pending on entry to the block.
+    fn enter(&mut self, function: &Function, block: Block, at_end: &Table<Block, Self>) {
+        self.clear();
         let preds = &function.blocks[block].preds;
         for &pred in preds {
             let header = if pred >= block { block } else { NO_LOOP };
-            pending.accesses.extend(at_end[pred].accesses.iter().map(|&(access, since)| (access, since.min(header))));
-            pending.has_overflowed |= at_end[pred].has_overflowed;
+            self.accesses.extend(at_end[pred].accesses.iter().map(|&(access, since)| (access, since.min(header))));
+            self.has_overflowed |= at_end[pred].has_overflowed;
         }
         if preds.len() > 1 {
-            pending.accesses.sort_unstable();
-            pending.accesses.dedup_by_key(|&mut (access, _)| access);
+            // Each list is nearly sorted, which the stable sort makes use of.
+            self.accesses.sort();
+            self.accesses.dedup_by_key(|&mut (access, _)| access);
         }
-        pending.limit();
-        pending
+        self.limit();
     }
 
     fn limit(&mut self) {
         if self.has_overflowed || self.accesses.len() > MAX_PENDING {
-            *self = Self { accesses: Vec::new(), has_overflowed: true };
+            self.accesses.clear();
+            self.has_overflowed = true;
         }
     }
 }
@@ -99,8 +109,8 @@ struct SyncFinder<'f> {
     /// Made for the first sync.
     places: Option<Places>,
     /// For an access or an exit that needs a sync before it, the sweep that found so.
-    synced_in: Table<Value, Option<usize>>,
-    sweep: usize,
+    synced_in: Table<Value, Option<u8>>,
+    sweep: u8,
 }
 
 impl SyncFinder<'_> {
@@ -109,25 +119,27 @@ impl SyncFinder<'_> {
         let function = self.function;
         let mut events = events.iter().copied().peekable();
         let mut changed = false;
+        let mut pending = Pending::default();
         for block in function.blocks.keys() {
-            let mut pending = Pending::on_entry(function, block, at_end);
+            pending.enter(function, block, at_end);
             while let Some(event) = events.next_if(|&event| function.block(event) == block) {
                 if !ACCESSES.contains(function.op(event)) {
-                    pending = Pending::default();
+                    pending.clear();
                     continue;
                 }
                 changed |= self.order(event, &pending);
                 if self.synced_in[event].is_some() {
-                    pending = Pending::default();
+                    pending.clear();
                 }
                 pending.accesses.push((event, NO_LOOP));
                 pending.limit();
             }
             if self.synced_in[function.exit(block)].is_some() {
-                pending = Pending::default();
+                pending.clear();
             }
-            changed |= pending != at_end[block] && function.blocks[block].succs.iter().any(|&succ| succ <= block);
-            at_end[block] = pending;
+            changed |= function.blocks[block].succs.iter().any(|&succ| succ <= block) && pending != at_end[block];
+            at_end[block].accesses.clone_from(&pending.accesses);
+            at_end[block].has_overflowed = pending.has_overflowed;
         }
         changed
     }

@@ -18,6 +18,7 @@ pub struct NarrowingObstacle {
 
 /// The CPU gains from local votes even in a function that plainly cannot be narrowed. It needs no sync hoisted, and the phis
 /// of a hoisted one would hide the form of its addresses.
+#[inline(never)]
 pub fn narrow(function: &mut Function, analyses: &Analyses, is_for_cpu: bool) -> Result<Option<NarrowingObstacle>> {
     let has_barriers = can_sync_workgroup(function, analyses);
     if !has_barriers

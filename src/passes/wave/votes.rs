@@ -92,7 +92,8 @@ struct Marks(Vec<u32>);
 
 impl Marks {
     fn new(marked: &Table<Block, bool>) -> Self {
-        let mut counts = vec![0];
+        let mut counts = Vec::with_capacity(marked.len() + 1);
+        counts.push(0);
         for (index, &mark) in marked.values().iter().enumerate() {
             counts.push(counts[index] + u32::from(mark));
         }

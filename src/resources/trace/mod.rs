@@ -20,7 +20,7 @@ use crate::entity::Table;
 use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
 use crate::ir::buffer::{DESCRIPTOR, INDEX, OFFSET, SOFFSET, is_buffer_op};
 use crate::ir::image::{IMAGE_WORDS, ImageAccess, SAMPLER_WORDS};
-use crate::ir::{Block, Function, Op, Type, Value};
+use crate::ir::{Block, Function, Op, OpSet, Type, Value};
 use crate::isa::Format;
 use crate::resources::pending::PlannedLoad;
 use crate::resources::plan::{
@@ -58,6 +58,7 @@ enum KnownFrom {
 }
 
 /// Nothing is traced through the loads at the pcs `left`, which are sorted.
+#[inline(never)]
 pub fn trace(function: &mut Function, left: &[u32]) -> ResourcePlan {
     let is_any_write = |value: Value| writes_memory(function, value);
     let late = ProgramPoint::after(function, is_any_write);
@@ -83,14 +84,14 @@ fn trace_before(
     let mut tracer = DescriptorTracer {
         plan: ResourcePlan::empty(),
         needs: function.table(KnownFrom::Registers),
-        halves: HashMap::new(),
+        halves: HashMap::with_capacity(56),
         steps: HashMap::new(),
         descriptors: HashMap::new(),
         inserted: Vec::new(),
         function,
     };
     // First find what each value is known from. Operands come before their users, and a phi is never known.
-    let mut sites = Vec::new();
+    let mut sites = Vec::with_capacity(64);
     for value in tracer.function.values() {
         let op = tracer.function.op(value);
         let position = ProgramPoint(tracer.function.block(value), sites.len());
@@ -471,7 +472,13 @@ impl DescriptorTracer<'_> {
         blocks.sort_unstable();
         blocks.dedup();
         for block in blocks {
-            for old in std::mem::take(&mut function.blocks[block].insts) {
+            let room = function.blocks[block].insts.len() + self.inserted.len().min(64);
+            for old in std::mem::replace(&mut function.blocks[block].insts, Vec::with_capacity(room)) {
+                // Only an access or an exit has new values before it.
+                if function.op(old).is_pure() {
+                    function.blocks[block].insts.push(old);
+                    continue;
+                }
                 let first = self.inserted.partition_point(|&(before, _)| before < old);
                 for &(_, new) in self.inserted[first..].iter().take_while(|&&(before, _)| before == old) {
                     let is_phi = function.op(new) == Op::Phi;
@@ -556,5 +563,8 @@ fn add_use(uses: &mut BufferUses, function: &Function, site: Value) {
 
 /// Takes out the `traced` ops.
 pub fn strip_traces(function: &mut Function) {
-    function.rewrite(|function, value| function.op(value) == Op::Traced, |traced| Some(traced.arg(0)));
+    for traced in function.find(OpSet::of(&[Op::Traced])) {
+        function.replace_all_uses(traced, function.arg(traced, 0));
+    }
+    function.resolve_identities();
 }

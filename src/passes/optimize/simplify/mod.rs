@@ -24,6 +24,7 @@ const MAX_SWEEPS: usize = 4;
 /// How often the result of a rule is simplified in turn.
 const MAX_DEPTH: u32 = 6;
 
+#[inline(never)]
 pub fn simplify(function: &mut Function, analyses: &Analyses) {
     for _ in 0..MAX_SWEEPS {
         let mut simplifier = Simplifier {

@@ -217,8 +217,10 @@ impl<'b> BufferView<'b> {
         }
 
         // A domain shader's vertices may be packed into waves in any way, so at a ring each counts as a first lane.
-        let has_lane = !matches!(self.origin, BufferBase::Temporary { .. }) || info.stage == Stage::Hull;
-        let lane = || if has_lane { b.input(Input::LaneId, 0) } else { b.b32(0) };
+        let lane = || match (self.origin, info.stage) {
+            (BufferBase::Temporary { .. }, Stage::Vertex) => b.b32(0),
+            _ => b.input(Input::LaneId, 0),
+        };
         let index = plus(request.index, choose(adds_lane, lane, || b.b32(0)));
         // An index that is out of bounds may stand for the first such, if the host then finds the access to be outside.
         let clamps_index = !is_zero(index) && self.ends_before_next_record(request);

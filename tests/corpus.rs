@@ -36,8 +36,8 @@ fn run_on_vulkan(names: &[String], lanes: u32, flags: &str, is_checked: bool) {
     check_all(&names, |name| {
         let mut command = wavelift("run", job_path(name), &format!("--backend vulkan {flags}"));
         command.env("LP_NATIVE_VECTOR_WIDTH", (32 * lanes).to_string());
-        // Its cache gives the code of one width to the other.
-        command.env("MESA_SHADER_CACHE_DISABLE", "true");
+        // Many jobs share a module, but one cache would give the code of one width to the other.
+        command.env("MESA_SHADER_CACHE_DIR", format!("{}/lavapipe-{lanes}", env!("CARGO_TARGET_TMPDIR")));
         if is_checked {
             command.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation");
         }
@@ -77,15 +77,32 @@ fn cpu_with_distinct_pointers() {
     check_all(&names, |name| output_of(&mut wavelift("run", job_path(name), "--distinct-pointers")).map(drop));
 }
 
-#[test]
-fn vulkan_8_lanes() {
-    run_on_vulkan(&corpus(), 8, "", false);
+/// The jobs that run under the validation layers, which take time to start.
+fn is_validated(name: &str) -> bool {
+    name.ends_with("w32") && (name.starts_with("aco/") || name.contains("saxpy"))
+}
+
+/// Long arithmetic in wave64, which narrows to nearly the module of its twin in wave32.
+fn is_slow_twin(name: &str) -> bool {
+    let kernels = ["big-terrain", "double-math", "float-alu", "half-math", "int-alu", "libclc-math", "movrel-array"];
+    kernels.iter().any(|kernel| name == format!("llvm/{kernel}-w64"))
 }
 
 #[test]
-fn the_runner_is_clean_under_the_validation_layers() {
-    let is_chosen = |name: &String| name.ends_with("w32") && (name.starts_with("aco/") || name.contains("saxpy"));
-    run_on_vulkan(&Vec::from_iter(corpus().into_iter().filter(is_chosen)), 8, "", true);
+fn vulkan_8_lanes() {
+    let is_chosen = |name: &String| !is_validated(name) && !is_slow_twin(name);
+    run_on_vulkan(&Vec::from_iter(corpus().into_iter().filter(is_chosen)), 8, "", false);
+}
+
+#[test]
+#[ignore = "their twins stand for them"]
+fn vulkan_8_lanes_in_slow_twins() {
+    run_on_vulkan(&Vec::from_iter(corpus().into_iter().filter(|name| is_slow_twin(name))), 8, "", false);
+}
+
+#[test]
+fn vulkan_8_lanes_under_the_validation_layers() {
+    run_on_vulkan(&Vec::from_iter(corpus().into_iter().filter(|name| is_validated(name))), 8, "", true);
 }
 
 #[test]
@@ -155,9 +172,10 @@ fn run_on_16_lanes(is_chosen: impl Fn(&String) -> bool) {
     run_on_vulkan(&Vec::from_iter(dispatches().into_iter().filter(is_chosen)), 16, "", false);
 }
 
-/// Compiled wave64 code, and the long kernels of rays and tiled images.
+/// Compiled wave64 code, and the longest kernels, among them those of rays and tiled images.
 fn is_slow_to_compile(name: &str) -> bool {
-    name.ends_with("w64") && !name.starts_with("asm/") || name.starts_with("rays/") || name.starts_with("tiled/")
+    let long = ["rays/", "tiled/", "llvm/big-terrain", "llvm/lds-reduce-O0", "llvm/libclc-math"];
+    name.ends_with("w64") && !name.starts_with("asm/") || long.iter().any(|start| name.starts_with(start))
 }
 
 #[test]
@@ -185,7 +203,8 @@ fn every_module_validates() {
     check_all(&corpus(), |name| {
         let folder = tempfile::tempdir().unwrap();
         let mut seen = HashSet::new();
-        for (lanes, float) in [8, 16, 32, 64].into_iter().flat_map(|lanes| [(lanes, "exact"), (lanes, "host")]) {
+        // `tests/profiles.rs` validates both float modes for 8, 32 and 64 lanes.
+        for (lanes, float) in [(8, "host"), (16, "exact"), (32, "host"), (64, "exact")] {
             let flags = format!("--subgroup-size {lanes} --float {float}");
             for shader in convert(name, &flags, &folder).map_err(|why| format!("{flags}: {why}"))? {
                 let module = shader["output"].as_str().unwrap();

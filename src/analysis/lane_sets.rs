@@ -27,6 +27,9 @@ struct DiagramNode {
 const MAX_HEIGHT: u32 = 256;
 /// How many nodes one operation may visit.
 const MAX_STEPS: u32 = 600;
+/// Those past so many come out of a reserve for the whole function, or deep nests would take the most at every step.
+const FREE_STEPS: u32 = 24;
+const LEAST_RESERVE: usize = 200_000;
 
 #[inline]
 fn mix(a: u32, b: u32, c: u32) -> u64 {
@@ -39,6 +42,7 @@ pub struct LaneSets {
     /// Results of `choose`, by a hash of its operands.
     cache: Vec<[Set; 4]>,
     steps: u32,
+    reserve: usize,
     /// For each node, the last substitution that reached it, and what that made of it.
     replaced: Vec<(u32, Set)>,
     substitutions: u32,
@@ -56,6 +60,7 @@ impl LaneSets {
             unique: HashTable::with_capacity(4 * masks),
             cache,
             steps: 0,
+            reserve: LEAST_RESERVE + 16 * masks,
             replaced: Vec::new(),
             substitutions: 0,
         }
@@ -140,6 +145,9 @@ impl LaneSets {
 
     fn step(&mut self) -> Option<()> {
         self.steps += 1;
+        if self.steps > FREE_STEPS {
+            self.reserve = self.reserve.checked_sub(1)?;
+        }
         (self.steps <= MAX_STEPS).then_some(())
     }
 

@@ -7,10 +7,13 @@ use crate::ir::attr::{Access, BufferAccess, BufferKind, Input, Space};
 use crate::ir::image::ImageAccess;
 use crate::ir::reduction::{Reach, Reduction};
 use crate::ir::stage::StageInput;
-use crate::ir::{Function, Op, Value};
+use crate::ir::{Block, Function, Op, Value};
 
 /// How many values are looked at to show that a quad has only one.
 const MAX_QUAD_STEPS: usize = 64;
+
+/// After so many sweeps, what is still missed is followed from use to use.
+const MAX_SWEEPS: usize = 3;
 
 #[derive(PartialEq)]
 pub struct Uniformity {
@@ -26,15 +29,23 @@ impl Uniformity {
     /// As if these loads, which are sorted, had the mask `true`.
     pub fn without_masks_of(function: &Function, loads: &[Value]) -> Self {
         let mut this = Self { varying: function.table(false), unmasked: loads.to_vec() };
-        function.values().for_each(|value| {
-            if this.varies(function, value) {
-                this.varying[value] = true;
+        // A sweep sees each operand before its user, except on back edges. So only a phi can be missed, and then
+        // whatever depends on it. Another sweep or two find that in most loops, and cost less than lists of uses.
+        let mut work = Vec::new();
+        let mut start = Block(0);
+        for _ in 0..MAX_SWEEPS {
+            for block in (start.0..function.blocks.len() as u32).map(Block) {
+                for value in function.values_in(block) {
+                    if this.is_uniform(value) && this.varies(function, value) {
+                        this.varying[value] = true;
+                    }
+                }
             }
-        });
-        // That sweep saw each operand before its user, except on back edges. So only a phi can have been missed, and
-        // then whatever depends on it.
-        let phis = function.blocks.values().iter().flat_map(|block| &block.phis).copied();
-        let mut work: Vec<Value> = phis.filter(|&phi| this.is_uniform(phi) && this.varies(function, phi)).collect();
+            let phis = function.blocks.values().iter().flat_map(|block| &block.phis).copied();
+            work = phis.filter(|&phi| this.is_uniform(phi) && this.varies(function, phi)).collect();
+            let Some(&first) = work.first() else { break };
+            start = function.block(first);
+        }
         if !work.is_empty() {
             let uses = Uses::new(function);
             while let Some(value) = work.pop() {
@@ -77,8 +88,22 @@ impl Uniformity {
         false
     }
 
-    #[inline]
+    #[inline(always)]
     fn varies(&self, function: &Function, value: Value) -> bool {
+        let op = function.op(value);
+        if op.is_arithmetic() || matches!(op, Op::Phi | Op::Extract) {
+            self.has_varying_operand(function, value)
+        } else {
+            self.varies_by_its_op(function, value)
+        }
+    }
+
+    #[inline(always)]
+    fn has_varying_operand(&self, function: &Function, value: Value) -> bool {
+        function.args(value).iter().any(|&arg| self.varying[arg])
+    }
+
+    fn varies_by_its_op(&self, function: &Function, value: Value) -> bool {
         match function.op(value) {
             Op::Any | Op::AnyLocal | Op::Ballot | Op::ReadLane | Op::ReadFirst => false,
             Op::Reduce => Reduction::from_attr(function.attr(value)).reach != Reach::Wave,
@@ -97,7 +122,7 @@ impl Uniformity {
             Op::Load | Op::ImageRead if self.unmasked.binary_search(&value).is_ok() => {
                 function.args(value)[1..].iter().any(|&arg| !self.is_uniform(arg))
             }
-            _ => function.args(value).iter().any(|&arg| !self.is_uniform(arg)),
+            _ => self.has_varying_operand(function, value),
         }
     }
 }

@@ -14,23 +14,23 @@ impl Uses {
         // This is a counting sort. Each entry first counts a value's uses, then marks the end of its list, and is moved
         // back to the start as the list is filled from behind.
         let mut start = Table::filled(function.value_count() + 1, 0u32);
-        function.values().for_each(|user| {
+        for user in function.values() {
             for &arg in function.args(user) {
                 start[arg] += 1;
             }
-        });
+        }
         let mut total = 0;
         for count in start.values_mut() {
             total += *count;
             *count = total;
         }
         let mut users = vec![Value(0); total as usize];
-        function.values().rev().for_each(|user| {
+        for user in function.values().rev() {
             for &arg in function.args(user) {
                 start[arg] -= 1;
                 users[start[arg] as usize] = user;
             }
-        });
+        }
         Self { start, users }
     }
 

@@ -64,7 +64,7 @@ impl Analysis {
     /// Gives a shader that has just been analysed the tag of its keys.
     pub fn set_tag(&mut self, tag: [u32; 2]) {
         if let Some(whole) = self.whole.get_mut() {
-            whole.plan.tag = tag;
+            Arc::make_mut(&mut whole.plan).tag = tag;
         }
     }
 
@@ -83,7 +83,7 @@ impl Deref for Analysis {
             let _span = tracing::info_span!("analyse").entered();
             let whole = guard("analyse", || compiler::analyse(&self.guest.source(), &mut |_, _| {}));
             let mut whole = whole.expect("this build has analysed the same source before it stored the plan");
-            whole.plan.tag = self.stored_plan.as_ref().map_or([0; 2], |plan| plan.tag);
+            Arc::make_mut(&mut whole.plan).tag = self.stored_plan.as_ref().map_or([0; 2], |plan| plan.tag);
             whole
         })
     }

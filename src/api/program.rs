@@ -88,7 +88,7 @@ pub struct Program {
 }
 
 pub(super) struct Resources {
-    pub plan: ResourcePlan,
+    pub plan: Arc<ResourcePlan>,
     pub key: Key,
 }
 

@@ -228,7 +228,7 @@ impl Shader {
             program.user_sgprs = self.analysis.summary.user_sgprs;
             program.jumps = jumps;
             let key = self.analysis.plan.without_offer(&self.split_key(key)?.resources);
-            program.resources = key.is_specific().then(|| Resources { plan: self.analysis.plan.clone(), key });
+            program.resources = key.is_specific().then(|| Resources { plan: Arc::clone(&self.analysis.plan), key });
             Ok(program)
         })
     }

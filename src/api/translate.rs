@@ -121,21 +121,7 @@ impl Shader {
         observer: Observer,
     ) -> Result<Specialized> {
         let is_choice = |pc| self.guest.opcode(pc) == Some(Opcode::v_cndmask_b32);
-        let compiler::Fitted { mut function, parameter_copies, notes } =
-            compiler::fit_to_vulkan(specialized.function, &options.surroundings(), &is_choice, observer)?;
-        let mut vertex_attributes = specialized.vertex_attributes;
-        if !vertex_attributes.is_empty() {
-            function = compiler::without_unread_attributes(function, &mut vertex_attributes, observer)?;
-        }
-        // A workgroup of one thread is narrowed in spite of any obstacle.
-        let obstacle = specialized.obstacle.filter(|_| !function.info.narrowed || function.info.partial_wave);
-        Ok(Specialized {
-            function,
-            obstacle,
-            parameter_copies,
-            notes: [specialized.notes, notes].concat(),
-            vertex_attributes,
-        })
+        compiler::fit_to_vulkan(specialized, &options.surroundings(), &is_choice, observer)
     }
 
     pub(super) fn module(&self, fitted: Specialized, key: &Key, options: &SpirvOptions) -> Result<Module> {

@@ -20,7 +20,7 @@ use crate::interface::fixed::FixedFunction;
 use crate::interface::stage::PixelInputs;
 use crate::ir::Function;
 use crate::passes::*;
-use crate::resources::{Key, VertexAttribute};
+use crate::resources::Key;
 
 /// Makes a group of a shader, with the outputs that the pixel shader reads and the rings that the draw has. It may fail
 /// on an instruction.
@@ -149,16 +149,5 @@ pub fn as_evaluation(
 pub fn with_primitive_ids(function: Function, ids: Components, observer: Observer) -> Result<Function> {
     let mut pipeline = Pipeline::new(function, observer);
     pipeline.run(pass!(primitive_id(ids)))?;
-    Ok(pipeline.function)
-}
-
-/// For a fitted vertex shader, which has lost the outputs that the pixel shader does not read.
-pub fn without_unread_attributes(
-    function: Function,
-    attributes: &mut Vec<VertexAttribute>,
-    observer: Observer,
-) -> Result<Function> {
-    let mut pipeline = Pipeline::new(function, observer);
-    pipeline.run(pass!(unread_attributes(attributes)))?;
     Ok(pipeline.function)
 }

@@ -14,7 +14,7 @@ pub use pipeline::Observer;
 #[cfg(all(test, feature = "job"))]
 pub use pipeline::WRONG_PASS;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::analysis::{Aliasing, Analyses};
 use crate::cfg::UnprovenJump;
@@ -39,7 +39,7 @@ const DISTINCT_POINTERS_NOTE: &str = "The embedder has said that different point
 /// What is done once for each shader.
 pub struct Analysed {
     pub function: Function,
-    pub plan: ResourcePlan,
+    pub plan: Arc<ResourcePlan>,
     pub guest_instructions: usize,
     pub unproven_jumps: Vec<UnprovenJump>,
     pub jumps: JumpPlan,
@@ -56,7 +56,7 @@ impl Analysed {
     fn with_function(&self, function: Function) -> Self {
         Self {
             function,
-            plan: self.plan.clone(),
+            plan: Arc::clone(&self.plan),
             unproven_jumps: self.unproven_jumps.clone(),
             jumps: self.jumps.clone(),
             notes: self.notes.clone(),
@@ -98,12 +98,16 @@ pub struct Specialized {
     pub parameter_copies: Vec<ParameterCopy>,
 }
 
-/// A function for one Vulkan host.
-pub struct Fitted {
-    pub function: Function,
-    pub parameter_copies: Vec<ParameterCopy>,
-    /// What was assumed, beyond the notes of the lists before.
-    pub notes: Vec<&'static str>,
+impl From<Function> for Specialized {
+    fn from(function: Function) -> Self {
+        Self {
+            function,
+            obstacle: None,
+            notes: Vec::new(),
+            vertex_attributes: Vec::new(),
+            parameter_copies: Vec::new(),
+        }
+    }
 }
 
 /// The first list: what depends only on the code and its registers.
@@ -134,7 +138,7 @@ fn analyse_as_given(source: &Source, observer: Observer) -> Result<Analysed> {
     // Unused descriptors must not be traced, and the plan refers to values by their final numbers.
     pipeline.tidy(pass!(dead_code()))?;
     pipeline.function.compact();
-    let plan = pipeline.run(pass!(trace(&source.links.left_loads)))?;
+    let plan = Arc::new(pipeline.run(pass!(trace(&source.links.left_loads)))?);
     limits::DESCRIPTORS.check(plan.descriptor_count())?;
 
     if source.distinct_pointers {
@@ -192,15 +196,13 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
         ResourcePath::Bindings { buffers, .. } => Some(buffers),
     };
     pipeline.run(pass!(buffers(plan, key, host)))?;
-    if host.is_some() {
-        pipeline.function.memory.overlapping = aliasing.overlapping.to_vec();
-        pipeline.function.memory.distinct_pointers = aliasing.distinct_pointers;
-    }
-    // `masks` has to follow, to find that the mask whose first lane is elected has one.
-    pipeline.run(pass!(elections()))?;
+    pipeline.function.memory.overlapping = aliasing.overlapping.to_vec();
+    pipeline.function.memory.distinct_pointers = aliasing.distinct_pointers;
     if early.is_some() {
         optimize_after_early_masks(&mut pipeline)?;
     } else {
+        // `masks` has to follow, to find that the mask whose first lane is elected has one.
+        pipeline.run(pass!(elections()))?;
         optimize(&mut pipeline)?;
     }
     // A waterfall shows once the masks are resolved, and `masks` then finds that the flattened loop never repeats.
@@ -246,18 +248,18 @@ pub fn specialize(analysed: &Analysed, key: &Key, reach: ResourcePath, observer:
     // This is last, since the passes before it may rely on what is true only of a whole wave.
     // Vulkan's list has its own ways with a function that is not narrowed.
     let obstacle = pipeline.run(pass!(narrow(analyses, reach == ResourcePath::GuestMemory)))??;
-    Ok(Specialized { function: pipeline.function, obstacle, notes, vertex_attributes, parameter_copies: Vec::new() })
+    Ok(Specialized { obstacle, notes, vertex_attributes, ..pipeline.function.into() })
 }
 
 /// The third list: what Vulkan's stages need. `is_choice` says whether the instruction at a pc is a `v_cndmask`.
 #[inline(never)]
 pub fn fit_to_vulkan(
-    function: Function,
+    specialized: Specialized,
     around: &Surroundings,
     is_choice: &dyn Fn(u32) -> bool,
     observer: Observer,
-) -> Result<Fitted> {
-    let (mut parameter_copies, mut notes) = (Vec::new(), Vec::new());
+) -> Result<Specialized> {
+    let Specialized { function, obstacle, mut notes, mut vertex_attributes, mut parameter_copies } = specialized;
     let model = ExecutionModel::of(&function.info);
     let mut pipeline = Pipeline::new(function, observer);
     let mut is_one_lane_each = false;
@@ -320,11 +322,17 @@ pub fn fit_to_vulkan(
     }
     // The selects on EXEC between a direction and its sample are gone by now.
     pipeline.run(pass!(cubes()))?;
-    // This is last, since it needs to know every place where quads part.
+    // This comes so late since it needs to know every place where quads part.
     if model == ExecutionModel::Fragment && !around.profile.has_quad_derivatives() {
         pipeline.run(pass!(gradients(analyses, around.profile.demote)))?;
     }
-    Ok(Fitted { function: pipeline.function, parameter_copies, notes })
+    if !vertex_attributes.is_empty() {
+        pipeline.run(pass!(unread_attributes(&mut vertex_attributes)))?;
+    }
+    let function = pipeline.function;
+    // A workgroup of one thread is narrowed in spite of any obstacle.
+    let obstacle = obstacle.filter(|_| !function.info.narrowed || function.info.partial_wave);
+    Ok(Specialized { function, obstacle, notes, vertex_attributes, parameter_copies })
 }
 
 /// The part of the third list for workgroups. Says whether each lane of a wave will be one invocation of a subgroup.
@@ -391,16 +399,14 @@ fn optimize(pipeline: &mut Pipeline) -> Result<()> {
     pipeline.tidy(pass!(dead_code()))
 }
 
-/// `optimize`, which has masks to resolve again only if a branch is cut off.
+/// Folds what lowering has added. There are masks to resolve again only if that cuts off a branch.
 fn optimize_after_early_masks(pipeline: &mut Pipeline) -> Result<()> {
     let graph = pipeline.function.edition().graph;
     pipeline.tidy(pass!(constants()))?;
     pipeline.tidy(pass!(simplify(analyses)))?;
     if pipeline.function.edition().graph != graph {
-        pipeline.tidy(pass!(masks(analyses)))?;
+        return optimize(pipeline);
     }
-    pipeline.tidy(pass!(halves()))?;
-    pipeline.tidy(pass!(simplify(analyses)))?;
     pipeline.tidy(pass!(dead_code()))
 }
 

@@ -191,8 +191,8 @@ fn a_pass_that_drops_a_store_or_makes_a_fault_is_named() {
     let Verdict::Differs(difference) = &check.verdict else { panic!("{check:?}") };
     assert_eq!((check.name, difference.writer.as_ref().map(|writer| writer.pc)), ("dead_code", Some(0x14)));
 
-    let (check, _) = verify_with(&job, "halves", |function| change_op(function, Op::Add, Op::Sub));
-    assert!(check.name == "halves" && matches!(check.verdict, Verdict::Fails(Error::Fault(_))), "{check:?}");
+    let (check, _) = verify_with(&job, "constants", |function| change_op(function, Op::Add, Op::Sub));
+    assert!(check.name == "constants" && matches!(check.verdict, Verdict::Fails(Error::Fault(_))), "{check:?}");
 }
 
 #[test]

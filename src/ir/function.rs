@@ -273,10 +273,8 @@ impl Function {
     #[inline]
     pub fn args(&self, value: Value) -> &[Value] {
         let node = &self.nodes[value];
-        match node.inline.get(..node.count.into()) {
-            Some(args) => args,
-            None => &self.spilled[node.spilled()],
-        }
+        let count = usize::from(node.count);
+        if count <= INLINE { &node.inline[..count] } else { &self.spilled[node.spilled()] }
     }
 
     #[inline]
@@ -334,6 +332,9 @@ impl Function {
     /// Whether an instruction has to stay even if nothing uses it.
     #[inline]
     pub fn must_run(&self, value: Value) -> bool {
+        if self.op(value).is_pure() {
+            return false;
+        }
         match self.op(value).class() {
             Class::Effect | Class::Exit => true,
             Class::Read if self.op(value) == Op::PastArray => true,
@@ -428,6 +429,7 @@ impl Function {
     }
 
     /// The phis and instructions with one of these ops, in order.
+    #[inline]
     pub fn find(&self, ops: OpSet) -> Vec<Value> {
         if !self.may_have(ops) {
             return Vec::new();
@@ -565,11 +567,12 @@ impl Function {
         let mut ops = OpSet::default();
         for list in blocks.values_mut().iter_mut().flat_map(|block| [&mut block.phis, &mut block.insts]) {
             let mut kept = 0;
-            for index in 0..list.len() {
-                let value = list[index];
+            let slots = &mut list[..];
+            for index in 0..slots.len() {
+                let value = slots[index];
                 if keep(self, value) {
                     ops.insert(self.op(value));
-                    list[kept] = value;
+                    slots[kept] = value;
                     kept += 1;
                 }
             }

@@ -57,7 +57,10 @@ impl Function {
             let block = self.block(user);
             for index in 0..self.args(user).len() {
                 let place = if self.op(user) == Op::Phi { self.blocks[block].preds[index] } else { block };
-                self.args_mut(user)[index] = carriers.at_end(self, self.arg(user, index), place);
+                let arg = self.arg(user, index);
+                if !carriers.dominators.dominates(self.block(arg), place) {
+                    self.args_mut(user)[index] = carriers.at_end(self, arg, place);
+                }
             }
             while let Some((phi, value)) = carriers.unfinished.pop() {
                 let preds = self.blocks[self.block(phi)].preds.clone();

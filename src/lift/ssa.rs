@@ -168,7 +168,6 @@ impl Ssa {
                 }
             }
         }
-        function.reorder_blocks();
         function.replace_trivial_phis();
         function.retain(|function, value| {
             let stays = (live[value] || !function.op(value).is_pure()) && function.op(value) != Op::Identity;
@@ -177,5 +176,7 @@ impl Ssa {
             }
             stays
         });
+        function.reorder_blocks();
+        function.resolve_identities();
     }
 }

@@ -172,8 +172,13 @@ impl<'v> Verifier<'v> {
                 verifier.interpret(Variant { filled_lanes, ..Variant::new(stage, &runnable) })
             });
         };
-        compiler::fit_to_vulkan(function, &crate::SpirvOptions::default().surroundings(), &|_| false, &mut observer)
-            .map(drop)
+        compiler::fit_to_vulkan(
+            function.into(),
+            &crate::SpirvOptions::default().surroundings(),
+            &|_| false,
+            &mut observer,
+        )
+        .map(drop)
     }
 
     fn interpret(&self, variant: Variant) -> Verdict {

@@ -13,6 +13,10 @@ pub fn diverge(function: &mut Function, analyses: &Analyses) {
         return;
     }
     let mut meetings = Meetings::new(function, Rules::Subgroup);
+    // Where no op stood in its way, `narrow` has tried each vote already.
+    if meetings.obstacle.is_none() {
+        return;
+    }
     let mut facts = MaskFacts::new(function, analyses);
     // With an empty mask `read_first` reads lane 0, which then has to be there.
     for &read in meetings.masked.iter().filter(|&&value| function.op(value) == Op::ReadFirst) {

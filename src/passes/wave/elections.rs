@@ -12,13 +12,8 @@ struct FirstLane {
     if_empty: u32,
 }
 
-/// False if `elections` surely has nothing to do.
-pub fn may_elect(function: &Function) -> bool {
-    function.may_have(OpSet::of(&[Op::Ballot])) && function.may_have(OpSet::of(&[Op::Ctz]))
-}
-
 pub fn elections(function: &mut Function) {
-    if !may_elect(function) {
+    if !function.may_have(OpSet::of(&[Op::Ballot])) || !function.may_have(OpSet::of(&[Op::Ctz])) {
         return;
     }
     let lanes = function.info.wave.lanes();

@@ -65,8 +65,9 @@ fn find_syncs(function: &Function, analyses: &Analyses, aliasing: Aliasing) -> T
 
 #[derive(Clone, Default, PartialEq)]
 struct Pending {
-    /// Each access, with the earliest loop header that the wave may have gone back to since.
-    accesses: Vec<(Value, Block)>,
+    /// The index of each access among the events, with the earliest loop header that the wave may have gone back to
+    /// since.
+    accesses: Vec<(u32, Block)>,
     /// There were too many to list, so any access may meet one.
     has_overflowed: bool,
 }
@@ -87,7 +88,7 @@ impl Pending {
             self.has_overflowed |= at_end[pred].has_overflowed;
         }
         if preds.len() > 1 {
-            // Each list is nearly sorted, which the stable sort makes use of.
+            // Each list is sorted but for what a back edge brings, which the stable sort makes use of.
             self.accesses.sort();
             self.accesses.dedup_by_key(|&mut (access, _)| access);
         }
@@ -117,21 +118,21 @@ impl SyncFinder<'_> {
     /// Says whether another sweep is needed.
     fn sweep(&mut self, events: &[Value], at_end: &mut Table<Block, Pending>) -> bool {
         let function = self.function;
-        let mut events = events.iter().copied().peekable();
+        let mut later = (0..).zip(events).peekable();
         let mut changed = false;
         let mut pending = Pending::default();
         for block in function.blocks.keys() {
             pending.enter(function, block, at_end);
-            while let Some(event) = events.next_if(|&event| function.block(event) == block) {
+            while let Some((index, &event)) = later.next_if(|&(_, &event)| function.block(event) == block) {
                 if !ACCESSES.contains(function.op(event)) {
                     pending.clear();
                     continue;
                 }
-                changed |= self.order(event, &pending);
+                changed |= self.order(event, &pending, events);
                 if self.synced_in[event].is_some() {
                     pending.clear();
                 }
-                pending.accesses.push((event, NO_LOOP));
+                pending.accesses.push((index, NO_LOOP));
                 pending.limit();
             }
             if self.synced_in[function.exit(block)].is_some() {
@@ -146,7 +147,7 @@ impl SyncFinder<'_> {
 
     /// Puts a sync before the access if it needs one. Says whether that lies in an earlier block, so that only the next
     /// sweep can tell whether it is enough.
-    fn order(&mut self, access: Value, pending: &Pending) -> bool {
+    fn order(&mut self, access: Value, pending: &Pending, events: &[Value]) -> bool {
         let function = self.function;
         if self.synced_in[access].is_some() {
             return false;
@@ -154,7 +155,12 @@ impl SyncFinder<'_> {
         let own_block = function.block(access);
         // The sync may go in any dominator from the last block on that an access which it meets comes from.
         let mut earliest = pending.has_overflowed.then_some(own_block);
+        let is_load = function.op(access) == Op::Load;
         for &(other, repeated) in pending.accesses.iter().rev() {
+            let other = events[other as usize];
+            if is_load && function.op(other) == Op::Load {
+                continue;
+            }
             // Having gone round a loop, it comes from the header. But it may have come the direct way too.
             let source =
                 if function.block(other) < own_block { function.block(other) } else { own_block.min(repeated) };

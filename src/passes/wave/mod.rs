@@ -10,7 +10,7 @@ mod ngg_prologue;
 pub(super) mod votes;
 mod waterfall;
 
-pub use elections::{elections, may_elect};
+pub use elections::elections;
 pub use fences::fences;
 pub use flags::flags;
 pub use lockstep::lockstep;

@@ -39,8 +39,12 @@ impl Meetings {
         let together = Table::filled(function.blocks.len(), false);
         let mut this = Self { quads: together.clone(), together, masked: Vec::new(), obstacle: None };
         if function.may_have(OpSet::ACROSS_LANES.with(Op::Barrier).with(Op::WaveSync)) {
-            function.values().for_each(|value| {
+            for value in function.values() {
                 let op = function.op(value);
+                let takes_only_numbers = op.is_arithmetic() && op != Op::Select && function.ty(value) != Type::Bool;
+                if takes_only_numbers {
+                    continue;
+                }
                 if op != Op::Branch {
                     for &vote in function.args(value).iter().filter(|&&arg| function.op(arg) == Op::Any) {
                         this.add(function, rules, vote);
@@ -49,7 +53,7 @@ impl Meetings {
                 if (op != Op::Any && OpSet::ACROSS_LANES.contains(op)) || matches!(op, Op::Barrier | Op::WaveSync) {
                     this.add(function, rules, value);
                 }
-            });
+            }
         }
         // A wave reads the clock as one.
         for clock in function.find(OpSet::of(&[Op::Clock])) {

@@ -61,7 +61,7 @@ fn text(module: &EmittedModule) -> String {
 
 fn emit(function: Function, options: &SpirvOptions) -> crate::Result<EmittedModule> {
     super::emit(
-        &crate::compiler::fit_to_vulkan(function, &options.surroundings(), &|_| false, &mut |_, _| {})?.function,
+        &crate::compiler::fit_to_vulkan(function.into(), &options.surroundings(), &|_| false, &mut |_, _| {})?.function,
         options,
     )
 }

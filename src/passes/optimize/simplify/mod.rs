@@ -224,6 +224,7 @@ impl Simplifier<'_> {
     }
 
     /// An equal value that dominates this one, or else itself.
+    #[inline(always)]
     fn number(&mut self, value: Value) -> Value {
         let function = &*self.function;
         let hash = |&value: &Value| function.likeness(value);

@@ -1,6 +1,5 @@
 //! Rules as trees, and matching them.
 
-use std::iter::Peekable;
 use std::sync::LazyLock;
 
 use super::rules::RULES;
@@ -65,12 +64,9 @@ pub static BY_OP: LazyLock<Vec<Vec<Rule>>> = LazyLock::new(|| {
 
 impl Rule {
     pub fn parse(text: &str) -> Option<Self> {
-        let spaced = text.replace('(', "( ").replace(')', " )");
-        let mut tokens = spaced.split_ascii_whitespace().peekable();
-        let pattern = Tree::parse(&mut tokens)?;
-        tokens.next_if_eq(&"=>")?;
-        let result = Tree::parse(&mut tokens)?;
-        let condition = if tokens.next().is_some() { Some(Tree::parse(&mut tokens)?) } else { None };
+        let (pattern, rest) = Tree::parse(text)?;
+        let (result, rest) = Tree::parse(rest.strip_prefix("=> ")?)?;
+        let condition = if rest.is_empty() { None } else { Some(Tree::parse(rest.strip_prefix("if ")?)?.0) };
         let Tree::Op(_, _, operands) = &pattern else { return None };
         let mut needs = OpSet::default();
         for operand in operands {
@@ -99,21 +95,35 @@ impl Rule {
     }
 }
 
+/// A word ends at a space, a dot or a closing parenthesis.
+fn split_word(text: &str) -> (&str, &str) {
+    let end = text.bytes().position(|byte| matches!(byte, b' ' | b'.' | b')')).unwrap_or(text.len());
+    (&text[..end], text[end..].trim_ascii_start())
+}
+
 impl Tree {
-    fn parse<'t>(tokens: &mut Peekable<impl Iterator<Item = &'t str>>) -> Option<Self> {
-        let token = tokens.next()?;
-        if token != "(" {
-            let variable = NAMES.iter().position(|&name| name == token).map(Self::Variable);
-            return variable.or_else(|| token.parse().ok().map(Self::Literal));
-        }
-        let head = tokens.next()?;
-        let (name, ty) = head.split_once('.').unwrap_or((head, ""));
+    /// The tree at the start of the text, and the rest from its next word on.
+    fn parse(text: &str) -> Option<(Self, &str)> {
+        let Some(inside) = text.strip_prefix('(') else {
+            let (word, rest) = split_word(text);
+            let variable = NAMES.iter().position(|&name| name == word).map(Self::Variable);
+            return Some((variable.or_else(|| word.parse().ok().map(Self::Literal))?, rest));
+        };
+        let (name, mut rest) = split_word(inside);
         let op = *Op::ALL.iter().find(|op| op.info().name == name)?;
-        let mut operands = Vec::new();
-        while tokens.next_if_eq(&")").is_none() {
-            operands.push(Self::parse(tokens)?);
+        let mut ty = None;
+        if let Some(typed) = rest.strip_prefix('.') {
+            let name;
+            (name, rest) = split_word(typed);
+            ty = Some(Type::ALL.into_iter().find(|known| known.name() == name)?);
         }
-        Some(Self::Op(op, Type::ALL.into_iter().find(|known| known.name() == ty), operands))
+        let mut operands = Vec::with_capacity(3);
+        while !rest.starts_with(')') {
+            let operand;
+            (operand, rest) = Self::parse(rest)?;
+            operands.push(operand);
+        }
+        Some((Self::Op(op, ty, operands), rest[1..].trim_ascii_start()))
     }
 
     fn matches(&self, function: &Function, value: Value, captures: &mut Captures) -> bool {

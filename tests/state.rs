@@ -205,3 +205,13 @@ fn a_capture_whose_state_is_refused_has_the_memory_to_run_once_that_is_mended() 
     capture.registers.set(Register::DbZInfo, plain);
     assert_replays(&capture, &job);
 }
+
+#[test]
+fn early_tests_leave_the_coverage_that_a_shader_reads() {
+    let [late, early] = [0x10, 0x1010].map(|control| {
+        let masks = [Register::PaScAaMaskX0y0X1y0, Register::PaScAaMaskX0y1X1y1].map(|register| (register, 0xb000b));
+        let job = edited("msaa-centroid-w64", &[(Register::DbShaderControl, control), masks[0], masks[1]]);
+        run(&job).swap_remove(job.expectations[0].region)
+    });
+    assert!(late == early);
+}

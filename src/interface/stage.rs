@@ -22,6 +22,9 @@ pub struct Interface {
     pub pixel: PixelState,
     #[serde(default, skip_serializing_if = "ParameterDefaults::are_zeros")]
     defaults: ParameterDefaults,
+    /// A pixel shader for the CPU is known never to kill.
+    #[serde(skip)]
+    pub(crate) keeps_every_pixel: bool,
 }
 
 impl Interface {

@@ -77,6 +77,7 @@ pub const CUBE: &[AttrField] = &[
 ];
 pub const CHANNEL: &[AttrField] = &[AttrField::new("channel", 0, 2, &[])];
 pub const TILE_ENTRY: &[AttrField] = &[AttrField::new("word", 0, 7, &[]), AttrField::new("last_digit", 7, 2, &[])];
+pub const BLOCK: &[AttrField] = &[AttrField::new("format", 0, 2, BlockFormat::NAMES)];
 pub const FENCE: &[AttrField] = &[AttrField::new("fence", 0, 2, Fence::NAMES)];
 pub const WATCH: &[AttrField] = &[AttrField::new("watched", 0, 8, Watched::NAMES), AttrField::new("index", 8, 8, &[])];
 pub const ACCESS: &[AttrField] = &[
@@ -127,6 +128,15 @@ impl CubePart {
 
     pub fn attr(self, mode: Float) -> u32 {
         mode.attr() | (self as u32) << CUBE[2].shift
+    }
+}
+
+named! {
+    /// The compressed formats that `block_texel` decodes.
+    BlockFormat {
+        Bc6 "bc6",
+        Bc6Signed "bc6_signed",
+        Bc7 "bc7",
     }
 }
 

@@ -211,6 +211,7 @@ ops! {
         LaneBit "lane_bit" "ww>m" NONE "This lane's bit of the 64 that have `a` as their low half.";
         WriteLane "write_lane" "www>w" NONE "`b` in lane `c` modulo the wave size, and `a` in the others.";
         ReadSlot "read_slot" ">w" INDEX "This lane's dword of an input row that the CPU's caller filled.";
+        BlockTexel "block_texel" "wwwww>t" BLOCK "The dwords of texel `e % 16` of the compressed block that the operands before it are. Only on the CPU.";
         AnyLocal "any_local" "m>m" NONE "`any` over whichever lanes the back end runs together: this one at least.";
     }
     Quad {
@@ -334,13 +335,13 @@ impl Op {
 
 /// A set of ops.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct OpSet([u64; 2]);
+pub struct OpSet([u64; SET_WORDS]);
 
-const _: () = assert!(Op::ALL.len() <= 128);
+const SET_WORDS: usize = Op::ALL.len().div_ceil(64);
 
 impl OpSet {
     pub const fn of(ops: &[Op]) -> Self {
-        let mut set = Self([0; 2]);
+        let mut set = Self([0; SET_WORDS]);
         let mut index = 0;
         while index < ops.len() {
             set.insert(ops[index]);
@@ -351,7 +352,7 @@ impl OpSet {
 
     /// The ops that read other lanes.
     pub const ACROSS_LANES: Self = {
-        let mut set = Self([0; 2]);
+        let mut set = Self([0; SET_WORDS]);
         let mut index = 0;
         while index < Op::ALL.len() {
             if matches!(TABLE[index].class, Class::Quad | Class::Wave) {
@@ -383,12 +384,12 @@ impl OpSet {
 
     #[inline]
     pub fn intersects(self, other: Self) -> bool {
-        self.0[0] & other.0[0] | self.0[1] & other.0[1] != 0
+        (0..SET_WORDS).fold(0, |shared, word| shared | self.0[word] & other.0[word]) != 0
     }
 
     #[inline]
     pub fn is_within(self, other: Self) -> bool {
-        self.0[0] & !other.0[0] | self.0[1] & !other.0[1] == 0
+        (0..SET_WORDS).fold(0, |beyond, word| beyond | self.0[word] & !other.0[word]) == 0
     }
 }
 

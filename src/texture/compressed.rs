@@ -1,17 +1,13 @@
 //! One texel of a compressed block. BC1 to BC5 are arithmetic on words, so they become vector code. BC6 and BC7 need
-//! tables and a block that is known.
+//! tables, and are an op of their own.
 
-use crate::ir::Word;
-use crate::ir::attr::Float;
+use super::decode_block;
+use crate::ir::attr::{BlockFormat, Float};
 use crate::ir::expand::formats::to_float;
+use crate::ir::{Op, Type, Word};
 use crate::isa::{Format, FormatLayout, Numeric};
 
 const IEEE: Float = Float::IEEE;
-
-/// Whether the texels of a format can be decoded only from words that are known.
-pub fn needs_known_blocks(format: Format) -> bool {
-    matches!(format.layout, FormatLayout::Compressed(6 | 7))
-}
 
 /// Texel `index` of a block, counted in rows: four bytes, or for BC4 to BC6 an f32 for each channel.
 pub fn texel_of_block<W: Word>(format: Format, block: [W; 4], index: W) -> [W; 4] {
@@ -27,10 +23,9 @@ pub fn texel_of_block<W: Word>(format: Format, block: [W; 4], index: W) -> [W; 4
         FormatLayout::Compressed(3) => with_alpha(byte_channel(first, index)),
         FormatLayout::Compressed(4) => [channel(first), zero, zero, zero],
         FormatLayout::Compressed(5) => [channel(first), channel(second), zero, zero],
-        _ => {
-            let known = |word: W| word.bits().unwrap_or_default() as u32;
-            by_table(format, block.map(known), known(index) as usize).map(|dword| zero.b32(dword))
-        }
+        FormatLayout::Compressed(7) => by_table(BlockFormat::Bc7, block, index),
+        _ if format.number == Format::BC6_SIGNED => by_table(BlockFormat::Bc6Signed, block, index),
+        _ => by_table(BlockFormat::Bc6, block, index),
     }
 }
 
@@ -103,23 +98,24 @@ fn float_channel<W: Word>(half: [W; 2], index: W, is_signed: bool) -> W {
     ramp.selector.ult(2).select(ramp.selector.eq(0).select(first, second), inner)
 }
 
-fn by_table(format: Format, block: [u32; 4], index: usize) -> [u32; 4] {
-    let block = bytemuck::bytes_of(&block);
-    if format.layout == FormatLayout::Compressed(7) {
-        let mut texels = [0u32; 16];
-        bcdec_rs::bc7(block, bytemuck::bytes_of_mut(&mut texels), 16);
-        return [texels[index], 0, 0, 0];
-    }
-    let mut texels = [[0.0; 3]; 16];
-    bcdec_rs::bc6h_float(block, texels.as_flattened_mut(), 12, format.number == Format::BC6_SIGNED);
-    let [red, green, blue] = texels[index].map(f32::to_bits);
-    [red, green, blue, 0]
+fn by_table<W: Word>(format: BlockFormat, block: [W; 4], index: W) -> [W; 4] {
+    let operands = [block[0], block[1], block[2], block[3], index];
+    let [x, y, z] = match operands.map(|word| word.bits().map(|bits| bits as u32)) {
+        [Some(a), Some(b), Some(c), Some(d), Some(texel)] => {
+            decode_block(format, [a, b, c, d])[texel as usize].map(|dword| index.b32(dword))
+        }
+        _ => {
+            let texel = W::emit(Op::BlockTexel, Type::Tuple, format as u32, &operands);
+            [0, 1, 2].map(|dword| W::emit(Op::Extract, Type::B32, dword, &[texel]))
+        }
+    };
+    [x, y, z, index.b32(0)]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ir::{Known, Type};
+    use crate::ir::Known;
 
     /// What `bcdec_rs` makes of a block: four dwords for each texel.
     fn decoded_by_the_crate(format: Format, block: &[u8]) -> [[u32; 4]; 16] {

@@ -3,21 +3,20 @@
 //! A point of a face is (s, t, m), with s and t from -m to m. The guest passes s and t from 1 to 2, and the face
 //! plus 8 times the layer as a float.
 
-use crate::ir::attr::Float;
+use super::SAMPLING;
+use super::wrap::{nearest_integer, to_integer};
+use crate::ir::Word;
 use crate::ir::expand::formats::to_float;
-use crate::ir::{Op, Type, Word};
-
-const IEEE: Float = Float::IEEE;
 
 /// The face and the layer of a face coordinate. The layer may be negative.
 pub fn face_and_layer<W: Word>(coordinate: W) -> (W, W) {
-    let number = super::wrap::nearest_integer(coordinate);
+    let number = nearest_integer(coordinate);
     (number.and(7).umin(5), number.sar(3))
 }
 
 /// The guest's s and t as a point of a face with m = 1.
 pub fn point<W: Word>(s: W, t: W) -> [W; 3] {
-    let centre = |coordinate: W| coordinate.fadd(coordinate, IEEE).fsub(3.0, IEEE);
+    let centre = |coordinate: W| coordinate.fadd(coordinate, SAMPLING).fsub(3.0, SAMPLING);
     [centre(s), centre(t), s.b32(1f32.to_bits())]
 }
 
@@ -62,7 +61,7 @@ pub fn cross_edge<W: Word>(face: W, [x, y]: [W; 2], size: W) -> (W, [W; 2]) {
     let past_x = x.ult(size).not();
     let past_y = y.ult(size).not();
     let place = |index: W, is_past: W, edge: W| {
-        is_past.select(edge.or(index.and(1 << 31)), to_float(index.add(index)).fsub(last, IEEE))
+        is_past.select(edge.or(index.and(1 << 31)), to_float(index.add(index)).fsub(last, SAMPLING))
     };
     let moved = [place(x, past_x, m), place(y, past_y, past_x.select(last, m)), past_x.or(past_y).select(last, m)];
     let [dx, dy, dz] = direction(face, moved);
@@ -72,5 +71,5 @@ pub fn cross_edge<W: Word>(face: W, [x, y]: [W; 2], size: W) -> (W, [W; 2]) {
     let axis = on_x.select(face.b32(0), on_y.select(face.b32(2), 4));
     let face = axis.or(on_x.select(dx, on_y.select(dy, dz)).shr(31));
     let [s, t, _] = project(face, [dx, dy, dz]);
-    (face, [s, t].map(|half_texels| half_texels.fadd(last, IEEE).convert(Op::FToSInRange, Type::B32, IEEE).shr(1)))
+    (face, [s, t].map(|half_texels| to_integer(half_texels.fadd(last, SAMPLING)).shr(1)))
 }

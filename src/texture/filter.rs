@@ -5,14 +5,11 @@
 use std::array::from_fn;
 
 use super::wrap::{AxisSpan, SampledAxis, nearest_integer, whole_layer};
-use super::{ImageWork, TexelPosition, cube};
+use super::{ImageWork, SAMPLING, TexelPosition, cube};
 use crate::ir::Word;
-use crate::ir::attr::Float;
-use crate::ir::expand::formats::{Texel, choose, to_float};
+use crate::ir::expand::formats::{Texel, choose, divide_by_whole, to_float};
 use crate::ir::image::Action;
 use crate::isa::{Dim, s_sharp, t_sharp};
-
-const IEEE: Float = Float::IEEE;
 
 /// For each `BORDER_SWIZZLE`, the component of the border colour that each channel takes.
 const BORDER_ORDERS: [[usize; 4]; 6] =
@@ -26,11 +23,26 @@ pub trait Texels<W> {
     fn level(&mut self, index: W) -> Self::Level;
 
     /// If `fetch` gives this channel as a whole number that still has to be normalized, what to divide it by after
-    /// filtering. Such a channel is always finite.
-    fn divisor(&self, channel: usize) -> Option<W>;
+    /// filtering.
+    fn divisor(&self, _channel: usize) -> Option<W> {
+        None
+    }
+
+    /// Whether no texel is infinite or NaN.
+    fn is_finite(&self) -> bool {
+        false
+    }
 
     /// The channels X, Y, Z and W of a texel inside the view.
     fn fetch(&mut self, mask: W, level: &Self::Level, position: TexelPosition<W>) -> [W; 4];
+
+    /// Those of two rows of two texels.
+    fn fetch_square(&mut self, mask: W, level: &Self::Level, positions: [TexelPosition<W>; 4]) -> [[W; 4]; 4]
+    where
+        W: Copy,
+    {
+        positions.map(|position| self.fetch(mask, level, position))
+    }
 
     /// The four dwords at a guest address.
     fn border(&mut self, mask: W, address: W) -> [W; 4];
@@ -45,6 +57,9 @@ pub trait Texels<W> {
 pub trait Control<W> {
     /// The code from here to `end_optional` runs only if some lane needs it.
     fn begin_optional(&mut self, needed: W);
+
+    /// The code from here to `end_optional` runs only if this holds in no lane.
+    fn begin_unless(&mut self, needless: W);
 
     /// Gives what that code has `done`, or else `skipped`. Nothing else of it may be used later.
     fn end_optional(&mut self, skipped: [W; 4], done: [W; 4]) -> [W; 4];
@@ -85,6 +100,15 @@ pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texe
     texel.swizzle(filter.divide(channels), dst_sel)
 }
 
+/// One texel of a footprint.
+#[derive(Clone, Copy)]
+struct Tap<W> {
+    position: TexelPosition<W>,
+    is_border: W,
+    /// It is beyond a corner of a cube.
+    is_corner: W,
+}
+
 struct Filter<'f, W, T> {
     work: &'f ImageWork<W>,
     texels: &'f mut T,
@@ -94,6 +118,8 @@ struct Filter<'f, W, T> {
     face: W,
     /// Whether a footprint carries on into a cube's next face.
     is_seamless: W,
+    /// The code that is being built runs only if no footprint does.
+    is_within_faces: bool,
     has_floats: W,
     border: [W; 4],
     comparand: W,
@@ -108,7 +134,11 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         let is_seamless = if is_cube { is_seamless } else { zero.bool(false) };
         let z_filter = sampler.field(s_sharp::Z_FILTER);
         let axes = from_fn(|axis| SampledAxis {
-            coordinate: if is_cube { operands.coordinates[axis].fsub(1.0, IEEE) } else { operands.coordinates[axis] },
+            coordinate: if is_cube {
+                operands.coordinates[axis].fsub(1.0, SAMPLING)
+            } else {
+                operands.coordinates[axis]
+            },
             // A seamless cube takes mode 4, which stops half a texel into the border. The one texel that it can reach
             // there is replaced by the first of the next face.
             mode: is_seamless.select(zero.b32(4), sampler.field(s_sharp::CLAMP[axis])),
@@ -137,8 +167,18 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         };
         let comparand = choose(texel.clamps_comparand(), || operands.comparand.fsaturate(), || operands.comparand);
         let has_floats = texel.is_integer().not();
-        let mut filter =
-            Self { work, texels, axes, slice, face, is_seamless, has_floats, border: [zero; 4], comparand };
+        let mut filter = Self {
+            work,
+            texels,
+            axes,
+            slice,
+            face,
+            is_seamless,
+            is_within_faces: false,
+            has_floats,
+            border: [zero; 4],
+            comparand,
+        };
         filter.border = filter.border_channels(texel);
         filter
     }
@@ -164,13 +204,15 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             let value = (0..).zip(BORDER_ORDERS).skip(1).fold(colour[channel], |other, (number, from): (u32, _)| {
                 order.eq(number).select(colour[from[channel]], other)
             });
-            self.texels.divisor(channel).map_or(value, |divisor| value.fmul(divisor, IEEE))
+            self.texels.divisor(channel).map_or(value, |divisor| value.fmul(divisor, SAMPLING))
         })
     }
 
     fn divide(&self, channels: [W; 4]) -> [W; 4] {
         from_fn(|index| {
-            self.texels.divisor(index).map_or(channels[index], |divisor| channels[index].fdiv(divisor, IEEE))
+            self.texels
+                .divisor(index)
+                .map_or(channels[index], |divisor| divide_by_whole(channels[index], divisor, SAMPLING))
         })
     }
 
@@ -181,16 +223,16 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         let centre = self.axes;
         // It adds one probe to the mean of those before it, in the lanes that take as many.
         let add = |this: &mut Self, mean: [W; 4], probe: W| {
-            let distance = to_float(probe.add(probe).add(1).sub(count)).fdiv(to_float(count.add(count)), IEEE);
+            let distance = to_float(probe.add(probe).add(1).sub(count)).fdiv(to_float(count.add(count)), SAMPLING);
             for axis in 0..this.work.access.axes() {
-                this.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, IEEE);
+                this.axes[axis].coordinate = along[axis].fma(distance, centre[axis].coordinate, SAMPLING);
             }
             let is_taken = choose(probe.eq(0), || zero.bool(true), || probe.ult(count));
             let channels = this.between_levels(this.work.operands.mask.and(is_taken), mips);
             if probe.bits() == Some(0) {
                 return channels;
             }
-            let blended = this.blend(mean, channels, to_float(zero.b32(1)).fdiv(to_float(probe.add(1)), IEEE));
+            let blended = this.blend(mean, channels, to_float(zero.b32(1)).fdiv(to_float(probe.add(1)), SAMPLING));
             from_fn(|index| probe.eq(0).select(channels[index], is_taken.select(blended[index], mean[index])))
         };
         let Some(control) = self.texels.control().filter(|_| count.bits().is_none()) else {
@@ -230,10 +272,30 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
     fn in_level(&mut self, mask: W, index: W) -> [W; 4] {
         let level = self.texels.level(index);
         let spans = self.spans(index);
+        let (Some(1), Some(_), [Some(across), Some(down), _]) = (self.is_seamless.bits(), self.texels.control(), spans)
+        else {
+            return self.in_footprint(mask, &level, spans);
+        };
+        // Going on into a cube's next face takes three times the work, and most footprints lie within one.
+        let stays = |span: AxisSpan<W>| span.first.ult(span.size.sub(self.axes[0].is_linear.to_b32()));
+        let crosses = mask.and(stays(across).and(stays(down)).not());
+        let mut channels = [self.work.zero(); 4];
+        for is_within_faces in [true, false] {
+            if let Some(control) = self.texels.control() {
+                if is_within_faces { control.begin_unless(crosses) } else { control.begin_optional(crosses) }
+            }
+            self.is_within_faces = is_within_faces;
+            let done = self.in_footprint(mask, &level, spans);
+            channels = self.texels.control().map_or(done, |control| control.end_optional(channels, done));
+        }
+        channels
+    }
+
+    fn in_footprint(&mut self, mask: W, level: &T::Level, spans: [Option<AxisSpan<W>>; 3]) -> [W; 4] {
         let [across, down, deep] = spans.map(|span| span.map_or(self.work.zero(), |span| span.fraction));
         let last_steps = [across, down].map(|fraction| i32::from(fraction.bits() != Some(0)));
         let mut plane = |z: i32| {
-            let [a, b, c, d] = self.square(mask, &level, &spans, last_steps, z);
+            let [a, b, c, d] = self.square(mask, level, &spans, last_steps, z);
             self.blend(self.blend(a, b, across), self.blend(c, d, across), down)
         };
         let near = plane(0);
@@ -263,29 +325,40 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         last_steps: [i32; 2],
         z: i32,
     ) -> [[W; 4]; 4] {
-        let has_corners = self.is_seamless.and(self.axes[0].is_linear).bits() != Some(0);
-        let mut taps = [self.texel(mask, level, spans, [0, 0, z]); 4];
-        for (index, [x, y]) in [(1, [1, 0]), (2, [0, 1]), (3, [1, 1])] {
-            if has_corners || (x <= last_steps[0] && y <= last_steps[1]) {
-                taps[index] = self.texel(mask, level, spans, [x, y, z]);
-            }
-        }
+        let has_corners = !self.is_within_faces && self.is_seamless.and(self.axes[0].is_linear).bits() != Some(0);
+        let is_needed = |[x, y]: [i32; 2]| has_corners || (x <= last_steps[0] && y <= last_steps[1]);
+        let steps = [[0, 0], [1, 0], [0, 1], [1, 1]];
+        let taps = steps.map(|[x, y]| self.tap(spans, if is_needed([x, y]) { [x, y, z] } else { [0, 0, z] }));
+        let fetched = if is_needed([1, 1]) {
+            self.texels.fetch_square(mask, level, taps.map(|tap| tap.position))
+        } else {
+            let first = self.texels.fetch(mask, level, taps[0].position);
+            from_fn(|index| match index > 0 && is_needed(steps[index]) {
+                true => self.texels.fetch(mask, level, taps[index].position),
+                false => first,
+            })
+        };
+        let taps: [_; 4] = from_fn(|index| (self.seen(fetched[index], taps[index].is_border), taps[index].is_corner));
         if !has_corners {
             return taps.map(|(channels, _)| channels);
         }
         // No texel lies beyond a corner, so the mean of the three that meet there stands in.
         let mean: [W; 4] = from_fn(|channel| {
             let others = taps.map(|(channels, is_corner)| is_corner.not().select(channels[channel], 0));
-            others[0].fadd(others[1], IEEE).fadd(others[2].fadd(others[3], IEEE), IEEE).fmul(1.0 / 3.0, IEEE)
+            others[0]
+                .fadd(others[1], SAMPLING)
+                .fadd(others[2].fadd(others[3], SAMPLING), SAMPLING)
+                .fmul(1.0 / 3.0, SAMPLING)
         });
         taps.map(|(channels, is_corner)| from_fn(|channel| is_corner.select(mean[channel], channels[channel])))
     }
 
-    /// The texel some steps after each span's first, compared if the op compares, and whether it is beyond a corner.
-    fn texel(&mut self, mask: W, level: &T::Level, spans: &[Option<AxisSpan<W>>; 3], steps: [i32; 3]) -> ([W; 4], W) {
+    /// The texel some steps after each span's first.
+    fn tap(&self, spans: &[Option<AxisSpan<W>>; 3], steps: [i32; 3]) -> Tap<W> {
         let zero = self.work.zero();
-        let never = mask.bool(false);
+        let never = zero.bool(false);
         let [(mut x, past_x), (mut y, past_y), (mut slice, past_z)] = from_fn(|axis| match &spans[axis] {
+            Some(span) if self.is_within_faces => (span.first.add(steps[axis] as u32), never),
             Some(span) => self.axes[axis].texel(span, steps[axis]),
             None => (if axis == 2 { self.slice } else { zero }, never),
         });
@@ -316,9 +389,13 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             }
             slice = slice.add(face).umin(self.work.image.size(zero)[2].sub(1));
         }
-        let fetched = self.texels.fetch(mask, level, TexelPosition { x, y, slice, sample: zero });
+        Tap { position: TexelPosition { x, y, slice, sample: zero }, is_border, is_corner }
+    }
+
+    /// What is blended for a texel: its channels or the border's, compared if the op compares.
+    fn seen(&self, fetched: [W; 4], is_border: W) -> [W; 4] {
         let channels: [W; 4] = from_fn(|channel| is_border.select(self.border[channel], fetched[channel]));
-        (if self.work.access.compare { [self.compare(channels[0]); 4] } else { channels }, is_corner)
+        if self.work.access.compare { [self.compare(channels[0]); 4] } else { channels }
     }
 
     /// 1.0 if the sampler's comparison of the comparand with `depth` holds, and otherwise 0.0.
@@ -327,12 +404,12 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         let comparand = self.comparand;
         let tests = [
             depth.bool(false),
-            comparand.flt(depth, IEEE),
-            comparand.feq(depth, IEEE),
-            comparand.fle(depth, IEEE),
-            depth.flt(comparand, IEEE),
-            comparand.feq(depth, IEEE).not(),
-            depth.fle(comparand, IEEE),
+            comparand.flt(depth, SAMPLING),
+            comparand.feq(depth, SAMPLING),
+            comparand.fle(depth, SAMPLING),
+            depth.flt(comparand, SAMPLING),
+            comparand.feq(depth, SAMPLING).not(),
+            depth.fle(comparand, SAMPLING),
             depth.bool(true),
         ];
         let passes =
@@ -350,16 +427,16 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
             let a = a[index];
             let b = b[index];
             let unless_weightless = |value: W| weight.eq(0).select(a, value);
-            // The short form is safe only for finite texels, which comparisons and whole numbers are.
-            let mean = || match self.work.access.compare || self.texels.divisor(index).is_some() {
-                true => b.fsub(a, IEEE).fma(weight, a, IEEE),
+            // The short form is safe only for finite texels, which comparisons are too.
+            let mean = || match self.work.access.compare || self.texels.is_finite() {
+                true => b.fsub(a, SAMPLING).fma(weight, a, SAMPLING),
                 false => {
-                    let rest = a.b32(1f32.to_bits()).fsub(weight, IEEE);
-                    weight.eq(0).or(a.eq(b)).select(a, b.fma(weight, a.fmul(rest, IEEE), IEEE))
+                    let rest = a.b32(1f32.to_bits()).fsub(weight, SAMPLING);
+                    weight.eq(0).or(a.eq(b)).select(a, b.fma(weight, a.fmul(rest, SAMPLING), SAMPLING))
                 }
             };
-            let maximum = || choose(reduction.eq(2), || unless_weightless(a.fmax(b, IEEE)), mean);
-            choose(reduction.eq(1), || unless_weightless(a.fmin(b, IEEE)), maximum)
+            let maximum = || choose(reduction.eq(2), || unless_weightless(a.fmax(b, SAMPLING)), mean);
+            choose(reduction.eq(1), || unless_weightless(a.fmin(b, SAMPLING)), maximum)
         };
         if self.work.access.compare { [channel(0); 4] } else { from_fn(channel) }
     }

@@ -139,10 +139,6 @@ impl Texels<Known> for Indicator {
         index
     }
 
-    fn divisor(&self, _: usize) -> Option<Known> {
-        None
-    }
-
     fn fetch(&mut self, mask: Known, level: &Known, position: TexelPosition<Known>) -> [Known; 4] {
         let spot = spot(*level, position);
         if mask.bits != 0 && !self.fetched.contains(&spot) {

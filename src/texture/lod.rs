@@ -3,14 +3,12 @@
 use std::array::from_fn;
 
 use super::wrap::{clamp, round, to_integer};
-use super::{ImageTypes, ImageWork, cube};
-use crate::ir::attr::{Float, Round};
+use super::{ImageTypes, ImageWork, SAMPLING, cube};
+use crate::ir::attr::Round;
 use crate::ir::expand::formats::{choose, to_float};
-use crate::ir::image::Lod;
+use crate::ir::image::{Action, Lod};
 use crate::ir::{Op, Word};
 use crate::isa::{Dim, s_sharp, t_sharp};
-
-const IEEE: Float = Float::IEEE;
 
 /// What the gradients and the sampler make of a sample's size.
 pub struct Detail<W> {
@@ -56,19 +54,19 @@ impl<W: Word> ImageWork<W> {
             slopes = slopes.map(|[s, t, face]| {
                 let direction = cube::direction(cube::face_and_layer(face).0, cube::point(s, t));
                 let [s, t, m] = cube::project(own_face, direction);
-                let width = m.fabs().fmul(2.0, IEEE);
-                [s.fdiv(width, IEEE), t.fdiv(width, IEEE), self.zero()]
+                let width = m.fabs().fmul(2.0, SAMPLING);
+                [s.fdiv(width, SAMPLING), t.fdiv(width, SAMPLING), self.zero()]
             });
         }
-        [1, 2].map(|corner| from_fn(|axis| slopes[corner][axis].fsub(slopes[0][axis], IEEE)))
+        [1, 2].map(|corner| from_fn(|axis| slopes[corner][axis].fsub(slopes[0][axis], SAMPLING)))
     }
 
     /// An op whose level comes from the quad, as one with gradients. A bias scales those by its power of two.
     pub fn with_gradients(mut self) -> Self {
         let mut gradients = self.gradients();
         if self.access.bias {
-            let scale = self.operands.bias.float_op(Op::FExp2, IEEE);
-            gradients = gradients.map(|gradient| gradient.map(|slope| slope.fmul(scale, IEEE)));
+            let scale = self.operands.bias.float_op(Op::FExp2, SAMPLING);
+            gradients = gradients.map(|gradient| gradient.map(|slope| slope.fmul(scale, SAMPLING)));
         }
         self.operands.slopes[..2].copy_from_slice(&gradients);
         self.access.lod = Lod::Gradients;
@@ -86,14 +84,14 @@ impl<W: Word> ImageWork<W> {
         };
         for bias in [self.operands.bias, self.sampler.lod_bias()] {
             if bias.bits() != Some(0) {
-                lod = lod.fadd(bias, IEEE);
+                lod = lod.fadd(bias, SAMPLING);
             }
         }
-        let raise = |lod: W, least: W| least.flt(lod, IEEE).select(lod, least);
+        let raise = |lod: W, least: W| least.flt(lod, SAMPLING).select(lod, least);
         let [least, most] = [s_sharp::MIN_LOD, s_sharp::MAX_LOD].map(|field| self.sampler.fixed_point(field));
         let asked = clamp(if access.clamp { raise(lod, self.operands.level) } else { lod }, least, most);
-        let image_least = self.image.fixed_point(t_sharp::MIN_LOD).fsub(to_float(self.image.levels()[0]), IEEE);
-        let clamped = choose(zero.flt(image_least, IEEE), || raise(asked, image_least), || asked);
+        let image_least = self.image.fixed_point(t_sharp::MIN_LOD).fsub(to_float(self.image.levels()[0]), SAMPLING);
+        let clamped = choose(zero.flt(image_least, SAMPLING), || raise(asked, image_least), || asked);
         Detail { unclamped: lod, asked, lod: clamped, anisotropy }
     }
 
@@ -102,25 +100,36 @@ impl<W: Word> ImageWork<W> {
         let size = self.image.size(self.image.levels()[0]);
         let [across, down] = gradients.map(|gradient| {
             let texels = (0..self.access.axes()).map(|axis| {
-                choose(self.is_unnormalized(), || gradient[axis], || gradient[axis].fmul(to_float(size[axis]), IEEE))
+                choose(
+                    self.is_unnormalized(),
+                    || gradient[axis],
+                    || gradient[axis].fmul(to_float(size[axis]), SAMPLING),
+                )
             });
-            let squares = texels.map(|texels| texels.fmul(texels, IEEE));
-            squares.reduce(|sum, square| sum.fadd(square, IEEE)).unwrap_or(self.zero())
+            let squares = texels.map(|texels| texels.fmul(texels, SAMPLING));
+            squares.reduce(|sum, square| sum.fadd(square, SAMPLING)).unwrap_or(self.zero())
         });
-        let is_down = across.flt(down, IEEE);
+        let is_down = across.flt(down, SAMPLING);
         let major = is_down.select(down, across);
         let minor = is_down.select(across, down);
-        let logarithm = |square: W| square.float_op(Op::FLog2, IEEE).fmul(0.5, IEEE);
+        // A query gives its level unclamped, so there no gradient at all has to give minus infinity.
+        let logarithm = |square: W| match self.access.action {
+            Action::QueryLod => square.float_op(Op::FLog2, SAMPLING).fmul(0.5, SAMPLING),
+            _ => log2_of_root(square),
+        };
         if is_anisotropic.bits() == Some(0) {
             return (logarithm(major), None);
         }
         let one = major.b32(1f32.to_bits());
         let most = to_float(major.b32(1).shl(self.sampler.field(s_sharp::MAX_ANISOTROPY).umin(4)));
         // A footprint of less than a texel needs no more samples than it is long.
-        let ratio = major.fdiv(minor.fmax(one, IEEE), IEEE).float_op(Op::FSqrt, IEEE);
+        let ratio = major.fdiv(minor.fmax(one, SAMPLING), SAMPLING).float_op(Op::FSqrt, SAMPLING);
         let ratio = clamp(ratio, one, is_anisotropic.select(most, one));
         let along = from_fn(|axis| is_down.select(gradients[1][axis], gradients[0][axis]));
-        (logarithm(major.fdiv(ratio.fmul(ratio, IEEE), IEEE)), Some((to_integer(round(ratio, Round::Up)), along)))
+        (
+            logarithm(major.fdiv(ratio.fmul(ratio, SAMPLING), SAMPLING)),
+            Some((to_integer(round(ratio, Round::Up)), along)),
+        )
     }
 
     /// `blends` says whether a linear mip filter may take two levels.
@@ -131,9 +140,10 @@ impl<W: Word> ImageWork<W> {
         let is_fixed = filter.eq(0).or(base.eq(last));
         let lod = choose(is_fixed, || zero, || lod.umin(to_float(last.sub(base))));
         let blends = blends.and(filter.ugt(1));
-        let floor = round(choose(blends, || lod, || lod.fadd(0.5, IEEE)), Round::Down);
-        let first = to_integer(floor).add(base);
-        Mips { first, second: first.add(1).umin(last), fraction: choose(blends, || lod.fsub(floor, IEEE), || zero) }
+        let floor = round(choose(blends, || lod, || lod.fadd(0.5, SAMPLING)), Round::Down);
+        // The minimum changes nothing, but shows that the level is a small number.
+        let first = to_integer(floor).add(base).umin(last);
+        Mips { first, second: first.add(1).umin(last), fraction: choose(blends, || lod.fsub(floor, SAMPLING), || zero) }
     }
 
     /// The meaning of `Action::QueryLod`, for an op that is `addressed_as` its image. Levels count from the view's first.
@@ -142,8 +152,9 @@ impl<W: Word> ImageWork<W> {
         let base = self.image.levels()[0];
         let detail = self.detail(self.is_anisotropic());
         let mips = self.mips(detail.lod, zero.bool(true));
-        let level = to_float(mips.first.sub(base)).fadd(mips.fraction, IEEE);
-        let warns = detail.asked.fadd(to_float(base), IEEE).flt(self.image.fixed_point(t_sharp::MIN_LOD_WARNING), IEEE);
+        let level = to_float(mips.first.sub(base)).fadd(mips.fraction, SAMPLING);
+        let warns =
+            detail.asked.fadd(to_float(base), SAMPLING).flt(self.image.fixed_point(t_sharp::MIN_LOD_WARNING), SAMPLING);
         [level, detail.unclamped, warns.to_b32(), zero].map(|result| self.image.exists().select(result, 0))
     }
 
@@ -157,5 +168,40 @@ impl<W: Word> ImageWork<W> {
             results = from_fn(|index| applies.select(own[index], results[index]));
         }
         results
+    }
+}
+
+/// `log2(sqrt(square))` within 2^-17, and exactly for a power of two. It stays between -64 and 64, and a NaN counts as 0.
+///
+/// Every texel's address waits for this, so it is made of few steps that wait for each other. A float's bits are already
+/// its logarithm at each power of two, and a straight line in between. A polynomial adds the curve.
+fn log2_of_root<W: Word>(square: W) -> W {
+    /// A minimax fit of `(log2(1 + x) - x) / (x - x²)` from 0 to 1.
+    const CURVE: [f64; 5] = [0.44254492, -0.27560003, 0.18194792, -0.095955206, 0.025840901];
+    const ONE: u32 = 1f32.to_bits();
+    let square = square.b32(0).flt(square, SAMPLING).select(square, 0);
+    let line = to_float(square.sub(ONE)).fmul(0.5 / f64::from(1 << 23), SAMPLING);
+    let x = square.and((1 << 23) - 1).or(ONE).fsub(1.0, SAMPLING);
+    let squared = x.fmul(x, SAMPLING);
+    let [a, b, c, d, e] = CURVE.map(|coefficient| x.b32((0.5 * coefficient as f32).to_bits()));
+    let upper = squared.fma(e, x.fma(d, c, SAMPLING), SAMPLING);
+    let curve = squared.fma(upper, x.fma(b, a, SAMPLING), SAMPLING);
+    x.fsub(squared, SAMPLING).fma(curve, line, SAMPLING)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Known, Type};
+
+    #[test]
+    fn the_level_is_close_to_the_logarithm() {
+        let level =
+            |square: f32| f32::from_bits(log2_of_root(Known::new(Type::B32, square.to_bits().into())).bits as u32);
+        for square in (f32::MIN_POSITIVE.to_bits()..f32::MAX.to_bits()).step_by(50_021).map(f32::from_bits) {
+            assert!((f64::from(level(square)) - 0.5 * f64::from(square).log2()).abs() < 2f64.powi(-17), "{square:e}");
+        }
+        assert_eq!([0.25, 1.0, 2.0, 4096.0].map(level), [-1.0, 0.0, 0.5, 6.0]);
+        assert_eq!([0.0, f32::NAN, -f32::NAN, f32::INFINITY].map(level), [-63.5, -63.5, -63.5, 64.0]);
     }
 }

@@ -7,6 +7,7 @@
 mod compressed;
 mod copy;
 pub mod cube;
+mod decoded_blocks;
 mod descriptor;
 mod filter;
 pub mod fmask;
@@ -20,7 +21,9 @@ mod shape;
 mod surface;
 mod wrap;
 
-pub use compressed::needs_known_blocks;
+#[cfg(target_arch = "x86_64")]
+pub use decoded_blocks::DecodedBlocks;
+pub use decoded_blocks::decode_block;
 pub use descriptor::{IMAGE_KEY, KeyedImage, KeyedSampler, SAMPLER_KEY};
 pub use filter::{Control, Texels, sample};
 #[cfg(feature = "job")]
@@ -36,10 +39,13 @@ use std::array::from_fn;
 
 use crate::chip::Target;
 use crate::ir::Word;
-use crate::ir::attr::{Access, Space};
+use crate::ir::attr::{Access, Float, Space};
 use crate::ir::expand::formats::Texel;
 use crate::ir::image::{Action, ImageAccess, ImageOperands};
-use crate::isa::{Format, FormatLayout, t_sharp};
+use crate::isa::{Format, FormatLayout, Numeric, t_sharp};
+
+/// How a sample computes. Shaders that sample nearly always flush denormals, and a change of mode is slow on the CPU.
+const SAMPLING: Float = Float::FLUSH;
 
 /// Guest memory, as an image op reaches it. Where the mask does not hold, nothing is accessed and results are zero.
 pub trait ImageStorage<W> {
@@ -82,8 +88,7 @@ impl<W: Word> ImageWork<W> {
         self.operands.mask.b32(0)
     }
 
-    /// Does the op on an image of this format, which `refusal` has let pass and which the op is `addressed_as`. BC6
-    /// and BC7 need known words.
+    /// Does the op on an image of this format, which `refusal` has let pass and which the op is `addressed_as`.
     pub fn execute(&self, format: Format, target: Target, storage: &mut impl ImageStorage<W>) -> [W; 4] {
         let access = self.access;
         let zero = self.zero();
@@ -104,7 +109,8 @@ impl<W: Word> ImageWork<W> {
         let dst_sel = self.image.field(t_sharp::DST_SEL);
         let level = stored.level(level);
         let element = stored.element();
-        let address = stored.surface.address(&level, position);
+        let offset = stored.surface.offset(&level, position);
+        let address = stored.surface.base.add(offset.pack(0));
         match access.action {
             Action::Store => {
                 let components = || if access.d16 { data.map(|half| texel.widen_d16(half)) } else { data };
@@ -125,7 +131,7 @@ impl<W: Word> ImageWork<W> {
                 raw
             }
             _ => {
-                let raw = stored.raw(mask, &level, position);
+                let raw = stored.raw(mask, offset, position);
                 self.finish(&texel, texel.swizzle(texel.decode(raw), dst_sel))
             }
         }
@@ -152,12 +158,21 @@ impl<W: Word, S: ImageStorage<W>> StoredTexels<'_, W, S> {
     }
 
     /// One texel's bits, as `Texel` takes them.
-    fn raw(&mut self, mask: W, level: &LevelLayout<W>, position: TexelPosition<W>) -> [W; 4] {
-        let element = self.storage.load(self.element(), mask, self.surface.address(level, position));
+    fn raw(&mut self, mask: W, offset: W, position: TexelPosition<W>) -> [W; 4] {
+        let element = self.storage.load(self.element(), mask, self.surface.base.add(offset.pack(0)));
         match mask.bits() {
             Some(0) => element,
             _ => texel_of_element(self.format, element, position.x, position.y),
         }
+    }
+
+    /// The channels of the texel at an offset, as the filter takes them.
+    fn channels(&mut self, mask: W, offset: W, position: TexelPosition<W>) -> [W; 4] {
+        let raw = self.raw(mask, offset, position);
+        from_fn(|channel| match self.divisor(channel) {
+            Some(_) => self.texel.dividend(raw, channel),
+            None => self.texel.decode_channel(raw, channel),
+        })
     }
 }
 
@@ -172,12 +187,27 @@ impl<W: Word, S: ImageStorage<W>> Texels<W> for StoredTexels<'_, W, S> {
         self.texel.divisor(channel).filter(|_| !self.access.compare)
     }
 
+    fn is_finite(&self) -> bool {
+        matches!(self.format.numeric, Numeric::Unorm | Numeric::Snorm | Numeric::Srgb)
+    }
+
     fn fetch(&mut self, mask: W, level: &LevelLayout<W>, position: TexelPosition<W>) -> [W; 4] {
-        let raw = self.raw(mask, level, position);
-        from_fn(|channel| match self.divisor(channel) {
-            Some(_) => crate::ir::expand::formats::to_float(self.texel.integer(raw, channel)),
-            None => self.texel.decode_channel(raw, channel),
-        })
+        self.channels(mask, self.surface.offset(level, position), position)
+    }
+
+    fn fetch_square(&mut self, mask: W, level: &LevelLayout<W>, positions: [TexelPosition<W>; 4]) -> [[W; 4]; 4] {
+        let surface = &self.surface;
+        let of_any_image = || positions.map(|position| surface.offset(level, position));
+        let offsets = match self.storage.control() {
+            // The tables are a quarter of a sample's work, and a linear image can do without them.
+            Some(control) => {
+                let linear = positions.map(|position| surface.linear_offset(level, position));
+                control.begin_optional(surface.is_tiled());
+                control.end_optional(linear, of_any_image())
+            }
+            None => of_any_image(),
+        };
+        from_fn(|index| self.channels(mask, offsets[index], positions[index]))
     }
 
     fn control(&mut self) -> Option<&mut dyn Control<W>> {

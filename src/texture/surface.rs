@@ -136,6 +136,10 @@ impl<W: Word> Surface<W> {
         surface
     }
 
+    pub fn is_tiled(&self) -> W {
+        Self::is_linear(&self.image).not()
+    }
+
     fn is_linear(image: &KeyedImage<W>) -> W {
         image.field(t_sharp::SW_MODE).eq(tiling::LINEAR)
     }
@@ -189,15 +193,16 @@ impl<W: Word> Surface<W> {
     }
 
     /// The guest address of the element that holds a texel.
+    pub fn address(&self, level: &LevelLayout<W>, position: TexelPosition<W>) -> W {
+        self.base.add(self.offset(level, position).pack(0))
+    }
+
+    /// Its distance from `base`.
     ///
     /// The texels of a footprint share their columns and their rows, and often their slice. So each step takes as few
     /// coordinates as it can, and only the last two are done for every texel.
-    pub fn address(&self, level: &LevelLayout<W>, position: TexelPosition<W>) -> W {
-        let [across, down] = self.format.block_shifts();
-        let x = shift_right(position.x, across);
-        let x = if parts(self.format).0 == 1 { x } else { x.mul(parts(self.format).0) };
-        let y = shift_right(position.y, down);
-        let z = sum(position.slice, self.image.first_slice());
+    pub fn offset(&self, level: &LevelLayout<W>, position: TexelPosition<W>) -> W {
+        let [x, y, z] = self.element(position);
         let is_multisampled = self.image.sample_shift().bits() != Some(0);
         let y_entry = if is_multisampled { tiling::Y_MULTISAMPLED } else { tiling::Y };
 
@@ -207,13 +212,33 @@ impl<W: Word> Surface<W> {
                 swizzle = swizzle.xor(look_up(entry, self.row, coordinate));
             }
         }
-        let first_block = sum(self.slab(z, position.sample).mul(self.slab_blocks), level.first_block);
-        let mut row_start = first_block.shl(self.block_shift);
-        if y.bits() != Some(0) {
-            row_start = row_start.add(y.shr(self.height_shift).mul(level.blocks_across.shl(self.block_shift)));
-        }
+        let block_row = if y.bits() == Some(0) { y } else { y.shr(self.height_shift) };
         let column = x.shr(self.width_shift).shl(self.block_shift).or(look_up(tiling::X, self.row, x));
-        self.base.add(row_start.add(column.xor(swizzle)).pack(0))
+        self.row_start(level, block_row, z, position.sample).add(column.xor(swizzle))
+    }
+
+    /// The same if the image is linear, which needs no table.
+    pub fn linear_offset(&self, level: &LevelLayout<W>, position: TexelPosition<W>) -> W {
+        let [x, y, z] = self.element(position);
+        self.row_start(level, y, z, position.sample).add(x.shl(parts(self.format).1.ilog2()))
+    }
+
+    /// A texel's column in parts, its row in elements, and its slice of the image.
+    fn element(&self, position: TexelPosition<W>) -> [W; 3] {
+        let [across, down] = self.format.block_shifts();
+        let x = shift_right(position.x, across);
+        let x = if parts(self.format).0 == 1 { x } else { x.mul(parts(self.format).0) };
+        [x, shift_right(position.y, down), sum(position.slice, self.image.first_slice())]
+    }
+
+    /// The offset of a row of blocks.
+    fn row_start(&self, level: &LevelLayout<W>, block_row: W, z: W, sample: W) -> W {
+        let start = sum(self.slab(z, sample).mul(self.slab_blocks), level.first_block).shl(self.block_shift);
+        if block_row.bits() == Some(0) {
+            start
+        } else {
+            start.add(block_row.mul(level.blocks_across.shl(self.block_shift)))
+        }
     }
 }
 

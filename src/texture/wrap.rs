@@ -1,10 +1,9 @@
 //! From a coordinate to the texels on either side of it, along one axis. Any float gives texels inside the image.
 
+use super::SAMPLING;
 use crate::ir::attr::{Float, Round};
 use crate::ir::expand::formats::{choose, to_float};
 use crate::ir::{Op, Type, Word};
-
-const IEEE: Float = Float::IEEE;
 
 /// Coordinates are clamped to this, so that one still fits an i32 when it is multiplied by any image's size.
 const FARTHEST: f64 = 32768.0;
@@ -35,8 +34,8 @@ pub struct AxisSpan<W> {
 
 /// `value` kept between two floats. NaN gives `low`.
 pub fn clamp<W: Word>(value: W, low: W, high: W) -> W {
-    let value = low.flt(value, IEEE).select(value, low);
-    value.flt(high, IEEE).select(value, high)
+    let value = low.flt(value, SAMPLING).select(value, low);
+    value.flt(high, SAMPLING).select(value, high)
 }
 
 fn within<W: Word>(value: W, limit: f64) -> W {
@@ -44,12 +43,12 @@ fn within<W: Word>(value: W, limit: f64) -> W {
 }
 
 pub fn round<W: Word>(value: W, round: Round) -> W {
-    value.float_op(Op::FIntegral, Float { round, flush: false })
+    value.float_op(Op::FIntegral, Float { round, ..SAMPLING })
 }
 
-/// A whole float that fits an i32, as that integer.
+/// A float that fits an i32, rounded toward zero.
 pub fn to_integer<W: Word>(value: W) -> W {
-    value.convert(Op::FToSInRange, Type::B32, IEEE)
+    value.convert(Op::FToSInRange, Type::B32, Float::IEEE)
 }
 
 pub fn nearest_integer<W: Word>(value: W) -> W {
@@ -82,24 +81,26 @@ impl<W: Word> SampledAxis<W> {
     pub fn span(&self, size: W) -> AxisSpan<W> {
         let coordinate = self.coordinate;
         let length = to_float(size);
-        let periodic = || {
-            // Taking whole periods off toward zero is exact.
+        // Taking whole periods off toward zero is exact.
+        let mirrored = || {
             let bounded = within(coordinate, EVEN);
-            let whole = |value| round(value, Round::Zero);
-            let pairs = || whole(bounded.fmul(0.5, IEEE)).fmul(2.0, IEEE);
-            bounded.fsub(choose(self.mirrors(), pairs, || whole(bounded)), IEEE)
+            bounded.fsub(round(bounded.fmul(0.5, SAMPLING), Round::Zero).fmul(2.0, SAMPLING), SAMPLING)
         };
-        let bounded = || within(coordinate, FARTHEST);
+        // This is from 0 to 1, and 1 only just below a whole number. An infinity makes a NaN, and that 0.
+        let repeated = || coordinate.fsub(round(coordinate, Round::Down), SAMPLING).fmax(0.0, SAMPLING);
+        let periodic = || choose(self.mirrors(), mirrored, repeated);
+        // A mode that stops half-way has a clamp of its own below.
+        let bounded = || choose(self.stops_half_way(), || coordinate, || within(coordinate, FARTHEST));
         let mut texels =
-            choose(self.is_unnormalized, bounded, || choose(self.repeats(), periodic, bounded).fmul(length, IEEE));
+            choose(self.is_unnormalized, bounded, || choose(self.repeats(), periodic, bounded).fmul(length, SAMPLING));
         if let Some(offset) = self.offset {
-            texels = texels.fadd(to_float(offset), IEEE);
+            texels = texels.fadd(to_float(offset), SAMPLING);
         }
         let stopped = || clamp(texels, self.mirrors().select(length.fneg(), 0), length);
         let texels = choose(self.stops_half_way(), stopped, || texels);
-        let texels = choose(self.is_linear, || texels.fsub(0.5, IEEE), || texels);
+        let texels = choose(self.is_linear, || texels.fsub(0.5, SAMPLING), || texels);
         let floor = round(texels, Round::Down);
-        let fraction = choose(self.is_linear, || texels.fsub(floor, IEEE), || size.b32(0));
+        let fraction = choose(self.is_linear, || texels.fsub(floor, SAMPLING), || size.b32(0));
         AxisSpan { first: to_integer(floor), fraction, size }
     }
 
@@ -110,15 +111,15 @@ impl<W: Word> SampledAxis<W> {
         let repeated = || {
             let period = choose(self.mirrors(), || size.add(size), || size);
             let divided = || {
-                let periods = to_float(index).fadd(0.5, IEEE).fdiv(to_float(period), IEEE);
+                let periods = to_float(index).fadd(0.5, SAMPLING).fdiv(to_float(period), SAMPLING);
                 index.sub(to_integer(round(periods, Round::Down)).mul(period))
             };
-            // `span` has taken whole periods off, so the first texel lies between a period and a texel before 0 and
-            // the period itself. Adding the period twice and taking it off once brings it in range with no division.
+            // `span` has taken whole periods off, so no division is needed. Under mirroring, the first texel lies between
+            // a period and a texel before 0 and the period itself. Otherwise a texel outside stands for the last.
             let stepped = || {
                 let raise = |index: W| index.add(index.sar(31).and(period));
                 let lower = |index: W| index.umin(index.sub(period));
-                let first = lower(raise(raise(first)));
+                let first = choose(self.mirrors(), || lower(raise(raise(first))), || first.umin(size.sub(1)));
                 if step == 0 { first } else { lower(first.add(1)) }
             };
             let is_far = self.is_unnormalized.or(size.bool(self.offset.is_some()));

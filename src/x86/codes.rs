@@ -34,6 +34,7 @@ pairs! {
     INSERT_QWORD EVEX_Vpinsrq_xmm_xmm_rm64_imm8 VEX_Vpinsrq_xmm_xmm_rm64_imm8;
     INSERT_DWORD EVEX_Vpinsrd_xmm_xmm_rm32_imm8 VEX_Vpinsrd_xmm_xmm_rm32_imm8;
     EXTRACT_DWORD EVEX_Vpextrd_rm32_xmm_imm8 VEX_Vpextrd_rm32_xmm_imm8;
+    EXTRACT_QWORD EVEX_Vpextrq_rm64_xmm_imm8 VEX_Vpextrq_rm64_xmm_imm8;
     INSERT_XMM EVEX_Vinserti32x4_zmm_k1z_zmm_xmmm128_imm8 VEX_Vinserti128_ymm_ymm_xmmm128_imm8;
     EXTRACT_XMM EVEX_Vextracti32x4_xmmm128_k1z_zmm_imm8 VEX_Vextracti128_xmmm128_ymm_imm8;
     INSERT_HALF EVEX_Vinserti32x8_zmm_k1z_zmm_ymmm256_imm8 VEX_Vinserti128_ymm_ymm_xmmm128_imm8;
@@ -90,11 +91,17 @@ pairs! {
     INT_TO_PS EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er VEX_Vcvtdq2ps_ymm_ymmm256;
     INT_TO_PD EVEX_Vcvtdq2pd_zmm_k1z_ymmm256b32_er VEX_Vcvtdq2pd_ymm_xmmm128;
     PS_TO_INT EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae VEX_Vcvttps2dq_ymm_ymmm256;
+    PS_TO_NEAREST_INT EVEX_Vcvtps2dq_zmm_k1z_zmmm512b32_er VEX_Vcvtps2dq_ymm_ymmm256;
     PD_TO_INT EVEX_Vcvttpd2dq_ymm_k1z_zmmm512b64_sae VEX_Vcvttpd2dq_xmm_ymmm256;
     PS_TO_PD EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae VEX_Vcvtps2pd_ymm_xmmm128;
     PD_TO_PS EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er VEX_Vcvtpd2ps_xmm_ymmm256;
     PH_TO_PS EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae VEX_Vcvtph2ps_ymm_xmmm128;
     PS_TO_PH EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae VEX_Vcvtps2ph_xmmm128_ymm_imm8;
+}
+
+/// Loads a dword for each lane from elements of 1, 2 or 4 bytes that lie side by side.
+pub fn load_packed(bytes: u32) -> CodePair {
+    [LOAD_BYTES, LOAD_WORDS, LOAD][bytes.ilog2() as usize]
 }
 
 /// The 213, 132 and 231 forms of a fused multiply-add.

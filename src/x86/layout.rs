@@ -1,7 +1,7 @@
 //! The memory that generated code shares with Rust. Each thread has one block of it:
 //!
 //! ```text
-//! Context | LDS | per wave: exchange buffer | per site: HostWindow | per slice: scratch, SliceFrame, spills, registers
+//! Context | LDS | per wave: exchange buffer | per site: HostWindow | kept values | per slice: scratch, SliceFrame, spills, registers
 //! ```
 //!
 //! `rbx` points at the [`Context`] and `rbp` at the running slice's [`SliceFrame`].
@@ -9,7 +9,7 @@
 use super::slicing::{Slicing, ThreadAxis};
 use crate::guest::group::GroupWord;
 use crate::guest::launch::Row;
-use crate::ir::attr::Access;
+use crate::ir::attr::{Access, BlockFormat, Space};
 
 /// The offset of a field of [`Context`].
 macro_rules! context {
@@ -37,6 +37,9 @@ pub const ATOMIC_OLD: i32 = 256;
 /// A wave's exchange buffer has two halves of this size, used in turn: a dword for each lane, then a bit for each.
 pub const EXCHANGE_HALF: i32 = 512;
 pub const EXCHANGE_BITS: i32 = 256;
+
+/// How many sections of invariant code a program can have.
+pub const MOST_SECTIONS: usize = 256;
 
 /// Room for every vector, general and mask register.
 pub const SAVED_REGISTER_BYTES: usize = 32 * 64 + 16 * 8 + 8 * 8;
@@ -88,6 +91,8 @@ pub struct Context {
     pub tile_table: usize,
     /// The values of the registers that a routine has borrowed.
     pub borrowed: [u64; 3],
+    /// Nonzero for each section of invariant code that has run.
+    pub sections_done: [u8; MOST_SECTIONS],
 }
 
 /// The operands of the access that left its fast path.
@@ -132,11 +137,11 @@ pub struct HostWindow {
     pub span_limit: u64,
     /// The same for one lane's bytes. At most 2^30.
     pub lane_limit: u64,
-    /// Generated code keeps here the last base that a load of scattered lanes had inside the window, its host address or
-    /// 0 if there was none, and the greatest index that is inside from there.
+    /// Generated code keeps here the last base that a load of scattered lanes had inside the window, its host address, and
+    /// how many indices are inside from there. That number is 0 if there was no such base.
     pub base: u64,
     pub base_host: usize,
-    pub last_index: u32,
+    pub index_count: u32,
 }
 
 /// Why generated code returned.
@@ -161,6 +166,8 @@ pub enum AccessDirection {
     /// An image op with this attribute, which Rust does. Its operands after the mask are the rows of staging, and its
     /// result replaces them.
     Image(u32),
+    /// A `block_texel`, likewise. It reaches no memory.
+    Block(BlockFormat),
 }
 
 /// Where an access finds each lane's 32-bit index.
@@ -183,11 +190,26 @@ pub struct AccessShape {
     pub signed: bool,
     pub shift: u32,
     /// The step between indices that the direct path needs, and the pool offset of its multiples (for scratch,
-    /// of each lane's place in a row).
+    /// and for a gather of rows, of each lane's place in a row).
     pub stride: u32,
     pub steps: i32,
     /// The distance between lanes at the pointer that `locate` gives, in memory and in staging alike.
     pub pitch: u32,
+}
+
+impl AccessShape {
+    /// Whether it loads whole vectors from a base and an index for each lane, as from an image or an array.
+    pub fn is_gather(&self) -> bool {
+        (self.direction, self.access.space, self.indices) == (AccessDirection::Load, Space::Global, Indices::Vector)
+            && self.pitch == self.access.bytes.next_power_of_two()
+    }
+
+    /// Whether it is a gather that goes straight to registers, and not by way of staging.
+    pub fn is_loaded_inline(&self) -> bool {
+        // Qwords that may lie side by side are quicker with `Locate`'s guess that they do.
+        self.is_gather()
+            && (matches!(self.access.bytes, 1 | 2 | 4 | 16) || (self.access.bytes == 8 && self.stride == 0))
+    }
 }
 
 /// One part of one load, store or atomic.
@@ -199,6 +221,8 @@ pub struct AccessSite {
     pub span: u32,
     /// The code stores all lanes, so it needs staging unless all are active.
     pub needs_all_lanes: bool,
+    /// Its base is invariant, and `InstKind::FixBase` has compared it with the window's.
+    pub has_fixed_base: bool,
     pub pc: u32,
     pub part: u32,
 }
@@ -215,6 +239,11 @@ impl Slicing {
 
     pub fn window_offset(&self, site: usize) -> i32 {
         self.exchange_offset(self.info.waves()) + (site * size_of::<HostWindow>()) as i32
+    }
+
+    /// Where the invariant values of a program with this many sites start.
+    pub fn kept_offset(&self, sites: usize) -> i32 {
+        (self.window_offset(sites) as u32).next_multiple_of(64) as i32
     }
 
     /// The bytes that each lane has for itself: its scratch, and then its indexed registers.

@@ -31,6 +31,8 @@ pub enum Base {
     Context,
     Frame,
     Pool,
+    /// The thread's memory for invariant values.
+    Kept,
     Register(VReg),
 }
 
@@ -90,7 +92,8 @@ impl Arg {
             Self::Mem(Mem { index, .. }) => [index, None],
             Self::Def(..) | Self::Imm(..) | Self::Absent => [None, None],
         };
-        registers.into_iter().flatten()
+        let [mut first, mut second] = registers;
+        std::iter::from_fn(move || first.take().or_else(|| second.take()))
     }
 }
 
@@ -148,7 +151,13 @@ pub enum InstKind {
     LoadRow {
         step: u32,
     },
-    /// The reverse, with only the first `bytes` of each 16.
+    /// The same, from `Mem` plus the entries of `Context::offsets` for this lane and each fourth after it. Lanes
+    /// of 8 `bytes` are taken two at a time.
+    GatherRow {
+        first_lane: u32,
+        bytes: u32,
+    },
+    /// The reverse of `LoadRow`, with only the first `bytes` of each 16.
     StoreRow {
         step: u32,
         bytes: u32,
@@ -157,13 +166,21 @@ pub enum InstKind {
     StoreMasked,
     /// `Def` = the dwords at the pointer, picked by a vector of indices that are known to be in range.
     Gather,
-    /// Runs this instruction for each lane in turn, on the dword at `Mem` plus the lane's entry in `Context::offsets`.
+    /// Runs this instruction for each lane in turn, on the dword at `Mem` plus the lane's offset in the vector before that.
     /// Its other operand is the `Imm`, or else the lane's in `ATOMIC_C`. An `xadd` fills `ATOMIC_OLD`.
     UpdateLanes(Code),
     /// `Def` = a pointer to a site's data. Then come its base, index, high halves and mask.
     Locate(u32),
+    /// `Def` = each lane's dword, or less, of a site's load. The other operands are those of `Locate`.
+    LoadLanes(u32),
+    /// Has a site's window forget its base, unless that is the operand. `LoadLanes` then need not compare the two.
+    FixBase(u32),
     /// Finishes a site's store or atomic if the pointer is staging. The other operands are those of `Locate`.
     Commit(u32),
+    /// Jumps behind the `EndSection` of the same number, if the thread has been there. The code between the two
+    /// shares no value with other code, so the register allocator need not know of the jump.
+    BeginSection(u8),
+    EndSection(u8),
     /// Loads MXCSR.
     SetMode(Float),
     /// Charges the budget.
@@ -204,7 +221,7 @@ pub struct Inst {
     pub needs: Needs,
     pub pc: u32,
     /// Lowering appends instructions out of order. `tidy` sorts them by this, keeping the order of equals.
-    pub place: u32,
+    pub place: u64,
 }
 
 #[derive(Clone, Default)]
@@ -221,16 +238,16 @@ pub struct LirBlock {
 #[derive(Default)]
 pub struct Pool {
     pub words: Vec<u32>,
-    offsets: HashMap<SmallVec<[u32; 2]>, i32>,
+    offsets: HashMap<Vec<u32>, i32>,
 }
 
 impl Pool {
     /// The offset of these words, aligned to their size.
-    pub fn add(&mut self, words: impl IntoIterator<Item = u32>) -> i32 {
-        *self.offsets.entry(words.into_iter().collect()).or_insert_with_key(|words| {
+    pub fn add(&mut self, words: &[u32]) -> i32 {
+        *self.offsets.entry_ref(words).or_insert_with(|| {
             let start = self.words.len().next_multiple_of(words.len());
             self.words.resize(start, 0);
-            self.words.extend(words);
+            self.words.extend_from_slice(words);
             4 * start as i32
         })
     }
@@ -246,6 +263,8 @@ pub struct Lir {
     pub sites: Vec<AccessSite>,
     /// How many rows the code reaches without a check, in the block of a wave of quads.
     pub block_rows: usize,
+    /// The size of `Base::Kept`.
+    pub kept_bytes: u32,
     /// The float mode between blocks and at yields.
     pub home: Float,
 }
@@ -296,6 +315,7 @@ impl fmt::Display for Arg {
                     Base::Context => f.write_str("[context")?,
                     Base::Frame => f.write_str("[frame")?,
                     Base::Pool => f.write_str("[pool")?,
+                    Base::Kept => f.write_str("[kept")?,
                     Base::Register(reg) => write!(f, "[{}", Name(reg))?,
                 }
                 if let Some(index) = index {
@@ -319,11 +339,16 @@ impl fmt::Display for InstKind {
             Self::Fence => f.write_str("fence"),
             Self::Fma(..) => f.write_str("fma"),
             Self::LoadRow { step } => write!(f, "load_row step={step}"),
+            Self::GatherRow { first_lane, bytes } => write!(f, "gather_row first_lane={first_lane} bytes={bytes}"),
             Self::StoreRow { step, bytes } => write!(f, "store_row step={step} bytes={bytes}"),
             Self::StoreMasked => f.write_str("store_masked"),
             Self::Gather => f.write_str("gather"),
             Self::UpdateLanes(code) => write!(f, "update_lanes {}", name(code)),
             Self::Locate(site) => write!(f, "locate site={site}"),
+            Self::FixBase(site) => write!(f, "fix_base site={site}"),
+            Self::LoadLanes(site) => write!(f, "load_lanes site={site}"),
+            Self::BeginSection(section) => write!(f, "begin_section {section}"),
+            Self::EndSection(section) => write!(f, "end_section {section}"),
             Self::Commit(site) => write!(f, "commit site={site}"),
             Self::SetMode(mode) => write!(f, "set_mode {}", mode.attr()),
             Self::Poll(weight) => write!(f, "poll {weight}"),

@@ -94,6 +94,7 @@ pub struct NativeProgram {
     slicing: Slicing,
     sites: Vec<AccessSite>,
     frame_bytes: usize,
+    kept_bytes: usize,
     uses_gds: bool,
     /// How many rows the block of a wave of quads needs.
     block_rows: usize,
@@ -113,7 +114,7 @@ impl NativeProgram {
         #[cfg(windows)]
         let code = run::Code::new(image.bytes, &image.frames)?;
         let emit::CodeImage { entry, runs, frame_bytes, .. } = image;
-        let Lir { slicing, sites, block_rows, .. } = lir;
+        let Lir { slicing, sites, block_rows, kept_bytes, .. } = lir;
         Ok(Self {
             code,
             entry,
@@ -124,6 +125,7 @@ impl NativeProgram {
             may_wait: false,
             sites,
             frame_bytes,
+            kept_bytes: kept_bytes as usize,
             idle: Mutex::default(),
         })
     }

@@ -1,16 +1,20 @@
-//! How a workgroup is cut into slices. A slice is the lanes that one pass over the code runs: one to four *parts*,
+//! How a workgroup is cut into slices. A slice is the lanes that one pass over the code runs: one to eight *parts*,
 //! each one vector register wide. More parts share the scalar work and hide latency, but need more registers.
 
 use super::Isa;
 use crate::analysis::{Loops, Uniformity};
+use crate::guest::target::Launching;
 use crate::ir::attr::{Access, Input, Space};
 use crate::ir::image::ImageAccess;
-use crate::ir::{Class, Function, Info, Op, Type, Value};
+use crate::ir::{Block, Class, Function, Info, Op, Type, Value};
 
-pub const MAX_PARTS: usize = 4;
+pub const MAX_PARTS: usize = 8;
 
 /// Past this many instructions in all parts together, compile time matters more than another part.
 const MAX_UNROLLED: usize = 2400;
+
+/// A loop of so many instructions is more than the processor looks ahead through, with two parts.
+const LONG_TURN: usize = 48;
 
 /// A number that each thread has.
 #[derive(Clone, Copy)]
@@ -50,7 +54,8 @@ impl Slicing {
         let mut size = 0;
         for value in function.values() {
             let (op, attr) = (function.op(value), function.attr(value));
-            size += 1;
+            // The parts share what is uniform.
+            size += usize::from(!uniformity.is_uniform(value));
             exchanges |= op.class() == Class::Wave || op == Op::Clock;
             syncs |= op == Op::WaveSync;
             sees_wave |= match op {
@@ -74,19 +79,11 @@ impl Slicing {
         let joins_waves = !sees_wave && !exchanges && info.waves().is_multiple_of(2);
         let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
         let wanted = parts.unwrap_or_else(|| {
-            let (vectors, masks) = pressure(function, uniformity, loops);
-            let carried = most_carried(function, uniformity, loops);
-            // A spilled operand costs little, so more values may be live than there are registers. But what a loop
-            // carries has to fit, or each turn would wait for memory.
-            let fits = |parts: &usize| {
-                size * parts <= MAX_UNROLLED
-                    && carried * parts <= isa.vector_registers()
-                    && match isa {
-                        Isa::Avx512 => vectors * parts <= 60 && masks * parts <= 10,
-                        Isa::Avx2 => (vectors + masks) * parts <= 80,
-                    }
-            };
-            [4, 2].into_iter().find(fits).unwrap_or(1) as u32
+            let load = Load::new(function, uniformity, loops, size);
+            // Eight parts pay only in straight code, by making one slice of a wave that would otherwise take turns.
+            let may_join_halves = (exchanges || syncs) && info.wave.lanes() > 4 * isa.lanes() && load.longest_turn == 0;
+            let mut choices = [8, 4, 2].into_iter().skip(usize::from(!may_join_halves));
+            choices.find(|&parts| load.allows(parts, isa)).unwrap_or(1) as u32
         });
         let parts = wanted.min(widest / isa.lanes()).max(1);
         let lanes = parts * isa.lanes();
@@ -112,12 +109,49 @@ impl Slicing {
     }
 }
 
-/// The most vectors and lane masks that an innermost loop passes from one turn to the next.
-fn most_carried(function: &Function, uniformity: &Uniformity, loops: &Loops) -> usize {
-    let headers: Vec<_> = function.blocks.keys().filter_map(|block| Some((block, loops.last(block)?))).collect();
-    let is_innermost = |index: &usize| headers.get(index + 1).is_none_or(|&(next, _)| next > headers[*index].1);
-    let phis = (0..headers.len()).filter(is_innermost).map(|index| &function.blocks[headers[index].0].phis);
-    phis.map(|phis| phis.iter().filter(|&&phi| !uniformity.is_uniform(phi)).count()).max().unwrap_or(0)
+/// What one part of a function asks of the processor. It counts only what varies, since parts share the rest.
+struct Load {
+    instructions: usize,
+    /// How many vectors and lane masks are live at once.
+    vectors: usize,
+    masks: usize,
+    /// The most of them that an innermost loop passes from one turn to the next.
+    carried: usize,
+    /// The instructions of the longest innermost loop, or 0 if there is no loop.
+    longest_turn: usize,
+    runs_quads: bool,
+}
+
+impl Load {
+    fn new(function: &Function, uniformity: &Uniformity, loops: &Loops, instructions: usize) -> Self {
+        let varies = |value: &Value| !uniformity.is_uniform(*value);
+        let headers: Vec<_> = function.blocks.keys().filter_map(|block| Some((block, loops.last(block)?))).collect();
+        let (mut carried, mut longest_turn) = (0, 0);
+        for (index, &(header, last)) in headers.iter().enumerate() {
+            if headers.get(index + 1).is_none_or(|&(next, _)| next > last) {
+                let turn = (header.0..=last.0).flat_map(|block| function.values_in(Block(block)));
+                longest_turn = turn.filter(varies).count().max(longest_turn).max(1);
+                carried = function.blocks[header].phis.iter().copied().filter(varies).count().max(carried);
+            }
+        }
+        let (vectors, masks) = pressure(function, uniformity, loops);
+        let runs_quads = function.info.launching() == Launching::InQuads;
+        Self { instructions, vectors, masks, carried, longest_turn, runs_quads }
+    }
+
+    /// A spilled operand costs little, so more values may be live than there are registers. But what a loop carries has to
+    /// fit, or each turn would wait for memory.
+    fn allows(&self, parts: usize, isa: Isa) -> bool {
+        // The processor overlaps the turns of a short loop by itself. In a long loop, and in a pixel's chain from
+        // coordinates to colours, only another part gives it work while it waits.
+        let waits = self.longest_turn >= LONG_TURN || (self.runs_quads && parts == 2);
+        let has_room = match isa {
+            Isa::Avx512 => self.vectors * parts <= 60 && self.masks * parts <= 10,
+            Isa::Avx2 => (self.vectors + self.masks) * parts <= if waits || parts == 8 { 160 } else { 80 },
+        };
+        let most = if waits { 2 * MAX_UNROLLED } else { MAX_UNROLLED };
+        has_room && self.carried * parts <= isa.vector_registers() && self.instructions * parts <= most
+    }
 }
 
 /// Estimates how many vectors and lane masks are live at once, in the loops if there are any.

@@ -32,6 +32,7 @@ pub fn tidy(lir: &mut Lir) {
         Tidy { lir, origins: vec![Definition::Inst(0); registers], uses: vec![0; registers], live: vec![false; insts] };
     tidy.mark();
     tidy.drop_params();
+    tidy.drop_empty_sections();
     for block in 0..tidy.lir.blocks.len() {
         tidy.fuse(block);
     }
@@ -58,7 +59,9 @@ impl Tidy<'_> {
     fn has_effect(&self, inst: &Inst) -> bool {
         match inst.kind {
             InstKind::Test(_) => false,
-            InstKind::Locate(site) => self.lir.sites[site as usize].shape.access.space == Space::Global,
+            InstKind::Locate(site) | InstKind::LoadLanes(site) => {
+                self.lir.sites[site as usize].shape.access.space == Space::Global
+            }
             _ => self.lir.def(inst).is_none(),
         }
     }
@@ -129,6 +132,21 @@ impl Tidy<'_> {
                 }
             }
             self.lir.blocks[block].params = params.into_iter().filter(is_used).collect();
+        }
+    }
+
+    fn drop_empty_sections(&mut self) {
+        let mut previous = 0;
+        for (index, inst) in self.lir.insts.iter().enumerate() {
+            if let InstKind::EndSection(section) = inst.kind
+                && self.lir.insts[previous].kind == InstKind::BeginSection(section)
+            {
+                self.live[previous] = false;
+                self.live[index] = false;
+            }
+            if self.live[index] {
+                previous = index;
+            }
         }
     }
 
@@ -282,13 +300,14 @@ impl Tidy<'_> {
     fn sweep(self) {
         let Self { lir, live, .. } = self;
         // The home mode, which holds between blocks, is the one that suits most instructions. Each level of loops makes
-        // an instruction count eight times as much.
+        // an instruction count eight times as much, and what runs only once does not count.
         let mut votes = [0_u64; 8];
+        let mut is_in_section = false;
         for block in &lir.blocks {
-            for Needs { care, bits } in
-                block.insts.clone().filter(|&index| live[index]).map(|index| lir.insts[index].needs)
-            {
-                if care != 0 {
+            for inst in block.insts.clone().filter(|&index| live[index]).map(|index| &lir.insts[index]) {
+                is_in_section ^= matches!(inst.kind, InstKind::BeginSection(_) | InstKind::EndSection(_));
+                let Needs { care, bits } = inst.needs;
+                if care != 0 && !is_in_section {
                     let agreeing = (0..).zip(&mut votes).filter(|(mode, _)| mode & care == bits);
                     for (_, votes) in agreeing {
                         *votes += 1 << (3 * block.loop_depth.min(8));
@@ -302,13 +321,17 @@ impl Tidy<'_> {
         // The list is edited in place, since touching new pages is much of the time of a first compile.
         let mut live = live.into_iter();
         lir.insts.retain(|_| live.next() == Some(true));
-        // Switch the mode where an instruction needs it, and back to home before control leaves the block or the slice.
+        // Switch the mode where an instruction needs it, and back to home wherever control can leave or join.
         let mut switches = Vec::new();
         for (index, inst) in lir.insts.iter().enumerate() {
             let Needs { care, bits } = match inst.kind {
-                InstKind::Jump | InstKind::Branch(_) | InstKind::Switch | InstKind::Return | InstKind::Yield { .. } => {
-                    Needs { care: 7, bits: home }
-                }
+                InstKind::Jump
+                | InstKind::Branch(_)
+                | InstKind::Switch
+                | InstKind::Return
+                | InstKind::Yield { .. }
+                | InstKind::BeginSection(_)
+                | InstKind::EndSection(_) => Needs { care: 7, bits: home },
                 _ => inst.needs,
             };
             if mode & care != bits {

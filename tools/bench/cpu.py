@@ -14,7 +14,7 @@ HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text().split()
 BEST_ISA = "avx512" if HAS_AVX512 else "avx2"
 
 # The baselines' name, and the least speed-up in the mean and on any one kernel.
-TARGETS = {GLSL: ("lavapipe", 2, 1.0), OPENCL: ("OpenCL", 1.5, 1 / 3), DRAWS: ("lavapipe", 2, 1.0)}
+TARGETS = {GLSL: ("lavapipe", 4, 1.5), OPENCL: ("OpenCL", 1.5, 0.7), DRAWS: ("lavapipe", 2, 1.0)}
 COMPUTE_BOUND = {GLSL: ("lighting", "particles", "ray-march"), OPENCL: ("hash", "mandelbrot", "matmul", "nbody")}
 
 
@@ -117,7 +117,7 @@ def compile_time(settings: Settings) -> Report:
     if not numbers:
         return Report()
     table, means, _ = summarize(["Compiling", "lavapipe (ms)", *per_wave("(ms)"), *per_wave("speed-up")], numbers)
-    return Report([Row("Machine code to x86-64, against lavapipe", times(means, 0), "30×", min(means) >= 30)], [table])
+    return Report([Row("Machine code to x86-64, against lavapipe", times(means, 0), "40×", min(means) >= 40)], [table])
 
 
 def latency(settings: Settings) -> Report:

@@ -1,5 +1,7 @@
 //! Runs many waves of quads in one call, on rows that the caller fills and reads in place.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::api::program::Code;
@@ -13,8 +15,8 @@ use super::Quad;
 /// The quads in one row.
 pub const BLOCK_QUADS: usize = size_of::<Row>() / size_of::<Quad>();
 
-/// About this many rows stay in the nearest cache beside what a shader reads.
-const CACHED_ROWS: usize = 64;
+/// About this many rows are shaded in one call. Fewer pay more for the calls, and more leave the caches.
+const CACHED_ROWS: usize = 192;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -24,19 +26,20 @@ struct AlignedRow(Row);
 pub struct Blocks {
     rows: Vec<AlignedRow>,
     stride: usize,
+    len: usize,
 }
 
 impl Blocks {
     /// Blocks of `stride` rows.
     pub fn new(stride: usize) -> Self {
         let blocks = (CACHED_ROWS / stride).clamp(2, 16);
-        Self { rows: vec![AlignedRow::zeroed(); blocks * stride], stride }
+        Self { rows: vec![AlignedRow::zeroed(); blocks * stride], stride, len: blocks }
     }
 
     /// How many blocks there are.
     #[inline]
     pub fn len(&self) -> usize {
-        self.rows.len() / self.stride
+        self.len
     }
 
     #[inline]
@@ -45,6 +48,13 @@ impl Blocks {
     }
 
     /// One row of one block.
+    #[cfg(feature = "job")]
+    #[inline]
+    pub fn quads(&self, block: usize, row: usize) -> &[Quad; BLOCK_QUADS] {
+        bytemuck::cast_ref(&self.rows[block * self.stride + row].0)
+    }
+
+    /// The same, to write.
     #[inline]
     pub fn cells(&mut self, block: usize, row: usize) -> &mut [Quad; BLOCK_QUADS] {
         bytemuck::cast_mut(&mut self.rows[block * self.stride + row].0)
@@ -82,12 +92,14 @@ impl<'w> Worker<'w> {
         }
     }
 
-    /// Runs a pixel function's `waves`, which have `lanes` lanes of the blocks each. A fault names its wave's number.
+    /// Runs a pixel function's `waves`, which have `lanes` lanes of the blocks each. A lane that does not write one of the
+    /// `outputs` gets 0 there. A fault names its wave's number.
     pub(super) fn run_blocks(
         &mut self,
         launch: &Launch,
-        (waves, lanes): (std::ops::Range<u32>, usize),
+        (waves, lanes): (Range<u32>, usize),
         blocks: &mut Blocks,
+        outputs: Range<usize>,
         memory: &mut Memory,
     ) -> Result<()> {
         match self {
@@ -99,6 +111,7 @@ impl<'w> Worker<'w> {
                     for (own, shared) in rows.iter_mut().zip(&*block) {
                         own[..lanes].copy_from_slice(&shared[first..][..lanes]);
                     }
+                    rows[outputs.clone()].fill([0; 64]);
                     interpreter.run_group(launch, [wave, 0, 0], memory, &mut rows)?;
                     for (own, shared) in rows.iter().zip(block) {
                         shared[first..][..lanes].copy_from_slice(&own[..lanes]);
@@ -116,7 +129,8 @@ impl<'w> Worker<'w> {
     /// Runs a [`Kernel`] on the first `quads`.
     #[cfg(feature = "job")]
     pub fn run_kernel(&mut self, blocks: &mut Blocks, quads: usize, memory: &mut Memory) -> Result<()> {
-        self.run_blocks(&Launch::new(&[], 0), (0..quads.div_ceil(BLOCK_QUADS) as u32, 64), blocks, memory)
+        static LAUNCH: std::sync::LazyLock<Launch> = std::sync::LazyLock::new(|| Launch::new(&[], 0));
+        self.run_blocks(&LAUNCH, (0..quads.div_ceil(BLOCK_QUADS) as u32, 64), blocks, 0..0, memory)
     }
 }
 

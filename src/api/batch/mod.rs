@@ -185,18 +185,15 @@ impl<'w> Waves<'w> {
     /// Shades the first `quads` of some blocks, whose inputs are filled in.
     pub fn run_quads(&mut self, blocks: &mut Blocks, quads: usize, memory: &mut Memory) -> Result<()> {
         let (reads, writes) = (self.program.interface.inputs.len(), self.program.interface.outputs.len());
-        // The lanes behind the last quad have no work, and an output that a lane does not write is 0.
+        // The lanes behind the last quad have no work.
         if !quads.is_multiple_of(BLOCK_QUADS) {
             for input in 0..reads {
                 blocks.cells(quads / BLOCK_QUADS, input)[quads % BLOCK_QUADS..].fill([0; 4]);
             }
         }
-        for index in 0..quads.div_ceil(BLOCK_QUADS) {
-            blocks.block(index)[reads..][..writes].fill([0; 64]);
-        }
         let lanes = self.program.filled_lanes();
         let waves = self.count((4 * quads).div_ceil(lanes) as u32)?;
-        let result = self.worker.run_blocks(&self.launch, (waves, lanes), blocks, memory);
+        let result = self.worker.run_blocks(&self.launch, (waves, lanes), blocks, reads..reads + writes, memory);
         result.map_err(|error| self.program.guest.explain(error))
     }
 

@@ -5,11 +5,11 @@ use smallvec::SmallVec;
 use super::{Shared, Wave};
 use crate::error::FaultKind;
 use crate::guest::memory::Memory;
-use crate::ir::attr::Access;
+use crate::ir::attr::{Access, BlockFormat};
 use crate::ir::expand::atomic_update;
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, Value};
-use crate::texture::{LaneMemory, run_lane};
+use crate::texture::{LaneMemory, decode_block, run_lane};
 
 impl Wave {
     pub(super) fn image(&mut self, shared: &mut Shared, value: Value, lane: usize) -> Result<(), FaultKind> {
@@ -26,6 +26,17 @@ impl Wave {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn block_texel(&mut self, Shared { function, layout, .. }: &Shared, value: Value) {
+        for lane in 0..layout.width(value) {
+            let [a, b, c, d, index] =
+                std::array::from_fn(|arg| self.cells[layout.cell(function.arg(value, arg), 0, lane)] as u32);
+            let texels = decode_block(BlockFormat::from_bits(function.attr(value)), [a, b, c, d]);
+            for (part, dword) in texels[index as usize % 16].into_iter().enumerate() {
+                self.cells[layout.cell(value, part, lane)] = dword.into();
+            }
+        }
     }
 }
 

@@ -175,6 +175,7 @@ impl Wave {
             // narrowed, which means that a barrier of the workgroup can stand for the sync.
             Op::WaveSync if layout.lanes < function.info.wave.lanes() as usize => self.state = WaveState::AtBarrier,
             Op::WaveSync | Op::Watch => {}
+            Op::BlockTexel => self.block_texel(shared, value),
             op if op.is_image() || matches!(op, Op::Load | Op::Store | Op::Atomic | Op::WriteSlot) => {
                 let access = if op.is_image() { Self::image } else { Self::access };
                 let is_backwards = shared.probe.backwards && matches!(op, Op::Atomic | Op::ImageAtomic);

@@ -190,11 +190,32 @@ impl<W: Word> Texel<W> {
         choose(self.widths[channel].eq(0), missing, || self.for_channel(channel).convert(raw, channel))
     }
 
-    /// What `decode_channel` divides `integer` by, if it does no more than that and the format is known. A blend of
-    /// such channels needs only one division.
+    /// What `dividend` is divided by, if that gives what `decode_channel` does and the format is known. A blend of such
+    /// channels needs only one division.
     pub fn divisor(&self, channel: usize) -> Option<W> {
-        let divides = self.for_channel(channel).is(Numeric::Unorm).and(self.widths[channel].ne(0));
-        (divides.bits() == Some(1)).then(|| to_float(self.largest(channel)))
+        let own = self.for_channel(channel);
+        let divides = own.is(Numeric::Unorm).or(own.is(Numeric::Snorm)).and(self.widths[channel].ne(0));
+        (divides.bits() == Some(1)).then(|| to_float(self.largest(channel).shl(self.unshifted(channel))))
+    }
+
+    /// A channel that has a `divisor`, as a whole number.
+    pub fn dividend(&self, raw: [W; 4], channel: usize) -> W {
+        let shift = self.unshifted(channel);
+        let in_place =
+            || raw[self.offset(channel).bits().unwrap_or(0) as usize / 32].and(self.largest(channel).shl(shift));
+        to_float(choose(shift.eq(0), || self.normalized_integer(raw, channel), in_place))
+    }
+
+    /// How far up its dword an unsigned channel can stay, which saves a shift. It must not reach the sign bit.
+    fn unshifted(&self, channel: usize) -> W {
+        let offset = self.offset(channel).and(31);
+        offset.add(self.widths[channel]).ult(32).and(self.is_signed().not()).select(offset, 0)
+    }
+
+    /// The least signed integer stands for -1, like the next.
+    fn normalized_integer(&self, raw: [W; 4], channel: usize) -> W {
+        let (integer, largest) = (self.integer(raw, channel), self.largest(channel));
+        choose(self.is_signed(), || integer.smax(largest.b32(0).sub(largest)), || integer)
     }
 
     /// The channel's bits, sign-extended if the format is signed.
@@ -228,11 +249,8 @@ impl<W: Word> Texel<W> {
             }
         };
         let normalized = || {
-            // The least signed integer stands for -1, like the next.
-            let largest = self.largest(channel);
-            let clamped = choose(self.is_signed(), || integer.smax(largest.b32(0).sub(largest)), || integer);
-            let quotient = to_float(clamped).fdiv(to_float(largest), IEEE);
-            if self.is_srgb() { srgb_to_linear(quotient) } else { quotient }
+            let [number, largest] = [self.normalized_integer(raw, channel), self.largest(channel)].map(to_float);
+            if self.is_srgb() { srgb_to_linear(number, largest) } else { number.fdiv(largest, IEEE) }
         };
         let fixed = || choose(self.is_normalized(), normalized, || to_float(integer));
         choose(self.is_integer(), || integer, || choose(self.is(Numeric::Float), float, fixed))
@@ -368,15 +386,30 @@ fn clamp_float<W: Word>(value: W, limit: f64) -> W {
     value.b32(0).flt(value, IEEE).select(value.fmin(limit, IEEE), 0)
 }
 
-/// Within 2 parts in a million, and exact at 0 and 1.
-fn srgb_to_linear<W: Word>(encoded: W) -> W {
+/// `a / divisor`, where the divisor is a whole number and the quotient is not tiny. If the divisor is known and has few
+/// digits, two products give the same bits in less time: they are within 2^-46, and no quotient is that close to a tie.
+pub fn divide_by_whole<W: Word>(a: W, divisor: W, mode: Float) -> W {
+    let Some(known) = divisor.bits().filter(|bits| bits.trailing_zeros() >= 4) else { return a.fdiv(divisor, mode) };
+    let reciprocal = f64::from(f32::from_bits(known as u32)).recip();
+    // The first factor is cut short, so that both are positive and an infinity stays one.
+    let high = f64::from_bits(reciprocal.to_bits() & !0 << 29);
+    if high == reciprocal { a.fmul(high, mode) } else { a.fma(high, a.fmul(reciprocal - high, mode), mode) }
+}
+
+/// Decodes `number / largest` within 2 parts in a million, and exactly at 0 and 1. No denormal arises, so the mode is the
+/// one that shaders with images have.
+fn srgb_to_linear<W: Word>(number: W, largest: W) -> W {
     // t^2.4 is t² × (√t)^0.8, and this is a least-squares fit of the last factor in 1 - √t.
     const FIT: [f64; 7] = [0.204579861, -0.168697323, 0.041984334, -0.0437308309, -0.0789053222, -0.800035649, 1.0];
-    let t = encoded.fsub(1.0, IEEE).fmul(1.0 / 1.055, IEEE).fadd(1.0, IEEE);
-    let u = t.b32(1f32.to_bits()).fsub(t.float_op(Op::FSqrt, IEEE), IEEE);
+    const MODE: Float = Float::FLUSH;
+    let one = number.b32(1f32.to_bits());
+    let over = |divisor: f64| one.fdiv(largest.fmul(divisor, MODE), MODE);
+    let t = number.fsub(largest, MODE).fma(over(1.055), one, MODE);
+    let u = one.fsub(t.float_op(Op::FSqrt, MODE), MODE);
     let factor =
-        FIT.iter().fold(t.b32((-0.126_633_9_f32).to_bits()), |sum, &coefficient| sum.fma(u, coefficient, IEEE));
-    encoded.fle(0.04045, IEEE).select(encoded.fmul(1.0 / 12.92, IEEE), t.fmul(t, IEEE).fmul(factor, IEEE))
+        FIT.iter().fold(t.b32((-0.126_633_9_f32).to_bits()), |sum, &coefficient| sum.fma(u, coefficient, MODE));
+    let is_linear = number.fle(largest.fmul(0.04045, MODE), MODE);
+    is_linear.select(number.fmul(over(12.92), MODE), t.fmul(t, MODE).fmul(factor, MODE))
 }
 
 fn linear_to_srgb<W: Word>(linear: W) -> W {

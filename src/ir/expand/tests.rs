@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use half::f16;
 
-use super::formats::Texel;
+use super::formats::{Texel, divide_by_whole};
 use super::{FloatLayout, atomic_update, composite, soft_float, split_b64};
 use crate::ir::attr::{AtomicOp, Float, Round};
 use crate::ir::{Known, Op, Type, Word};
@@ -307,5 +307,17 @@ fn counting_atomics_wrap_at_their_bounds() {
     for (op, want) in cases {
         let first = if op == Increment { 4 } else { 0 };
         assert_eq!([first, 5, 6, 7].map(|old| atomic_update(op, b32(old), b32(6), b32(9)).bits), want, "{op:?}");
+    }
+}
+
+#[test]
+fn two_products_give_the_quotient_by_a_whole_number() {
+    let mut rng = Rng::with_seed(19);
+    for divisor in [1, 3, 31, 127, 255, 1023, 32_767, 65_535, 255 << 16, (1 << 24) - 1].map(|whole| whole as f32) {
+        let blends = (0..ROUNDS).map(|_| rng.f32() * divisor);
+        for a in (-300..70_000).map(|whole| whole as f32).chain(blends).chain([-0.0, f32::INFINITY]) {
+            let quotient = divide_by_whole(single(a), single(divisor), Float::FLUSH);
+            assert_eq!(quotient.bits as u32, (a / divisor).to_bits(), "{a} / {divisor}");
+        }
     }
 }

@@ -15,7 +15,7 @@ pub use depth::{Comparison, DepthStencil, StencilFace, StencilOp};
 pub use pixel_format::ALPHA;
 pub use raster::{DepthBias, Rasterization, Viewport};
 pub use samples::{MOST_SAMPLES, Samples};
-pub use targets::{RenderTarget, Role, TargetImage};
+pub use targets::{RenderTarget, Role, TargetImage, TargetRow};
 
 use super::{Draw, Job};
 use crate::Result;

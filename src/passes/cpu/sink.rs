@@ -1,5 +1,6 @@
 //! Moves loads, and the code that computes their addresses, down to their first use in the block. A GPU's compiler
-//! starts every load as early as it can, which here would only fill the registers.
+//! starts every load as early as it can, which here would only fill the registers. So would unpacking a value early, so
+//! arithmetic on one value and immediates moves down too.
 
 use crate::entity::Table;
 use crate::ir::attr::{Access, Space};
@@ -44,22 +45,26 @@ pub fn sink(function: &mut Function) {
     }
 }
 
-/// The loads, their parts, and the arithmetic that serves nothing but loads in its own block.
+/// The loads, their parts, the arithmetic that serves nothing but loads in its own block, and that on one value.
 fn find_sinking(function: &Function) -> Table<Value, bool> {
     let (mut sinks, mut stays) = (function.table(false), function.table(false));
-    // Going backwards, a value's users have marked it as feeding something that sinks, or something that stays.
+    // Going backwards, a value's users have marked it as feeding a load, or something else.
     for value in function.values().rev() {
         let op = function.op(value);
         let is_plain_load = op == Op::Load && !Access::from_attr(function.attr(value)).coherent;
-        let feeds_loads = op.is_arithmetic() && sinks[value] && !stays[value];
-        sinks[value] = is_plain_load || feeds_loads || op == Op::Extract;
-        for &arg in function.args(value).iter().filter(|&&arg| function.op(arg).is_arithmetic()) {
-            if sinks[value] && function.block(arg) == function.block(value) {
+        let goes_with_load = is_plain_load || (op.is_arithmetic() && sinks[value] && !stays[value]);
+        let mut operands = 0;
+        for &arg in function.args(value).iter().filter(|&&arg| function.op(arg) != Op::Const) {
+            operands += 1;
+            if !function.op(arg).is_arithmetic() {
+                continue;
+            } else if goes_with_load && function.block(arg) == function.block(value) {
                 sinks[arg] = true;
             } else {
                 stays[arg] = true;
             }
         }
+        sinks[value] = goes_with_load || op == Op::Extract || (op.is_arithmetic() && operands == 1);
     }
     sinks
 }

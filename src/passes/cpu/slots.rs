@@ -1,14 +1,18 @@
 //! Turns a stage's inputs and outputs into rows that the CPU's caller fills and reads, so that neither the
 //! interpreter nor the JIT knows about stages. The rows are the interface's inputs and then its outputs.
 
+use crate::analysis::always_keeps;
+use crate::guest::target::Launching;
 use crate::interface::stage::Interface;
-use crate::ir::{Function, Op, Type, Word};
+use crate::ir::{Dominators, Function, Op, Type, Word};
 
 pub fn slots(function: &mut Function) -> Interface {
-    let interface = Interface::of(function);
+    let mut interface = Interface::of(function);
     if interface.inputs.is_empty() {
         return interface;
     }
+    interface.keeps_every_pixel =
+        function.info.launching() == Launching::InQuads && always_keeps(function, &Dominators::new(function));
     function.rewrite(
         |function, value| matches!(function.op(value), Op::StageInput | Op::Output),
         |old| {

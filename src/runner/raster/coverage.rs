@@ -1,9 +1,15 @@
 //! Which samples a triangle covers. Vertices are snapped to 1/256 of a pixel, and the rest is exact: a sample on an
 //! edge belongs to the triangle if that is a top or a left edge.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x2, u64x2};
+use smallvec::SmallVec;
+
+use super::span::Span;
 use super::tile::{QUADS_ACROSS, TILE};
+use crate::api::BLOCK_QUADS;
 use crate::job::Rectangle;
-use crate::job::state::{MOST_SAMPLES, Samples};
+use crate::job::state::Samples;
 
 const SUBPIXELS: i64 = 256;
 
@@ -12,35 +18,6 @@ pub const HALF_PIXEL: i64 = SUBPIXELS / 2;
 
 /// A sample's location counts these many subpixels.
 const LOCATION_STEP: i64 = SUBPIXELS / 16;
-
-/// A quad of a tile with some covered samples.
-#[derive(Clone, Copy)]
-pub struct CoveredQuad {
-    /// Its number in the tile, row by row.
-    pub place: u16,
-    /// The sample that it is shaded for, if each is shaded alone.
-    pub sample: u8,
-    /// For each sample in turn, a bit for each of the four pixels.
-    pub mask: u32,
-}
-
-/// The bits of all samples of a quad's first pixel.
-pub const FIRST_PIXEL: u32 = 0x1111_1111;
-
-impl CoveredQuad {
-    /// A bit for each pixel that has a covered sample.
-    #[inline]
-    pub fn pixels(self) -> u32 {
-        let halved = self.mask | self.mask >> 16;
-        let quartered = halved | halved >> 8;
-        (quartered | quartered >> 4) & 15
-    }
-
-    /// A bit for each covered sample of one pixel.
-    pub fn samples(self, pixel: usize) -> u32 {
-        (0..MOST_SAMPLES).fold(0, |all, sample| all | (self.mask >> (4 * sample + pixel) & 1) << sample)
-    }
-}
 
 /// How far from a pixel's centre its samples lie at most, on either axis and in subpixels.
 pub fn reach(samples: &Samples) -> i64 {
@@ -54,7 +31,8 @@ pub struct ScreenTriangle {
     pub signed_area: i64,
     /// The pixels that may have a covered sample.
     pub bounds: Rectangle,
-    /// `[a, b, c]` for each edge, such that `a × x + b × y + c >= 0` at the subpixels that it lets in.
+    /// `[a, b, c]` for each edge, such that `a × x + b × y + c >= 0` at the subpixels that it lets in. They are
+    /// sorted by `a`.
     edges: [[i64; 3]; 3],
 }
 
@@ -67,7 +45,7 @@ impl ScreenTriangle {
         if signed_area < 0 {
             corners.swap(1, 2);
         }
-        let edges = [0, 1, 2].map(|index| {
+        let mut edges = [0, 1, 2].map(|index| {
             let [x, y] = corners[index];
             let [next_x, next_y] = corners[(index + 1) % 3];
             let a = y - next_y;
@@ -75,6 +53,7 @@ impl ScreenTriangle {
             let is_top_left = a > 0 || (a == 0 && b > 0);
             [a, b, -a * x - b * y - i64::from(!is_top_left)]
         });
+        edges.sort_unstable_by_key(|&[a, ..]| a);
         let [columns, rows] = [0, 1].map(|axis| {
             let [a, b, c] = corners.map(|corner| corner[axis] - HALF_PIXEL);
             let first = (a.min(b).min(c) - reach + SUBPIXELS - 1).div_euclid(SUBPIXELS);
@@ -95,67 +74,158 @@ impl ScreenTriangle {
         !pixels.is_empty() && self.edges.iter().all(reaches)
     }
 
-    /// Lists the quads in which it covers a sample of some pixels. Those lie in one tile, and are not none.
-    pub fn cover(&self, pixels: Rectangle, samples: &Samples, quads: &mut Vec<CoveredQuad>) {
-        quads.clear();
-        let coverable = || (0..).zip(&samples.locations).filter(|(sample, _)| samples.mask >> sample & 1 != 0);
-        for top in (pixels.y & !1..pixels.rows().end).step_by(2) {
-            let mut rows = [[0; 2]; MOST_SAMPLES];
-            let mut any = 0;
-            for (sample, &location) in coverable() {
-                rows[sample] = [top, top + 1].map(|y| self.row(pixels, y, location));
-                any |= rows[sample][0] | rows[sample][1];
+    /// Lists the spans in which it covers a sample of some pixels. Those lie in one tile, and are not none. No span
+    /// crosses the middle of the tile. The rows of a sliver can lie apart, with empty quads between them.
+    #[inline(always)]
+    pub fn cover<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        pixels: Rectangle,
+        samples: &Samples,
+        spans: &mut Vec<Span<N>>,
+    ) {
+        spans.clear();
+        let mut scanners: SmallVec<[RowScanner<S>; 1]> = SmallVec::new();
+        for &location in &samples.locations {
+            scanners.push(RowScanner::new(simd, self, pixels, location));
+        }
+        for down in pixels.y / 2..pixels.rows().end.div_ceil(2) {
+            let mut halves = [[0; N]; 2];
+            for (sample, scanner) in (0..N).zip(&scanners).filter(|(sample, _)| samples.mask >> sample & 1 != 0) {
+                let mask = scanner.quads(2 * down);
+                halves[0][sample] = mask as u64;
+                halves[1][sample] = (mask >> 64) as u64;
             }
-            let first_place = top % TILE / 2 * QUADS_ACROSS;
-            let columns = any.trailing_zeros() / 2..(u64::BITS - any.leading_zeros()).div_ceil(2);
-            let of_sample = |[upper, lower]: [u64; 2], column: u32| {
-                (upper >> (2 * column)) as u32 & 3 | ((lower >> (2 * column)) as u32 & 3) << 2
-            };
-            let start = quads.len();
-            let quad = |column| CoveredQuad {
-                place: (first_place + column) as u16,
-                sample: 0,
-                mask: of_sample(rows[0], column),
-            };
-            quads.extend(columns.clone().map(quad));
-            for (sample, &rows) in rows.iter().enumerate().take(samples.locations.len()).skip(1) {
-                for (quad, column) in quads[start..].iter_mut().zip(columns.clone()) {
-                    quad.mask |= of_sample(rows, column) << (4 * sample);
+            let place = (down % (TILE / 2)) as usize * QUADS_ACROSS;
+            for (half, masks) in halves.into_iter().enumerate() {
+                if let Some(span) = Span::trimmed(place + half * BLOCK_QUADS, masks) {
+                    spans.push(span);
                 }
-            }
-            // The rows of a sliver can lie apart, with empty quads between them.
-            if any.count_ones() + any.leading_zeros() + any.trailing_zeros() < u64::BITS {
-                let kept: Vec<_> = quads.drain(start..).filter(|quad| quad.mask != 0).collect();
-                quads.extend(kept);
             }
         }
     }
+}
 
-    /// A bit for each column of the tile in which it covers the sample at `location` in row `y` of some pixels.
-    #[inline]
-    fn row(&self, pixels: Rectangle, y: u32, location: [i8; 2]) -> u64 {
-        if !pixels.rows().contains(&y) {
-            return 0;
-        }
+/// For each column of a tile and one more, the upper pixels to its left, with four bits for each quad.
+static LEFT_OF: [u128; TILE as usize + 1] = {
+    let mut masks = [0; TILE as usize + 1];
+    let mut x = 0;
+    while x < TILE as usize {
+        masks[x + 1] = masks[x] | 1 << (x / 2 * 4 + x % 2);
+        x += 1;
+    }
+    masks
+};
+
+/// Where an edge crosses each row: the first column beyond it is `(numerator + per_row × row) × scale`, rounded down.
+///
+/// The sum is exact in f64, and lies at least a half from any multiple of `1 / scale`. That is far more than the
+/// rounding of the product can move it, so the column is exact too.
+#[derive(Clone, Copy)]
+struct Crossing {
+    numerator: f64,
+    per_row: f64,
+    scale: f64,
+}
+
+impl Crossing {
+    /// Columns and rows count from the subpixel at `x` and `y`.
+    #[inline(always)]
+    fn new([a, b, c]: [i64; 3], [x, y]: [i64; 2]) -> Self {
+        let at_first = (a * x + b * y + c) as f64 + 0.5;
+        let step = (a * SUBPIXELS) as f64;
+        // A level edge counts as one on the left that is all but level. It then crosses far outside the tile.
+        let scale = if a == 0 { 1024.0 } else { step.recip() };
+        Self { numerator: step - at_first, per_row: (-b * SUBPIXELS) as f64, scale }
+    }
+
+    #[inline(always)]
+    fn columns<S: Simd>(&self, rows: f64x2<S>) -> f64x2<S> {
+        (rows * self.per_row + self.numerator) * self.scale
+    }
+}
+
+/// Finds the columns in which a triangle covers the sample at one location, in the rows of some pixels.
+struct RowScanner<S> {
+    simd: S,
+    pixels: Rectangle,
+    /// The edges at which rows start, and those at which they end. Where there is only one, it stands twice.
+    sides: [[Crossing; 2]; 2],
+}
+
+impl<S: Simd> RowScanner<S> {
+    #[inline(always)]
+    fn new(simd: S, triangle: &ScreenTriangle, pixels: Rectangle, location: [i8; 2]) -> Self {
         let subpixel =
             |pixel: u32, offset: i8| i64::from(pixel) * SUBPIXELS + HALF_PIXEL + i64::from(offset) * LOCATION_STEP;
-        let [x, y] = [subpixel(pixels.x, location[0]), subpixel(y, location[1])];
-        let last = i64::from(pixels.width) - 1;
-        let (mut start, mut end) = (0, last + 1);
-        for [a, b, c] in self.edges {
-            let at_first = a * x + b * y + c;
-            let step = a * SUBPIXELS;
-            // Only an edge that crosses the row needs a division.
-            match (at_first >= 0, at_first + step * last >= 0) {
-                (true, true) => {}
-                (false, false) => return 0,
-                (true, false) => end = end.min(at_first / -step + 1),
-                (false, true) => start = start.max((step - 1 - at_first) / step),
+        let first = [subpixel(pixels.x, location[0]), subpixel(pixels.y, location[1])];
+        // The edges are sorted, and a triangle has one on each side. The third is on either.
+        let [right, third, left] = triangle.edges;
+        let is_on_right = third[0] < 0;
+        let [right, third, left] =
+            [Crossing::new(right, first), Crossing::new(third, first), Crossing::new(left, first)];
+        let sides = if is_on_right { [[left; 2], [right, third]] } else { [[left, third], [right; 2]] };
+        Self { simd, pixels, sides }
+    }
+
+    /// Four bits for each quad of the tile in the rows `top` and `top + 1`.
+    #[inline(always)]
+    fn quads(&self, top: u32) -> u128 {
+        let Self { simd, pixels, sides: [starts, ends] } = *self;
+        let row = top.wrapping_sub(pixels.y);
+        let rows = f64x2::load_array(simd, [0.0, 1.0]) + f64::from(row as i32);
+        let starts = self.whole(starts[0].columns(rows).max(starts[1].columns(rows)));
+        let ends = self.whole(ends[0].columns(rows).min(ends[1].columns(rows)));
+        let mut quads = 0;
+        for lower in 0..2 {
+            if row.wrapping_add(lower as u32) < pixels.height {
+                quads |= (LEFT_OF[ends[lower] as u8 as usize] & !LEFT_OF[starts[lower] as u8 as usize]) << (2 * lower);
             }
         }
-        if start >= end {
-            return 0;
+        quads
+    }
+
+    /// Rounds columns down, and keeps them within the pixels. The low byte of each result is a column of the tile.
+    #[inline(always)]
+    fn whole(&self, columns: f64x2<S>) -> [u64; 2] {
+        // Adding this leaves the nearest whole number in the low bits.
+        const ROUNDER: f64 = (3_u64 << 51) as f64;
+        let within = columns.max(0.25).min(f64::from(self.pixels.width) + 0.25);
+        (within - 0.5 + (ROUNDER + f64::from(self.pixels.x % TILE))).bitcast::<u64x2<S>>().to_array()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runner::raster::span::with_simd;
+
+    #[test]
+    fn each_row_has_the_samples_that_the_edges_let_in() {
+        let mut random = fastrand::Rng::with_seed(19);
+        for _ in 0..3000 {
+            // Corners on a coarse grid put many samples exactly on an edge, and far ones make the numbers large.
+            let tile = Rectangle::new(random.u32(..3) * 4096, random.u32(..2) * TILE, TILE, TILE);
+            let mut corner = || {
+                let (reach, step) = [(16, 8.0), (200, 0.5), (20_000, 1.0 / 256.0), (50_000, 1.0)][random.usize(..4)];
+                [tile.x, tile.y].map(|origin| origin as f32 + random.i32(-reach..reach) as f32 * step + 0.5)
+            };
+            let Some(triangle) = ScreenTriangle::new([corner(), corner(), corner()], HALF_PIXEL) else { continue };
+            let pixels =
+                Rectangle::new(tile.x + random.u32(..3), tile.y + random.u32(..3), TILE, TILE).intersection(tile);
+            let location = if random.bool() { [0, 0] } else { [random.i8(-8..8), random.i8(-8..8)] };
+            let is_covered = |pixel: [u32; 2]| {
+                let at = |axis: usize| {
+                    i64::from(pixel[axis]) * SUBPIXELS + HALF_PIXEL + i64::from(location[axis]) * LOCATION_STEP
+                };
+                pixels.contains(pixel) && triangle.edges.iter().all(|[a, b, c]| a * at(0) + b * at(1) + c >= 0)
+            };
+            let row =
+                |y| (0..TILE).fold(0, |bits, x| bits | u128::from(is_covered([tile.x + x, y])) << (x / 2 * 4 + x % 2));
+            for top in tile.rows().step_by(20) {
+                let quads = with_simd!(simd => RowScanner::new(simd, &triangle, pixels, location).quads(top));
+                assert_eq!(quads, row(top) | row(top + 1) << 2, "{:?} in row {top}", triangle.edges);
+            }
         }
-        u64::MAX >> (64 - (end - start)) << (i64::from(pixels.x % TILE) + start)
     }
 }

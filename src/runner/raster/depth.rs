@@ -1,20 +1,21 @@
-//! Tests the depth and stencil of a quad against a tile, and writes them.
+//! Tests the depth and stencil of a span against a tile, and writes them.
 
-use wide::{f32x4, u32x4};
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, i32x8, mask32x8, u32x8};
 
-use super::coverage::CoveredQuad;
 use super::history::Stop;
 use super::local::{LocalPrimitive, at_sample};
-use super::tile::{QUADS, Tile, lanes};
+use super::span::{Span, lanes, load, load_pair, pixels, quads_of};
+use super::tile::Tile;
 use crate::Quad;
 use crate::isa::Numeric;
 use crate::job::state::{Comparison, DepthStencil, DrawState, Role, Samples, StencilFace, StencilOp};
 
-/// What a pixel shader has put in the place of the rasterizer's values.
+/// What a pixel shader has put in the place of the rasterizer's values, for each quad of a span.
 #[derive(Clone, Copy, Default)]
-pub struct Exported {
-    pub depth: Option<Quad>,
-    pub reference: Option<Quad>,
+pub struct Exported<'e> {
+    pub depth: Option<&'e [Quad]>,
+    pub reference: Option<&'e [Quad]>,
 }
 
 pub struct Tests<'d> {
@@ -22,10 +23,10 @@ pub struct Tests<'d> {
     samples: &'d Samples,
     /// What a stored integer is divided by, unless depths are floats.
     largest: Option<f32>,
-    /// All ones or none: whether a lesser, an equal and a greater depth count, and whether those that count fail. A
+    /// Whether a lesser, an equal and a greater depth count, and whether those that count fail. A
     /// stored NaN is none of the three, and must pass "always" and "not equal".
-    outcomes: [f32x4; 4],
-    /// Nothing is tested but one sample's depth.
+    outcomes: [bool; 4],
+    /// Nothing is tested but depth, which is a float.
     is_plain: bool,
 }
 
@@ -40,11 +41,8 @@ impl<'d> Tests<'d> {
             state,
             samples: &draw.samples,
             largest: is_unorm.then_some(u16::MAX.into()),
-            outcomes: [0, 1, 2, 3].map(|bit| bytemuck::cast(lanes(if bits >> bit & 1 != 0 { 15 } else { 0 }))),
-            is_plain: state.depth.is_some()
-                && state.bounds.is_none()
-                && state.stencil.is_none()
-                && draw.samples.count() == 1,
+            outcomes: [0, 1, 2, 3].map(|bit| bits >> bit & 1 != 0),
+            is_plain: state.depth.is_some() && !is_unorm && state.bounds.is_none() && state.stencil.is_none(),
         }
     }
 
@@ -63,116 +61,169 @@ impl<'d> Tests<'d> {
         depth_stays_failed && (!self.state.writes_stencil() || stencil.iter().flatten().all(only_marks))
     }
 
-    /// The samples of a quad that pass. Nothing is written unless `WRITES`. If none passes, `stop` says why.
+    /// Takes the samples that fail out of some spans of one primitive. Nothing is written unless it `writes`. If none of
+    /// a span passes, `stop` says why.
     #[inline(always)]
-    pub fn run<const WRITES: bool>(
+    pub fn run<'s, S: Simd, const N: usize>(
         &self,
+        simd: S,
         tile: &mut Tile,
         primitive: &LocalPrimitive,
-        quad: CoveredQuad,
-        exported: Exported,
-        stop: &mut Option<Stop>,
-    ) -> u32 {
-        if !self.is_plain || exported.depth.is_some() {
-            return self.run_all(tile, primitive, quad, exported, (WRITES, stop));
+        spans: impl Iterator<Item = (&'s mut Span<N>, Exported<'s>)>,
+        (writes, stop): (bool, &mut Option<Stop>),
+    ) {
+        let (own, outcomes, writes_depth) = (*primitive, self.outcomes(simd), writes && self.state.writes_depth);
+        for (span, exported) in spans.filter(|(span, _)| pixels(&span.passed) != 0) {
+            let mut last_reached = Stop::Depth;
+            if N == 1 && self.is_plain && exported.depth.is_none() {
+                // The commonest test has a loop of its own.
+                let mut centres = own.centres(simd, span.place);
+                let waiting = std::mem::take(&mut span.passed[0]);
+                for (pair, stored) in
+                    tile.depth[0][span.place..].as_chunks_mut().0[..span.pairs()].iter_mut().enumerate()
+                {
+                    let (old, new) = (load(simd, *stored), own.clamped_depth(centres.next()).bitcast());
+                    let passed = compare(outcomes, new, old) & lanes(simd, waiting, pair);
+                    span.passed[0] |= passed.to_bitmask() << (8 * pair);
+                    if writes_depth {
+                        *stored = quads_of(passed.select(new, old));
+                    }
+                }
+            } else {
+                last_reached = self.run_all_apart(simd, tile, primitive, span, exported, writes);
+            }
+            if pixels(&span.passed) == 0 {
+                *stop = Some(last_reached);
+            }
         }
-        let stored = &mut tile.depth[0][usize::from(quad.place) % QUADS];
-        let new = self.as_stored(primitive.clamped_depth(primitive.centres(quad.place)));
-        let passed = quad.mask & self.compare(new, *stored);
-        if passed == 0 {
-            *stop = Some(Stop::Depth);
-        } else if WRITES && self.state.writes_depth {
-            write(stored, new, passed);
-        }
-        passed
     }
 
-    fn run_all(
+    #[inline(never)]
+    fn run_all_apart<S: Simd, const N: usize>(
         &self,
+        simd: S,
         tile: &mut Tile,
         primitive: &LocalPrimitive,
-        quad: CoveredQuad,
+        span: &mut Span<N>,
         exported: Exported,
-        (writes, stop): (bool, &mut Option<Stop>),
-    ) -> u32 {
-        let place = usize::from(quad.place);
+        writes: bool,
+    ) -> Stop {
+        simd.vectorize(
+            #[inline(always)]
+            || self.run_all(simd, tile, primitive, span, exported, writes),
+        )
+    }
+
+    /// Gives the last test that some sample has come to.
+    #[inline(always)]
+    fn run_all<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        tile: &mut Tile,
+        primitive: &LocalPrimitive,
+        span: &mut Span<N>,
+        exported: Exported,
+        writes: bool,
+    ) -> Stop {
         let [least, most] = primitive.depth_range;
-        let own_depth = exported.depth.map(|bits| bytemuck::cast::<_, f32x4>(bits).max(least).min(most));
-        let centres = primitive.centres(quad.place);
-        let mut all_passed = 0;
         let mut last_reached = Stop::DepthBounds;
         for (sample, &location) in self.samples.locations.iter().enumerate() {
-            let mut passed = quad.mask >> (4 * sample) & 15;
-            if let Some(bounds) = self.state.bounds {
-                passed &= self.within(tile.depth[sample][place], bounds);
-            }
-            if passed == 0 {
-                continue;
-            }
-            let new =
-                self.as_stored(own_depth.unwrap_or_else(|| primitive.clamped_depth(at_sample(centres, location))));
-            let in_front = if self.state.depth.is_some() { self.compare(new, tile.depth[sample][place]) } else { 15 };
-            if let Some(faces) = &self.state.stencil {
-                let face = &faces[usize::from(!primitive.is_front)];
-                let references = exported.reference.map_or([face.reference; 4], |words| words.map(|word| word as u8));
-                let mut stored = tile.stencil[sample][place];
-                passed = test_stencil(face, references, &mut stored, [passed, in_front]);
-                if writes {
-                    tile.stencil[sample][place] = stored;
+            let mut centres = primitive.centres(simd, span.place);
+            let covered = std::mem::take(&mut span.passed[sample]);
+            for pair in 0..span.pairs() {
+                let place = span.place + 2 * pair;
+                let points = at_sample(centres.next(), location);
+                let mut passed = lanes(simd, covered, pair);
+                let old = match tile.depth.get(sample) {
+                    Some(plane) => load_pair(simd, &plane[place..], 0),
+                    None => u32x8::splat(simd, 0),
+                };
+                if let Some(bounds) = self.state.bounds {
+                    passed &= self.within(old, bounds);
                 }
+                if passed.all_false() {
+                    continue;
+                }
+                let new = self.as_stored(match exported.depth {
+                    Some(depths) => {
+                        load_pair(simd, depths, pair).bitcast::<f32x8<S>>().max_precise(least).min_precise(most)
+                    }
+                    None => primitive.clamped_depth(points),
+                });
+                let in_front = compare(self.outcomes(simd), new, old);
+                if let Some(faces) = &self.state.stencil {
+                    let face = &faces[usize::from(!primitive.is_front)];
+                    let references = match exported.reference {
+                        Some(references) => load_pair(simd, references, pair).to_array(),
+                        None => [face.reference.into(); 8],
+                    };
+                    let plane = &mut tile.stencil[sample][place..][..2];
+                    let mut stored = load_pair(simd, plane, 0).to_array();
+                    let bits =
+                        test_stencil(face, references, &mut stored, [passed.to_bitmask(), in_front.to_bitmask()]);
+                    passed = lanes(simd, bits, 0);
+                    if writes {
+                        plane.as_flattened_mut().copy_from_slice(&stored);
+                    }
+                }
+                last_reached = last_reached.max(if passed.all_false() { Stop::Stencil } else { Stop::Depth });
+                passed &= in_front;
+                if writes && self.state.writes_depth {
+                    tile.depth[sample][place..][..2].copy_from_slice(&quads_of(passed.select(new, old)));
+                }
+                span.passed[sample] |= passed.to_bitmask() << (8 * pair);
             }
-            last_reached = last_reached.max(if passed == 0 { Stop::Stencil } else { Stop::Depth });
-            passed &= in_front;
-            if writes && self.state.writes_depth {
-                write(&mut tile.depth[sample][place], new, passed);
-            }
-            all_passed |= passed << (4 * sample);
         }
-        if all_passed == 0 {
-            *stop = Some(last_reached);
-        }
-        all_passed
+        last_reached
+    }
+
+    #[inline(always)]
+    fn outcomes<S: Simd>(&self, simd: S) -> [mask32x8<S>; 4] {
+        let [less, equal, greater, inverted] = self.outcomes;
+        [
+            mask32x8::splat(simd, less),
+            mask32x8::splat(simd, equal),
+            mask32x8::splat(simd, greater),
+            mask32x8::splat(simd, inverted),
+        ]
     }
 
     /// The bits that a depth is stored as.
     #[inline(always)]
-    fn as_stored(&self, depth: f32x4) -> Quad {
+    fn as_stored<S: Simd>(&self, depth: f32x8<S>) -> u32x8<S> {
         match self.largest {
-            Some(largest) => {
-                bytemuck::cast((depth.fast_max(f32x4::ZERO).fast_min(f32x4::ONE) * largest).fast_round_int())
-            }
-            None => bytemuck::cast(depth),
+            Some(largest) => (depth.max(0.0).min(1.0) * largest).round_ties_even().to_int::<i32x8<S>>().bitcast(),
+            None => depth.bitcast(),
         }
     }
 
-    /// A bit for each pixel that passes the depth test. Small integers have the same order when read as floats.
+    /// The pixels whose stored depth is within the bounds.
     #[inline(always)]
-    fn compare(&self, new: Quad, stored: Quad) -> u32 {
-        let [new, stored]: [f32x4; 2] = bytemuck::cast([new, stored]);
-        let [less, equal, greater, inverted] = self.outcomes;
-        ((new.simd_lt(stored) & less | new.simd_eq(stored) & equal | new.simd_gt(stored) & greater) ^ inverted)
-            .to_bitmask()
-    }
-
-    /// A bit for each pixel whose stored depth is within the bounds.
-    fn within(&self, stored: Quad, [least, most]: [f32; 2]) -> u32 {
-        let depth = |bits: u32| self.largest.map_or(f32::from_bits(bits), |largest| bits as f32 / largest);
-        let depths = f32x4::new(stored.map(depth));
-        (depths.simd_ge(f32x4::splat(least)) & depths.simd_le(f32x4::splat(most))).to_bitmask()
+    fn within<S: Simd>(&self, stored: u32x8<S>, [least, most]: [f32; 2]) -> mask32x8<S> {
+        let depths: f32x8<S> = match self.largest {
+            Some(largest) => stored.to_float::<f32x8<S>>() / largest,
+            None => stored.bitcast(),
+        };
+        depths.simd_ge(least) & depths.simd_le(most)
     }
 }
 
+/// The pixels that pass the depth test. Small integers have the same order when read as floats.
 #[inline(always)]
-fn write(stored: &mut Quad, new: Quad, pixels: u32) {
-    let old = u32x4::new(*stored);
-    *stored = (old ^ (old ^ u32x4::new(new)) & lanes(pixels)).to_array();
+fn compare<S: Simd>(
+    [less, equal, greater, inverted]: [mask32x8<S>; 4],
+    new: u32x8<S>,
+    stored: u32x8<S>,
+) -> mask32x8<S> {
+    let (new, stored): (f32x8<S>, f32x8<S>) = (new.bitcast(), stored.bitcast());
+    (new.simd_lt(stored) & less | new.simd_eq(stored) & equal | new.simd_gt(stored) & greater) ^ inverted
 }
 
 /// Tests and updates the `covered` pixels, and gives those that pass. `in_front` are those that pass the depth test.
-fn test_stencil(face: &StencilFace, references: [u8; 4], stored: &mut Quad, [covered, in_front]: [u32; 2]) -> u32 {
+fn test_stencil(face: &StencilFace, references: [u32; 8], stored: &mut [u32; 8], [covered, in_front]: [u64; 2]) -> u64 {
     let mut passed = 0;
-    for pixel in (0..4).filter(|pixel| covered >> pixel & 1 != 0) {
-        let [reference, old] = [references[pixel], stored[pixel] as u8];
+    for pixel in (0..8).filter(|pixel| covered >> pixel & 1 != 0) {
+        let [reference, old] = [references[pixel] as u8, stored[pixel] as u8];
         let passes = face.comparison.passes(reference & face.compare_mask, old & face.compare_mask);
         let operation = match (passes, in_front >> pixel & 1 != 0) {
             (false, _) => face.on_fail,
@@ -180,7 +231,7 @@ fn test_stencil(face: &StencilFace, references: [u8; 4], stored: &mut Quad, [cov
             (true, true) => face.on_pass,
         };
         stored[pixel] = face.apply(operation, old, reference).into();
-        passed |= u32::from(passes) << pixel;
+        passed |= u64::from(passes) << pixel;
     }
     passed
 }

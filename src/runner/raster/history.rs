@@ -5,7 +5,9 @@ use std::fmt;
 use super::bins::Bins;
 use super::coverage::{HALF_PIXEL, ScreenTriangle};
 use super::rasterizer::{Destination, Rasterizer};
+use super::span::with_simd;
 use super::triangle::Triangle;
+use crate::job::state::MOST_SAMPLES;
 use crate::job::{CpuOptions, Job, Rectangle, Work};
 use crate::runner::cpu::Compile;
 use crate::{Error, Memory, Result};
@@ -127,10 +129,10 @@ impl Rasterizer<'_> {
         let pixel = Rectangle::new(x, y, 1, 1);
         let touches = |pieces: &[ScreenTriangle]| pieces.iter().any(|piece| piece.touches(pixel));
         let covers = |pieces: &[ScreenTriangle]| {
-            let mut quads = Vec::new();
+            let mut spans = Vec::new();
             pieces.iter().any(|piece| {
-                piece.cover(pixel, &self.state.samples, &mut quads);
-                !quads.is_empty()
+                with_simd!(simd => piece.cover::<_, MOST_SAMPLES>(simd, pixel, &self.state.samples, &mut spans));
+                !spans.is_empty()
             })
         };
         let whole = triangle.unclipped_pieces(HALF_PIXEL);

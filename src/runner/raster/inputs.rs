@@ -2,15 +2,19 @@
 
 use std::array::from_fn;
 
-use wide::{f32x4, u32x4};
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, u32x8};
 
-use super::coverage::CoveredQuad;
-use super::local::{LocalPrimitive, Points, at_sample};
-use super::tile::lanes;
+use super::local::{LocalPrimitive, at_sample};
+use super::span::{Packed, Points, fill, lanes};
 use super::triangle::Triangle;
+use crate::api::Blocks;
 use crate::guest::launch::Row;
 use crate::job::state::Samples;
 use crate::{Interface, Interpolation, PrimitiveKind, Quad, StageInput, StageOutput};
+
+/// `StageInput::Live` is the first input.
+const LIVE_ROW: usize = 0;
 
 /// Where a dword comes from that is the same in all pixels of a primitive.
 #[derive(Clone, Copy)]
@@ -25,42 +29,30 @@ enum Constant {
 /// How the inputs of one draw's pixel shader are made. A row is named by its index in the interface.
 pub struct Inputs<'d> {
     samples: &'d Samples,
-    /// A primitive's dwords. The first fill `constant_rows`, and the rest are three for each of `interpolated`.
+    /// A primitive's dwords. The first fill `constant_rows`. The rest are three for each `StageInput::Interpolated`, which
+    /// only a function that has been fitted to Vulkan has.
     words: Vec<Constant>,
     constant_rows: Vec<usize>,
-    /// The rows of the second and the third vertex's weight. One that is not read is the spare row.
-    weights: Vec<(Interpolation, [usize; 2])>,
-    /// Only a function that has been fitted to Vulkan has these.
-    interpolated: Vec<(Interpolation, usize)>,
+    /// The rows of the two weights, and of x and y, that are taken at the centre. One that is not read is the spare row.
+    centre_weights: Option<[usize; 2]>,
+    centre_position: Option<[usize; 2]>,
     others: Vec<(StageInput, usize)>,
     /// Where `FragCoord` is taken.
     position: Interpolation,
 }
 
-/// Consecutive quads of one block of rows, which belong to one primitive.
-pub struct Span<'s> {
-    pub primitive: &'s LocalPrimitive,
+/// A primitive whose inputs are being filled in.
+pub struct Filling<'f> {
+    pub primitive: &'f LocalPrimitive,
     /// The w of the second and the third vertex.
     pub w: [f32; 2],
     /// What [`Inputs::words`] gave.
-    pub words: &'s [u32],
-    pub quads: &'s [CoveredQuad],
-    /// The place of the first in each row.
-    pub first: usize,
+    pub words: &'f [u32],
 }
 
-impl Span<'_> {
-    #[inline]
-    fn cells<'r>(&self, row: &'r mut Row) -> &'r mut [Quad] {
-        &mut row.as_chunks_mut().0[self.first..][..self.quads.len()]
-    }
-
-    #[inline]
-    fn fill(&self, row: &mut Row, value: impl Fn(CoveredQuad) -> Quad) {
-        for (cell, &quad) in self.cells(row).iter_mut().zip(self.quads) {
-            *cell = value(quad);
-        }
-    }
+/// A bit for each covered sample of one pixel of a span.
+fn samples_of(covered: &[u64], pixel: usize) -> u32 {
+    (0..).zip(covered).fold(0, |all, (sample, mask)| all | (mask >> pixel & 1) << sample) as u32
 }
 
 impl<'d> Inputs<'d> {
@@ -86,8 +78,8 @@ impl<'d> Inputs<'d> {
             samples,
             words: Vec::new(),
             constant_rows: Vec::new(),
-            weights: Vec::new(),
-            interpolated: Vec::new(),
+            centre_weights: None,
+            centre_position: None,
             others: Vec::new(),
             position: if is_at_sample { Interpolation::Sample } else { Interpolation::Center },
         };
@@ -98,21 +90,22 @@ impl<'d> Inputs<'d> {
                 StageInput::Flat { parameter: index, component } => parameter(index, component, 0),
                 StageInput::FrontFacing => Constant::IsFront,
                 StageInput::Layer => Constant::Layer,
-                StageInput::Barycentric { interpolation, component } => {
-                    if this.weights.last().is_none_or(|&(last, _)| last != interpolation) {
-                        this.weights.push((interpolation, [spare_row; 2]));
-                    }
-                    let last = this.weights.len() - 1;
-                    this.weights[last].1[usize::from(component)] = row;
+                StageInput::Live => continue,
+                StageInput::Barycentric { interpolation: Interpolation::Center, component } => {
+                    this.centre_weights.get_or_insert([spare_row; 2])[usize::from(component)] = row;
                     continue;
                 }
-                StageInput::Interpolated { parameter: index, component, interpolation } => {
-                    this.interpolated.push((interpolation, row));
+                StageInput::FragCoord(axis @ (0 | 1)) if !is_at_sample => {
+                    this.centre_position.get_or_insert([spare_row; 2])[usize::from(axis)] = row;
+                    continue;
+                }
+                StageInput::Interpolated { parameter: index, component, .. } => {
+                    this.others.push((input, row));
                     later_words.extend([0, 1, 2].map(|vertex| parameter(index, component, vertex)));
                     continue;
                 }
                 StageInput::PointCoord(_) if kind != PrimitiveKind::Points => Constant::Bits(0),
-                StageInput::Live
+                StageInput::Barycentric { .. }
                 | StageInput::SampleMask
                 | StageInput::SampleIndex
                 | StageInput::FragCoord(_)
@@ -140,93 +133,177 @@ impl<'d> Inputs<'d> {
         })
     }
 
-    /// Fills the rows that are the same for all of a primitive.
-    pub fn fill_constants(&self, span: &Span, block: &mut [Row]) {
-        for (&row, &word) in self.constant_rows.iter().zip(span.words) {
-            span.cells(&mut block[row]).fill([word; 4]);
+    /// Fills the rows that are the same for all of a primitive, from one quad to the end of a block.
+    #[inline(always)]
+    pub fn fill_constants<S: Simd>(&self, simd: S, words: &[u32], block: &mut [Row], first: usize) {
+        for (&row, &word) in self.constant_rows.iter().zip(words) {
+            let word = u32x8::splat(simd, word);
+            match first {
+                0 => fill(
+                    [block[row].as_chunks_mut().0],
+                    #[inline(always)]
+                    |_| [word],
+                ),
+                _ => fill(
+                    [&mut block[row].as_chunks_mut().0[first..]],
+                    #[inline(always)]
+                    |_| [word],
+                ),
+            }
         }
     }
 
-    /// Fills the others.
-    pub fn fill_varying(&self, span: &Span, block: &mut [Row]) {
-        let primitive = span.primitive;
-        for &(interpolation, rows) in &self.weights {
-            let [second, third] = block.get_disjoint_mut(rows).expect("a pair of weights has two rows");
-            let cells = span.cells(second).iter_mut().zip(span.cells(third)).zip(span.quads);
-            // The commonest case has a loop of its own, in which the planes stay in registers.
-            if interpolation == Interpolation::Center {
-                let primitive = *primitive;
-                for ((second, third), quad) in cells {
-                    [*second, *third] = bytemuck::cast(primitive.perspective_weights(primitive.centres(quad.place)));
-                }
-            } else {
-                for ((second, third), &quad) in cells {
-                    [*second, *third] = bytemuck::cast(self.weights(span, quad, interpolation));
-                }
+    /// Fills the row that says which pixels of a block are no helpers.
+    #[inline(always)]
+    pub fn fill_live<S: Simd>(simd: S, block: &mut [Row], live: u64) {
+        let (one, zero) = (u32x8::splat(simd, 1), u32x8::splat(simd, 0));
+        match live {
+            u64::MAX => block[LIVE_ROW] = [1; 64],
+            _ => fill(
+                [block[LIVE_ROW].as_chunks_mut().0],
+                #[inline(always)]
+                |pair| [lanes(simd, live, pair).select(one, zero)],
+            ),
+        }
+    }
+
+    /// Fills the other rows, for some spans of one primitive.
+    #[inline(always)]
+    pub fn fill_varying<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        filling: &Filling,
+        spans: &[Packed<N>],
+        blocks: &mut Blocks,
+    ) {
+        // The commonest inputs have loops of their own, in which the planes stay in registers.
+        let primitive = *filling.primitive;
+        if let Some(rows) = self.centre_weights {
+            for packed in spans {
+                let mut centres = primitive.centres(simd, packed.span.place);
+                fill(
+                    two_runs(blocks, packed, rows),
+                    #[inline(always)]
+                    |_| {
+                        let [second, third] = primitive.perspective_weights(centres.next());
+                        [second.bitcast::<u32x8<S>>(), third.bitcast()]
+                    },
+                );
             }
         }
-        let values = span.words[self.constant_rows.len()..].as_chunks().0;
-        for (&(interpolation, row), values) in self.interpolated.iter().zip(values) {
-            // This is the sum that the guest spelled out.
-            let [first, second, third] = values.map(f32::from_bits);
-            span.fill(&mut block[row], |quad| {
-                let [i, j] = self.weights(span, quad, interpolation).map(f32x4::to_array);
-                from_fn(|lane| libm::fmaf(third - first, j[lane], libm::fmaf(second - first, i[lane], first)).to_bits())
-            });
+        if let Some(rows) = self.centre_position {
+            for packed in spans {
+                let mut centres = primitive.centres(simd, packed.span.place);
+                fill(
+                    two_runs(blocks, packed, rows),
+                    #[inline(always)]
+                    |_| {
+                        let [x, y] = centres.next();
+                        [(x + primitive.origin[0]).bitcast::<u32x8<S>>(), (y + primitive.origin[1]).bitcast()]
+                    },
+                );
+            }
         }
-        let position = |quad| self.points(primitive, quad, self.position);
+        for packed in spans.iter().filter(|_| !self.others.is_empty()) {
+            self.fill_others(simd, filling, packed, blocks.block(packed.block));
+        }
+    }
+
+    #[inline(always)]
+    fn fill_others<S: Simd, const N: usize>(&self, simd: S, filling: &Filling, packed: &Packed<N>, block: &mut [Row]) {
+        let primitive = filling.primitive;
+        let mut values = filling.words[self.constant_rows.len()..].as_chunks::<3>().0.iter();
         for &(input, row) in &self.others {
-            let row = &mut block[row];
-            match input {
-                StageInput::Live => span.fill(row, |quad| (lanes(quad.pixels()) & u32x4::splat(1)).to_array()),
-                StageInput::SampleMask => span.fill(row, |quad| from_fn(|pixel| quad.samples(pixel))),
-                StageInput::SampleIndex => span.fill(row, |quad| [quad.sample.into(); 4]),
-                StageInput::FragCoord(axis @ (0 | 1)) => {
-                    let axis = usize::from(axis);
-                    span.fill(row, |quad| bytemuck::cast(position(quad)[axis] + primitive.origin[axis]));
+            let vertices = if matches!(input, StageInput::Interpolated { .. }) { values.next() } else { None };
+            let interpolation = match input {
+                StageInput::Barycentric { interpolation, .. } | StageInput::Interpolated { interpolation, .. } => {
+                    interpolation
                 }
-                StageInput::FragCoord(2) => span.fill(row, |quad| bytemuck::cast(primitive.depth.at(position(quad)))),
-                StageInput::FragCoord(_) => span.fill(row, |quad| bytemuck::cast(primitive.over_w.at(position(quad)))),
-                StageInput::PointCoord(axis) => span.fill(row, |quad| {
-                    bytemuck::cast(self.weights(span, quad, Interpolation::Center)[usize::from(axis)] + 0.5)
-                }),
-                _ => unreachable!("`new` lists no other input"),
-            }
+                StageInput::FragCoord(_) => self.position,
+                _ => Interpolation::Center,
+            };
+            let mut centres = primitive.centres(simd, packed.span.place);
+            fill(
+                [&mut block[row].as_chunks_mut().0[packed.cells()]],
+                #[inline(always)]
+                |pair| {
+                    let points = self.points(simd, packed, (centres.next(), pair), interpolation);
+                    let weights = match interpolation.is_linear() {
+                        true => [
+                            primitive.weights[0].at(points) * filling.w[0],
+                            primitive.weights[1].at(points) * filling.w[1],
+                        ],
+                        false => primitive.perspective_weights(points),
+                    };
+                    let floats = match (input, vertices) {
+                        (StageInput::SampleMask, _) => {
+                            return [u32x8::load_array(
+                                simd,
+                                from_fn(|lane| samples_of(&packed.span.covered, 8 * pair + lane)),
+                            )];
+                        }
+                        (StageInput::SampleIndex, _) => return [u32x8::splat(simd, packed.sample as u32)],
+                        (StageInput::Barycentric { component, .. }, _) => weights[usize::from(component)],
+                        (StageInput::FragCoord(axis @ (0 | 1)), _) => {
+                            points[usize::from(axis)] + primitive.origin[usize::from(axis)]
+                        }
+                        (StageInput::FragCoord(2), _) => primitive.depth.at(points),
+                        (StageInput::FragCoord(_), _) => primitive.over_w.at(points),
+                        (StageInput::PointCoord(axis), _) => weights[usize::from(axis)] + 0.5,
+                        (_, Some(vertices)) => {
+                            f32x8::load_array(simd, interpolate(vertices, weights[0].to_array(), weights[1].to_array()))
+                        }
+                        _ => unreachable!("`new` lists no other input"),
+                    };
+                    [floats.bitcast::<u32x8<S>>()]
+                },
+            );
         }
     }
 
+    /// Where a value is taken in each pixel of a pair, given their centres and its number.
     #[inline(always)]
-    fn weights(&self, span: &Span, quad: CoveredQuad, interpolation: Interpolation) -> [f32x4; 2] {
-        let points = self.points(span.primitive, quad, interpolation);
-        let [second, third] = &span.primitive.weights;
-        if interpolation.is_linear() {
-            return [second.at(points) * span.w[0], third.at(points) * span.w[1]];
-        }
-        span.primitive.perspective_weights(points)
-    }
-
-    /// Where in each of a quad's pixels a value is taken.
-    #[inline(always)]
-    fn points(&self, primitive: &LocalPrimitive, quad: CoveredQuad, interpolation: Interpolation) -> Points {
-        let centres = primitive.centres(quad.place);
+    fn points<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        packed: &Packed<N>,
+        (centres, pair): (Points<S>, usize),
+        interpolation: Interpolation,
+    ) -> Points<S> {
         match interpolation {
             Interpolation::Center | Interpolation::LinearCenter => centres,
             _ if self.samples.count() == 1 => centres,
-            _ => self.off_centre(centres, quad, interpolation),
+            Interpolation::Sample | Interpolation::LinearSample => {
+                at_sample(centres, self.samples.locations[packed.sample])
+            }
+            _ => {
+                let [x, y] = self.centroids(&packed.span.covered, pair);
+                [centres[0] + f32x8::load_array(simd, x), centres[1] + f32x8::load_array(simd, y)]
+            }
         }
     }
 
-    fn off_centre(&self, centres: Points, quad: CoveredQuad, interpolation: Interpolation) -> Points {
-        let locations = &self.samples.locations;
-        if matches!(interpolation, Interpolation::Sample | Interpolation::LinearSample) {
-            return at_sample(centres, locations[usize::from(quad.sample)]);
-        }
-        // The centroid is the centre of a pixel that is covered wholly or not at all, and else its first covered sample.
-        let centroids: [_; 4] = from_fn(|pixel| {
-            let covered = quad.samples(pixel);
+    /// How far from their centres the centroids of a pair are. That is the centre of a pixel that is covered wholly or not
+    /// at all, and else its first covered sample.
+    fn centroids(&self, masks: &[u64], pair: usize) -> [[f32; 8]; 2] {
+        let locations: [_; 8] = from_fn(|lane| {
+            let covered = samples_of(masks, 8 * pair + lane);
             let is_partial = covered != 0 && covered.count_ones() != self.samples.count();
-            if is_partial { locations[covered.trailing_zeros() as usize] } else { [0, 0] }
+            if is_partial { self.samples.locations[covered.trailing_zeros() as usize] } else { [0, 0] }
         });
-        from_fn(|axis| centres[axis] + f32x4::new(centroids.map(|location| f32::from(location[axis]) / 16.0)))
+        from_fn(|axis| locations.map(|location| f32::from(location[axis]) / 16.0))
     }
+}
+
+/// A span's quads in two rows.
+#[inline(always)]
+fn two_runs<'b, const N: usize>(blocks: &'b mut Blocks, packed: &Packed<N>, rows: [usize; 2]) -> [&'b mut [Quad]; 2] {
+    let [first, second] = blocks.block(packed.block).get_disjoint_mut(rows).expect("the two rows differ");
+    [&mut first.as_chunks_mut().0[packed.cells()], &mut second.as_chunks_mut().0[packed.cells()]]
+}
+
+/// The sum that the guest spelled out.
+fn interpolate(vertices: &[u32; 3], i: [f32; 8], j: [f32; 8]) -> [f32; 8] {
+    let [first, second, third] = vertices.map(f32::from_bits);
+    from_fn(|lane| libm::fmaf(third - first, j[lane], libm::fmaf(second - first, i[lane], first)))
 }

@@ -2,6 +2,7 @@
 //!
 //! Each pixel meets its primitives in their order. Shaders see the targets as they were before the draw.
 
+mod batch;
 mod bins;
 mod coverage;
 mod depth;
@@ -10,8 +11,9 @@ mod inputs;
 mod local;
 mod merge;
 mod rasterizer;
-mod shade;
 mod shape;
+mod span;
+mod stage;
 mod tile;
 mod triangle;
 
@@ -29,7 +31,7 @@ use crate::{Memory, Primitives, Program, Result, Stage};
 use bins::Bins;
 use depth::Tests;
 use rasterizer::{Destination, Rasterizer};
-use shade::PixelStage;
+use stage::PixelStage;
 use triangle::VertexLayout;
 
 impl Job {
@@ -74,6 +76,7 @@ impl Job {
             pixel: pixel.as_ref().map(stage).transpose()?,
             tests,
             kind: assembly.drawn(),
+            size: [draw.width, draw.height],
             layers: draw.layers,
             threads: if writes_memory { 1 } else { options.threads },
         };

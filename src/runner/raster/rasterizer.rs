@@ -4,16 +4,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
+use fearless_simd::Simd;
+
+use super::batch::{Batch, Canvas};
 use super::bins::{Bins, Entry, Primitive};
-use super::coverage::{CoveredQuad, ScreenTriangle, reach};
+use super::coverage::{ScreenTriangle, reach};
 use super::depth::{Exported, Tests};
 use super::history::Tally;
 use super::local::LocalPrimitive;
-use super::shade::{Batch, Canvas, PixelStage};
+use super::span::{Span, pixels, with_simd};
+use super::stage::PixelStage;
 use super::tile::{SharedRegions, Tile};
 use super::triangle::{Triangle, VertexLayout};
 use crate::api::{fault_outside_shaders, guard};
-use crate::job::state::{DrawState, Role};
+use crate::job::state::{DrawState, MOST_SAMPLES, Role};
 use crate::job::{Job, Rectangle};
 use crate::{Error, FaultKind, Memory, PrimitiveKind, Primitives, Result};
 
@@ -31,6 +35,8 @@ pub struct Rasterizer<'d> {
     pub layout: VertexLayout,
     pub pixel: Option<PixelStage<'d>>,
     pub kind: PrimitiveKind,
+    /// The width and the height of the targets, and their layers.
+    pub size: [u32; 2],
     pub layers: u32,
     /// It is 1 if a shader writes memory. Further threads read the job's own regions.
     pub threads: usize,
@@ -85,7 +91,11 @@ impl<'d> Rasterizer<'d> {
         let threads = self.threads.min(entries / ENTRIES_PER_THREAD).min(bins.tiles().count());
         let queue = TileQueue { tiles: Mutex::new(bins.tiles()), has_failed: AtomicBool::new(false) };
         let work = |memory: &mut Memory| {
-            let outcome = guard("draw", || self.draw_tiles(bins, || queue.next(), destination, memory));
+            let next = &|| queue.next();
+            let outcome = guard("draw", || match self.state.samples.count() {
+                1 => with_simd!(simd => self.draw_tiles::<_, 1>(simd, bins, next, destination, memory)),
+                _ => with_simd!(simd => self.draw_tiles::<_, MOST_SAMPLES>(simd, bins, next, destination, memory)),
+            });
             queue.has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
             outcome
         };
@@ -107,17 +117,20 @@ impl<'d> Rasterizer<'d> {
         outcome
     }
 
-    fn draw_tiles<'b>(
+    #[inline(always)]
+    fn draw_tiles<'b, S: Simd, const N: usize>(
         &self,
+        simd: S,
         bins: &'b Bins,
-        next_tile: impl Fn() -> Option<&'b [Entry]>,
+        next_tile: &dyn Fn() -> Option<&'b [Entry]>,
         destination: Destination,
         memory: &mut Memory,
     ) -> Result<Tally> {
         let targets = &self.state.targets;
         let mut batch = self.pixel.as_ref().map(|pixel| Batch::new(pixel, destination.deadline, memory)).transpose()?;
-        let mut canvas = Canvas { bins, tests: &self.tests, tile: Tile::new(targets), memory, tally: Tally::default() };
-        let mut quads = Vec::new();
+        let tile = Tile::new(targets, self.size);
+        let mut canvas = Canvas { bins, tests: &self.tests, tile, memory, tally: Tally::default() };
+        let mut spans: Vec<Span<N>> = Vec::new();
         let is_written = |role| match role {
             Role::Color(_) => self.pixel.as_ref().is_some_and(PixelStage::writes_color),
             Role::Depth => self.state.tests.writes_depth,
@@ -125,47 +138,48 @@ impl<'d> Rasterizer<'d> {
         };
         let is_read = |role| is_written(role) || !matches!(role, Role::Color(_));
         while let Some(entries) = next_tile() {
-            let pixels =
-                entries.iter().map(|&entry| bins.get(entry).pixels).reduce(Rectangle::hull).unwrap_or_default();
-            let place = (pixels, entries[0].layer());
+            let pixels = entries.iter().map(|&entry| bins.get(entry).pixels).reduce(Rectangle::hull);
+            let place = (pixels.unwrap_or_default(), entries[0].layer());
             canvas.tile.copy::<true>(targets, is_read, place, destination.regions);
             for entries in entries.chunks(TRIANGLES_BETWEEN_CHECKS) {
                 if destination.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     return Err(fault_outside_shaders(FaultKind::Cancelled, "rasterizing"));
                 }
                 for &entry in entries {
-                    self.draw_triangle(entry, &mut quads, batch.as_mut(), &mut canvas)?;
+                    self.draw_triangle(simd, entry, &mut spans, batch.as_mut(), &mut canvas)?;
                 }
             }
             if let Some(batch) = &mut batch {
-                batch.flush(&mut canvas)?;
+                batch.flush(simd, &mut canvas)?;
             }
             canvas.tile.copy::<false>(targets, is_written, place, destination.regions);
         }
         Ok(canvas.tally)
     }
 
-    fn draw_triangle(
+    #[inline(always)]
+    fn draw_triangle<S: Simd, const N: usize>(
         &self,
+        simd: S,
         entry: Entry,
-        quads: &mut Vec<CoveredQuad>,
-        batch: Option<&mut Batch>,
+        spans: &mut Vec<Span<N>>,
+        batch: Option<&mut Batch<N>>,
         canvas: &mut Canvas,
     ) -> Result<()> {
         let binned = canvas.bins.get(entry);
-        binned.triangle.cover(binned.pixels, &self.state.samples, quads);
-        if quads.is_empty() {
+        binned.triangle.cover(simd, binned.pixels, &self.state.samples, spans);
+        if spans.is_empty() {
             return Ok(());
         }
         let whole = &canvas.bins.primitives[binned.primitive as usize];
         let primitive = LocalPrimitive::new(binned.primitive, whole, binned.triangle.bounds, entry.square());
         if let Some(batch) = batch {
-            return batch.add(&primitive, quads, canvas);
+            return batch.add(simd, &primitive, spans, canvas);
         }
         let Canvas { tile, tally, .. } = canvas;
-        for &quad in quads.iter() {
-            tally.passed |= self.tests.run::<true>(tile, &primitive, quad, Exported::default(), &mut tally.stop) != 0;
-        }
+        let untested = spans.iter_mut().map(|span| (span, Exported::default()));
+        self.tests.run(simd, tile, &primitive, untested, (true, &mut tally.stop));
+        tally.passed = tally.passed || spans.iter().any(|span| pixels(&span.passed) != 0);
         Ok(())
     }
 }

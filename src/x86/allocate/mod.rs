@@ -95,8 +95,8 @@ impl<'l> Constraints<'l> {
                 }
                 for &arg in args {
                     match arg {
-                        // This macro writes its result while it still needs its operands, so they share no register.
-                        Arg::Def(reg, _) if matches!(inst.kind, InstKind::Locate(_)) => {
+                        // These macros write the result while they still need the operands, so they share no register.
+                        Arg::Def(reg, _) if matches!(inst.kind, InstKind::Locate(_) | InstKind::LoadLanes(_)) => {
                             let constraint = OperandConstraint::Reg;
                             let kind = OperandKind::Def;
                             operands.push(Operand::new(reg, constraint, kind, OperandPos::Early));

@@ -31,23 +31,31 @@ macro_rules! request {
 pub(super) use {request, window};
 
 /// The base, the index, the high halves and the mask.
-type SiteOperands = [Placed; 4];
+pub type SiteOperands = [Placed; 4];
 
 pub struct Stub {
-    site: u32,
-    cold: Label,
-    hot: Label,
+    pub site: u32,
+    pub cold: Label,
+    pub hot: Label,
     /// To hand to the routine, if it is to run now.
-    operands: Option<SiteOperands>,
-    /// To point at staging afterwards.
-    pointer: Option<MachineOperand>,
+    pub operands: Option<SiteOperands>,
+    pub end: StubEnd,
+}
+
+/// What a stub does before it goes back.
+pub enum StubEnd {
+    Nothing,
+    /// It points this register at staging.
+    Point(MachineOperand),
+    /// The same, and it sets `Context::offsets` to the lanes' places there.
+    PointAtRows(MachineOperand),
+    /// It fills this vector from staging.
+    Load(Register),
 }
 
 impl CodeEmitter<'_> {
     pub fn locate(&mut self, site: u32, pointer: Placed, operands: SiteOperands) {
-        let AccessSite { shape, span, needs_all_lanes, part, .. } = self.lir.sites[site as usize];
-        let [base, index, high, mask] = operands;
-        let slicing = self.lir.slicing;
+        let AccessSite { shape, span, .. } = self.lir.sites[site as usize];
         let (Some(wide), Some(narrow)) = (self.sized(pointer, Size::Qword), self.sized(pointer, Size::Dword)) else {
             return;
         };
@@ -57,6 +65,24 @@ impl CodeEmitter<'_> {
             return asm!(self.a, Mov_r64_rm64, wide, RBX);
         }
         let cold = self.a.label();
+        self.check_direct(site, [wide, narrow], operands, cold);
+        // If a check fails, a load has to fill staging now. A store only points there, and `commit` does the rest.
+        let operands = (shape.direction == AccessDirection::Load).then_some(operands);
+        self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands, end: StubEnd::Point(wide) });
+    }
+
+    /// Points a register, given at both its sizes, at the site's data in memory. Goes to `cold` if the lanes do not lie
+    /// as the site expects, or not all inside.
+    pub fn check_direct(
+        &mut self,
+        site: u32,
+        [wide, narrow]: [MachineOperand; 2],
+        operands: SiteOperands,
+        cold: Label,
+    ) {
+        let AccessSite { shape, needs_all_lanes, part, .. } = self.lir.sites[site as usize];
+        let [base, index, high, mask] = operands;
+        let slicing = self.lir.slicing;
         let lanes = slicing.isa.lanes();
         if needs_all_lanes {
             self.mask_to_edx(mask);
@@ -124,13 +150,10 @@ impl CodeEmitter<'_> {
             self.a.branch(ConditionCode::BELOW.not(), cold);
             asm!(self.a, Add_r64_rm64, wide, window.plus(window!(host)));
         }
-        // If a check fails, a load has to fill staging now. A store only points there, and `commit` does the rest.
-        let operands = (shape.direction == AccessDirection::Load).then_some(operands);
-        self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands, pointer: Some(wide) });
     }
 
     /// Copies a vector's first lane to `first`, and goes to `cold` unless the others follow it by `steps`.
-    fn check_steps(&mut self, vector: Placed, steps: Option<i32>, first: MachineOperand, cold: Label) {
+    pub fn check_steps(&mut self, vector: Placed, steps: Option<i32>, first: MachineOperand, cold: Label) {
         let (Some(low), Some(all)) = (self.sized(vector, Size::Xmm), self.sized(vector, Size::Full)) else { return };
         let [expected, _] = self.a.temporaries(Size::Full);
         asm!(self.a, codes::BROADCAST, expected, low);
@@ -161,7 +184,7 @@ impl CodeEmitter<'_> {
         let cold = self.a.label();
         asm!(self.a, Cmp_r64_rm64, RBX, pointer);
         self.a.branch(ConditionCode::EQUAL, cold);
-        self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), pointer: Option::None });
+        self.stubs.push(Stub { site, cold, hot: self.a.label_here(), operands: Some(operands), end: StubEnd::Nothing });
     }
 
     pub fn store_masked(&mut self, to: MachineOperand, mask: MachineOperand, data: MachineOperand) {
@@ -192,14 +215,25 @@ impl CodeEmitter<'_> {
     }
 
     pub fn stubs(&mut self) {
-        for Stub { site, cold, hot, operands, pointer } in std::mem::take(&mut self.stubs) {
+        for Stub { site, cold, hot, operands, end } in std::mem::take(&mut self.stubs) {
             self.mark(Some(self.lir.sites[site as usize].pc));
             self.a.bind(cold);
             if let Some(operands) = operands {
                 self.call_routine(site, operands);
             }
-            if let Some(pointer) = pointer {
-                asm!(self.a, Mov_r64_rm64, pointer, RBX);
+            match end {
+                StubEnd::Nothing => {}
+                StubEnd::Point(pointer) => asm!(self.a, Mov_r64_rm64, pointer, RBX),
+                StubEnd::PointAtRows(pointer) => {
+                    let [steps, _] = self.a.temporaries(Size::Full);
+                    asm!(self.a, Mov_r64_rm64, pointer, RBX);
+                    asm!(self.a, codes::LOAD, steps, in_pool(self.lir.sites[site as usize].shape.steps));
+                    asm!(self.a, codes::STORE, in_context(context!(offsets)), steps);
+                }
+                StubEnd::Load(result) => {
+                    let bytes = self.lir.sites[site as usize].shape.access.bytes;
+                    asm!(self.a, codes::load_packed(bytes), result, in_context(0));
+                }
             }
             self.a.jump(hot);
         }
@@ -208,8 +242,12 @@ impl CodeEmitter<'_> {
     fn mask_to_edx(&mut self, mask: Placed) {
         let all = imm32((1 << self.a.isa.lanes()) - 1);
         let [_, temporary] = self.a.temporaries(Size::Full);
-        let Placed::Value(class, allocation, size) = mask else { return asm!(self.a, Mov_r32_imm32, EDX, all) };
-        match (class, self.location(allocation, size)) {
+        let (class, mask) = match mask {
+            Placed::Value(class, allocation, size) => (class, self.location(allocation, size)),
+            Placed::Fixed(uniform) => (RegClass::Int, uniform),
+            Placed::Absent => return asm!(self.a, Mov_r32_imm32, EDX, all),
+        };
+        match (class, mask) {
             (RegClass::Int, mask) => {
                 asm!(self.a, Mov_r32_rm32, EDX, mask);
                 asm!(self.a, And_rm32_imm32, EDX, all);

@@ -154,9 +154,14 @@ impl Assembler {
         first + number as u32
     }
 
+    /// The number of the first of the `temporaries`.
+    pub fn first_temporary(&self) -> usize {
+        self.isa.vector_registers() - 2
+    }
+
     /// The two vector registers that hold no values.
     pub fn temporaries(&self, size: Size) -> [Register; 2] {
-        [2, 1].map(|back| self.vector(self.isa.vector_registers() - back, size))
+        [0, 1].map(|index| self.vector(self.first_temporary() + index, size))
     }
 
     pub fn emit(&mut self, opcode: impl ToCode, operands: &[MachineOperand]) {

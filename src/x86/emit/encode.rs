@@ -92,16 +92,16 @@ impl OperandBits {
                 match form.map {
                     0 => {}
                     1 => bytes.push(0x0f),
-                    2 => bytes.extend([0x0f, 0x38]),
-                    _ => bytes.extend([0x0f, 0x3a]),
+                    2 => bytes.extend_from_slice(&[0x0f, 0x38]),
+                    _ => bytes.extend_from_slice(&[0x0f, 0x3a]),
                 }
             }
             // The two-byte form of VEX has no room for `W`, `X`, `B` or another map.
             Vex if w | x | b == 0 && form.map == 1 => {
-                bytes.extend([0xc5, !rxb << 5 & 0x80 | sources | form.length << 2])
+                bytes.extend_from_slice(&[0xc5, !rxb << 5 & 0x80 | sources | form.length << 2])
             }
-            Vex => bytes.extend([0xc4, !rxb << 5 | form.map, w << 7 | sources | form.length << 2]),
-            Evex => bytes.extend([
+            Vex => bytes.extend_from_slice(&[0xc4, !rxb << 5 | form.map, w << 7 | sources | form.length << 2]),
+            Evex => bytes.extend_from_slice(&[
                 0x62,
                 !rxb << 5 | bit(!self.reg, 4) << 4 | form.map,
                 w << 7 | sources | 4,
@@ -123,7 +123,7 @@ impl OperandBits {
             Some(Rm::Memory(MachineAddress { base: Register::RIP, offset, .. })) => {
                 let end = bytes.len() + 5 + self.tail.1;
                 bytes.push(reg | 5);
-                bytes.extend((offset - end as i32).to_le_bytes());
+                bytes.extend_from_slice(&(offset - end as i32).to_le_bytes());
             }
             Some(Rm::Memory(MachineAddress { base, index, shift, offset, broadcast })) => {
                 let base = number(base) & 7;
@@ -133,11 +133,11 @@ impl OperandBits {
                 let mode = if offset == 0 && base != 5 { 0 } else { short.map_or(0x80, |_| 0x40) };
                 match index {
                     Register::None if base != 4 => bytes.push(mode | reg | base),
-                    Register::None => bytes.extend([mode | reg | 4, 4 << 3 | base]),
-                    _ => bytes.extend([mode | reg | 4, shift << 6 | (number(index) & 7) << 3 | base]),
+                    Register::None => bytes.extend_from_slice(&[mode | reg | 4, 4 << 3 | base]),
+                    _ => bytes.extend_from_slice(&[mode | reg | 4, shift << 6 | (number(index) & 7) << 3 | base]),
                 }
                 match short {
-                    None => bytes.extend(offset.to_le_bytes()),
+                    None => bytes.extend_from_slice(&offset.to_le_bytes()),
                     Some(_) if mode == 0 => {}
                     Some(short) => bytes.push(short as u8),
                 }
@@ -154,6 +154,8 @@ pub fn encode(code: Code, operands: &[MachineOperand], bytes: &mut Vec<u8>) -> O
     bytes.push(form.opcode | fields.in_opcode & 7);
     fields.address(form, bytes);
     let (tail, count) = fields.tail;
-    bytes.extend(tail.to_le_bytes().into_iter().take(count));
+    if count > 0 {
+        bytes.extend_from_slice(&tail.to_le_bytes()[..count]);
+    }
     Some(())
 }

@@ -5,6 +5,7 @@ mod assembler;
 mod check;
 mod encode;
 mod form;
+mod gather;
 mod routines;
 mod scheduling;
 mod stack;
@@ -57,6 +58,9 @@ struct CodeEmitter<'l> {
     /// The offset of the saved registers in a frame.
     saved: i32,
     stubs: Vec<Stub>,
+    scattered: Vec<gather::Scattered>,
+    /// The end of the section of invariant code that began last.
+    section_end: Option<Label>,
     /// A loop's cold and hot label, and its pc.
     polls: Vec<(Label, Label, u32)>,
     routines: Vec<(AccessShape, Label)>,
@@ -94,6 +98,8 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
         thunks,
         saved: saved as i32,
         stubs: Vec::new(),
+        scattered: Vec::new(),
+        section_end: Option::None,
         polls: Vec::new(),
         routines: Vec::new(),
         routine_labels: HashMap::new(),
@@ -122,6 +128,7 @@ pub fn emit(lir: &Lir, allocation: &Output) -> Result<CodeImage> {
     }
     emitter.mark(Option::None);
     emitter.end_slice();
+    emitter.scattered_loads();
     emitter.stubs();
     emitter.polls();
     emitter.mark(Option::None);
@@ -202,17 +209,18 @@ impl CodeEmitter<'_> {
             Arg::Zeroing(_) => Placed::Fixed(MachineOperand::Mask(pointer(next()), true)),
             Arg::Mem(mem) => {
                 let base = match mem.base {
-                    Base::Context => RBX,
+                    Base::Context | Base::Kept => RBX,
                     Base::Frame => RBP,
                     Base::Pool => RIP,
                     Base::Register(_) => pointer(next()),
                 };
+                let start = if mem.base == Base::Kept { self.lir.slicing.kept_offset(self.lir.sites.len()) } else { 0 };
                 let index = mem.index.map_or(Register::None, |_| pointer(next()));
                 Placed::Fixed(MachineOperand::Mem(MachineAddress {
                     base,
                     index,
                     shift: mem.shift,
-                    offset: mem.offset,
+                    offset: start + mem.offset,
                     broadcast: mem.broadcast,
                 }))
             }
@@ -261,6 +269,9 @@ impl CodeEmitter<'_> {
                     asm!(self.a, codes::INSERT_XMM, operands[0], operands[0], operands[1].plus(row * step), imm8(row));
                 }
             }
+            InstKind::GatherRow { first_lane, bytes } => {
+                self.gather_row(allocations[0], operands[1], first_lane, bytes)
+            }
             InstKind::StoreRow { step, bytes } => {
                 for row in 0..rows {
                     let to = operands[0].plus(row * step);
@@ -290,11 +301,31 @@ impl CodeEmitter<'_> {
                 asm!(self.a, codes::EQUAL, first, second, second);
                 asm!(self.a, VEX_Vpgatherdd_ymm_vm32y_ymm, operands[0], operands[1].indexed(second, 2), first);
             }
-            InstKind::UpdateLanes(code) => self.update_in_place(code, operands[0], operands.get(1).copied()),
-            InstKind::Locate(site) | InstKind::Commit(site) => {
+            InstKind::UpdateLanes(code) => {
+                if let Some(offsets) = allocations[0].as_reg() {
+                    self.store_for_scalars(in_context(context!(offsets)), offsets.hw_enc());
+                }
+                self.update_in_place(code, operands[1], operands.get(2).copied());
+            }
+            InstKind::Locate(site) | InstKind::LoadLanes(site) | InstKind::Commit(site) => {
                 let placed: SmallVec<[Placed; 5]> = self.place(args, allocations).collect();
-                let emit = if inst.kind == InstKind::Locate(site) { Self::locate } else { Self::commit };
+                let emit = match inst.kind {
+                    InstKind::Locate(_) if self.lir.sites[site as usize].shape.is_loaded_inline() => Self::locate_rows,
+                    InstKind::Locate(_) => Self::locate,
+                    InstKind::LoadLanes(_) => Self::load_lanes,
+                    _ => Self::commit,
+                };
                 emit(self, site, placed[0], [placed[1], placed[2], placed[3], placed[4]]);
+            }
+            InstKind::FixBase(site) => self.fix_base(site, operands[0]),
+            InstKind::BeginSection(section) => {
+                let end = *self.section_end.insert(self.a.label());
+                asm!(self.a, Cmp_rm8_imm8, in_context(context!(sections_done)).plus(section.into()), imm8(0));
+                self.a.branch(ConditionCode::NOT_EQUAL, end);
+            }
+            InstKind::EndSection(section) => {
+                asm!(self.a, Mov_rm8_imm8, in_context(context!(sections_done)).plus(section.into()), imm8(1));
+                self.a.bind(self.section_end.expect("the section has begun"));
             }
             InstKind::SetMode(mode) => {
                 asm!(self.a, VEX_Vldmxcsr_m32, in_context(context!(modes)).plus(4 * mode.attr()))

@@ -32,7 +32,7 @@ fn has_native_form(shape: AccessShape) -> bool {
         // it is at the edge of a region. Only Rust can deal with either.
         AccessDirection::Load => pitch != 0 && (access.space != Space::Global || indices != Indices::Linear),
         AccessDirection::Store => true,
-        AccessDirection::Image(_) => false,
+        AccessDirection::Image(_) | AccessDirection::Block(_) => false,
         AccessDirection::Atomic => {
             let is_simple = matches!(access.atomic, Swap | CompareSwap | Add | Sub | And | Or | Xor | Increment);
             access.bytes == 4
@@ -40,13 +40,6 @@ fn has_native_form(shape: AccessShape) -> bool {
                 && (is_simple || matches!(access.atomic, SMin | UMin | SMax | UMax))
         }
     }
-}
-
-/// Whether it loads whole vectors from a base and an index for each lane, as from an image or an array.
-fn has_shortcut(shape: AccessShape) -> bool {
-    let AccessShape { access, direction, indices, pitch, .. } = shape;
-    (direction, access.space, indices) == (AccessDirection::Load, Space::Global, Indices::Vector)
-        && pitch == access.bytes.next_power_of_two()
 }
 
 impl CodeEmitter<'_> {
@@ -60,7 +53,7 @@ impl CodeEmitter<'_> {
     fn routine_body(&mut self, shape: AccessShape) {
         let [indices, _] = self.a.temporaries(Size::Full);
         let [slow, done, idle] = [(); 3].map(|()| self.a.label());
-        if has_shortcut(shape) {
+        if shape.is_gather() {
             self.shortcut(shape);
         }
         asm!(self.a, Test_rm32_r32, EDX, EDX);
@@ -106,28 +99,31 @@ impl CodeEmitter<'_> {
         asm!(self.a, Retnq);
     }
 
-    /// Does the load and returns, if the window holds the base and all lanes, even the idle ones. That is the usual case,
-    /// and takes half the instructions. Otherwise it goes on, with the operands as they were.
+    /// Has the window take the load's base, if that is inside, so that the inline code can serve the next load. A load
+    /// that has no such code is done here, if the window holds all lanes, even the idle ones. Otherwise it goes on, with
+    /// the operands as they were.
     fn shortcut(&mut self, shape: AccessShape) {
-        let [first, second] = self.a.temporaries(Size::Full);
+        let [first, _] = self.a.temporaries(Size::Full);
         let window = in_context(self.lir.slicing.window_offset(0)).indexed(RAX, 0);
         let [new_base, outside, otherwise] = [(); 3].map(|()| self.a.label());
         let start = self.a.label_here();
         asm!(self.a, Mov_r32_rm32, EAX, request!(window));
         asm!(self.a, Cmp_r64_rm64, RCX, window.plus(window!(base)));
         self.a.branch(ConditionCode::NOT_EQUAL, new_base);
-        asm!(self.a, Cmp_rm64_imm32, window.plus(window!(base_host)), imm32_wide(0));
+        asm!(self.a, Cmp_rm32_imm32, window.plus(window!(index_count)), imm32(0));
         self.a.branch(ConditionCode::EQUAL, new_base);
-        asm!(self.a, codes::BROADCAST, second, window.plus(window!(last_index)));
-        asm!(self.a, codes::UMIN, second, second, first);
-        self.require_same(second, first.into(), otherwise);
-        asm!(self.a, Mov_r64_rm64, RCX, window.plus(window!(base_host)));
-        if shape.shift != 0 {
-            asm!(self.a, codes::SHL_BY, first, first, imm8(shape.shift));
+        if shape.is_loaded_inline() {
+            self.a.jump(otherwise);
+        } else {
+            self.require_below(first, window.plus(window!(index_count)), otherwise);
+            asm!(self.a, Mov_r64_rm64, RCX, window.plus(window!(base_host)));
+            if shape.shift != 0 {
+                asm!(self.a, codes::SHL_BY, first, first, imm8(shape.shift));
+            }
+            self.store_for_scalars(offsets(), self.a.first_temporary());
+            self.gather_scattered(shape.access.bytes);
+            asm!(self.a, Retnq);
         }
-        asm!(self.a, codes::STORE, offsets(), first);
-        self.gather_scattered(shape.access.bytes);
-        asm!(self.a, Retnq);
 
         // A site's base seldom changes, so what follows from it is kept in the window. Until the end of this part, `base`
         // holds its distance from the window's start.
@@ -145,7 +141,8 @@ impl CodeEmitter<'_> {
         if shape.shift != 0 {
             asm!(self.a, Shr_rm32_imm8, ECX, imm8(shape.shift));
         }
-        asm!(self.a, Mov_rm32_r32, window.plus(window!(last_index)), ECX);
+        asm!(self.a, Inc_rm32, ECX);
+        asm!(self.a, Mov_rm32_r32, window.plus(window!(index_count)), ECX);
         asm!(self.a, Mov_r64_rm64, RCX, window.plus(window!(base)));
         asm!(self.a, Add_r64_rm64, RCX, window.plus(window!(start)));
         asm!(self.a, Mov_rm64_r64, window.plus(window!(base)), RCX);

@@ -67,7 +67,9 @@ impl<'f> Lowering<'f> {
         }
         let mut ordered = [args[0]; 3];
         ordered[..args.len()].copy_from_slice(args);
-        if op.commutes() && self.bits(args[0]).is_some() {
+        // Only the second operand can be an immediate, or in memory.
+        let is_better_second = |term| (self.bits(term).is_some(), self.is_in_memory(term));
+        if op.commutes() && is_better_second(args[0]) > is_better_second(args[1]) {
             ordered.swap(0, 1);
         }
         let args = &ordered[..args.len()];
@@ -78,9 +80,29 @@ impl<'f> Lowering<'f> {
         if let Some(term) = self.fold_logic(op, ty, args).or_else(|| self.simplify(op, ty, args)) {
             return term;
         }
-        let term = self.keep_linear(op, ty, args).unwrap_or_else(|| self.execute(op, ty, attr, args));
+        let term = self.in_section(self.section_of(args), |this| {
+            this.keep_linear(op, ty, args).unwrap_or_else(|| this.execute(op, ty, attr, args))
+        });
         self.restrict(term, bounds);
         term
+    }
+
+    /// What `build` gives, or has given for the same op and operands earlier in this block or section.
+    pub fn share(
+        &mut self,
+        op: Op,
+        attr: u32,
+        args: &[Term],
+        build: impl FnOnce(&mut Self) -> Option<Term>,
+    ) -> Option<Term> {
+        let key = (op, attr, [0, 1, 2].map(|index| args[index % args.len()]));
+        let is_at_hand = |&&term: &&Term| self.is_local(term) || self.terms[term].section.is_some();
+        if let Some(&term) = self.shared.get(&key).filter(is_at_hand) {
+            return Some(term);
+        }
+        let term = build(self)?;
+        self.shared.insert(key, term);
+        Some(term)
     }
 
     /// Records that a term has no bits outside `possible`, and is at most `max`.
@@ -119,6 +141,16 @@ impl<'f> Lowering<'f> {
             (Op::Lo | Op::Hi, _) => data.halves.map(|halves| halves[usize::from(op == Op::Hi)]),
             (Op::FFlush, _) if data.flushed => Some(a),
             (Op::FIsSignaling, _) if data.quiet => Some(self.constant(ty, 0)),
+            // Colours are exported as pairs of halves, and unpacked at once.
+            (Op::HalfToF, _) => {
+                let [low, high] = self.matches(a, Op::Or)?;
+                (self.terms[high].bounds.zeros() >= 16).then(|| self.apply(op, ty, 0, &[low]))
+            }
+            (Op::Shr, Some(16)) if ty == Type::B32 => {
+                let [low, shifted] = self.matches(a, Op::Or)?;
+                let [high, count] = self.matches(shifted, Op::Shl)?;
+                (count == b && self.terms[low].bounds.max.max(self.terms[high].bounds.max) <= 0xffff).then_some(high)
+            }
             (Op::Pack, _) => {
                 let [whole, _] = self.matches(a, Op::Lo)?;
                 (self.matches(b, Op::Hi)?[0] == whole).then_some(whole)
@@ -176,7 +208,8 @@ impl<'f> Lowering<'f> {
 
     fn execute_base(&mut self, op: Op, ty: Type, args: [Term; 2]) -> Term {
         let bounds = self.result_bounds(op, ty, &args);
-        let term = self.scalar_op(op, ty, &args).unwrap_or_else(|| unreachable!("{op:?} has a scalar form"));
+        let term = self.in_section(self.section_of(&args), |this| this.scalar_op(op, ty, &args));
+        let term = term.unwrap_or_else(|| unreachable!("{op:?} has a scalar form"));
         self.restrict(term, bounds);
         term
     }
@@ -192,11 +225,14 @@ impl<'f> Lowering<'f> {
         let stays_wide = !is_b64 && args.iter().any(|&arg| self.terms[arg].born_wide);
         let mut direct = if uniform && !stays_wide { self.scalar_op(op, ty, args) } else { None };
         if direct.is_none() {
-            direct = match self.float_op(op, ty, attr, args) {
-                None if is_b64 => self.b64_op(op, args),
-                None => self.vector_op(op, ty, args),
+            let in_vectors = |this: &mut Self| match this.float_op(op, ty, attr, args) {
+                None if is_b64 => this.b64_op(op, args),
+                None => this.vector_op(op, ty, args),
                 Some(term) => Some(term),
             };
+            let is_shared =
+                self.shares_vectors && matches!(op, Op::FAbs | Op::FNeg | Op::FLe | Op::FLt | Op::And | Op::Select);
+            direct = if is_shared { self.share(op, attr, args, in_vectors) } else { in_vectors(self) };
             if let Some(term) = direct
                 && uniform
                 && !self.is_uniform(term)

@@ -5,8 +5,9 @@ use regalloc2::{RegClass, VReg};
 use smallvec::SmallVec;
 
 use super::Lowering;
-use super::term::{Floor, Term, full};
+use super::term::{Floor, Term, TermData, full};
 use crate::ir::attr::{Float, Round};
+use crate::ir::expand::formats::divide_by_whole;
 use crate::ir::{Op, Type};
 use crate::x86::codes::{self, CodePair};
 use crate::x86::lir::{Arg, InstKind, Needs, Size};
@@ -33,6 +34,13 @@ impl Lowering<'_> {
         let mode = Float::from_attr(attr);
         let is_f32 = self.ty(a) == Type::B32 && ty != Type::B64;
         let is_reciprocal = op == Op::FDiv && self.bits(a) == Some(1_f32.to_bits().into());
+        if is_f32 && op == Op::FDiv && self.matches(a, Op::SToF).is_some() && self.is_short_integer(args[1]) {
+            // No denormal arises, so the mode is the one that the rest of the shader has.
+            let mode = if self.keeps_denormals { Float::IEEE } else { Float::FLUSH };
+            let quotient = self.compute(args, |w| divide_by_whole(w[0], w[1], mode));
+            self.terms[quotient].flushed = true;
+            return Some(quotient);
+        }
         // A square root is far from the denormals, and so is its reciprocal.
         let meets_no_denormal = is_f32
             && match op {
@@ -77,6 +85,15 @@ impl Lowering<'_> {
             Op::SToF => self.widen(codes::INT_TO_PD, a, Needs::default()),
             Op::FWiden => self.widen(codes::PS_TO_PD, a, Needs::new(attr, Needs::FLUSH)),
             Op::FNarrow => self.narrow(codes::PD_TO_PS, a, Needs::new(attr, ALL)),
+            // One instruction rounds to nearest and converts. A denormal gives 0 whether it is flushed or not.
+            Op::FToSInRange if is_f32 && self.is_rounded_to_nearest(a) => {
+                let unrounded = self.source(self.terms[a].args[0]);
+                return Some(self.single(
+                    self.code(codes::PS_TO_NEAREST_INT),
+                    &[unrounded],
+                    Needs::new(0, Needs::ROUND),
+                ));
+            }
             Op::FToSInRange if is_f32 => {
                 let a = self.source(a);
                 return Some(self.single(self.code(codes::PS_TO_INT), &[a], Needs::default()));
@@ -92,31 +109,54 @@ impl Lowering<'_> {
                 let words = self.plain(codes::PS_TO_PH, Size::Half, &args);
                 self.needs(Needs::new(attr, directed));
                 let dwords = self.lanes(codes::LOAD_WORDS, &[Arg::Use(words, Size::Half)]);
-                return Some(self.vector_term(ty, dwords));
+                let term = self.vector_term(ty, dwords);
+                self.packed_halves.insert(term, words);
+                return Some(term);
             }
             Op::FMin | Op::FMax if is_f32 => self.extreme(op, attr, a, args[1]),
-            Op::FSaturate if is_f32 && self.terms[a].flushed => {
-                let positive = self.with_constant(codes::MAX_PS, a, 0);
-                let positive = self.vector_term(ty, positive);
-                let clamped = self.with_constant(codes::MIN_PS, positive, 1_f32.to_bits());
-                self.vector_term(ty, clamped)
+            Op::FSaturate if is_f32 && (self.terms[a].flushed || self.keeps_denormals) => {
+                let needs = Needs::new(Float::IEEE.attr(), if self.terms[a].flushed { 0 } else { Needs::FLUSH });
+                let mut clamped = a;
+                for (pair, bound) in [(codes::MAX_PS, 0.0_f32), (codes::MIN_PS, 1.0)] {
+                    let bound = self.b32(bound.to_bits());
+                    let args = [self.register(clamped), self.source(bound)];
+                    clamped = self.single(self.code(pair), &args, needs);
+                }
+                clamped
             }
             _ => return None,
         };
         if ty == Type::B32 {
-            let never_tiny =
-                matches!(op, Op::SToF | Op::UToF | Op::HalfToF | Op::FIntegral | Op::FSqrt | Op::FSaturate);
+            let never_tiny = matches!(op, Op::SToF | Op::UToF | Op::HalfToF | Op::FIntegral | Op::FSqrt);
             let picks = matches!(op, Op::FMin | Op::FMax);
             let flushed = never_tiny
                 || meets_no_denormal
                 || mode.flush
-                || (picks && args.iter().all(|&arg| self.terms[arg].flushed));
+                || ((picks || op == Op::FSaturate) && args.iter().all(|&arg| self.terms[arg].flushed));
             // Without AVX-512, the minimum of two signaling NaNs may be one of them.
             let picks_quiet = picks && (self.is_avx512() || args.iter().all(|&arg| self.terms[arg].quiet));
             self.terms[term].quiet = op.gives_quiet_float() || picks_quiet;
             self.terms[term].flushed = flushed;
         }
         Some(term)
+    }
+
+    fn is_rounded_to_nearest(&self, term: Term) -> bool {
+        self.terms[term].op == Op::FIntegral && Float::from_attr(self.terms[term].attr).round == Round::NearestEven
+    }
+
+    /// Whether it is a constant f32 that is a whole number from 1 to 2^16, as the divisors of normalized formats are.
+    fn is_short_integer(&self, term: Term) -> bool {
+        let number = self.bits(term).map(|bits| f32::from_bits(bits as u32));
+        number.is_some_and(|number| (1.0..=65536.0).contains(&number) && number.fract() == 0.0)
+    }
+
+    /// `x < y ? x : y` or `x < y ? y : x`, which are just what the instructions for a minimum and a maximum compute.
+    pub fn picked_float(&mut self, condition: Term, a: Term, b: Term) -> Option<VReg> {
+        let compared = self.matches(condition, Op::FLt)?;
+        let is_flushed = self.ty(a) == Type::B32 && self.terms[a].flushed && self.terms[b].flushed;
+        let pair = if compared == [a, b] { codes::MIN_PS } else { codes::MAX_PS };
+        (is_flushed && (compared == [a, b] || compared == [b, a])).then(|| self.two(pair, a, b))
     }
 
     /// The hardware's reciprocals and roots flush in every mode. Doing that by hand is faster than changing MXCSR.
@@ -285,9 +325,10 @@ impl Lowering<'_> {
         }
         // Where `b` is a NaN, `a` is blended in. It bypasses the instruction, so it has to be flushed beforehand, and
         // an operand that is flushed already is the better choice for `a`.
-        let (a, b) = if self.terms[a].flushed { (a, b) } else { (b, a) };
         // Two zeros give `b`. That is right if `a` cannot be -0 in a minimum, or `b` cannot be -0 in a maximum.
-        let ties_are_right = self.terms[if is_min { a } else { b }].floor != Floor::None;
+        let merits = |[a, b]: [Term; 2]| (self.is_never_minus_zero(if is_min { a } else { b }), self.terms[a].flushed);
+        let (a, b) = if merits([a, b]) >= merits([b, a]) { (a, b) } else { (b, a) };
+        let (ties_are_right, _) = merits([a, b]);
         let a = match self.register(a) {
             a_raw if !self.terms[a].flushed && Float::from_attr(attr).flush => {
                 let flushed = self.single(self.code(pair), &[a_raw; 2], needs);
@@ -311,6 +352,16 @@ impl Lowering<'_> {
         self.vector_term(Type::B32, result)
     }
 
+    /// A sum that is rounded to nearest is -0 only if both terms are, or if it is tiny and flushed. It cannot be tiny if one
+    /// term is far from the denormals, as a square root is unless it is zero.
+    fn is_never_minus_zero(&self, term: Term) -> bool {
+        let TermData { op, attr, args: [a, b], floor, flushed, .. } = self.terms[term];
+        let is_large = |term| self.bits(term).is_some_and(|bits| f32::from_bits(bits as u32).abs() >= 1e-20);
+        let is_root = |term| self.terms[term].op == Op::FSqrt && self.terms[term].floor != Floor::None;
+        let is_sum = flushed && matches!(op, Op::FAdd | Op::FSub) && Float::from_attr(attr).round == Round::NearestEven;
+        floor != Floor::None || (is_sum && (is_large(a) || is_large(b) || is_root(a) || (op == Op::FAdd && is_root(b))))
+    }
+
     fn widen(&mut self, convert: CodePair, a: Term, needs: Needs) -> Term {
         let a = self.vector(a);
         let ordered = self.separate_pairs(a);
@@ -331,6 +382,9 @@ impl Lowering<'_> {
 
     /// The low halves of the lanes, side by side in half a vector.
     pub fn pack_words(&mut self, a: Term) -> VReg {
+        if let Some(&words) = self.packed_halves.get(&a).filter(|_| !self.is_kept(a)) {
+            return words;
+        }
         let (code, args): (Code, &[Arg]) = if self.is_avx512() {
             (Code::EVEX_Vpmovdw_ymmm256_k1z_zmm, &[self.register(a)])
         } else {

@@ -1,6 +1,6 @@
 //! A shader's inputs, and each lane's ids.
 
-use super::term::Linear;
+use super::term::{Home, Linear};
 use super::{Lowering, Parts};
 use crate::guest::group::GroupWord;
 use crate::guest::launch::Row;
@@ -37,7 +37,10 @@ impl Lowering<'_> {
                 return self.each_part(|this, part| this.compute(&[threads[part]], |w| w[0].ult(count)));
             }
         };
-        Parts::all(self.input_term(input.ty(), Base::Context, offset))
+        Parts::all(match input {
+            Input::GroupWord | Input::GroupId => self.input_term(input.ty(), Home::Context(offset)),
+            _ => self.invariant_input(input.ty(), offset),
+        })
     }
 
     /// Each lane's id on an axis. All slices run the same code, so a part is a constant or a linear term only if that
@@ -56,7 +59,7 @@ impl Lowering<'_> {
             if slices().all(|slice| slice[lane] == ids[lane]) {
                 return this.b32(ids[lane]);
             }
-            let term = this.input_term(Type::B32, Base::Frame, id_offset(axis, lane));
+            let term = this.input_term(Type::B32, Home::Frame(id_offset(axis, lane)));
             bound(this, term, lane..lane + 1)
         };
         let first_base = base(self, 0);
@@ -85,7 +88,7 @@ impl Lowering<'_> {
         let first = if last == 0 {
             self.b32(0)
         } else {
-            self.input_term(Type::B32, Base::Frame, id_offset(ThreadAxis::Lane, 0))
+            self.input_term(Type::B32, Home::Frame(id_offset(ThreadAxis::Lane, 0)))
         };
         self.bound(first, last.into(), last.into());
         self.each_part(|this, part| {

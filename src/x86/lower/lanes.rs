@@ -8,13 +8,10 @@ use smallvec::SmallVec;
 
 use super::term::{FlagTest, Term, full};
 use super::{Lowering, Parts};
-use crate::guest::launch::Row;
-use crate::guest::target::Launching;
 use crate::ir::{Op, Type, Value, Word};
 use crate::x86::codes;
 use crate::x86::layout::{EXCHANGE_BITS, EXCHANGE_HALF, context, frame};
 use crate::x86::lir::{Arg, Base, ConditionCode, InstKind, Mem, Size};
-use crate::x86::slicing::ThreadAxis;
 
 impl Lowering<'_> {
     pub fn lane_op(&mut self, value: Value) -> Parts {
@@ -33,17 +30,8 @@ impl Lowering<'_> {
                     this.compute(&terms, |w| w[3].eq(w[2]).select(w[1], w[0]))
                 })
             }
-            Op::ReadSlot => {
-                let row = self.slot(attr, context!(zeros));
-                self.each_part(|this, part| this.load_dwords(row.plus(4 * part as u32 * this.width())))
-            }
-            Op::WriteSlot => {
-                let row = self.slot(attr, context!(sink));
-                self.each_part(|this, part| {
-                    this.write_row(row.plus(4 * part as u32 * this.width()), args[0][part], args[1][part]);
-                    args[1][part]
-                })
-            }
+            Op::ReadSlot => self.read_slot(attr),
+            Op::WriteSlot => self.write_slot(attr, args[0], args[1]),
             Op::QuadShuffle => self.each_part(|this, part| this.quad_shuffle(args[0][part], attr & 0xff)),
             Op::QuadAny => self.each_part(|this, part| {
                 // The first shuffle swaps neighbours and the second swaps pairs, so each lane gets the union of all
@@ -98,52 +86,6 @@ impl Lowering<'_> {
             self.lanes(codes::EQUAL, &[full(bit), own])
         };
         self.vector_term(Type::Bool, mask)
-    }
-
-    /// This slice's lanes of a slot, or the context's `substitute` row if the caller gave too few.
-    fn slot(&mut self, index: u32, substitute: i32) -> Mem {
-        let slots = self.input_term(Type::B64, Base::Context, context!(slots));
-        if self.slicing.info.launching() == Launching::InQuads {
-            return self.slot_in_block(slots, index);
-        }
-        let count = self.input_term(Type::B32, Base::Context, context!(slot_count));
-        let substitute = self.pointer_term(Mem::new(Base::Context, substitute));
-        // A slot has a row for each wave.
-        let first_row = index * self.slicing.info.waves();
-        let wave = self.ids(ThreadAxis::Wave)[0];
-        let row = self.compute(&[count, slots, substitute, wave], |w| {
-            let row = w[3].add(first_row);
-            row.ult(w[0]).select(w[1].add(row.mul(size_of::<Row>() as u32).pack(0)), w[2])
-        });
-        let row = self.scalar(row);
-        let first = self.first_lanes()[0];
-        self.indexed(Mem::new(Base::Register(row), 0), first, 2)
-    }
-
-    /// AVX2's masked store is slow on AMD's processors, and no other thread has these rows, so pixels blend instead.
-    fn write_row(&mut self, to: Mem, mask: Term, data: Term) {
-        if self.is_avx512() || self.bits(mask).is_some() || self.slicing.info.launching() != Launching::InQuads {
-            return self.store_dwords(to, mask, data);
-        }
-        let old = self.load_dwords(to);
-        let blended = self.select(mask, data, old);
-        let all = self.constant(Type::Bool, 1);
-        self.store_dwords(to, all, blended);
-    }
-
-    /// Waves of quads follow one another through blocks of rows, and two waves of 32 lanes share each. Rust has made sure
-    /// that every wave's block has every row.
-    fn slot_in_block(&mut self, slots: Term, index: u32) -> Mem {
-        self.lir.block_rows = self.lir.block_rows.max(index as usize + 1);
-        let fields = [context!(group), context!(first_wave), context!(block_bytes)];
-        let [group, first_wave, block_bytes] = fields.map(|field| self.input_term(Type::B32, Base::Context, field));
-        let lanes = self.slicing.info.wave.lanes();
-        let first_lane = self.first_lanes()[0];
-        let start = self.compute(&[slots, group, first_wave, block_bytes, first_lane], |w| {
-            let lane = w[1].sub(w[2]).mul(lanes).add(w[4]);
-            w[0].add(lane.shr(6).mul(w[3]).add(lane.and(63).shl(2)).pack(0))
-        });
-        Mem::new(Base::Register(self.scalar(start)), 0).plus(index * size_of::<Row>() as u32)
     }
 
     /// Adds a uniform b32 that is known to be small.

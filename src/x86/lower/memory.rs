@@ -51,17 +51,19 @@ impl Lowering<'_> {
             };
             return (0..access.dwords()).map(dword).collect();
         }
-        let AccessData { mut pointer, pitch, .. } = self.place(AccessDirection::Load, access, mask, address);
+        let AccessData { mut pointer, pitch, site } = self.place(AccessDirection::Load, access, mask, address);
         if pitch == 0 && self.is_uniform(mask) && self.bits(mask).is_none() {
             // A masked-off load gives zeros. Choosing the pointer once is cheaper than masking each dword.
             let [data, zeros] = [pointer, Mem::new(Base::Context, context!(zeros))].map(|to| self.pointer_term(to));
             let chosen = self.select(mask, data, zeros);
             pointer = Mem::new(Base::Register(self.scalar(chosen)), 0);
         }
+        let inline = site.filter(|&(site, _)| self.lir.sites[site as usize].shape.is_loaded_inline());
         let mut dwords: DwordTerms = match access.bytes {
             bytes if pitch == 0 => {
                 (0..access.dwords() as u32).map(|index| self.load_uniform(pointer.plus(4 * index), bytes)).collect()
             }
+            bytes @ (8 | 16) if inline.is_some() => self.gather_rows(pointer, bytes),
             bytes if !is_packed(bytes, pitch) => self.load_rows(pointer, pitch, access.dwords()),
             8 => {
                 let vectors =
@@ -73,10 +75,13 @@ impl Lowering<'_> {
                 };
                 [false, true].into_iter().map(dword).collect()
             }
-            4 => smallvec::smallvec![self.load_dwords(pointer)],
             bytes => {
-                let loaded =
-                    self.lanes(if bytes == 1 { codes::LOAD_BYTES } else { codes::LOAD_WORDS }, &[Arg::Mem(pointer)]);
+                let loaded = match inline {
+                    Some((site, operands)) => {
+                        self.define(InstKind::LoadLanes(site), RegClass::Vector, Size::Full, &operands)
+                    }
+                    None => self.lanes(codes::load_packed(bytes), &[Arg::Mem(pointer)]),
+                };
                 smallvec::smallvec![self.vector_term(Type::B32, loaded)]
             }
         };
@@ -173,19 +178,19 @@ impl Lowering<'_> {
         let operand = self.select(active, c, neutral);
         let row = |offset| Mem::new(Base::Context, offset);
         let lds = self.slicing.lds_offset();
-        self.store_dwords(row(context!(offsets)), all, offset);
+        let offset = self.register(offset);
         if let Some((code, bits)) = by_immediate.zip(self.bits(operand)) {
-            self.push(InstKind::UpdateLanes(code), &[Arg::Mem(row(lds)), Arg::imm32(bits as u32)]);
+            self.push(InstKind::UpdateLanes(code), &[offset, Arg::Mem(row(lds)), Arg::imm32(bits as u32)]);
         } else {
             self.store_dwords(row(ATOMIC_C), all, operand);
-            self.push(InstKind::UpdateLanes(by_register), &[Arg::Mem(row(lds))]);
+            self.push(InstKind::UpdateLanes(by_register), &[offset, Arg::Mem(row(lds))]);
         }
         let old = self.load_dwords(row(ATOMIC_OLD));
         Some(self.masked(active, old))
     }
 
-    /// An image op that was not expanded.
-    pub fn image(&mut self, attr: u32, mask: Term, operands: &[Term]) -> DwordTerms {
+    /// An image op that was not expanded, or a `block_texel`.
+    pub fn call_rust(&mut self, direction: AccessDirection, mask: Term, operands: &[Term]) -> DwordTerms {
         let row = |index: u32| Mem::new(Base::Context, 0).plus(64 * index);
         let all = self.constant(Type::Bool, 1);
         for (index, &operand) in (0..).zip(operands) {
@@ -193,7 +198,7 @@ impl Lowering<'_> {
         }
         let access = Access::new(Space::Global, 4);
         let nowhere = self.constant(Type::B64, 0);
-        let AccessData { pointer, site, .. } = self.place(AccessDirection::Image(attr), access, mask, nowhere);
+        let AccessData { pointer, site, .. } = self.place(direction, access, mask, nowhere);
         self.commit(pointer, site);
         (0..4).map(|index| self.load_dwords(row(index))).collect()
     }
@@ -235,7 +240,7 @@ impl Lowering<'_> {
         let reachable = stride.filter(|&stride| {
             let pitch = stride << shift;
             match (direction, space) {
-                (AccessDirection::Atomic | AccessDirection::Image(_), _) => false,
+                (AccessDirection::Atomic | AccessDirection::Image(_) | AccessDirection::Block(_), _) => false,
                 (_, Space::Scratch) => pitch == 0 && bytes == 4,
                 _ if pitch == 0 => direction == AccessDirection::Load,
                 _ => {
@@ -250,6 +255,8 @@ impl Lowering<'_> {
             Some(_) if space == Space::Scratch => (0, 4),
             Some(stride) => (stride as u32, (stride as u32) << shift),
             None if is_repeated || direction == AccessDirection::Atomic || space == Space::Scratch => (0, packed),
+            // The lanes of quads come from two rows of a picture, so they are not side by side anywhere.
+            None if space == Space::Global && self.runs_quads() => (0, packed),
             None => (packed >> shift, packed),
         };
         // These are the bytes that the moves touch. A load of rows reads 16 bytes in each lane, whatever it needs.
@@ -277,7 +284,7 @@ impl Lowering<'_> {
                 index.map_or(Arg::Absent, |index| self.scalar_source(index.term)),
                 Arg::Absent,
             ),
-            Some(index) => (Indices::Vector, linear, Arg::Any(self.vector(index.term), Size::Full), Arg::Absent),
+            Some(index) => (Indices::Vector, linear, self.register(index.term), Arg::Absent),
             None => {
                 let [low, high] = [Op::Lo, Op::Hi].map(|op| self.apply(op, Type::B32, 0, &[address]));
                 (
@@ -294,25 +301,41 @@ impl Lowering<'_> {
             _ if self.is_uniform(mask) => self.scalar_source(mask),
             _ => Arg::Any(self.vector(mask), Size::Full),
         };
-        let step = if space == Space::Scratch { 4 } else { stride };
-        let steps = if step == 0 { 0 } else { self.table(|lane| lane * step).offset };
         let access = Access { coherent: false, ..access.bare() };
-        let shape = AccessShape { direction, access, indices, signed, shift, stride, steps, pitch };
+        let mut shape = AccessShape { direction, access, indices, signed, shift, stride, steps: 0, pitch };
+        let gathers_rows = shape.is_loaded_inline() && bytes > 4;
+        let step = match space {
+            Space::Scratch => 4,
+            _ if gathers_rows => pitch,
+            _ => stride,
+        };
+        if step != 0 {
+            shape.steps = self.table(|lane| lane * step).offset;
+        }
         let site = self.lir.sites.len() as u32;
+        let base_section = linear.base.and_then(|base| self.terms[base].section).filter(|_| shape.is_loaded_inline());
+        if let Some(base) = linear.base.filter(|_| base_section.is_some()) {
+            self.in_section(base_section, |this| {
+                let base = this.scalar(base);
+                this.push(InstKind::FixBase(site), &[Arg::Use(base, Size::Qword)]);
+            });
+        }
         self.lir.sites.push(AccessSite {
             shape,
             offset: linear.offset,
             span,
             needs_all_lanes,
+            has_fixed_base: base_section.is_some(),
             pc: self.pc,
             part: self.part,
         });
         let operands = [base, index, high, mask];
-        let pointer = if span == 0 && direction != AccessDirection::Load {
-            Base::Context
-        } else {
-            Base::Register(self.define(InstKind::Locate(site), RegClass::Int, Size::Qword, &operands))
-        };
+        let pointer =
+            if (shape.is_loaded_inline() && !gathers_rows) || (span == 0 && direction != AccessDirection::Load) {
+                Base::Context
+            } else {
+                Base::Register(self.define(InstKind::Locate(site), RegClass::Int, Size::Qword, &operands))
+            };
         AccessData { pointer: Mem::new(pointer, 0), pitch, site: Some((site, operands)) }
     }
 
@@ -421,6 +444,23 @@ impl Lowering<'_> {
             self.rows.insert((columns, true), dense);
         }
         columns[..dwords].iter().map(|&column| self.vector_term(Type::B32, column)).collect()
+    }
+
+    /// The two or four dwords of each lane, once `Locate` has found their offsets.
+    fn gather_rows(&mut self, from: Mem, bytes: u32) -> DwordTerms {
+        let mut row = |first_lane| {
+            self.define(InstKind::GatherRow { first_lane, bytes }, RegClass::Vector, Size::Full, &[Arg::Mem(from)])
+        };
+        let columns: SmallVec<[VReg; 4]> = if bytes == 8 {
+            let qwords = [row(0), row(2)];
+            [false, true].into_iter().map(|high| self.pick_dwords(qwords, high)).collect()
+        } else {
+            let rows = [0, 1, 2, 3].map(row);
+            let columns = self.transpose(rows);
+            self.rows.insert((columns, false), rows);
+            columns.into()
+        };
+        columns.iter().map(|&column| self.vector_term(Type::B32, column)).collect()
     }
 
     fn store_rows(&mut self, to: Mem, pitch: u32, data: &[Term]) {

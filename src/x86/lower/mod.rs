@@ -5,10 +5,12 @@
 mod apply;
 mod float;
 mod inputs;
+mod invariants;
 mod lanes;
 mod memory;
 mod scalar;
 mod shuffle;
+mod slots;
 mod term;
 mod tile_table;
 mod vector;
@@ -20,17 +22,19 @@ use regalloc2::{RegClass, VReg};
 use smallvec::SmallVec;
 
 use super::Isa;
-use super::layout::{Status, context};
-use super::lir::{Arg, Base, Inst, InstKind, Lir, LirBlock, Needs, Pool, Size};
+use super::layout::{AccessDirection, Status, context};
+use super::lir::{Arg, Base, Inst, InstKind, Lir, LirBlock, Mem, Needs, Pool, Size};
 use super::slicing::{MAX_PARTS, Slicing};
 use crate::analysis::{Loops, Uniformity, Uses};
 use crate::entity::{Entity, Table};
 use crate::error::{Error, Result};
-use crate::ir::attr::{Access, Fence, Float, TrapCause};
-use crate::ir::{Block, Class, Function, Op, Type, Value};
+use crate::ir::attr::{Access, BlockFormat, Fence, Float, TrapCause};
+use crate::ir::{Block, Class, Function, Op, OpSet, Type, Value};
 use crate::limits;
+use invariants::{Changes, FIRST_SECTION, ORDERED, Section};
 use memory::DwordTerms;
-use term::{FlagTest, Linear, SplitAddress, Term, TermData, full};
+use slots::RowUse;
+use term::{FlagTest, Home, Linear, SplitAddress, Term, TermData, full};
 
 /// A term for each part. Those past the slice's last part mean nothing.
 #[derive(Clone, Copy, PartialEq, Default)]
@@ -67,7 +71,23 @@ pub struct Lowering<'f> {
     /// Made for the first atomic.
     uses: Option<Uses>,
     constants: HashMap<(Type, u64), Term>,
-    scalars: HashMap<(Op, [Term; 3]), Term>,
+    /// Results that the parts of a slice, and the rest of the block, can share.
+    shared: HashMap<(Op, u32, [Term; 3]), Term>,
+    /// The four `cube` ops of a direction begin alike, so with those it pays to share vectors too.
+    shares_vectors: bool,
+    /// The halves that `f_to_half` has made, side by side.
+    packed_halves: HashMap<Term, VReg>,
+    changes: Changes<'f>,
+    /// The place of the next instruction of each section of invariant code.
+    section_places: Vec<u64>,
+    /// The section that is being written, and the one that the next invariant load may join.
+    section: Option<Section>,
+    open_section: Option<Section>,
+    /// For quads: what is done with each row, and the address of the slice's lanes in the first.
+    row_uses: Vec<RowUse>,
+    first_row: Base,
+    /// The thread's copies of eight words of the table of tiling modes, by the row and the first word.
+    tile_words: HashMap<(Term, u32), Mem>,
     /// The host address of the table of tiling modes.
     tile_table: Term,
     tests: Vec<FlagTest>,
@@ -77,8 +97,8 @@ pub struct Lowering<'f> {
     /// Each block's number in the LIR. The blocks that split its outgoing edges follow it.
     numbers: Table<Block, usize>,
     /// The `Inst::place` of the next instruction, and of the current block's first.
-    place: u32,
-    block_place: u32,
+    place: u64,
+    block_place: u64,
     pc: u32,
     part: u32,
 }
@@ -88,7 +108,8 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
     let uniformity = Uniformity::new(function);
     let loops = Loops::new(function);
     let slicing = Slicing::new(function, &uniformity, &loops, isa, parts);
-    let size = 2 * function.values().count() * slicing.parts as usize;
+    // Room that is never used takes no pages, and growing would copy to new ones.
+    let size = 4 * function.listed_count() * slicing.parts as usize;
     let mut numbers = Table::with_capacity(function.blocks.len());
     let mut next = 0;
     for block in function.blocks.keys() {
@@ -104,6 +125,7 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
         pool: Pool::default(),
         sites: Vec::new(),
         block_rows: 0,
+        kept_bytes: 0,
         home: Float::IEEE,
     };
     let keeps_denormals = function.values().any(|value| {
@@ -123,7 +145,16 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
         rows: HashMap::new(),
         uses: None,
         constants: HashMap::new(),
-        scalars: HashMap::new(),
+        shared: HashMap::new(),
+        shares_vectors: !function.find(OpSet::of(&[Op::Cube])).is_empty(),
+        packed_halves: HashMap::new(),
+        changes: Changes::new(function),
+        section_places: Vec::new(),
+        section: None,
+        open_section: None,
+        row_uses: Vec::new(),
+        first_row: Base::Context,
+        tile_words: HashMap::new(),
         tile_table: Term(0),
         tests: Vec::new(),
         addresses: Vec::new(),
@@ -134,7 +165,12 @@ pub fn lower(function: &Function, isa: Isa, parts: Option<u32>) -> Result<Lir> {
         pc: 0,
         part: 0,
     };
-    lowering.tile_table = lowering.input_term(Type::B64, Base::Context, context!(tile_table));
+    lowering.pc = function.values().next().map_or(0, |first| function.pc(first));
+    lowering.open_section();
+    lowering.tile_table = lowering.invariant_input(Type::B64, context!(tile_table));
+    if lowering.runs_quads() {
+        lowering.enter_block_of_rows();
+    }
     function.blocks.keys().try_for_each(|block| lowering.block(block))?;
     Ok(lowering.lir)
 }
@@ -217,6 +253,7 @@ impl Lowering<'_> {
             }
             limits::LIR_INSTRUCTIONS.check(self.lir.insts.len())?;
         }
+        self.open_section = None;
         Ok(())
     }
 
@@ -227,6 +264,14 @@ impl Lowering<'_> {
         // fence.
         if function.fence(value) == Fence::Release {
             self.push(InstKind::Fence, &[]);
+        }
+        if op == Op::Load
+            && let Some(section) = self.section_for_load(value)
+        {
+            return Ok(self.in_section(Some(section), |this| this.access_parts(value)));
+        }
+        if ORDERED.contains(op) {
+            self.open_section = None;
         }
         Ok(match op {
             Op::Input => self.input(attr),
@@ -248,8 +293,9 @@ impl Lowering<'_> {
                 self.lane_op(value)
             }
             _ if matches!(op.class(), Class::Quad | Class::Wave) => self.lane_op(value),
-            Op::ImageRead | Op::ImageStore | Op::ImageAtomic => self.image_op(value),
-            _ if op.is_arithmetic() || matches!(op, Op::Load | Op::Store | Op::Atomic) => self.part_by_part(value),
+            Op::ImageRead | Op::ImageStore | Op::ImageAtomic | Op::BlockTexel => self.image_op(value),
+            _ if op.is_arithmetic() => self.arithmetic_parts(value),
+            Op::Load | Op::Store | Op::Atomic => self.access_parts(value),
             _ => {
                 let detail = format!("`{}` at pc {:#x} has no form on the CPU", op.info().name, self.pc);
                 return Err(Error::Internal { phase: "x86", detail });
@@ -257,13 +303,45 @@ impl Lowering<'_> {
         })
     }
 
-    /// Arithmetic or an access. A part whose operands are those of the part before shares its result.
-    fn part_by_part(&mut self, value: Value) -> Parts {
+    /// The section that a load goes into, if it is invariant.
+    fn section_for_load(&mut self, load: Value) -> Option<Section> {
+        let operands = [0, 1].map(|index| self.parts(self.function.arg(load, index)));
+        let is_invariant = self.uniformity.is_uniform(load)
+            && operands.iter().all(|terms| self.section_of(&terms[..self.slicing.parts as usize]).is_some())
+            && self.changes.spare(self.function, load);
+        is_invariant.then(|| self.open_section()).flatten()
+    }
+
+    /// An input that is the same for a whole dispatch.
+    fn invariant_input(&mut self, ty: Type, offset: i32) -> Term {
+        self.in_section(Some(FIRST_SECTION), |this| this.input_term(ty, Home::Context(offset)))
+    }
+
+    /// A part whose operands are those of the part before shares its result.
+    fn arithmetic_parts(&mut self, value: Value) -> Parts {
+        let function = self.function;
+        let (op, ty, attr, args) = (function.op(value), function.ty(value), function.attr(value), function.args(value));
+        let mut operands = [Parts::default(); 3];
+        for (parts, &arg) in operands.iter_mut().zip(args) {
+            *parts = self.parts(arg);
+        }
+        let mut last = ([Term(0); 3], Term(0));
+        self.each_part(|this, part| {
+            let terms = [operands[0][part], operands[1][part], operands[2][part]];
+            if part == 0 || terms != last.0 {
+                last = (terms, this.apply(op, ty, attr, &terms[..args.len()]));
+            }
+            last.1
+        })
+    }
+
+    /// Likewise, unless the access is an atomic or each lane has memory of its own.
+    fn access_parts(&mut self, value: Value) -> Parts {
         let function = self.function;
         let (op, ty, attr) = (function.op(value), function.ty(value), function.attr(value));
         let args: SmallVec<[Parts; 6]> = function.args(value).iter().map(|&arg| self.parts(arg)).collect();
         let access = Access::from_attr(attr);
-        let shares = op.is_arithmetic() || (op != Op::Atomic && !access.space.is_private());
+        let shares = op != Op::Atomic && !access.space.is_private();
         let mut last = Term(0);
         let mut dwords = DwordTerms::new();
         self.each_part(|this, part| {
@@ -275,11 +353,10 @@ impl Lowering<'_> {
                         last = dwords[0];
                     }
                     Op::Store => this.store(access, terms[0], terms[1], &terms[2..]),
-                    Op::Atomic => {
+                    _ => {
                         let is_read = !this.uses.get_or_insert_with(|| Uses::new(function)).of(value).is_empty();
                         last = this.atomic(access, [terms[0], terms[1], terms[2], terms[3]], is_read);
                     }
-                    _ => last = this.apply(op, ty, attr, &terms),
                 }
             }
             if ty == Type::Tuple {
@@ -294,7 +371,19 @@ impl Lowering<'_> {
         let args: Vec<Parts> = function.args(value).iter().map(|&arg| self.parts(arg)).collect();
         self.each_part(|this, part| {
             let terms: Vec<Term> = args.iter().map(|arg| arg[part]).collect();
-            let dwords = this.image(function.attr(value), terms[0], &terms[1..]);
+            let dwords = if function.op(value) == Op::BlockTexel {
+                let all = this.constant(Type::Bool, 1);
+                let dwords =
+                    this.call_rust(AccessDirection::Block(BlockFormat::from_bits(function.attr(value))), all, &terms);
+                if this.uniformity.is_uniform(value) {
+                    for &dword in &dwords {
+                        this.mark_uniform(dword);
+                    }
+                }
+                dwords
+            } else {
+                this.call_rust(AccessDirection::Image(function.attr(value)), terms[0], &terms[1..])
+            };
             this.tuples.insert((value, part), dwords);
             Term(0)
         })

@@ -24,13 +24,7 @@ const SAR: ScalarCodes = [[VEX_Sarx_r32_rm32_r32, Sar_rm32_imm8], [VEX_Sarx_r64_
 impl Lowering<'_> {
     /// `None` if the op has no scalar form. The parts of a slice, and the rest of the block, share the result.
     pub fn scalar_op(&mut self, op: Op, ty: Type, args: &[Term]) -> Option<Term> {
-        let key = (op, [0, 1, 2].map(|index| args[index % args.len()]));
-        if let Some(&term) = self.scalars.get(&key).filter(|&&term| self.is_local(term)) {
-            return Some(term);
-        }
-        let term = self.new_scalar_op(op, ty, args)?;
-        self.scalars.insert(key, term);
-        Some(term)
+        self.share(op, 0, args, |this| this.new_scalar_op(op, ty, args))
     }
 
     fn new_scalar_op(&mut self, op: Op, ty: Type, args: &[Term]) -> Option<Term> {
@@ -165,7 +159,7 @@ impl Lowering<'_> {
 
     fn test(&mut self, term: Term) -> FlagTest {
         match self.terms[term].test {
-            Some(test) if self.is_local(term) => self.tests[test as usize],
+            Some(test) if self.is_local(term) && !self.is_kept(term) => self.tests[test as usize],
             _ => {
                 let args = [self.scalar_source(term), Arg::imm32(0)];
                 FlagTest { code: Cmp_rm32_imm32, args, condition: ConditionCode::NOT_EQUAL }

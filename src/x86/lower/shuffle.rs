@@ -16,11 +16,18 @@ impl Lowering<'_> {
         if self.is_uniform(term) {
             return term;
         }
+        let shuffle = |this: &mut Self, term: Term| {
+            let source = this.source(term);
+            let shuffled = this.lanes(codes::SHUFFLE, &[source, Arg::imm8(picks)]);
+            this.vector_term(this.ty(term), shuffled)
+        };
+        // AVX2's masks are vectors of dwords already.
+        if self.ty(term) == Type::Bool && !self.is_avx512() {
+            return shuffle(self, term);
+        }
         let mut dwords = self.split(term);
         for dword in &mut dwords {
-            let source = self.source(*dword);
-            let shuffled = self.lanes(codes::SHUFFLE, &[source, Arg::imm8(picks)]);
-            *dword = self.vector_term(Type::B32, shuffled);
+            *dword = shuffle(self, *dword);
         }
         self.join(self.ty(term), &dwords)
     }

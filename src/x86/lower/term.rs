@@ -1,13 +1,14 @@
 //! Terms: what lowering knows about one part of a value, and the registers that hold it.
 //!
 //! A term has up to three views: a scalar, a vector (or lane mask), and two vectors of qwords. A missing view is made
-//! on request, but placed at the term's definition, so that it dominates every use and stays out of loops. Constants
-//! and inputs are read from memory at each use instead. A scalar b32 is zero-extended, and a scalar bool is 0 or -1.
+//! on request, but placed at the term's definition, so that it dominates every use and stays out of loops. Constants,
+//! inputs and invariants are read from memory at each use instead. A scalar b32 is zero-extended, and a scalar bool is 0 or -1.
 
 use iced_x86::{Code, OpKind};
 use regalloc2::{RegClass, VReg};
 
 use super::Lowering;
+use super::invariants::Section;
 use crate::analysis::Bounds;
 use crate::entity::entity;
 use crate::ir::expand::FloatLayout;
@@ -62,6 +63,16 @@ pub enum Floor {
     Normal,
 }
 
+/// Memory that holds a term for as long as it is needed.
+#[derive(Clone, Copy)]
+pub enum Home {
+    Context(i32),
+    Frame(i32),
+    Kept(i32),
+    /// A varying term, at this distance from the slice's first row.
+    Row(i32),
+}
+
 #[derive(Clone, Copy)]
 pub struct TermData {
     pub ty: Type,
@@ -80,14 +91,17 @@ pub struct TermData {
     pub args: [Term; 2],
     /// In `Lowering::tests`.
     pub test: Option<u32>,
-    pub place: u32,
+    pub place: u64,
+    /// Where it is computed, if it is invariant.
+    pub section: Option<Section>,
     pub scalar: Option<VReg>,
     pub vector: Option<VReg>,
     /// Of each four lanes, the first vector has lanes 0 and 1, and the second lanes 2 and 3.
     pub qwords: Option<[VReg; 2]>,
     pub halves: Option<[Term; 2]>,
-    /// Where an input always is, as an offset from the context (`false`) or the frame.
-    pub home: Option<(bool, i32)>,
+    pub home: Option<Home>,
+    /// Where an invariant is kept as a whole vector.
+    pub kept_vector: Option<i32>,
     /// It is uniform, but was computed in a vector.
     pub born_wide: bool,
 }
@@ -126,11 +140,13 @@ impl Lowering<'_> {
             args: [Term(0); 2],
             test: None,
             place: self.place - 1,
+            section: self.section,
             scalar: None,
             vector: None,
             qwords: None,
             halves: None,
             home: None,
+            kept_vector: None,
             born_wide: false,
         })
     }
@@ -153,9 +169,9 @@ impl Lowering<'_> {
     }
 
     /// A uniform term that stays at this place in the context or the frame.
-    pub fn input_term(&mut self, ty: Type, base: Base, offset: i32) -> Term {
+    pub fn input_term(&mut self, ty: Type, home: Home) -> Term {
         let term = self.term(ty);
-        self.terms[term].home = Some((base == Base::Frame, offset));
+        self.terms[term].home = Some(home);
         self.mark_uniform(term);
         term
     }
@@ -169,6 +185,7 @@ impl Lowering<'_> {
         let data = &mut self.terms[term];
         data.linear = Some(Linear { offset: bits, ..Linear::ZERO });
         data.bounds = Bounds::exactly(bits);
+        data.section = None;
         if ty == Type::B32 {
             let float = f32::from_bits(bits as u32);
             data.quiet = !float.is_nan();
@@ -235,31 +252,60 @@ impl Lowering<'_> {
         self.ty(term) == Type::B32 && self.bits(term).is_some_and(|bits| range.contains(&(bits & 0x7fff_ffff)))
     }
 
-    fn home(&self, term: Term) -> Option<Mem> {
-        self.terms[term]
-            .home
-            .map(|(in_frame, offset)| Mem::new(if in_frame { Base::Frame } else { Base::Context }, offset))
+    pub fn scalar_home(&self, term: Term) -> Option<Mem> {
+        Some(match self.terms[term].home? {
+            Home::Context(offset) => Mem::new(Base::Context, offset),
+            Home::Frame(offset) => Mem::new(Base::Frame, offset),
+            Home::Kept(offset) => Mem::new(Base::Kept, offset),
+            Home::Row(offset) => Mem::new(self.first_row, offset),
+        })
+    }
+
+    /// Where a term's first lane is read from at each use, unless it is in a register.
+    fn scalar_in_memory(&mut self, term: Term) -> Option<Mem> {
+        match self.terms[term].home {
+            _ if self.is_kept(term) => Some(self.kept_scalar(term)),
+            // Within its own section, the store may be yet to come.
+            Some(Home::Kept(_)) => None,
+            _ => self.scalar_home(term),
+        }
+    }
+
+    /// Whether its vector is read from memory at each use.
+    #[inline]
+    pub fn is_in_memory(&self, term: Term) -> bool {
+        self.is_kept(term) || matches!(self.terms[term].home, Some(Home::Row(_)))
+    }
+
+    fn vector_in_memory(&mut self, term: Term) -> Option<Mem> {
+        match self.terms[term].home {
+            _ if self.is_kept(term) => Some(self.kept_vector(term)),
+            Some(Home::Row(_)) => self.scalar_home(term),
+            _ => None,
+        }
     }
 
     /// Places what `build` emits just after the definition of `term`.
-    fn at_definition<T>(&mut self, term: Term, build: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn at_definition<T>(&mut self, term: Term, build: impl FnOnce(&mut Self) -> T) -> T {
         let place = std::mem::replace(&mut self.place, self.terms[term].place);
+        let section = std::mem::replace(&mut self.section, self.terms[term].section);
         let built = build(self);
         self.place = place;
+        self.section = section;
         built
     }
 
     /// A term's first lane in a general register.
     pub fn scalar(&mut self, term: Term) -> VReg {
         let TermData { ty, scalar, linear, .. } = self.terms[term];
+        if let Some(home) = self.scalar_in_memory(term) {
+            return self.load_scalar(ty, Arg::Mem(home));
+        }
         if let Some(reg) = scalar {
             return reg;
         }
         if let Some(Linear { base: None, offset, .. }) = linear {
             return self.load_immediate(if ty == Type::Bool { (offset as u32).wrapping_neg().into() } else { offset });
-        }
-        if let Some(home) = self.home(term) {
-            return self.load_scalar(ty, Arg::Mem(home));
         }
         let reg = self.at_definition(term, |this| match linear {
             Some(Linear { base: Some(base), offset, .. }) if base != term => {
@@ -274,7 +320,7 @@ impl Lowering<'_> {
 
     /// The same as the last operand of an instruction.
     pub fn scalar_source(&mut self, term: Term) -> Arg {
-        self.home(term).map_or_else(|| Arg::Any(self.scalar(term), size_of_type(self.ty(term))), Arg::Mem)
+        self.scalar_in_memory(term).map_or_else(|| Arg::Any(self.scalar(term), size_of_type(self.ty(term))), Arg::Mem)
     }
 
     fn first_lane(&mut self, term: Term) -> VReg {
@@ -330,13 +376,21 @@ impl Lowering<'_> {
     /// A b32 in a vector register, or a bool as a lane mask.
     pub fn vector(&mut self, term: Term) -> VReg {
         let TermData { ty, vector, linear, .. } = self.terms[term];
+        if let Some(home) = self.vector_in_memory(term) {
+            let from = [Arg::Mem(Mem { broadcast: false, ..home })];
+            return match (home.broadcast, ty) {
+                (true, Type::Bool) => self.mask(InstKind::Plain(Code::VEX_Kmovw_kr_km16), &from),
+                (true, _) => self.lanes(codes::BROADCAST, &from),
+                (false, _) => self.lanes(codes::LOAD, &from),
+            };
+        }
         let (None, Some(Linear { base, offset, stride })) = (vector, linear) else {
             return vector.unwrap_or_else(|| unreachable!("a varying b32 or bool is born in a vector"));
         };
         let Some(base) = base else {
             return match ty {
                 Type::Bool if self.is_avx512() => {
-                    let bits = self.pooled([(offset as u32).wrapping_neg()]);
+                    let bits = self.pooled(&[(offset as u32).wrapping_neg()]);
                     self.mask(InstKind::Plain(Code::VEX_Kmovw_kr_km16), &[Arg::Mem(bits)])
                 }
                 Type::Bool => self.load_steps(offset.wrapping_neg(), 0),
@@ -355,7 +409,7 @@ impl Lowering<'_> {
     }
 
     fn broadcast(&mut self, term: Term) -> VReg {
-        if let Some(home) = self.home(term) {
+        if let Some(home) = self.scalar_in_memory(term) {
             return self.lanes(codes::BROADCAST, &[Arg::Mem(home)]);
         }
         let scalar = Arg::Use(self.scalar(term), Size::Dword);
@@ -374,7 +428,7 @@ impl Lowering<'_> {
         match self.terms[term].linear {
             Some(Linear { base: None, offset, stride }) if self.ty(term) == Type::B32 => self.steps(offset, stride),
             _ if self.ty(term) == Type::Bool && self.is_avx512() => self.register(term),
-            _ => Arg::Any(self.vector(term), Size::Full),
+            _ => self.vector_in_memory(term).map_or_else(|| Arg::Any(self.vector(term), Size::Full), Arg::Mem),
         }
     }
 
@@ -382,18 +436,23 @@ impl Lowering<'_> {
         full(self.vector(term))
     }
 
-    pub fn pooled(&mut self, words: impl IntoIterator<Item = u32>) -> Mem {
+    pub fn pooled(&mut self, words: &[u32]) -> Mem {
         Mem::new(Base::Pool, self.lir.pool.add(words))
     }
 
     /// A constant vector in memory.
     pub fn table(&mut self, lane: impl Fn(u32) -> u32) -> Mem {
-        self.pooled((0..self.width()).map(lane))
+        let mut words = [0; 16];
+        let words = &mut words[..self.width() as usize];
+        for (word, index) in words.iter_mut().zip(0..) {
+            *word = lane(index);
+        }
+        self.pooled(words)
     }
 
     fn steps(&mut self, offset: u64, stride: u64) -> Arg {
         Arg::Mem(if stride == 0 && self.is_avx512() {
-            Mem { broadcast: true, ..self.pooled([offset as u32]) }
+            Mem { broadcast: true, ..self.pooled(&[offset as u32]) }
         } else {
             self.table(|lane| offset.wrapping_add(stride * u64::from(lane)) as u32)
         })
@@ -401,7 +460,7 @@ impl Lowering<'_> {
 
     fn load_steps(&mut self, offset: u64, stride: u64) -> VReg {
         let (pair, from) = match stride {
-            0 => (codes::BROADCAST, Arg::Mem(self.pooled([offset as u32]))),
+            0 => (codes::BROADCAST, Arg::Mem(self.pooled(&[offset as u32]))),
             _ => (codes::LOAD, self.steps(offset, stride)),
         };
         self.lanes(pair, &[from])
@@ -410,11 +469,15 @@ impl Lowering<'_> {
     /// A b64 as two vectors of qwords.
     pub fn qwords(&mut self, term: Term) -> [VReg; 2] {
         let TermData { qwords, halves, .. } = self.terms[term];
+        if self.is_kept(term) {
+            let bits = self.kept_scalar(term);
+            return [self.plain(codes::BROADCAST_Q, Size::Full, &[Arg::Mem(bits)]); 2];
+        }
         if let Some(qwords) = qwords {
             return qwords;
         }
         if let Some(bits) = self.bits(term) {
-            let bits = self.pooled([bits as u32, (bits >> 32) as u32]);
+            let bits = self.pooled(&[bits as u32, (bits >> 32) as u32]);
             return [self.plain(codes::BROADCAST_Q, Size::Full, &[Arg::Mem(bits)]); 2];
         }
         let qwords = self.at_definition(term, |this| match halves {

@@ -3,6 +3,7 @@
 use regalloc2::RegClass;
 
 use super::Lowering;
+use super::invariants::Section;
 use super::term::Term;
 use crate::ir::{Type, Word};
 use crate::isa::tiling::{Entry, ROW_LIMIT};
@@ -33,15 +34,39 @@ impl Lowering<'_> {
             let gathered = self.define(InstKind::Gather, RegClass::Vector, Size::Full, &args);
             return self.vector_term(Type::B32, gathered);
         }
-        let start = self.compute(&[self.tile_table, row], |w| w[0].add(w[1].shl(2).pack(0)));
-        let eight = Mem::new(Base::Register(self.scalar(start)), 0).plus(4 * first);
         if self.is_uniform(masked) {
+            let eight = self.eight_words(row, first);
             let word = self.indexed(eight, masked, 2);
             return self.load_uniform(word, 4);
         }
         // AVX2's permutation reads only three bits of each index, but AVX-512's reads four.
         let picks = self.register(if self.is_avx512() { masked } else { digit });
+        let eight = match self.terms[row].section {
+            Some(section) => self.kept_words(section, row, first),
+            None => self.eight_words(row, first),
+        };
         let picked = self.lanes(codes::PERMUTE, &[picks, Arg::Mem(eight)]);
         self.vector_term(Type::B32, picked)
+    }
+
+    /// Where the words from `row + first` on are, for a uniform row.
+    fn eight_words(&mut self, row: Term, first: u32) -> Mem {
+        let start = self.compute(&[self.tile_table, row], |w| w[0].add(w[1].shl(2).pack(0)));
+        Mem::new(Base::Register(self.scalar(start)), 0).plus(4 * first)
+    }
+
+    /// A copy of them, which needs no pointer.
+    fn kept_words(&mut self, section: Section, row: Term, first: u32) -> Mem {
+        if let Some(&copy) = self.tile_words.get(&(row, first)) {
+            return copy;
+        }
+        let copy = self.reserve(4 * self.width());
+        self.in_section(Some(section), |this| {
+            let from = this.eight_words(row, first);
+            let (all, words) = (this.constant(Type::Bool, 1), this.load_dwords(from));
+            this.store_dwords(copy, all, words);
+        });
+        self.tile_words.insert((row, first), copy);
+        copy
     }
 }

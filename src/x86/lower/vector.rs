@@ -17,7 +17,7 @@ impl Lowering<'_> {
             Op::Select if ty == Type::Bool => {
                 return Some(self.compute(args, |w| w[0].and(w[1]).or(w[0].not().and(w[2]))));
             }
-            Op::Select => self.blend(a, args[1], b),
+            Op::Select => self.picked_float(a, args[1], b).unwrap_or_else(|| self.blend(a, args[1], b)),
             Op::Eq | Op::SLt | Op::ULt if self.is_avx512() => self.compare_integers(op, a, b, false),
             Op::Eq => self.two(codes::EQUAL, a, b),
             // AVX2 compares only signed numbers, which gives the same answer if both are below 2^31.
@@ -27,6 +27,11 @@ impl Lowering<'_> {
             Op::SLt | Op::ULt => {
                 let args = [self.register(b), self.source(a)];
                 self.lanes_code(Code::VEX_Vpcmpgtd_ymm_ymm_ymmm256, &args)
+            }
+            // The negation is then left to the user, which can often do without.
+            Op::And if ty == Type::Bool && self.inverted(a).and(self.inverted(b)).is_some() => {
+                let inner = [self.inverted(a)?, self.inverted(b)?];
+                return Some(self.compute(&inner, |w| w[0].or(w[1]).not()));
             }
             Op::And | Op::Or | Op::Xor | Op::Not if ty == Type::Bool => self.mask_op(op, a, b),
             Op::And => match self.split_not(a, b) {
@@ -167,7 +172,7 @@ impl Lowering<'_> {
         let mask = self.vector(condition);
         let (code, args): (Code, &[Arg]) = match (self.is_avx512(), self.bits(a), self.bits(b)) {
             (true, Some(bits), Some(0)) => {
-                (self.code(codes::BROADCAST), &[Arg::Mem(self.pooled([bits as u32])), Arg::Zeroing(mask)])
+                (self.code(codes::BROADCAST), &[Arg::Mem(self.pooled(&[bits as u32])), Arg::Zeroing(mask)])
             }
             (true, _, Some(0)) => (self.code(codes::LOAD), &[Arg::Any(self.vector(a), Size::Full), Arg::Zeroing(mask)]),
             (true, ..) => {

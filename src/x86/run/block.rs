@@ -11,6 +11,7 @@ use crate::guest::launch::{Launch, Row};
 use crate::guest::regions::RegionTable;
 use crate::ir::attr::{Float, Round};
 use crate::isa::tiling;
+use crate::texture::DecodedBlocks;
 use crate::x86::NativeProgram;
 use crate::x86::layout::{Context, HostWindow, SliceFrame, Status};
 use crate::x86::slicing::ThreadAxis;
@@ -74,6 +75,7 @@ pub struct ThreadMemory {
     gds: usize,
     /// In a group that is paused, the frames that are to run before the next barrier.
     queue: VecDeque<usize>,
+    decoded: DecodedBlocks,
 }
 
 /// MXCSR with every exception masked.
@@ -91,7 +93,7 @@ impl ThreadMemory {
     pub fn new(program: &NativeProgram) -> Result<Self> {
         let slicing = program.slicing;
         let scratch = slicing.scratch_offset(0).unsigned_abs() as usize;
-        let start = (slicing.window_offset(program.sites.len()) as usize).next_multiple_of(64);
+        let start = slicing.kept_offset(program.sites.len()) as usize + program.kept_bytes.next_multiple_of(64);
         // An odd number of cache lines spreads the frames over the cache's sets.
         let lines = (scratch + program.frame_bytes).div_ceil(64) + 1;
         let frame_stride = 64 * (lines | 1);
@@ -103,6 +105,7 @@ impl ThreadMemory {
             stamp: 0,
             gds: 0,
             queue: VecDeque::new(),
+            decoded: DecodedBlocks::default(),
         };
         let first_frame = block.frame_address(0);
         let context = block.context();
@@ -166,6 +169,17 @@ impl ThreadMemory {
         }
     }
 
+    /// Says which launch the next runs belong to. The invariant code will run again, so memory may have changed too.
+    pub fn begin(&mut self, launch: &Launch) {
+        let context = self.context();
+        context.user_data = launch.user_data;
+        context.code_address = launch.code_address;
+        context.merged_addresses = launch.merged_addresses();
+        context.group_words = launch.group_words;
+        context.grid_threads = launch.threads.unwrap_or([u32::MAX; 3]);
+        context.sections_done.fill(0);
+    }
+
     /// Runs `count` groups along x from `first` on, until a loop runs out of budget. Its group is then paused, and this
     /// gives how many have not started. Only `resume` may follow until that group has ended.
     ///
@@ -174,11 +188,6 @@ impl ThreadMemory {
     pub unsafe fn start(&mut self, task: &mut RunInputs, first: [u32; 3], count: u32) -> Result<Option<u32>> {
         assert!(task.has_blocks_for(first[0], count), "the rows of a wave of quads are missing");
         let context = self.context();
-        context.user_data = task.launch.user_data;
-        context.code_address = task.launch.code_address;
-        context.merged_addresses = task.launch.merged_addresses();
-        context.group_words = task.launch.group_words;
-        context.grid_threads = task.launch.threads.unwrap_or([u32::MAX; 3]);
         context.slots = task.slots.as_mut_ptr().expose_provenance();
         context.slot_count = task.slots.len() as u32;
         context.first_wave = task.first_wave;
@@ -247,8 +256,13 @@ impl ThreadMemory {
     /// # Safety
     /// As for `start`, and `frame` is 0 or belongs to a group that has started.
     unsafe fn enter(&mut self, task: &RunInputs, frame: usize) -> Result<Option<usize>> {
-        let mut environment =
-            Environment { program: task.program, regions: task.regions.spans(), gds: self.gds, fault: None };
+        let mut environment = Environment {
+            program: task.program,
+            regions: task.regions.spans(),
+            gds: self.gds,
+            decoded: &mut self.decoded,
+            fault: None,
+        };
         let context = self.memory.as_mut_ptr().cast::<Context>();
         // SAFETY: the code was generated with this signature and for this block, and the processor has its instructions
         // (`NativeProgram::block`). docs/x86.md argues that it stays inside its memory.
@@ -264,7 +278,7 @@ impl ThreadMemory {
         if let Some(fault) = environment.fault {
             return Err(Error::Fault(fault));
         }
-        let Context { pc, frame, group, .. } = *self.context();
+        let &mut Context { pc, frame, group, .. } = self.context();
         let kind = match status {
             Status::Finished | Status::TeamDone | Status::Faulted => return Ok(None),
             Status::OutOfBudget if task.launch.should_stop() || task.abandoned.load(Ordering::Relaxed) => {

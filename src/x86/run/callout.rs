@@ -10,10 +10,10 @@ use crate::chip::Target;
 use crate::error::{Fault, FaultKind};
 use crate::guest::launch::GDS_BYTES;
 use crate::guest::regions::HostSpan;
-use crate::ir::attr::{Access, Space};
+use crate::ir::attr::{Access, BlockFormat, Space};
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, expand};
-use crate::texture::{LaneMemory, run_lane};
+use crate::texture::{DecodedBlocks, LaneMemory, run_lane};
 use crate::x86::NativeProgram;
 use crate::x86::layout::{
     ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessSite, Context, HostWindow, Indices, SlowAccess,
@@ -34,6 +34,7 @@ pub struct Environment<'e> {
     pub regions: &'e [HostSpan],
     /// The address of `GDS_BYTES` bytes, if the program uses GDS.
     pub gds: usize,
+    pub decoded: &'e mut DecodedBlocks,
     pub fault: Option<Fault>,
 }
 
@@ -48,6 +49,11 @@ pub unsafe extern "sysv64" fn serve(context: *mut Context, environment: &mut Env
     let context = unsafe { &mut *context };
     let index = context.request.window as usize / size_of::<HostWindow>();
     let site = environment.program.sites[index];
+    let width = slicing.isa.lanes() as usize;
+    if let AccessDirection::Block(format) = site.shape.direction {
+        block_texels(format, environment.decoded, bytemuck::cast_slice_mut(&mut context.staging), width);
+        return true;
+    }
     let on_chip = |host, bytes: usize| HostSpan { start: 0, end: bytes as u64, host, writable: true };
     let own = match site.shape.access.space {
         Space::Lds => on_chip(address + slicing.lds_offset() as usize, slicing.info.lds_bytes as usize),
@@ -56,7 +62,6 @@ pub unsafe extern "sysv64" fn serve(context: *mut Context, environment: &mut Env
         _ => on_chip(0, 0),
     };
     let spans = if site.shape.access.space == Space::Global { environment.regions } else { &[own] };
-    let width = slicing.isa.lanes() as usize;
     let lanes = RequestedLanes { site, spans, request: context.request, width, target: slicing.info.target };
     let active = (0..lanes.width).filter(|lane| lanes.request.mask >> lane & 1 != 0);
     // Move the site's window to the first active lane that can have one, so that the next access may need no call.
@@ -76,6 +81,20 @@ pub unsafe extern "sysv64" fn serve(context: *mut Context, environment: &mut Env
         }
     }
     true
+}
+
+/// Replaces the operands of a `block_texel` with its result. Neighbouring lanes mostly have the same block.
+fn block_texels(format: BlockFormat, decoded: &mut DecodedBlocks, rows: &mut [[u32; 16]], width: usize) {
+    let block_of = |rows: &[[u32; 16]], lane: usize| [rows[0][lane], rows[1][lane], rows[2][lane], rows[3][lane]];
+    let mut lane = 0;
+    while lane < width {
+        let block = block_of(rows, lane);
+        let texels = decoded.texels(format, block);
+        while lane < width && block_of(rows, lane) == block {
+            [rows[0][lane], rows[1][lane], rows[2][lane]] = texels[rows[4][lane] as usize % 16];
+            lane += 1;
+        }
+    }
 }
 
 /// The access that a request asks for, and the memory that it may reach.

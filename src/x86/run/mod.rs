@@ -97,7 +97,7 @@ impl NativeProgram {
     }
 
     /// A block that an earlier run left, or a new one. No code runs without one.
-    fn block(&self) -> Result<ThreadMemory> {
+    fn block(&self, launch: &Launch) -> Result<ThreadMemory> {
         if !self.slicing.isa.is_supported() {
             return Err(Error::Host {
                 action: "run a shader",
@@ -105,7 +105,9 @@ impl NativeProgram {
             });
         }
         let idle = lock(&self.idle).pop();
-        idle.map_or_else(|| ThreadMemory::new(self), Ok)
+        let mut block = idle.map_or_else(|| ThreadMemory::new(self), Ok)?;
+        block.begin(launch);
+        Ok(block)
     }
 }
 
@@ -153,7 +155,7 @@ impl SharedDispatch<'_> {
     }
 
     fn block(&self) -> Result<ThreadMemory> {
-        let mut block = self.program.block()?;
+        let mut block = self.program.block(&self.launch)?;
         block.attach(self.program, self.regions, self.gds);
         Ok(block)
     }
@@ -240,11 +242,15 @@ impl Worker<'_> {
         memory: &mut Memory,
         slots: &mut [Row],
     ) -> Result<()> {
+        if let Some(block) = &mut self.block {
+            block.begin(launch);
+        }
         let block_rows = slots.len();
         self.run(launch, (group, 1), memory, slots, block_rows)
     }
 
-    /// Runs waves of quads, which take the lanes of `slots` in turn. Those are blocks of `block_rows` rows.
+    /// Runs waves of quads, which take the lanes of `slots` in turn. Those are blocks of `block_rows` rows. All calls
+    /// need the same launch, and nothing else may write between them to memory that the waves read.
     pub fn run_waves(
         &mut self,
         launch: &Launch,
@@ -266,24 +272,30 @@ impl Worker<'_> {
         block_rows: usize,
     ) -> Result<()> {
         let program = self.program;
-        let mut block = self.block.take().map_or_else(|| program.block(), Ok)?;
+        let block = match &mut self.block {
+            Some(block) => block,
+            None => self.block.insert(program.block(launch)?),
+        };
         let gds = program.gds_in(memory);
         let regions = memory.table();
         block.attach(program, regions, gds);
         let abandoned = &AtomicBool::new(false);
         let mut task = RunInputs { program, launch, regions, slots, first_wave: first[0], block_rows, abandoned };
-        let mut left = count;
-        while left > 0 {
-            let next = [first[0] + (count - left), first[1], first[2]];
-            // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
-            unsafe {
-                let Some(not_started) = block.start(&mut task, next, left)? else { break };
-                while !block.resume(&task)? {}
-                left = not_started;
+        let mut run = || {
+            let mut left = count;
+            while left > 0 {
+                let next = [first[0] + (count - left), first[1], first[2]];
+                // SAFETY: the block is this program's, and `memory` stays borrowed until this returns.
+                unsafe {
+                    let Some(not_started) = block.start(&mut task, next, left)? else { break };
+                    while !block.resume(&task)? {}
+                    left = not_started;
+                }
             }
-        }
-        self.block = Some(block);
-        Ok(())
+            Ok(())
+        };
+        // After an error, the block is of no more use.
+        run().inspect_err(|_| self.block = None)
     }
 }
 

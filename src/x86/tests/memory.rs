@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::{World, agree, compare};
 use crate::error::{Error, FaultKind};
-use crate::ir::attr::AtomicOp;
+use crate::ir::attr::{AtomicOp, BlockFormat};
 
 /// Two adjacent regions across a multiple of 2^32, a read-only one after them, and one far away.
 const START: u64 = 0x1_ffff_f000;
@@ -84,7 +84,9 @@ fn global_accesses_agree() {
         let bytes = [1, 2, 4, 4, 8, 12, 16][rng.usize(..7)];
         let shift = [0, 0, 0, 2, 4, 5][rng.usize(..6)];
         let signed = rng.bool();
-        let mut text = String::from("%low = input.b32 [user_data]\n%high = input.b32 [user_data index=1]\n");
+        // The lanes of quads are not expected to lie side by side.
+        let mut text = String::from(["", "", "shader pixel\n"][rng.usize(..3)]);
+        text += "%low = input.b32 [user_data]\n%high = input.b32 [user_data index=1]\n";
         index_and_mask(&mut text, &mut rng, bytes);
         writeln!(text, "%sign = {}.b32 %index, 31\n%wide = pack.b64 %index, %sign", if signed { "sar" } else { "shr" })
             .unwrap();
@@ -176,6 +178,31 @@ fn copies_of_rows_agree() {
         }
         writeln!(text, "store [global bytes=16] {mask}, %to, %d0, %d1, %d2, %d3\nreturn").unwrap();
         assert!(compare(&text, &[world(&mut rng, 0, 0)], World::eq)[0].is_ok());
+    }
+}
+
+#[test]
+fn texels_of_compressed_blocks_agree() {
+    let mut rng = Rng::with_seed(7);
+    for format in BlockFormat::NAMES {
+        let mut text: String = (0..5).map(|slot| format!("%w{slot} = read_slot.b32 [index={slot}]\n")).collect();
+        writeln!(text, "%texel = block_texel.tuple [{format}] %w0, %w1, %w2, %w3, %w4").unwrap();
+        for dword in 0..3 {
+            writeln!(
+                text,
+                "%d{dword} = extract.b32 [index={dword}] %texel\nwrite_slot [index={dword}] true, %d{dword}"
+            )
+            .unwrap();
+        }
+        // There are more blocks than a thread keeps, and lanes share them in runs of any length.
+        let worlds = Vec::from_iter((0..40).map(|_| {
+            let mut world = world(&mut rng, 0, 0);
+            for lane in (1..64).filter(|_| rng.bool()) {
+                world.slots[..4].iter_mut().for_each(|row| row[lane] = row[lane - 1]);
+            }
+            world
+        }));
+        assert!(compare(&(text + "return"), &worlds, World::eq).iter().all(Result::is_ok));
     }
 }
 

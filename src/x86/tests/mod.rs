@@ -2,6 +2,7 @@
 
 mod allocation;
 mod arithmetic;
+mod invariants;
 mod memory;
 mod waves;
 #[cfg(windows)]
@@ -50,7 +51,7 @@ fn function(text: &str) -> Function {
 fn programs(function: &Function) -> Vec<NativeProgram> {
     let mut function = function.clone();
     crate::passes::sink(&mut function);
-    let widths = |isa| [1, 2, 4].map(|parts| build_lir(&function, isa, Some(parts)).unwrap());
+    let widths = |isa| [1, 2, 4, 8].map(|parts| build_lir(&function, isa, Some(parts)).unwrap());
     let mut lirs: Vec<_> = [Isa::Avx512, Isa::Avx2].into_iter().flat_map(widths).collect();
     lirs.dedup_by_key(|lir| (lir.slicing.isa, lir.slicing.parts));
     // Code that this processor cannot run still has its registers checked, and is encoded.

@@ -66,10 +66,6 @@ impl<'b> Texels<Sym<'b>> for TexelFetcher<'_, 'b> {
         index.sub(self.site.work.image.levels()[0])
     }
 
-    fn divisor(&self, _: usize) -> Option<Sym<'b>> {
-        None
-    }
-
     fn fetch(&mut self, mask: Sym<'b>, level: &Sym<'b>, position: TexelPosition<Sym<'b>>) -> [Sym<'b>; 4] {
         let ImageWork { access, operands, .. } = self.site.work;
         let access = ImageAccess { lod: Lod::Level, ..ImageAccess::new(Action::Load, access.dim) };

@@ -22,7 +22,7 @@ use crate::resources::image_key::{image_words, is_refused};
 use crate::resources::key::{Key, SAMPLING_KNOWN};
 use crate::resources::plan::ResourcePlan;
 use crate::resources::strip_traces;
-use crate::texture::{Control, ImageStorage, ImageWork, misuse, needs_known_blocks};
+use crate::texture::{Control, ImageStorage, ImageWork, misuse};
 use binder::Binder;
 use sections::Sections;
 
@@ -174,10 +174,7 @@ impl<'b> DescriptorPair<'b> {
         if access.action == Action::QueryLod {
             return true;
         }
-        !is_refused(&image)
-            && misuse(access, format).is_none()
-            && !needs_known_blocks(format)
-            && (!access.has_sampler() || sampler.is_some())
+        !is_refused(&image) && misuse(access, format).is_none() && (!access.has_sampler() || sampler.is_some())
     }
 
     fn expand(&self, access: ImageAccess, operands: ImageOperands<Sym<'b>>, sections: &mut Sections) -> [Sym<'b>; 4] {

@@ -35,6 +35,10 @@ impl<'b> Control<Sym<'b>> for Sections {
         self.open.push(vec![vote(needed)]);
     }
 
+    fn begin_unless(&mut self, needless: Sym<'b>) {
+        self.open.push(vec![needless.builder.sym(vote(needless)).not().value]);
+    }
+
     fn end_optional(&mut self, skipped: [Sym<'b>; 4], done: [Sym<'b>; 4]) -> [Sym<'b>; 4] {
         let phis: [Sym; 4] = std::array::from_fn(|index| phi(done[0].builder, skipped[index], done[index]));
         let vote = self.open.pop().expect("the section has begun")[0];

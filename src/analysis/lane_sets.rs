@@ -28,7 +28,7 @@ const MAX_HEIGHT: u32 = 256;
 /// How many nodes one operation may visit.
 const MAX_STEPS: u32 = 600;
 /// Those past so many come out of a reserve for the whole function, or deep nests would take the most at every step.
-const FREE_STEPS: u32 = 24;
+const FREE_STEPS: u32 = 16;
 const LEAST_RESERVE: usize = 200_000;
 
 #[inline]
@@ -60,7 +60,7 @@ impl LaneSets {
             unique: HashTable::with_capacity(4 * masks),
             cache,
             steps: 0,
-            reserve: LEAST_RESERVE + 16 * masks,
+            reserve: LEAST_RESERVE + 4 * masks,
             replaced: Vec::new(),
             substitutions: 0,
         }

@@ -435,9 +435,10 @@ impl Function {
             return Vec::new();
         }
         let mut found = Vec::with_capacity(64);
-        for value in self.values() {
-            if ops.contains(self.op(value)) {
-                found.push(value);
+        for block in self.blocks.values() {
+            let phis = if ops.contains(Op::Phi) { &block.phis[..] } else { &[] };
+            for list in [phis, &block.insts] {
+                found.extend(list.iter().filter(|&&value| ops.contains(self.op(value))));
             }
         }
         found
@@ -460,7 +461,7 @@ impl Function {
     }
 
     /// Makes a value that the caller then lists in `block`.
-    #[inline]
+    #[inline(always)]
     pub fn create(&mut self, op: Op, ty: Type, attr: u32, args: &[Value], block: Block, pc: u32) -> Value {
         let (count, inline) = store_operands(args, &mut self.spilled);
         self.ops.insert(op);

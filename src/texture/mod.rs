@@ -199,11 +199,13 @@ impl<W: Word, S: ImageStorage<W>> Texels<W> for StoredTexels<'_, W, S> {
         let surface = &self.surface;
         let of_any_image = || positions.map(|position| surface.offset(level, position));
         let offsets = match self.storage.control() {
-            // The tables are a quarter of a sample's work, and a linear image can do without them.
+            // The tables are a fifth of a sample's work, and a linear image can do without them.
             Some(control) => {
+                control.begin_unless(surface.is_tiled());
                 let linear = positions.map(|position| surface.linear_offset(level, position));
+                let offsets = control.end_optional([mask.b32(0); 4], linear);
                 control.begin_optional(surface.is_tiled());
-                control.end_optional(linear, of_any_image())
+                control.end_optional(offsets, of_any_image())
             }
             None => of_any_image(),
         };

@@ -16,6 +16,9 @@ const MAX_UNROLLED: usize = 2400;
 /// A loop of so many instructions is more than the processor looks ahead through, with two parts.
 const LONG_TURN: usize = 48;
 
+/// In a kernel of more instructions, taking turns costs less than the spills of eight parts.
+const SHORT_KERNEL: usize = 64;
+
 /// A number that each thread has.
 #[derive(Clone, Copy)]
 pub enum ThreadAxis {
@@ -80,8 +83,9 @@ impl Slicing {
         let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
         let wanted = parts.unwrap_or_else(|| {
             let load = Load::new(function, uniformity, loops, size);
-            // Eight parts pay only in straight code, by making one slice of a wave that would otherwise take turns.
-            let may_join_halves = (exchanges || syncs) && info.wave.lanes() > 4 * isa.lanes() && load.longest_turn == 0;
+            // Eight parts pay only in a short kernel, by making one slice of a wave that would otherwise take turns.
+            let is_short = size <= SHORT_KERNEL && load.longest_turn == 0;
+            let may_join_halves = (exchanges || syncs) && info.wave.lanes() > 4 * isa.lanes() && is_short;
             let mut choices = [8, 4, 2].into_iter().skip(usize::from(!may_join_halves));
             choices.find(|&parts| load.allows(parts, isa)).unwrap_or(1) as u32
         });
@@ -147,7 +151,7 @@ impl Load {
         let waits = self.longest_turn >= LONG_TURN || (self.runs_quads && parts == 2);
         let has_room = match isa {
             Isa::Avx512 => self.vectors * parts <= 60 && self.masks * parts <= 10,
-            Isa::Avx2 => (self.vectors + self.masks) * parts <= if waits || parts == 8 { 160 } else { 80 },
+            Isa::Avx2 => (self.vectors + self.masks) * parts <= if waits { 160 } else { 80 },
         };
         let most = if waits { 2 * MAX_UNROLLED } else { MAX_UNROLLED };
         has_room && self.carried * parts <= isa.vector_registers() && self.instructions * parts <= most

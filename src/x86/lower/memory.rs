@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::Lowering;
 use super::term::{Index, Linear, SplitAddress, Term, full};
 use crate::ir::attr::{Access, AtomicOp, Space};
-use crate::ir::{Op, Type, Word};
+use crate::ir::{Op, OpSet, Type, Word};
 use crate::x86::codes;
 use crate::x86::layout::{
     ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessShape, AccessSite, Indices, MAX_PITCH, context,
@@ -251,12 +251,14 @@ impl Lowering<'_> {
         });
         let is_repeated = reachable.is_none() && stride == Some(0);
         let packed = bytes.next_power_of_two();
+        let loads_texels = direction == AccessDirection::Load && self.function.may_have(OpSet::of(&[Op::TileTable]));
         let (stride, pitch) = match reachable {
             Some(_) if space == Space::Scratch => (0, 4),
             Some(stride) => (stride as u32, (stride as u32) << shift),
             None if is_repeated || direction == AccessDirection::Atomic || space == Space::Scratch => (0, packed),
-            // The lanes of quads come from two rows of a picture, so they are not side by side anywhere.
-            None if space == Space::Global && self.runs_quads() => (0, packed),
+            // The lanes of quads come from two rows of a picture, so they are not side by side anywhere. Nor are the texels
+            // of a tiled image, which is nearly every image.
+            None if space == Space::Global && (self.runs_quads() || loads_texels) => (0, packed),
             None => (packed >> shift, packed),
         };
         // These are the bytes that the moves touch. A load of rows reads 16 bytes in each lane, whatever it needs.

@@ -1,7 +1,6 @@
 //! One texel of a compressed block. BC1 to BC5 are arithmetic on words, so they become vector code. BC6 and BC7 need
 //! tables, and are an op of their own.
 
-use super::decode_block;
 use crate::ir::attr::{BlockFormat, Float};
 use crate::ir::expand::formats::to_float;
 use crate::ir::{Op, Type, Word};
@@ -110,6 +109,19 @@ fn by_table<W: Word>(format: BlockFormat, block: [W; 4], index: W) -> [W; 4] {
         }
     };
     [x, y, z, index.b32(0)]
+}
+
+/// A block's texels in rows: four bytes for BC7, and an f32 for each channel for BC6.
+pub fn decode_block(format: BlockFormat, block: [u32; 4]) -> [[u32; 3]; 16] {
+    let block = bytemuck::bytes_of(&block);
+    if format == BlockFormat::Bc7 {
+        let mut texels = [0u32; 16];
+        bcdec_rs::bc7(block, bytemuck::bytes_of_mut(&mut texels), 16);
+        return texels.map(|texel| [texel, 0, 0]);
+    }
+    let mut texels = [[0.0; 3]; 16];
+    bcdec_rs::bc6h_float(block, texels.as_flattened_mut(), 12, format == BlockFormat::Bc6Signed);
+    bytemuck::cast(texels)
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@
 mod compressed;
 mod copy;
 pub mod cube;
-mod decoded_blocks;
 mod descriptor;
 mod filter;
 pub mod fmask;
@@ -21,9 +20,7 @@ mod shape;
 mod surface;
 mod wrap;
 
-#[cfg(target_arch = "x86_64")]
-pub use decoded_blocks::DecodedBlocks;
-pub use decoded_blocks::decode_block;
+pub use compressed::decode_block;
 pub use descriptor::{IMAGE_KEY, KeyedImage, KeyedSampler, SAMPLER_KEY};
 pub use filter::{Control, Texels, sample};
 #[cfg(feature = "job")]

@@ -6,12 +6,12 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::callout::{Environment, serve};
+use super::decoded_blocks::DecodedBlocks;
 use crate::error::{Error, Fault, FaultKind, Result};
 use crate::guest::launch::{Launch, Row};
 use crate::guest::regions::RegionTable;
 use crate::ir::attr::{Float, Round};
 use crate::isa::tiling;
-use crate::texture::DecodedBlocks;
 use crate::x86::NativeProgram;
 use crate::x86::layout::{Context, HostWindow, SliceFrame, Status};
 use crate::x86::slicing::ThreadAxis;

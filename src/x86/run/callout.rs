@@ -6,6 +6,7 @@ use std::arch::asm;
 
 use smallvec::SmallVec;
 
+use super::decoded_blocks::DecodedBlocks;
 use crate::chip::Target;
 use crate::error::{Fault, FaultKind};
 use crate::guest::launch::GDS_BYTES;
@@ -13,7 +14,7 @@ use crate::guest::regions::HostSpan;
 use crate::ir::attr::{Access, BlockFormat, Space};
 use crate::ir::image::MOST_OPERANDS;
 use crate::ir::{Known, Type, expand};
-use crate::texture::{DecodedBlocks, LaneMemory, run_lane};
+use crate::texture::{LaneMemory, run_lane};
 use crate::x86::NativeProgram;
 use crate::x86::layout::{
     ATOMIC_C, ATOMIC_D, ATOMIC_OLD, AccessDirection, AccessSite, Context, HostWindow, Indices, SlowAccess,

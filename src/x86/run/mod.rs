@@ -4,6 +4,7 @@
 mod block;
 mod callout;
 mod code_pages;
+mod decoded_blocks;
 mod float_mode;
 #[cfg(windows)]
 mod windows;

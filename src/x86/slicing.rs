@@ -53,6 +53,7 @@ impl Slicing {
         // theirs.
         let mut exchanges = false;
         let mut syncs = false;
+        let mut syncs_in_loop = false;
         let mut sees_wave = !info.narrowed;
         let mut size = 0;
         for value in function.values() {
@@ -61,6 +62,7 @@ impl Slicing {
             size += usize::from(!uniformity.is_uniform(value));
             exchanges |= op.class() == Class::Wave || op == Op::Clock;
             syncs |= op == Op::WaveSync;
+            syncs_in_loop |= op == Op::WaveSync && loops.innermost(function.block(value)).is_some();
             sees_wave |= match op {
                 Op::Input => matches!(Input::from_attr(attr).0, Input::WaveIndex | Input::LaneId),
                 Op::LaneBit | Op::WriteLane | Op::ReadSlot | Op::WriteSlot => true,
@@ -83,11 +85,15 @@ impl Slicing {
         let widest = if joins_waves { 64 } else { info.wave.lanes() }.min(threads.next_power_of_two());
         let wanted = parts.unwrap_or_else(|| {
             let load = Load::new(function, uniformity, loops, size);
-            // Eight parts pay only in a short kernel, by making one slice of a wave that would otherwise take turns.
+            // Eight parts pay only in short code, by making one slice of a wave that would otherwise take turns.
+            let has_halves = (exchanges || syncs) && info.wave.lanes() > 4 * isa.lanes();
             let is_short = size <= SHORT_KERNEL && load.longest_turn == 0;
-            let may_join_halves = (exchanges || syncs) && info.wave.lanes() > 4 * isa.lanes() && is_short;
-            let mut choices = [8, 4, 2].into_iter().skip(usize::from(!may_join_halves));
-            choices.find(|&parts| load.allows(parts, isa)).unwrap_or(1) as u32
+            // What a loop carries waits in memory at each of its syncs, so more parts add no spills there.
+            let mostly_waits = syncs_in_loop && load.longest_turn < LONG_TURN && 8 * size <= MAX_UNROLLED;
+            if has_halves && (mostly_waits || (is_short && load.allows(8, isa))) {
+                return 8;
+            }
+            [4, 2].into_iter().find(|&parts| load.allows(parts, isa)).unwrap_or(1) as u32
         });
         let parts = wanted.min(widest / isa.lanes()).max(1);
         let lanes = parts * isa.lanes();

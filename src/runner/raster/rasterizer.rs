@@ -24,6 +24,9 @@ use crate::{Error, FaultKind, Memory, PrimitiveKind, Primitives, Result};
 /// A thread is started only for this many entries of the bins.
 const ENTRIES_PER_THREAD: usize = 8;
 
+/// A thread takes one of so many parts of its share of the tiles that are left.
+const RUNS_PER_THREAD: usize = 4;
+
 /// How many triangles of a tile are drawn between two looks at the deadline.
 const TRIANGLES_BETWEEN_CHECKS: usize = 64;
 
@@ -87,14 +90,15 @@ impl<'d> Rasterizer<'d> {
     /// Draws what the bins hold, and empties them. Gives what became of the quads that this thread drew.
     pub fn flush(&self, bins: &mut Bins, destination: Destination, memory: &mut Memory) -> Result<Tally> {
         bins.sort();
-        let entries: usize = bins.tiles().map(<[_]>::len).sum();
-        let threads = self.threads.min(entries / ENTRIES_PER_THREAD).min(bins.tiles().count());
-        let queue = TileQueue { tiles: Mutex::new(bins.tiles()), has_failed: AtomicBool::new(false) };
+        let tiles = Vec::from_iter(bins.tiles());
+        let entries: usize = tiles.iter().map(|tile| tile.len()).sum();
+        let threads = self.threads.min(entries / ENTRIES_PER_THREAD).min(tiles.len()).max(1);
+        let queue = TileQueue { left: Mutex::new(&tiles), threads, has_failed: AtomicBool::new(false) };
         let work = |memory: &mut Memory| {
-            let next = &|| queue.next();
+            let tiles = &mut queue.share();
             let outcome = guard("draw", || match self.state.samples.count() {
-                1 => with_simd!(simd => self.draw_tiles::<_, 1>(simd, bins, next, destination, memory)),
-                _ => with_simd!(simd => self.draw_tiles::<_, MOST_SAMPLES>(simd, bins, next, destination, memory)),
+                1 => with_simd!(simd => self.draw_tiles::<_, 1>(simd, bins, tiles, destination, memory)),
+                _ => with_simd!(simd => self.draw_tiles::<_, MOST_SAMPLES>(simd, bins, tiles, destination, memory)),
             });
             queue.has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
             outcome
@@ -112,7 +116,6 @@ impl<'d> Rasterizer<'d> {
             }
             Ok(tally)
         });
-        drop(queue);
         bins.clear();
         outcome
     }
@@ -122,7 +125,7 @@ impl<'d> Rasterizer<'d> {
         &self,
         simd: S,
         bins: &'b Bins,
-        next_tile: &dyn Fn() -> Option<&'b [Entry]>,
+        tiles: &mut dyn Iterator<Item = &'b [Entry]>,
         destination: Destination,
         memory: &mut Memory,
     ) -> Result<Tally> {
@@ -137,7 +140,7 @@ impl<'d> Rasterizer<'d> {
             Role::Stencil => self.state.tests.writes_stencil(),
         };
         let is_read = |role| is_written(role) || !matches!(role, Role::Color(_));
-        while let Some(entries) = next_tile() {
+        for entries in tiles {
             let pixels = entries.iter().map(|&entry| bins.get(entry).pixels).reduce(Rectangle::hull);
             let place = (pixels.unwrap_or_default(), entries[0].layer());
             canvas.tile.copy::<true>(targets, is_read, place, destination.regions);
@@ -185,14 +188,21 @@ impl<'d> Rasterizer<'d> {
 }
 
 /// The tiles that no thread has taken.
-struct TileQueue<Tiles> {
-    tiles: Mutex<Tiles>,
+struct TileQueue<'q, 'b> {
+    left: Mutex<&'q [&'b [Entry]]>,
+    threads: usize,
     has_failed: AtomicBool,
 }
 
-impl<Tiles: Iterator> TileQueue<Tiles> {
-    fn next(&self) -> Option<Tiles::Item> {
-        let tile = self.tiles.lock().unwrap_or_else(PoisonError::into_inner).next();
-        tile.filter(|_| !self.has_failed.load(Ordering::Relaxed))
+impl<'b> TileQueue<'_, 'b> {
+    /// The tiles for one thread. It takes them in runs, since a processor's prefetcher reads on into the next tile, and
+    /// would take that from another's cache. The runs get shorter, so that all threads end together.
+    fn share(&self) -> impl Iterator<Item = &'b [Entry]> {
+        let run = || {
+            let mut left = self.left.lock().unwrap_or_else(PoisonError::into_inner);
+            let count = left.len().div_ceil(RUNS_PER_THREAD * self.threads);
+            left.split_off(..count).filter(|run| !run.is_empty())
+        };
+        std::iter::from_fn(run).flatten().copied().take_while(|_| !self.has_failed.load(Ordering::Relaxed))
     }
 }

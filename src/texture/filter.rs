@@ -4,6 +4,7 @@
 
 use std::array::from_fn;
 
+use super::lod::{Detail, Mips};
 use super::wrap::{AxisSpan, SampledAxis, nearest_integer, whole_layer};
 use super::{ImageWork, SAMPLING, TexelPosition, cube};
 use crate::ir::Word;
@@ -79,8 +80,8 @@ pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texe
     let blends = zero.bool(filters).and(texel.is_integer().not());
     let most_probes = work.sampler.field(s_sharp::MAX_ANISOTROPY).bits().map_or(1, |ratio| 1 << ratio.min(4));
     let is_anisotropic = if most_probes > 1 { work.is_anisotropic() } else { zero.bool(false) };
-    let detail = work.detail(choose(is_anisotropic, || blends, || is_anisotropic));
-    let mips = work.mips(detail.lod, blends);
+    let is_anisotropic = choose(is_anisotropic, || blends, || is_anisotropic);
+    let (detail, mips) = choose_levels(work, texels.control(), is_anisotropic, blends);
 
     let [magnifies, minifies] =
         [s_sharp::MAG_FILTER, s_sharp::MIN_FILTER].map(|field| work.sampler.field(field).bit(0));
@@ -98,6 +99,31 @@ pub fn sample<W: Word, T: Texels<W>>(work: &ImageWork<W>, texel: &Texel<W>, texe
         None => filter.between_levels(work.operands.mask, &mips),
     };
     texel.swizzle(filter.divide(channels), dst_sel)
+}
+
+/// Every texel's address waits for the level of detail. Where no lane minifies, that is known without the logarithm.
+fn choose_levels<W: Word>(
+    work: &ImageWork<W>,
+    control: Option<&mut dyn Control<W>>,
+    is_anisotropic: W,
+    blends: W,
+) -> (Detail<W>, Mips<W>) {
+    let with_mips = |detail: Detail<W>| {
+        let mips = work.mips(detail.lod, blends);
+        (detail, mips)
+    };
+    let Some((control, minifies)) = control.and_then(|control| Some((control, work.minifies()?))) else {
+        return with_mips(work.detail(is_anisotropic));
+    };
+    let zero = work.zero();
+    let words = |(detail, mips): &(Detail<W>, Mips<W>)| [detail.lod, mips.first, mips.fraction, zero];
+    let magnified = with_mips(work.detail_at(zero, None));
+    control.begin_optional(work.operands.mask.and(minifies));
+    let minified = with_mips(work.detail(is_anisotropic));
+    let [lod, first, fraction, _] = control.end_optional(words(&magnified), words(&minified));
+    // A filter that takes one level must still be seen to.
+    let fraction = if minified.1.fraction.bits() == Some(0) { zero } else { fraction };
+    (Detail { lod, ..magnified.0 }, work.mips_from(first, fraction))
 }
 
 /// One texel of a footprint.
@@ -218,7 +244,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
 
     /// The mean of `count` probes, spread evenly along a gradient. If `count` is not a constant and there can be no
     /// loop, there is code for `most` probes.
-    fn along_gradient(&mut self, mips: &super::lod::Mips<W>, count: W, most: u64, along: [W; 3]) -> [W; 4] {
+    fn along_gradient(&mut self, mips: &Mips<W>, count: W, most: u64, along: [W; 3]) -> [W; 4] {
         let zero = self.work.zero();
         let centre = self.axes;
         // It adds one probe to the mean of those before it, in the lanes that take as many.
@@ -249,7 +275,7 @@ impl<'f, W: Word, T: Texels<W>> Filter<'f, W, T> {
         [x, y, z, w]
     }
 
-    fn between_levels(&mut self, mask: W, mips: &super::lod::Mips<W>) -> [W; 4] {
+    fn between_levels(&mut self, mask: W, mips: &Mips<W>) -> [W; 4] {
         let first = self.in_level(mask, mips.first);
         if mips.fraction.bits() == Some(0) {
             return first;

@@ -76,12 +76,17 @@ impl<W: Word> ImageWork<W> {
 
     /// `is_anisotropic` says whether to allow for several samples.
     pub fn detail(&self, is_anisotropic: W) -> Detail<W> {
-        let access = self.access;
-        let zero = self.zero();
-        let (mut lod, anisotropy) = match access.lod {
-            Lod::Zero | Lod::Level => (if access.clamp { zero } else { self.operands.level }, None),
+        let (lod, anisotropy) = match self.access.lod {
+            Lod::Zero | Lod::Level => (if self.access.clamp { self.zero() } else { self.operands.level }, None),
             Lod::Gradients | Lod::Quad => self.footprint(is_anisotropic),
         };
+        self.detail_at(lod, anisotropy)
+    }
+
+    /// The same from the level of detail before any bias or limit.
+    pub fn detail_at(&self, mut lod: W, anisotropy: Option<(W, [W; 3])>) -> Detail<W> {
+        let access = self.access;
+        let zero = self.zero();
         for bias in [self.operands.bias, self.sampler.lod_bias()] {
             if bias.bits() != Some(0) {
                 lod = lod.fadd(bias, SAMPLING);
@@ -95,10 +100,25 @@ impl<W: Word> ImageWork<W> {
         Detail { unclamped: lod, asked, lod: clamped, anisotropy }
     }
 
-    fn footprint(&self, is_anisotropic: W) -> (W, Option<(W, [W; 3])>) {
-        let gradients = self.gradients();
+    /// Whether a pixel spans more than a texel. It is given only if the other lanes are known to sample as they would at a
+    /// level of detail of 0, and if there are levels to choose from.
+    pub fn minifies(&self) -> Option<W> {
+        let access = self.access;
+        let has_slopes = matches!(access.lod, Lod::Gradients | Lod::Quad) && !access.bias && !access.clamp;
+        let is_zero = |word: W| word.bits() == Some(0);
+        let is_raised = self.zero().flt(self.sampler.lod_bias(), SAMPLING);
+        let is_isotropic = is_zero(self.sampler.field(s_sharp::MAX_ANISOTROPY));
+        (has_slopes && is_isotropic && is_zero(is_raised) && is_zero(self.has_fixed_level())).then(|| {
+            let [across, down] = self.squared_lengths(self.gradients());
+            let major = across.flt(down, SAMPLING).select(down, across);
+            major.b32(1f32.to_bits()).flt(major, SAMPLING)
+        })
+    }
+
+    /// The squares of the gradients' lengths, in texels of the view's first level.
+    fn squared_lengths(&self, gradients: [[W; 3]; 2]) -> [W; 2] {
         let size = self.image.size(self.image.levels()[0]);
-        let [across, down] = gradients.map(|gradient| {
+        gradients.map(|gradient| {
             let texels = (0..self.access.axes()).map(|axis| {
                 choose(
                     self.is_unnormalized(),
@@ -108,7 +128,12 @@ impl<W: Word> ImageWork<W> {
             });
             let squares = texels.map(|texels| texels.fmul(texels, SAMPLING));
             squares.reduce(|sum, square| sum.fadd(square, SAMPLING)).unwrap_or(self.zero())
-        });
+        })
+    }
+
+    fn footprint(&self, is_anisotropic: W) -> (W, Option<(W, [W; 3])>) {
+        let gradients = self.gradients();
+        let [across, down] = self.squared_lengths(gradients);
         let is_down = across.flt(down, SAMPLING);
         let major = is_down.select(down, across);
         let minor = is_down.select(across, down);
@@ -132,18 +157,26 @@ impl<W: Word> ImageWork<W> {
         )
     }
 
+    fn has_fixed_level(&self) -> W {
+        let [base, last] = self.image.levels();
+        self.sampler.field(s_sharp::MIP_FILTER).eq(0).or(base.eq(last))
+    }
+
     /// `blends` says whether a linear mip filter may take two levels.
     pub fn mips(&self, lod: W, blends: W) -> Mips<W> {
         let [base, last] = self.image.levels();
         let zero = self.zero();
-        let filter = self.sampler.field(s_sharp::MIP_FILTER);
-        let is_fixed = filter.eq(0).or(base.eq(last));
-        let lod = choose(is_fixed, || zero, || lod.umin(to_float(last.sub(base))));
-        let blends = blends.and(filter.ugt(1));
+        let lod = choose(self.has_fixed_level(), || zero, || lod.umin(to_float(last.sub(base))));
+        let blends = blends.and(self.sampler.field(s_sharp::MIP_FILTER).ugt(1));
         let floor = round(choose(blends, || lod, || lod.fadd(0.5, SAMPLING)), Round::Down);
+        self.mips_from(to_integer(floor).add(base), choose(blends, || lod.fsub(floor, SAMPLING), || zero))
+    }
+
+    pub fn mips_from(&self, first: W, fraction: W) -> Mips<W> {
+        let last = self.image.levels()[1];
         // The minimum changes nothing, but shows that the level is a small number.
-        let first = to_integer(floor).add(base).umin(last);
-        Mips { first, second: first.add(1).umin(last), fraction: choose(blends, || lod.fsub(floor, SAMPLING), || zero) }
+        let first = first.umin(last);
+        Mips { first, second: first.add(1).umin(last), fraction }
     }
 
     /// The meaning of `Action::QueryLod`, for an op that is `addressed_as` its image. Levels count from the view's first.

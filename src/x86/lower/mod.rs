@@ -7,6 +7,7 @@ mod float;
 mod inputs;
 mod invariants;
 mod lanes;
+mod lookup;
 mod memory;
 mod scalar;
 mod shuffle;
@@ -68,7 +69,7 @@ pub struct Lowering<'f> {
     tuples: HashMap<(Value, usize), DwordTerms>,
     /// The rows that loaded columns came from, and whether they are dense, so that a copy is never transposed.
     rows: HashMap<([VReg; 4], bool), [VReg; 4]>,
-    /// Made for the first atomic.
+    /// Made when it is first needed.
     uses: Option<Uses>,
     constants: HashMap<(Type, u64), Term>,
     /// Results that the parts of a slice, and the rest of the block, can share.
@@ -294,6 +295,7 @@ impl Lowering<'_> {
             }
             _ if matches!(op.class(), Class::Quad | Class::Wave) => self.lane_op(value),
             Op::ImageRead | Op::ImageStore | Op::ImageAtomic | Op::BlockTexel => self.image_op(value),
+            Op::Select => self.look_up(value).unwrap_or_else(|| self.arithmetic_parts(value)),
             _ if op.is_arithmetic() => self.arithmetic_parts(value),
             Op::Load | Op::Store | Op::Atomic => self.access_parts(value),
             _ => {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::{World, agree, function, programs};
 use crate::error::{Error, FaultKind};
 use crate::x86::layout::MOST_SECTIONS;
+use crate::x86::{Isa, build_lir};
 
 const POINTER: &str = "%low = input.b32 [user_data]\n%pointer = pack.b64 %low, 0\n";
 
@@ -84,4 +85,23 @@ fn loads_past_the_last_section_are_ordinary_code() {
     let mut world = world(0x1000);
     world.regions[0].1.iter_mut().step_by(4).for_each(|byte| *byte = 1);
     assert_eq!(agree(&text, world).unwrap().slots[1][3], count as u32 + 3);
+}
+
+#[test]
+fn a_chain_of_selects_among_invariants_becomes_a_lookup() {
+    // The keys repeat and leave gaps. With 31 as its mask, the index is too large for a table.
+    for (mask, is_lookup) in [(3, true), (7, true), (15, true), (31, false)] {
+        let mut text = format!("{POINTER}%lane = input.b32 [lane_id]\n%mixed = mul.b32 %lane, 11\n");
+        writeln!(text, "%index = and.b32 %mixed, {mask}\n%chosen0 = load.b32 [global bytes=4] true, %pointer").unwrap();
+        for (link, key) in (1..).zip([1, 2, 9, 3, 2, 7, 8, 15, 0]) {
+            writeln!(text, "%is{link} = eq.bool %index, {key}\n%entry{link} = mul.b32 %low, {}", 3 * link).unwrap();
+            writeln!(text, "%chosen{link} = select.b32 %is{link}, %entry{link}, %chosen{}", link - 1).unwrap();
+        }
+        text += "write_slot true, %chosen9\nreturn";
+        let mut world = world(0x1000);
+        world.regions[0].1.fill(0x5a);
+        agree(&text, world).unwrap();
+        let lir = build_lir(&function(&text), Isa::Avx2, Some(1)).unwrap();
+        assert_eq!(lir.to_string().contains("vpermd"), is_lookup, "{lir}");
+    }
 }

@@ -301,6 +301,27 @@ fn every_wrap_mode_filter_border_and_comparison() {
     }
 }
 
+/// The CPU leaves the level of detail out where no lane minifies.
+#[test]
+fn a_magnified_sample_keeps_its_samplers_bias_and_least_level() {
+    let name = Name("image_sample_d");
+    let Some(kernel) = kernel(&name.text()) else { return };
+    for (mips, bias, least) in [(2, 0.0, 0.0), (2, 2.0, 0.0), (2, -1.0, 1.25), (1, 0.0, 1.25f32)] {
+        let sampler = Sampler { mips, ..TRILINEAR };
+        let mut words = sampler.descriptor();
+        words[1] |= (256.0 * least) as u32;
+        words[2] |= (256.0 * bias) as i32 as u32 & 0x3fff;
+        // Only the last quad minifies.
+        let lod = |lane: u32| if lane < 28 { -((lane / 4 % 4) as f32) } else { 3.0 };
+        let operands = |lane| Operands { gradient_lod: lod(lane), ..Operands::of(lane) };
+        let given = kernel.given(pyramid().descriptor(), words, &float_data(), |lane| operands(lane).registers());
+        given.within(1e-5).check(|lane, data| {
+            let coordinates = operands(lane).coordinates;
+            bits(Lookup::new(pyramid(), sampler, data, &coordinates).sample((lod(lane) + bias).max(least)))
+        });
+    }
+}
+
 #[test]
 fn every_shape() {
     use Shape::*;

@@ -311,6 +311,10 @@ pub fn fit_to_vulkan(
             fit_arithmetic(&mut pipeline, around)?;
             pipeline.run(pass!(outputs(analyses)))?;
             pipeline.tidy(pass!(dead_code()))?;
+            if model == ExecutionModel::Fragment && is_whole_wave {
+                // `live` would fold its test.
+                pipeline.run(pass!(empty_quads(analyses)))?;
+            }
         }
     }
     // The passes above take a branch's condition to be uniform, and those below need one thread's program.

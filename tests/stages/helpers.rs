@@ -1,6 +1,6 @@
 //! Stores and atomics in a pixel shader whose quads have helpers.
 
-use crate::common::{output_of, wavelift};
+use crate::common::{output_of, path, tools, wavelift};
 use crate::scene::{Scene, corner};
 
 /// A triangle of 21 pixels in 6 quads, of which 3 have a helper. The pixel's centre is in v0 and v1.
@@ -64,4 +64,13 @@ fn a_write_under_the_exact_mask_costs_nothing() {
     let Some(job) = scene.save() else { return };
     let listing = output_of(&mut wavelift("inspect", job.path(), "--show spirv")).unwrap();
     assert_eq!(listing.matches("OpAtomicIAdd").count(), 1, "{listing}");
+}
+
+/// Only a live lane leaves this shader's inner loop, and lavapipe runs quads that have none.
+#[test]
+fn a_quad_of_only_helpers_enters_no_loop() {
+    if tools::have_vulkan() {
+        let report = output_of(&mut wavelift("run", path("tests/data/quad-of-helpers"), "--backend vulkan")).unwrap();
+        assert!(report.contains("3 of 3 expectations met"), "{report}");
+    }
 }

@@ -42,7 +42,7 @@ fn is_live(function: &Function, value: Value) -> bool {
     function.stage_input(value) == Some(StageInput::Live)
 }
 
-/// Every quad has a covered pixel.
+/// It holds in every quad that can have an effect.
 fn is_whole_quad(function: &Function, value: Value) -> bool {
     function.matches(value, Op::QuadAny).is_some_and(|[mask]| is_live(function, mask))
 }

@@ -1,6 +1,7 @@
 //! Passes that fit a function to what Vulkan's stages offer.
 //!
-//! There every invocation has a vertex, every quad has a covered pixel, and all threads meet at the same barrier.
+//! There every invocation has a vertex, only a quad with a covered pixel has any effect, and all threads meet at the same
+//! barrier.
 
 mod angles;
 mod barriers;
@@ -11,6 +12,7 @@ mod cubes;
 mod derivatives;
 mod discards;
 mod diverge;
+mod empty_quads;
 mod gradients;
 mod half_pairs;
 mod helper_writes;
@@ -35,6 +37,7 @@ pub use cubes::cubes;
 pub use derivatives::derivatives;
 pub use discards::discards;
 pub use diverge::diverge;
+pub use empty_quads::empty_quads;
 pub use gradients::gradients;
 pub use half_pairs::half_pairs;
 pub use helper_writes::helper_writes;

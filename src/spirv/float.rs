@@ -360,11 +360,14 @@ fn is_blind_to_denormals(op: Op, mode: Float) -> bool {
     }
 }
 
-/// Whether a driver may replace the op with an operand, as in `x * 1` and `x + 0`, and so skip the flush.
+/// Whether a driver may replace the op with an operand, as in `x * 1` and `x + 0`, and so skip the flush. A constant
+/// denormal counts too, since the driver may know more of the other operand than we do.
 fn may_fold_to_operand(op: Op, args: &[Val]) -> bool {
     let is = |arg: Val, size: f64| arg.is_constant() && arg.fabs().bits() == size.beside(arg).bits();
     let either_is = |size: f64| is(args[0], size) || is(args[1], size);
+    let is_denormal = |arg: &Val| arg.is_constant() && arg.fflush().bits() != arg.bits();
     match op {
+        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::Fma if args.iter().any(is_denormal) => true,
         Op::FAdd | Op::FSub => either_is(0.0),
         Op::FMul | Op::FDiv => either_is(1.0),
         Op::Fma => either_is(0.0) || either_is(1.0) && is(args[2], 0.0),

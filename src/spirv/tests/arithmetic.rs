@@ -232,6 +232,15 @@ fn operands_that_drivers_fold_still_flush_and_keep_nans() {
 }
 
 #[test]
+fn a_constant_denormal_is_flushed_where_the_driver_finds_the_other_operand_to_be_zero() {
+    let Some(device) = device() else { return };
+    let body =
+        "%byte = and.b32 %x, 0xff\n%sum = fadd.b32 [flush] %byte, 0\n%size = fabs.b32 %sum\n%minus = fneg.b32 %size
+        %less = fsub.b32 [flush] %minus, 2\n%zero = fsaturate.b32 %less\n%y = fsub.b32 [flush] 6, %zero";
+    check(&kernel("narrowed", 32, body, &["%y"]), &exact(device.profile()), &region(&random_dwords(64)));
+}
+
+#[test]
 fn every_op_is_valid_on_every_profile() {
     if !have_program("spirv-val") {
         return;

@@ -32,9 +32,9 @@ pub struct Quirks {
     /// The patches of 4096 control points are tessellated at once, and the vertices past 65535 are lost. A plan gives
     /// each patch 32 control points, which it does not use.
     pub tessellates_in_batches: bool,
-    /// The outputs of thousands of mesh groups get fresh memory at once, which takes longer than to draw them. A plan
-    /// draws 16 groups at a time, where it knows their count.
-    pub large_mesh_draws_are_slow: bool,
+    /// The vertices of a large draw get fresh memory all at once, which takes longer than to draw them. Where a plan knows
+    /// their count, it draws 16 mesh groups at a time, or a compute pass's exports in small rounds.
+    pub large_draws_are_slow: bool,
     /// A mesh shader's line has the wrong depth once it is clipped. A plan draws lines without a mesh shader.
     pub clipped_mesh_lines_lose_depth: bool,
     /// A product that may not be contracted becomes `fma(a, b, 0)`, which turns -0 into +0. SPIRV-Cross does that on
@@ -59,7 +59,7 @@ impl Quirks {
         deep_nesting_is_wrong: false,
         tessellates_in_batches: false,
         clipped_mesh_lines_lose_depth: false,
-        large_mesh_draws_are_slow: false,
+        large_draws_are_slow: false,
         products_add_zero: false,
         atomics_need_a_variable: false,
         lacks_per_vertex_inputs: false,
@@ -75,7 +75,7 @@ impl Quirks {
         deep_nesting_is_wrong: true,
         tessellates_in_batches: true,
         clipped_mesh_lines_lose_depth: true,
-        large_mesh_draws_are_slow: true,
+        large_draws_are_slow: true,
         ..Self::NONE
     };
 
@@ -95,7 +95,7 @@ impl Quirks {
             extremes_lose_negative_zero: self.extremes_lose_negative_zero || other.extremes_lose_negative_zero,
             deep_nesting_is_wrong: self.deep_nesting_is_wrong || other.deep_nesting_is_wrong,
             tessellates_in_batches: self.tessellates_in_batches || other.tessellates_in_batches,
-            large_mesh_draws_are_slow: self.large_mesh_draws_are_slow || other.large_mesh_draws_are_slow,
+            large_draws_are_slow: self.large_draws_are_slow || other.large_draws_are_slow,
             clipped_mesh_lines_lose_depth: self.clipped_mesh_lines_lose_depth || other.clipped_mesh_lines_lose_depth,
             products_add_zero: self.products_add_zero || other.products_add_zero,
             atomics_need_a_variable: self.atomics_need_a_variable || other.atomics_need_a_variable,

@@ -81,6 +81,17 @@ fn a_large_draw_takes_rounds_in_bounded_memory_and_garbage_is_refused() {
     }
 }
 
+#[test]
+fn lavapipe_gets_small_rounds() {
+    let plan = plan("gs-sprites-w64", |options| {
+        options.profile = Profile::LAVAPIPE;
+        options.draw.best_way = Way::Compute;
+    });
+    let mut recording = Recording::default();
+    plan.record(&DrawCall::new(1 << 15, 1), 16, &mut recording).unwrap();
+    assert!(recording.steps.len() > 2 && recording.temporary_bytes < 2 << 20);
+}
+
 /// Plans each job for every `step`th named profile, starting from another one each time.
 fn validate(step: usize) {
     if !tools::have_program("spirv-val") {

@@ -22,6 +22,9 @@ use crate::spirv::{self, Feature, SpirvOptions};
 const MESH_INVOCATIONS: u32 = 128;
 const MESH_SHARED_BYTES: u32 = 28 << 10;
 
+/// The most that a round exports on a host whose large draws are slow.
+const SMALL_ROUND_BYTES: u32 = 1 << 20;
+
 pub fn build(
     shaders: &DrawShaders,
     assembly: &Assembly,
@@ -42,7 +45,7 @@ pub fn build(
     let mut passes = planner.first_passes(&layout)?;
     passes.extend(last_passes);
     let profile = &options.profile;
-    let mesh_batch = if profile.quirks.large_mesh_draws_are_slow { 16 } else { MAX_GROUPS_AT_ONCE };
+    let mesh_batch = if profile.quirks.large_draws_are_slow { 16 } else { MAX_GROUPS_AT_ONCE };
     Ok(DrawPlan { passes, way, ruled_out, layout, max_temporary_bytes: profile.max_storage_range, mesh_batch })
 }
 
@@ -315,7 +318,12 @@ impl<'p> Planner<'p> {
         (specialized.function, exports) =
             compiler::launch_groups(specialized.function, layout, shape, destination, self.observer)?;
         if let Some(exports) = exports {
-            layout.groups_per_round = (self.options.draw.round_bytes / exports.bytes()).clamp(1, MAX_GROUPS_AT_ONCE);
+            let mut round_bytes = self.options.draw.round_bytes;
+            // An indirect or tessellated draw takes the rounds of its worst case, which would be too many.
+            if self.options.profile.quirks.large_draws_are_slow && !layout.is_indirect && layout.hull.is_none() {
+                round_bytes = round_bytes.min(SMALL_ROUND_BYTES);
+            }
+            layout.groups_per_round = (round_bytes / exports.bytes()).clamp(1, MAX_GROUPS_AT_ONCE);
             layout.exports = Some(exports);
         }
         let mut fitted = shader.fit(specialized, self.options, self.observer)?;

@@ -75,7 +75,8 @@ pub fn footprint(target: Target, attr: u32, args: &[u32], read: Read) -> Footpri
     let surface = Surface::new(work.image, format, target);
     for ((level, place), weight) in spots {
         let [x, y, slice, sample] = place.map(word);
-        let address = surface.address(&surface.level(word(level)), TexelPosition { x, y, slice, sample }).bits;
+        let offset = surface.offset(&surface.level(word(level)), TexelPosition { x, y, slice, sample });
+        let address = surface.base.add(offset.pack(0)).bits;
         let mut element = [0u32; 4];
         let is_mapped = read(address, &mut bytemuck::bytes_of_mut(&mut element)[..format.bytes() as usize]);
         let channels =

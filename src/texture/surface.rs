@@ -192,12 +192,7 @@ impl<W: Word> Surface<W> {
         }
     }
 
-    /// The guest address of the element that holds a texel.
-    pub fn address(&self, level: &LevelLayout<W>, position: TexelPosition<W>) -> W {
-        self.base.add(self.offset(level, position).pack(0))
-    }
-
-    /// Its distance from `base`.
+    /// How far from `base` the element that holds a texel is.
     ///
     /// The texels of a footprint share their columns and their rows, and often their slice. So each step takes as few
     /// coordinates as it can, and only the last two are done for every texel.

@@ -197,6 +197,10 @@ impl ModuleWriter {
             return self.native(op, ty, mode, args);
         }
         if self.floats.has_mode(if op == Op::FNarrow { ty } else { args[0].ty() }, mode) {
+            let denormals = if ty == Type::B64 { self.profile.denormals64 } else { self.profile.denormals32 };
+            if denormals == Denormals::Flushes && matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::Fma) {
+                return self.with_own_flushes(op, ty, mode, args);
+            }
             if mode.flush && may_fold_to_operand(op, args) {
                 let flushed: SmallVec<[Val; 3]> = args.iter().map(|arg| arg.fflush()).collect();
                 return self.native(op, ty, mode, &flushed);
@@ -216,6 +220,17 @@ impl ModuleWriter {
         self.outline("checked float", op, ty, attr, args, &|args| {
             self.either(may_meet_denormal(op, args), || soft(args), || self.native(op, ty, mode, args))
         })
+    }
+
+    /// A host that flushes without being asked owes no flush to an op that it folds, and it may find constants that we do
+    /// not see. So the module flushes the result, and each operand that is not such a result.
+    fn with_own_flushes<'w>(&'w self, op: Op, ty: Type, mode: Float, args: &[Val<'w>]) -> Val<'w> {
+        let is_flushed = |arg: Val| !arg.is_constant() && self.flushed.borrow().contains(&arg.id());
+        let args: SmallVec<[Val; 3]> =
+            args.iter().map(|&arg| if is_flushed(arg) { arg } else { arg.fflush() }).collect();
+        let result = self.native(op, ty, mode, &args).fflush();
+        self.flushed.borrow_mut().insert(result.id());
+        result
     }
 
     /// Calls a function that `define` writes once for each op, width and mode.
@@ -360,14 +375,11 @@ fn is_blind_to_denormals(op: Op, mode: Float) -> bool {
     }
 }
 
-/// Whether a driver may replace the op with an operand, as in `x * 1` and `x + 0`, and so skip the flush. A constant
-/// denormal counts too, since the driver may know more of the other operand than we do.
+/// Whether a driver may replace the op with an operand, as in `x * 1` and `x + 0`, and so skip the flush.
 fn may_fold_to_operand(op: Op, args: &[Val]) -> bool {
     let is = |arg: Val, size: f64| arg.is_constant() && arg.fabs().bits() == size.beside(arg).bits();
     let either_is = |size: f64| is(args[0], size) || is(args[1], size);
-    let is_denormal = |arg: &Val| arg.is_constant() && arg.fflush().bits() != arg.bits();
     match op {
-        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::Fma if args.iter().any(is_denormal) => true,
         Op::FAdd | Op::FSub => either_is(0.0),
         Op::FMul | Op::FDiv => either_is(1.0),
         Op::Fma => either_is(0.0) || either_is(1.0) && is(args[2], 0.0),

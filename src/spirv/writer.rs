@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rspirv::spirv::{
     AddressingModel, Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, MAGIC_NUMBER, MemoryModel, Op as Spv,
     SourceLanguage, StorageClass,
@@ -65,6 +65,8 @@ pub struct ModuleWriter {
     pub floats: Floats,
     /// Whether the code that is being written gives the same however the host treats denormals.
     pub(super) ignores_denormals: Cell<bool>,
+    /// The results that `with_own_flushes` has given.
+    pub(super) flushed: RefCell<HashSet<Id>>,
     pub(super) values: RefCell<Values>,
     /// The open function after its variables, and those variables.
     body: RefCell<Vec<u32>>,
@@ -119,6 +121,7 @@ impl ModuleWriter {
             profile,
             floats,
             ignores_denormals: Cell::new(false),
+            flushed: RefCell::default(),
             values: RefCell::new(Values::new(values)),
             body: RefCell::new(Vec::with_capacity(64 + 8 * values)),
             locals: RefCell::default(),

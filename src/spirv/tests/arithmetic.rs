@@ -232,12 +232,13 @@ fn operands_that_drivers_fold_still_flush_and_keep_nans() {
 }
 
 #[test]
-fn a_constant_denormal_is_flushed_where_the_driver_finds_the_other_operand_to_be_zero() {
+fn denormals_are_flushed_where_the_driver_finds_constants_of_its_own() {
     let Some(device) = device() else { return };
     let body =
         "%byte = and.b32 %x, 0xff\n%sum = fadd.b32 [flush] %byte, 0\n%size = fabs.b32 %sum\n%minus = fneg.b32 %size
-        %less = fsub.b32 [flush] %minus, 2\n%zero = fsaturate.b32 %less\n%y = fsub.b32 [flush] 6, %zero";
-    check(&kernel("narrowed", 32, body, &["%y"]), &exact(device.profile()), &region(&random_dwords(64)));
+        %less = fsub.b32 [flush] %minus, 2\n%zero = fsaturate.b32 %less\n%y = fsub.b32 [flush] 6, %zero
+        %z = fsub.b32 [flush] %byte, %zero\n%tiny = or.b32 %zero, 0x00800000\n%w = fmul.b32 [flush] %tiny, 0x3f000000";
+    check(&kernel("narrowed", 32, body, &["%y", "%z", "%w"]), &exact(device.profile()), &region(&random_dwords(128)));
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn choose_levels<W: Word>(
     control.begin_optional(work.operands.mask.and(minifies));
     let minified = with_mips(work.detail(is_anisotropic));
     let [lod, first, fraction, _] = control.end_optional(words(&magnified), words(&minified));
-    // A filter that takes one level must still be seen to.
+    // A phi would hide that a filter takes only one level.
     let fraction = if minified.1.fraction.bits() == Some(0) { zero } else { fraction };
     (Detail { lod, ..magnified.0 }, work.mips_from(first, fraction))
 }

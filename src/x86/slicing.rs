@@ -88,7 +88,7 @@ impl Slicing {
             // Eight parts pay only in short code, by making one slice of a wave that would otherwise take turns.
             let has_halves = (exchanges || syncs) && info.wave.lanes() > 4 * isa.lanes();
             let is_short = size <= SHORT_KERNEL && load.longest_turn == 0;
-            // What a loop carries waits in memory at each of its syncs, so more parts add no spills there.
+            // With fewer parts, what a loop carries would go through memory at each of its syncs.
             let mostly_waits = syncs_in_loop && load.longest_turn < LONG_TURN && 8 * size <= MAX_UNROLLED;
             if has_halves && (mostly_waits || (is_short && load.allows(8, isa))) {
                 return 8;

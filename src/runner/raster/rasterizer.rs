@@ -195,8 +195,8 @@ struct TileQueue<'q, 'b> {
 }
 
 impl<'b> TileQueue<'_, 'b> {
-    /// The tiles for one thread. It takes them in runs, since a processor's prefetcher reads on into the next tile, and
-    /// would take that from another's cache. The runs get shorter, so that all threads end together.
+    /// The tiles for one thread. It takes them in runs, since threads are slower on tiles that lie side by side.
+    /// The runs get shorter, so that all threads end together.
     fn share(&self) -> impl Iterator<Item = &'b [Entry]> {
         let run = || {
             let mut left = self.left.lock().unwrap_or_else(PoisonError::into_inner);
